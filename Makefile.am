@@ -1,0 +1,24 @@
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_builddir)
+AM_CFLAGS = -std=gnu11 -Wall -Wextra $(WERROR_CFLAGS)
+
+bin_PROGRAMS = lspy
+lspy_SOURCES = src/main.c
+lspy_LDADD = liblspy.a
+
+# Everything but main(), so that unit tests can link it.
+noinst_LIBRARIES = liblspy.a
+liblspy_a_SOURCES =
+nodist_liblspy_a_SOURCES =
+
+LDADD = liblspy.a -lcmocka
+check_PROGRAMS =
+TESTS = $(check_PROGRAMS)
+
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST = autogen.sh LICENSE
+
+include core.mk
+include views.mk
+include luajit.mk
+include ruby.mk

@@ -1,0 +1,18 @@
+/* strpool.h - interned strings.  Equal texts get the same pointer, which lives
+ * as long as the pool. */
+#pragma once
+
+#include <stddef.h>
+
+/* All zeroes is an empty pool. */
+struct strpool {
+	struct strpool_entry *entries;
+	size_t bytes; /* of memory in use */
+};
+
+const char *strpool_intern(struct strpool *pool, const char *text);
+
+/* The position of an interned string in the order of first interning, from 0. */
+size_t strpool_index(const char *interned);
+
+void strpool_deinit(struct strpool *pool);

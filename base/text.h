@@ -1,0 +1,8 @@
+/* text.h - turning a target's bytes into text that is safe to store and show. */
+#pragma once
+
+#include <stddef.h>
+
+/* Returns a malloc'd copy that is valid UTF-8 and free of control characters:
+ * every other byte, NUL included, is written as \xNN.  Clean text is unchanged. */
+char *text_escape(const void *bytes, size_t size);

@@ -1,0 +1,76 @@
+/* profile.h - samples summed by stack and labels: what every writer reads.
+ *
+ * Ids count from 1; 0 means none.  All texts are copied. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/guard.h"
+
+struct profile;
+
+enum profile_clock {
+	PROFILE_CPU,
+	PROFILE_WALL,
+};
+
+enum profile_kind {
+	PROFILE_NATIVE,
+	PROFILE_LUA,
+	PROFILE_RUBY,
+	PROFILE_MARKER,
+};
+
+/* The first one added is the main executable. */
+struct profile_mapping {
+	uint64_t start, end, file_offset;
+	const char *path, *build_id;
+};
+
+struct profile_function {
+	enum profile_kind kind;
+	const char *name;
+	const char *mangled, *file; /* may be NULL */
+	int64_t first_line;
+};
+
+struct profile_location {
+	uint32_t function, mapping;
+	uint64_t address;
+	int64_t line;
+	bool compiled; /* a script frame running as JIT code */
+};
+
+struct profile_label {
+	const char *key, *value;
+};
+
+struct profile_sample {
+	const uint32_t *locations; /* leaf first */
+	size_t depth;
+	const struct profile_label *labels;
+	size_t label_count;
+	int64_t count, nanoseconds;
+};
+
+struct profile *profile_create(enum profile_clock clock, int64_t period_ns);
+void profile_destroy(struct profile *profile);
+DEFINE_GUARD(profile_destroy, struct profile *)
+
+/* Equal mappings and locations get equal ids.  Each function gets a new one. */
+uint32_t profile_add_mapping(struct profile *profile, const struct profile_mapping *mapping);
+uint32_t profile_add_function(struct profile *profile, const struct profile_function *function);
+uint32_t profile_add_location(struct profile *profile, const struct profile_location *location);
+void profile_rename_function(struct profile *profile, uint32_t function, const char *name);
+
+/* Adds to an earlier sample with the same stack and labels, if there is one. */
+void profile_add_sample(struct profile *profile, const struct profile_sample *sample);
+
+void profile_set_time(struct profile *profile, int64_t start_unix_ns, int64_t duration_ns);
+void profile_add_comment(struct profile *profile, const char *text);
+void profile_clear_comments(struct profile *profile);
+
+/* Roughly how much memory the profile takes, without walking it. */
+size_t profile_bytes(const struct profile *profile);

@@ -1,0 +1,71 @@
+/* runtime.h - what lspy asks of each language runtime. */
+#pragma once
+
+#include "extract/layout.h"
+#include "remote/function.h"
+#include "remote/walk.h"
+
+/* One module's runtime in one process, however many states it runs.  A runtime
+ * embeds this at the start of a struct of its own. */
+struct vm {
+	const struct runtime *runtime;
+	const struct space *space;
+	struct module *module;
+	struct functions *functions;
+	struct layout layout; /* this process's copy: probes complete it */
+};
+
+enum vm_readiness {
+	VM_STARTING, /* nothing to validate yet; ask again later */
+	VM_READY,
+	VM_REFUSED, /* the layout contradicts the live VM: `err` names the field */
+};
+
+enum step_result {
+	STEP_PASS, /* not this runtime's code */
+	STEP_DONE,
+	STEP_ROOT,   /* a coroutine starts here: the native stack is whole */
+	STEP_FAILED, /* walk->native_status says why */
+};
+
+struct runtime {
+	const char *name; /* the value of the `runtime` label */
+	size_t vm_size;   /* lspy allocates the VM, zeroed, and fills in its struct vm */
+
+	/* Called once for every binary that a target maps, so "absent" must come quickly. */
+	enum extract_result (*extract)(struct image *image, struct layout *layout, struct err *err);
+
+	/* Probes and validates, while no thread is held.  Called before the first
+	 * walk, then now and then while the answer is VM_STARTING, and after each
+	 * walk that ends in WALK_UNPREPARED.  A VM is stepped and walked unless it
+	 * was refused: one that is starting says WALK_UNPREPARED if it has frames. */
+	enum vm_readiness (*prepare)(struct vm *vm, struct err *err);
+
+	/* Frees what the VM owns.  May be NULL. */
+	void (*detach)(struct vm *vm);
+
+	/* Offered each native frame (the last of walk->native) before its CFI is
+	 * tried.  For STEP_DONE it fills `caller`, which starts with no register
+	 * known, with at least pc and sp.  May be NULL. */
+	enum step_result (*step)(struct vm *vm, struct walk *walk, struct regs *caller);
+
+	/* Adds this thread's runs, leaf first.  What it added stays if it fails. */
+	enum walk_status (*walk)(struct vm *vm, struct walk *walk);
+
+	/* Gives function and line for each frame of a run, markers aside, just
+	 * after the thread was released.  What the walk read is unchanged in
+	 * `memory`; the rest is live.  A function left NULL is shown as unknown. */
+	void (*name)(struct vm *vm, struct memory *memory, const struct script_frame *frames,
+		     size_t count, struct frame *named);
+
+	/* The VM's own name for walk->vm_thread, if it has one.  May be NULL. */
+	bool (*name_thread)(struct vm *vm, struct memory *memory, addr_t thread, char *name,
+			    size_t size);
+
+	/* Lists VM threads that have no OS thread just now.  In wall mode each is
+	 * walked as walk->parked, while the process runs.  May be NULL. */
+	size_t (*list_parked)(struct vm *vm, struct memory *memory, addr_t *threads, size_t most);
+};
+
+/* Ends with NULL. */
+extern const struct runtime *const runtimes[];

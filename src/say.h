@@ -1,0 +1,16 @@
+/* say.h - everything lspy tells its user.  It goes to standard error, escaped. */
+#pragma once
+
+#include "base/err.h"
+
+/* From now on, errors only. */
+void say_quietly(void);
+
+/* One line, after "lspy: ". */
+void say(const char *format, ...) PRINTF_LIKE(1);
+
+/* Rewrites the progress line on a terminal.  The next message erases it. */
+void say_progress(const char *format, ...) PRINTF_LIKE(1);
+
+/* Prints the cause and the hint.  Returns the exit status that goes with them. */
+int say_error(const struct err *err);

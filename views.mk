@@ -1,0 +1,1 @@
+liblspy_a_SOURCES += formats/profile.h
