@@ -1,12 +1,13 @@
 /* profile.h - samples summed by stack and labels: what every writer reads.
  *
- * Ids count from 1; 0 means none.  All texts are copied. */
+ * Ids count from 1; 0 means none.  All texts are copied, and escaped as by text_escape(). */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/alloc.h"
 #include "base/guard.h"
 
 struct profile;
@@ -32,7 +33,7 @@ struct profile_mapping {
 struct profile_function {
 	enum profile_kind kind;
 	const char *name;
-	const char *mangled, *file; /* may be NULL */
+	const char *mangled, *file; /* may be NULL; read back as "" */
 	int64_t first_line;
 };
 
@@ -52,10 +53,18 @@ struct profile_sample {
 	size_t depth;
 	const struct profile_label *labels;
 	size_t label_count;
-	int64_t count, nanoseconds;
+	int64_t count, nanoseconds; /* the second is in profile_info.unit, if that differs */
+};
+
+struct profile_info {
+	/* What is measured: "cpu" or "wall", in "nanoseconds".  Imported profiles have others. */
+	const char *type, *unit;
+	int64_t period, start_unix_ns, duration_ns;
+	int64_t count, total; /* the sums over all samples */
 };
 
 struct profile *profile_create(enum profile_clock clock, int64_t period_ns);
+struct profile *profile_create_typed(const char *type, const char *unit, int64_t period);
 void profile_destroy(struct profile *profile);
 DEFINE_GUARD(profile_destroy, struct profile *)
 
@@ -74,3 +83,30 @@ void profile_clear_comments(struct profile *profile);
 
 /* Roughly how much memory the profile takes, without walking it. */
 size_t profile_bytes(const struct profile *profile);
+
+/* Reading.  What these return is valid until the profile next changes. */
+const struct profile_info *profile_info(const struct profile *profile);
+const struct profile_mapping *profile_mapping(const struct profile *profile, uint32_t id);
+const struct profile_function *profile_function(const struct profile *profile, uint32_t id);
+const struct profile_location *profile_location(const struct profile *profile, uint32_t id);
+uint32_t profile_mapping_count(const struct profile *profile);
+uint32_t profile_function_count(const struct profile *profile);
+uint32_t profile_location_count(const struct profile *profile);
+uint32_t profile_sample_count(const struct profile *profile); /* distinct ones */
+
+/* NULL past the last one. */
+const char *profile_comment(const struct profile *profile, size_t index);
+
+/* Visits the samples in the order of their first addition.  All zeroes is the start. */
+struct profile_cursor {
+	struct profile_sample sample;
+	uint32_t position; /* how many samples lie behind it */
+	VEC(uint32_t) locations;
+	VEC(struct profile_label) labels;
+};
+
+bool profile_next(const struct profile *profile, struct profile_cursor *cursor);
+void profile_cursor_guard(struct profile_cursor *cursor);
+
+/* The value of a label, or NULL. */
+const char *profile_sample_label(const struct profile_sample *sample, const char *key);

@@ -1,0 +1,38 @@
+/* calltree.h - a view's stacks, merged from the root by function name. */
+#pragma once
+
+#include "base/strpool.h"
+#include "formats/table.h"
+#include "formats/view.h"
+
+struct calltree_weight {
+	int64_t count, value;
+};
+
+struct calltree_node {
+	const char *name;
+	uint32_t parent, depth;
+
+	uint32_t first_child, next_sibling; /* in the order of their names */
+	struct calltree_weight total, base; /* with all that it calls */
+	int64_t compiled;                   /* the part of total.value spent as JIT code */
+	uint32_t location;                  /* the heaviest in view->profile, or 0 */
+};
+
+struct calltree {
+	struct table nodes;
+	struct strpool names;
+};
+
+#define CALLTREE_ROOT 1
+
+void calltree_init(struct calltree *tree, const struct view *view);
+void calltree_guard(struct calltree *tree);
+
+static inline struct calltree_node *calltree_node(const struct calltree *tree, uint32_t id)
+{
+	return table_at(&tree->nodes, id);
+}
+
+/* The node after `id` in depth-first order, or 0.  Without `descend` it skips id's callees. */
+uint32_t calltree_next(const struct calltree *tree, uint32_t id, bool descend);

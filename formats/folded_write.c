@@ -1,0 +1,46 @@
+#include "formats/folded.h"
+
+#include <inttypes.h>
+
+#include "formats/calltree.h"
+
+/* The format has no way to quote its separator. */
+static void write_name(FILE *out, const char *name)
+{
+	for (; *name; name++) {
+		if (*name == ';')
+			fputs("\\x3b", out);
+		else
+			putc_unlocked(*name, out);
+	}
+}
+
+void folded_write(FILE *out, const struct view *view)
+{
+	AUTO(calltree) struct calltree tree;
+	VEC(const char *) path = { 0 };
+
+	calltree_init(&tree, view);
+	for (uint32_t id = CALLTREE_ROOT; (id = calltree_next(&tree, id, true));) {
+		const struct calltree_node *node = calltree_node(&tree, id), *callee;
+		int64_t count = node->total.count, base_count = node->base.count;
+
+		VEC_RESERVE(path, node->depth);
+		path.items[node->depth - 1] = node->name;
+		for (uint32_t child = node->first_child; child; child = callee->next_sibling) {
+			callee = calltree_node(&tree, child);
+			count -= callee->total.count;
+			base_count -= callee->base.count;
+		}
+		if (!count && !base_count)
+			continue;
+		for (uint32_t i = 0; i < node->depth; i++) {
+			write_name(out, path.items[i]);
+			putc(i + 1 < node->depth ? ';' : ' ', out);
+		}
+		if (view->base)
+			fprintf(out, "%" PRId64 " ", base_count);
+		fprintf(out, "%" PRId64 "\n", count);
+	}
+	free(path.items);
+}

@@ -1,0 +1,34 @@
+/* pprof.h - the pprof format, which is the only one that lspy stores without loss.
+ *
+ * pprof has no field for the kind of a frame, so script frames and markers belong to
+ * mappings with names such as "[lua]".  Those survive other tools' merging and filtering. */
+#pragma once
+
+#include "formats/view.h"
+
+/* Raised only when older releases would misread the files. */
+#define PPROF_FORMAT_VERSION 1
+
+/* The version follows this in a comment, which the pprof tool hides because of the "#". */
+#define PPROF_VERSION_COMMENT "#lspy-format "
+
+struct pprof_kind {
+	const char *mapping;
+	enum profile_kind kind;
+	bool compiled;
+};
+
+/* Ends with a row without a mapping. */
+extern const struct pprof_kind pprof_kinds[];
+
+void pprof_write(FILE *out, const struct view *view);
+
+/* What a server accepts in one profile. */
+struct pprof_limits {
+	size_t samples, depth, unpacked_bytes;
+};
+
+/* Writes the samples after `cursor` as a profile of their own, until a limit is reached.
+ * Of a stack that is too deep, the leaf end is kept. */
+void pprof_write_part(FILE *out, const struct profile *profile, struct profile_cursor *cursor,
+		      const struct pprof_limits *limits);

@@ -1,0 +1,279 @@
+/* Protobuf messages that follow each other are read as one, so the profile is written as many
+ * small ones, each thing where it is first used.  It is never all in memory twice. */
+#include "formats/pprof.h"
+
+#define ZLIB_CONST
+#include <string.h>
+#include <zlib.h>
+
+#include "base/strpool.h"
+#include "formats/pprof.pb-c.h"
+#include "formats/table.h"
+
+#define GZIP_WINDOW_BITS (MAX_WBITS + 16)
+
+const struct pprof_kind pprof_kinds[] = {
+	{ "[lua]", PROFILE_LUA, false },     { "[lua jit]", PROFILE_LUA, true },
+	{ "[ruby]", PROFILE_RUBY, false },   { "[ruby jit]", PROFILE_RUBY, true },
+	{ "[lspy]", PROFILE_MARKER, false }, { 0 },
+};
+
+struct writer {
+	ProtobufCBuffer sink; /* first, so that append() can find the rest */
+	FILE *out;
+	z_stream gzip;
+	const struct profile *profile;
+
+	/* What has been written, by content: equal profiles give equal files. */
+	struct strpool strings;
+	size_t string_count;
+	struct table mappings, functions, locations;
+
+	uint32_t *location_ids; /* in the file, by id in the profile */
+	VEC(uint64_t) stack;
+	VEC(Pprof__Label) labels;
+	VEC(Pprof__Label *) label_pointers;
+};
+
+static void compress_into(struct writer *writer, const uint8_t *bytes, size_t size, int flush)
+{
+	uint8_t packed[4096];
+
+	writer->gzip.next_in = bytes;
+	writer->gzip.avail_in = (uInt)size;
+	do {
+		writer->gzip.next_out = packed;
+		writer->gzip.avail_out = sizeof packed;
+		deflate(&writer->gzip, flush);
+		fwrite(packed, 1, sizeof packed - writer->gzip.avail_out, writer->out);
+	} while (!writer->gzip.avail_out);
+}
+
+static void append(ProtobufCBuffer *sink, size_t size, const uint8_t *bytes)
+{
+	compress_into((struct writer *)sink, bytes, size, Z_NO_FLUSH);
+}
+
+/* Writes a Profile that holds one element of the repeated `field`. */
+#define EMIT_ONE(writer, field, element)                                \
+	do {                                                            \
+		Pprof__Profile part = PPROF__PROFILE__INIT;             \
+		__auto_type only = (element);                           \
+		part.n_##field = 1;                                     \
+		part.field = &only;                                     \
+		pprof__profile__pack_to_buffer(&part, &(writer)->sink); \
+	} while (0)
+
+static int64_t string_id(struct writer *writer, const char *text)
+{
+	size_t index = strpool_index(strpool_intern(&writer->strings, text));
+
+	if (index == writer->string_count) {
+		ProtobufCBinaryData bytes = { strlen(text), (uint8_t *)text };
+
+		EMIT_ONE(writer, strings, bytes);
+		writer->string_count++;
+	}
+	return (int64_t)index;
+}
+
+/* Sets `*id`, and says whether the thing has yet to be written. */
+static bool is_new(struct table *written, const uint64_t *key, uint64_t *id)
+{
+	uint32_t before = written->count;
+
+	*id = table_intern(written, key);
+	return *id > before;
+}
+
+static uint64_t mapping_id(struct writer *writer, const struct profile_mapping *mapping)
+{
+	Pprof__Mapping out = PPROF__MAPPING__INIT;
+
+	out.start = mapping->start;
+	out.end = mapping->end;
+	out.file_offset = mapping->file_offset;
+	out.path = string_id(writer, mapping->path);
+	out.build_id = string_id(writer, mapping->build_id);
+	out.has_functions = true; /* or pprof would look for the binary and name the frames anew */
+
+	uint64_t key[] = { out.start, out.end, out.file_offset, out.path, out.build_id };
+	if (is_new(&writer->mappings, key, &out.id))
+		EMIT_ONE(writer, mappings, &out);
+	return out.id;
+}
+
+static uint64_t function_id(struct writer *writer, const struct profile_function *function)
+{
+	Pprof__Function out = PPROF__FUNCTION__INIT;
+
+	out.name = string_id(writer, function->name);
+	/* pprof takes a name that has a mangled twin for C++, and cuts "<main>" down to nothing. */
+	if (function->kind == PROFILE_NATIVE)
+		out.mangled = string_id(writer, function->mangled);
+	out.file = string_id(writer, function->file);
+	out.first_line = function->first_line;
+
+	uint64_t key[] = { out.name, out.mangled, out.file, out.first_line };
+	if (is_new(&writer->functions, key, &out.id))
+		EMIT_ONE(writer, functions, &out);
+	return out.id;
+}
+
+static uint64_t mapping_of(struct writer *writer, const struct profile_location *location,
+			   enum profile_kind kind)
+{
+	bool compiled = location->compiled && kind != PROFILE_MARKER;
+
+	for (const struct pprof_kind *row = pprof_kinds; row->mapping; row++)
+		if (row->kind == kind && row->compiled == compiled)
+			return mapping_id(writer, &(struct profile_mapping){ .path = row->mapping,
+									     .build_id = "" });
+	if (!location->mapping)
+		return 0;
+	return mapping_id(writer, profile_mapping(writer->profile, location->mapping));
+}
+
+static uint64_t location_id(struct writer *writer, uint32_t id)
+{
+	if (writer->location_ids[id])
+		return writer->location_ids[id];
+
+	const struct profile_location *location = profile_location(writer->profile, id);
+	const struct profile_function *function =
+		profile_function(writer->profile, location->function);
+	Pprof__Line line = PPROF__LINE__INIT, *lines = &line;
+	Pprof__Location out = PPROF__LOCATION__INIT;
+
+	line.function = function_id(writer, function);
+	line.line = location->line;
+	out.mapping = mapping_of(writer, location, function->kind);
+	out.address = location->address;
+	out.n_lines = 1;
+	out.lines = &lines;
+
+	uint64_t key[] = { out.mapping, out.address, line.function, line.line };
+	if (is_new(&writer->locations, key, &out.id))
+		EMIT_ONE(writer, locations, &out);
+	writer->location_ids[id] = (uint32_t)out.id;
+	return out.id;
+}
+
+/* A profile made of folded text has nothing but counts. */
+static bool has_only_counts(const struct profile_info *info)
+{
+	return !strcmp(info->type, "samples");
+}
+
+static void write_sample(struct writer *writer, const struct profile_sample *sample,
+			 size_t max_depth)
+{
+	Pprof__Sample out = PPROF__SAMPLE__INIT;
+	int64_t values[] = { sample->count, sample->nanoseconds };
+
+	writer->stack.count = 0;
+	for (size_t i = 0; i < sample->depth && i < max_depth; i++) {
+		uint64_t id = location_id(writer, sample->locations[i]);
+
+		*VEC_PUSH(writer->stack) = id;
+	}
+	VEC_RESERVE(writer->labels, sample->label_count);
+	VEC_RESERVE(writer->label_pointers, sample->label_count);
+	for (size_t i = 0; i < sample->label_count; i++) {
+		Pprof__Label *label = writer->label_pointers.items[i] = &writer->labels.items[i];
+
+		pprof__label__init(label);
+		label->key = string_id(writer, sample->labels[i].key);
+		label->text = string_id(writer, sample->labels[i].value);
+	}
+	out.n_locations = writer->stack.count;
+	out.locations = writer->stack.items;
+	out.n_values = has_only_counts(profile_info(writer->profile)) ? 1 : 2;
+	out.values = values;
+	out.n_labels = sample->label_count;
+	out.labels = writer->label_pointers.items;
+	EMIT_ONE(writer, samples, &out);
+}
+
+static void write_header(struct writer *writer)
+{
+	const struct profile_info *info = profile_info(writer->profile);
+	Pprof__ValueType count = PPROF__VALUE_TYPE__INIT, measure = PPROF__VALUE_TYPE__INIT;
+	Pprof__ValueType *types[] = { &count, &measure };
+	Pprof__Profile out = PPROF__PROFILE__INIT;
+
+	string_id(writer, "");
+	count.type = string_id(writer, "samples");
+	count.unit = string_id(writer, "count");
+	measure.type = string_id(writer, info->type);
+	measure.unit = string_id(writer, info->unit);
+	out.n_sample_types = has_only_counts(info) ? 1 : 2;
+	out.sample_types = types;
+	out.default_sample_type = measure.type;
+	out.period_type = &measure;
+	out.period = info->period;
+	out.start_unix_ns = info->start_unix_ns;
+	out.duration_ns = info->duration_ns;
+	pprof__profile__pack_to_buffer(&out, &writer->sink);
+
+	if (profile_mapping_count(writer->profile))
+		mapping_id(writer, profile_mapping(writer->profile, 1));
+}
+
+/* The version comes last, so a file that has one was not cut short between two messages. */
+static void write_comments(struct writer *writer)
+{
+	AUTO(free) char *version = xasprintf(PPROF_VERSION_COMMENT "%d", PPROF_FORMAT_VERSION);
+	const char *comment;
+
+	for (size_t i = 0; (comment = profile_comment(writer->profile, i)); i++)
+		EMIT_ONE(writer, comments, string_id(writer, comment));
+	EMIT_ONE(writer, comments, string_id(writer, version));
+}
+
+static void writer_guard(struct writer *writer)
+{
+	deflateEnd(&writer->gzip);
+	strpool_deinit(&writer->strings);
+	table_deinit(&writer->mappings);
+	table_deinit(&writer->functions);
+	table_deinit(&writer->locations);
+	free(writer->location_ids);
+	free(writer->stack.items);
+	free(writer->labels.items);
+	free(writer->label_pointers.items);
+}
+
+void pprof_write_part(FILE *out, const struct profile *profile, struct profile_cursor *cursor,
+		      const struct pprof_limits *limits)
+{
+	AUTO(writer)
+	struct writer writer = {
+		.sink.append = append,
+		.out = out,
+		.profile = profile,
+		.mappings = TABLE_OF_KEYS(uint64_t[5]),
+		.functions = TABLE_OF_KEYS(uint64_t[4]),
+		.locations = TABLE_OF_KEYS(uint64_t[4]),
+		.location_ids = xcalloc(profile_location_count(profile) + 1, sizeof(uint32_t)),
+	};
+
+	if (deflateInit2(&writer.gzip, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS, 8,
+			 Z_DEFAULT_STRATEGY) != Z_OK)
+		out_of_memory();
+	write_header(&writer);
+	for (size_t n = 0; n < limits->samples && writer.gzip.total_in < limits->unpacked_bytes &&
+			   profile_next(profile, cursor);
+	     n++)
+		write_sample(&writer, &cursor->sample, limits->depth);
+	write_comments(&writer);
+	compress_into(&writer, NULL, 0, Z_FINISH);
+}
+
+void pprof_write(FILE *out, const struct view *view)
+{
+	static const struct pprof_limits none = { SIZE_MAX, SIZE_MAX, SIZE_MAX };
+	AUTO(profile_cursor) struct profile_cursor cursor = { 0 };
+
+	pprof_write_part(out, view->profile, &cursor, &none);
+}

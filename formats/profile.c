@@ -1,0 +1,249 @@
+#include "formats/profile.h"
+
+#include <string.h>
+
+#include "base/strpool.h"
+#include "base/text.h"
+#include "formats/table.h"
+
+/* Stacks and label sets are chains of links, so those that begin alike share their beginning. */
+struct link {
+	uint32_t parent, item;
+};
+
+struct sum {
+	uint32_t stack, labels;
+	int64_t count, nanoseconds;
+};
+
+struct profile {
+	struct profile_info info;
+	struct strpool strings;
+	VEC(struct profile_function) functions;
+	VEC(const char *) comments;
+	struct table mappings, locations, labels, links, sums;
+};
+
+static bool is_plain_ascii(const char *text)
+{
+	while (*text >= ' ' && *text <= '~')
+		text++;
+	return !*text;
+}
+
+static const char *keep_text(struct profile *profile, const char *text)
+{
+	if (!text || is_plain_ascii(text))
+		return strpool_intern(&profile->strings, text ? text : "");
+
+	AUTO(free) char *escaped = text_escape(text, strlen(text));
+	return strpool_intern(&profile->strings, escaped);
+}
+
+struct profile *profile_create_typed(const char *type, const char *unit, int64_t period)
+{
+	struct profile *profile = xcalloc(1, sizeof *profile);
+
+	profile->info.type = keep_text(profile, type);
+	profile->info.unit = keep_text(profile, unit);
+	profile->info.period = period;
+	profile->mappings = TABLE_OF_KEYS(struct profile_mapping);
+	profile->locations = TABLE_OF_KEYS(struct profile_location);
+	profile->locations.key_size = offsetof(struct profile_location, compiled) + sizeof(bool);
+	profile->labels = TABLE_OF_KEYS(struct profile_label);
+	profile->links = TABLE_OF_KEYS(struct link);
+	profile->sums = TABLE_OF(struct sum, count);
+	return profile;
+}
+
+struct profile *profile_create(enum profile_clock clock, int64_t period_ns)
+{
+	return profile_create_typed(clock == PROFILE_CPU ? "cpu" : "wall", "nanoseconds",
+				    period_ns);
+}
+
+void profile_destroy(struct profile *profile)
+{
+	if (!profile)
+		return;
+	table_deinit(&profile->mappings);
+	table_deinit(&profile->locations);
+	table_deinit(&profile->labels);
+	table_deinit(&profile->links);
+	table_deinit(&profile->sums);
+	strpool_deinit(&profile->strings);
+	free(profile->functions.items);
+	free(profile->comments.items);
+	free(profile);
+}
+
+uint32_t profile_add_mapping(struct profile *profile, const struct profile_mapping *mapping)
+{
+	struct profile_mapping kept = *mapping;
+
+	kept.path = keep_text(profile, mapping->path);
+	kept.build_id = keep_text(profile, mapping->build_id);
+	return table_intern(&profile->mappings, &kept);
+}
+
+uint32_t profile_add_function(struct profile *profile, const struct profile_function *function)
+{
+	struct profile_function kept = *function;
+
+	kept.name = keep_text(profile, function->name);
+	kept.mangled = keep_text(profile, function->mangled);
+	kept.file = keep_text(profile, function->file);
+	*VEC_PUSH(profile->functions) = kept;
+	return (uint32_t)profile->functions.count;
+}
+
+uint32_t profile_add_location(struct profile *profile, const struct profile_location *location)
+{
+	return table_intern(&profile->locations, location);
+}
+
+void profile_rename_function(struct profile *profile, uint32_t function, const char *name)
+{
+	profile->functions.items[function - 1].name = keep_text(profile, name);
+}
+
+static uint32_t extend_chain(struct profile *profile, uint32_t chain, uint32_t item)
+{
+	return table_intern(&profile->links, &(struct link){ chain, item });
+}
+
+void profile_add_sample(struct profile *profile, const struct profile_sample *sample)
+{
+	struct sum key = { 0 };
+
+	for (size_t i = sample->depth; i--;)
+		key.stack = extend_chain(profile, key.stack, sample->locations[i]);
+	for (size_t i = sample->label_count; i--;) {
+		struct profile_label label = { keep_text(profile, sample->labels[i].key),
+					       keep_text(profile, sample->labels[i].value) };
+
+		/* pprof cannot hold an empty label. */
+		if (*label.key && *label.value)
+			key.labels = extend_chain(profile, key.labels,
+						  table_intern(&profile->labels, &label));
+	}
+
+	struct sum *sum = table_at(&profile->sums, table_intern(&profile->sums, &key));
+	sum->count += sample->count;
+	sum->nanoseconds += sample->nanoseconds;
+	profile->info.count += sample->count;
+	profile->info.total += sample->nanoseconds;
+}
+
+void profile_set_time(struct profile *profile, int64_t start_unix_ns, int64_t duration_ns)
+{
+	profile->info.start_unix_ns = start_unix_ns;
+	profile->info.duration_ns = duration_ns;
+}
+
+void profile_add_comment(struct profile *profile, const char *text)
+{
+	*VEC_PUSH(profile->comments) = keep_text(profile, text);
+}
+
+void profile_clear_comments(struct profile *profile)
+{
+	profile->comments.count = 0;
+}
+
+size_t profile_bytes(const struct profile *profile)
+{
+	return profile->strings.bytes +
+	       profile->functions.capacity * sizeof *profile->functions.items +
+	       table_bytes(&profile->mappings) + table_bytes(&profile->locations) +
+	       table_bytes(&profile->labels) + table_bytes(&profile->links) +
+	       table_bytes(&profile->sums);
+}
+
+const struct profile_info *profile_info(const struct profile *profile)
+{
+	return &profile->info;
+}
+
+const struct profile_mapping *profile_mapping(const struct profile *profile, uint32_t id)
+{
+	return table_at(&profile->mappings, id);
+}
+
+const struct profile_function *profile_function(const struct profile *profile, uint32_t id)
+{
+	return &profile->functions.items[id - 1];
+}
+
+const struct profile_location *profile_location(const struct profile *profile, uint32_t id)
+{
+	return table_at(&profile->locations, id);
+}
+
+uint32_t profile_mapping_count(const struct profile *profile)
+{
+	return profile->mappings.count;
+}
+
+uint32_t profile_function_count(const struct profile *profile)
+{
+	return (uint32_t)profile->functions.count;
+}
+
+uint32_t profile_location_count(const struct profile *profile)
+{
+	return profile->locations.count;
+}
+
+uint32_t profile_sample_count(const struct profile *profile)
+{
+	return profile->sums.count;
+}
+
+const char *profile_comment(const struct profile *profile, size_t index)
+{
+	return index < profile->comments.count ? profile->comments.items[index] : NULL;
+}
+
+bool profile_next(const struct profile *profile, struct profile_cursor *cursor)
+{
+	if (cursor->position >= profile->sums.count)
+		return false;
+
+	const struct sum *sum = table_at(&profile->sums, ++cursor->position);
+	const struct link *link;
+
+	cursor->locations.count = cursor->labels.count = 0;
+	for (uint32_t id = sum->stack; id; id = link->parent) {
+		link = table_at(&profile->links, id);
+		*VEC_PUSH(cursor->locations) = link->item;
+	}
+	for (uint32_t id = sum->labels; id; id = link->parent) {
+		link = table_at(&profile->links, id);
+		*VEC_PUSH(cursor->labels) =
+			*(const struct profile_label *)table_at(&profile->labels, link->item);
+	}
+	cursor->sample = (struct profile_sample){
+		.locations = cursor->locations.items,
+		.depth = cursor->locations.count,
+		.labels = cursor->labels.items,
+		.label_count = cursor->labels.count,
+		.count = sum->count,
+		.nanoseconds = sum->nanoseconds,
+	};
+	return true;
+}
+
+void profile_cursor_guard(struct profile_cursor *cursor)
+{
+	free(cursor->locations.items);
+	free(cursor->labels.items);
+}
+
+const char *profile_sample_label(const struct profile_sample *sample, const char *key)
+{
+	for (size_t i = 0; i < sample->label_count; i++)
+		if (!strcmp(sample->labels[i].key, key))
+			return sample->labels[i].value;
+	return NULL;
+}

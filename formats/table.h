@@ -1,0 +1,42 @@
+/* table.h - records numbered in the order of their arrival, and found by their first bytes.
+ *
+ * A record costs 5 to 11 bytes beyond its own, where uthash would take 56.  Keys are
+ * compared as bytes, so they must have no padding. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct table {
+	size_t key_size, record_size;
+	uint32_t count;
+
+	char *records;
+	uint32_t *slots;
+	size_t capacity, slot_count;
+};
+
+/* For records whose key is everything before the member `first_value`. */
+#define TABLE_OF(type, first_value) \
+	((struct table){ .key_size = offsetof(type, first_value), .record_size = sizeof(type) })
+
+/* For records that are all key. */
+#define TABLE_OF_KEYS(type) \
+	((struct table){ .key_size = sizeof(type), .record_size = sizeof(type) })
+
+/* The id, from 1, of the record with the same key as `record`, which is copied if it is new. */
+uint32_t table_intern(struct table *table, const void *record);
+
+/* Valid until the next table_intern. */
+static inline void *table_at(const struct table *table, uint32_t id)
+{
+	return table->records + (size_t)(id - 1) * table->record_size;
+}
+
+size_t table_bytes(const struct table *table);
+void table_deinit(struct table *table);
+
+static inline void table_deinit_guard(struct table *table)
+{
+	table_deinit(table);
+}

@@ -1,0 +1,33 @@
+/* view.h - a profile and how to show it: what a writer is given. */
+#pragma once
+
+#include <stdio.h>
+
+#include "formats/profile.h"
+
+struct view {
+	const struct profile *profile;
+	const struct profile *base; /* to compare with, or NULL */
+	bool thread_roots;
+};
+
+/* The file name of the main executable, or "profile". */
+const char *view_program(const struct view *view);
+
+/* A malloc'd name for the sample's thread, or NULL if it has no such labels. */
+char *view_thread_name(const struct profile_sample *sample);
+
+struct amount {
+	char text[48];
+};
+
+/* A value in the profile's unit, for people: "1.25 s", "3.0 MiB", "17". */
+struct amount view_amount(const struct profile *profile, int64_t value);
+
+/* A malloc'd line such as "4.98 s of CPU time in 493 samples over 5.00 s". */
+char *view_totals(const struct profile *profile);
+
+static inline double view_percent(int64_t part, int64_t whole)
+{
+	return whole ? 100.0 * (double)part / (double)whole : 0;
+}

@@ -1,0 +1,30 @@
+/* output.h - where a profile goes, and getting it there whole. */
+#pragma once
+
+#include "base/alloc.h"
+#include "base/err.h"
+#include "formats/format.h"
+
+/* All zeroes is the default: one pprof file in the current folder. */
+struct outputs {
+	VEC(const char *) paths;    /* -o; "-" is standard output */
+	const char *format;         /* -f */
+	bool thread_roots;          /* -t */
+	const struct profile *base; /* --diff */
+	bool from_files;            /* so there is nothing to rescue after a failure */
+	bool no_viewer_hint;
+};
+
+/* Finds what would go wrong with saving, before any time is spent. */
+bool outputs_check(struct outputs *outputs, struct err *err);
+
+/* Writes every output and says so.  Without a path, the file is `default_stem` plus the format's
+ * suffix.  An output that fails makes it return false, even if the profile could be saved
+ * elsewhere; the error's hint then says where. */
+bool outputs_save(struct outputs *outputs, const struct profile *profile, const char *default_stem,
+		  struct err *err);
+
+/* The format of `path`, which is NULL for the default file.  Call outputs_check() first. */
+const struct format *outputs_format(const struct outputs *outputs, const char *path);
+
+void outputs_deinit(struct outputs *outputs);
