@@ -1,5 +1,6 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_builddir)
 AM_CFLAGS = -std=gnu11 -Wall -Wextra $(WERROR_CFLAGS)
+ARFLAGS = cr
 
 bin_PROGRAMS = lspy
 lspy_SOURCES = src/main.c

@@ -16,12 +16,22 @@ liblspy_a_SOURCES += \
 	base/strpool.h \
 	base/text.c \
 	base/text.h \
+	extract/elf/cfi.c \
 	extract/elf/cfi.h \
+	extract/elf/fde_index.c \
+	extract/elf/fde_index.h \
+	extract/elf/image.c \
 	extract/elf/image.h \
+	extract/elf/image_private.h \
+	extract/elf/loaded.c \
+	extract/elf/relocations.c \
+	extract/elf/symbols.c \
 	extract/layout.h \
+	remote/function.c \
 	remote/function.h \
 	remote/process/space.h \
 	remote/runtime.h \
+	remote/walk.c \
 	remote/walk.h \
 	src/command.h \
 	src/say.c \

@@ -8,19 +8,27 @@ struct strpool_entry {
 	char text[];
 };
 
-const char *strpool_intern(struct strpool *pool, const char *text)
+const char *strpool_find(const struct strpool *pool, const char *text)
 {
-	size_t length = strlen(text);
 	struct strpool_entry *entry;
 
-	HASH_FIND(hh, pool->entries, text, length, entry);
-	if (!entry) {
-		entry = xmalloc(sizeof *entry + length + 1);
-		entry->index = HASH_COUNT(pool->entries);
-		memcpy(entry->text, text, length + 1);
-		HASH_ADD_KEYPTR(hh, pool->entries, entry->text, length, entry);
-		pool->bytes += sizeof *entry + length + 1;
-	}
+	HASH_FIND_STR(pool->entries, text, entry);
+	return entry ? entry->text : NULL;
+}
+
+const char *strpool_intern(struct strpool *pool, const char *text)
+{
+	const char *known = strpool_find(pool, text);
+
+	if (known)
+		return known;
+
+	size_t length = strlen(text);
+	struct strpool_entry *entry = xmalloc(sizeof *entry + length + 1);
+	entry->index = HASH_COUNT(pool->entries);
+	memcpy(entry->text, text, length + 1);
+	HASH_ADD_KEYPTR(hh, pool->entries, entry->text, length, entry);
+	pool->bytes += sizeof *entry + length + 1;
 	return entry->text;
 }
 

@@ -12,6 +12,9 @@ struct strpool {
 
 const char *strpool_intern(struct strpool *pool, const char *text);
 
+/* NULL unless `text` was interned before. */
+const char *strpool_find(const struct strpool *pool, const char *text);
+
 /* The position of an interned string in the order of first interning, from 0. */
 size_t strpool_index(const char *interned);
 

@@ -23,6 +23,7 @@ enum walk_status {
 	WALK_VM_IN_TRANSITION, /* the thread is let run and walked again, a few times */
 	WALK_UNPREPARED,       /* likewise, after the mappings are reread and VMs prepared */
 	WALK_MERGE_FAILED,
+	WALK_NOT_STOPPED, /* no registers at all: VMs add what they can find at ANCHOR_ROOT */
 	WALK_STATUS_COUNT,
 };
 

@@ -1,0 +1,158 @@
+#include "extract/elf/fde_index.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+#include <gelf.h>
+#include <string.h>
+
+/* Bytes being decoded, and the address at which they stand. */
+struct reader {
+	const uint8_t *next, *end;
+	addr_t address;
+};
+
+/* Linkers use only the fixed-size pointer encodings. */
+static bool read_pointer(struct reader *reader, uint8_t encoding, uint64_t *value)
+{
+	static const uint8_t sizes[8] = {
+		[DW_EH_PE_absptr] = 8,
+		[DW_EH_PE_udata2] = 2,
+		[DW_EH_PE_udata4] = 4,
+		[DW_EH_PE_udata8] = 8,
+	};
+	size_t size = sizes[encoding & 7];
+
+	if (!size || (size_t)(reader->end - reader->next) < size)
+		return false;
+	*value = 0;
+	memcpy(value, reader->next, size);
+	if (encoding & DW_EH_PE_signed) {
+		uint64_t sign = UINT64_C(1) << (8 * size - 1);
+
+		*value = (*value ^ sign) - sign;
+	}
+	if ((encoding & 0x70) == DW_EH_PE_pcrel)
+		*value += reader->address;
+	reader->next += size;
+	reader->address += size;
+	return true;
+}
+
+/* How the FDEs of this CIE encode their addresses. */
+static uint8_t address_encoding(const Dwarf_CIE *cie)
+{
+	if (cie->augmentation[0] != 'z' || !cie->augmentation_data)
+		return DW_EH_PE_absptr;
+
+	struct reader data = { cie->augmentation_data,
+			       cie->augmentation_data + cie->augmentation_data_size, 0 };
+	for (const char *letter = cie->augmentation + 1; *letter && data.next < data.end;
+	     letter++) {
+		uint64_t personality;
+
+		if (!strchr("RPL", *letter))
+			continue;
+		uint8_t encoding = *data.next++;
+		if (*letter == 'R')
+			return encoding;
+		if (*letter == 'P' && !read_pointer(&data, encoding, &personality))
+			return DW_EH_PE_omit;
+	}
+	return DW_EH_PE_absptr;
+}
+
+static bool find_by_section(struct image *image, addr_t *address, size_t *size)
+{
+	GElf_Shdr header;
+	size_t names;
+
+	if (elf_getshdrstrndx(image->elf, &names))
+		return false;
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));) {
+		const char *name = gelf_getshdr(section, &header)
+					   ? elf_strptr(image->elf, names, header.sh_name)
+					   : NULL;
+
+		if (name && strcmp(name, ".eh_frame") == 0) {
+			*address = header.sh_addr;
+			*size = header.sh_size;
+			return true;
+		}
+	}
+	return false;
+}
+
+/* .eh_frame_hdr: a version, three encodings, then the address of .eh_frame. */
+static bool find_by_segment(struct image *image, addr_t *address, size_t *size)
+{
+	enum {
+		PREFIX = 4
+	};
+	const uint8_t *header = image_bytes_from(image, image->eh_frame_hdr, size);
+
+	if (!image->eh_frame_hdr || *size < PREFIX)
+		return false;
+
+	struct reader reader = { header + PREFIX, header + *size, image->eh_frame_hdr + PREFIX };
+	return read_pointer(&reader, header[1], address) && image_bytes_from(image, *address, size);
+}
+
+static int compare_starts(const void *left, const void *right)
+{
+	const struct fde *a = left, *b = right;
+
+	return (a->start > b->start) - (a->start < b->start);
+}
+
+void fde_index_build(struct fde_index *index, struct image *image)
+{
+	Elf_Data data = { .d_type = ELF_T_BYTE, .d_version = EV_CURRENT };
+	Dwarf_Off cie_offset = UINT64_MAX, next, after_cie;
+	uint8_t encoding = DW_EH_PE_omit;
+	Dwarf_CFI_Entry entry, cie;
+
+	VEC_RESERVE(index->entries, 1);
+	if (!find_by_section(image, &index->eh_frame, &data.d_size) &&
+	    !find_by_segment(image, &index->eh_frame, &data.d_size))
+		return;
+
+	const uint8_t *bytes = image_bytes(image, index->eh_frame, data.d_size);
+	data.d_buf = (void *)bytes;
+	for (Dwarf_Off at = 0;
+	     bytes && !dwarf_next_cfi(image->file, &data, true, at, &next, &entry) && next > at;
+	     at = next) {
+		if (dwarf_cfi_cie_p(&entry))
+			continue;
+		if (entry.fde.CIE_pointer != cie_offset) {
+			cie_offset = entry.fde.CIE_pointer;
+			bool valid = cie_offset < data.d_size &&
+				     !dwarf_next_cfi(image->file, &data, true, cie_offset,
+						     &after_cie, &cie) &&
+				     dwarf_cfi_cie_p(&cie);
+			encoding = valid ? address_encoding(&cie.cie) : DW_EH_PE_omit;
+		}
+
+		struct reader reader = { entry.fde.start, entry.fde.end,
+					 index->eh_frame + (entry.fde.start - bytes) };
+		uint64_t start, size;
+		if (read_pointer(&reader, encoding, &start) &&
+		    read_pointer(&reader, encoding & 0x0f, &size) && size && size <= UINT32_MAX)
+			*VEC_PUSH(index->entries) =
+				(struct fde){ start, (uint32_t)size, (uint32_t)at };
+	}
+	qsort(index->entries.items, index->entries.count, sizeof(struct fde), compare_starts);
+}
+
+static int compare_address(const void *key, const void *element)
+{
+	const struct fde *fde = element;
+	addr_t address = *(const addr_t *)key;
+
+	return address < fde->start ? -1 : address - fde->start >= fde->size;
+}
+
+const struct fde *fde_index_find(const struct fde_index *index, addr_t address)
+{
+	return bsearch(&address, index->entries.items, index->entries.count, sizeof(struct fde),
+		       compare_address);
+}

@@ -1,0 +1,47 @@
+/* image_private.h - the inside of an image, for the files of this folder. */
+#pragma once
+
+#include <elf.h>
+
+#include "base/alloc.h"
+#include "base/cache.h"
+#include "extract/elf/image.h"
+
+struct image {
+	char *path;
+	uint8_t *file;
+	size_t file_size;
+	bool mapped; /* `file` comes from mmap, not malloc */
+	Elf *elf;
+	const struct cpu *cpu;
+	addr_t entry;
+	char build_id[2 * 64 + 1];
+	VEC(struct segment) segments;
+	struct addr_range dynamic;
+	addr_t eh_frame_hdr;
+	struct memory memory;
+
+	/* Each is built on first use. */
+	struct symbols *symbols;
+	struct relocations *relocations;
+	struct cfi *cfi;
+};
+
+/* Takes `file`, which is from malloc. */
+struct image *image_open_buffer(uint8_t *file, size_t size, const char *path, struct err *err);
+
+/* The bytes from `address` to the end of its segment's part of the file. */
+const uint8_t *image_bytes_from(const struct image *image, addr_t address, size_t *size);
+
+/* NULL unless the range is inside the file. */
+const uint8_t *image_file_bytes(const struct image *image, uint64_t offset, uint64_t size);
+
+/* The value of a tag in the dynamic section; 0 if it is absent. */
+uint64_t image_dynamic(const struct image *image, int64_t tag);
+
+/* Entry `index` of .dynsym and its name.  NULL if there is none. */
+const char *symbols_dynamic(struct image *image, size_t index, Elf64_Sym *entry);
+
+void symbols_destroy(struct symbols *symbols);
+void relocations_destroy(struct relocations *relocations);
+void cfi_destroy(struct cfi *cfi);

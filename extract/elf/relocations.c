@@ -1,0 +1,67 @@
+/* relocations.c - what the dynamic linker writes where. */
+#include <string.h>
+
+#include "extract/elf/image_private.h"
+
+struct relocations {
+	VEC(Elf64_Rela) entries; /* by slot */
+};
+
+static int compare_slots(const void *left, const void *right)
+{
+	const Elf64_Rela *a = left, *b = right;
+
+	return (a->r_offset > b->r_offset) - (a->r_offset < b->r_offset);
+}
+
+static void add_table(struct image *image, int64_t address_tag, int64_t size_tag)
+{
+	size_t size = image_dynamic(image, size_tag);
+	const uint8_t *table = image_bytes(image, image_dynamic(image, address_tag), size);
+
+	for (size_t at = 0; table && at + sizeof(Elf64_Rela) <= size; at += sizeof(Elf64_Rela))
+		memcpy(VEC_PUSH(image->relocations->entries), table + at, sizeof(Elf64_Rela));
+}
+
+static const Elf64_Rela *find_entry(struct image *image, addr_t slot)
+{
+	if (!image->relocations) {
+		image->relocations = xcalloc(1, sizeof *image->relocations);
+		VEC_RESERVE(image->relocations->entries, 1);
+		add_table(image, DT_RELA, DT_RELASZ);
+		add_table(image, DT_JMPREL, DT_PLTRELSZ);
+		qsort(image->relocations->entries.items, image->relocations->entries.count,
+		      sizeof(Elf64_Rela), compare_slots);
+	}
+	return bsearch(&(Elf64_Rela){ .r_offset = slot }, image->relocations->entries.items,
+		       image->relocations->entries.count, sizeof(Elf64_Rela), compare_slots);
+}
+
+bool image_relocation_at(struct image *image, addr_t slot, struct relocation *relocation)
+{
+	const Elf64_Rela *entry = find_entry(image, slot);
+	Elf64_Sym symbol;
+
+	if (!entry)
+		return false;
+	*relocation = (struct relocation){
+		.type = ELF64_R_TYPE(entry->r_info),
+		.defined = true,
+		.value = entry->r_addend,
+	};
+	if (!ELF64_R_SYM(entry->r_info))
+		return true;
+	relocation->symbol = symbols_dynamic(image, ELF64_R_SYM(entry->r_info), &symbol);
+	if (!relocation->symbol)
+		return false;
+	relocation->defined = symbol.st_shndx != SHN_UNDEF;
+	relocation->value += symbol.st_value;
+	return true;
+}
+
+void relocations_destroy(struct relocations *relocations)
+{
+	if (relocations)
+		free(relocations->entries.items);
+	free(relocations);
+}
