@@ -58,7 +58,7 @@ void eval_set(struct eval *eval, unsigned slot, uint64_t constant);
 void eval_set_argument(struct eval *eval, unsigned index, uint64_t constant);
 void eval_poke(struct eval *eval, addr_t address, uint64_t word);
 
-struct value eval_get(const struct eval *eval, unsigned slot);
+struct value eval_get(struct eval *eval, unsigned slot);
 
 /* All zeroes gives the defaults. */
 struct eval_options {

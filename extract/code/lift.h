@@ -41,6 +41,11 @@ enum op_kind {
 	OP_TRAP,
 };
 
+static inline bool op_commutes(enum op_kind kind)
+{
+	return kind <= OP_XOR && kind != OP_SUB;
+}
+
 /* Each is followed by its opposite, so `condition ^ 1` negates. */
 enum condition {
 	IF_ALWAYS,
@@ -87,6 +92,9 @@ struct lifter;
 struct lifter *lifter_create(const struct cpu *cpu);
 void lifter_destroy(struct lifter *lifter);
 DEFINE_GUARD(lifter_destroy, struct lifter *)
+
+/* Instructions start at multiples of this. */
+unsigned lift_alignment(const struct lifter *lifter);
 
 /* False if the bytes are unreadable or no instruction.  One that the lifter does
  * not know becomes operations that forget whatever it may write. */

@@ -4,7 +4,7 @@
  *	STORES(SAME(0), HOLE(VMSTATE), CONST(-1))
  *
  * Shapes ignore narrowing and widening, the order of commutative operands, and
- * whether a right shift is signed. */
+ * whether a right shift is signed.  Either arm of a conditional move may match. */
 #pragma once
 
 #include "extract/code/eval.h"

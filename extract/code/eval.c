@@ -1,0 +1,472 @@
+#include "extract/code/eval.h"
+
+#include <elf.h>
+
+#include "base/cache.h"
+#include "base/hash.h"
+#include "extract/code/machine.h"
+#include "extract/elf/cfi.h"
+
+enum {
+	DEFAULT_BUDGET = 4000,
+	CALL_DEPTH_MAX = 16,
+	FORKS_PER_BRANCH = 2, /* bounds loops, yet lets a second path through a join */
+	PENDING_MAX = 256,
+	STUB_LENGTH_MAX = 5,
+	DECODED_MAX = 256,
+};
+
+/* Where a path is, apart from the machine's state. */
+struct position {
+	addr_t pc;
+	unsigned depth;
+	addr_t returns[CALL_DEPTH_MAX];
+};
+
+struct path {
+	struct position position;
+	struct machine_state state;
+};
+
+struct eval {
+	struct machine machine;
+	struct lifter *lifter;
+	struct memory *code;
+	struct image *image;           /* may be NULL */
+	struct memory image_constants; /* what its loader leaves unchangeable */
+	struct cache decoded;
+
+	struct position position;
+	bool recording;
+	uint32_t block;
+	VEC(struct event) events;
+	VEC(struct path) pending;
+	struct cache forks; /* how often each branch was undecided */
+};
+
+enum outcome {
+	GOES_ON,
+	RETURNED,
+	LOST,
+	UNDECIDED, /* position.pc falls through; the other way is in `*target` */
+};
+
+struct eval *eval_create(const struct cpu *cpu, struct memory *code, struct memory *data)
+{
+	struct lifter *lifter = lifter_create(cpu);
+	if (!lifter)
+		return NULL;
+
+	struct eval *eval = xcalloc(1, sizeof *eval);
+	eval->machine.cpu = cpu;
+	eval->machine.data = data;
+	eval->lifter = lifter;
+	eval->code = code;
+	eval->decoded = CACHE_OF(struct instruction, DECODED_MAX, NULL);
+	eval->forks = CACHE_OF(unsigned, SIZE_MAX, NULL);
+	eval_reset(eval);
+	return eval;
+}
+
+static bool is_address_relocation(const struct cpu *cpu, uint32_t type)
+{
+	static const uint32_t types[CPU_COUNT][3] = {
+		[CPU_X86_64] = { R_X86_64_GLOB_DAT, R_X86_64_JUMP_SLOT, R_X86_64_RELATIVE },
+		[CPU_ARM64] = { R_AARCH64_GLOB_DAT, R_AARCH64_JUMP_SLOT, R_AARCH64_RELATIVE },
+	};
+
+	return type == types[cpu->id][0] || type == types[cpu->id][1] || type == types[cpu->id][2];
+}
+
+static bool read_constant(struct image *image, const struct memory_span *span)
+{
+	struct relocation relocation;
+	size_t count;
+	const struct segment *segments = image_segments(image, &count);
+
+	for (size_t i = 0; i < count; i++)
+		if (!segments[i].writable && range_contains(segments[i].range, span->address))
+			return mem_read(image_memory(image), span->address, span->buffer,
+					span->size);
+	if (span->size != sizeof(addr_t) ||
+	    !image_relocation_at(image, span->address, &relocation) ||
+	    !is_address_relocation(image_cpu(image), relocation.type) ||
+	    (relocation.symbol && !relocation.defined))
+		return false;
+	memcpy(span->buffer, &relocation.value, sizeof(addr_t));
+	return true;
+}
+
+static size_t read_constants(struct memory *memory, const struct memory_span *spans, size_t count)
+{
+	struct eval *eval = CONTAINER_OF(memory, struct eval, image_constants);
+	size_t done = 0;
+
+	while (done < count && read_constant(eval->image, &spans[done]))
+		done++;
+	return done;
+}
+
+struct eval *eval_create_for_image(struct image *image)
+{
+	struct eval *eval = eval_create(image_cpu(image), image_memory(image), NULL);
+
+	if (eval) {
+		eval->image = image;
+		eval->image_constants.read = read_constants;
+		eval_use_data(eval, &eval->image_constants);
+	}
+	return eval;
+}
+
+void eval_destroy(struct eval *eval)
+{
+	if (!eval)
+		return;
+	machine_deinit(&eval->machine);
+	lifter_destroy(eval->lifter);
+	cache_clear(&eval->decoded);
+	cache_clear(&eval->forks);
+	free(eval->events.items);
+	free(eval->pending.items);
+	free(eval);
+}
+
+const struct cpu *eval_cpu(const struct eval *eval)
+{
+	return eval->machine.cpu;
+}
+
+void eval_reset(struct eval *eval)
+{
+	expr_pool_clear(&eval->machine.pool);
+	eval->events.count = 0;
+	eval->block = 0;
+	machine_restart(&eval->machine, 0);
+}
+
+void eval_use_data(struct eval *eval, struct memory *data)
+{
+	eval->machine.data = data;
+}
+
+void eval_set(struct eval *eval, unsigned slot, uint64_t constant)
+{
+	eval->machine.state.slots[slot] = value_of(constant);
+}
+
+void eval_set_argument(struct eval *eval, unsigned index, uint64_t constant)
+{
+	eval_set(eval, eval_cpu(eval)->arguments[index], constant);
+}
+
+void eval_poke(struct eval *eval, addr_t address, uint64_t word)
+{
+	machine_store(&eval->machine, value_of(address), value_of(word), sizeof word);
+}
+
+struct value eval_get(struct eval *eval, unsigned slot)
+{
+	return machine_get(&eval->machine, slot);
+}
+
+const struct event *eval_events(const struct eval *eval, size_t *count)
+{
+	*count = eval->events.count;
+	return eval->events.items;
+}
+
+static bool decode(struct eval *eval, addr_t address, struct instruction *instruction)
+{
+	const struct instruction *known = cache_get(&eval->decoded, address);
+
+	if (known) {
+		*instruction = *known;
+		return true;
+	}
+	if (!address || !lift(eval->lifter, eval->code, address, instruction))
+		return false;
+	*(struct instruction *)cache_put(&eval->decoded, address) = *instruction;
+	return true;
+}
+
+static struct value as_signed(struct eval *eval, struct value value, unsigned size)
+{
+	return value.expr || !size ? value
+				   : value_extend(&eval->machine.pool, OP_SIGN_EXTEND, value, size);
+}
+
+static void record(struct eval *eval, enum event_kind kind, unsigned size, struct value a,
+		   struct value b)
+{
+	if (!eval->recording)
+		return;
+
+	struct event *event = VEC_PUSH(eval->events);
+	*event = (struct event){ .kind = kind,
+				 .size = (uint8_t)size,
+				 .depth = (uint8_t)eval->position.depth,
+				 .address = eval->position.pc,
+				 .block = eval->block,
+				 .a = kind == EVENT_COMPARE ? as_signed(eval, a, size) : a,
+				 .b = kind == EVENT_LOAD ? b : as_signed(eval, b, size) };
+	for (size_t i = 0; (kind == EVENT_CALL || kind == EVENT_JUMP) && i < EVENT_ARGUMENT_COUNT;
+	     i++)
+		event->arguments[i] = eval_get(eval, eval_cpu(eval)->arguments[i]);
+}
+
+/* Returns the operation that changes the flow of control, which it leaves undone. */
+static const struct op *apply(struct eval *eval, const struct instruction *instruction)
+{
+	for (const struct op *op = instruction->ops; op < instruction->ops + instruction->count;
+	     op++) {
+		if (op->kind >= OP_JUMP)
+			return op;
+
+		struct value a = machine_operand(&eval->machine, op->a);
+		struct value b = machine_operand(&eval->machine, op->b);
+
+		machine_apply(&eval->machine, op, a, b);
+		if (op->kind == OP_LOAD)
+			record(eval, EVENT_LOAD, op->size, a, eval_get(eval, op->to));
+		else if (op->kind == OP_STORE)
+			record(eval, EVENT_STORE, op->size, a, b);
+		else if (op->kind == OP_COMPARE)
+			record(eval, EVENT_COMPARE, op->size, a, b);
+	}
+	return NULL;
+}
+
+static bool keeps_arguments(struct eval *eval, const struct machine_state *before)
+{
+	const struct cpu *cpu = eval_cpu(eval);
+	const struct machine_state *after = &eval->machine.state;
+
+	for (size_t i = 0; i < CPU_ARGUMENT_COUNT; i++)
+		if (!value_equal(before->slots[cpu->arguments[i]], after->slots[cpu->arguments[i]]))
+			return false;
+	return before->store_count == after->store_count;
+}
+
+/* A PLT stub does nothing but jump through a table. */
+static struct value skip_stub(struct eval *eval, struct value target)
+{
+	if (target.expr || !eval->recording)
+		return target;
+
+	struct machine_state before = eval->machine.state;
+	struct instruction instruction = { .next = target.constant };
+	const struct op *op = NULL;
+
+	eval->recording = false;
+	for (int i = 0; !op && i < STUB_LENGTH_MAX && decode(eval, instruction.next, &instruction);
+	     i++)
+		op = apply(eval, &instruction);
+	if (op && op->kind == OP_JUMP && op->a.slot != SLOT_NONE && keeps_arguments(eval, &before))
+		target = machine_operand(&eval->machine, op->a);
+	eval->machine.state = before;
+	eval->recording = true;
+	return target;
+}
+
+static void move_stack(struct eval *eval, int64_t bytes)
+{
+	unsigned sp = eval_cpu(eval)->sp;
+
+	eval->machine.state.slots[sp] =
+		machine_operand(&eval->machine, (struct operand){ (uint8_t)sp, bytes });
+}
+
+static void enter(struct eval *eval, addr_t function, addr_t next)
+{
+	const struct cpu *cpu = eval_cpu(eval);
+
+	if (cpu->has_link_register) {
+		eval_set(eval, cpu->return_address, next);
+	} else {
+		move_stack(eval, -8);
+		machine_store(&eval->machine, eval_get(eval, cpu->sp), value_of(next), 8);
+	}
+	eval->position.returns[eval->position.depth++] = next;
+	eval->position.pc = function;
+}
+
+static enum outcome leave(struct eval *eval)
+{
+	if (!eval->position.depth) {
+		record(eval, EVENT_RETURN, 8, eval_get(eval, eval_cpu(eval)->result), value_of(0));
+		return RETURNED;
+	}
+	eval->position.pc = eval->position.returns[--eval->position.depth];
+	return GOES_ON;
+}
+
+/* A call that does not return may be the last thing in its function. */
+static bool ends_function(struct eval *eval, const struct instruction *instruction)
+{
+	struct addr_range function;
+
+	return eval->image && cfi_function_at(eval->image, instruction->address, &function) &&
+	       instruction->next >= function.end;
+}
+
+static enum outcome call(struct eval *eval, const struct instruction *instruction,
+			 struct value target, unsigned call_depth)
+{
+	target = skip_stub(eval, target);
+	record(eval, EVENT_CALL, 8, target, value_of(0));
+	if (ends_function(eval, instruction))
+		return LOST;
+	if (!target.expr && eval->position.depth < call_depth) {
+		enter(eval, target.constant, instruction->next);
+		return GOES_ON;
+	}
+	if (!eval->recording)
+		return LOST;
+	machine_skip_call(&eval->machine, target);
+	eval->position.pc = instruction->next;
+	return GOES_ON;
+}
+
+static enum outcome jump(struct eval *eval, struct value target)
+{
+	record(eval, EVENT_JUMP, 8, target, value_of(0));
+	if (!target.expr) {
+		eval->position.pc = target.constant;
+		return GOES_ON;
+	}
+
+	/* Through a GOT slot, it is a tail call into another library. */
+	bool tail_call = target.expr->kind == OP_LOAD && !target.expr->a.expr;
+	if (!tail_call || !eval->recording || !eval->position.depth)
+		return LOST;
+	machine_skip_call(&eval->machine, target);
+	if (!eval_cpu(eval)->has_link_register)
+		move_stack(eval, 8);
+	return leave(eval);
+}
+
+static enum outcome step(struct eval *eval, const struct instruction *instruction,
+			 unsigned call_depth, addr_t *other_way)
+{
+	const struct op *op = apply(eval, instruction);
+	if (!op) {
+		eval->position.pc = instruction->next;
+		return GOES_ON;
+	}
+
+	struct value target = machine_operand(&eval->machine, op->a);
+	if (op->kind == OP_CALL)
+		return call(eval, instruction, target, call_depth);
+	if (op->kind != OP_JUMP)
+		return op->kind == OP_RETURN ? leave(eval) : LOST;
+	if (op->condition == IF_ALWAYS)
+		return jump(eval, target);
+
+	enum truth truth = machine_test(&eval->machine, op->condition);
+	eval->position.pc = truth == TRUTH_TRUE ? target.constant : instruction->next;
+	*other_way = target.constant;
+	return truth == TRUTH_UNKNOWN ? UNDECIDED : GOES_ON;
+}
+
+/* Keeps the other way of a branch for later.  False if the branch has been seen enough. */
+static bool fork_path(struct eval *eval, addr_t other_way)
+{
+	const struct position *position = &eval->position;
+	uint64_t key =
+		hash_bytes(position->pc, position->returns, position->depth * sizeof(addr_t)) | 1;
+	unsigned *forks = cache_get(&eval->forks, key);
+
+	if (!forks)
+		forks = cache_put(&eval->forks, key);
+	if (++*forks > FORKS_PER_BRANCH)
+		return false;
+	if (eval->pending.count < PENDING_MAX) {
+		struct path *path = VEC_PUSH(eval->pending);
+
+		*path = (struct path){ *position, eval->machine.state };
+		path->position.pc = other_way;
+	}
+	return true;
+}
+
+static void follow_path(struct eval *eval, const struct eval_options *options, unsigned *budget)
+{
+	unsigned depth =
+		options->call_depth < CALL_DEPTH_MAX ? options->call_depth : CALL_DEPTH_MAX;
+	struct instruction instruction;
+	addr_t other_way = 0;
+
+	while (*budget && decode(eval, eval->position.pc, &instruction)) {
+		if (options->visit && !options->visit(options->context, eval, &instruction))
+			return;
+
+		enum outcome outcome = step(eval, &instruction, depth, &other_way);
+		if (outcome == RETURNED || outcome == LOST ||
+		    (outcome == UNDECIDED && !fork_path(eval, other_way)))
+			return;
+		--*budget;
+	}
+}
+
+bool eval_explore(struct eval *eval, addr_t start, const struct eval_options *options)
+{
+	unsigned budget = options->budget ? options->budget : DEFAULT_BUDGET;
+
+	eval->recording = true;
+	eval->position = (struct position){ .pc = start };
+	eval->pending.count = 0;
+	cache_clear(&eval->forks);
+	for (;;) {
+		follow_path(eval, options, &budget);
+		if (!budget || options->one_path || !eval->pending.count)
+			return budget;
+
+		const struct path *path = &eval->pending.items[--eval->pending.count];
+		eval->position = path->position;
+		eval->machine.state = path->state;
+		eval->block++;
+	}
+}
+
+void eval_sweep(struct eval *eval, struct addr_range range)
+{
+	struct instruction instruction;
+	addr_t other_way;
+
+	eval_reset(eval);
+	eval->recording = true;
+	for (addr_t address = range.start; address < range.end; address = instruction.next) {
+		bool ends_block = true;
+
+		eval->position = (struct position){ .pc = address };
+		if (lift(eval->lifter, eval->code, address, &instruction)) {
+			const struct op *last =
+				instruction.count ? &instruction.ops[instruction.count - 1] : NULL;
+
+			step(eval, &instruction, 0, &other_way);
+			ends_block = last && last->kind >= OP_JUMP && last->kind != OP_CALL &&
+				     last->condition == IF_ALWAYS;
+		} else {
+			instruction.next = address + lift_alignment(eval->lifter);
+		}
+		if (ends_block)
+			machine_restart(&eval->machine, ++eval->block);
+	}
+}
+
+bool eval_call(struct eval *eval, addr_t function, unsigned budget, uint64_t *result)
+{
+	enum outcome outcome = GOES_ON;
+	struct instruction instruction;
+	addr_t other_way;
+
+	eval->recording = false;
+	eval->position = (struct position){ .pc = function };
+	while (outcome == GOES_ON && budget-- && decode(eval, eval->position.pc, &instruction))
+		outcome = step(eval, &instruction, CALL_DEPTH_MAX, &other_way);
+
+	struct value value = eval_get(eval, eval_cpu(eval)->result);
+	*result = value.constant;
+	return outcome == RETURNED && !value.expr;
+}

@@ -1,0 +1,227 @@
+#include "extract/code/machine.h"
+
+/* Most slots are never read, so their symbols are made on demand.  Until then a
+ * slot holds one of these, with the block or the serial as its constant. */
+static const struct expr untouched = { .kind = EXPR_SLOT }, spoiled = { .kind = EXPR_UNKNOWN };
+
+void machine_restart(struct machine *machine, uint32_t block)
+{
+	machine->state = (struct machine_state){ 0 };
+	for (unsigned slot = 0; slot < SLOT_COUNT; slot++)
+		machine->state.slots[slot] = (struct value){ &untouched, block };
+}
+
+void machine_deinit(struct machine *machine)
+{
+	expr_pool_clear(&machine->pool);
+	free(machine->stores.items);
+}
+
+struct value machine_get(struct machine *machine, unsigned slot)
+{
+	struct value *held = &machine->state.slots[slot];
+
+	if (held->expr == &untouched || held->expr == &spoiled)
+		*held = value_symbol(&machine->pool,
+				     (struct expr){ .kind = held->expr->kind,
+						    .a = value_of(slot),
+						    .b = value_of(held->constant) });
+	return *held;
+}
+
+static void forget(struct machine *machine, unsigned slot)
+{
+	if (slot == SLOT_NONE)
+		machine->state.flags.size = 0;
+	else
+		machine->state.slots[slot] = (struct value){ &spoiled, ++machine->pool.serial };
+}
+
+struct value machine_operand(struct machine *machine, struct operand operand)
+{
+	struct value value =
+		operand.slot == SLOT_NONE ? value_of(0) : machine_get(machine, operand.slot);
+
+	value.constant += (uint64_t)operand.constant;
+	return value;
+}
+
+static bool holds(enum condition condition, uint64_t a, uint64_t b)
+{
+	switch (condition) {
+	case IF_EQUAL:
+		return a == b;
+	case IF_BELOW:
+		return a < b;
+	case IF_ABOVE:
+		return a > b;
+	case IF_LESS:
+		return (int64_t)a < (int64_t)b;
+	case IF_GREATER:
+		return (int64_t)a > (int64_t)b;
+	default:
+		return (int64_t)(a - b) < 0;
+	}
+}
+
+enum truth machine_test(const struct machine *machine, enum condition condition)
+{
+	const __auto_type flags = &machine->state.flags;
+	enum condition plain = condition & ~1u;
+
+	if (condition == IF_ALWAYS)
+		return TRUTH_TRUE;
+	if (condition == IF_UNKNOWN || !flags->size || flags->a.expr != flags->b.expr)
+		return TRUTH_UNKNOWN;
+	if (flags->signed_only && (plain == IF_BELOW || plain == IF_ABOVE))
+		return TRUTH_UNKNOWN;
+	if (flags->a.expr && plain != IF_EQUAL && flags->a.constant != flags->b.constant)
+		return TRUTH_UNKNOWN;
+
+	unsigned spare = 64 - 8u * flags->size;
+	bool result = holds(plain, flags->a.constant << spare, flags->b.constant << spare);
+	return result == (plain == condition) ? TRUTH_TRUE : TRUTH_FALSE;
+}
+
+static void add_store(struct machine *machine, struct store store)
+{
+	machine->stores.count = machine->state.store_count++;
+	*VEC_PUSH(machine->stores) = store;
+}
+
+void machine_store(struct machine *machine, struct value address, struct value value, unsigned size)
+{
+	add_store(machine, (struct store){ address, value, size, false });
+}
+
+static bool on_stack(struct machine *machine, struct value address)
+{
+	return address.expr && address.expr == machine_get(machine, machine->cpu->sp).expr;
+}
+
+/* The latest store that touches any of the bytes. */
+static const struct store *find_store(struct machine *machine, struct value address, unsigned size)
+{
+	for (size_t i = machine->state.store_count; i--;) {
+		const struct store *store = &machine->stores.items[i];
+		int64_t offset = (int64_t)(address.constant - store->address.constant);
+
+		if (store->barrier && !on_stack(machine, address))
+			break;
+		if (!store->barrier && store->address.expr == address.expr &&
+		    offset > -(int64_t)size && (!store->size || offset < store->size))
+			return store;
+	}
+	return NULL;
+}
+
+/* False if the bytes come from more than one place. */
+static bool load_whole(struct machine *machine, struct value address, unsigned size,
+		       struct value *value)
+{
+	const struct store *store = find_store(machine, address, size);
+	struct expr_pool *pool = &machine->pool;
+
+	if (!store) {
+		*value = value_of(0);
+		if (address.expr || !machine->data ||
+		    !mem_uint(machine->data, address.constant, size, &value->constant))
+			*value = value_symbol(
+				pool, (struct expr){ .kind = OP_LOAD, .size = size, .a = address });
+		return true;
+	}
+	if (!store->size || store->size > 8) {
+		*value = value_unknown(pool);
+		return true;
+	}
+
+	uint64_t offset = address.constant - store->address.constant;
+	if (offset >= store->size || offset + size > store->size)
+		return false;
+	*value =
+		value_extend(pool, OP_MOVE,
+			     value_combine(pool, OP_SHR, store->value, value_of(8 * offset)), size);
+	return true;
+}
+
+static struct value load(struct machine *machine, struct value address, unsigned size)
+{
+	struct value value, byte;
+
+	if (load_whole(machine, address, size, &value))
+		return value;
+
+	value = value_of(0);
+	for (unsigned i = 0; i < size; i++, address.constant++) {
+		if (!load_whole(machine, address, 1, &byte) || byte.expr)
+			return value_unknown(&machine->pool);
+		value.constant |= byte.constant << 8 * i;
+	}
+	return value;
+}
+
+static struct value choose(struct machine *machine, enum condition condition, struct value a,
+			   struct value b)
+{
+	enum truth truth = machine_test(machine, condition);
+
+	if (truth != TRUTH_UNKNOWN || value_equal(a, b))
+		return truth == TRUTH_TRUE ? a : b;
+	return value_symbol(&machine->pool,
+			    (struct expr){ OP_SELECT, 8, ++machine->pool.serial, a, b });
+}
+
+void machine_apply(struct machine *machine, const struct op *op, struct value a, struct value b)
+{
+	struct machine_state *state = &machine->state;
+	struct expr_pool *pool = &machine->pool;
+
+	switch (op->kind) {
+	case OP_MOVE:
+	case OP_SIGN_EXTEND:
+		state->slots[op->to] = value_extend(pool, op->kind, a, op->size);
+		break;
+	case OP_SELECT:
+		state->slots[op->to] = choose(machine, op->condition, a, b);
+		break;
+	case OP_LOAD:
+		state->slots[op->to] = load(machine, a, op->size);
+		break;
+	case OP_STORE:
+		machine_store(machine, a, b, op->size);
+		break;
+	case OP_FORGET:
+		forget(machine, op->to);
+		break;
+	case OP_COMPARE:
+	case OP_COMPARE_SIGNED:
+		state->flags.a = value_extend(pool, OP_MOVE, a, op->size);
+		state->flags.b = value_extend(pool, OP_MOVE, b, op->size);
+		state->flags.size = op->size;
+		state->flags.signed_only = op->kind == OP_COMPARE_SIGNED;
+		break;
+	default:
+		state->slots[op->to] = value_combine(pool, op->kind, a, b);
+	}
+}
+
+void machine_skip_call(struct machine *machine, struct value target)
+{
+	const struct cpu *cpu = machine->cpu;
+	struct expr result = { OP_CALL, 8, ++machine->pool.serial, target,
+			       machine_get(machine, cpu->arguments[0]) };
+
+	add_store(machine, (struct store){ .barrier = true });
+	for (unsigned i = 0; i < CPU_ARGUMENT_COUNT; i++) {
+		struct value argument = machine_get(machine, cpu->arguments[i]);
+
+		if (on_stack(machine, argument))
+			machine_store(machine, argument, value_of(0), 0);
+	}
+	for (unsigned slot = 0; slot < SLOT_COUNT; slot++)
+		if (slot != cpu->sp && slot != SLOT_THREAD &&
+		    (slot >= REG_COUNT || !(cpu->callee_saved >> slot & 1)))
+			forget(machine, slot);
+	forget(machine, SLOT_NONE);
+	machine->state.slots[cpu->result] = value_symbol(&machine->pool, result);
+}

@@ -1,0 +1,306 @@
+/* The x86-64 lifter, the evaluator and patterns, on short pieces of machine code. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/alloc.h"
+#include "extract/code/pattern.h"
+#include "extract/code/prologue.h"
+
+enum {
+	BASE = 0x1000,
+	FIRST = 0,
+	SECOND,
+};
+
+/* Declares `eval`, with the bytes as code and data at BASE. */
+#define GIVEN(bytes)                                                               \
+	struct buffer_memory code = buffer_memory(BASE, bytes, sizeof(bytes) - 1); \
+	AUTO(eval_destroy)                                                         \
+	struct eval *eval = eval_create(&cpus[CPU_X86_64], &code.memory, &code.memory)
+
+static struct match explored(struct eval *eval, unsigned call_depth, const struct pattern *pattern)
+{
+	struct match match = { 0 };
+
+	eval_reset(eval);
+	assert_true(eval_explore(eval, BASE, &(struct eval_options){ .call_depth = call_depth }));
+	pattern_find_unique(eval, pattern, &match);
+	return match;
+}
+
+static void test_holes_yield_offsets(void **state)
+{
+	GIVEN("\xf3\x0f\x1e\xfa" /* endbr64 */
+	      "\x48\x8b\x47\x28" /* mov rax, [rdi+0x28] */
+	      "\x48\x2b\x47\x20" /* sub rax, [rdi+0x20] */
+	      "\x48\xc1\xf8\x03" /* sar rax, 3 */
+	      "\xc3");
+	struct match match = explored(
+		eval, 0,
+		RETURNS(SHR(SUB(LOAD(ARG(0), HOLE(FIRST)), LOAD(ARG(0), HOLE(SECOND))), 3)));
+
+	(void)state;
+	assert_int_equal(match_hole(&match, FIRST), 0x28);
+	assert_int_equal(match_hole(&match, SECOND), 0x20);
+	assert_int_equal(explored(eval, 0, LOADS(ARG(0), HOLE(FIRST))).hole_count,
+			 0); /* ambiguous */
+	assert_int_equal(explored(eval, 0, LOADS(ARG(1), HOLE(FIRST))).hole_count, 0);
+}
+
+static void test_values_survive_spills_branches_and_calls(void **state)
+{
+	GIVEN("\x57"                 /* push rdi */
+	      "\x85\xf6\x75\x02"     /* test esi, esi; jne +2 */
+	      "\x0f\x0b"             /* ud2 */
+	      "\x5f"                 /* pop rdi */
+	      "\xe8\x01\x00\x00\x00" /* call +1 */
+	      "\xc3"
+	      "\x8b\x47\x0c\xc3"); /* mov eax, [rdi+12]; ret */
+	const struct pattern *pattern = RETURNS(LOAD_SIZED(ARG(0), HOLE(FIRST), HOLE(SECOND)));
+	struct match match = explored(eval, 1, pattern);
+
+	(void)state;
+	assert_int_equal(match_hole(&match, FIRST), 12);
+	assert_int_equal(match_hole(&match, SECOND), 4);
+	assert_int_equal(explored(eval, 0, pattern).hole_count, 0);
+	match = explored(eval, 0, RETURNS(RESULT_OF(HOLE(FIRST), ARG(0))));
+	assert_int_equal(match_hole(&match, FIRST), BASE + 14);
+}
+
+static void test_unknown_instructions_spoil_what_they_write(void **state)
+{
+	GIVEN("\xb8\x07\x00\x00\x00" /* mov eax, 7 */
+	      "\x48\x0f\xc8"         /* bswap rax */
+	      "\xc3"
+	      "\x6a\x07"             /* push 7 */
+	      "\x0f\xba\x2c\x24\x09" /* bts dword [rsp], 9 */
+	      "\x58\xc3");           /* pop rax; ret */
+	uint64_t result;
+
+	(void)state;
+	assert_false(eval_call(eval, BASE, 10, &result));
+	eval_reset(eval);
+	assert_false(eval_call(eval, BASE + 9, 10, &result));
+}
+
+static void test_a_sweep_starts_afresh_behind_jumps(void **state)
+{
+	GIVEN("\x49\x89\xfe"                       /* mov r14, rdi */
+	      "\xff\xe0"                           /* jmp rax */
+	      "\x41\xc7\x46\xf0\xff\xff\xff\xff"); /* mov dword [r14-16], -1 */
+	struct match match = { 0 };
+
+	(void)state;
+	eval_sweep(eval, (struct addr_range){ BASE, BASE + code.size });
+	assert_true(
+		pattern_find_unique(eval, STORES(REG(X86_R14), HOLE(FIRST), CONST(-1)), &match));
+	assert_int_equal(match_hole(&match, FIRST), -16);
+}
+
+static void test_calls_read_data_under_an_overlay_within_a_budget(void **state)
+{
+	GIVEN("\xc6\x47\x01\xaa" /* mov byte [rdi+1], 0xaa */
+	      "\x8b\x07\xc3"     /* mov eax, [rdi]; ret */
+	      "\xeb\xfe"         /* jmp . */
+	      "\x11\x22\x33\x44");
+	uint64_t result;
+
+	(void)state;
+	eval_set_argument(eval, 0, BASE + 9);
+	assert_true(eval_call(eval, BASE, 10, &result));
+	assert_int_equal(result, 0x4433aa11);
+
+	eval_reset(eval);
+	eval_set_argument(eval, 0, 0x9000);
+	assert_false(eval_call(eval, BASE, 10, &result));
+	assert_false(eval_call(eval, BASE + 7, 1000, &result));
+	assert_false(eval_explore(eval, BASE + 7, &(struct eval_options){ 0 }));
+}
+
+static void test_frame_distance(void **state)
+{
+	GIVEN("\x55\x48\x89\xe5"     /* push rbp; mov rbp, rsp */
+	      "\x53\x48\x83\xec\x28" /* push rbx; sub rsp, 0x28 */
+	      "\xff\xd0"             /* call rax */
+	      "\x48\x29\xc4"         /* sub rsp, rax */
+	      "\xff\xd3"             /* call rbx */
+	      "\xc9\xc3");
+	struct addr_range function = { BASE, BASE + code.size };
+	uint64_t distance;
+
+	(void)state;
+	assert_true(prologue_frame_distance(eval, function, BASE + 11, &distance));
+	assert_int_equal(distance, 0x30);
+	assert_false(prologue_frame_distance(eval, function, BASE + 16, &distance));
+}
+
+static void test_call_before(void **state)
+{
+	static const char bytes[] = "\xe8\x10\x00\x00\x00\x41\xff\x54\x24\x08\x48\x89\xc7";
+	struct buffer_memory code = buffer_memory(BASE, bytes, sizeof bytes - 1);
+	AUTO(lifter_destroy) struct lifter *lifter = lifter_create(&cpus[CPU_X86_64]);
+	addr_t target;
+
+	(void)state;
+	assert_true(lift_call_before(lifter, &code.memory, BASE + 5, &target));
+	assert_int_equal(target, BASE + 0x15);
+	assert_true(lift_call_before(lifter, &code.memory, BASE + 10, &target));
+	assert_int_equal(target, 0);
+	assert_false(lift_call_before(lifter, &code.memory, BASE + 13, &target));
+}
+
+static uint64_t next_random(uint64_t *seed)
+{
+	*seed = *seed * 6364136223846793005u + 1442695040888963407u;
+	return *seed >> 33;
+}
+
+struct program {
+	uint8_t bytes[256];
+	size_t size;
+};
+
+#define PUT(program, ...) \
+	put(program, (const uint8_t[]){ __VA_ARGS__ }, sizeof((const uint8_t[]){ __VA_ARGS__ }))
+
+static void put(struct program *program, const uint8_t *bytes, size_t size)
+{
+	memcpy(program->bytes + program->size, bytes, size);
+	program->size += size;
+}
+
+/* Touches only rax, rcx, rdx, rsi, rdi and the red zone. */
+static void put_random_instruction(struct program *program, uint64_t *seed)
+{
+	static const uint8_t registers[] = { 0, 1, 2, 6, 7 }, shifts[] = { 0, 1, 4, 5, 7 };
+	static const uint8_t conditions[] = { 2, 3, 4, 5, 6, 7, 8, 9, 12, 13, 14, 15 };
+	static const uint8_t operations[] = { 0, 1, 4, 5, 6 }, prefixes[] = { 0x40, 0x48, 0x66 };
+	static const uint8_t extensions[] = { 0xb6, 0xb7, 0xbe, 0xbf, 0xaf };
+#define PICK(array) (array)[next_random(seed) % ARRAY_SIZE(array)]
+	uint8_t a = PICK(registers), b = PICK(registers), pair = 0xc0 | a << 3 | b;
+	uint8_t rex = next_random(seed) % 2 ? 0x40 : 0x48, byte = (uint8_t)next_random(seed);
+	uint8_t operation = PICK(operations) << 3, shift = PICK(shifts) << 3;
+	uint8_t condition = PICK(conditions), prefix = PICK(prefixes), extension = PICK(extensions);
+#undef PICK
+
+	switch (next_random(seed) % 10) {
+	case 0:
+		PUT(program, prefix, operation | 1, pair);
+		break;
+	case 1: /* bytes, ah to dh among them */
+		PUT(program, operation, 0xc0 | (a & 6) << 3 | (b % 3 | (byte & 4)));
+		break;
+	case 2:
+		PUT(program, prefix, 0x83, 0xc0 | operation | b, byte);
+		break;
+	case 3:
+		PUT(program, rex, 0xc1, 0xc0 | shift | b, byte);
+		break;
+	case 4:
+		PUT(program, rex, 0x0f, extension, pair);
+		break;
+	case 5: /* cmp, setcc */
+		PUT(program, prefix, 0x39, pair, 0x40, 0x0f, 0x90 | condition, 0xc0 | a);
+		break;
+	case 6: /* cmp, cmovcc */
+		PUT(program, rex, 0x83, 0xf8 | b, byte, rex, 0x0f, 0x40 | condition, pair);
+		break;
+	case 7: /* lea */
+		PUT(program, rex, 0x8d, 0x44 | a << 3, (byte & 0xc0) | (pair & 0x3f), byte);
+		break;
+	case 8: /* two overlapping stores and a load */
+		PUT(program, 0x48, 0x89, 0x44 | a << 3, 0x24, 0xf0, prefix, 0x89, 0x44 | b << 3,
+		    0x24, 0xf0 + byte % 8, rex, 0x8b, 0x44 | a << 3, 0x24, 0xf0);
+		break;
+	default: /* neg, sbb */
+		PUT(program, rex, 0xf7, 0xd8 | a, rex, 0x19, pair);
+	}
+}
+
+static void test_random_programs_agree_with_the_cpu(void **state)
+{
+	uint64_t seed = 1;
+
+	(void)state;
+	if (cpu_of_host()->id != CPU_X86_64)
+		skip();
+
+	void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
+			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	uint64_t (*native)(uint64_t, uint64_t, uint64_t, uint64_t) = page;
+
+	assert_ptr_not_equal(page, MAP_FAILED);
+	for (int round = 0; round < 3000; round++) {
+		struct program program = { { 0x31, 0xc0 }, 2 }; /* xor eax, eax */
+		uint64_t arguments[4], result;
+
+		for (int i = 0; i < 12; i++)
+			put_random_instruction(&program, &seed);
+		for (uint8_t other = 1; other < 8; other += other == 2 ? 4 : 1)
+			PUT(&program, 0x48, 0x01, 0xc0 | other << 3); /* add it to rax */
+		PUT(&program, 0xc3);
+		memcpy(page, program.bytes, program.size);
+
+		struct buffer_memory code = buffer_memory(BASE, program.bytes, program.size);
+		AUTO(eval_destroy)
+		struct eval *eval = eval_create(cpu_of_host(), &code.memory, NULL);
+
+		for (unsigned i = 0; i < 4; i++) {
+			arguments[i] = next_random(&seed) << 33;
+			arguments[i] = (arguments[i] ^ next_random(&seed)) >> round % 64;
+			eval_set_argument(eval, i, arguments[i]);
+		}
+		assert_true(eval_call(eval, BASE, 100, &result));
+		assert_int_equal(result,
+				 native(arguments[0], arguments[1], arguments[2], arguments[3]));
+	}
+	munmap(page, 4096);
+}
+
+static void test_random_bytes_stay_in_bounds(void **state)
+{
+	uint64_t seed = 2, result;
+	uint8_t bytes[512];
+
+	(void)state;
+	for (int round = 0; round < 300; round++) {
+		struct buffer_memory code = buffer_memory(BASE, bytes, sizeof bytes);
+		AUTO(eval_destroy)
+		struct eval *eval = eval_create(&cpus[CPU_X86_64], &code.memory, &code.memory);
+		size_t count;
+
+		for (size_t i = 0; i < sizeof bytes; i++)
+			bytes[i] = (uint8_t)next_random(&seed);
+		eval_call(eval, BASE, 200, &result);
+		eval_explore(eval, BASE, &(struct eval_options){ .budget = 200, .call_depth = 99 });
+		eval_sweep(eval, (struct addr_range){ BASE, BASE + sizeof bytes });
+
+		const struct event *events = eval_events(eval, &count);
+		assert_true(count > 0);
+		for (size_t i = 0; i < count; i++)
+			assert_in_range(events[i].address, BASE, BASE + sizeof bytes - 1);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_holes_yield_offsets),
+		cmocka_unit_test(test_values_survive_spills_branches_and_calls),
+		cmocka_unit_test(test_unknown_instructions_spoil_what_they_write),
+		cmocka_unit_test(test_a_sweep_starts_afresh_behind_jumps),
+		cmocka_unit_test(test_calls_read_data_under_an_overlay_within_a_budget),
+		cmocka_unit_test(test_frame_distance),
+		cmocka_unit_test(test_call_before),
+		cmocka_unit_test(test_random_programs_agree_with_the_cpu),
+		cmocka_unit_test(test_random_bytes_stay_in_bounds),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
