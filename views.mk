@@ -1,20 +1,35 @@
 liblspy_a_SOURCES += \
 	formats/calltree.c \
 	formats/calltree.h \
+	formats/flamegraph.c \
+	formats/flamegraph.h \
 	formats/folded.h \
+	formats/folded_read.c \
 	formats/folded_write.c \
 	formats/format.c \
 	formats/format.h \
+	formats/import.c \
+	formats/import.h \
+	formats/import_bytes.c \
+	formats/json.h \
 	formats/pprof.h \
+	formats/pprof_read.c \
 	formats/pprof_write.c \
 	formats/profile.c \
 	formats/profile.h \
+	formats/ranking.c \
+	formats/ranking.h \
+	formats/speedscope.c \
+	formats/speedscope.h \
+	formats/summary.c \
+	formats/summary.h \
 	formats/table.c \
 	formats/table.h \
 	formats/view.c \
 	formats/view.h \
 	src/output.c \
-	src/output.h
+	src/output.h \
+	src/report.c
 
 nodist_liblspy_a_SOURCES += formats/pprof.pb-c.c formats/pprof.pb-c.h
 BUILT_SOURCES += formats/pprof.pb-c.c formats/pprof.pb-c.h
@@ -27,3 +42,15 @@ formats/pprof.pb-c.h: formats/pprof.pb-c.c
 
 # A weak reference alone does not pull a command out of the archive.
 lspy_LDFLAGS = `for c in record dump top report inspect doctor; do test ! -f $(top_srcdir)/src/$$c.c || echo -Wl,-u,$${c}_command; done`
+
+nodist_liblspy_a_SOURCES += formats/flamegraph.js.inc
+BUILT_SOURCES += formats/flamegraph.js.inc
+CLEANFILES += formats/flamegraph.js.inc
+EXTRA_DIST += formats/flamegraph.js
+
+formats/flamegraph.js.inc: formats/flamegraph.js
+	$(AM_V_GEN)$(MKDIR_P) formats && \
+		sed 's/[\\"?]/\\&/g; s/.*/"&\\n"/' $(top_srcdir)/formats/flamegraph.js >$@
+
+check_PROGRAMS += tests/unit/test_formats
+tests_unit_test_formats_SOURCES = tests/unit/test_formats.c tests/fuzz/import.c tests/fuzz/import.h

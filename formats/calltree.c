@@ -145,6 +145,22 @@ void calltree_guard(struct calltree *tree)
 	strpool_deinit(&tree->names);
 }
 
+void calltree_own(const struct calltree *tree, uint32_t id, struct calltree_weight *own,
+		  struct calltree_weight *own_base)
+{
+	const struct calltree_node *node = calltree_node(tree, id);
+
+	*own = node->total;
+	*own_base = node->base;
+	for (id = node->first_child; id; id = node->next_sibling) {
+		node = calltree_node(tree, id);
+		own->count -= node->total.count;
+		own->value -= node->total.value;
+		own_base->count -= node->base.count;
+		own_base->value -= node->base.value;
+	}
+}
+
 uint32_t calltree_next(const struct calltree *tree, uint32_t id, bool descend)
 {
 	const struct calltree_node *node = calltree_node(tree, id);

@@ -34,5 +34,9 @@ static inline struct calltree_node *calltree_node(const struct calltree *tree, u
 	return table_at(&tree->nodes, id);
 }
 
+/* What was spent in the node itself, in the profile and in the base. */
+void calltree_own(const struct calltree *tree, uint32_t id, struct calltree_weight *own,
+		  struct calltree_weight *own_base);
+
 /* The node after `id` in depth-first order, or 0.  Without `descend` it skips id's callees. */
 uint32_t calltree_next(const struct calltree *tree, uint32_t id, bool descend);

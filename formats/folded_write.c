@@ -22,25 +22,21 @@ void folded_write(FILE *out, const struct view *view)
 
 	calltree_init(&tree, view);
 	for (uint32_t id = CALLTREE_ROOT; (id = calltree_next(&tree, id, true));) {
-		const struct calltree_node *node = calltree_node(&tree, id), *callee;
-		int64_t count = node->total.count, base_count = node->base.count;
+		const struct calltree_node *node = calltree_node(&tree, id);
+		struct calltree_weight own, own_base;
 
 		VEC_RESERVE(path, node->depth);
 		path.items[node->depth - 1] = node->name;
-		for (uint32_t child = node->first_child; child; child = callee->next_sibling) {
-			callee = calltree_node(&tree, child);
-			count -= callee->total.count;
-			base_count -= callee->base.count;
-		}
-		if (!count && !base_count)
+		calltree_own(&tree, id, &own, &own_base);
+		if (!own.count && !own_base.count)
 			continue;
 		for (uint32_t i = 0; i < node->depth; i++) {
 			write_name(out, path.items[i]);
 			putc(i + 1 < node->depth ? ';' : ' ', out);
 		}
 		if (view->base)
-			fprintf(out, "%" PRId64 " ", base_count);
-		fprintf(out, "%" PRId64 "\n", count);
+			fprintf(out, "%" PRId64 " ", own_base.count);
+		fprintf(out, "%" PRId64 "\n", own.count);
 	}
 	free(path.items);
 }

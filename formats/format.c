@@ -2,8 +2,11 @@
 
 #include <string.h>
 
+#include "formats/flamegraph.h"
 #include "formats/folded.h"
 #include "formats/pprof.h"
+#include "formats/speedscope.h"
+#include "formats/summary.h"
 
 const struct format formats[] = {
 	{
@@ -14,11 +17,31 @@ const struct format formats[] = {
 		.write = pprof_write,
 	},
 	{
+		.names = { "flamegraph", "svg" },
+		.suffixes = { ".svg" },
+		.viewer = "xdg-open",
+		.compares = true,
+		.write = flamegraph_write,
+	},
+	{
 		.names = { "folded", "raw", "collapsed" },
 		.suffixes = { ".folded", ".collapsed", ".txt" },
 		.viewer = "lspy report",
 		.compares = true,
 		.write = folded_write,
+	},
+	{
+		.names = { "speedscope" },
+		.suffixes = { ".speedscope.json", ".json" },
+		.viewer = "npx speedscope",
+		.write = speedscope_write,
+	},
+	{
+		.names = { "summary" },
+		.suffixes = { ".summary.txt", ".summary" },
+		.viewer = "less",
+		.compares = true,
+		.write = summary_write,
 	},
 	{ .names = { NULL } },
 };

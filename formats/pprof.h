@@ -4,6 +4,7 @@
  * mappings with names such as "[lua]".  Those survive other tools' merging and filtering. */
 #pragma once
 
+#include "formats/import.h"
 #include "formats/view.h"
 
 /* Raised only when older releases would misread the files. */
@@ -20,6 +21,9 @@ struct pprof_kind {
 
 /* Ends with a row without a mapping. */
 extern const struct pprof_kind pprof_kinds[];
+
+/* `bytes` are not compressed. */
+bool pprof_read(struct import *import, const uint8_t *bytes, size_t size, struct err *err);
 
 void pprof_write(FILE *out, const struct view *view);
 

@@ -159,10 +159,10 @@ static uint64_t location_id(struct writer *writer, uint32_t id)
 	return out.id;
 }
 
-/* A profile made of folded text has nothing but counts. */
-static bool has_only_counts(const struct profile_info *info)
+/* Only time is sampled.  An imported profile of anything else has just the one value. */
+static size_t first_value(const struct profile_info *info)
 {
-	return !strcmp(info->type, "samples");
+	return strcmp(info->unit, "nanoseconds") ? 1 : 0;
 }
 
 static void write_sample(struct writer *writer, const struct profile_sample *sample,
@@ -188,8 +188,8 @@ static void write_sample(struct writer *writer, const struct profile_sample *sam
 	}
 	out.n_locations = writer->stack.count;
 	out.locations = writer->stack.items;
-	out.n_values = has_only_counts(profile_info(writer->profile)) ? 1 : 2;
-	out.values = values;
+	out.n_values = ARRAY_SIZE(values) - first_value(profile_info(writer->profile));
+	out.values = values + first_value(profile_info(writer->profile));
 	out.n_labels = sample->label_count;
 	out.labels = writer->label_pointers.items;
 	EMIT_ONE(writer, samples, &out);
@@ -207,8 +207,8 @@ static void write_header(struct writer *writer)
 	count.unit = string_id(writer, "count");
 	measure.type = string_id(writer, info->type);
 	measure.unit = string_id(writer, info->unit);
-	out.n_sample_types = has_only_counts(info) ? 1 : 2;
-	out.sample_types = types;
+	out.n_sample_types = ARRAY_SIZE(types) - first_value(info);
+	out.sample_types = types + first_value(info);
 	out.default_sample_type = measure.type;
 	out.period_type = &measure;
 	out.period = info->period;
@@ -220,7 +220,6 @@ static void write_header(struct writer *writer)
 		mapping_id(writer, profile_mapping(writer->profile, 1));
 }
 
-/* The version comes last, so a file that has one was not cut short between two messages. */
 static void write_comments(struct writer *writer)
 {
 	AUTO(free) char *version = xasprintf(PPROF_VERSION_COMMENT "%d", PPROF_FORMAT_VERSION);

@@ -24,6 +24,18 @@ char *view_thread_name(const struct profile_sample *sample)
 	return name || tid ? xasprintf("[thread %s]", name ? name : tid) : NULL;
 }
 
+const char *view_kind_name(enum profile_kind kind)
+{
+	static const char *const names[] = {
+		[PROFILE_NATIVE] = "native",
+		[PROFILE_LUA] = "lua",
+		[PROFILE_RUBY] = "ruby",
+		[PROFILE_MARKER] = "marker",
+	};
+
+	return names[kind];
+}
+
 static struct amount scaled(int64_t value, double step, const char *const units[4])
 {
 	struct amount amount;

@@ -9,6 +9,7 @@ struct view {
 	const struct profile *profile;
 	const struct profile *base; /* to compare with, or NULL */
 	bool thread_roots;
+	size_t row_limit; /* of a table; 0 for none */
 };
 
 /* The file name of the main executable, or "profile". */
@@ -16,6 +17,9 @@ const char *view_program(const struct view *view);
 
 /* A malloc'd name for the sample's thread, or NULL if it has no such labels. */
 char *view_thread_name(const struct profile_sample *sample);
+
+/* "native", "lua", "ruby" or "marker". */
+const char *view_kind_name(enum profile_kind kind);
 
 struct amount {
 	char text[48];

@@ -256,7 +256,7 @@ static void announce(const struct outputs *outputs, const char *path, const stru
 bool outputs_save(struct outputs *outputs, const struct profile *profile, const char *default_stem,
 		  struct err *err)
 {
-	struct view view = { profile, outputs->base, outputs->thread_roots };
+	struct view view = { profile, outputs->base, outputs->thread_roots, outputs->row_limit };
 	AUTO(free) char *default_path = NULL;
 	const char *const *paths = outputs->paths.items;
 	size_t count = outputs->paths.count;

@@ -11,6 +11,7 @@ struct outputs {
 	const char *format;         /* -f */
 	bool thread_roots;          /* -t */
 	const struct profile *base; /* --diff */
+	size_t row_limit;           /* --limit */
 	bool from_files;            /* so there is nothing to rescue after a failure */
 	bool no_viewer_hint;
 };

@@ -1,0 +1,116 @@
+#include "formats/import.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/text.h"
+
+#define MAX_PROFILE_MIB 2048
+
+struct known_function {
+	const char *name, *mangled, *file;
+	int64_t first_line, kind;
+};
+
+static void merge_times(struct profile *profile, const struct profile_info *info)
+{
+	int64_t start = profile_info(profile)->start_unix_ns, duration;
+
+	if (!start || (info->start_unix_ns && info->start_unix_ns < start))
+		start = info->start_unix_ns;
+	if (__builtin_add_overflow(profile_info(profile)->duration_ns, MAX(info->duration_ns, 0),
+				   &duration))
+		duration = INT64_MAX;
+	profile_set_time(profile, start, duration);
+}
+
+bool import_begin(struct import *import, const struct profile_info *info, struct err *err)
+{
+	if (!import->profile) {
+		import->profile = profile_create_typed(info->type, info->unit, info->period);
+		import->functions = TABLE_OF_KEYS(struct known_function);
+	}
+
+	const struct profile_info *have = profile_info(import->profile);
+	if (strcmp(have->type, info->type) != 0 || strcmp(have->unit, info->unit) != 0) {
+		err_set(err, "it measures %s/%s, and the files before it %s/%s", info->type,
+			info->unit, have->type, have->unit);
+		return err_hint(
+			err, "to add up their samples anyway, convert each with -f folded first");
+	}
+	merge_times(import->profile, info);
+
+	/* One file's comments do not hold for the sum. */
+	if (++import->files > 1) {
+		AUTO(free) char *comment = xasprintf("merged from %zu profiles", import->files);
+
+		profile_clear_comments(import->profile);
+		profile_add_comment(import->profile, comment);
+	}
+	return true;
+}
+
+const char *import_text(struct import *import, const void *bytes, size_t size)
+{
+	AUTO(free) char *escaped = text_escape(bytes, size);
+
+	return strpool_intern(&import->texts, escaped);
+}
+
+uint32_t import_function(struct import *import, const struct profile_function *function)
+{
+	struct known_function key = { function->name, function->mangled, function->file,
+				      function->first_line, function->kind };
+	uint32_t id = table_intern(&import->functions, &key);
+
+	if (id > profile_function_count(import->profile))
+		profile_add_function(import->profile, function);
+	return id;
+}
+
+bool import_sample(struct import *import, const struct profile_sample *sample, struct err *err)
+{
+	const struct profile_info *info = profile_info(import->profile);
+
+	if (sample->count < 0 || sample->nanoseconds < 0) {
+		err_set(err, "it has negative values, as a difference of two profiles does");
+		return err_hint(err, "compare the two themselves: lspy report --diff BASE FILE");
+	}
+	if (sample->count > INT64_MAX - info->count ||
+	    sample->nanoseconds > INT64_MAX - info->total)
+		return err_set(err, "its values add up to more than 63 bits can hold");
+	if (profile_bytes(import->profile) >> 20 >= MAX_PROFILE_MIB)
+		return err_set(err, "too large: its stacks need over %d MiB", MAX_PROFILE_MIB);
+	if (sample->count || sample->nanoseconds)
+		profile_add_sample(import->profile, sample);
+	return true;
+}
+
+static bool ends_with(const char *text, const char *suffix)
+{
+	size_t length = strlen(text), suffix_length = strlen(suffix);
+
+	return length >= suffix_length && !strcmp(text + length - suffix_length, suffix);
+}
+
+enum profile_kind import_guess_kind(const char *name, const char *file)
+{
+	if (ends_with(file, ".lua") || strstr(name, ".lua:"))
+		return PROFILE_LUA;
+	if (ends_with(file, ".rb") || strstr(name, ".rb:"))
+		return PROFILE_RUBY;
+	if (*name == '[' && ends_with(name, "]"))
+		return PROFILE_MARKER;
+	/* C++ and Rust have a "#" only in names such as "{lambda()#1}". */
+	if ((strchr(name, '#') && !strchr(name, '{')) || !strncmp(name, "block in ", 9) ||
+	    !strcmp(name, "<main>"))
+		return PROFILE_RUBY;
+	return PROFILE_NATIVE;
+}
+
+void import_guard(struct import *import)
+{
+	profile_destroy(import->profile);
+	table_deinit(&import->functions);
+	strpool_deinit(&import->texts);
+}

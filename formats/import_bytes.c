@@ -1,0 +1,151 @@
+/* Unwraps a file's bytes, and hands them to the reader that they are meant for. */
+#include "formats/import.h"
+
+#define ZLIB_CONST
+#include <string.h>
+#include <sys/param.h>
+#include <zlib.h>
+
+#include "formats/folded.h"
+#include "formats/pprof.h"
+
+#define GZIP_MAGIC "\x1f\x8b"
+#define CONVERT_BACK "give the pprof file that it was made from"
+#define UNPACK_FIRST "unpack it first; lspy reads only gzip"
+
+static const struct {
+	const char *magic, *what, *advice;
+} foreign_files[] = {
+	{ "\177ELF", "a program or a core file", "for a core file, use `lspy dump --core`" },
+	{ "PERFILE2", "perf's own data", "fold it first: perf script report stackcollapse" },
+	{ "<?xml", "SVG or other XML", CONVERT_BACK },
+	{ "<svg", "SVG", CONVERT_BACK },
+	{ "<!DOCTYPE", "a web page", CONVERT_BACK },
+	{ "<html", "a web page", CONVERT_BACK },
+	{ "{\"", "JSON", CONVERT_BACK },
+	{ "{\n", "JSON", CONVERT_BACK },
+	{ "{\r", "JSON", CONVERT_BACK },
+	{ "rbspy0", "rbspy's raw data", "convert it first: rbspy report --format pprof" },
+	{ "\x89PNG", "an image", CONVERT_BACK },
+	{ "PK\3\4", "a zip archive", UNPACK_FIRST },
+	{ "\3757zXZ", "packed with xz", UNPACK_FIRST },
+	{ "\x28\xb5\x2f\xfd", "packed with zstd", UNPACK_FIRST },
+	{ "BZh9", "packed with bzip2", UNPACK_FIRST },
+	{ GZIP_MAGIC, "gzipped twice", "unpack it once with gunzip" },
+};
+
+struct bytes {
+	uint8_t *items;
+	size_t count;
+};
+
+static void bytes_guard(struct bytes *bytes)
+{
+	free(bytes->items);
+}
+
+static bool starts_with(const uint8_t *bytes, size_t size, const char *magic)
+{
+	return size >= strlen(magic) && !memcmp(bytes, magic, strlen(magic));
+}
+
+static bool inflate_all(z_stream *stream, struct bytes *out, struct err *err)
+{
+	for (size_t capacity = 0;;) {
+		if (out->count > IMPORT_MAX_BYTES)
+			return err_set(err, "too large: it unpacks to over %d MiB", IMPORT_MAX_MIB);
+		if (out->count == capacity) {
+			capacity = MIN(capacity * 4 + 65536, IMPORT_MAX_BYTES + 1);
+			out->items = xreallocarray(out->items, capacity, 1);
+		}
+		stream->next_out = out->items + out->count;
+		stream->avail_out = (uInt)(capacity - out->count);
+
+		int status = inflate(stream, Z_NO_FLUSH);
+		out->count = capacity - stream->avail_out;
+		if (status == Z_STREAM_END) {
+			/* Files that were joined with cat are one, as they are to gunzip. */
+			if (!starts_with(stream->next_in, stream->avail_in, GZIP_MAGIC))
+				return true;
+			inflateReset(stream);
+		} else if (status == Z_BUF_ERROR) {
+			err_set(err, "truncated: the gzip data ends early");
+			return err_hint(err, "was it still being written, or copied in part?");
+		} else if (status != Z_OK) {
+			return err_set(err, "damaged gzip data: %s",
+				       stream->msg ? stream->msg : "");
+		}
+	}
+}
+
+static bool gunzip(const uint8_t *bytes, size_t size, struct bytes *out, struct err *err)
+{
+	z_stream stream = { .next_in = bytes, .avail_in = (uInt)size };
+
+	if (inflateInit2(&stream, MAX_WBITS + 16) != Z_OK)
+		out_of_memory();
+
+	bool whole = inflate_all(&stream, out, err);
+	inflateEnd(&stream);
+	return whole;
+}
+
+/* PowerShell's ">" saves text as UTF-16.  iconv would need modules that a static build lacks. */
+static void utf16_to_utf8(const uint8_t *bytes, size_t size, struct bytes *out)
+{
+	size_t high = bytes[0] == 0xff;
+
+	out->items = xreallocarray(NULL, size, 2);
+	for (size_t i = 2; i + 1 < size; i += 2) {
+		uint32_t code = (uint32_t)bytes[i + high] << 8 | bytes[i + !high];
+
+		if (code >> 10 == 0xd800 >> 10 && i + 3 < size &&
+		    bytes[i + 2 + high] >> 2 == 0xdc >> 2) {
+			i += 2;
+			code = 0x10000 + ((code & 0x3ff) << 10 | (bytes[i + high] & 3) << 8 |
+					  bytes[i + !high]);
+		}
+
+		int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+		out->items[out->count++] = (more ? 0xff80 >> more : 0) | code >> 6 * more;
+		while (more--)
+			out->items[out->count++] = 0x80 | (code >> 6 * more & 0x3f);
+	}
+}
+
+/* pprof is full of small numbers from its first bytes on. */
+static bool looks_binary(const uint8_t *bytes, size_t size)
+{
+	for (size_t i = 0; i < MIN(size, 256); i++)
+		if (bytes[i] < '\t')
+			return true;
+	return false;
+}
+
+bool import_bytes(struct import *import, const uint8_t *bytes, size_t size, struct err *err)
+{
+	AUTO(bytes) struct bytes unpacked = { 0 }, converted = { 0 };
+
+	if (starts_with(bytes, size, GZIP_MAGIC)) {
+		if (!gunzip(bytes, size, &unpacked, err))
+			return false;
+		bytes = unpacked.items;
+		size = unpacked.count;
+	}
+	if (starts_with(bytes, size, "\xff\xfe") || starts_with(bytes, size, "\xfe\xff")) {
+		utf16_to_utf8(bytes, size, &converted);
+		bytes = converted.items;
+		size = converted.count;
+	}
+	if (!size)
+		return err_set(err, "it is empty");
+	for (size_t i = 0; i < ARRAY_SIZE(foreign_files); i++) {
+		if (starts_with(bytes, size, foreign_files[i].magic)) {
+			err_set(err, "it is %s, not pprof or folded text", foreign_files[i].what);
+			return err_hint(err, "%s", foreign_files[i].advice);
+		}
+	}
+	if (looks_binary(bytes, size))
+		return pprof_read(import, bytes, size, err);
+	return folded_read(import, (const char *)bytes, size, err);
+}

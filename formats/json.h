@@ -1,0 +1,15 @@
+/* json.h - writing a large JSON document one small jansson value at a time. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/alloc.h"
+
+/* Takes `value`.  A profile's texts are valid UTF-8, so it is NULL only if memory ran out. */
+static inline void json_emit(json_t *value, json_dump_callback_t write, void *out)
+{
+	if (!value)
+		out_of_memory();
+	json_dump_callback(value, write, out, JSON_COMPACT | JSON_ENCODE_ANY);
+	json_decref(value);
+}

@@ -1,0 +1,359 @@
+#include "formats/pprof.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "formats/pprof.pb-c.h"
+
+/* A few bytes of input can ask for much memory or time, so both are bounded. */
+#define MAX_UNPACKED_MIB 2048
+#define MAX_INLINED 256
+#define MAX_FRAMES 200000000
+
+struct budget {
+	size_t left;
+	bool spent;
+};
+
+/* What an id in the file stands for. */
+struct entry {
+	uint64_t id;
+	const void *message;
+	size_t first, count; /* for a location: its frames in reader.frames */
+};
+
+struct reader {
+	struct import *import;
+	Pprof__Profile *file;
+	const char **texts;
+	struct table mappings, functions, locations;
+	bool from_lspy;
+
+	size_t value_index, count_index; /* the latter is SIZE_MAX if there is no count */
+	int64_t scale;                   /* from the file's unit of time to ours; 0 if not time */
+	int64_t period;
+
+	const char *damage; /* the first that was seen */
+	size_t frames_read;
+	VEC(uint32_t) frames;
+	VEC(uint32_t) stack;
+	VEC(struct profile_label) labels;
+};
+
+static void *allocate(void *data, size_t size)
+{
+	struct budget *budget = data;
+	size_t cost = size + 2 * sizeof(size_t);
+
+	budget->spent |= cost > budget->left;
+	if (budget->spent)
+		return NULL;
+	budget->left -= cost;
+	return xmalloc(size);
+}
+
+static void release(void *data __attribute__((unused)), void *block)
+{
+	free(block);
+}
+
+static void note_damage(struct reader *reader, const char *damage)
+{
+	if (!reader->damage)
+		reader->damage = damage;
+}
+
+static const char *text_at(struct reader *reader, int64_t index)
+{
+	if ((uint64_t)index >= reader->file->n_strings) {
+		note_damage(reader, "a string is missing");
+		index = 0;
+	}
+	if (!reader->texts[index])
+		reader->texts[index] =
+			import_text(reader->import, reader->file->strings[index].data,
+				    reader->file->strings[index].len);
+	return reader->texts[index];
+}
+
+static struct entry *entry_of(struct table *table, uint64_t id)
+{
+	return table_at(table, table_intern(table, &(struct entry){ .id = id }));
+}
+
+static void add_entry(struct reader *reader, struct table *table, uint64_t id, const void *message)
+{
+	struct entry *entry = entry_of(table, id);
+
+	if (!id || entry->message)
+		note_damage(reader, "an id is zero or used twice, as in files joined with cat");
+	entry->message = message;
+}
+
+static const struct pprof_kind *kind_of_mapping(const char *path)
+{
+	for (const struct pprof_kind *row = pprof_kinds; row->mapping; row++)
+		if (!strcmp(row->mapping, path))
+			return row;
+	return NULL;
+}
+
+static uint32_t add_mapping(struct reader *reader, const Pprof__Mapping *mapping)
+{
+	struct profile_mapping out = { mapping->start, mapping->end, mapping->file_offset,
+				       text_at(reader, mapping->path),
+				       text_at(reader, mapping->build_id) };
+
+	return kind_of_mapping(out.path) ? 0 : profile_add_mapping(reader->import->profile, &out);
+}
+
+static struct profile_function function_of(struct reader *reader, uint64_t id)
+{
+	const Pprof__Function *function = entry_of(&reader->functions, id)->message;
+
+	if (!function) {
+		note_damage(reader, "a function is missing");
+		return (struct profile_function){ .name = "", .file = "" };
+	}
+	return (struct profile_function){
+		.name = text_at(reader, function->name ? function->name : function->mangled),
+		.mangled = text_at(reader, function->mangled),
+		.file = text_at(reader, function->file),
+		.first_line = function->first_line,
+	};
+}
+
+static const char *name_by_address(struct reader *reader, const Pprof__Location *location,
+				   const Pprof__Mapping *mapping)
+{
+	uint64_t offset = location->address + (mapping ? mapping->file_offset - mapping->start : 0);
+	AUTO(free)
+	char *name = xasprintf("%.255s%s0x%" PRIx64,
+			       mapping ? basename(text_at(reader, mapping->path)) : "",
+			       mapping ? "+" : "", offset);
+
+	return import_text(reader->import, name, strlen(name));
+}
+
+/* Makes one frame of each line, as lspy writes them. */
+static void add_frames(struct reader *reader, const Pprof__Location *location)
+{
+	const Pprof__Mapping *mapping = entry_of(&reader->mappings, location->mapping)->message;
+	const struct pprof_kind *row =
+		mapping ? kind_of_mapping(text_at(reader, mapping->path)) : NULL;
+	struct profile_location frame = {
+		.mapping = mapping ? add_mapping(reader, mapping) : 0,
+		.address = location->address,
+		.compiled = row && row->compiled,
+	};
+
+	if (location->n_lines > MAX_INLINED)
+		note_damage(reader, "a location has too many inlined functions");
+	for (size_t i = 0; i < MAX(location->n_lines, 1) && !reader->damage; i++) {
+		struct profile_function function = { .name = "", .file = "" };
+
+		if (location->n_lines) {
+			function = function_of(reader, location->lines[i]->function);
+			frame.line = location->lines[i]->line;
+		}
+		if (!*function.name && !reader->from_lspy)
+			function.name = name_by_address(reader, location, mapping);
+		if (row)
+			function.kind = row->kind;
+		else if (!reader->from_lspy)
+			function.kind = import_guess_kind(function.name, function.file);
+		frame.function = import_function(reader->import, &function);
+		*VEC_PUSH(reader->frames) = profile_add_location(reader->import->profile, &frame);
+	}
+}
+
+static void read_tables(struct reader *reader)
+{
+	const Pprof__Profile *file = reader->file;
+
+	for (size_t i = 0; i < file->n_mappings; i++) {
+		add_entry(reader, &reader->mappings, file->mappings[i]->id, file->mappings[i]);
+		add_mapping(reader, file->mappings[i]);
+	}
+	for (size_t i = 0; i < file->n_functions; i++)
+		add_entry(reader, &reader->functions, file->functions[i]->id, file->functions[i]);
+	for (size_t i = 0; i < file->n_locations; i++) {
+		size_t first = reader->frames.count;
+
+		add_entry(reader, &reader->locations, file->locations[i]->id, file->locations[i]);
+		add_frames(reader, file->locations[i]);
+
+		struct entry *entry = entry_of(&reader->locations, file->locations[i]->id);
+		entry->first = first;
+		entry->count = reader->frames.count - first;
+	}
+}
+
+static void read_stack(struct reader *reader, const Pprof__Sample *sample)
+{
+	reader->stack.count = 0;
+	for (size_t i = 0; i < sample->n_locations && !reader->damage; i++) {
+		const struct entry *entry = entry_of(&reader->locations, sample->locations[i]);
+
+		if (!entry->message)
+			note_damage(reader, "a location is missing");
+		if ((reader->frames_read += entry->count) > MAX_FRAMES)
+			note_damage(reader, "its stacks hold too many frames");
+		for (size_t k = 0; k < entry->count; k++)
+			*VEC_PUSH(reader->stack) = reader->frames.items[entry->first + k];
+	}
+}
+
+static void read_labels(struct reader *reader, const Pprof__Sample *sample)
+{
+	reader->labels.count = 0;
+	for (size_t i = 0; i < sample->n_labels; i++) {
+		const Pprof__Label *label = sample->labels[i];
+		struct profile_label out = { text_at(reader, label->key),
+					     text_at(reader, label->text) };
+		char digits[24];
+
+		if (!label->text && label->number)
+			out.value = import_text(reader->import, digits,
+						sprintf(digits, "%" PRId64, label->number));
+		*VEC_PUSH(reader->labels) = out;
+	}
+}
+
+static bool read_sample(struct reader *reader, const Pprof__Sample *sample, struct err *err)
+{
+	read_stack(reader, sample);
+	read_labels(reader, sample);
+	if (sample->n_values != reader->file->n_sample_types)
+		note_damage(reader, "a sample has the wrong number of values");
+	if (reader->damage)
+		return true;
+
+	int64_t value = sample->values[reader->value_index];
+	struct profile_sample out = {
+		.locations = reader->stack.items,
+		.depth = reader->stack.count,
+		.labels = reader->labels.items,
+		.label_count = reader->labels.count,
+		.count = value,
+	};
+	if (__builtin_mul_overflow(value, MAX(reader->scale, 1), &out.nanoseconds))
+		return err_set(err, "a sample's time is too large");
+	if (reader->scale && reader->count_index != SIZE_MAX)
+		out.count = sample->values[reader->count_index];
+	else if (reader->scale && value > 0)
+		out.count = reader->period ? MAX(out.nanoseconds / reader->period, 1) : 1;
+	return import_sample(reader->import, &out, err);
+}
+
+static int64_t nanoseconds_per(const char *unit)
+{
+	static const char *const units[] = { "nanoseconds", "microseconds", "milliseconds",
+					     "seconds" };
+	int64_t scale = 1;
+
+	for (size_t i = 0; i < ARRAY_SIZE(units); i++, scale *= 1000)
+		if (!strcmp(unit, units[i]))
+			return scale;
+	return 0;
+}
+
+/* Of a file's several values, it takes the one that the pprof tool would show. */
+static struct profile_info choose_value(struct reader *reader)
+{
+	const Pprof__Profile *file = reader->file;
+
+	reader->value_index = file->n_sample_types - 1;
+	reader->count_index = SIZE_MAX;
+	for (size_t i = file->n_sample_types; i--;) {
+		if (file->default_sample_type && text_at(reader, file->sample_types[i]->type) ==
+							 text_at(reader, file->default_sample_type))
+			reader->value_index = i;
+		if (!strcmp(text_at(reader, file->sample_types[i]->unit), "count"))
+			reader->count_index = i;
+	}
+
+	const Pprof__ValueType *chosen = file->sample_types[reader->value_index];
+	const char *unit = text_at(reader, chosen->unit);
+	const char *period_unit =
+		file->period_type ? text_at(reader, file->period_type->unit) : unit;
+
+	reader->scale = nanoseconds_per(unit);
+	if (__builtin_mul_overflow(MAX(file->period, 0),
+				   reader->scale ? nanoseconds_per(period_unit) : 1,
+				   &reader->period))
+		reader->period = 0;
+	return (struct profile_info){
+		.type = text_at(reader, chosen->type),
+		.unit = reader->scale ? "nanoseconds" : unit,
+		.period = reader->period,
+		.start_unix_ns = file->start_unix_ns,
+		.duration_ns = file->duration_ns,
+	};
+}
+
+static bool read_comments(struct reader *reader, struct err *err)
+{
+	size_t prefix = strlen(PPROF_VERSION_COMMENT);
+
+	for (size_t i = 0; i < reader->file->n_comments; i++) {
+		const char *comment = text_at(reader, reader->file->comments[i]);
+
+		if (strncmp(comment, PPROF_VERSION_COMMENT, prefix) != 0) {
+			if (reader->import->files == 1)
+				profile_add_comment(reader->import->profile, comment);
+		} else if (strtol(comment + prefix, NULL, 10) > PPROF_FORMAT_VERSION) {
+			err_set(err, "a newer lspy wrote it, in format %s", comment + prefix);
+			return err_hint(err, "upgrade lspy, or use `go tool pprof`");
+		} else {
+			reader->from_lspy = true;
+		}
+	}
+	return true;
+}
+
+static void reader_guard(struct reader *reader)
+{
+	pprof__profile__free_unpacked(reader->file, NULL);
+	table_deinit(&reader->mappings);
+	table_deinit(&reader->functions);
+	table_deinit(&reader->locations);
+	free(reader->texts);
+	free(reader->frames.items);
+	free(reader->stack.items);
+	free(reader->labels.items);
+}
+
+bool pprof_read(struct import *import, const uint8_t *bytes, size_t size, struct err *err)
+{
+	struct budget budget = { .left = (size_t)MAX_UNPACKED_MIB << 20 };
+	ProtobufCAllocator allocator = { allocate, release, &budget };
+	AUTO(reader)
+	struct reader reader = {
+		.import = import,
+		.file = pprof__profile__unpack(&allocator, size, bytes),
+		.mappings = TABLE_OF(struct entry, message),
+		.functions = TABLE_OF(struct entry, message),
+		.locations = TABLE_OF(struct entry, message),
+	};
+	const Pprof__Profile *file = reader.file;
+
+	if (budget.spent)
+		return err_set(err, "too large: reading it needs over %d MiB", MAX_UNPACKED_MIB);
+	if (!file || !file->n_sample_types || !file->n_strings || file->strings[0].len)
+		return err_set(err, "it is neither folded text nor a whole pprof file: "
+				    "it is truncated, or of another format");
+	reader.texts = xcalloc(file->n_strings, sizeof *reader.texts);
+
+	struct profile_info info = choose_value(&reader);
+	if (!reader.damage && (!import_begin(import, &info, err) || !read_comments(&reader, err)))
+		return false;
+	if (!reader.damage)
+		read_tables(&reader);
+	for (size_t i = 0; i < file->n_samples && !reader.damage; i++)
+		if (!read_sample(&reader, file->samples[i], err))
+			return false;
+	return !reader.damage ||
+	       err_set(err, "a truncated or damaged pprof file: %s", reader.damage);
+}

@@ -1,0 +1,48 @@
+#include "tests/fuzz/import.h"
+
+#undef NDEBUG
+#include <assert.h>
+#include <string.h>
+
+#include "formats/format.h"
+#include "formats/import.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+
+static char *written(const struct format *format, const struct profile *profile, size_t *size)
+{
+	char *text;
+	FILE *out = open_memstream(&text, size);
+
+	format->write(out, &(struct view){ .profile = profile, .thread_roots = true });
+	fclose(out);
+	return text;
+}
+
+bool fuzz_import(const uint8_t *bytes, size_t size)
+{
+	AUTO(import) struct import first = { 0 }, second = { 0 };
+	struct err err = { 0 };
+
+	if (!import_bytes(&first, bytes, size, &err)) {
+		assert(err.cause[0]);
+		return false;
+	}
+
+	AUTO(free) char *stored = written(&formats[0], first.profile, &size);
+	bool read_back = import_bytes(&second, (const uint8_t *)stored, size, &err);
+	assert(read_back);
+	for (const struct format *format = formats + 1; format->names[0]; format++) {
+		AUTO(free) char *before = written(format, first.profile, &size);
+		AUTO(free) char *after = written(format, second.profile, &size);
+
+		assert(!strcmp(before, after));
+	}
+	return true;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+	fuzz_import(bytes, size);
+	return 0;
+}
