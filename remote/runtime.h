@@ -52,11 +52,15 @@ struct runtime {
 	/* Adds this thread's runs, leaf first.  What it added stays if it fails. */
 	enum walk_status (*walk)(struct vm *vm, struct walk *walk);
 
+	/* Called just after the thread was released, for work that need not lengthen
+	 * the pause.  It may add to walk->script and repoint its own runs.  May be NULL. */
+	void (*refine)(struct vm *vm, struct memory *memory, struct walk *walk);
+
 	/* Gives function and line for each frame of a run, markers aside, just
 	 * after the thread was released.  What the walk read is unchanged in
 	 * `memory`; the rest is live.  A function left NULL is shown as unknown. */
-	void (*name)(struct vm *vm, struct memory *memory, const struct script_frame *frames,
-		     size_t count, struct frame *named);
+	void (*name_frames)(struct vm *vm, struct memory *memory, const struct script_frame *frames,
+			    size_t count, struct frame *named);
 
 	/* The VM's own name for walk->vm_thread, if it has one.  May be NULL. */
 	bool (*name_thread)(struct vm *vm, struct memory *memory, addr_t thread, char *name,
