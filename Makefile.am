@@ -1,6 +1,5 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_builddir)
 AM_CFLAGS = -std=gnu11 -Wall -Wextra $(WERROR_CFLAGS)
-ARFLAGS = cr
 
 bin_PROGRAMS = lspy
 lspy_SOURCES = src/main.c
@@ -17,7 +16,10 @@ TESTS = $(check_PROGRAMS)
 
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = autogen.sh LICENSE
+EXTRA_DIST = autogen.sh LICENSE .clang-format .clang-tidy docs examples scripts tests/e2e tests/targets
+
+dist-hook:
+	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +
 
 include core.mk
 include views.mk

@@ -5,6 +5,8 @@ AC_CONFIG_HEADERS([config.h])
 AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall])
 AM_SILENT_RULES([yes])
 AC_PROG_CC
+: ${AR_FLAGS=cr} ${ARFLAGS=cr}
+AC_SUBST([ARFLAGS])
 AM_PROG_AR
 AC_PROG_RANLIB
 
@@ -34,6 +36,10 @@ AC_CHECK_LIB([iberty], [cplus_demangle], [LIBS="-liberty $LIBS"], [LSPY_MISSING(
 AC_CHECK_HEADER([uthash.h], [], [LSPY_MISSING([uthash.h], [uthash-dev], [uthash-devel])])
 AC_CHECK_PROG([PROTOC_C], [protoc-c], [protoc-c])
 AS_IF([test -z "$PROTOC_C"], [LSPY_MISSING([protoc-c], [protobuf-c-compiler], [protobuf-c-compiler])])
+
+AC_ARG_WITH([libcurl], [AS_HELP_STRING([--without-libcurl], [leave out --push])], [], [with_libcurl=check])
+AS_IF([test "$with_libcurl" != no],
+  [AC_CHECK_HEADER([curl/curl.h], [AC_CHECK_LIB([curl], [curl_easy_init])])])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR_CFLAGS], [-Werror])])

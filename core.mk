@@ -1,6 +1,7 @@
 liblspy_a_SOURCES += \
 	base/alloc.c \
 	base/alloc.h \
+	base/budget.h \
 	base/cache.c \
 	base/cache.h \
 	base/clock.h \
@@ -12,10 +13,14 @@ liblspy_a_SOURCES += \
 	base/hash.h \
 	base/memory.c \
 	base/memory.h \
+	base/notices.c \
+	base/notices.h \
 	base/strpool.c \
 	base/strpool.h \
 	base/text.c \
 	base/text.h \
+	extract/code/epilogue.c \
+	extract/code/epilogue.h \
 	extract/elf/cfi.c \
 	extract/elf/cfi.h \
 	extract/elf/fde_index.c \
@@ -27,10 +32,48 @@ liblspy_a_SOURCES += \
 	extract/elf/relocations.c \
 	extract/elf/symbols.c \
 	extract/layout.h \
+	remote/capture.c \
+	remote/capture.h \
+	remote/catalog.c \
+	remote/catalog.h \
 	remote/function.c \
 	remote/function.h \
+	remote/merge.c \
+	remote/merge.h \
+	remote/native/fallback.c \
+	remote/native/fallback.h \
+	remote/native/libunwind_step.c \
+	remote/native/libunwind_step.h \
+	remote/native/names.c \
+	remote/native/names.h \
+	remote/native/rule_step.c \
+	remote/native/rule_step.h \
+	remote/native/unwind.c \
+	remote/native/unwind.h \
+	remote/process/binaries.c \
+	remote/process/binaries.h \
+	remote/process/hold.c \
+	remote/process/hold.h \
+	remote/process/live_memory.c \
+	remote/process/live_memory.h \
+	remote/process/page_cache.c \
+	remote/process/page_cache.h \
+	remote/process/procfs.c \
+	remote/process/procfs.h \
+	remote/process/registers.h \
+	remote/process/registers_x86_64.c \
+	remote/process/space.c \
 	remote/process/space.h \
+	remote/process/syscalls.c \
+	remote/process/syscalls.h \
+	remote/process/task.c \
+	remote/process/task.h \
+	remote/runtime.c \
 	remote/runtime.h \
+	remote/stack.c \
+	remote/stack.h \
+	remote/target.c \
+	remote/target.h \
 	remote/walk.c \
 	remote/walk.h \
 	src/command.h \

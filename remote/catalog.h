@@ -1,0 +1,18 @@
+/* catalog.h - what all targets of one run share. */
+#pragma once
+
+#include "remote/function.h"
+#include "remote/process/binaries.h"
+
+struct catalog {
+	struct functions *functions;
+	struct binaries binaries;
+	struct notices notices;
+	VEC(const char *) debug_dirs; /* searched before /usr/lib/debug */
+};
+
+void catalog_init(struct catalog *catalog);
+void catalog_deinit(struct catalog *catalog);
+
+/* Looks for each runtime in a binary, once, and fills binary->runtimes. */
+void catalog_examine(struct catalog *catalog, struct binary *binary);

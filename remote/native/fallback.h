@@ -1,0 +1,16 @@
+/* fallback.h - steps for when CFI is missing, or needs a register that is.
+ *
+ * None of them trusts what it finds: a caller counts only if its address lies
+ * just behind a call instruction. */
+#pragma once
+
+#include "extract/code/lift.h"
+#include "remote/walk.h"
+
+/* At a root, caller->pc is 0. */
+enum walk_status fallback_without_cfi(struct lifter *lifter, const struct walk *walk,
+				      const struct native_frame *frame, struct regs *caller);
+
+/* For a sleeper's frame whose CFI is based on the frame pointer. */
+enum walk_status fallback_without_fp(struct lifter *lifter, const struct walk *walk,
+				     const struct native_frame *frame, struct regs *caller);

@@ -1,0 +1,239 @@
+#include "remote/process/procfs.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/syscall.h>
+
+#include "base/clock.h"
+#include "base/guard.h"
+
+#define PROC_PATH(path, format)                                                              \
+	char path[128] = "/proc/";                                                           \
+	do {                                                                                 \
+		va_list args;                                                                \
+		va_start(args, format);                                                      \
+		vsnprintf((path) + strlen(path), sizeof(path) - strlen(path), format, args); \
+		va_end(args);                                                                \
+	} while (0)
+
+int proc_open(const char *format, ...)
+{
+	PROC_PATH(path, format);
+	return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+char *proc_read_file(const char *format, ...)
+{
+	enum {
+		CHUNK = 4096,
+		SIZE_MOST = 64 << 20
+	};
+	PROC_PATH(path, format);
+	AUTO(close) int fd = open(path, O_RDONLY | O_CLOEXEC);
+	VEC(char) text = { 0 };
+	ssize_t got = fd < 0 ? -1 : 1;
+
+	while (got > 0 && text.count < SIZE_MOST) {
+		VEC_RESERVE(text, text.count + CHUNK + 1);
+		got = read(fd, text.items + text.count, CHUNK);
+		text.count += MAX(got, 0);
+	}
+	if (got >= 0)
+		return text.items;
+	free(text.items);
+	return NULL;
+}
+
+char *proc_read_link(const char *format, ...)
+{
+	char destination[PATH_MAX];
+	PROC_PATH(path, format);
+	ssize_t length = readlink(path, destination, sizeof destination - 1);
+
+	if (length < 0)
+		return NULL;
+	destination[length] = '\0';
+	return xstrdup(destination);
+}
+
+bool proc_reread(int fd, char *text, size_t size)
+{
+	ssize_t length = pread(fd, text, size - 1, 0);
+
+	text[MAX(length, 0)] = '\0';
+	return length > 0;
+}
+
+int proc_compare_ids(const void *left, const void *right)
+{
+	return *(const pid_t *)left - *(const pid_t *)right;
+}
+
+bool proc_list_ids(int directory, struct id_list *list)
+{
+	_Alignas(struct dirent64) char entries[16384];
+	long size;
+
+	list->ids.count = 0;
+	VEC_RESERVE(list->ids, 1);
+	if (lseek(directory, 0, SEEK_SET))
+		return false;
+	while ((size = syscall(SYS_getdents64, directory, entries, sizeof entries)) > 0) {
+		for (long at = 0; at < size;) {
+			const struct dirent64 *entry = (const void *)(entries + at);
+			pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
+
+			if (id > 0)
+				*VEC_PUSH(list->ids) = id;
+			at += entry->d_reclen;
+		}
+	}
+	qsort(list->ids.items, list->ids.count, sizeof(pid_t), proc_compare_ids);
+	return size == 0;
+}
+
+bool proc_parse_stat(const char *text, struct proc_stat *stat)
+{
+	/* Numbered as in proc(5). */
+	enum {
+		PARENT = 4,
+		FLAGS = 9,
+		USER_TIME = 14,
+		SYSTEM_TIME,
+		THREADS = 20,
+		START_TIME = 22,
+		STACK_START = 28,
+		EXIT_SIGNAL = 38,
+		CPU,
+		FIELD_END
+	};
+	enum {
+		KERNEL_THREAD = 0x200000,
+		TICKS_PER_SECOND = 100
+	};
+	/* The name may itself hold parentheses and spaces. */
+	const char *open = strchr(text, '('), *close = strrchr(text, ')');
+	uint64_t field[FIELD_END] = { 0 };
+
+	if (!open || !close || close < open || strnlen(close, 4) < 4)
+		return false;
+
+	char *next = (char *)close + 3;
+	for (int i = PARENT; i < FIELD_END; i++)
+		field[i] = strtoull(next, &next, 10);
+	*stat = (struct proc_stat){
+		.state = close[2],
+		.parent = (pid_t)field[PARENT],
+		.is_thread = (int)field[EXIT_SIGNAL] == -1,
+		.is_kernel = field[FLAGS] & KERNEL_THREAD,
+		.threads = (int)field[THREADS],
+		.cpu = (int)field[CPU],
+		.cpu_ns = (int64_t)((field[USER_TIME] + field[SYSTEM_TIME]) *
+				    (NS_PER_SECOND / TICKS_PER_SECOND)),
+		.start_time = field[START_TIME],
+		.stack_start = field[STACK_START],
+	};
+	memcpy(stat->name, open + 1, MIN((size_t)(close - open - 1), sizeof stat->name - 1));
+	return true;
+}
+
+bool proc_read_stat(pid_t pid, struct proc_stat *stat)
+{
+	AUTO(close) int fd = proc_open("%d/stat", pid);
+	char text[1024];
+
+	return fd >= 0 && proc_reread(fd, text, sizeof text) && proc_parse_stat(text, stat);
+}
+
+bool proc_parse_syscall(const char *text, struct proc_syscall *call)
+{
+	char *next;
+
+	*call = (struct proc_syscall){ .number = strtol(text, &next, 10) };
+	if (next == text)
+		return false;
+	for (size_t i = 0; call->number >= 0 && i < ARRAY_SIZE(call->arguments); i++)
+		call->arguments[i] = strtoull(next, &next, 16);
+	call->sp = strtoull(next, &next, 16);
+	call->pc = strtoull(next, &next, 16);
+	return call->sp && call->pc;
+}
+
+const char *proc_status_field(const char *status, const char *key)
+{
+	size_t length = strlen(key);
+
+	for (const char *line = status; line; line = strchr(line, '\n')) {
+		line += *line == '\n';
+		if (strncmp(line, key, length) == 0 && line[length] == ':')
+			return line + length + 1 + strspn(line + length + 1, " \t");
+	}
+	return "";
+}
+
+pid_t proc_inner_id(const char *status, pid_t outer)
+{
+	char *next = (char *)proc_status_field(status, "NSpid");
+	pid_t id = outer;
+
+	while (*next >= '0' && *next <= '9') {
+		id = (pid_t)strtol(next, &next, 10);
+		next += strspn(next, " \t");
+	}
+	return id;
+}
+
+static char *skip_field(char *text)
+{
+	text += strspn(text, " ");
+	return text + strcspn(text, " ");
+}
+
+/* start-end rwxp offset device inode   name */
+static bool parse_map(char *line, struct map_entry *entry)
+{
+	static const char deleted[] = " (deleted)";
+	char *next;
+
+	entry->range.start = strtoull(line, &next, 16);
+	if (*next != '-')
+		return false;
+	entry->range.end = strtoull(next + 1, &next, 16);
+	if (strnlen(next, 5) < 5)
+		return false;
+	entry->readable = next[1] == 'r';
+	entry->writable = next[2] == 'w';
+	entry->executable = next[3] == 'x';
+	entry->offset = strtoull(next + 5, &next, 16);
+	entry->inode = strtoull(skip_field(next), &next, 10);
+	next += strspn(next, " ");
+
+	size_t length = strlen(next), suffix = sizeof deleted - 1;
+	entry->deleted = length > suffix && strcmp(next + length - suffix, deleted) == 0;
+	if (entry->deleted)
+		next[length - suffix] = '\0';
+	entry->name = next;
+	return entry->range.start < entry->range.end;
+}
+
+void proc_parse_maps(char *text, struct map_list *list)
+{
+	addr_t end = 0;
+
+	for (char *line; (line = strsep(&text, "\n"));) {
+		struct map_entry entry;
+
+		/* Lines can overlap when the mappings change between two reads. */
+		if (!parse_map(line, &entry) || entry.range.end <= end)
+			continue;
+		entry.range.start = MAX(entry.range.start, end);
+		end = entry.range.end;
+		*VEC_PUSH(list->entries) = entry;
+	}
+}

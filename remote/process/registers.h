@@ -1,0 +1,27 @@
+/* registers.h - a stopped thread's registers.  Each host CPU has a file for these. */
+#pragma once
+
+#include <sys/procfs.h>
+#include <sys/types.h>
+
+#include "base/cpu.h"
+
+struct thread_state {
+	struct regs regs;
+	addr_t thread_pointer; /* the TLS base; 0 if unknown */
+	addr_t pointer_mask;   /* clears the signature of a return address */
+	long syscall;          /* the call that it is returning from; -1 if none */
+	bool failed_with_eintr;
+};
+
+/* For a thread whose registers cannot be had. */
+#define THREAD_STATE_UNKNOWN ((struct thread_state){ .pointer_mask = UINT64_MAX, .syscall = -1 })
+
+/* False if the thread was killed meanwhile, or runs 32-bit code. */
+bool registers_read(pid_t tid, struct thread_state *state);
+
+/* Makes the call that failed with EINTR run again, unless a signal handler runs first. */
+void registers_restart_syscall(pid_t tid, const struct thread_state *state);
+
+/* Takes what it can from a note of a core file that belongs to this thread. */
+void registers_from_note(struct thread_state *state, uint32_t type, const void *note, size_t size);

@@ -1,0 +1,128 @@
+#include "remote/process/syscalls.h"
+
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "base/guard.h"
+
+/* Newer than some headers; the same on every CPU. */
+enum {
+	IO_URING_ENTER = 426,
+	EPOLL_PWAIT2 = 441,
+	FUTEX_WAITV = 449
+};
+
+static bool is_epoll(long number)
+{
+#ifdef SYS_epoll_wait
+	if (number == SYS_epoll_wait)
+		return true;
+#endif
+	return number == SYS_epoll_pwait;
+}
+
+/* The kernel resumes these by itself. */
+static bool is_resumed_wait(long number)
+{
+	switch (number) {
+#ifdef SYS_poll
+	case SYS_poll:
+	case SYS_select:
+	case SYS_pause:
+#endif
+	case SYS_ppoll:
+	case SYS_pselect6:
+	case SYS_nanosleep:
+	case SYS_clock_nanosleep:
+	case SYS_futex:
+	case FUTEX_WAITV:
+	case SYS_wait4:
+	case SYS_waitid:
+	case SYS_rt_sigsuspend:
+	case SYS_restart_syscall:
+		return true;
+	default:
+		return false;
+	}
+}
+
+/* A list, because some calls, such as close, have had their effect when they say EINTR. */
+bool syscall_needs_restart(long number)
+{
+	switch (number) {
+	case EPOLL_PWAIT2:
+	case IO_URING_ENTER:
+	case SYS_io_getevents:
+	case SYS_rt_sigtimedwait:
+	case SYS_semop:
+	case SYS_semtimedop:
+	/* On a socket with a timeout: */
+	case SYS_accept:
+	case SYS_accept4:
+	case SYS_connect:
+	case SYS_read:
+	case SYS_readv:
+	case SYS_recvfrom:
+	case SYS_recvmsg:
+	case SYS_recvmmsg:
+	case SYS_write:
+	case SYS_writev:
+	case SYS_sendto:
+	case SYS_sendmsg:
+	case SYS_sendmmsg:
+	case SYS_sendfile:
+	case SYS_splice:
+		return true;
+	default:
+		return is_epoll(number);
+	}
+}
+
+bool syscall_only_waits(long number)
+{
+	return is_resumed_wait(number) || is_epoll(number) || number == EPOLL_PWAIT2 ||
+	       number == SYS_rt_sigtimedwait;
+}
+
+static bool is_pipe(const struct task *task, int fd)
+{
+	AUTO(free) char *file = proc_read_link("%d/task/%d/fd/%d", task->pid, task->tid, fd);
+
+	return file && strncmp(file, "pipe:", strlen("pipe:")) == 0;
+}
+
+bool syscall_survives_stop(const struct task *task, const struct proc_syscall *call)
+{
+	/* A restart begins the timeout anew, so there must be none. */
+	if (is_epoll(call->number))
+		return (int)call->arguments[3] < 0;
+	if (call->number == SYS_read || call->number == SYS_readv)
+		return is_pipe(task, (int)call->arguments[0]);
+	return is_resumed_wait(call->number);
+}
+
+bool syscall_channel_survives_stop(const struct task *task)
+{
+	static const char *const channels[] = {
+		"futex_wait",
+		"futex_do_wait",
+		"hrtimer_nanosleep",
+		"do_nanosleep",
+		"poll_schedule_timeout",
+		"do_sys_poll",
+		"do_poll",
+		"do_select",
+		"core_sys_select",
+		"pipe_read",
+		"anon_pipe_read",
+		"do_wait",
+		"sigsuspend",
+	};
+	AUTO(free) char *channel = proc_read_file("%d/task/%d/wchan", task->pid, task->tid);
+
+	/* By prefix, because compilers add suffixes such as ".constprop.0". */
+	for (size_t i = 0; channel && i < ARRAY_SIZE(channels); i++)
+		if (strncmp(channel, channels[i], strlen(channels[i])) == 0)
+			return true;
+	return false;
+}

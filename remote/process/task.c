@@ -1,0 +1,104 @@
+#include "remote/process/task.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "base/guard.h"
+
+/* Descriptors left for binaries, output and the like. */
+enum {
+	SPARE_FILES = 64
+};
+
+void task_raise_file_limit(void)
+{
+	struct rlimit limit;
+
+	if (!getrlimit(RLIMIT_NOFILE, &limit)) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}
+
+void task_init(struct task *task, pid_t pid, pid_t tid)
+{
+	*task = (struct task){ .pid = pid, .tid = tid, .stat_fd = -1, .schedstat_fd = -1 };
+}
+
+void task_deinit(struct task *task)
+{
+	close_guard(&task->stat_fd);
+	close_guard(&task->schedstat_fd);
+}
+
+static bool read_file(const struct task *task, int *kept, const char *name, char *text, size_t size)
+{
+	struct rlimit limit;
+
+	if (*kept >= 0)
+		return proc_reread(*kept, text, size);
+
+	AUTO(close) int fd = proc_open("%d/task/%d/%s", task->pid, task->tid, name);
+	if (fd < 0 || !proc_reread(fd, text, size))
+		return false;
+	if (!getrlimit(RLIMIT_NOFILE, &limit) && (rlim_t)fd + SPARE_FILES < limit.rlim_cur) {
+		*kept = fd;
+		fd = -1;
+	}
+	return true;
+}
+
+bool task_read_stat(struct task *task, struct proc_stat *stat)
+{
+	char text[1024];
+
+	if (!read_file(task, &task->stat_fd, "stat", text, sizeof text) ||
+	    !proc_parse_stat(text, stat))
+		return false;
+	if (!task->start_time)
+		task->start_time = stat->start_time;
+	return stat->start_time == task->start_time && stat->state != 'Z' && stat->state != 'X';
+}
+
+/* For kernels without scheduler statistics. */
+static bool estimate_activity(struct task *task, struct task_activity *activity)
+{
+	AUTO(free) char *status = proc_read_file("%d/task/%d/status", task->pid, task->tid);
+	struct proc_stat stat;
+
+	if (!status || !task_read_stat(task, &stat))
+		return false;
+	*activity = (struct task_activity){
+		.run_ns = stat.cpu_ns,
+		.slices = strtoull(proc_status_field(status, "voluntary_ctxt_switches"), NULL, 10) +
+			  strtoull(proc_status_field(status, "nonvoluntary_ctxt_switches"), NULL,
+				   10) +
+			  (stat.state == 'R'),
+	};
+	return true;
+}
+
+bool task_read_activity(struct task *task, struct task_activity *activity)
+{
+	char text[96], *next = text;
+
+	if (!read_file(task, &task->schedstat_fd, "schedstat", text, sizeof text) ||
+	    strcmp(text, "0 0 0\n") == 0)
+		return estimate_activity(task, activity);
+	activity->run_ns = strtoll(next, &next, 10);
+	activity->wait_ns = strtoll(next, &next, 10);
+	activity->slices = strtoull(next, &next, 10);
+	return true;
+}
+
+bool task_read_syscall(const struct task *task, struct proc_syscall *call)
+{
+	AUTO(close) int fd = proc_open("%d/task/%d/syscall", task->pid, task->tid);
+	char text[256];
+
+	if (fd < 0 || !proc_reread(fd, text, sizeof text))
+		return false;
+	errno = 0;
+	return proc_parse_syscall(text, call);
+}

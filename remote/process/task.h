@@ -1,0 +1,38 @@
+/* task.h - watching one thread through /proc, without disturbing it.
+ *
+ * Its files stay open, which is quicker and ties them to this very thread:
+ * once it is gone they fail, whoever gets its id next. */
+#pragma once
+
+#include "remote/process/procfs.h"
+
+struct task {
+	pid_t pid, tid;
+	uint64_t start_time;
+	int stat_fd, schedstat_fd;
+};
+
+/* Changes whenever the thread gets a CPU, and at the kernel's tick while it has one. */
+struct task_activity {
+	int64_t run_ns;
+	int64_t wait_ns; /* runnable, but not on a CPU */
+	uint64_t slices;
+};
+
+static inline bool task_activity_equal(const struct task_activity *a, const struct task_activity *b)
+{
+	return a->run_ns == b->run_ns && a->slices == b->slices;
+}
+
+/* Lets tasks keep as many files open as the hard limit allows. */
+void task_raise_file_limit(void);
+
+void task_init(struct task *task, pid_t pid, pid_t tid);
+void task_deinit(struct task *task);
+
+/* False once the thread is gone. */
+bool task_read_stat(struct task *task, struct proc_stat *stat);
+bool task_read_activity(struct task *task, struct task_activity *activity);
+
+/* False if the thread is running (errno is 0) or the file is closed to us. */
+bool task_read_syscall(const struct task *task, struct proc_syscall *call);
