@@ -1,4 +1,8 @@
 liblspy_a_SOURCES += \
+	extract/elf/debug_file.c \
+	extract/elf/debug_file.h \
+	extract/elf/lines.c \
+	extract/elf/lines.h \
 	formats/calltree.c \
 	formats/calltree.h \
 	formats/flamegraph.c \
@@ -27,9 +31,15 @@ liblspy_a_SOURCES += \
 	formats/table.h \
 	formats/view.c \
 	formats/view.h \
+	src/continuous.c \
+	src/continuous.h \
 	src/output.c \
 	src/output.h \
-	src/report.c
+	src/push.c \
+	src/push.h \
+	src/report.c \
+	src/worker.c \
+	src/worker.h
 
 nodist_liblspy_a_SOURCES += formats/pprof.pb-c.c formats/pprof.pb-c.h
 BUILT_SOURCES += formats/pprof.pb-c.c formats/pprof.pb-c.h

@@ -30,6 +30,7 @@ void pprof_write(FILE *out, const struct view *view);
 /* What a server accepts in one profile. */
 struct pprof_limits {
 	size_t samples, depth, unpacked_bytes;
+	const char *omitted_label;
 };
 
 /* Writes the samples after `cursor` as a profile of their own, until a limit is reached.

@@ -166,13 +166,13 @@ static size_t first_value(const struct profile_info *info)
 }
 
 static void write_sample(struct writer *writer, const struct profile_sample *sample,
-			 size_t max_depth)
+			 const struct pprof_limits *limits)
 {
 	Pprof__Sample out = PPROF__SAMPLE__INIT;
 	int64_t values[] = { sample->count, sample->nanoseconds };
 
 	writer->stack.count = 0;
-	for (size_t i = 0; i < sample->depth && i < max_depth; i++) {
+	for (size_t i = 0; i < sample->depth && i < limits->depth; i++) {
 		uint64_t id = location_id(writer, sample->locations[i]);
 
 		*VEC_PUSH(writer->stack) = id;
@@ -180,8 +180,11 @@ static void write_sample(struct writer *writer, const struct profile_sample *sam
 	VEC_RESERVE(writer->labels, sample->label_count);
 	VEC_RESERVE(writer->label_pointers, sample->label_count);
 	for (size_t i = 0; i < sample->label_count; i++) {
-		Pprof__Label *label = writer->label_pointers.items[i] = &writer->labels.items[i];
+		Pprof__Label *label = &writer->labels.items[i];
 
+		if (!strcmp(sample->labels[i].key, limits->omitted_label))
+			continue;
+		writer->label_pointers.items[out.n_labels++] = label;
 		pprof__label__init(label);
 		label->key = string_id(writer, sample->labels[i].key);
 		label->text = string_id(writer, sample->labels[i].value);
@@ -190,7 +193,6 @@ static void write_sample(struct writer *writer, const struct profile_sample *sam
 	out.locations = writer->stack.items;
 	out.n_values = ARRAY_SIZE(values) - first_value(profile_info(writer->profile));
 	out.values = values + first_value(profile_info(writer->profile));
-	out.n_labels = sample->label_count;
 	out.labels = writer->label_pointers.items;
 	EMIT_ONE(writer, samples, &out);
 }
@@ -264,14 +266,14 @@ void pprof_write_part(FILE *out, const struct profile *profile, struct profile_c
 	for (size_t n = 0; n < limits->samples && writer.gzip.total_in < limits->unpacked_bytes &&
 			   profile_next(profile, cursor);
 	     n++)
-		write_sample(&writer, &cursor->sample, limits->depth);
+		write_sample(&writer, &cursor->sample, limits);
 	write_comments(&writer);
 	compress_into(&writer, NULL, 0, Z_FINISH);
 }
 
 void pprof_write(FILE *out, const struct view *view)
 {
-	static const struct pprof_limits none = { SIZE_MAX, SIZE_MAX, SIZE_MAX };
+	static const struct pprof_limits none = { SIZE_MAX, SIZE_MAX, SIZE_MAX, "" };
 	AUTO(profile_cursor) struct profile_cursor cursor = { 0 };
 
 	pprof_write_part(out, view->profile, &cursor, &none);

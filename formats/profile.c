@@ -21,6 +21,8 @@ struct profile {
 	struct strpool strings;
 	VEC(struct profile_function) functions;
 	VEC(const char *) comments;
+	VEC(uint32_t) refinements; /* by location id: the chain that it stands for, or 0 */
+	uint32_t common_labels;
 	struct table mappings, locations, labels, links, sums;
 };
 
@@ -74,6 +76,7 @@ void profile_destroy(struct profile *profile)
 	strpool_deinit(&profile->strings);
 	free(profile->functions.items);
 	free(profile->comments.items);
+	free(profile->refinements.items);
 	free(profile);
 }
 
@@ -112,21 +115,46 @@ static uint32_t extend_chain(struct profile *profile, uint32_t chain, uint32_t i
 	return table_intern(&profile->links, &(struct link){ chain, item });
 }
 
+void profile_refine_location(struct profile *profile, uint32_t location, const uint32_t *frames,
+			     size_t count)
+{
+	uint32_t chain = 0;
+
+	while (count--)
+		chain = extend_chain(profile, chain, frames[count]);
+	VEC_RESERVE(profile->refinements, (size_t)location + 1);
+	profile->refinements.items[location] = chain;
+}
+
+static uint32_t label_chain(struct profile *profile, const struct profile_label *labels,
+			    size_t count)
+{
+	uint32_t chain = 0;
+
+	for (size_t i = count; i--;) {
+		struct profile_label label = { keep_text(profile, labels[i].key),
+					       keep_text(profile, labels[i].value) };
+
+		/* pprof cannot hold an empty label. */
+		if (*label.key && *label.value)
+			chain = extend_chain(profile, chain,
+					     table_intern(&profile->labels, &label));
+	}
+	return chain;
+}
+
+void profile_set_labels(struct profile *profile, const struct profile_label *labels, size_t count)
+{
+	profile->common_labels = label_chain(profile, labels, count);
+}
+
 void profile_add_sample(struct profile *profile, const struct profile_sample *sample)
 {
 	struct sum key = { 0 };
 
 	for (size_t i = sample->depth; i--;)
 		key.stack = extend_chain(profile, key.stack, sample->locations[i]);
-	for (size_t i = sample->label_count; i--;) {
-		struct profile_label label = { keep_text(profile, sample->labels[i].key),
-					       keep_text(profile, sample->labels[i].value) };
-
-		/* pprof cannot hold an empty label. */
-		if (*label.key && *label.value)
-			key.labels = extend_chain(profile, key.labels,
-						  table_intern(&profile->labels, &label));
-	}
+	key.labels = label_chain(profile, sample->labels, sample->label_count);
 
 	struct sum *sum = table_at(&profile->sums, table_intern(&profile->sums, &key));
 	sum->count += sample->count;
@@ -205,6 +233,29 @@ const char *profile_comment(const struct profile *profile, size_t index)
 	return index < profile->comments.count ? profile->comments.items[index] : NULL;
 }
 
+static void push_location(const struct profile *profile, uint32_t location,
+			  struct profile_cursor *cursor)
+{
+	uint32_t id =
+		location < profile->refinements.capacity ? profile->refinements.items[location] : 0;
+
+	if (!id)
+		*VEC_PUSH(cursor->locations) = location;
+	for (const struct link *link; id; id = link->parent) {
+		link = table_at(&profile->links, id);
+		*VEC_PUSH(cursor->locations) = link->item;
+	}
+}
+
+static void push_labels(const struct profile *profile, uint32_t id, struct profile_cursor *cursor)
+{
+	for (const struct link *link; id; id = link->parent) {
+		link = table_at(&profile->links, id);
+		*VEC_PUSH(cursor->labels) =
+			*(const struct profile_label *)table_at(&profile->labels, link->item);
+	}
+}
+
 bool profile_next(const struct profile *profile, struct profile_cursor *cursor)
 {
 	if (cursor->position >= profile->sums.count)
@@ -216,13 +267,10 @@ bool profile_next(const struct profile *profile, struct profile_cursor *cursor)
 	cursor->locations.count = cursor->labels.count = 0;
 	for (uint32_t id = sum->stack; id; id = link->parent) {
 		link = table_at(&profile->links, id);
-		*VEC_PUSH(cursor->locations) = link->item;
+		push_location(profile, link->item, cursor);
 	}
-	for (uint32_t id = sum->labels; id; id = link->parent) {
-		link = table_at(&profile->links, id);
-		*VEC_PUSH(cursor->labels) =
-			*(const struct profile_label *)table_at(&profile->labels, link->item);
-	}
+	push_labels(profile, sum->labels, cursor);
+	push_labels(profile, profile->common_labels, cursor);
 	cursor->sample = (struct profile_sample){
 		.locations = cursor->locations.items,
 		.depth = cursor->locations.count,

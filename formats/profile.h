@@ -74,8 +74,16 @@ uint32_t profile_add_function(struct profile *profile, const struct profile_func
 uint32_t profile_add_location(struct profile *profile, const struct profile_location *location);
 void profile_rename_function(struct profile *profile, uint32_t function, const char *name);
 
+/* Makes `location` stand for `frames`, leaf first, in past and future samples.  So slow work, such
+ * as finding inlined functions, can wait until the profile is saved. */
+void profile_refine_location(struct profile *profile, uint32_t location, const uint32_t *frames,
+			     size_t count);
+
 /* Adds to an earlier sample with the same stack and labels, if there is one. */
 void profile_add_sample(struct profile *profile, const struct profile_sample *sample);
+
+/* Labels that every sample has, besides its own. */
+void profile_set_labels(struct profile *profile, const struct profile_label *labels, size_t count);
 
 void profile_set_time(struct profile *profile, int64_t start_unix_ns, int64_t duration_ns);
 void profile_add_comment(struct profile *profile, const char *text);

@@ -260,7 +260,7 @@ bool outputs_save(struct outputs *outputs, const struct profile *profile, const 
 	AUTO(free) char *default_path = NULL;
 	const char *const *paths = outputs->paths.items;
 	size_t count = outputs->paths.count;
-	bool failed = false, kept = outputs->from_files;
+	bool failed = false, kept = outputs->no_rescue;
 
 	if (!count) {
 		default_path =

@@ -12,7 +12,7 @@ struct outputs {
 	bool thread_roots;          /* -t */
 	const struct profile *base; /* --diff */
 	size_t row_limit;           /* --limit */
-	bool from_files;            /* so there is nothing to rescue after a failure */
+	bool no_rescue;             /* after a failure, do not save elsewhere */
 	bool no_viewer_hint;
 };
 

@@ -190,7 +190,7 @@ static bool make_report(struct report *report, int argc, char **argv, struct err
 
 static int run(int argc, char **argv)
 {
-	AUTO(report) struct report report = { .outputs.from_files = true };
+	AUTO(report) struct report report = { .outputs.no_rescue = true };
 	struct err err;
 
 	return make_report(&report, argc, argv, &err) ? 0 : say_error(&err);

@@ -157,7 +157,8 @@ static void parts_add_up_to_the_whole(void **state __attribute__((unused)))
 		size_t size;
 		FILE *out = open_memstream(&part, &size);
 
-		pprof_write_part(out, profile, &cursor, &(struct pprof_limits){ 100, 4, SIZE_MAX });
+		pprof_write_part(out, profile, &cursor,
+				 &(struct pprof_limits){ 100, 4, SIZE_MAX, "" });
 		fclose(out);
 		assert_true(import_bytes(&import, (uint8_t *)part, size, &err));
 	}

@@ -1,0 +1,185 @@
+#include "extract/elf/debug_file.h"
+
+#include <elfutils/libdwelf.h>
+#include <fcntl.h>
+#include <lzma.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <zlib.h>
+
+#include "extract/elf/image_private.h"
+
+#define SYSTEM_FOLDER "/usr/lib/debug"
+#define MAX_MINI_DEBUG_INFO (64 << 20)
+
+/* The file that is looked for.  With a build id, the checksum is not needed. */
+struct wanted {
+	const char *build_id;
+	const char *folder, *name; /* of the binary; of the file, or NULL */
+	uint32_t checksum;
+};
+
+Elf_Scn *debug_file_section(const struct image *image, const char *name)
+{
+	GElf_Shdr header;
+	size_t names;
+
+	if (elf_getshdrstrndx(image->elf, &names))
+		return NULL;
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));) {
+		const char *found = gelf_getshdr(section, &header)
+					    ? elf_strptr(image->elf, names, header.sh_name)
+					    : NULL;
+
+		if (found && header.sh_type != SHT_NOBITS && !strcmp(found, name))
+			return section;
+	}
+	return NULL;
+}
+
+static bool has_build_id(int fd, const char *hex)
+{
+	Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+	const void *id;
+	ssize_t size = elf ? dwelf_elf_gnu_build_id(elf, &id) : 0;
+	bool same = size > 0 && (size_t)size * 2 == strlen(hex);
+
+	for (ssize_t i = 0; same && i < size; i++) {
+		char digits[3];
+
+		snprintf(digits, sizeof digits, "%02x", ((const uint8_t *)id)[i]);
+		same = !memcmp(digits, hex + 2 * i, 2);
+	}
+	elf_end(elf);
+	return same;
+}
+
+static bool has_checksum(int fd, uint32_t checksum)
+{
+	uint8_t block[16384];
+	uLong sum = 0;
+
+	for (ssize_t got; (got = read(fd, block, sizeof block)) > 0;)
+		sum = crc32(sum, block, (uInt)got);
+	return sum == checksum;
+}
+
+/* Takes `path`.  The target chooses it, and opening a device or a pipe could do anything. */
+static int open_if_wanted(int root_fd, char *path, const struct wanted *wanted)
+{
+	AUTO(free) char *owned = path;
+	const char *inside = root_fd == AT_FDCWD ? owned : owned + strspn(owned, "/");
+	struct stat status;
+
+	if (fstatat(root_fd, inside, &status, 0) || !S_ISREG(status.st_mode))
+		return -1;
+
+	int fd = openat(root_fd, inside, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	if (fd < 0 || (*wanted->build_id ? has_build_id(fd, wanted->build_id)
+					 : has_checksum(fd, wanted->checksum)))
+		return fd;
+	close(fd);
+	return -1;
+}
+
+static int search_folder(int root_fd, const char *folder, const struct wanted *wanted)
+{
+	const char *id = wanted->build_id;
+	int fd = -1;
+
+	if (strlen(id) > 2)
+		fd = open_if_wanted(root_fd,
+				    xasprintf("%s/.build-id/%.2s/%s.debug", folder, id, id + 2),
+				    wanted);
+	if (fd < 0 && wanted->name)
+		fd = open_if_wanted(root_fd,
+				    xasprintf("%s/%s/%s", folder, wanted->folder, wanted->name),
+				    wanted);
+	if (fd < 0 && wanted->name)
+		fd = open_if_wanted(root_fd, xasprintf("%s/%s", folder, wanted->name), wanted);
+	return fd;
+}
+
+static int search_root(int root_fd, const struct wanted *wanted)
+{
+	int fd = search_folder(root_fd, SYSTEM_FOLDER, wanted);
+
+	if (fd < 0 && wanted->name)
+		fd = open_if_wanted(
+			root_fd, xasprintf("%s/.debug/%s", wanted->folder, wanted->name), wanted);
+	if (fd < 0 && wanted->name)
+		fd = open_if_wanted(root_fd, xasprintf("%s/%s", wanted->folder, wanted->name),
+				    wanted);
+	return fd;
+}
+
+/* The places are gdb's. */
+static int search_everywhere(const struct debug_search *search, const struct wanted *wanted)
+{
+	int fd = -1;
+
+	for (size_t i = 0; fd < 0 && i < search->folder_count; i++)
+		fd = search_folder(AT_FDCWD, search->folders[i], wanted);
+	if (fd < 0 && search->root_fd >= 0)
+		fd = search_root(search->root_fd, wanted);
+	return fd < 0 ? search_root(AT_FDCWD, wanted) : fd;
+}
+
+static char *folder_of(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash ? xasprintf("%.*s", (int)(slash - path), path) : xstrdup(".");
+}
+
+static struct image *open_mini_debug_info(const struct image *image)
+{
+	Elf_Scn *section = debug_file_section(image, ".gnu_debugdata");
+	Elf_Data *packed = section ? elf_rawdata(section, NULL) : NULL;
+	struct err ignored;
+
+	for (size_t room = 1 << 18; packed && room <= MAX_MINI_DEBUG_INFO; room *= 4) {
+		AUTO(free) uint8_t *file = xmalloc(room);
+		uint64_t memory_limit = 2 * MAX_MINI_DEBUG_INFO;
+		size_t consumed = 0, size = 0;
+		lzma_ret result =
+			lzma_stream_buffer_decode(&memory_limit, 0, NULL, packed->d_buf, &consumed,
+						  packed->d_size, file, &size, room);
+
+		if (result == LZMA_OK)
+			return image_open_buffer(TAKE(file), size, image->path, &ignored);
+		if (result != LZMA_BUF_ERROR)
+			break;
+	}
+	return NULL;
+}
+
+struct image *debug_file_open(struct image *image, const struct debug_search *search)
+{
+	AUTO(free) char *folder = folder_of(image->path);
+	struct wanted wanted = { .build_id = image->build_id, .folder = folder };
+	struct err ignored;
+
+	wanted.name = dwelf_elf_gnu_debuglink(image->elf, &wanted.checksum);
+
+	AUTO(close) int fd = search_everywhere(search, &wanted);
+	struct image *found = fd < 0 ? NULL : image_open_fd(fd, image->path, &ignored);
+
+	/* A link may name the stripped binary itself, which has the same build id. */
+	if (found && debug_file_section(found, ".symtab"))
+		return found;
+	image_destroy(found);
+	return open_mini_debug_info(image);
+}
+
+int debug_file_open_shared(const struct image *image, const char *path, const char *build_id,
+			   const struct debug_search *search)
+{
+	/* A relative path is relative to the debug file: Fedora's lead to .dwz in the system
+	 * folder. */
+	const char *in_folder = strstr(path, ".dwz/");
+	AUTO(free) char *folder = folder_of(*path == '/' ? "/" : image->path);
+	struct wanted wanted = { build_id, folder, in_folder ? in_folder : path, 0 };
+
+	return *build_id ? search_everywhere(search, &wanted) : -1;
+}

@@ -1,0 +1,271 @@
+#include "extract/elf/lines.h"
+
+#include <dwarf.h>
+#include <elfutils/libdwelf.h>
+#include <string.h>
+
+#include "base/strpool.h"
+
+#define MAX_NESTING 128
+#define MAX_BUILD_ID 64
+
+/* A range of code, and the unit or function that it belongs to. */
+struct span {
+	struct addr_range range;
+	Dwarf_Die die;
+	size_t unit; /* for a unit's span: its index */
+};
+
+struct spans {
+	struct span *items;
+	size_t count, capacity;
+};
+
+struct unit {
+	struct spans functions; /* made on first use */
+	bool indexed;
+};
+
+struct lines {
+	Dwarf *dwarf, *shared;
+	int shared_fd;
+	struct spans spans; /* clang writes no .debug_aranges, so libdw's own index will not do */
+	VEC(struct unit) units;
+	struct strpool paths;
+};
+
+static void add_spans(struct spans *spans, Dwarf_Die *die, size_t unit)
+{
+	Dwarf_Addr base, start, end;
+
+	for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;)
+		/* Code that the linker dropped is left at address 0. */
+		if (start && start < end)
+			*VEC_PUSH(*spans) = (struct span){ { start, end }, *die, unit };
+}
+
+static int compare_spans(const void *a, const void *b)
+{
+	const struct span *left = a, *right = b;
+
+	return (left->range.start > right->range.start) - (left->range.start < right->range.start);
+}
+
+static void sort_spans(struct spans *spans)
+{
+	if (spans->count)
+		qsort(spans->items, spans->count, sizeof *spans->items, compare_spans);
+}
+
+static int compare_address(const void *key, const void *element)
+{
+	const struct span *span = element;
+	addr_t address = *(const addr_t *)key;
+
+	return address < span->range.start ? -1 : address >= span->range.end;
+}
+
+static struct span *span_at(const struct spans *spans, addr_t address)
+{
+	if (!spans->count)
+		return NULL;
+	return bsearch(&address, spans->items, spans->count, sizeof *spans->items, compare_address);
+}
+
+/* Left to itself, libdw would open whatever is at that path here, be it of another build. */
+static bool open_shared(struct lines *lines, struct image *image, const struct debug_search *search)
+{
+	char hex[2 * MAX_BUILD_ID + 1] = "";
+	const char *path;
+	const void *id;
+	ssize_t size = dwelf_dwarf_gnu_debugaltlink(lines->dwarf, &path, &id);
+
+	if (size <= 0 || size > MAX_BUILD_ID)
+		return size == 0;
+	for (ssize_t i = 0; i < size; i++)
+		sprintf(hex + 2 * i, "%02x", ((const uint8_t *)id)[i]);
+	lines->shared_fd = debug_file_open_shared(image, path, hex, search);
+	if (lines->shared_fd >= 0)
+		lines->shared = dwarf_begin(lines->shared_fd, DWARF_C_READ);
+	if (lines->shared)
+		dwarf_setalt(lines->dwarf, lines->shared);
+	return lines->shared;
+}
+
+static bool has_dwarf(const struct image *image)
+{
+	return image && (debug_file_section(image, ".debug_info") ||
+			 debug_file_section(image, ".zdebug_info"));
+}
+
+struct lines *lines_open(struct image *image, struct image *debug_file,
+			 const struct debug_search *search)
+{
+	struct image *source = has_dwarf(image) ? image : debug_file;
+	Dwarf_Die die;
+
+	if (!has_dwarf(source))
+		return NULL;
+
+	AUTO(lines_destroy) struct lines *lines = xcalloc(1, sizeof *lines);
+	lines->shared_fd = -1;
+	lines->dwarf = dwarf_begin_elf(image_elf(source), DWARF_C_READ, NULL);
+	if (!lines->dwarf || !open_shared(lines, source, search))
+		return NULL;
+	for (Dwarf_CU *unit = NULL;
+	     !dwarf_get_units(lines->dwarf, unit, &unit, NULL, NULL, &die, NULL);) {
+		if (!die.addr || dwarf_tag(&die) == DW_TAG_partial_unit)
+			continue;
+		add_spans(&lines->spans, &die, lines->units.count);
+		*VEC_PUSH(lines->units) = (struct unit){ 0 };
+	}
+	sort_spans(&lines->spans);
+	return TAKE(lines);
+}
+
+void lines_destroy(struct lines *lines)
+{
+	if (!lines)
+		return;
+	dwarf_end(lines->dwarf);
+	dwarf_end(lines->shared);
+	close_guard(&lines->shared_fd);
+	for (size_t i = 0; i < lines->units.count; i++)
+		free(lines->units.items[i].functions.items);
+	free(lines->units.items);
+	free(lines->spans.items);
+	strpool_deinit(&lines->paths);
+	free(lines);
+}
+
+/* Code may be described inside a namespace, a type or, for a lambda, another function. */
+static void index_functions(struct spans *functions, Dwarf_Die *parent, int depth)
+{
+	Dwarf_Die die;
+
+	if (depth > MAX_NESTING || dwarf_child(parent, &die))
+		return;
+	do {
+		int tag = dwarf_tag(&die);
+
+		if (tag == DW_TAG_subprogram)
+			add_spans(functions, &die, 0);
+		if (tag == DW_TAG_subprogram || tag == DW_TAG_namespace ||
+		    tag == DW_TAG_class_type || tag == DW_TAG_structure_type ||
+		    tag == DW_TAG_lexical_block)
+			index_functions(functions, &die, depth + 1);
+	} while (!dwarf_siblingof(&die, &die));
+}
+
+/* Moves from `scope` to the block or inlined call directly within it that holds `address`. */
+static bool enter_scope(Dwarf_Die *scope, addr_t address)
+{
+	if (dwarf_child(scope, scope))
+		return false;
+	do {
+		int tag = dwarf_tag(scope);
+
+		if ((tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block) &&
+		    dwarf_haspc(scope, address) > 0)
+			return true;
+	} while (!dwarf_siblingof(scope, scope));
+	return false;
+}
+
+/* Outermost first. */
+static size_t functions_at(struct unit *unit, Dwarf_Die *unit_die, addr_t address,
+			   Dwarf_Die chain[LINES_MAX_FRAMES])
+{
+	if (!unit->indexed) {
+		index_functions(&unit->functions, unit_die, 0);
+		sort_spans(&unit->functions);
+		unit->indexed = true;
+	}
+
+	const struct span *function = span_at(&unit->functions, address);
+	if (!function)
+		return 0;
+
+	Dwarf_Die scope = chain[0] = function->die;
+	size_t count = 1;
+	while (count < LINES_MAX_FRAMES && enter_scope(&scope, address))
+		if (dwarf_tag(&scope) == DW_TAG_inlined_subroutine)
+			chain[count++] = scope;
+	return count;
+}
+
+static const char *text_of(Dwarf_Die *die, unsigned name)
+{
+	Dwarf_Attribute attribute;
+
+	return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+}
+
+static Dwarf_Word number_of(Dwarf_Die *die, unsigned name)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Word number;
+
+	return dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &number) ? 0 : number;
+}
+
+static const char *name_of(Dwarf_Die *function)
+{
+	const char *mangled = text_of(function, DW_AT_linkage_name);
+
+	/* In C the linkage name is an alias, such as glibc's __GI_abort. */
+	return mangled && (!strncmp(mangled, "_Z", 2) || !strncmp(mangled, "_R", 2))
+		       ? mangled
+		       : text_of(function, DW_AT_name);
+}
+
+/* Distributions give the build folder as "." or "./malloc", which libdw has applied already. */
+static const char *full_path(struct lines *lines, Dwarf_Die *unit, const char *file)
+{
+	const char *folder = text_of(unit, DW_AT_comp_dir);
+
+	if (!file || *file == '/' || !folder || *folder != '/')
+		return file;
+
+	AUTO(free) char *path = xasprintf("%s/%s", folder, file);
+	return strpool_intern(&lines->paths, path);
+}
+
+static const char *call_file_of(Dwarf_Die *unit, Dwarf_Die *call)
+{
+	Dwarf_Files *files;
+	size_t count;
+
+	if (!dwarf_hasattr(call, DW_AT_call_file) || dwarf_getsrcfiles(unit, &files, &count))
+		return NULL;
+	return dwarf_filesrc(files, number_of(call, DW_AT_call_file), NULL, NULL);
+}
+
+size_t lines_at(struct lines *lines, addr_t address, struct source_frame frames[LINES_MAX_FRAMES])
+{
+	struct span *span = span_at(&lines->spans, address);
+	Dwarf_Die chain[LINES_MAX_FRAMES];
+
+	if (!span)
+		return 0;
+
+	Dwarf_Die *unit = &span->die;
+	Dwarf_Line *row = dwarf_getsrc_die(unit, address);
+	size_t count = functions_at(&lines->units.items[span->unit], unit, address, chain);
+
+	frames[0] = (struct source_frame){ 0 };
+	if (row && !dwarf_lineno(row, &frames[0].line))
+		frames[0].file = full_path(lines, unit, dwarf_linesrc(row, NULL, NULL));
+	for (size_t i = 0; i < count; i++) {
+		Dwarf_Die *function = &chain[count - 1 - i];
+
+		frames[i].name = name_of(function);
+		frames[i].first_line = (int)number_of(function, DW_AT_decl_line);
+		if (i + 1 < count)
+			frames[i + 1] = (struct source_frame){
+				.file = full_path(lines, unit, call_file_of(unit, function)),
+				.line = (int)number_of(function, DW_AT_call_line),
+			};
+	}
+	return count ? count : row != NULL;
+}
