@@ -38,6 +38,10 @@ liblspy_a_SOURCES += \
 	src/push.c \
 	src/push.h \
 	src/report.c \
+	src/terminal.c \
+	src/terminal.h \
+	src/top_table.c \
+	src/top_table.h \
 	src/worker.c \
 	src/worker.h
 

@@ -1,0 +1,33 @@
+/* top_table.h - what `lspy top` shows, and what its keys do. */
+#pragma once
+
+#include "formats/ranking.h"
+#include "src/terminal.h"
+
+struct top_table {
+	const char *title;
+	char status[256]; /* the latest notice */
+
+	struct ranking rankings[2]; /* by function, and by line */
+	struct profile *latest;     /* the last period's */
+	int64_t samples, elapsed_ns;
+
+	enum ranking_order order;
+	bool by_line, help_shown;
+};
+
+void top_table_init(struct top_table *table, const char *title);
+void top_table_guard(struct top_table *table);
+
+/* Takes the profile of one period. */
+void top_table_add(struct top_table *table, struct profile *profile);
+
+/* Returns false for a key that quits. */
+bool top_table_press(struct top_table *table, int key);
+
+/* Redraws a whole screen. */
+void top_table_draw(const struct top_table *table, FILE *out, struct terminal_size size,
+		    bool colour);
+
+/* Plain text, for a pipe. */
+void top_table_print(const struct top_table *table, FILE *out, int rows);

@@ -1,0 +1,220 @@
+"""lspy report: reading, merging, comparing and writing."""
+
+import gzip
+import json
+import os
+import re
+import resource
+import stat
+import subprocess
+import zlib
+from xml.etree import ElementTree
+
+import pytest
+
+from support import packages
+from support.report import LSPY, folded, pprof, report, run_report
+
+CLEAN = "main;caf\u00e9 \U0001f600 (a.lua:3) 12\nmain;#<Class:Cart>#build 5\nmain 1\n"
+STACKS = {"main;caf\u00e9 \U0001f600 (a.lua:3)": 12, "main;#<Class:Cart>#build": 5, "main": 1}
+MAIN = [("main", "main.c", 1)]
+TIMED = pprof([
+    ([["[lua jit]", ("hot (a.lua:1)", "a.lua", 2)], MAIN], [3, 30_000_000],
+     {"tid": "7", "thread_name": "busy", "vm_state": "jit"}),
+    ([MAIN], [1, 10_000_000], {"tid": "8", "thread_name": "calm"}),
+])
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(content, name="input"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / name
+    return save
+
+
+@pytest.mark.parametrize("content", [
+    CLEAN.replace("\n", "\r\n"),
+    CLEAN.replace("\n", "\r"),
+    "\ufeff" + CLEAN,
+    CLEAN.rstrip(),
+    "\n# run 3\n" + CLEAN.replace("\n", " \t\n\n  "),
+    re.sub(r" (\d+)\n", r"\t\1.0\n", CLEAN),
+    CLEAN.encode("utf-16"),
+    ("\ufeff" + CLEAN).encode("utf-16-be"),
+    gzip.compress(CLEAN.encode()[:20]) + gzip.compress(CLEAN.encode()[20:]),
+], ids=["crlf", "cr", "bom", "no-newline", "blanks", "tabs", "utf-16", "utf-16-be", "gzip"])
+def test_folded_text_as_people_save_it(save, content):
+    assert folded(save(content)) == STACKS
+
+
+@pytest.mark.parametrize("content, cause", [
+    (b"", "it is empty"),
+    (CLEAN + "main;wo", "line 4: it ends in 'main;wo', not in a count"),
+    ("main 1,234\n", "line 1: the count '1,234'"),
+    ("main 1.000\n", "line 1: the count '1.000'"),
+    ("main -3\n", "line 1: the count '-3'"),
+    (f"a {2**62}\nb {2**62}\n", "add up to more"),
+    (gzip.compress(TIMED)[:-20], "truncated"),
+    (gzip.compress(TIMED)[:-8] + bytes(8), "damaged gzip"),
+    (TIMED[:100], "truncated"),
+    (TIMED[:-len("calm") - 2], "a string is missing"),
+    (pprof([([MAIN], [1], {})]), "wrong number of values"),
+    (pprof([([MAIN], [-1, -5], {})]), "negative values"),
+    (pprof([([MAIN], [1, 1], {})], comment="#lspy-format 2"), "a newer lspy"),
+    ("<?xml version='1.0'?><svg/>", "it is SVG"),
+    ('{"profiles": []}', "it is JSON"),
+    (b"\x7fELF\2\1\1", "a program or a core file"),
+], ids=lambda value: "" if len(value) > 60 or isinstance(value, bytes) else None)
+def test_a_bad_file_gets_its_cause(save, content, cause):
+    done = run_report(save(content))
+    assert (done.returncode, done.stdout) == (1, b"")
+    assert cause in done.stderr.decode() and "input" in done.stderr.decode()
+
+
+def test_an_oversized_file_is_not_read(save):
+    path = save("")
+    os.truncate(path, 1 << 40)
+    assert b"too large" in run_report(path).stderr
+
+
+@pytest.mark.full
+def test_a_gzip_bomb_is_stopped(save):
+    packer = zlib.compressobj(wbits=31)
+    megabyte = packer.compress(bytes(1 << 20)) + packer.flush()
+    assert b"too large" in run_report(save(megabyte * 4096)).stderr
+
+
+@pytest.mark.parametrize("arguments, status, message", [
+    ([], 2, "needs a profile"),
+    (["absent"], 1, "cannot read absent: No such file"),
+    (["."], 1, "Is a directory"),
+    (["zero"], 5, "no samples"),
+    (["input", "timed"], 1, "it measures cpu/nanoseconds, and the files before it samples/count"),
+    (["--colour", "input"], 2, "--colour"),
+    (["--limit", "few", "input"], 2, "--limit"),
+    (["-f", "png", "input"], 2, "the formats are pprof, flamegraph"),
+    (["-o", "pprof", "-f", "out.gz", "input"], 2, "-f pprof -o out.gz"),
+    (["-o", "absent/out.svg", "input"], 1, "create the folder absent"),
+    (["-o", ".", "input"], 1, "it is a folder"),
+    (["-o", "/dev/full", "input"], 1, "No space left"),
+    (["--diff", "input", "-o", "out.pb.gz", "input"], 2, "cannot show a difference"),
+])
+def test_bad_arguments(save, tmp_path, arguments, status, message):
+    inputs = {save(CLEAN), save("main 0\n", "zero"), save(TIMED, "timed")}
+    done = run_report(*arguments, cwd=tmp_path)
+    assert done.returncode == status and message in done.stderr.decode()
+    assert set(tmp_path.iterdir()) == inputs
+
+
+def test_merging_adds_up(save):
+    assert folded(save(CLEAN), save("main 2\nother 4\n", "b")) == {**STACKS, "main": 3, "other": 4}
+    assert report("-f", "raw", "-", input=b"a 1\na 2\n") == "a 3\n"
+
+
+def test_another_tools_pprof(save):
+    stack = [["/lib/libz.so"], [("inlined", "a.rb", 2), ("outer", "a.rb", 9)], MAIN]
+    types = [("objects", "count"), ("space", "bytes")]
+    path = save(pprof([(stack, [2, 3 << 20], {})], types))
+    assert folded(path) == {"main;outer;inlined;libz.so+0x1234": 3 << 20}
+    assert re.search(r"100.0% +3.00 MiB  ruby +outer  a.rb", report(path))
+
+
+def test_kinds_survive_the_pprof_tool(save, tmp_path):
+    report("-o", tmp_path / "ours.pb.gz", save(TIMED))
+    merged = subprocess.run([packages.program("go"), "tool", "pprof", "-proto", "ours.pb.gz",
+                             "ours.pb.gz"], cwd=tmp_path, capture_output=True, check=True)
+    assert merged.stderr == b""
+    assert re.search(r"75.0% +60.0 ms +75.0% +60.0 ms  lua +hot", report(save(merged.stdout)))
+
+
+def test_summary(save):
+    assert report(save(TIMED)).splitlines()[:6] == [
+        "profile: 40.0 ms of CPU time in 4 samples",
+        "  VM state: jit 75.0%, outside a VM 25.0%",
+        "",
+        "  SELF%      SELF   TOTAL%     TOTAL  KIND    FUNCTION",
+        "  75.0%   30.0 ms    75.0%   30.0 ms  lua     hot (a.lua:1)",
+        "  25.0%   10.0 ms   100.0%   40.0 ms  native  main  main.c",
+    ]
+    assert "and 1 more" in report("--limit", 1, save(TIMED))
+
+
+def test_thread_roots(save):
+    assert folded("-t", save(TIMED)) == {
+        "[thread 7: busy];main;hot (a.lua:1)": 3, "[thread 8: calm];main": 1}
+
+
+def test_a_difference_compares_shares(save):
+    base = save("main;same 50\nmain;gone 10\nmain;grows 40\n", "base")
+    after = save("main;same 5\nmain;grows 5\n")
+    rows = [line.split() for line in report("--diff", base, after).splitlines()[4:]]
+    assert {row[-1]: row[2] for row in rows} == {
+        "gone": "-10.0", "grows": "+10.0", "same": "+0.0", "main": "+0.0"}
+    assert report("--diff", base, "-f", "folded", after) == (
+        "main;gone 10 0\nmain;grows 40 5\nmain;same 50 5\n")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("content", [TIMED, CLEAN], ids=["timed", "counted"])
+def test_speedscope_follows_its_schema(save, content):
+    import jsonschema
+    schema = packages.npm("speedscope@1.25.0") / "dist/release/file-format-schema.json"
+    document = json.loads(report("-f", "speedscope", save(content)))
+    jsonschema.validate(document, json.loads(schema.read_text()))
+    del document["profiles"][0]["weights"]
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(document, json.loads(schema.read_text()))
+
+
+def test_speedscope_has_a_profile_for_each_thread(save):
+    document = json.loads(report("-f", "speedscope", save(TIMED)))
+    names = [frame["name"] for frame in document["shared"]["frames"]]
+    assert [(thread["name"], [names[i] for i in thread["samples"][0]], thread["weights"])
+            for thread in document["profiles"]] == [
+        ("[thread 7: busy]", ["main", "hot (a.lua:1)"], [30_000_000]),
+        ("[thread 8: calm]", ["main"], [10_000_000]),
+    ]
+
+
+def test_bad_bytes_in_names_break_no_format(save):
+    name, shown = b'\xe9\0;\n<&"]]>\x1b[2J', '\\xe9\\x00;\\x0a<&"]]>\\x1b[2J'
+    path = save(pprof([([[(name, name, 1)], MAIN], [1, 1], {"thread_name": name})], comment=name))
+    assert folded(path) == {"main;" + shown.replace(";", "\\x3b"): 1}
+    assert shown in report(path) and "\x1b" not in report(path)
+    assert json.loads(report("-f", "speedscope", path))["shared"]["frames"][1]["name"] == shown
+    assert shown in "".join(ElementTree.XML(report("-t", "-f", "flamegraph", path)).itertext())
+    assert name not in gzip.decompress(run_report("-f", "pprof", path).stdout)
+
+
+def test_each_output_follows_its_suffix(save, tmp_path):
+    starts = {"a.svg": b"<?xml", "a.json": b"{", "a.txt": b"main", "a.summary.txt": b"profile",
+              "a.pprof": b"\x1f\x8b", "a.unknown": b"\x1f\x8b"}
+    report(*(f"--output={name}" for name in starts), save(CLEAN), cwd=tmp_path, umask=0o027)
+    for name, start in starts.items():
+        assert (tmp_path / name).read_bytes().startswith(start)
+        assert stat.S_IMODE((tmp_path / name).stat().st_mode) == 0o640
+
+
+def test_a_failed_write_leaves_the_old_file_whole(save, tmp_path):
+    files = {save(CLEAN), old := save("old", "out.svg")}
+    done = run_report("-o", old, tmp_path / "input",
+                      preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)))
+    assert done.returncode == 1 and b"File too large" in done.stderr
+    assert old.read_text() == "old" and set(tmp_path.iterdir()) == files
+
+
+def test_links_and_pipes_are_written_through(save, tmp_path):
+    (tmp_path / "link").symlink_to(real := save("old", "real"))
+    os.mkfifo(tmp_path / "pipe")
+    reader = os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK)
+    report("-f", "folded", "-o", "link", "-o", "pipe", save("a 1\n"), cwd=tmp_path)
+    assert real.read_bytes() == os.read(reader, 100) == b"a 1\n"
+    os.close(reader)
+
+
+def test_a_reader_that_has_seen_enough_is_no_error(save):
+    path = save("".join(f"main;f{i} 1\n" for i in range(20000)))
+    done = subprocess.run(["bash", "-o", "pipefail", "-c", '"$0" report "$1" | head -1', LSPY, path],
+                          capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
