@@ -1,4 +1,6 @@
 liblspy_a_SOURCES += \
+	extract/code/epilogue.c \
+	extract/code/epilogue.h \
 	extract/code/eval.c \
 	extract/code/eval.h \
 	extract/code/lift.c \
@@ -14,7 +16,9 @@ liblspy_a_SOURCES += \
 	extract/code/value.c \
 	extract/code/value.h \
 	extract/code/x86_operand.c \
-	extract/code/x86_operand.h
+	extract/code/x86_operand.h \
+	extract/ruby_layout.c \
+	extract/ruby_layout.h
 
 check_PROGRAMS += \
 	tests/unit/test_code

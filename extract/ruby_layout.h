@@ -1,0 +1,82 @@
+/* ruby_layout.h - where one build of CRuby keeps what a backtrace needs. */
+#pragma once
+
+#include "extract/elf/image.h"
+#include "extract/layout.h"
+
+/* Names with a dot are offsets into Ruby's structs.  The rest are addresses or numbers. */
+#define RUBY_FIELDS(FIELD)                                                                  \
+	/* The current execution context (EC): one of the first five leads to it. */        \
+	FIELD(EC_GLOBAL, "current_ec")                                                      \
+	FIELD(TLS_INDEX, "tls_index")                                                       \
+	FIELD(TLS_DESCRIPTOR, "tls_descriptor")                                             \
+	FIELD(TLS_DISTANCE, "tls_distance")                                                 \
+	FIELD(TLS_EC, "tls.current_ec")                                                     \
+	FIELD(EC_VM_STACK, "ec.vm_stack")                                                   \
+	FIELD(EC_VM_STACK_SIZE, "ec.vm_stack_size")                                         \
+	FIELD(EC_CFP, "ec.cfp")                                                             \
+	FIELD(EC_TAG, "ec.tag")                                                             \
+	FIELD(EC_FIBER, "ec.fiber_ptr")                                                     \
+	FIELD(EC_THREAD, "ec.thread_ptr")                                                   \
+	FIELD(EC_MACHINE_STACK, "ec.machine.stack_start")                                   \
+	FIELD(FIBER_EC, "fiber.cont.saved_ec")                                              \
+	FIELD(FIBER_RESUMER, "fiber.prev")                                                  \
+	FIELD(THREAD_SELF, "thread.self")                                                   \
+	FIELD(THREAD_RACTOR, "thread.ractor")                                               \
+	FIELD(THREAD_NATIVE, "thread.nt")                                                   \
+	FIELD(THREAD_EC, "thread.ec")                                                       \
+	FIELD(THREAD_BLOCKING, "thread.blocking_region_buffer")                             \
+	FIELD(THREAD_NAME, "thread.name")                                                   \
+	FIELD(VM_POINTER, "current_vm")                                                     \
+	FIELD(VM_MAIN_THREAD, "vm.main_thread")                                             \
+	FIELD(VM_RACTORS, "vm.ractor.set")                                                  \
+	FIELD(VM_OBJSPACE, "vm.objspace")                                                   \
+	FIELD(SINGLE_RACTOR, "single_main_ractor")                                          \
+	FIELD(RACTOR_MAIN_THREAD, "ractor.threads.main")                                    \
+	FIELD(RACTOR_NODE, "ractor.vmlr_node")                                              \
+	FIELD(GVL_QUEUE, "gvl_queue") /* in the ractor, or before Ruby 3 in the VM */       \
+	FIELD(GC_FLAGS, "objspace.flags")                                                   \
+	FIELD(GC_RUNNING, "during_gc_mask")                                                 \
+	FIELD(GC_COUNT, "objspace.profile.count")                                           \
+	FIELD(FRAME_SIZE, "control_frame_size")                                             \
+	FIELD(FRAME_PC, "control_frame.pc")                                                 \
+	FIELD(FRAME_ISEQ, "control_frame.iseq")                                             \
+	FIELD(FRAME_EP, "control_frame.ep")                                                 \
+	FIELD(ISEQ_BODY, "iseq.body")                                                       \
+	FIELD(BODY_SIZE, "body.iseq_size")                                                  \
+	FIELD(BODY_CODE, "body.iseq_encoded")                                               \
+	FIELD(BODY_PATH, "body.location.pathobj")                                           \
+	FIELD(BODY_BASE_LABEL, "body.location.base_label")                                  \
+	FIELD(BODY_LABEL, "body.location.label")                                            \
+	FIELD(BODY_FIRST_LINE, "body.location.first_lineno")                                \
+	FIELD(FIRST_LINE_SIZE, "first_lineno_size") /* 8 for a Fixnum */                    \
+	FIELD(BODY_LINES, "body.insns_info.body")                                           \
+	FIELD(BODY_LINE_COUNT, "body.insns_info.size")                                      \
+	FIELD(BODY_LINE_RANKS, "body.insns_info.succ_index_table")                          \
+	FIELD(LINE_SIZE, "insn_info_entry_size")                                            \
+	FIELD(METHOD_DEFINITION, "method_entry.def")                                        \
+	FIELD(METHOD_OWNER, "method_entry.owner")                                           \
+	FIELD(DEFINITION_FUNCTION, "method_definition.cfunc")                               \
+	FIELD(DEFINITION_ID, "method_definition.original_id")                               \
+	FIELD(STRING_EMBEDDED, "string.embed.ary")                                          \
+	FIELD(SINGLETON_FLAG, "singleton_flag")                                             \
+	FIELD(CLASS_ATTACHED, "class.attached_object") /* or, before 3.3, the next field */ \
+	FIELD(ATTACHED_ID, "attached_id")                                                   \
+	FIELD(EXEC_START, "vm_exec_start")                                                  \
+	FIELD(EXEC_END, "vm_exec_end")                                                      \
+	FIELD(LOOP_START, "vm_exec_core_start")                                             \
+	FIELD(LOOP_END, "vm_exec_core_end")                                                 \
+	FIELD(ID_TO_STRING, "rb_id2str")                                                    \
+	FIELD(CLASS_PATH, "rb_class_path_cached")                                           \
+	FIELD(ATTRIBUTE_GET, "rb_attr_get")                                                 \
+	FIELD(LATE_CLASS, "rb_cComplex") /* set near the end of booting */
+
+enum ruby_field {
+#define FIELD(id, name) RUBY_##id,
+	RUBY_FIELDS(FIELD)
+#undef FIELD
+	RUBY_FIELD_COUNT
+};
+
+/* Leaves unknown what only a live VM can tell. */
+enum extract_result ruby_extract(struct image *image, struct layout *layout, struct err *err);
