@@ -33,7 +33,7 @@ static const struct {
 };
 
 /* Fields that hold the address of the symbol that they are named after. */
-static const enum ruby_field exported[] = { RUBY_ID_TO_STRING, RUBY_CLASS_PATH, RUBY_ATTRIBUTE_GET,
+static const enum ruby_field exported[] = { RUBY_ID_TO_STRING, RUBY_CLASS_PATH, RUBY_ATTRIBUTE_GET, RUBY_CLASS_REAL,
 					    RUBY_LATE_CLASS };
 
 static const enum ruby_field required[] = {
@@ -90,8 +90,9 @@ static const struct rule rules[] = {
 	{ "rb_iseq_first_lineno",
 	  LOADS_SIZED(BODY, HOLE(RUBY_BODY_FIRST_LINE), HOLE(RUBY_FIRST_LINE_SIZE)),
 	  .call_depth = 1 },
-	/* With one entry in the table, that entry begins with the answer. */
-	{ "rb_iseq_line_no", RETURNS(LOAD(LOAD(BODY, HOLE(RUBY_BODY_LINES)), CONST(0))),
+	/* A table of one entry needs no search. */
+	{ "rb_iseq_line_no",
+	  COMPARES(LOAD_SIZED(BODY, HOLE(RUBY_BODY_LINE_COUNT), CONST(4)), CONST(1)),
 	  .call_depth = 3 },
 };
 
@@ -117,8 +118,8 @@ static void find_line_size(const struct extraction *x)
 	const int64_t *at = x->layout->value;
 	uint64_t offset;
 
-	layout_set(x->layout, RUBY_BODY_LINE_COUNT, at[RUBY_BODY_LINES] + 16, ORIGIN_DERIVED);
-	layout_set(x->layout, RUBY_BODY_LINE_RANKS, at[RUBY_BODY_LINES] + 24, ORIGIN_DERIVED);
+	layout_set(x->layout, RUBY_BODY_LINES, at[RUBY_BODY_LINE_COUNT] - 16, ORIGIN_DERIVED);
+	layout_set(x->layout, RUBY_BODY_LINE_RANKS, at[RUBY_BODY_LINE_COUNT] + 8, ORIGIN_DERIVED);
 	eval_reset(x->eval);
 	eval_poke(x->eval, MOCK_OBJECT + at[RUBY_ISEQ_BODY], MOCK_BODY);
 	eval_poke(x->eval, MOCK_BODY + at[RUBY_BODY_LINES], MOCK_LINES);
@@ -289,7 +290,7 @@ static void fill(const struct extraction *x)
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(rules); i++)
 		rule_apply(&rules[i], x->eval, x->image, x->layout);
-	if (layout_has(x->layout, RUBY_BODY_LINES))
+	if (layout_has(x->layout, RUBY_BODY_LINE_COUNT))
 		find_line_size(x);
 	find_gc_bit(x);
 	find_singleton(x);

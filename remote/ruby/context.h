@@ -1,0 +1,28 @@
+/* context.h - reading an execution context and its control frames. */
+#pragma once
+
+#include "remote/ruby/vm.h"
+
+enum {
+	CONTEXT_WORDS_MAX = 48
+};
+
+/* False unless the address holds a plausible context that has a VM stack. */
+bool context_read(const struct ruby_vm *vm, struct memory *memory, addr_t address,
+		  struct context *context);
+
+/* The context that `thread` is running. */
+bool context_of_thread(const struct ruby_vm *vm, struct memory *memory, addr_t thread,
+		       struct context *context);
+
+/* The context that resumed this one's fiber and waits for it. */
+bool context_of_resumer(const struct ruby_vm *vm, struct memory *memory,
+			const struct context *context, struct context *resumer);
+
+/* False unless its environment says that it is a frame. */
+bool context_read_frame(const struct ruby_vm *vm, struct memory *memory, addr_t cfp,
+			struct script_frame *frame);
+
+/* Adds to the walk's last run the frames that a backtrace would show. */
+enum walk_status context_add_frames(const struct ruby_vm *vm, struct walk *walk,
+				    const struct context *context, bool *leaf_is_listed);

@@ -1,0 +1,10 @@
+/* jit.h - stepping over the native frames of YJIT and ZJIT, which have no CFI. */
+#pragma once
+
+#include "remote/ruby/vm.h"
+
+void jit_init(struct ruby_vm *vm);
+enum step_result jit_step(struct vm *base, struct walk *walk, struct regs *caller);
+
+/* Executable memory that belongs to no binary, whatever its mapping is called. */
+bool jit_may_hold(const struct space *space, addr_t address);

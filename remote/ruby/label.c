@@ -1,0 +1,246 @@
+#include "remote/ruby/label.h"
+
+#include <sys/param.h>
+
+#include "base/hash.h"
+#include "base/text.h"
+#include "remote/ruby/object.h"
+
+struct reader {
+	struct ruby_vm *vm;
+	struct memory *memory;
+	struct witnesses *witnesses;
+	struct ruby_text name;
+};
+
+static void witness(const struct reader *reader, addr_t address, size_t size)
+{
+	struct witnesses *witnesses = reader->witnesses;
+
+	if (size && witnesses->count < WITNESS_MAX) {
+		witnesses->address[witnesses->count] = address;
+		witnesses->size[witnesses->count++] = (uint8_t)MIN(size, WITNESS_SIZE_MAX);
+	}
+}
+
+/* Its end, where generated names and long paths differ. */
+static void witness_text(const struct reader *reader, const struct ruby_text *text)
+{
+	size_t size = MIN(text->size, WITNESS_SIZE_MAX);
+
+	witness(reader, text->source + text->size - size, size);
+}
+
+static bool hash_witnesses(struct memory *memory, const struct witnesses *witnesses, uint64_t *hash)
+{
+	uint8_t bytes[WITNESS_MAX * WITNESS_SIZE_MAX];
+	struct memory_span spans[WITNESS_MAX];
+	size_t used = 0;
+
+	for (size_t i = 0; i < witnesses->count; used += witnesses->size[i++])
+		spans[i] = (struct memory_span){ witnesses->address[i], bytes + used, witnesses->size[i] };
+	if (memory->read(memory, spans, witnesses->count) != witnesses->count)
+		return false;
+	*hash = hash_bytes(0, bytes, used);
+	return true;
+}
+
+bool label_holds(const struct ruby_vm *vm, const struct label *label)
+{
+	uint64_t hash;
+
+	return !label->witnesses.provisional &&
+	       hash_witnesses(vm->base.space->memory, &label->witnesses, &hash) &&
+	       hash == label->witnesses.hash;
+}
+
+static void append_bytes(struct reader *reader, const char *bytes, size_t size)
+{
+	struct ruby_text *name = &reader->name;
+
+	size = MIN(size, sizeof name->bytes - name->size);
+	memcpy(name->bytes + name->size, bytes, size);
+	name->size += size;
+}
+
+static void append(struct reader *reader, const char *text)
+{
+	append_bytes(reader, text, strlen(text));
+}
+
+/* A constant of an anonymous module is called "#<Module:0x...>::Name": drop the address. */
+static void append_path(struct reader *reader, const struct ruby_text *path)
+{
+	const char *address = memmem(path->bytes, path->size, ":0x", 3), *end = path->bytes + path->size;
+	const char *rest = address ? memchr(address, '>', (size_t)(end - address)) : NULL;
+
+	if (!rest)
+		address = rest = end;
+	append_bytes(reader, path->bytes, (size_t)(address - path->bytes));
+	append_bytes(reader, rest, (size_t)(end - rest));
+}
+
+static void append_class(struct reader *reader, addr_t class)
+{
+	bool is_module = object_type(reader->memory, &class) == TYPE_MODULE;
+	struct ruby_text path;
+
+	if (object_text(reader->vm, reader->memory, accessor_call(reader->vm, RUBY_CLASS_PATH, class, 0),
+			&path)) {
+		witness_text(reader, &path);
+		append_path(reader, &path);
+	} else {
+		reader->witnesses->provisional = true;
+		append(reader, is_module ? "#<Module>" : "#<Class>");
+	}
+}
+
+static void append_instance(struct reader *reader, addr_t singleton)
+{
+	addr_t class = accessor_call(reader->vm, RUBY_CLASS_REAL, singleton, 0);
+
+	append(reader, "#<");
+	append_class(reader, class);
+	append(reader, ">");
+}
+
+/* "Class#" or "Class." */
+static void append_owner(struct reader *reader, addr_t owner)
+{
+	addr_t attached = object_attached(reader->vm, reader->memory, owner);
+
+	if (!attached) {
+		append_class(reader, owner);
+		append(reader, "#");
+		return;
+	}
+
+	enum object_type type = object_type(reader->memory, &attached);
+	if (type == TYPE_CLASS || type == TYPE_MODULE)
+		append_class(reader, attached);
+	else
+		append_instance(reader, owner);
+	append(reader, ".");
+}
+
+static addr_t member(const struct reader *reader, addr_t object, enum ruby_field field)
+{
+	return ruby_member(reader->vm, reader->memory, object, field);
+}
+
+/* Under the name that it was defined with, whatever alias it was called by. */
+static bool append_method(struct reader *reader, addr_t entry)
+{
+	addr_t id = member(reader, member(reader, entry, RUBY_METHOD_DEFINITION), RUBY_DEFINITION_ID);
+	struct ruby_text name;
+
+	if (!object_text(reader->vm, reader->memory, accessor_call(reader->vm, RUBY_ID_TO_STRING, id, 0),
+			 &name))
+		return false;
+	append_owner(reader, member(reader, entry, RUBY_METHOD_OWNER));
+	append_bytes(reader, name.bytes, name.size);
+	return true;
+}
+
+/* Ruby calls define_method's block, and those inside it, after the place that defined it. */
+static bool append_block_method(struct reader *reader, const struct callee *callee,
+				const struct ruby_text *label)
+{
+	const char *space = memchr(label->bytes, ' ', label->size);
+	char levels[32] = "";
+
+	if (callee->depth && space) {
+		if (callee->depth > 1 && label->bytes[0] == 'b')
+			snprintf(levels, sizeof levels, " (%u levels)", callee->depth);
+		append_bytes(reader, label->bytes, (size_t)(space - label->bytes));
+		append(reader, levels);
+		append(reader, " in ");
+	}
+	return append_method(reader, callee->entry);
+}
+
+/* A label is a prefix such as "block in ", and the base label: the method's bare name. */
+static bool append_label(struct reader *reader, const struct callee *callee, addr_t body)
+{
+	struct ruby_text label, base;
+
+	if (!object_text(reader->vm, reader->memory, member(reader, body, RUBY_BODY_LABEL), &label) ||
+	    !object_text(reader->vm, reader->memory, member(reader, body, RUBY_BODY_BASE_LABEL), &base))
+		return false;
+	witness_text(reader, &label);
+	if (callee->defined_by_block)
+		return append_block_method(reader, callee, &label);
+
+	size_t prefix = label.size - base.size;
+	if (!callee->entry || base.size > label.size || memcmp(label.bytes + prefix, base.bytes, base.size) != 0) {
+		append_bytes(reader, label.bytes, label.size);
+		return true;
+	}
+	append_bytes(reader, label.bytes, prefix);
+	append_owner(reader, member(reader, callee->entry, RUBY_METHOD_OWNER));
+	append_bytes(reader, base.bytes, base.size);
+	return true;
+}
+
+static struct function *intern(const struct reader *reader, const struct ruby_text *path,
+			       int32_t first_line)
+{
+	AUTO(free) char *name = text_escape(reader->name.bytes, reader->name.size);
+	AUTO(free) char *file = path ? text_escape(path->bytes, path->size) : NULL;
+
+	return functions_intern(reader->vm->base.functions, &(struct function){ .kind = FUNCTION_RUBY,
+									       .name = name,
+									       .file = file,
+									       .first_line = first_line });
+}
+
+static bool read_iseq(struct reader *reader, const struct callee *callee, struct label *label)
+{
+	const struct ruby_vm *vm = reader->vm;
+	addr_t iseq = callee->iseq;
+	struct ruby_text path;
+
+	if ((object_type(reader->memory, &iseq) & 0xff) != TYPE_INTERNAL)
+		return false;
+
+	addr_t body = member(reader, iseq, RUBY_ISEQ_BODY);
+	if (!lines_read_table(vm, reader->memory, body, &label->lines) ||
+	    !object_path(vm, reader->memory, member(reader, body, RUBY_BODY_PATH), &path) ||
+	    !append_label(reader, callee, body))
+		return false;
+	witness(reader, callee->iseq + ruby_field(vm, RUBY_ISEQ_BODY), sizeof body);
+	witness(reader, body, ruby_field(vm, RUBY_BODY_FIRST_LINE) + 8);
+	witness_text(reader, &path);
+
+	int64_t first_line = (int64_t)member(reader, body, RUBY_BODY_FIRST_LINE);
+	bool is_fixnum = ruby_field(vm, RUBY_FIRST_LINE_SIZE) == 8;
+	label->function = intern(reader, &path, (int32_t)(is_fixnum ? first_line >> 1 : first_line));
+	return true;
+}
+
+static bool read_c_method(struct reader *reader, addr_t entry, struct label *label)
+{
+	if (!append_method(reader, entry))
+		return false;
+	label->c_function =
+		member(reader, member(reader, entry, RUBY_METHOD_DEFINITION), RUBY_DEFINITION_FUNCTION);
+	label->function = intern(reader, NULL, 0);
+	return true;
+}
+
+bool label_read(struct ruby_vm *vm, const struct callee *callee, struct label *label)
+{
+	struct reader reader = { vm, vm->base.space->memory, &label->witnesses, { 0 } };
+	struct callee moved = *callee;
+
+	*label = (struct label){ 0 };
+	if (callee->entry) {
+		/* Its class, definition, name and owner, but not its flags, which the GC changes. */
+		witness(&reader, callee->entry + 8, ruby_field(vm, RUBY_METHOD_OWNER));
+		if (object_type(reader.memory, &moved.entry) != TYPE_METHOD_ENTRY)
+			return false;
+	}
+	return (callee->iseq ? read_iseq(&reader, &moved, label)
+			     : read_c_method(&reader, moved.entry, label)) &&
+	       hash_witnesses(reader.memory, &label->witnesses, &label->witnesses.hash);
+}

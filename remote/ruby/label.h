@@ -1,0 +1,38 @@
+/* label.h - the name of a method or block, the same on every version of Ruby. */
+#pragma once
+
+#include "remote/ruby/lines.h"
+
+enum {
+	WITNESS_MAX = 6,
+	WITNESS_SIZE_MAX = 96,
+};
+
+/* Pieces of the target's memory that a name was made from, and their hash. */
+struct witnesses {
+	addr_t address[WITNESS_MAX];
+	uint8_t size[WITNESS_MAX];
+	uint8_t count;
+	bool provisional; /* the name may improve although none of them changes */
+	uint64_t hash;
+};
+
+/* What a frame runs. */
+struct callee {
+	addr_t iseq;  /* 0 for a C method */
+	addr_t entry; /* the method entry; 0 outside methods */
+	bool defined_by_block;
+	unsigned depth; /* of environments between the frame and that method's */
+};
+
+struct label {
+	struct function *function;
+	struct line_table lines;
+	addr_t c_function;
+	struct witnesses witnesses;
+};
+
+bool label_read(struct ruby_vm *vm, const struct callee *callee, struct label *label);
+
+/* Whether the objects are still those that the label was read from. */
+bool label_holds(const struct ruby_vm *vm, const struct label *label);

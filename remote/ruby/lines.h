@@ -1,0 +1,19 @@
+/* lines.h - from a pc to a line of source. */
+#pragma once
+
+#include "remote/ruby/vm.h"
+
+struct line_table {
+	struct addr_range code;
+	addr_t entries, ranks;
+	uint32_t count, entry_size;
+};
+
+bool lines_read_table(const struct ruby_vm *vm, struct memory *memory, addr_t body,
+		      struct line_table *table);
+
+/* Whether the last instruction belongs to the last entry. */
+bool lines_table_is_sound(struct memory *memory, const struct line_table *table);
+
+/* The line of the instruction before `pc`; 0 if there is none. */
+int32_t lines_find(struct memory *memory, const struct line_table *table, addr_t pc);

@@ -1,0 +1,303 @@
+/* Each call of vm_exec() runs one frame that is flagged FINISH, and all that this
+ * calls up to the next such frame.  We call those frames a segment. */
+#include "remote/ruby/place.h"
+
+#include "extract/elf/cfi.h"
+#include "remote/ruby/jit.h"
+#include "remote/ruby/names.h"
+#include "remote/ruby/pushing.h"
+
+struct placement {
+	struct ruby_vm *vm;
+	struct memory *memory;
+	struct walk *walk;
+	size_t next, end; /* script frames that are still to be placed */
+	enum vm_state state;
+};
+
+/* Native frames from the leaf end up to a vm_exec(). */
+struct stretch {
+	size_t leaf, exec;
+};
+
+static const struct native_frame *native(const struct placement *placement, size_t index)
+{
+	return &placement->walk->native.items[index];
+}
+
+static struct script_frame *script(const struct placement *placement, size_t index)
+{
+	return &placement->walk->script.items[index];
+}
+
+static bool is_c_method(const struct script_frame *frame)
+{
+	return frame->kind & FRAME_IN_C;
+}
+
+static bool is_foreign(const struct placement *placement, size_t index)
+{
+	const struct module *module = native(placement, index)->module;
+
+	return module && module != placement->vm->base.module;
+}
+
+static bool is_jit(const struct native_frame *frame)
+{
+	return frame->plumbing && !frame->module;
+}
+
+static void add_run(struct placement *placement, size_t anchor, size_t first, size_t count)
+{
+	struct walk *walk = placement->walk;
+
+	*VEC_PUSH(walk->runs) =
+		(struct script_run){ &placement->vm->base, anchor, first, count, placement->state };
+}
+
+static void add_marker(struct placement *placement, size_t anchor, const char *marker)
+{
+	struct walk *walk = placement->walk;
+
+	*VEC_PUSH(walk->script) = (struct script_frame){ .marker = marker };
+	add_run(placement, anchor, walk->script.count - 1, 1);
+}
+
+/* The native frame that runs a C method, if no tail call has replaced it. */
+static bool find_c_function(const struct placement *placement, struct stretch stretch,
+			    addr_t function, size_t *index)
+{
+	const struct mapping *mapping = space_mapping_at(placement->walk->space, function);
+	const struct module *module = mapping ? mapping->module : NULL;
+	struct addr_range range;
+
+	if (!module || !cfi_is_loaded(module->image) ||
+	    !cfi_function_at(module->image, function - module->bias, &range))
+		return false;
+	for (*index = stretch.exec; (*index)-- > stretch.leaf;)
+		if (range_contains(range, native_frame_address(native(placement, *index)) - module->bias))
+			return true;
+	return false;
+}
+
+/* The libruby function that the extension called from `anchor` has called back into. */
+static size_t behind_extension(const struct placement *placement, size_t leaf, size_t anchor)
+{
+	size_t index = anchor;
+
+	while (index > leaf && !is_foreign(placement, index - 1))
+		index--;
+	while (index > leaf && is_foreign(placement, index - 1))
+		index--;
+	return index > leaf ? index - 1 : anchor;
+}
+
+static bool is_extension(const struct placement *placement, const struct script_frame *frame)
+{
+	addr_t function = is_c_method(frame) ? names_c_function(placement->vm, placement->memory, frame) : 0;
+
+	return function && !range_contains(placement->vm->base.module->range, function);
+}
+
+/* Where frames go that a C method has caused, if their own function is not to be seen. */
+static size_t anchor_below(const struct placement *placement, struct stretch stretch,
+			   const struct script_frame *caller)
+{
+	return is_extension(placement, caller) ? behind_extension(placement, stretch.leaf, stretch.exec)
+					       : stretch.exec;
+}
+
+/* A C method can call another with no vm_exec() in between.  Runs are added from the leaf,
+ * but anchors are found from the root, so it takes two passes. */
+static void add_segment(struct placement *placement, struct stretch stretch, size_t end, const char *marker)
+{
+	enum {
+		CHAIN_MAX = 16
+	};
+	size_t first = placement->next, callers = first, anchors[CHAIN_MAX], exec = stretch.exec, found;
+
+	while (callers + 1 < end && callers - first < CHAIN_MAX &&
+	       is_c_method(script(placement, callers)) && is_c_method(script(placement, callers + 1)))
+		callers++;
+	for (size_t i = callers; i-- > first;) {
+		addr_t function = names_c_function(placement->vm, placement->memory, script(placement, i));
+		struct stretch below = { stretch.leaf, anchor_below(placement, stretch, script(placement, i + 1)) };
+
+		stretch.exec = find_c_function(placement, below, function, &found) ? found + 1 : below.exec;
+		anchors[i - first] = stretch.exec;
+	}
+	if (marker)
+		add_marker(placement, anchor_below(placement, stretch, script(placement, first)), marker);
+	for (size_t i = first; i < callers; i++)
+		add_run(placement, anchors[i - first], i, 1);
+	add_run(placement, exec, callers, end - callers);
+	placement->next = end;
+}
+
+/* Flags the frames that run as JIT code, and returns whether the segment's leaf does. */
+static bool mark_compiled(const struct placement *placement, struct stretch stretch, size_t end)
+{
+	bool interpreted = false, leaf_is_compiled = false;
+
+	for (size_t i = stretch.exec; i-- > stretch.leaf;) {
+		const struct native_frame *frame = native(placement, i);
+
+		if (is_jit(frame))
+			leaf_is_compiled = true;
+		else if (ruby_in_loop(placement->vm, native_frame_address(frame)))
+			interpreted = true;
+	}
+	for (size_t i = placement->next; leaf_is_compiled && i < end; i++) {
+		script(placement, i)->compiled = !is_c_method(script(placement, i));
+		/* Somewhere among its callers the interpreter takes over. */
+		if (interpreted && script(placement, i)->compiled)
+			break;
+	}
+	return leaf_is_compiled;
+}
+
+static enum vm_state leaf_state(const struct placement *placement, bool compiled)
+{
+	if (placement->vm->snapshot.collecting)
+		return VM_GC;
+	if (is_c_method(script(placement, placement->next)))
+		return VM_NATIVE;
+	return compiled ? VM_JIT : VM_INTERPRETER;
+}
+
+static size_t segment_end(const struct placement *placement)
+{
+	size_t end = placement->next;
+
+	while (end < placement->end && !(script(placement, end++)->kind & FRAME_FINISH))
+		;
+	return end;
+}
+
+static size_t next_exec(const struct placement *placement, size_t index)
+{
+	while (index < placement->walk->native.count &&
+	       !ruby_in_exec(placement->vm, native_frame_address(native(placement, index))))
+		index++;
+	return index;
+}
+
+/* How many more calls of vm_exec() there are than frames for them. */
+static ptrdiff_t count_surplus(const struct placement *placement)
+{
+	ptrdiff_t surplus = 0;
+
+	for (size_t i = 0; (i = next_exec(placement, i)) < placement->walk->native.count; i++)
+		surplus++;
+	for (size_t i = placement->next; i < placement->end; i++)
+		surplus -= !!(script(placement, i)->kind & FRAME_FINISH);
+	return surplus;
+}
+
+/* At the leaf, a frame is pushed before its vm_exec() starts, and popped before that ends.
+ * Returns the native frame to go on from, or SIZE_MAX if the stacks do not fit. */
+static size_t settle_leaf(struct placement *placement)
+{
+	ptrdiff_t surplus = count_surplus(placement);
+
+	if (surplus == 1)
+		return next_exec(placement, 0) + 1;
+	if (surplus == -1 && script(placement, placement->next)->kind & FRAME_FINISH) {
+		placement->next++;
+		return 0;
+	}
+	return surplus ? SIZE_MAX : 0;
+}
+
+/* Frames that C pushed with no vm_exec() around them, as when a host calls rb_funcall(). */
+static void add_rest(struct placement *placement, size_t leaf, const char *marker)
+{
+	const struct walk *walk = placement->walk;
+	struct stretch stretch = { leaf, walk->native.count };
+	size_t anchor = ANCHOR_ROOT, found;
+
+	if (walk->native_status == WALK_OK && walk->native.count > leaf) {
+		addr_t function = names_c_function(placement->vm, placement->memory,
+						   script(placement, placement->end - 1));
+
+		if (find_c_function(placement, stretch, function, &found)) {
+			anchor = found + 1;
+		} else {
+			/* Under the outermost function of libruby. */
+			for (anchor = walk->native.count - 1; anchor > leaf && is_foreign(placement, anchor);)
+				anchor--;
+		}
+	}
+	if (marker)
+		add_marker(placement, anchor, marker);
+	add_run(placement, anchor, placement->next, placement->end - placement->next);
+}
+
+static void add_segments(struct placement *placement, size_t leaf)
+{
+	const char *marker = placement->vm->snapshot.collecting ? "[gc]" : NULL;
+	size_t first = placement->next;
+
+	while (placement->next < placement->end) {
+		struct stretch stretch = { leaf, next_exec(placement, leaf) };
+		size_t end = segment_end(placement);
+		bool compiled = mark_compiled(placement, stretch, end);
+
+		if (placement->next == first) {
+			placement->state = leaf_state(placement, compiled);
+			/* JIT code saves its pc only for calls that may look at it. */
+			if (compiled)
+				script(placement, first)->position = 0;
+		}
+		if (stretch.exec == placement->walk->native.count) {
+			add_rest(placement, leaf, marker);
+			return;
+		}
+		add_segment(placement, stretch, end, marker);
+		leaf = stretch.exec + 1;
+		marker = NULL;
+	}
+}
+
+/* With no native frames to tell, a return address into JIT code is the only sign. */
+static void doubt_leaf_position(const struct placement *placement)
+{
+	const struct ruby_vm *vm = placement->vm;
+	addr_t jit_return = vm->snapshot.context.cfp + ruby_field(vm, RUBY_FRAME_SIZE) - 8;
+
+	if (jit_may_hold(vm->base.space, ruby_pointer(placement->memory, jit_return)))
+		script(placement, placement->next)->position = 0;
+}
+
+void place_frames(struct vm *base, struct memory *memory, struct walk *walk)
+{
+	struct ruby_vm *vm = ruby_vm_of(base);
+	const struct snapshot *snapshot = &vm->snapshot;
+
+	if (snapshot->serial != walk->serial || snapshot->run >= walk->runs.count)
+		return;
+
+	struct script_run *whole = &walk->runs.items[snapshot->run];
+	struct placement placement = { vm, memory, walk, whole->first, whole->first + whole->count, whole->state };
+	if (!whole->count)
+		return;
+	if (!walk->native.count) {
+		doubt_leaf_position(&placement);
+		return;
+	}
+	if (snapshot->leaf_is_listed && pushing_is_unfinished(vm, memory, walk))
+		placement.next++;
+
+	/* If either stack is cut short, they can only be paired from the leaf. */
+	size_t leaf = snapshot->whole && walk->native_status == WALK_OK ? settle_leaf(&placement) : 0;
+	if (leaf == SIZE_MAX) {
+		whole->anchor = ANCHOR_LOST;
+		return;
+	}
+
+	/* The resumers' run comes next, and must stay behind those that replace this one. */
+	struct script_run resumers = whole[1];
+	whole[0].count = whole[1].count = 0;
+	add_segments(&placement, leaf);
+	*VEC_PUSH(walk->runs) = resumers;
+}

@@ -1,0 +1,6 @@
+/* place.h - putting a fiber's frames between the native ones, once the thread runs again. */
+#pragma once
+
+#include "remote/ruby/vm.h"
+
+void place_frames(struct vm *base, struct memory *memory, struct walk *walk);

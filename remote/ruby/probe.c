@@ -1,0 +1,377 @@
+#include "remote/ruby/probe.h"
+
+#include <string.h>
+
+#include "extract/code/pattern.h"
+#include "remote/ruby/context.h"
+#include "remote/ruby/lines.h"
+#include "remote/ruby/object.h"
+#include "remote/ruby/threads.h"
+
+enum {
+	ATTEMPTS = 20, /* the VM runs on meanwhile */
+	VM_WORDS = 64,
+	THREAD_WORDS = 12,
+	THREAD_SIZE_MAX = 2048,
+	SCHEDULER_WORDS = 32,
+	MACHINE_STACK_MIN = 32 << 10,
+	FRAME_SIZE_MIN = 48,
+	FRAME_SIZE_MAX = 96,
+	FRAMES_CHECKED = 16,
+	NO_FAILURE = RUBY_FIELD_COUNT,
+};
+
+struct probe {
+	struct ruby_vm *vm;
+	struct memory *memory;
+	addr_t thread; /* the main one */
+	struct context context;
+};
+
+static void learn(const struct probe *probe, enum ruby_field field, uint64_t value)
+{
+	layout_set(&probe->vm->base.layout, field, (int64_t)value, ORIGIN_PROBE);
+}
+
+static addr_t member(const struct probe *probe, addr_t object, enum ruby_field field)
+{
+	return ruby_member(probe->vm, probe->memory, object, field);
+}
+
+/* A thread has a slot for a context that points back at it.  0 if `thread` has none. */
+static size_t context_slot(const struct probe *probe, addr_t thread)
+{
+	uint64_t words[THREAD_WORDS];
+
+	if (!thread || !mem_read(probe->memory, thread, words, sizeof words))
+		return 0;
+	for (size_t i = ruby_field(probe->vm, RUBY_THREAD_SELF) / 8 + 1; i < THREAD_WORDS; i++)
+		if (member(probe, words[i], RUBY_EC_THREAD) == thread)
+			return i * 8;
+	return 0;
+}
+
+/* In Ruby 3, the VM has the list of ractors, then the main one, then its main thread.
+ * In Ruby 2, it has the GVL, then the main thread and the running one. */
+static bool is_main_thread(const struct probe *probe, const uint64_t *words, size_t index)
+{
+	if (ruby_has(probe->vm, RUBY_RACTOR_MAIN_THREAD))
+		return member(probe, words[index - 1], RUBY_RACTOR_MAIN_THREAD) == words[index];
+	return context_slot(probe, words[index + 1]);
+}
+
+static bool probe_main_thread(struct probe *probe)
+{
+	uint64_t words[VM_WORDS];
+
+	if (!mem_read(probe->memory, probe->vm->address, words, sizeof words))
+		return false;
+	for (size_t i = 1; i + 1 < VM_WORDS; i++) {
+		size_t slot = context_slot(probe, words[i]);
+
+		if (slot && is_main_thread(probe, words, i)) {
+			probe->thread = words[i];
+			learn(probe, RUBY_VM_MAIN_THREAD, i * 8);
+			learn(probe, RUBY_THREAD_EC, slot);
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool probe_context(struct probe *probe)
+{
+	struct context *context = &probe->context;
+
+	if (!context_of_thread(probe->vm, probe->memory, probe->thread, context))
+		return false;
+	learn(probe, RUBY_FIBER_EC, context->address - context->fiber);
+	return context->address - context->fiber < THREAD_SIZE_MAX;
+}
+
+static bool is_writable(const struct probe *probe, addr_t address)
+{
+	const struct mapping *mapping = space_mapping_at(probe->vm->base.space, address);
+
+	return mapping && mapping->writable;
+}
+
+/* stack_start, stack_end (0 until it is first saved), stack_maxsize */
+static bool probe_machine_stack(struct probe *probe)
+{
+	uint64_t words[CONTEXT_WORDS_MAX];
+
+	if (!mem_read(probe->memory, probe->context.address, words, sizeof words))
+		return false;
+	for (size_t i = ruby_field(probe->vm, RUBY_EC_THREAD) / 8 + 1; i + 2 < ARRAY_SIZE(words); i++) {
+		uint64_t start = words[i], end = words[i + 1], size = words[i + 2];
+
+		if (size >= MACHINE_STACK_MIN && size < start && (!end || start - end < 2 * size) &&
+		    !is_writable(probe, size) &&
+		    (probe->context.tag ? start - probe->context.tag < 2 * size
+					: is_writable(probe, start - 1))) {
+			learn(probe, RUBY_EC_MACHINE_STACK, i * 8);
+			return true;
+		}
+	}
+	return false;
+}
+
+/* Only the frames at the root end hold still. */
+static size_t read_root_frames(const struct probe *probe, uint64_t size, struct script_frame *frames)
+{
+	const struct context *context = &probe->context;
+	size_t count = 0;
+
+	for (addr_t cfp = context->vm_stack.end - size; cfp >= context->cfp && count < FRAMES_CHECKED;
+	     cfp -= size)
+		if (!context_read_frame(probe->vm, probe->memory, cfp, &frames[count++]))
+			return 0;
+	return count;
+}
+
+static bool probe_frame_size(struct probe *probe)
+{
+	struct script_frame frames[FRAMES_CHECKED];
+
+	for (uint64_t size = FRAME_SIZE_MIN; size <= FRAME_SIZE_MAX; size += 8) {
+		if ((probe->context.vm_stack.end - probe->context.cfp) % size == 0 &&
+		    read_root_frames(probe, size, frames)) {
+			learn(probe, RUBY_FRAME_SIZE, size);
+			return true;
+		}
+	}
+	return false;
+}
+
+/* An operator's ID is its character. */
+static bool spells(const struct probe *probe, char character)
+{
+	addr_t string = accessor_call(probe->vm, RUBY_ID_TO_STRING, (uint64_t)character, 0);
+	struct ruby_text text;
+
+	return object_text(probe->vm, probe->memory, string, &text) && text.size == 1 &&
+	       text.bytes[0] == character;
+}
+
+static bool probe_strings(struct probe *probe)
+{
+	for (uint64_t offset = 16; offset <= 24; offset += 8) {
+		learn(probe, RUBY_STRING_EMBEDDED, offset);
+		if (spells(probe, '+') && spells(probe, '*'))
+			return true;
+	}
+	return false;
+}
+
+static bool check_class_path(struct probe *probe)
+{
+	addr_t self = member(probe, probe->thread, RUBY_THREAD_SELF);
+	addr_t class = ruby_pointer(probe->memory, self + OBJECT_CLASS);
+	struct ruby_text text;
+
+	/* Past the singleton class, if it has one.  A forked subclass of Thread has another name. */
+	if (object_attached(probe->vm, probe->memory, class))
+		return true;
+	return object_text(probe->vm, probe->memory, accessor_call(probe->vm, RUBY_CLASS_PATH, class, 0),
+			   &text);
+}
+
+static bool check_frames(const struct probe *probe,
+			 bool (*check)(const struct probe *, const struct script_frame *))
+{
+	struct script_frame frames[FRAMES_CHECKED];
+	size_t count = read_root_frames(probe, ruby_field(probe->vm, RUBY_FRAME_SIZE), frames);
+
+	/* Neither the dummy at the root, nor the last, which may be the leaf. */
+	for (size_t i = 1; i + 1 < count; i++)
+		if (!check(probe, &frames[i]))
+			return false;
+	return count;
+}
+
+static bool has_lines(const struct probe *probe, const struct script_frame *frame)
+{
+	struct line_table table;
+	uint32_t kind = frame->kind & FRAME_KIND_MASK;
+
+	if (!frame->code || !frame->position || kind == FRAME_DUMMY)
+		return true;
+	return lines_read_table(probe->vm, probe->memory, member(probe, frame->code, RUBY_ISEQ_BODY),
+				&table) &&
+	       frame->position - table.code.start <= table.code.end - table.code.start &&
+	       lines_table_is_sound(probe->memory, &table);
+}
+
+static bool has_method(const struct probe *probe, const struct script_frame *frame)
+{
+	addr_t entry = frame->detail[DETAIL_ENTRY];
+
+	if ((frame->kind & FRAME_KIND_MASK) != FRAME_CFUNC)
+		return true;
+
+	addr_t owner = member(probe, entry, RUBY_METHOD_OWNER);
+	addr_t id = member(probe, member(probe, entry, RUBY_METHOD_DEFINITION), RUBY_DEFINITION_ID);
+	addr_t name = accessor_call(probe->vm, RUBY_ID_TO_STRING, id, 0);
+	enum object_type type = object_type(probe->memory, &owner);
+
+	return object_type(probe->memory, &entry) == TYPE_METHOD_ENTRY &&
+	       (type == TYPE_CLASS || type == TYPE_MODULE) &&
+	       object_type(probe->memory, &name) == TYPE_STRING;
+}
+
+static bool check_lines(struct probe *probe)
+{
+	return check_frames(probe, has_lines);
+}
+
+static bool check_methods(struct probe *probe)
+{
+	return check_frames(probe, has_method);
+}
+
+/* Without any of the rest, stacks are still right: they lack a name, a wait or a parked thread. */
+
+static bool is_list_head(const struct probe *probe, addr_t head)
+{
+	addr_t next = ruby_pointer(probe->memory, head), last = ruby_pointer(probe->memory, head + 8);
+
+	return next && last && ruby_pointer(probe->memory, next + 8) == head &&
+	       ruby_pointer(probe->memory, last) == head;
+}
+
+/* The first list head behind `start`; 0 if there is none. */
+static addr_t next_list_head(const struct probe *probe, addr_t start)
+{
+	for (size_t i = 1; start && i < SCHEDULER_WORDS; i++)
+		if (is_list_head(probe, start + i * 8))
+			return start + i * 8;
+	return 0;
+}
+
+static void probe_ractors(const struct probe *probe)
+{
+	struct ruby_vm *vm = probe->vm;
+	addr_t ractor = ruby_pointer(probe->memory, vm->address + ruby_field(vm, RUBY_VM_MAIN_THREAD) - 8);
+	addr_t ractors = next_list_head(probe, vm->address);
+	addr_t queue = next_list_head(probe, threads_list_head(vm, probe->thread));
+	uint64_t node = ruby_pointer(probe->memory, ractors) - ractor;
+
+	for (uint64_t slot = 0; slot < ruby_field(vm, RUBY_THREAD_EC); slot += 8)
+		if (ruby_pointer(probe->memory, probe->thread + slot) == ractor)
+			learn(probe, RUBY_THREAD_RACTOR, slot);
+	if (node < THREAD_SIZE_MAX) {
+		learn(probe, RUBY_VM_RACTORS, ractors - vm->address);
+		learn(probe, RUBY_RACTOR_NODE, node);
+	}
+	if (queue - ractor < ruby_field(vm, RUBY_RACTOR_MAIN_THREAD))
+		learn(probe, RUBY_GVL_QUEUE, queue - ractor);
+}
+
+static void probe_scheduler(const struct probe *probe)
+{
+	struct ruby_vm *vm = probe->vm;
+	uint64_t before_ec = ruby_field(vm, RUBY_THREAD_EC) - 8;
+
+	if (ruby_pointer(probe->memory, probe->thread + before_ec) != vm->address)
+		learn(probe, RUBY_THREAD_NATIVE, before_ec);
+	if (ruby_has(vm, RUBY_RACTOR_MAIN_THREAD)) {
+		probe_ractors(probe);
+		return;
+	}
+
+	uint64_t queue = next_list_head(probe, vm->address) - vm->address;
+	if (queue < ruby_field(vm, RUBY_VM_MAIN_THREAD))
+		learn(probe, RUBY_GVL_QUEUE, queue);
+}
+
+/* A Thread object points at its type, which starts with a name and the function that marks it. */
+static addr_t find_mark_function(const struct probe *probe)
+{
+	static const char wanted[] = "VM/thread";
+	addr_t self = member(probe, probe->thread, RUBY_THREAD_SELF);
+	char name[sizeof wanted];
+
+	for (addr_t slot = self + 16; slot <= self + 24; slot += 8) {
+		addr_t type = ruby_pointer(probe->memory, slot) & ~(addr_t)7;
+
+		if (mem_read(&probe->vm->data, ruby_pointer(probe->memory, type), name, sizeof name) &&
+		    !memcmp(name, wanted, sizeof name))
+			return ruby_pointer(probe->memory, type + 8);
+	}
+	return 0;
+}
+
+/* The name is the last of the objects that a thread marks. */
+static void probe_thread_name(const struct probe *probe)
+{
+	struct eval *eval = probe->vm->eval;
+	const struct pattern *marks = EITHER(CALLS(ANY, LOAD(ARG(0), HOLE(RUBY_THREAD_NAME))),
+					     JUMPS(ANY, LOAD(ARG(0), HOLE(RUBY_THREAD_NAME))));
+	const struct event *event = NULL;
+	uint64_t last = 0;
+
+	eval_reset(eval);
+	eval_explore(eval, find_mark_function(probe), &(struct eval_options){ .budget = 1000 });
+	for (struct match match = { 0 }; (event = pattern_find(eval, marks, event, &match));
+	     match = (struct match){ 0 }) {
+		uint64_t offset = (uint64_t)match_hole(&match, RUBY_THREAD_NAME);
+		addr_t name = ruby_pointer(probe->memory, probe->thread + offset);
+		bool is_nil = name == 4 || name == 8;
+
+		if (offset > last && (is_nil || object_type(probe->memory, &name) == TYPE_STRING))
+			last = offset;
+	}
+	if (last)
+		learn(probe, RUBY_THREAD_NAME, last);
+}
+
+static const struct {
+	bool (*run)(struct probe *probe);
+	enum ruby_field field;
+} steps[] = {
+	{ probe_main_thread, RUBY_VM_MAIN_THREAD }, { probe_context, RUBY_EC_CFP },
+	{ probe_frame_size, RUBY_FRAME_SIZE },	    { probe_machine_stack, RUBY_EC_MACHINE_STACK },
+	{ probe_strings, RUBY_ID_TO_STRING },	    { check_class_path, RUBY_CLASS_PATH },
+	{ check_lines, RUBY_BODY_LINE_RANKS },	    { check_methods, RUBY_DEFINITION_ID },
+};
+
+static unsigned first_failure(struct probe *probe)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(steps); i++)
+		if (!steps[i].run(probe))
+			return steps[i].field;
+	return NO_FAILURE;
+}
+
+/* Neither still booting nor taking itself apart. */
+static bool is_up(const struct probe *probe)
+{
+	struct ruby_vm *vm = probe->vm;
+	addr_t late_class = ruby_pointer(probe->memory, ruby_address(vm, RUBY_LATE_CLASS));
+
+	vm->address = ruby_pointer(probe->memory, ruby_address(vm, RUBY_VM_POINTER));
+	vm->objspace = member(probe, vm->address, RUBY_VM_OBJSPACE);
+	return vm->objspace && object_type(probe->memory, &late_class) == TYPE_CLASS &&
+	       (!probe->thread || member(probe, member(probe, probe->thread, RUBY_THREAD_EC), RUBY_EC_CFP));
+}
+
+enum vm_readiness probe_vm(struct ruby_vm *vm, struct err *err)
+{
+	struct probe probe = { .vm = vm, .memory = vm->base.space->memory };
+	unsigned failure = NO_FAILURE;
+
+	for (int attempt = 0; is_up(&probe); attempt++) {
+		if (attempt == ATTEMPTS) {
+			err_set(err, "%s does not fit the running VM", vm->base.layout.names[failure]);
+			return VM_REFUSED;
+		}
+		failure = first_failure(&probe);
+		if (failure == NO_FAILURE) {
+			probe_scheduler(&probe);
+			probe_thread_name(&probe);
+			return VM_READY;
+		}
+	}
+	return VM_STARTING;
+}

@@ -1,0 +1,63 @@
+/* Such a frame still shows whatever was called last at that depth, and may look
+ * perfectly sound.  Only the code can tell: we run it on a little, on paper, and see
+ * whether it is about to write the frame's iseq, ep or flags.  That is a property of
+ * the place in the code, so each place is tried once. */
+#include "remote/ruby/pushing.h"
+
+enum {
+	LOOK_AHEAD = 150
+};
+
+/* To the end of the function, or of the VM instruction. */
+static bool goes_straight_on(void *context, struct eval *eval, const struct instruction *instruction)
+{
+	const struct op *last = instruction->count ? &instruction->ops[instruction->count - 1] : NULL;
+
+	(void)context;
+	(void)eval;
+	return !last || last->kind < OP_JUMP || (last->kind == OP_JUMP && last->a.slot == SLOT_NONE);
+}
+
+static bool will_write_frame(struct ruby_vm *vm, struct memory *memory, const struct regs *regs)
+{
+	const struct context *context = &vm->snapshot.context;
+	addr_t ep = ruby_member(vm, memory, context->cfp, RUBY_FRAME_EP);
+	size_t count;
+
+	eval_reset(vm->eval);
+	eval_use_data(vm->eval, memory);
+	for (unsigned slot = 0; slot < REG_COUNT; slot++)
+		if (regs->known >> slot & 1)
+			eval_set(vm->eval, slot, regs->value[slot]);
+	eval_explore(vm->eval, regs->pc, &(struct eval_options){ .budget = LOOK_AHEAD, .visit = goes_straight_on });
+
+	const struct event *events = eval_events(vm->eval, &count);
+	for (const struct event *event = events; event < events + count; event++) {
+		addr_t address = event->a.constant;
+
+		if (event->kind != EVENT_STORE || event->a.expr)
+			continue;
+		if (address == context->address + ruby_field(vm, RUBY_EC_CFP))
+			return false;
+		if (address == context->cfp + ruby_field(vm, RUBY_FRAME_ISEQ) ||
+		    address == context->cfp + ruby_field(vm, RUBY_FRAME_EP) || address == ep ||
+		    address == ep - 16)
+			return true;
+	}
+	return false;
+}
+
+bool pushing_is_unfinished(struct ruby_vm *vm, struct memory *memory, const struct walk *walk)
+{
+	const struct native_frame *leaf = &walk->native.items[0];
+
+	if (walk->asleep || leaf->module != vm->base.module)
+		return false;
+
+	bool *verdict = cache_get(&vm->pushing_sites, leaf->regs.pc);
+	if (!verdict) {
+		verdict = cache_put(&vm->pushing_sites, leaf->regs.pc);
+		*verdict = will_write_frame(vm, memory, &leaf->regs);
+	}
+	return *verdict;
+}

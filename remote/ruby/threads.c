@@ -1,0 +1,220 @@
+/* A ractor's threads, or before Ruby 3 the VM's, form a circle through their
+ * first word.  One node of it is the list's head, and no thread. */
+#include "remote/ruby/threads.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "remote/ruby/context.h"
+#include "remote/ruby/object.h"
+#include "remote/ruby/tls.h"
+
+enum {
+	THREADS_MAX = 1 << 16,
+	QUEUE_MAX = 1024,
+	QUEUE_NODE_REACH = 192, /* a thread's scheduling nodes lie this near its start */
+	RELIST_PATIENCE = 100,	/* listing on a mere chance may take 1% of the time */
+	PTHREAD_AFTER_EC = 40,	/* until 3.2 moved it into the native thread */
+};
+
+static bool is_thread(const struct ruby_vm *vm, struct memory *memory, addr_t node)
+{
+	addr_t ec = ruby_member(vm, memory, node, RUBY_THREAD_EC);
+
+	return ruby_member(vm, memory, ec, RUBY_EC_THREAD) == node;
+}
+
+addr_t threads_list_head(const struct ruby_vm *vm, addr_t thread)
+{
+	struct memory *memory = vm->base.space->memory;
+	addr_t node = thread;
+
+	/* Backward, since the main thread comes first. */
+	for (size_t i = 0; i < THREADS_MAX && node && is_thread(vm, memory, node); i++)
+		node = ruby_pointer(memory, node + 8);
+	return node == thread ? 0 : node;
+}
+
+static void list_circle(struct ruby_vm *vm, addr_t first, size_t *budget)
+{
+	struct memory *memory = vm->base.space->memory;
+	struct context context;
+	addr_t node = first;
+	unsigned strangers = 0;
+
+	/* A thread that is unlinked under us leads to a circle that `first` is not in. */
+	while (node && *budget && strangers < 3) {
+		--*budget;
+		if (context_of_thread(vm, memory, node, &context))
+			*VEC_PUSH(vm->threads) = (struct ruby_thread){ node, context.machine_stack };
+		else
+			strangers += !is_thread(vm, memory, node);
+
+		addr_t next = ruby_pointer(memory, node);
+		node = next == first || next == node ? 0 : next;
+	}
+}
+
+static void list_threads(struct ruby_vm *vm)
+{
+	struct memory *memory = vm->base.space->memory;
+	int64_t start = clock_read(CLOCK_THREAD_CPUTIME_ID);
+	size_t budget = THREADS_MAX;
+
+	vm->threads.count = 0;
+	list_circle(vm, ruby_member(vm, memory, vm->address, RUBY_VM_MAIN_THREAD), &budget);
+	if (ruby_has(vm, RUBY_RACTOR_NODE)) {
+		addr_t head = vm->address + ruby_field(vm, RUBY_VM_RACTORS);
+		addr_t node = ruby_pointer(memory, head); /* the main ractor's */
+
+		while (budget && (node = ruby_pointer(memory, node)) && node != head) {
+			budget--;
+			list_circle(vm,
+				    ruby_member(vm, memory, node - ruby_field(vm, RUBY_RACTOR_NODE),
+						RUBY_RACTOR_MAIN_THREAD),
+				    &budget);
+		}
+	}
+	vm->threads_stale_at =
+		clock_now() + RELIST_PATIENCE * (clock_read(CLOCK_THREAD_CPUTIME_ID) - start);
+}
+
+static bool has_tid(const struct ruby_vm *vm, struct memory *memory, addr_t thread, int tid)
+{
+	if (!ruby_has(vm, RUBY_THREAD_NATIVE))
+		return tls_pthread_has_tid(
+			vm, memory,
+			ruby_pointer(memory, thread + ruby_field(vm, RUBY_THREAD_EC) + PTHREAD_AFTER_EC),
+			tid);
+
+	/* It is the second word in 3.2, and the third since. */
+	addr_t native = ruby_member(vm, memory, thread, RUBY_THREAD_NATIVE);
+	return native && (tls_pthread_has_tid(vm, memory, ruby_pointer(memory, native + 16), tid) ||
+			  tls_pthread_has_tid(vm, memory, ruby_pointer(memory, native + 8), tid));
+}
+
+/* Contexts are told apart by their machine stacks, which also holds across fork(),
+ * fiber switches and M:N scheduling.  The innermost tag is a local variable there. */
+static bool is_running(const struct ruby_vm *vm, const struct walk *walk,
+		       const struct context *context)
+{
+	if (!walk->native.count)
+		return has_tid(vm, walk->memory, context->thread, walk->tid);
+
+	addr_t leaf = walk->native.items[0].sp, root = walk->native.items[walk->native.count - 1].sp;
+	return range_contains(context->machine_stack, leaf) ||
+	       (range_contains((struct addr_range){ leaf, root }, context->tag) &&
+		space_mapping_at(walk->space, context->tag) == space_mapping_at(walk->space, root));
+}
+
+static bool search_listed(const struct ruby_vm *vm, const struct walk *walk, struct context *context)
+{
+	for (size_t i = 0; i < vm->threads.count; i++) {
+		const struct ruby_thread *thread = &vm->threads.items[i];
+		bool likely = walk->native.count
+				      ? range_contains(thread->machine_stack, walk->native.items[0].sp)
+				      : has_tid(vm, walk->space->memory, thread->address, walk->tid);
+
+		if (likely && context_of_thread(vm, walk->memory, thread->address, context) &&
+		    is_running(vm, walk, context))
+			return true;
+	}
+	return false;
+}
+
+static bool executes_ruby(const struct ruby_vm *vm, const struct walk *walk)
+{
+	for (size_t i = 0; i < walk->native.count; i++)
+		if (ruby_in_exec(vm, native_frame_address(&walk->native.items[i])))
+			return true;
+	return false;
+}
+
+static enum finding search(struct ruby_vm *vm, const struct walk *walk, struct context *context)
+{
+	bool has_context = tls_current_context(vm, walk, context);
+
+	if (has_context && is_running(vm, walk, context))
+		return FOUND;
+
+	bool certain = executes_ruby(vm, walk);
+	if (!certain && walk->native_status == WALK_OK)
+		return NOT_RUBY;
+	if (has_context && !ruby_has(vm, RUBY_EC_GLOBAL))
+		return SWITCHING;
+	if (search_listed(vm, walk, context))
+		return FOUND;
+	if (certain || clock_now() >= vm->threads_stale_at) {
+		list_threads(vm);
+		if (search_listed(vm, walk, context))
+			return FOUND;
+	}
+	return certain ? SWITCHING : NOT_RUBY;
+}
+
+enum finding threads_find_context(struct ruby_vm *vm, const struct walk *walk,
+				  struct context *context)
+{
+	if (walk->parked)
+		return context_of_thread(vm, walk->memory, walk->parked, context) ? FOUND : NOT_RUBY;
+
+	uint64_t key = (uint64_t)walk->tid + 1;
+	const addr_t *last = cache_get(&vm->thread_of_tid, key);
+	if (last && context_of_thread(vm, walk->memory, *last, context) && is_running(vm, walk, context))
+		return FOUND;
+
+	enum finding finding = search(vm, walk, context);
+	if (finding == FOUND)
+		*(addr_t *)cache_put(&vm->thread_of_tid, key) = context->thread;
+	return finding;
+}
+
+bool threads_waits_for_gvl(const struct ruby_vm *vm, addr_t thread)
+{
+	struct memory *memory = vm->base.space->memory;
+	addr_t owner = ruby_has(vm, RUBY_THREAD_RACTOR)
+			       ? ruby_member(vm, memory, thread, RUBY_THREAD_RACTOR)
+			       : vm->address;
+	addr_t head = owner + ruby_field(vm, RUBY_GVL_QUEUE), node = head;
+
+	/* Backward, since a thread is looked at soon after it has joined the queue. */
+	for (size_t i = 0; ruby_has(vm, RUBY_GVL_QUEUE) && i < QUEUE_MAX; i++) {
+		node = ruby_pointer(memory, node + 8);
+		if (!node || node == head)
+			break;
+		if (node - thread < QUEUE_NODE_REACH)
+			return true;
+	}
+	return false;
+}
+
+size_t threads_list_parked(struct vm *base, struct memory *memory, addr_t *threads, size_t most)
+{
+	struct ruby_vm *vm = ruby_vm_of(base);
+	size_t count = 0;
+
+	if (!vm->ready || !ruby_has(vm, RUBY_THREAD_NATIVE))
+		return 0;
+	if (clock_now() >= vm->threads_stale_at)
+		list_threads(vm);
+	for (size_t i = 0; i < vm->threads.count && count < most; i++) {
+		addr_t thread = vm->threads.items[i].address;
+
+		if (!ruby_member(vm, memory, thread, RUBY_THREAD_NATIVE))
+			threads[count++] = thread;
+	}
+	return count;
+}
+
+bool threads_name(struct vm *base, struct memory *memory, addr_t thread, char *name, size_t size)
+{
+	const struct ruby_vm *vm = ruby_vm_of(base);
+	struct ruby_text text;
+
+	if (!object_text(vm, memory, ruby_member(vm, memory, thread, RUBY_THREAD_NAME), &text) ||
+	    !text.size)
+		return false;
+	snprintf(name, size, "%.*s", (int)text.size, text.bytes);
+	return true;
+}

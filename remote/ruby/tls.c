@@ -1,0 +1,74 @@
+#include "remote/ruby/tls.h"
+
+#include "remote/ruby/context.h"
+
+enum {
+	LIBC_COUNT = 2,
+	STATIC_TLS_MAX = 1 << 24,
+};
+
+/* glibc, then musl.  Both are tried: only the right one leads to a context. */
+static const struct libc {
+	int vector;	 /* from the thread pointer to the address of the dynamic thread vector */
+	unsigned stride; /* of its entries, which start with the address of a module's block */
+	unsigned tid;	 /* in struct pthread */
+} libcs[CPU_COUNT][LIBC_COUNT] = {
+	[CPU_X86_64] = { { 8, 16, 720 }, { 8, 8, 48 } },
+	[CPU_ARM64] = { { 0, 16, 208 }, { -8, 8, 32 } },
+};
+
+/* `index` is the address of a module number and an offset. */
+static addr_t dynamic_block(const struct libc *libc, const struct walk *walk, addr_t index)
+{
+	addr_t vector = ruby_pointer(walk->memory, walk->thread_pointer + (addr_t)libc->vector);
+	uint64_t pair[2];
+
+	if (!vector || !mem_read(walk->memory, index, pair, sizeof pair))
+		return 0;
+	return ruby_pointer(walk->memory, vector + pair[0] * libc->stride) + pair[1];
+}
+
+static addr_t find_block(const struct ruby_vm *vm, const struct libc *libc, const struct walk *walk)
+{
+	if (ruby_has(vm, RUBY_TLS_INDEX))
+		return dynamic_block(libc, walk, ruby_address(vm, RUBY_TLS_INDEX));
+	if (ruby_has(vm, RUBY_TLS_DISTANCE))
+		return walk->thread_pointer +
+		       ruby_pointer(walk->memory, ruby_address(vm, RUBY_TLS_DISTANCE));
+	if (!ruby_has(vm, RUBY_TLS_DESCRIPTOR))
+		return walk->thread_pointer;
+
+	/* A descriptor's argument is a distance, or after dlopen() the address of an index. */
+	uint64_t argument = ruby_pointer(walk->memory, ruby_address(vm, RUBY_TLS_DESCRIPTOR) + 8);
+	if (argument + STATIC_TLS_MAX < UINT64_C(2) * STATIC_TLS_MAX)
+		return walk->thread_pointer + argument;
+	return dynamic_block(libc, walk, argument);
+}
+
+bool tls_current_context(const struct ruby_vm *vm, const struct walk *walk, struct context *context)
+{
+	struct memory *memory = walk->memory;
+
+	if (ruby_has(vm, RUBY_EC_GLOBAL))
+		return context_read(vm, memory, ruby_pointer(memory, ruby_address(vm, RUBY_EC_GLOBAL)),
+				    context);
+	for (size_t i = 0; walk->thread_pointer && i < LIBC_COUNT; i++) {
+		addr_t block = find_block(vm, &libcs[walk->space->cpu->id][i], walk);
+
+		if (context_read(vm, memory, ruby_member(vm, memory, block, RUBY_TLS_EC), context) &&
+		    ruby_member(vm, memory, context->thread, RUBY_THREAD_EC) == context->address)
+			return true;
+	}
+	return false;
+}
+
+bool tls_pthread_has_tid(const struct ruby_vm *vm, struct memory *memory, addr_t pthread, int tid)
+{
+	uint32_t stored;
+
+	for (size_t i = 0; pthread && i < LIBC_COUNT; i++)
+		if (mem_u32(memory, pthread + libcs[vm->base.space->cpu->id][i].tid, &stored) &&
+		    stored == (uint32_t)tid)
+			return true;
+	return false;
+}

@@ -1,0 +1,128 @@
+/* vm.h - one process's CRuby, as the files of this folder share it. */
+#pragma once
+
+#include "base/cache.h"
+#include "extract/code/eval.h"
+#include "extract/ruby_layout.h"
+#include "remote/runtime.h"
+
+/* What script_frame's fields hold for Ruby:
+ * code is the iseq, position the pc (0 if it is stale), and kind the flags of the environment. */
+enum {
+	DETAIL_ENTRY, /* ep[-2]: a method entry, something that leads to one, or 0 */
+	DETAIL_EP,
+};
+
+/* ep[0] */
+enum {
+	ENV_LOCAL = 0x2,
+	FRAME_FINISH = 0x20, /* vm_exec() was called for this frame */
+	FRAME_IN_C = 0x80,
+	FRAME_KIND_MASK = 0x7fff0001,
+	FRAME_METHOD = 0x11110001,
+	FRAME_BLOCK = 0x22220001,
+	FRAME_CLASS = 0x33330001,
+	FRAME_TOP = 0x44440001,
+	FRAME_CFUNC = 0x55550001,
+	FRAME_IFUNC = 0x66660001,
+	FRAME_EVAL = 0x77770001,
+	FRAME_RESCUE = 0x78880001,
+	FRAME_DUMMY = 0x79990001,
+};
+
+/* An execution context: one fiber's stacks. */
+struct context {
+	addr_t address;
+	struct addr_range vm_stack;
+	addr_t cfp, tag, fiber, thread;
+	struct addr_range machine_stack;
+};
+
+struct ruby_thread {
+	addr_t address;
+	struct addr_range machine_stack; /* of the fiber that it was running */
+};
+
+/* What the walk in progress leaves for refine and name_frames. */
+struct snapshot {
+	uint64_t serial;
+	struct context context;
+	size_t run;	     /* in walk->runs; it holds the running fiber's frames */
+	bool whole;	     /* they reach the bottom of the VM stack */
+	bool leaf_is_listed; /* the first of them is ec->cfp itself */
+	bool collecting;     /* this thread runs the collector */
+	uint64_t gc_epoch;   /* no address is reused while this stays the same */
+};
+
+struct ruby_vm {
+	struct vm base;
+	bool ready;
+	addr_t address, objspace;
+
+	struct memory code, data; /* what the evaluator sees */
+	struct eval *eval;
+	struct lifter *lifter;
+
+	VEC(struct ruby_thread) threads;
+	int64_t threads_stale_at;
+	struct cache thread_of_tid;
+
+	bool jit_keeps_frame_pointer;
+	struct cache call_sites, pushing_sites;
+
+	struct snapshot snapshot;
+	struct cache methods, lines;
+	uint64_t method_serial;
+};
+
+static inline struct ruby_vm *ruby_vm_of(struct vm *vm)
+{
+	return CONTAINER_OF(vm, struct ruby_vm, base);
+}
+
+static inline bool ruby_has(const struct ruby_vm *vm, enum ruby_field field)
+{
+	return layout_has(&vm->base.layout, field);
+}
+
+static inline uint64_t ruby_field(const struct ruby_vm *vm, enum ruby_field field)
+{
+	return (uint64_t)vm->base.layout.value[field];
+}
+
+/* For a field that is an address in the binary. */
+static inline addr_t ruby_address(const struct ruby_vm *vm, enum ruby_field field)
+{
+	return vm->base.module->bias + ruby_field(vm, field);
+}
+
+/* Every caller follows pointers, and treats one that it cannot read like NULL. */
+static inline addr_t ruby_pointer(struct memory *memory, addr_t address)
+{
+	addr_t pointer;
+
+	return mem_u64(memory, address, &pointer) ? pointer : 0;
+}
+
+static inline addr_t ruby_member(const struct ruby_vm *vm, struct memory *memory, addr_t object,
+				 enum ruby_field field)
+{
+	return object && ruby_has(vm, field) ? ruby_pointer(memory, object + ruby_field(vm, field)) : 0;
+}
+
+/* A field of a struct that has been copied whole. */
+static inline uint64_t ruby_word(const struct ruby_vm *vm, const uint64_t *words,
+				 enum ruby_field field)
+{
+	return words[ruby_field(vm, field) / sizeof *words];
+}
+
+static inline bool ruby_in_exec(const struct ruby_vm *vm, addr_t address)
+{
+	return address >= ruby_address(vm, RUBY_EXEC_START) && address < ruby_address(vm, RUBY_EXEC_END);
+}
+
+static inline bool ruby_in_loop(const struct ruby_vm *vm, addr_t address)
+{
+	return address >= ruby_address(vm, RUBY_LOOP_START) && address < ruby_address(vm, RUBY_LOOP_END);
+}
