@@ -18,7 +18,31 @@ liblspy_a_SOURCES += \
 	extract/code/x86_operand.c \
 	extract/code/x86_operand.h \
 	extract/ruby_layout.c \
-	extract/ruby_layout.h
+	extract/ruby_layout.h \
+	remote/ruby/context.c \
+	remote/ruby/context.h \
+	remote/ruby/jit.c \
+	remote/ruby/jit.h \
+	remote/ruby/label.c \
+	remote/ruby/label.h \
+	remote/ruby/lines.c \
+	remote/ruby/lines.h \
+	remote/ruby/names.c \
+	remote/ruby/names.h \
+	remote/ruby/object.c \
+	remote/ruby/object.h \
+	remote/ruby/place.c \
+	remote/ruby/place.h \
+	remote/ruby/probe.c \
+	remote/ruby/probe.h \
+	remote/ruby/pushing.c \
+	remote/ruby/pushing.h \
+	remote/ruby/runtime.c \
+	remote/ruby/threads.c \
+	remote/ruby/threads.h \
+	remote/ruby/tls.c \
+	remote/ruby/tls.h \
+	remote/ruby/vm.h
 
 check_PROGRAMS += \
 	tests/unit/test_code

@@ -33,8 +33,8 @@ static const struct {
 };
 
 /* Fields that hold the address of the symbol that they are named after. */
-static const enum ruby_field exported[] = { RUBY_ID_TO_STRING, RUBY_CLASS_PATH, RUBY_ATTRIBUTE_GET, RUBY_CLASS_REAL,
-					    RUBY_LATE_CLASS };
+static const enum ruby_field exported[] = { RUBY_ID_TO_STRING, RUBY_CLASS_PATH, RUBY_ATTRIBUTE_GET,
+					    RUBY_CLASS_REAL, RUBY_LATE_CLASS };
 
 static const enum ruby_field required[] = {
 	RUBY_EC_THREAD,  RUBY_EC_FIBER,     RUBY_VM_POINTER,      RUBY_GC_RUNNING,

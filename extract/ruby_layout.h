@@ -69,7 +69,7 @@
 	FIELD(ID_TO_STRING, "rb_id2str")                                                    \
 	FIELD(CLASS_PATH, "rb_class_path_cached")                                           \
 	FIELD(ATTRIBUTE_GET, "rb_attr_get")                                                 \
-	FIELD(CLASS_REAL, "rb_class_real") \
+	FIELD(CLASS_REAL, "rb_class_real")                                                  \
 	FIELD(LATE_CLASS, "rb_cComplex") /* set near the end of booting */
 
 enum ruby_field {

@@ -114,7 +114,8 @@ static bool is_listed(const struct script_frame *frame)
 }
 
 /* Frames are read from the leaf, and so values downward: read-ahead would not help. */
-static void prefetch_stack(const struct ruby_vm *vm, struct walk *walk, const struct context *context)
+static void prefetch_stack(const struct ruby_vm *vm, struct walk *walk,
+			   const struct context *context)
 {
 	uint64_t frames = MIN(context->vm_stack.end - context->cfp,
 			      walk->max_depth * ruby_field(vm, RUBY_FRAME_SIZE));
@@ -125,7 +126,8 @@ static void prefetch_stack(const struct ruby_vm *vm, struct walk *walk, const st
 	if (range_contains(context->vm_stack, top))
 		mem_prefetch(walk->memory,
 			     (struct addr_range){
-				     top - MIN(top - context->vm_stack.start, VALUES_PREFETCH_MAX), top });
+				     top - MIN(top - context->vm_stack.start, VALUES_PREFETCH_MAX),
+				     top });
 }
 
 enum walk_status context_add_frames(const struct ruby_vm *vm, struct walk *walk,

@@ -21,11 +21,11 @@ static const struct edge {
 	uint8_t bytes[4], size;
 	uint8_t pushed; /* bytes of the frame that are on the stack, the return address aside */
 } edges[CPU_COUNT][3] = {
-	[CPU_X86_64] = { { "\x55", 1, 0 },	   /* push rbp */
-			 { "\x48\x89\xe5", 3, 8 }, /* mov rbp, rsp */
-			 { "\xc3", 1, 0 } },	   /* ret */
-	[CPU_ARM64] = { { { 0xfd, 0x7b, 0xbf, 0xa9 }, 4, 0 },	/* stp x29, x30, [sp, -16]! */
-			{ { 0xfd, 0x03, 0x00, 0x91 }, 4, 8 },	/* mov x29, sp */
+	[CPU_X86_64] = { { "\x55", 1, 0 },                      /* push rbp */
+			 { "\x48\x89\xe5", 3, 8 },              /* mov rbp, rsp */
+			 { "\xc3", 1, 0 } },                    /* ret */
+	[CPU_ARM64] = { { { 0xfd, 0x7b, 0xbf, 0xa9 }, 4, 0 },   /* stp x29, x30, [sp, -16]! */
+			{ { 0xfd, 0x03, 0x00, 0x91 }, 4, 8 },   /* mov x29, sp */
 			{ { 0xc0, 0x03, 0x5f, 0xd6 }, 4, 0 } }, /* ret */
 };
 
@@ -111,8 +111,9 @@ static bool step_at_edge(struct ruby_vm *vm, const struct walk *walk,
 		const struct edge *edge = &edges[cpu->id][i];
 		bool in_register = cpu->has_link_register && !edge->pushed;
 		addr_t slot = frame->sp + edge->pushed;
-		addr_t address = in_register ? frame->regs.value[cpu->return_address] & walk->pointer_mask
-					     : return_address(walk, slot);
+		addr_t address =
+			in_register ? frame->regs.value[cpu->return_address] & walk->pointer_mask
+				    : return_address(walk, slot);
 		uint8_t bytes[sizeof edge->bytes];
 
 		if (follows_indirect_call(vm, address) &&
@@ -132,7 +133,8 @@ static bool step_to_slot(struct ruby_vm *vm, const struct walk *walk,
 			 const struct native_frame *frame, struct regs *caller)
 {
 	const struct cpu *cpu = walk->space->cpu;
-	addr_t scanned = slot_by_scan(vm, walk, frame->sp), chained = slot_by_chain(vm, walk, frame);
+	addr_t scanned = slot_by_scan(vm, walk, frame->sp),
+	       chained = slot_by_chain(vm, walk, frame);
 	addr_t fp;
 
 	/* If they differ, either fp is a caller's or the scan met a stale word.  A chain that

@@ -34,11 +34,12 @@ static void witness_text(const struct reader *reader, const struct ruby_text *te
 static bool hash_witnesses(struct memory *memory, const struct witnesses *witnesses, uint64_t *hash)
 {
 	uint8_t bytes[WITNESS_MAX * WITNESS_SIZE_MAX];
-	struct memory_span spans[WITNESS_MAX];
+	struct memory_span spans[WITNESS_MAX] = { 0 };
 	size_t used = 0;
 
 	for (size_t i = 0; i < witnesses->count; used += witnesses->size[i++])
-		spans[i] = (struct memory_span){ witnesses->address[i], bytes + used, witnesses->size[i] };
+		spans[i] = (struct memory_span){ witnesses->address[i], bytes + used,
+						 witnesses->size[i] };
 	if (memory->read(memory, spans, witnesses->count) != witnesses->count)
 		return false;
 	*hash = hash_bytes(0, bytes, used);
@@ -71,7 +72,8 @@ static void append(struct reader *reader, const char *text)
 /* A constant of an anonymous module is called "#<Module:0x...>::Name": drop the address. */
 static void append_path(struct reader *reader, const struct ruby_text *path)
 {
-	const char *address = memmem(path->bytes, path->size, ":0x", 3), *end = path->bytes + path->size;
+	const char *address = memmem(path->bytes, path->size, ":0x", 3),
+		   *end = path->bytes + path->size;
 	const char *rest = address ? memchr(address, '>', (size_t)(end - address)) : NULL;
 
 	if (!rest)
@@ -85,8 +87,8 @@ static void append_class(struct reader *reader, addr_t class)
 	bool is_module = object_type(reader->memory, &class) == TYPE_MODULE;
 	struct ruby_text path;
 
-	if (object_text(reader->vm, reader->memory, accessor_call(reader->vm, RUBY_CLASS_PATH, class, 0),
-			&path)) {
+	if (object_text(reader->vm, reader->memory,
+			accessor_call(reader->vm, RUBY_CLASS_PATH, class, 0), &path)) {
 		witness_text(reader, &path);
 		append_path(reader, &path);
 	} else {
@@ -131,11 +133,12 @@ static addr_t member(const struct reader *reader, addr_t object, enum ruby_field
 /* Under the name that it was defined with, whatever alias it was called by. */
 static bool append_method(struct reader *reader, addr_t entry)
 {
-	addr_t id = member(reader, member(reader, entry, RUBY_METHOD_DEFINITION), RUBY_DEFINITION_ID);
+	addr_t id =
+		member(reader, member(reader, entry, RUBY_METHOD_DEFINITION), RUBY_DEFINITION_ID);
 	struct ruby_text name;
 
-	if (!object_text(reader->vm, reader->memory, accessor_call(reader->vm, RUBY_ID_TO_STRING, id, 0),
-			 &name))
+	if (!object_text(reader->vm, reader->memory,
+			 accessor_call(reader->vm, RUBY_ID_TO_STRING, id, 0), &name))
 		return false;
 	append_owner(reader, member(reader, entry, RUBY_METHOD_OWNER));
 	append_bytes(reader, name.bytes, name.size);
@@ -164,15 +167,18 @@ static bool append_label(struct reader *reader, const struct callee *callee, add
 {
 	struct ruby_text label, base;
 
-	if (!object_text(reader->vm, reader->memory, member(reader, body, RUBY_BODY_LABEL), &label) ||
-	    !object_text(reader->vm, reader->memory, member(reader, body, RUBY_BODY_BASE_LABEL), &base))
+	if (!object_text(reader->vm, reader->memory, member(reader, body, RUBY_BODY_LABEL),
+			 &label) ||
+	    !object_text(reader->vm, reader->memory, member(reader, body, RUBY_BODY_BASE_LABEL),
+			 &base))
 		return false;
 	witness_text(reader, &label);
 	if (callee->defined_by_block)
 		return append_block_method(reader, callee, &label);
 
 	size_t prefix = label.size - base.size;
-	if (!callee->entry || base.size > label.size || memcmp(label.bytes + prefix, base.bytes, base.size) != 0) {
+	if (!callee->entry || base.size > label.size ||
+	    memcmp(label.bytes + prefix, base.bytes, base.size) != 0) {
 		append_bytes(reader, label.bytes, label.size);
 		return true;
 	}
@@ -188,10 +194,11 @@ static struct function *intern(const struct reader *reader, const struct ruby_te
 	AUTO(free) char *name = text_escape(reader->name.bytes, reader->name.size);
 	AUTO(free) char *file = path ? text_escape(path->bytes, path->size) : NULL;
 
-	return functions_intern(reader->vm->base.functions, &(struct function){ .kind = FUNCTION_RUBY,
-									       .name = name,
-									       .file = file,
-									       .first_line = first_line });
+	return functions_intern(reader->vm->base.functions,
+				&(struct function){ .kind = FUNCTION_RUBY,
+						    .name = name,
+						    .file = file,
+						    .first_line = first_line });
 }
 
 static bool read_iseq(struct reader *reader, const struct callee *callee, struct label *label)
@@ -214,7 +221,8 @@ static bool read_iseq(struct reader *reader, const struct callee *callee, struct
 
 	int64_t first_line = (int64_t)member(reader, body, RUBY_BODY_FIRST_LINE);
 	bool is_fixnum = ruby_field(vm, RUBY_FIRST_LINE_SIZE) == 8;
-	label->function = intern(reader, &path, (int32_t)(is_fixnum ? first_line >> 1 : first_line));
+	label->function =
+		intern(reader, &path, (int32_t)(is_fixnum ? first_line >> 1 : first_line));
 	return true;
 }
 
@@ -222,8 +230,8 @@ static bool read_c_method(struct reader *reader, addr_t entry, struct label *lab
 {
 	if (!append_method(reader, entry))
 		return false;
-	label->c_function =
-		member(reader, member(reader, entry, RUBY_METHOD_DEFINITION), RUBY_DEFINITION_FUNCTION);
+	label->c_function = member(reader, member(reader, entry, RUBY_METHOD_DEFINITION),
+				   RUBY_DEFINITION_FUNCTION);
 	label->function = intern(reader, NULL, 0);
 	return true;
 }
@@ -235,7 +243,8 @@ bool label_read(struct ruby_vm *vm, const struct callee *callee, struct label *l
 
 	*label = (struct label){ 0 };
 	if (callee->entry) {
-		/* Its class, definition, name and owner, but not its flags, which the GC changes. */
+		/* Its class, definition, name and owner, but not its flags, which the GC changes.
+		 */
 		witness(&reader, callee->entry + 8, ruby_field(vm, RUBY_METHOD_OWNER));
 		if (object_type(reader.memory, &moved.entry) != TYPE_METHOD_ENTRY)
 			return false;

@@ -60,7 +60,8 @@ static uint64_t rank_of(struct memory *memory, const struct line_table *table, u
 
 bool lines_table_is_sound(struct memory *memory, const struct line_table *table)
 {
-	return rank_of(memory, table, (table->code.end - table->code.start) / 8 - 1) == table->count;
+	return rank_of(memory, table, (table->code.end - table->code.start) / 8 - 1) ==
+	       table->count;
 }
 
 int32_t lines_find(struct memory *memory, const struct line_table *table, addr_t pc)

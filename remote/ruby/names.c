@@ -126,7 +126,8 @@ void names_fill(struct vm *base, struct memory *memory, const struct script_fram
 	struct ruby_vm *vm = ruby_vm_of(base);
 
 	for (size_t i = 0; i < count; i++) {
-		const struct method *method = frames[i].marker ? NULL : find_method(vm, memory, &frames[i]);
+		const struct method *method =
+			frames[i].marker ? NULL : find_method(vm, memory, &frames[i]);
 
 		if (!method)
 			continue;

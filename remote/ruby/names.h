@@ -8,4 +8,5 @@ void names_fill(struct vm *base, struct memory *memory, const struct script_fram
 		size_t count, struct frame *named);
 
 /* The address of the function behind a C method's frame; 0 if unknown. */
-addr_t names_c_function(struct ruby_vm *vm, struct memory *memory, const struct script_frame *frame);
+addr_t names_c_function(struct ruby_vm *vm, struct memory *memory,
+			const struct script_frame *frame);

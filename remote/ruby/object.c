@@ -45,7 +45,8 @@ bool object_text(const struct ruby_vm *vm, struct memory *memory, addr_t string,
 	uint64_t words[4];
 
 	text->size = 0;
-	if (object_type(memory, &string) != TYPE_STRING || !mem_read(memory, string, words, sizeof words))
+	if (object_type(memory, &string) != TYPE_STRING ||
+	    !mem_read(memory, string, words, sizeof words))
 		return false;
 
 	uint64_t length = words[STRING_LENGTH / 8];
@@ -79,8 +80,9 @@ static size_t read_code(struct memory *memory, const struct memory_span *spans, 
 	const struct module *module = CONTAINER_OF(memory, struct ruby_vm, code)->base.module;
 	size_t done = 0;
 
-	while (done < count && mem_read(image_memory(module->image), spans[done].address - module->bias,
-					spans[done].buffer, spans[done].size))
+	while (done < count &&
+	       mem_read(image_memory(module->image), spans[done].address - module->bias,
+			spans[done].buffer, spans[done].size))
 		done++;
 	return done;
 }
@@ -129,7 +131,8 @@ addr_t accessor_call(struct ruby_vm *vm, enum ruby_field accessor, uint64_t firs
 		eval_poke(vm->eval, ruby_address(vm, RUBY_SINGLE_RACTOR), vm->address);
 	eval_set_argument(vm->eval, 0, first);
 	eval_set_argument(vm->eval, 1, second);
-	return eval_call(vm->eval, ruby_address(vm, accessor), ACCESSOR_BUDGET, &result) ? result : 0;
+	return eval_call(vm->eval, ruby_address(vm, accessor), ACCESSOR_BUDGET, &result) ? result
+											 : 0;
 }
 
 addr_t object_attached(struct ruby_vm *vm, struct memory *memory, addr_t class)

@@ -75,7 +75,8 @@ static bool find_c_function(const struct placement *placement, struct stretch st
 	    !cfi_function_at(module->image, function - module->bias, &range))
 		return false;
 	for (*index = stretch.exec; (*index)-- > stretch.leaf;)
-		if (range_contains(range, native_frame_address(native(placement, *index)) - module->bias))
+		if (range_contains(range,
+				   native_frame_address(native(placement, *index)) - module->bias))
 			return true;
 	return false;
 }
@@ -94,7 +95,8 @@ static size_t behind_extension(const struct placement *placement, size_t leaf, s
 
 static bool is_extension(const struct placement *placement, const struct script_frame *frame)
 {
-	addr_t function = is_c_method(frame) ? names_c_function(placement->vm, placement->memory, frame) : 0;
+	addr_t function =
+		is_c_method(frame) ? names_c_function(placement->vm, placement->memory, frame) : 0;
 
 	return function && !range_contains(placement->vm->base.module->range, function);
 }
@@ -103,31 +105,39 @@ static bool is_extension(const struct placement *placement, const struct script_
 static size_t anchor_below(const struct placement *placement, struct stretch stretch,
 			   const struct script_frame *caller)
 {
-	return is_extension(placement, caller) ? behind_extension(placement, stretch.leaf, stretch.exec)
-					       : stretch.exec;
+	return is_extension(placement, caller)
+		       ? behind_extension(placement, stretch.leaf, stretch.exec)
+		       : stretch.exec;
 }
 
 /* A C method can call another with no vm_exec() in between.  Runs are added from the leaf,
  * but anchors are found from the root, so it takes two passes. */
-static void add_segment(struct placement *placement, struct stretch stretch, size_t end, const char *marker)
+static void add_segment(struct placement *placement, struct stretch stretch, size_t end,
+			const char *marker)
 {
 	enum {
 		CHAIN_MAX = 16
 	};
-	size_t first = placement->next, callers = first, anchors[CHAIN_MAX], exec = stretch.exec, found;
+	size_t first = placement->next, callers = first, anchors[CHAIN_MAX], exec = stretch.exec,
+	       found;
 
 	while (callers + 1 < end && callers - first < CHAIN_MAX &&
-	       is_c_method(script(placement, callers)) && is_c_method(script(placement, callers + 1)))
+	       is_c_method(script(placement, callers)) &&
+	       is_c_method(script(placement, callers + 1)))
 		callers++;
 	for (size_t i = callers; i-- > first;) {
-		addr_t function = names_c_function(placement->vm, placement->memory, script(placement, i));
-		struct stretch below = { stretch.leaf, anchor_below(placement, stretch, script(placement, i + 1)) };
+		addr_t function =
+			names_c_function(placement->vm, placement->memory, script(placement, i));
+		struct stretch below = { stretch.leaf, anchor_below(placement, stretch,
+								    script(placement, i + 1)) };
 
-		stretch.exec = find_c_function(placement, below, function, &found) ? found + 1 : below.exec;
+		stretch.exec = find_c_function(placement, below, function, &found) ? found + 1
+										   : below.exec;
 		anchors[i - first] = stretch.exec;
 	}
 	if (marker)
-		add_marker(placement, anchor_below(placement, stretch, script(placement, first)), marker);
+		add_marker(placement, anchor_below(placement, stretch, script(placement, first)),
+			   marker);
 	for (size_t i = first; i < callers; i++)
 		add_run(placement, anchors[i - first], i, 1);
 	add_run(placement, exec, callers, end - callers);
@@ -224,7 +234,8 @@ static void add_rest(struct placement *placement, size_t leaf, const char *marke
 			anchor = found + 1;
 		} else {
 			/* Under the outermost function of libruby. */
-			for (anchor = walk->native.count - 1; anchor > leaf && is_foreign(placement, anchor);)
+			for (anchor = walk->native.count - 1;
+			     anchor > leaf && is_foreign(placement, anchor);)
 				anchor--;
 		}
 	}
@@ -278,7 +289,9 @@ void place_frames(struct vm *base, struct memory *memory, struct walk *walk)
 		return;
 
 	struct script_run *whole = &walk->runs.items[snapshot->run];
-	struct placement placement = { vm, memory, walk, whole->first, whole->first + whole->count, whole->state };
+	struct placement placement = {
+		vm, memory, walk, whole->first, whole->first + whole->count, whole->state
+	};
 	if (!whole->count)
 		return;
 	if (!walk->native.count) {
@@ -289,7 +302,8 @@ void place_frames(struct vm *base, struct memory *memory, struct walk *walk)
 		placement.next++;
 
 	/* If either stack is cut short, they can only be paired from the leaf. */
-	size_t leaf = snapshot->whole && walk->native_status == WALK_OK ? settle_leaf(&placement) : 0;
+	size_t leaf =
+		snapshot->whole && walk->native_status == WALK_OK ? settle_leaf(&placement) : 0;
 	if (leaf == SIZE_MAX) {
 		whole->anchor = ANCHOR_LOST;
 		return;

@@ -103,7 +103,8 @@ static bool probe_machine_stack(struct probe *probe)
 
 	if (!mem_read(probe->memory, probe->context.address, words, sizeof words))
 		return false;
-	for (size_t i = ruby_field(probe->vm, RUBY_EC_THREAD) / 8 + 1; i + 2 < ARRAY_SIZE(words); i++) {
+	for (size_t i = ruby_field(probe->vm, RUBY_EC_THREAD) / 8 + 1; i + 2 < ARRAY_SIZE(words);
+	     i++) {
 		uint64_t start = words[i], end = words[i + 1], size = words[i + 2];
 
 		if (size >= MACHINE_STACK_MIN && size < start && (!end || start - end < 2 * size) &&
@@ -118,13 +119,14 @@ static bool probe_machine_stack(struct probe *probe)
 }
 
 /* Only the frames at the root end hold still. */
-static size_t read_root_frames(const struct probe *probe, uint64_t size, struct script_frame *frames)
+static size_t read_root_frames(const struct probe *probe, uint64_t size,
+			       struct script_frame *frames)
 {
 	const struct context *context = &probe->context;
 	size_t count = 0;
 
-	for (addr_t cfp = context->vm_stack.end - size; cfp >= context->cfp && count < FRAMES_CHECKED;
-	     cfp -= size)
+	for (addr_t cfp = context->vm_stack.end - size;
+	     cfp >= context->cfp && count < FRAMES_CHECKED; cfp -= size)
 		if (!context_read_frame(probe->vm, probe->memory, cfp, &frames[count++]))
 			return 0;
 	return count;
@@ -170,11 +172,12 @@ static bool check_class_path(struct probe *probe)
 	addr_t class = ruby_pointer(probe->memory, self + OBJECT_CLASS);
 	struct ruby_text text;
 
-	/* Past the singleton class, if it has one.  A forked subclass of Thread has another name. */
+	/* Past the singleton class, if it has one.  A forked subclass of Thread has another name.
+	 */
 	if (object_attached(probe->vm, probe->memory, class))
 		return true;
-	return object_text(probe->vm, probe->memory, accessor_call(probe->vm, RUBY_CLASS_PATH, class, 0),
-			   &text);
+	return object_text(probe->vm, probe->memory,
+			   accessor_call(probe->vm, RUBY_CLASS_PATH, class, 0), &text);
 }
 
 static bool check_frames(const struct probe *probe,
@@ -197,8 +200,8 @@ static bool has_lines(const struct probe *probe, const struct script_frame *fram
 
 	if (!frame->code || !frame->position || kind == FRAME_DUMMY)
 		return true;
-	return lines_read_table(probe->vm, probe->memory, member(probe, frame->code, RUBY_ISEQ_BODY),
-				&table) &&
+	return lines_read_table(probe->vm, probe->memory,
+				member(probe, frame->code, RUBY_ISEQ_BODY), &table) &&
 	       frame->position - table.code.start <= table.code.end - table.code.start &&
 	       lines_table_is_sound(probe->memory, &table);
 }
@@ -234,7 +237,8 @@ static bool check_methods(struct probe *probe)
 
 static bool is_list_head(const struct probe *probe, addr_t head)
 {
-	addr_t next = ruby_pointer(probe->memory, head), last = ruby_pointer(probe->memory, head + 8);
+	addr_t next = ruby_pointer(probe->memory, head),
+	       last = ruby_pointer(probe->memory, head + 8);
 
 	return next && last && ruby_pointer(probe->memory, next + 8) == head &&
 	       ruby_pointer(probe->memory, last) == head;
@@ -252,7 +256,8 @@ static addr_t next_list_head(const struct probe *probe, addr_t start)
 static void probe_ractors(const struct probe *probe)
 {
 	struct ruby_vm *vm = probe->vm;
-	addr_t ractor = ruby_pointer(probe->memory, vm->address + ruby_field(vm, RUBY_VM_MAIN_THREAD) - 8);
+	addr_t ractor =
+		ruby_pointer(probe->memory, vm->address + ruby_field(vm, RUBY_VM_MAIN_THREAD) - 8);
 	addr_t ractors = next_list_head(probe, vm->address);
 	addr_t queue = next_list_head(probe, threads_list_head(vm, probe->thread));
 	uint64_t node = ruby_pointer(probe->memory, ractors) - ractor;
@@ -295,7 +300,8 @@ static addr_t find_mark_function(const struct probe *probe)
 	for (addr_t slot = self + 16; slot <= self + 24; slot += 8) {
 		addr_t type = ruby_pointer(probe->memory, slot) & ~(addr_t)7;
 
-		if (mem_read(&probe->vm->data, ruby_pointer(probe->memory, type), name, sizeof name) &&
+		if (mem_read(&probe->vm->data, ruby_pointer(probe->memory, type), name,
+			     sizeof name) &&
 		    !memcmp(name, wanted, sizeof name))
 			return ruby_pointer(probe->memory, type + 8);
 	}
@@ -331,9 +337,9 @@ static const struct {
 	enum ruby_field field;
 } steps[] = {
 	{ probe_main_thread, RUBY_VM_MAIN_THREAD }, { probe_context, RUBY_EC_CFP },
-	{ probe_frame_size, RUBY_FRAME_SIZE },	    { probe_machine_stack, RUBY_EC_MACHINE_STACK },
-	{ probe_strings, RUBY_ID_TO_STRING },	    { check_class_path, RUBY_CLASS_PATH },
-	{ check_lines, RUBY_BODY_LINE_RANKS },	    { check_methods, RUBY_DEFINITION_ID },
+	{ probe_frame_size, RUBY_FRAME_SIZE },      { probe_machine_stack, RUBY_EC_MACHINE_STACK },
+	{ probe_strings, RUBY_ID_TO_STRING },       { check_class_path, RUBY_CLASS_PATH },
+	{ check_lines, RUBY_BODY_LINE_RANKS },      { check_methods, RUBY_DEFINITION_ID },
 };
 
 static unsigned first_failure(struct probe *probe)
@@ -353,7 +359,8 @@ static bool is_up(const struct probe *probe)
 	vm->address = ruby_pointer(probe->memory, ruby_address(vm, RUBY_VM_POINTER));
 	vm->objspace = member(probe, vm->address, RUBY_VM_OBJSPACE);
 	return vm->objspace && object_type(probe->memory, &late_class) == TYPE_CLASS &&
-	       (!probe->thread || member(probe, member(probe, probe->thread, RUBY_THREAD_EC), RUBY_EC_CFP));
+	       (!probe->thread ||
+		member(probe, member(probe, probe->thread, RUBY_THREAD_EC), RUBY_EC_CFP));
 }
 
 enum vm_readiness probe_vm(struct ruby_vm *vm, struct err *err)
@@ -363,7 +370,8 @@ enum vm_readiness probe_vm(struct ruby_vm *vm, struct err *err)
 
 	for (int attempt = 0; is_up(&probe); attempt++) {
 		if (attempt == ATTEMPTS) {
-			err_set(err, "%s does not fit the running VM", vm->base.layout.names[failure]);
+			err_set(err, "%s does not fit the running VM",
+				vm->base.layout.names[failure]);
 			return VM_REFUSED;
 		}
 		failure = first_failure(&probe);

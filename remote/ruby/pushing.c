@@ -9,13 +9,16 @@ enum {
 };
 
 /* To the end of the function, or of the VM instruction. */
-static bool goes_straight_on(void *context, struct eval *eval, const struct instruction *instruction)
+static bool goes_straight_on(void *context, struct eval *eval,
+			     const struct instruction *instruction)
 {
-	const struct op *last = instruction->count ? &instruction->ops[instruction->count - 1] : NULL;
+	const struct op *last =
+		instruction->count ? &instruction->ops[instruction->count - 1] : NULL;
 
 	(void)context;
 	(void)eval;
-	return !last || last->kind < OP_JUMP || (last->kind == OP_JUMP && last->a.slot == SLOT_NONE);
+	return !last || last->kind < OP_JUMP ||
+	       (last->kind == OP_JUMP && last->a.slot == SLOT_NONE);
 }
 
 static bool will_write_frame(struct ruby_vm *vm, struct memory *memory, const struct regs *regs)
@@ -29,7 +32,8 @@ static bool will_write_frame(struct ruby_vm *vm, struct memory *memory, const st
 	for (unsigned slot = 0; slot < REG_COUNT; slot++)
 		if (regs->known >> slot & 1)
 			eval_set(vm->eval, slot, regs->value[slot]);
-	eval_explore(vm->eval, regs->pc, &(struct eval_options){ .budget = LOOK_AHEAD, .visit = goes_straight_on });
+	eval_explore(vm->eval, regs->pc,
+		     &(struct eval_options){ .budget = LOOK_AHEAD, .visit = goes_straight_on });
 
 	const struct event *events = eval_events(vm->eval, &count);
 	for (const struct event *event = events; event < events + count; event++) {

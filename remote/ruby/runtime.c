@@ -68,7 +68,8 @@ static void accept_coroutine_root(struct walk *walk, const struct context *conte
 {
 	if (!walk->native.count || walk->native_status == WALK_TOO_DEEP)
 		return;
-	if (walk->native.items[walk->native.count - 1].sp + ROOT_REACH >= context->machine_stack.end)
+	if (walk->native.items[walk->native.count - 1].sp + ROOT_REACH >=
+	    context->machine_stack.end)
 		walk->native_status = WALK_OK;
 }
 
@@ -92,12 +93,16 @@ static enum walk_status add_resumers(struct ruby_vm *vm, struct walk *walk, enum
 	bool leaf_is_listed;
 
 	walk_add_run(walk, &vm->base, ANCHOR_ROOT, state);
-	for (int i = 0; vm->snapshot.whole && status == WALK_OK && context_of_resumer(vm, walk->memory, &context, &context); i++)
-		status = i < RESUMERS_MAX ? context_add_frames(vm, walk, &context, &leaf_is_listed) : WALK_TOO_DEEP;
+	for (int i = 0; vm->snapshot.whole && status == WALK_OK &&
+			context_of_resumer(vm, walk->memory, &context, &context);
+	     i++)
+		status = i < RESUMERS_MAX ? context_add_frames(vm, walk, &context, &leaf_is_listed)
+					  : WALK_TOO_DEEP;
 	return status;
 }
 
-/* Adds two runs: the running fiber's frames, which place_frames then spreads out, and its resumers'. */
+/* Adds two runs: the running fiber's frames, which place_frames then spreads out, and its
+ * resumers'. */
 static enum walk_status add_runs(struct ruby_vm *vm, struct walk *walk)
 {
 	struct snapshot *snapshot = &vm->snapshot;
@@ -107,7 +112,8 @@ static enum walk_status add_runs(struct ruby_vm *vm, struct walk *walk)
 	snapshot->run = walk->runs.count;
 	walk_add_run(walk, &vm->base, ANCHOR_ROOT, VM_NATIVE);
 
-	enum walk_status status = context_add_frames(vm, walk, &snapshot->context, &snapshot->leaf_is_listed);
+	enum walk_status status =
+		context_add_frames(vm, walk, &snapshot->context, &snapshot->leaf_is_listed);
 	enum vm_state *state = &walk->runs.items[snapshot->run].state;
 	if (snapshot->collecting)
 		*state = VM_GC;

@@ -14,8 +14,8 @@ enum {
 	THREADS_MAX = 1 << 16,
 	QUEUE_MAX = 1024,
 	QUEUE_NODE_REACH = 192, /* a thread's scheduling nodes lie this near its start */
-	RELIST_PATIENCE = 100,	/* listing on a mere chance may take 1% of the time */
-	PTHREAD_AFTER_EC = 40,	/* until 3.2 moved it into the native thread */
+	RELIST_PATIENCE = 100,  /* listing on a mere chance may take 1% of the time */
+	PTHREAD_AFTER_EC = 40,  /* until 3.2 moved it into the native thread */
 };
 
 static bool is_thread(const struct ruby_vm *vm, struct memory *memory, addr_t node)
@@ -47,7 +47,8 @@ static void list_circle(struct ruby_vm *vm, addr_t first, size_t *budget)
 	while (node && *budget && strangers < 3) {
 		--*budget;
 		if (context_of_thread(vm, memory, node, &context))
-			*VEC_PUSH(vm->threads) = (struct ruby_thread){ node, context.machine_stack };
+			*VEC_PUSH(vm->threads) =
+				(struct ruby_thread){ node, context.machine_stack };
 		else
 			strangers += !is_thread(vm, memory, node);
 
@@ -85,7 +86,8 @@ static bool has_tid(const struct ruby_vm *vm, struct memory *memory, addr_t thre
 	if (!ruby_has(vm, RUBY_THREAD_NATIVE))
 		return tls_pthread_has_tid(
 			vm, memory,
-			ruby_pointer(memory, thread + ruby_field(vm, RUBY_THREAD_EC) + PTHREAD_AFTER_EC),
+			ruby_pointer(memory,
+				     thread + ruby_field(vm, RUBY_THREAD_EC) + PTHREAD_AFTER_EC),
 			tid);
 
 	/* It is the second word in 3.2, and the third since. */
@@ -102,19 +104,22 @@ static bool is_running(const struct ruby_vm *vm, const struct walk *walk,
 	if (!walk->native.count)
 		return has_tid(vm, walk->memory, context->thread, walk->tid);
 
-	addr_t leaf = walk->native.items[0].sp, root = walk->native.items[walk->native.count - 1].sp;
+	addr_t leaf = walk->native.items[0].sp,
+	       root = walk->native.items[walk->native.count - 1].sp;
 	return range_contains(context->machine_stack, leaf) ||
 	       (range_contains((struct addr_range){ leaf, root }, context->tag) &&
 		space_mapping_at(walk->space, context->tag) == space_mapping_at(walk->space, root));
 }
 
-static bool search_listed(const struct ruby_vm *vm, const struct walk *walk, struct context *context)
+static bool search_listed(const struct ruby_vm *vm, const struct walk *walk,
+			  struct context *context)
 {
 	for (size_t i = 0; i < vm->threads.count; i++) {
 		const struct ruby_thread *thread = &vm->threads.items[i];
-		bool likely = walk->native.count
-				      ? range_contains(thread->machine_stack, walk->native.items[0].sp)
-				      : has_tid(vm, walk->space->memory, thread->address, walk->tid);
+		bool likely =
+			walk->native.count
+				? range_contains(thread->machine_stack, walk->native.items[0].sp)
+				: has_tid(vm, walk->space->memory, thread->address, walk->tid);
 
 		if (likely && context_of_thread(vm, walk->memory, thread->address, context) &&
 		    is_running(vm, walk, context))
@@ -157,11 +162,13 @@ enum finding threads_find_context(struct ruby_vm *vm, const struct walk *walk,
 				  struct context *context)
 {
 	if (walk->parked)
-		return context_of_thread(vm, walk->memory, walk->parked, context) ? FOUND : NOT_RUBY;
+		return context_of_thread(vm, walk->memory, walk->parked, context) ? FOUND
+										  : NOT_RUBY;
 
 	uint64_t key = (uint64_t)walk->tid + 1;
 	const addr_t *last = cache_get(&vm->thread_of_tid, key);
-	if (last && context_of_thread(vm, walk->memory, *last, context) && is_running(vm, walk, context))
+	if (last && context_of_thread(vm, walk->memory, *last, context) &&
+	    is_running(vm, walk, context))
 		return FOUND;
 
 	enum finding finding = search(vm, walk, context);

@@ -9,9 +9,9 @@ enum {
 
 /* glibc, then musl.  Both are tried: only the right one leads to a context. */
 static const struct libc {
-	int vector;	 /* from the thread pointer to the address of the dynamic thread vector */
+	int vector;      /* from the thread pointer to the address of the dynamic thread vector */
 	unsigned stride; /* of its entries, which start with the address of a module's block */
-	unsigned tid;	 /* in struct pthread */
+	unsigned tid;    /* in struct pthread */
 } libcs[CPU_COUNT][LIBC_COUNT] = {
 	[CPU_X86_64] = { { 8, 16, 720 }, { 8, 8, 48 } },
 	[CPU_ARM64] = { { 0, 16, 208 }, { -8, 8, 32 } },
@@ -50,12 +50,14 @@ bool tls_current_context(const struct ruby_vm *vm, const struct walk *walk, stru
 	struct memory *memory = walk->memory;
 
 	if (ruby_has(vm, RUBY_EC_GLOBAL))
-		return context_read(vm, memory, ruby_pointer(memory, ruby_address(vm, RUBY_EC_GLOBAL)),
+		return context_read(vm, memory,
+				    ruby_pointer(memory, ruby_address(vm, RUBY_EC_GLOBAL)),
 				    context);
 	for (size_t i = 0; walk->thread_pointer && i < LIBC_COUNT; i++) {
 		addr_t block = find_block(vm, &libcs[walk->space->cpu->id][i], walk);
 
-		if (context_read(vm, memory, ruby_member(vm, memory, block, RUBY_TLS_EC), context) &&
+		if (context_read(vm, memory, ruby_member(vm, memory, block, RUBY_TLS_EC),
+				 context) &&
 		    ruby_member(vm, memory, context->thread, RUBY_THREAD_EC) == context->address)
 			return true;
 	}

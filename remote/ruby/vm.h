@@ -47,8 +47,8 @@ struct ruby_thread {
 struct snapshot {
 	uint64_t serial;
 	struct context context;
-	size_t run;	     /* in walk->runs; it holds the running fiber's frames */
-	bool whole;	     /* they reach the bottom of the VM stack */
+	size_t run;          /* in walk->runs; it holds the running fiber's frames */
+	bool whole;          /* they reach the bottom of the VM stack */
 	bool leaf_is_listed; /* the first of them is ec->cfp itself */
 	bool collecting;     /* this thread runs the collector */
 	uint64_t gc_epoch;   /* no address is reused while this stays the same */
@@ -107,7 +107,8 @@ static inline addr_t ruby_pointer(struct memory *memory, addr_t address)
 static inline addr_t ruby_member(const struct ruby_vm *vm, struct memory *memory, addr_t object,
 				 enum ruby_field field)
 {
-	return object && ruby_has(vm, field) ? ruby_pointer(memory, object + ruby_field(vm, field)) : 0;
+	return object && ruby_has(vm, field) ? ruby_pointer(memory, object + ruby_field(vm, field))
+					     : 0;
 }
 
 /* A field of a struct that has been copied whole. */
@@ -119,10 +120,12 @@ static inline uint64_t ruby_word(const struct ruby_vm *vm, const uint64_t *words
 
 static inline bool ruby_in_exec(const struct ruby_vm *vm, addr_t address)
 {
-	return address >= ruby_address(vm, RUBY_EXEC_START) && address < ruby_address(vm, RUBY_EXEC_END);
+	return address >= ruby_address(vm, RUBY_EXEC_START) &&
+	       address < ruby_address(vm, RUBY_EXEC_END);
 }
 
 static inline bool ruby_in_loop(const struct ruby_vm *vm, addr_t address)
 {
-	return address >= ruby_address(vm, RUBY_LOOP_START) && address < ruby_address(vm, RUBY_LOOP_END);
+	return address >= ruby_address(vm, RUBY_LOOP_START) &&
+	       address < ruby_address(vm, RUBY_LOOP_END);
 }
