@@ -1,0 +1,392 @@
+#include "extract/luajit_layout.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "extract/code/pattern.h"
+#include "extract/elf/cfi.h"
+#include "extract/luajit_cpu.h"
+
+enum {
+	INTERPRETER_SIZE_MIN = 8 << 10,
+	INTERPRETER_SIZE_MAX = 64 << 10,
+	VMSTATE_COUNT_MAX = 16,
+	FOUND = LJ_FIELD_COUNT, /* a hole that is no field */
+};
+
+static const char *const names[] = {
+#define X(field, name, wide, narrow) name,
+	LUAJIT_FIELDS(X)
+#undef X
+};
+
+/* The events of a sweep over the interpreter. */
+struct reading {
+	struct eval *eval;
+	const struct luajit_cpu *registers;
+	struct addr_range code;
+	const struct event *first, *end;
+	struct layout *layout;
+	int64_t globals_bias; /* from the global state to where registers->globals points */
+};
+
+static void found(struct reading *reading, enum luajit_field field, int64_t value)
+{
+	layout_set(reading->layout, field, value, ORIGIN_DISASSEMBLY);
+}
+
+static const struct event *block_start(const struct reading *reading, const struct event *event)
+{
+	while (event > reading->first && event[-1].block == event->block)
+		event--;
+	return event;
+}
+
+static const struct event *block_end(const struct reading *reading, const struct event *event)
+{
+	const struct event *end = event;
+
+	while (end < reading->end && end->block == event->block)
+		end++;
+	return end;
+}
+
+/* The next match from `from` to the end of its block.  `hole` gets the value of FOUND. */
+static const struct event *find_in_block(const struct reading *reading, const struct event *from,
+					 const struct pattern *pattern, int64_t *hole)
+{
+	for (const struct event *end = block_end(reading, from); from < end; from++) {
+		struct match match = { 0 };
+
+		if (pattern_match(reading->eval, pattern, from, &match)) {
+			*hole = match_hole(&match, FOUND);
+			return from;
+		}
+	}
+	return NULL;
+}
+
+/* Sets `field` to the hole of the block's first match, plus `bias`. */
+static const struct event *read_field(struct reading *reading, const struct event *from,
+				      enum luajit_field field, int64_t bias,
+				      const struct pattern *pattern)
+{
+	int64_t hole;
+	const struct event *event = find_in_block(reading, from, pattern, &hole);
+
+	if (event)
+		found(reading, field, hole + bias);
+	return event;
+}
+
+/* lj_vm_call(L, base, nres) fills in a C frame at `frame` bytes from the entry's sp. */
+static void read_c_frame(struct reading *reading, const struct event *block, int64_t frame)
+{
+	const struct layout *layout = reading->layout;
+	const struct pattern *sp = REG(layout->cpu->sp);
+	const struct pattern *saves_thread = STORES(sp, HOLE(FOUND), ARG(0));
+	const struct event *saved = read_field(reading, block, LJ_CFRAME_L, -frame, saves_thread);
+
+	/* The saved PC starts as L too, which is in no function's bytecode. */
+	if (saved)
+		read_field(reading, saved + 1, LJ_CFRAME_PC, -frame, saves_thread);
+	read_field(reading, block, LJ_CFRAME_NRES, -frame, STORES(sp, HOLE(FOUND), ARG(2)));
+	read_field(reading, block, LJ_CFRAME_PREVIOUS, -frame,
+		   STORES(sp, HOLE(FOUND), LOAD(ARG(0), CONST(layout->value[LJ_L_CFRAME]))));
+
+	/* lj_vm_pcall stands just before, and has a fourth argument to save. */
+	if (block > reading->first)
+		read_field(reading, block_start(reading, block - 1), LJ_CFRAME_ERRFUNC, -frame,
+			   STORES(sp, HOLE(FOUND), ARG(3)));
+}
+
+/* It goes on to mark the VM as interpreting L. */
+static void read_global_state(struct reading *reading, const struct event *block)
+{
+	const struct pattern *interpreting = CONST(-1);
+	int64_t glref;
+
+	if (!find_in_block(reading, block, STORES(LOAD(ARG(0), HOLE(FOUND)), ANY, interpreting),
+			   &glref))
+		return;
+	found(reading, LJ_L_GLREF, glref);
+
+	const struct pattern *g = LOAD(ARG(0), CONST(glref));
+	read_field(reading, block, LJ_REF_SIZE, 0, LOADS_SIZED(ARG(0), CONST(glref), HOLE(FOUND)));
+	read_field(reading, block, LJ_G_VMSTATE, 0, STORES(g, HOLE(FOUND), interpreting));
+	read_field(reading, block, LJ_G_CUR_L, 0, STORES(g, HOLE(FOUND), ARG(0)));
+}
+
+/* Of the entries that link a C frame into L, lj_vm_call alone saves its third argument. */
+static void read_entry(struct reading *reading)
+{
+	const struct pattern *sp = REG(reading->layout->cpu->sp);
+	const struct pattern *links = STORES(ARG(0), HOLE(LJ_L_CFRAME), PLUS(sp, HOLE(FOUND)));
+
+	for (const struct event *event = reading->first; event < reading->end; event++) {
+		struct match match = { 0 };
+		int64_t nres;
+
+		if (!pattern_match(reading->eval, links, event, &match))
+			continue;
+
+		const struct event *block = block_start(reading, event);
+		if (!find_in_block(reading, block, STORES(sp, HOLE(FOUND), ARG(2)), &nres))
+			continue;
+		found(reading, LJ_L_CFRAME, match_hole(&match, LJ_L_CFRAME));
+		read_c_frame(reading, block, match_hole(&match, FOUND));
+		read_global_state(reading, block);
+		return;
+	}
+}
+
+/* The one 32-bit field that is set to -1 through the globals register is vmstate. */
+static bool read_globals_bias(struct reading *reading)
+{
+	const struct pattern *globals = REG(reading->registers->globals);
+	struct match match = { 0 };
+
+	if (!pattern_find(reading->eval, STORES_SIZED(globals, HOLE(FOUND), CONST(-1), CONST(4)),
+			  NULL, &match))
+		return false;
+	reading->globals_bias = reading->layout->value[LJ_G_VMSTATE] - match_hole(&match, FOUND);
+	return true;
+}
+
+/* Each instruction ends in a jump through the dispatch table. */
+static void read_dispatch(struct reading *reading)
+{
+	const struct pattern *entry = LOAD(ADD(REG(reading->registers->globals), ANY), HOLE(FOUND));
+	struct match match = { 0 };
+
+	if (pattern_find(reading->eval, JUMPS(entry, NULL), NULL, &match))
+		found(reading, LJ_G_DISPATCH, match_hole(&match, FOUND) + reading->globals_bias);
+}
+
+/* The JLOOP instruction notes its base and jumps to J.trace[number]->mcode. */
+static void read_trace_entry(struct reading *reading)
+{
+	const struct pattern *globals = REG(reading->registers->globals);
+	const struct pattern *trace = LOAD(ADD(LOAD(globals, HOLE(FOUND)), ANY), CONST(0));
+	struct match match = { 0 };
+	const struct event *jump = pattern_find(
+		reading->eval, JUMPS(LOAD(trace, HOLE(LJ_TRACE_MCODE)), NULL), NULL, &match);
+
+	if (!jump)
+		return;
+	found(reading, LJ_G_TRACES, match_hole(&match, FOUND) + reading->globals_bias);
+	found(reading, LJ_TRACE_MCODE, match_hole(&match, LJ_TRACE_MCODE));
+	layout_set(reading->layout, LJ_TRACE_MCODE_SIZE, match_hole(&match, LJ_TRACE_MCODE) - 4,
+		   ORIGIN_DERIVED);
+	read_field(reading, block_start(reading, jump), LJ_G_JIT_BASE, reading->globals_bias,
+		   STORES(globals, HOLE(FOUND), REG(reading->registers->base)));
+}
+
+/* The handler's block, and the next, which brings sp back to the C frame. */
+static void read_exit_handler(struct reading *reading, const struct event *inside)
+{
+	const struct event *start = block_start(reading, inside), *end = block_end(reading, inside);
+
+	if (start == reading->first || end == reading->end)
+		return;
+	found(reading, LJ_EXIT_HANDLER_START, (int64_t)start[-1].address + 1);
+	found(reading, LJ_EXIT_HANDLER_END, (int64_t)block_end(reading, end)[-1].address);
+}
+
+/* Forks add states in front, but all end ... C, GC, EXIT, then the compiler's.  The last
+ * that the interpreter itself sets is EXIT, or C if there is no compiler. */
+static void read_states(struct reading *reading)
+{
+	struct layout *layout = reading->layout;
+	int64_t vmstate = layout->value[LJ_G_VMSTATE] - reading->globals_bias;
+	const struct pattern *sets = STORES_SIZED(ANY, CONST(vmstate), HOLE(FOUND), CONST(4));
+	const struct event *setter = NULL;
+	int64_t last = 0;
+
+	for (const struct event *event = reading->first; event < reading->end; event++) {
+		struct match match = { 0 };
+
+		if (!pattern_match(reading->eval, sets, event, &match))
+			continue;
+
+		int64_t state = ~match_hole(&match, FOUND);
+		if (state > last && state < VMSTATE_COUNT_MAX) {
+			last = state;
+			setter = event;
+		}
+	}
+	if (!setter)
+		return;
+	if (layout_has(layout, LJ_G_TRACES)) {
+		found(reading, LJ_STATE_EXIT, last);
+		layout_set(layout, LJ_STATE_C, last - 2, ORIGIN_DERIVED);
+		read_exit_handler(reading, setter);
+	} else {
+		found(reading, LJ_STATE_C, last);
+	}
+	layout_set(layout, LJ_STATE_GC, layout->value[LJ_STATE_C] + 1, ORIGIN_DERIVED);
+}
+
+static bool calls_inside(const struct reading *reading, const struct event *event)
+{
+	return event->kind == EVENT_CALL && !event->a.expr &&
+	       range_contains(reading->code, event->a.constant);
+}
+
+/* Rounding, modulo and the like have no frame.  They stand together behind the last call
+ * out of the interpreter that precedes its last return. */
+static void read_subroutines(struct reading *reading)
+{
+	addr_t call_out = 0, after = 0, end = 0;
+
+	for (const struct event *event = reading->first; event < reading->end; event++) {
+		if (event->kind == EVENT_CALL && !calls_inside(reading, event))
+			call_out = event->address;
+		if (event->kind == EVENT_RETURN) {
+			after = call_out;
+			end = event->address + 1;
+		}
+	}
+
+	addr_t start = end;
+	for (const struct event *event = reading->first; event < reading->end; event++)
+		if (calls_inside(reading, event) && event->a.constant > after &&
+		    event->a.constant < start)
+			start = event->a.constant;
+	found(reading, LJ_SUBROUTINES_START, (int64_t)start);
+	found(reading, LJ_SUBROUTINES_END, (int64_t)end);
+}
+
+static void set_constants(struct layout *layout)
+{
+	static const int16_t constants[][2] = {
+#define X(field, name, wide, narrow) { wide, narrow },
+		LUAJIT_FIELDS(X)
+#undef X
+	};
+	bool narrow = layout->value[LJ_REF_SIZE] == 4;
+
+	for (size_t field = 0; field < LJ_FIELD_COUNT; field++)
+		if (constants[field][narrow] >= 0)
+			layout_set(layout, field, constants[field][narrow], ORIGIN_CONSTANT);
+}
+
+static bool require(const struct layout *layout, enum luajit_field field, struct err *err)
+{
+	return layout_has(layout, field) ||
+	       err_set(err, "LuaJIT's interpreter does not show %s", names[field]);
+}
+
+static bool is_complete(const struct layout *layout, struct err *err)
+{
+	static const enum luajit_field required[] = {
+		LJ_L_CFRAME,  LJ_L_GLREF,         LJ_REF_SIZE,       LJ_CFRAME_L,
+		LJ_CFRAME_PC, LJ_CFRAME_PREVIOUS, LJ_CFRAME_ERRFUNC, LJ_CFRAME_NRES,
+		LJ_G_VMSTATE, LJ_G_DISPATCH,      LJ_STATE_C,
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(required); i++)
+		if (!require(layout, required[i], err))
+			return false;
+	return !layout_has(layout, LJ_G_TRACES) ||
+	       (require(layout, LJ_G_JIT_BASE, err) && require(layout, LJ_EXIT_HANDLER_START, err));
+}
+
+bool luajit_read_interpreter(struct eval *eval, struct addr_range code, int64_t frame_size,
+			     struct layout *layout, struct err *err)
+{
+	const struct cpu *cpu = eval_cpu(eval);
+	struct reading reading = { eval, luajit_cpu_for(cpu), code, .layout = layout };
+	size_t count;
+
+	*layout = (struct layout){ .cpu = cpu, .names = names, .count = LJ_FIELD_COUNT };
+	eval_sweep(eval, code);
+	reading.first = eval_events(eval, &count);
+	reading.end = reading.first + count;
+
+	found(&reading, LJ_INTERPRETER_START, (int64_t)code.start);
+	found(&reading, LJ_INTERPRETER_END, (int64_t)code.end);
+	found(&reading, LJ_CFRAME_SIZE, frame_size);
+	read_entry(&reading);
+	if (layout_has(layout, LJ_G_VMSTATE) && read_globals_bias(&reading)) {
+		read_dispatch(&reading);
+		read_trace_entry(&reading);
+		read_states(&reading);
+		read_subroutines(&reading);
+	}
+	set_constants(layout);
+	return is_complete(layout, err);
+}
+
+static void describe(struct image *image, struct layout *layout)
+{
+	static const char prefix[] = "LuaJIT 2.";
+	const char *version = "LuaJIT";
+	size_t count, length = strlen(version);
+	const struct segment *segments = image_segments(image, &count);
+
+	/* Constant data follows the code, so going backwards reads the least. */
+	while (count--) {
+		size_t size = segments[count].file_size;
+		const char *bytes =
+			(const char *)image_bytes(image, segments[count].range.start, size);
+		const char *text = bytes ? memmem(bytes, size, prefix, strlen(prefix)) : NULL;
+
+		if (!text)
+			continue;
+		version = text;
+		while (text + length < bytes + size && length < 40 &&
+		       (length < strlen(prefix) || (text[length] > ' ' && text[length] <= '~')))
+			length++;
+		break;
+	}
+	snprintf(layout->version, sizeof layout->version, "%.*s, %s", (int)length, version,
+		 layout->value[LJ_REF_SIZE] == 8 ? "GC64" : "32-bit references");
+}
+
+/* The interpreter has one unwind rule, so unlike a compiled function it claims a whole
+ * frame at its first byte.  Returns that frame's size, or 0. */
+static int64_t constant_frame_size(struct image *image, struct addr_range code)
+{
+	if (code.end - code.start < INTERPRETER_SIZE_MIN ||
+	    code.end - code.start > INTERPRETER_SIZE_MAX)
+		return 0;
+
+	struct cfi_rule first = *cfi_rule_at(image, code.start);
+	const struct cfi_rule *last = cfi_rule_at(image, code.end - 1);
+	bool constant = first.kind == CFI_PLAIN && last->kind == CFI_PLAIN &&
+			first.cfa_offset == last->cfa_offset && first.saved_count >= 4;
+	return constant ? first.cfa_offset : 0;
+}
+
+enum extract_result luajit_extract(struct image *image, struct layout *layout, struct err *err)
+{
+	AUTO(eval_destroy) struct eval *eval = NULL;
+	struct symbol symbol;
+	bool known_cpu = luajit_cpu_for(image_cpu(image)), present = false;
+
+	for (size_t i = 0; known_cpu && !present && i < cfi_function_count(image); i++) {
+		struct addr_range code = cfi_function(image, i);
+		int64_t frame_size = constant_frame_size(image, code);
+
+		if (!frame_size || (!eval && !(eval = eval_create_for_image(image))))
+			continue;
+		if (luajit_read_interpreter(eval, code, frame_size, layout, err)) {
+			describe(image, layout);
+			return EXTRACT_DONE;
+		}
+		present = layout_has(layout, LJ_G_VMSTATE);
+	}
+	if (present)
+		return EXTRACT_FAILED;
+	if (!image_find_symbol(image, "luaJIT_setmode", &symbol))
+		return EXTRACT_ABSENT;
+	if (known_cpu) {
+		err_set(err, "LuaJIT's interpreter is not in the unwind tables");
+		err_hint(err, "build LuaJIT without LUAJIT_NO_UNWIND, and keep its .eh_frame");
+	} else {
+		err_set(err, "lspy cannot read LuaJIT on %s", image_cpu(image)->name);
+	}
+	return EXTRACT_FAILED;
+}

@@ -1,0 +1,308 @@
+/* cframe.c - unwinding through LuaJIT's own machine code.
+ *
+ * Traces have no unwind rules, and the interpreter has one, which holds only while
+ * sp is at the C frame.  Both are left through that frame, wherever sp is. */
+#include "extract/elf/cfi.h"
+#include "remote/luajit/trace.h"
+
+enum {
+	STACK_ALIGNMENT = 16,
+	SPILL_MAX = 2048,         /* between a trace's sp and the C frame, exit state included */
+	FFI_ARGUMENTS_MAX = 1024, /* bytes of arguments on the stack */
+	FRAME_EDGE_MAX = 8,       /* instructions that build or remove a C frame */
+	CALLBACK_PAGES = 4,
+	PAGE_SIZE_MIN = 4096,
+};
+
+struct step {
+	struct luajit *lj;
+	struct walk *walk;
+	struct lj_heap heap;
+	struct native_frame *frame;
+	struct regs *caller;
+};
+
+static enum step_result fail(struct step *step, enum walk_status status)
+{
+	step->walk->native_status = status;
+	return STEP_FAILED;
+}
+
+static const struct cfi_rule *rule_at(const struct step *step, enum luajit_field field)
+{
+	return cfi_rule_at(step->lj->vm.module->image, lj_offset(step->heap, field));
+}
+
+/* A register whose slot lies below sp is yet to be saved, or restored already.  Those that
+ * the rule does not name are the caller's still, if `rest_is_kept`. */
+static enum step_result leave(struct step *step, const struct cfi_rule *rule, addr_t cfa,
+			      bool rest_is_kept)
+{
+	const struct cpu *cpu = step->heap.layout->cpu;
+	struct regs regs = step->frame->regs;
+	uint64_t value;
+
+	if (!rest_is_kept)
+		regs.known = 0;
+	for (size_t i = 0; i < rule->saved_count; i++) {
+		addr_t slot = cfa + (addr_t)rule->saved_offset[i];
+
+		if (slot < step->frame->sp)
+			continue;
+		if (!mem_u64(step->heap.memory, slot, &value))
+			return fail(step, WALK_UNREADABLE);
+		regs_set(&regs, rule->saved_register[i], value);
+	}
+	if (!regs_get(&regs, cpu->return_address, &value))
+		return fail(step, WALK_UNKNOWN_REGISTER);
+	regs.pc = value & step->walk->pointer_mask;
+	regs.known &= cpu->callee_saved;
+	regs_set(&regs, cpu->sp, cfa);
+	*step->caller = regs;
+	return STEP_DONE;
+}
+
+static enum step_result leave_cframe(struct step *step, addr_t cframe, bool rest_is_kept)
+{
+	step->frame->plumbing = true;
+	return leave(step, rule_at(step, LJ_INTERPRETER_START),
+		     cframe + lj_offset(step->heap, LJ_CFRAME_SIZE), rest_is_kept);
+}
+
+/* Stale C frames litter the stack.  A live one is where its thread's chain has got to. */
+static bool read_live_entry(const struct luajit *lj, struct lj_heap heap, addr_t cframe,
+			    struct lj_entry *entry)
+{
+	addr_t thread = lj_read_ref(heap, cframe + lj_offset(heap, LJ_CFRAME_L));
+	size_t inner = lj->entries.count;
+
+	while (inner && lj->entries.items[inner - 1].thread.address != thread)
+		inner--;
+	*entry = (struct lj_entry){ .cframe = cframe };
+	if (inner)
+		entry->thread = lj->entries.items[inner - 1].thread;
+	else if (!lj_read_thread(heap, thread, &entry->thread))
+		return false;
+	if (cframe != (inner ? lj->entries.items[inner - 1].previous : entry->thread.cframe) ||
+	    !mem_u64(heap.memory, cframe + lj_offset(heap, LJ_CFRAME_PREVIOUS), &entry->previous))
+		return false;
+	entry->previous &= ~(addr_t)LJ_CFRAME_FLAGS;
+	return true;
+}
+
+addr_t lj_cframe_return_address(const struct luajit *lj, struct memory *memory, addr_t cframe)
+{
+	const struct layout *layout = &lj->vm.layout;
+	const struct cfi_rule *rule =
+		cfi_rule_at(lj->vm.module->image, (addr_t)layout->value[LJ_INTERPRETER_START]);
+	addr_t address;
+
+	for (size_t i = 0; i < rule->saved_count; i++)
+		if (rule->saved_register[i] == layout->cpu->return_address &&
+		    mem_u64(memory, cframe + (addr_t)(rule->cfa_offset + rule->saved_offset[i]),
+			    &address))
+			return address;
+	return 0;
+}
+
+/* Spares the read of a page for most words that are no thread. */
+static bool has_return_address(const struct step *step, addr_t cframe)
+{
+	addr_t address = lj_cframe_return_address(step->lj, step->heap.memory, cframe);
+	const struct mapping *mapping =
+		space_mapping_at(step->walk->space, address & step->walk->pointer_mask);
+
+	return mapping && mapping->executable;
+}
+
+static bool find_entry(const struct step *step, addr_t reach, struct lj_entry *entry)
+{
+	addr_t sp = step->frame->sp;
+
+	for (addr_t cframe = (sp + STACK_ALIGNMENT - 1) & -(addr_t)STACK_ALIGNMENT;
+	     cframe - sp <= reach; cframe += STACK_ALIGNMENT) {
+		if ((cframe == sp || has_return_address(step, cframe)) &&
+		    read_live_entry(step->lj, step->heap, cframe, entry)) {
+			entry->anchor = step->walk->native.count - 1;
+			return true;
+		}
+	}
+	return false;
+}
+
+/* How far an instruction moves sp, not counting a return's own pop. */
+static int64_t stack_movement(const struct instruction *instruction, unsigned sp, bool *returns)
+{
+	int64_t movement = 0;
+
+	for (size_t i = 0; i < instruction->count; i++) {
+		const struct op *op = &instruction->ops[i];
+
+		*returns |= op->kind == OP_RETURN;
+		if (op->to != sp || op->a.slot != sp || op->kind > OP_MOVE)
+			continue;
+		movement += op->a.constant;
+		if (op->kind == OP_ADD)
+			movement += op->b.constant;
+		else if (op->kind == OP_SUB)
+			movement -= op->b.constant;
+	}
+	return *returns ? 0 : movement;
+}
+
+/* Where the C frame is, will be or was, in the pushes that build it or the pops that remove it. */
+static addr_t unlinked_cframe(const struct step *step)
+{
+	const struct cpu *cpu = step->heap.layout->cpu;
+	const struct module *module = step->lj->vm.module;
+	struct instruction instruction = { .next = step->frame->regs.pc - module->bias };
+	addr_t sp = step->frame->sp;
+	bool returns = false;
+
+	for (int i = 0; i < FRAME_EDGE_MAX && step->frame->interrupted; i++) {
+		if (!lift(step->lj->lifter, image_memory(module->image), instruction.next,
+			  &instruction))
+			break;
+
+		int64_t movement = stack_movement(&instruction, cpu->sp, &returns);
+		if (!movement)
+			break;
+		sp += (addr_t)movement;
+	}
+	if (returns)
+		return sp + (cpu->has_link_register ? 0 : 8) -
+		       lj_offset(step->heap, LJ_CFRAME_SIZE);
+	return sp;
+}
+
+/* A subroutine has no frame, and leaves all of the interpreter's registers alone. */
+static enum step_result step_subroutine(struct step *step)
+{
+	const struct cpu *cpu = step->heap.layout->cpu;
+	struct regs *caller = step->caller;
+
+	step->frame->plumbing = true;
+	*caller = step->frame->regs;
+	if (cpu->has_link_register)
+		return regs_get(caller, cpu->return_address, &caller->pc)
+			       ? STEP_DONE
+			       : fail(step, WALK_UNKNOWN_REGISTER);
+	regs_set(caller, cpu->sp, step->frame->sp + 8);
+	return mem_u64(step->heap.memory, step->frame->sp, &caller->pc)
+		       ? STEP_DONE
+		       : fail(step, WALK_UNREADABLE);
+}
+
+static enum step_result step_interpreter(struct step *step, addr_t address)
+{
+	bool exiting = lj_code_contains(step->lj, LJ_EXIT_HANDLER_START, address);
+	addr_t reach = step->frame->interrupted ? step->lj->registers->trace_push : 0;
+	struct lj_entry entry;
+
+	if (find_entry(step, exiting ? SPILL_MAX : reach, &entry)) {
+		entry.exiting = exiting;
+		*VEC_PUSH(step->lj->entries) = entry;
+		return leave_cframe(step, entry.cframe, entry.cframe == step->frame->sp);
+	}
+	/* An error on its way out has already cut the chain short. */
+	if (exiting)
+		return fail(step, WALK_VM_IN_TRANSITION);
+	return leave_cframe(step, unlinked_cframe(step), true);
+}
+
+/* The stubs that C calls for FFI callbacks follow a pointer into the interpreter. */
+static bool is_callback_stub(const struct step *step, addr_t address)
+{
+	const struct mapping *mapping = space_mapping_at(step->walk->space, address);
+	addr_t page = address & -(addr_t)PAGE_SIZE_MIN, target;
+
+	for (int i = 0; i < CALLBACK_PAGES && mapping && page >= mapping->range.start; i++) {
+		if (mem_u64(step->heap.memory, page, &target) &&
+		    lj_code_contains(step->lj, LJ_INTERPRETER_START, target))
+			return true;
+		page -= PAGE_SIZE_MIN;
+	}
+	return false;
+}
+
+static bool find_trace_entry(struct step *step, addr_t address, struct lj_entry *entry)
+{
+	struct lj_heap heap = step->heap;
+
+	if (!layout_has(heap.layout, LJ_G_TRACES) || !find_entry(step, SPILL_MAX, entry) ||
+	    !lj_read_ref(heap, entry->thread.g + lj_offset(heap, LJ_G_JIT_BASE)))
+		return false;
+	entry->in_trace = true;
+	entry->trace = lj_trace_at(step->lj, heap.memory, entry->thread.g, address);
+	entry->trace_offset = (uint32_t)(address - lj_trace_mcode(heap, entry->trace).start);
+	return entry->trace ||
+	       (step->frame->interrupted &&
+		lj_is_among_traces(step->lj, heap.memory, entry->thread.g, address));
+}
+
+/* It may be another compiler's, such as that of a regular expression library. */
+static enum step_result step_generated_code(struct step *step, addr_t address)
+{
+	struct lj_entry entry;
+
+	if (find_trace_entry(step, address, &entry)) {
+		*VEC_PUSH(step->lj->entries) = entry;
+		return leave_cframe(step, entry.cframe, false);
+	}
+	if (step->frame->interrupted && is_callback_stub(step, address))
+		return fail(step, WALK_VM_IN_TRANSITION);
+	return STEP_PASS;
+}
+
+static bool returns_from(const struct step *step, addr_t address, addr_t function)
+{
+	const struct module *module = step->lj->vm.module;
+	addr_t target;
+
+	return range_contains(module->range, address) &&
+	       lift_call_before(step->lj->lifter, image_memory(module->image),
+				address - module->bias, &target) &&
+	       target == function;
+}
+
+/* lj_vm_ffi_call follows the interpreter.  Its frame varies in size, and its one rule needs
+ * the frame pointer, which a sleeper does not show and its first instructions have yet to set.
+ * Look for its return address instead. */
+static enum step_result step_ffi_call(struct step *step, addr_t address)
+{
+	const struct module *module = step->lj->vm.module;
+	addr_t start = lj_offset(step->heap, LJ_INTERPRETER_END), word, sp = step->frame->sp;
+	struct addr_range function;
+
+	if ((!step->frame->interrupted &&
+	     regs_get(&step->frame->regs, step->heap.layout->cpu->fp, &word)) ||
+	    !cfi_function_at(module->image, address - module->bias, &function) ||
+	    function.start != start)
+		return STEP_PASS;
+
+	addr_t slot = sp + ((step->lj->registers->return_slot - sp) & (STACK_ALIGNMENT - 1));
+	for (; slot - sp < FFI_ARGUMENTS_MAX && mem_u64(step->heap.memory, slot, &word);
+	     slot += STACK_ALIGNMENT)
+		if (returns_from(step, word & step->walk->pointer_mask, start))
+			return leave(step, rule_at(step, LJ_INTERPRETER_END), slot + 8, true);
+	return STEP_PASS;
+}
+
+enum step_result luajit_step(struct vm *vm, struct walk *walk, struct regs *caller)
+{
+	struct luajit *lj = luajit_of(vm);
+	struct native_frame *frame = &walk->native.items[walk->native.count - 1];
+	struct step step = { lj, walk, lj_heap_in(lj, walk->memory), frame, caller };
+	addr_t address = native_frame_address(frame);
+
+	lj_begin_walk(lj, walk);
+	if (!frame->module)
+		return step_generated_code(&step, address);
+	if (frame->module != vm->module)
+		return STEP_PASS;
+	if (frame->interrupted && lj_code_contains(lj, LJ_SUBROUTINES_START, address))
+		return step_subroutine(&step);
+	if (lj_code_contains(lj, LJ_INTERPRETER_START, address))
+		return step_interpreter(&step, address);
+	return step_ffi_call(&step, address);
+}

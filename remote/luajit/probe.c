@@ -1,0 +1,172 @@
+/* probe.c - completing the layout from a live VM, and checking it there. */
+#include <string.h>
+
+#include "remote/luajit/vm.h"
+
+enum {
+	MAIN_THREAD_SIZE_MAX = 256,
+	STRING_HEADER_MAX = 40,
+	DISPATCH_CHECKED = 64,
+	STATE_COUNT_MAX = 16,
+	TRACE_NUMBER_MAX = 65535,
+	STACK_SEARCH_MAX = 256 << 10,
+	REFUSALS_MAX = 3, /* a VM that is closing fails the checks too, but not for long */
+};
+
+static bool dispatches_here(const struct luajit *lj, struct lj_heap heap, addr_t g)
+{
+	addr_t targets[DISPATCH_CHECKED + 1];
+
+	/* The word before the table shows that it does not start earlier. */
+	if (!mem_read(heap.memory, g + lj_offset(heap, LJ_G_DISPATCH) - 8, targets, sizeof targets))
+		return false;
+	for (size_t i = 0; i < ARRAY_SIZE(targets); i++)
+		if (lj_code_contains(lj, LJ_INTERPRETER_START, targets[i]) != (i > 0))
+			return false;
+	return true;
+}
+
+struct lj_universe *lj_universe_of(struct luajit *lj, struct memory *memory, addr_t g)
+{
+	struct lj_universe *universe = cache_get(&lj->universes, g);
+
+	if (universe || !g || !dispatches_here(lj, lj_heap_in(lj, memory), g))
+		return universe;
+	return cache_put(&lj->universes, g);
+}
+
+static bool mismatch(const struct layout *layout, enum luajit_field field, struct err *err)
+{
+	return err_set(err, "%s does not fit the running LuaJIT", layout->names[field]);
+}
+
+/* The main thread stands just before the global state. */
+static bool probe_main_thread(struct lj_heap heap, addr_t g, struct layout *layout)
+{
+	struct lj_thread main;
+
+	for (addr_t size = lj_offset(heap, LJ_L_CFRAME); size <= MAIN_THREAD_SIZE_MAX; size += 8) {
+		if (lj_read_thread(heap, g - size, &main) && main.g == g) {
+			layout_set(layout, LJ_G_MAIN_THREAD, -(int64_t)size, ORIGIN_PROBE);
+			return true;
+		}
+	}
+	return false;
+}
+
+/* Every global state points at the names of the metamethods.  A string's length is
+ * the last field before its text. */
+static bool probe_strings(struct lj_heap heap, addr_t g, struct layout *layout)
+{
+	static const char known[] = "\7\0\0\0__index";
+	uint8_t bytes[STRING_HEADER_MAX + sizeof known];
+
+	for (addr_t field = lj_offset(heap, LJ_G_VMSTATE) & -(addr_t)8;
+	     field < lj_offset(heap, LJ_G_DISPATCH); field += lj_offset(heap, LJ_REF_SIZE)) {
+		if (!lj_read_header(heap, lj_read_ref(heap, g + field), LJ_STRING, bytes,
+				    sizeof bytes))
+			continue;
+
+		const uint8_t *length = memmem(bytes, sizeof bytes, known, sizeof known);
+		if (length) {
+			layout_set(layout, LJ_STRING_LENGTH, length - bytes, ORIGIN_PROBE);
+			layout_set(layout, LJ_STRING_TEXT, length - bytes + 4, ORIGIN_PROBE);
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool check_jit_fields(struct lj_heap heap, addr_t g, struct err *err)
+{
+	addr_t base = lj_read_ref(heap, g + lj_offset(heap, LJ_G_JIT_BASE)), table, word;
+
+	if (base % LJ_SLOT || (base && !mem_u64(heap.memory, base, &word)))
+		return mismatch(heap.layout, LJ_G_JIT_BASE, err);
+
+	/* There is no trace number 0. */
+	if (!mem_u64(heap.memory, g + lj_offset(heap, LJ_G_TRACES), &table) ||
+	    (table && (!mem_uint(heap.memory, table, lj_offset(heap, LJ_REF_SIZE), &word) || word)))
+		return mismatch(heap.layout, LJ_G_TRACES, err);
+	return true;
+}
+
+static bool validate(struct luajit *lj, const struct lj_thread *thread, struct err *err)
+{
+	struct layout *layout = &lj->vm.layout;
+	struct lj_heap heap = lj_heap_in(lj, lj->vm.space->memory);
+	struct lj_table globals;
+	uint32_t vmstate;
+
+	if (!dispatches_here(lj, heap, thread->g))
+		return mismatch(layout, LJ_G_DISPATCH, err);
+	if (!probe_main_thread(heap, thread->g, layout))
+		return mismatch(layout, LJ_G_MAIN_THREAD, err);
+	if (thread->base <= thread->stack || thread->base > thread->stack_end)
+		return mismatch(layout, LJ_L_BASE, err);
+	if (!lj_read_table(heap, thread->globals, &globals))
+		return mismatch(layout, LJ_L_ENV, err);
+	if (globals.node_count & (globals.node_count - 1))
+		return mismatch(layout, LJ_TABLE_HASH_MASK, err);
+	if (!mem_u32(heap.memory, thread->g + lj_offset(heap, LJ_G_VMSTATE), &vmstate) ||
+	    (int32_t)vmstate < -STATE_COUNT_MAX || (int32_t)vmstate > TRACE_NUMBER_MAX)
+		return mismatch(layout, LJ_G_VMSTATE, err);
+	if (!probe_strings(heap, thread->g, layout))
+		return mismatch(layout, LJ_STRING_TEXT, err);
+	return !layout_has(layout, LJ_G_TRACES) || check_jit_fields(heap, thread->g, err);
+}
+
+static const struct mapping *main_stack(const struct space *space)
+{
+	for (size_t i = space->mappings.count; i--;)
+		if (!strcmp(space->mappings.items[i].name, "[stack]"))
+			return &space->mappings.items[i];
+	return NULL;
+}
+
+/* Without a walk to go by: C frames on the main stack, even stale ones, name a thread. */
+static bool find_thread_on_stack(struct luajit *lj, struct lj_thread *thread)
+{
+	const struct mapping *stack = main_stack(lj->vm.space);
+	struct lj_heap live = lj_heap_in(lj, lj->vm.space->memory);
+
+	if (!stack)
+		return false;
+
+	size_t size = stack->range.end - stack->range.start;
+	if (size > STACK_SEARCH_MAX)
+		size = STACK_SEARCH_MAX;
+
+	AUTO(free) void *bytes = xmalloc(size);
+	struct buffer_memory copy = buffer_memory(stack->range.end - size, bytes, size);
+	if (!mem_read(live.memory, copy.base, bytes, size))
+		return false;
+	for (addr_t cframe = stack->range.end - 16; cframe > copy.base; cframe -= 16) {
+		struct lj_heap heap = lj_heap_in(lj, &copy.memory);
+
+		if (range_contains(lj->vm.module->range,
+				   lj_cframe_return_address(lj, &copy.memory, cframe)) &&
+		    lj_read_thread(live, lj_read_ref(heap, cframe + lj_offset(heap, LJ_CFRAME_L)),
+				   thread) &&
+		    dispatches_here(lj, live, thread->g))
+			return true;
+	}
+	return false;
+}
+
+enum vm_readiness lj_probe(struct luajit *lj, struct err *err)
+{
+	struct lj_heap live = lj_heap_in(lj, lj->vm.space->memory);
+	struct lj_thread thread;
+	bool running = lj_read_thread(live, lj->unproven, &thread);
+
+	lj->unproven = 0;
+	if (!lj->ready && (running || find_thread_on_stack(lj, &thread))) {
+		lj->ready = validate(lj, &thread, err);
+		if (lj->ready)
+			lj_universe_of(lj, live.memory, thread.g);
+		else if (running && ++lj->refusals == REFUSALS_MAX)
+			return VM_REFUSED;
+	}
+	return lj->ready ? VM_READY : VM_STARTING;
+}

@@ -1,0 +1,285 @@
+/* search.c - LuaJIT's tables, closures and stack frames, as lua_search.h wants them listed. */
+#include <string.h>
+
+#include "remote/lua_search.h"
+#include "remote/luajit/vm.h"
+#include "remote/process/page_cache.h"
+
+enum {
+	GLOBALS_BUDGET = 60000,
+	FRAMES_BUDGET = 3000,
+	ARRAY_ITEMS_MAX = 16,
+	REGISTRY_NODES_MAX = 8192,
+	SLOTS_MAX = 256,
+	CLOSURE_COST = 3, /* its header, its prototype and its chunk's name */
+};
+
+struct lister {
+	struct lua_lister lister;
+	struct lj_heap heap;
+	struct lua_search *search;
+	const struct space *space;
+};
+
+static void add_closure(struct lister *lister, enum lua_edge edge, const char *name, addr_t address)
+{
+	struct lua_closure closure = { .address = address };
+	struct script_frame frame = { 0 };
+	struct lj_function function;
+	char chunk[LUA_CHUNK_MAX];
+	struct lj_proto proto;
+
+	if (!lua_search_spend(lister->search, CLOSURE_COST) ||
+	    !lj_read_function(lister->heap, address, &function) ||
+	    !lj_describe_function(lister->heap, address, &function, &frame))
+		return;
+	if (!function.proto) {
+		closure.key = lj_builtin_key(&frame);
+	} else if (lj_read_proto(lister->heap, function.proto, &proto)) {
+		closure.key = lj_proto_key(lister->heap, &proto, chunk);
+		closure.chunk = proto.first_line == LJ_LINE_BUILTIN ? NULL : chunk;
+	}
+	if (closure.key)
+		lua_search_add_closure(lister->search, edge, name, &closure);
+}
+
+static bool can_hold_names(struct lj_heap heap, uint64_t value)
+{
+	return lj_value_type(heap, value) == LJ_TABLE ||
+	       lj_value_type(heap, value) == LJ_FUNCTION ||
+	       lj_value_type(heap, value) == LJ_USERDATA;
+}
+
+static void add_value(struct lister *lister, enum lua_edge edge, const char *name, uint64_t value)
+{
+	struct lj_heap heap = lister->heap;
+	addr_t object = lj_value_pointer(heap, value);
+
+	if (lj_value_type(heap, value) == LJ_TABLE)
+		lua_search_add_table(lister->search, edge, name, object);
+	else if (lj_value_type(heap, value) == LJ_FUNCTION)
+		add_closure(lister, edge, name, object);
+	else if (lj_value_type(heap, value) ==
+		 LJ_USERDATA) /* its metatable is where a table's is */
+		lua_search_add_table(
+			lister->search, LUA_EDGE_NAMELESS, "",
+			lj_read_ref(heap, object + lj_offset(heap, LJ_TABLE_METATABLE)));
+}
+
+static bool read_key(struct lj_heap heap, const struct lj_node *node, char key[LJ_NAME_MAX])
+{
+	return lj_value_type(heap, node->key) == LJ_STRING &&
+	       lj_read_string(heap, lj_value_pointer(heap, node->key), key, LJ_NAME_MAX);
+}
+
+static void list_table(struct lua_lister *base, struct lua_search *search, addr_t address,
+		       size_t most)
+{
+	struct lister *lister = CONTAINER_OF(base, struct lister, lister);
+	struct lj_heap heap = lister->heap;
+	char key[LJ_NAME_MAX];
+	struct lj_table table;
+	struct lj_node node;
+	uint64_t value;
+
+	if (!lj_read_table(heap, address, &table))
+		return;
+	lua_search_add_table(search, LUA_EDGE_NAMELESS, "", table.metatable);
+	for (size_t i = 0; i < table.node_count && i < most; i++) {
+		if (!mem_read(heap.memory, table.nodes + i * sizeof node, &node, sizeof node))
+			break;
+		if (!can_hold_names(heap, node.value))
+			continue;
+		if (!lua_search_spend(search, 1))
+			return;
+
+		bool named = read_key(heap, &node, key);
+		add_value(lister, named ? LUA_EDGE_FIELD : LUA_EDGE_NAMELESS, named ? key : "",
+			  node.value);
+	}
+	for (size_t i = 0; i < table.array_size && i < ARRAY_ITEMS_MAX; i++)
+		if (mem_u64(heap.memory, table.array + i * LJ_SLOT, &value))
+			add_value(lister, LUA_EDGE_NAMELESS, "", value);
+	lua_search_spend(search, 2 + (table.node_count < most ? table.node_count : most) / 16);
+}
+
+static void list_upvalues(struct lua_lister *base, struct lua_search *search, addr_t closure)
+{
+	struct lister *lister = CONTAINER_OF(base, struct lister, lister);
+	struct lj_heap heap = lister->heap;
+	struct lj_function function;
+	struct lj_proto proto;
+	uint64_t value;
+
+	if (!lj_read_function(heap, closure, &function) ||
+	    !lj_read_proto(heap, function.proto, &proto))
+		return;
+	for (unsigned i = 0; i < function.upvalue_count && lua_search_spend(search, 1); i++) {
+		char name[LJ_NAME_MAX] = "";
+
+		lj_next_upvalue_name(heap, &proto.upvalue_names, name);
+		if (lj_read_upvalue(heap, closure, i, &value))
+			add_value(lister, LUA_EDGE_UPVALUE, name, value);
+	}
+}
+
+/* `local function f` and `local f = function` both start the variable within the function's lines.
+ */
+static bool is_definition(struct lj_heap heap, const struct lj_proto *holder,
+			  const struct lj_local *local, uint64_t value)
+{
+	struct lj_function function;
+	struct lj_proto proto;
+
+	if (lj_value_type(heap, value) != LJ_FUNCTION ||
+	    !lj_read_function(heap, lj_value_pointer(heap, value), &function) ||
+	    !lj_read_proto(heap, function.proto, &proto) || proto.chunk_name != holder->chunk_name)
+		return false;
+
+	int32_t line = lj_proto_line(
+		heap, holder, holder->bytecode.start + (addr_t)(local->start - 1) * LJ_INSTRUCTION);
+	return (uint32_t)line - (uint32_t)proto.first_line <= proto.line_count;
+}
+
+/* A parameter's name is not its argument's, and a trace leaves old values in the slots. */
+static void add_locals(struct lister *lister, const struct script_frame *frame)
+{
+	struct lj_heap heap = lister->heap;
+	struct lj_proto proto;
+	uint64_t value;
+
+	if (!frame->detail[LJ_DETAIL_BASE] || !lj_read_proto(heap, frame->code, &proto))
+		return;
+
+	struct lj_local local = { .cursor = proto.local_names };
+	addr_t number =
+		frame->position ? (frame->position - proto.bytecode.start) / LJ_INSTRUCTION : 0;
+	addr_t slot = 0;
+
+	while (slot < SLOTS_MAX && lua_search_spend(lister->search, 1) &&
+	       lj_next_local(heap, &local) && local.start <= number) {
+		if (number >= local.end ||
+		    !mem_u64(heap.memory, frame->detail[LJ_DETAIL_BASE] + slot++ * LJ_SLOT, &value))
+			continue;
+		if (slot <= proto.parameter_count)
+			add_value(lister, LUA_EDGE_NAMELESS, "", value);
+		else if (is_definition(heap, &proto, &local, value))
+			add_value(lister, LUA_EDGE_DEFINITION, local.name, value);
+		else if (!frame->compiled || lj_value_type(heap, value) != LJ_FUNCTION)
+			add_value(lister, LUA_EDGE_VARIABLE, local.name, value);
+		else
+			add_value(lister, LUA_EDGE_NAMELESS, "", value);
+	}
+}
+
+void lj_search_frames(struct luajit *lj, struct memory *memory, const struct script_frame *frames,
+		      size_t count)
+{
+	struct page_cache *pages = page_cache_create();
+	struct lister lister = { { list_table, list_upvalues },
+				 lj_heap_in(lj, memory),
+				 lua_search_create(&lj->names, FRAMES_BUDGET),
+				 lj->vm.space };
+
+	/* The stack must be read as the walk saw it.  The rest need not crowd the sample's pages.
+	 */
+	for (size_t i = 0; i < count; i++) {
+		if (i && frames[i].code == frames[i - 1].code)
+			continue;
+		add_closure(&lister, LUA_EDGE_NAMELESS, "", frames[i].detail[LJ_DETAIL_CLOSURE]);
+		add_locals(&lister, &frames[i]);
+	}
+	page_cache_reset(pages, lj->vm.space->memory);
+	lister.heap.memory = page_cache_memory(pages);
+	lua_search_finish(lister.search, &lister.lister);
+	page_cache_destroy(pages);
+}
+
+/* The value of a string key, found without knowing the build's hash function. */
+static uint64_t find_field(struct lj_heap heap, addr_t address, const char *wanted)
+{
+	char key[LJ_NAME_MAX];
+	struct lj_table table;
+	struct lj_node node;
+
+	if (!lj_read_table(heap, address, &table))
+		return 0;
+	for (size_t i = 0; i < table.node_count && i < REGISTRY_NODES_MAX; i++)
+		if (mem_read(heap.memory, table.nodes + i * sizeof node, &node, sizeof node) &&
+		    read_key(heap, &node, key) && !strcmp(key, wanted))
+			return node.value;
+	return 0;
+}
+
+static void add_root(struct lister *lister, enum lua_edge edge, const char *name, uint64_t value)
+{
+	if (lj_value_type(lister->heap, value) == LJ_TABLE)
+		add_value(lister, edge, name, value);
+}
+
+/* The global state holds the registry as a value, and the basic types' metatables as references. */
+static void add_global_roots(struct lister *lister, const struct lj_thread *thread)
+{
+	struct lj_heap heap = lister->heap;
+	addr_t end = thread->g + lj_offset(heap, LJ_G_DISPATCH), registry = 0;
+	uint64_t value;
+
+	for (addr_t field = thread->g; field < end && !registry; field += LJ_SLOT)
+		if (mem_u64(heap.memory, field, &value) && lj_value_type(heap, value) == LJ_TABLE &&
+		    find_field(heap, lj_value_pointer(heap, value), "_LOADED"))
+			registry = lj_value_pointer(heap, value);
+	add_root(lister, LUA_EDGE_MODULES, "", find_field(heap, registry, "_LOADED"));
+	lua_search_add_table(lister->search, LUA_EDGE_GLOBALS, "", thread->globals);
+	lua_search_add_table(lister->search, LUA_EDGE_GLOBALS, "",
+			     lj_read_ref(heap, thread->g + lj_offset(heap, LJ_G_MAIN_THREAD) +
+						       lj_offset(heap, LJ_L_ENV)));
+	add_root(lister, LUA_EDGE_LIBRARY, "file", find_field(heap, registry, "FILE*"));
+	lua_search_add_table(lister->search, LUA_EDGE_NAMELESS, "", registry);
+
+	for (addr_t field = thread->g; field < end; field += lj_offset(heap, LJ_REF_SIZE)) {
+		addr_t table = lj_read_ref(heap, field);
+		char name[LJ_NAME_MAX];
+
+		if (space_mapping_at(lister->space, table) &&
+		    lj_read_string(heap,
+				   lj_value_pointer(heap, find_field(heap, table, "__metatable")),
+				   name, sizeof name) &&
+		    !strcmp(name, "ffi") && find_field(heap, table, "__call"))
+			lua_search_add_table(lister->search, LUA_EDGE_LIBRARY, "cdata", table);
+	}
+}
+
+/* The functions that these return are in no table.  Each has the number just before. */
+static void name_returned_builtins(struct luajit *lj)
+{
+	static const char *const makers[] = { "coroutine.wrap", "ipairs", "string.gmatch" };
+
+	for (addr_t ffid = LJ_FFID_C + 2; ffid <= UINT8_MAX; ffid++) {
+		struct script_frame frame = { .kind = LJ_FRAME_BUILTIN, .code = ffid };
+		const char *name = lua_names_get(&lj->names, lj_builtin_key(&frame));
+
+		frame.code--;
+		for (size_t i = 0; name && i < ARRAY_SIZE(makers); i++) {
+			if (!strcmp(name, makers[i])) {
+				lua_names_offer(&lj->names, lj_builtin_key(&frame), makers[i],
+						LUA_RANK_HOME);
+				break;
+			}
+		}
+	}
+}
+
+void lj_search_globals(struct luajit *lj, const struct lj_thread *thread)
+{
+	struct page_cache *pages = page_cache_create();
+	struct lister lister = { { list_table, list_upvalues },
+				 lj_heap_in(lj, page_cache_memory(pages)),
+				 lua_search_create(&lj->names, GLOBALS_BUDGET),
+				 lj->vm.space };
+
+	page_cache_reset(pages, lj->vm.space->memory);
+	add_global_roots(&lister, thread);
+	lua_search_finish(lister.search, &lister.lister);
+	page_cache_destroy(pages);
+	name_returned_builtins(lj);
+}

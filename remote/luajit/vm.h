@@ -1,0 +1,149 @@
+/* vm.h - one module's LuaJIT in one process, and the parts that work on it.
+ *
+ * Each entry from C pushes a C frame, which names its Lua thread and links to
+ * that thread's previous one.  So the native unwinder finds every running Lua
+ * thread by itself, whatever number of states and coroutines there are:
+ *
+ *	cframe.c   steps over the interpreter and traces, and notes each entry
+ *	stack.c    walks the Lua frames that each entry owns
+ *	inlined.c  adds the frames that a trace has inlined, once the thread runs again
+ *	name.c     gives functions and lines; search.c looks for the functions' names */
+#pragma once
+
+#include "base/cache.h"
+#include "extract/code/lift.h"
+#include "extract/luajit_cpu.h"
+#include "remote/lua_names.h"
+#include "remote/luajit/proto.h"
+#include "remote/runtime.h"
+
+/* A script frame has the prototype in `code` and the running instruction, or 0, in `position`.
+ * A C function has its address there, and a builtin its number. */
+enum lj_frame_kind {
+	LJ_FRAME_LUA,
+	LJ_FRAME_C,
+	LJ_FRAME_BUILTIN,
+};
+
+/* In a script frame's `detail`.  Inlined frames have neither. */
+enum {
+	LJ_DETAIL_CLOSURE,
+	LJ_DETAIL_BASE,
+};
+
+/* A C frame that its thread's chain vouches for. */
+struct lj_entry {
+	size_t anchor; /* the native frame: the interpreter, or a trace */
+	addr_t cframe, previous;
+	struct lj_thread thread;
+
+	bool exiting;  /* in the handler of trace exits */
+	bool in_trace; /* or in an exit stub, where `trace` is 0 */
+	addr_t trace;
+	uint32_t trace_offset;
+
+	/* Once it is walked. */
+	bool has_run;
+	size_t run;
+	addr_t base_below; /* of the frame that called into C; 0 if it owns no frames */
+	bool finalizer;
+};
+
+struct lj_trace_range {
+	struct addr_range mcode;
+	addr_t trace;
+};
+
+/* What is known of one global state. */
+struct lj_universe {
+	VEC(struct lj_trace_range) traces; /* by rising address */
+	uint64_t trace_table_hash;
+	struct lua_schedule searches;
+};
+
+struct luajit {
+	struct vm vm;
+	const struct luajit_cpu *registers;
+	struct lifter *lifter;
+
+	bool ready;
+	addr_t unproven; /* a thread that a walk met before the layout was validated */
+	unsigned refusals;
+
+	uint64_t serial; /* of the walk that `entries` belong to */
+	VEC(struct lj_entry) entries;
+
+	struct cache universes; /* by the address of the global state */
+	struct cache call_sites;
+	struct cache codes;
+	struct cache replays;
+	struct lua_names names;
+};
+
+static inline struct luajit *luajit_of(struct vm *vm)
+{
+	return CONTAINER_OF(vm, struct luajit, vm);
+}
+
+static inline struct lj_heap lj_heap_in(const struct luajit *lj, struct memory *memory)
+{
+	return (struct lj_heap){ &lj->vm.layout, memory };
+}
+
+/* Whether `address` lies between the field `start` and the one after it. */
+static inline bool lj_code_contains(const struct luajit *lj, enum luajit_field start,
+				    addr_t address)
+{
+	const int64_t *bounds = &lj->vm.layout.value[start];
+
+	return range_contains((struct addr_range){ (addr_t)bounds[0], (addr_t)bounds[1] },
+			      address - lj->vm.module->bias);
+}
+
+/* Drops the entries of any earlier walk. */
+static inline void lj_begin_walk(struct luajit *lj, const struct walk *walk)
+{
+	if (lj->serial != walk->serial)
+		lj->entries.count = 0;
+	lj->serial = walk->serial;
+}
+
+/* probe.c */
+enum vm_readiness lj_probe(struct luajit *lj, struct err *err);
+
+/* Valid until the next call.  NULL if `g` is not one of this module's global states. */
+struct lj_universe *lj_universe_of(struct luajit *lj, struct memory *memory, addr_t g);
+
+/* cframe.c */
+enum step_result luajit_step(struct vm *vm, struct walk *walk, struct regs *caller);
+
+/* What would be the return address, were there a C frame at `cframe`; 0 if it is unreadable. */
+addr_t lj_cframe_return_address(const struct luajit *lj, struct memory *memory, addr_t cframe);
+
+/* stack.c */
+enum walk_status luajit_walk(struct vm *vm, struct walk *walk);
+struct cache lj_call_site_cache(void);
+
+/* inlined.c */
+void lj_add_inlined(struct luajit *lj, struct memory *memory, struct walk *walk);
+
+/* name.c */
+void luajit_name(struct vm *vm, struct memory *memory, const struct script_frame *frames,
+		 size_t count, struct frame *named);
+struct cache lj_code_cache(void);
+
+/* Starts whatever searches are due for the walk's functions. */
+void lj_learn_names(struct luajit *lj, struct memory *memory, const struct walk *walk);
+
+/* What stands for a function in lua_names.h.  A prototype's chunk name goes to `chunk`. */
+uint64_t lj_builtin_key(const struct script_frame *frame);
+uint64_t lj_proto_key(struct lj_heap heap, const struct lj_proto *proto, char chunk[LUA_CHUNK_MAX]);
+
+/* Sets a frame's kind and code. */
+bool lj_describe_function(struct lj_heap heap, addr_t closure, const struct lj_function *function,
+			  struct script_frame *frame);
+
+/* search.c: both look for names of functions, and hand them to lj->names. */
+void lj_search_globals(struct luajit *lj, const struct lj_thread *thread);
+void lj_search_frames(struct luajit *lj, struct memory *memory, const struct script_frame *frames,
+		      size_t count);
