@@ -7,6 +7,8 @@ liblspy_a_SOURCES += \
 	base/clock.h \
 	base/cpu.c \
 	base/cpu.h \
+	base/demangle.c \
+	base/demangle.h \
 	base/err.c \
 	base/err.h \
 	base/guard.h \
@@ -50,8 +52,12 @@ liblspy_a_SOURCES += \
 	remote/native/rule_step.h \
 	remote/native/unwind.c \
 	remote/native/unwind.h \
+	remote/process/access.c \
+	remote/process/access.h \
 	remote/process/binaries.c \
 	remote/process/binaries.h \
+	remote/process/denial.c \
+	remote/process/denial.h \
 	remote/process/hold.c \
 	remote/process/hold.h \
 	remote/process/live_memory.c \
@@ -77,7 +83,28 @@ liblspy_a_SOURCES += \
 	remote/walk.c \
 	remote/walk.h \
 	src/command.h \
+	src/descendants.c \
+	src/inspect.c \
+	src/options.c \
+	src/options.h \
+	src/record.c \
+	src/recorder.c \
+	src/recorder.h \
+	src/sampler.c \
+	src/sampler.h \
 	src/say.c \
-	src/say.h
+	src/say.h \
+	src/sentinel.c \
+	src/sentinel.h \
+	src/session.c \
+	src/session.h \
+	src/signals.c \
+	src/signals.h \
+	src/spawn.c \
+	src/spawn.h \
+	src/totals.c \
+	src/totals.h \
+	src/tree.c \
+	src/tree.h
 
 check_PROGRAMS +=

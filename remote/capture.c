@@ -62,12 +62,14 @@ static struct attempt begin(struct capturer *capturer, struct target *target, st
 	struct task *task = &thread->task;
 	bool has_execed =
 		stat && stat->stack_start && stat->stack_start != target->space.stack_start;
+	struct attempt attempt = { .capturer = capturer, .target = target, .thread = thread };
 
 	capturer->held_ns = 0;
 	if (stat)
 		target->live.tid = task->tid;
-	if (has_execed)
+	if (has_execed || (stat && !target->space.modules.count))
 		target_restart(target);
+	attempt.refreshed = thread->generation != target->generation;
 	if (stat && !thread->inner_tid) {
 		AUTO(free) char *status = proc_read_file("%d/task/%d/status", task->pid, task->tid);
 
@@ -77,9 +79,7 @@ static struct attempt begin(struct capturer *capturer, struct target *target, st
 		thread->generation = target->generation;
 		thread->thread_pointer = 0;
 	}
-	return (struct attempt){
-		.capturer = capturer, .target = target, .thread = thread, .refreshed = has_execed
-	};
+	return attempt;
 }
 
 /* The part that runs while the thread is held. */
@@ -209,10 +209,8 @@ static enum capture_result hold_and_walk(struct attempt *attempt, struct tracer 
 	enum hold_result held = hold_take(&hold, tracer, task->tid, elsewhere);
 	enum capture_result result = CAPTURE_DONE;
 
-	if (held != HOLD_TAKEN) {
-		attempt->capturer->refusal = errno;
+	if (held != HOLD_TAKEN)
 		return held == HOLD_REFUSED && errno != ESRCH ? CAPTURE_REFUSED : CAPTURE_MOVED;
-	}
 
 	/* A thread that needed a new time slice in order to stop was not on a CPU. */
 	bool may_be_waking = before && syscall_only_waits(hold.state.syscall);
@@ -236,6 +234,8 @@ enum capture_result capture_running(struct capturer *capturer, struct tracer *tr
 	struct proc_stat now = *stat;
 	struct task_activity during;
 
+	if (!target->space.modules.count)
+		return CAPTURE_REFUSED;
 	for (; attempt.count < ATTEMPTS_MAX; attempt.count++) {
 		enum capture_result result = CAPTURE_DONE;
 
@@ -333,6 +333,8 @@ enum capture_result capture_sleeping(struct capturer *capturer, struct tracer *t
 {
 	struct attempt attempt = begin(capturer, target, thread, stat);
 
+	if (!target->space.modules.count)
+		return CAPTURE_REFUSED;
 	for (; attempt.count < ATTEMPTS_MAX; attempt.count++) {
 		enum capture_result result = walk_sleeper(&attempt, tracer, activity);
 

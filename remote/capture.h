@@ -38,7 +38,6 @@ struct capturer {
 	/* The outcome of the last capture. */
 	struct stack stack;
 	int64_t held_ns;
-	int refusal; /* an errno */
 };
 
 void capturer_init(struct capturer *capturer, const struct capture_options *options);
@@ -48,7 +47,7 @@ enum capture_result {
 	CAPTURE_DONE,
 	CAPTURE_MOVED,   /* it went to sleep, woke up or exited */
 	CAPTURE_WAKING,  /* it was only waiting for a CPU, to return from a sleep */
-	CAPTURE_REFUSED, /* see capturer->refusal */
+	CAPTURE_REFUSED, /* it cannot be traced, or its process cannot be read */
 };
 
 /* For a thread that `stat` has just shown running.  Given its `activity` from

@@ -19,6 +19,18 @@ void catalog_deinit(struct catalog *catalog)
 	free(catalog->debug_dirs.items);
 }
 
+void catalog_forget_functions(struct catalog *catalog)
+{
+	for (size_t i = 0; i < catalog->binaries.all.count; i++) {
+		struct binary *binary = catalog->binaries.all.items[i];
+
+		if (binary->names)
+			native_names_destroy(TAKE(binary->names));
+	}
+	functions_destroy(catalog->functions);
+	catalog->functions = functions_create();
+}
+
 void catalog_examine(struct catalog *catalog, struct binary *binary)
 {
 	if (binary->examined)

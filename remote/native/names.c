@@ -3,14 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "config.h"
-#define HAVE_DECL_BASENAME 1
-#ifdef HAVE_LIBIBERTY_DEMANGLE_H
-#include <libiberty/demangle.h>
-#else
-#include <demangle.h>
-#endif
-
+#include "base/demangle.h"
 #include "extract/elf/cfi.h"
 
 enum {
@@ -43,7 +36,7 @@ static struct function *intern_symbol(struct functions *functions, const char *s
 	bare[strcspn(bare, "@")] = '\0'; /* a symbol version */
 
 	AUTO(free)
-	char *demangled = bare[0] == '_' ? cplus_demangle(bare, DMGL_AUTO | DMGL_ANSI) : NULL;
+	char *demangled = demangle(bare);
 	return functions_intern(functions, &(struct function){
 						   .kind = FUNCTION_NATIVE,
 						   .name = demangled ? demangled : bare,

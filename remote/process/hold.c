@@ -22,6 +22,7 @@ struct job {
 	void (*run)(struct tracer *tracer, void *context);
 	void *context;
 	struct tracer tracer;
+	pid_t tid;
 };
 
 static void interrupt_wait(int signal)
@@ -38,7 +39,7 @@ static void *tracer_main(void *argument)
 	sigemptyset(&alarm);
 	sigaddset(&alarm, ALARM_SIGNAL);
 	pthread_sigmask(SIG_UNBLOCK, &alarm, NULL);
-	event._sigev_un._tid = (pid_t)syscall(SYS_gettid);
+	event._sigev_un._tid = job->tid = (pid_t)syscall(SYS_gettid);
 	job->tracer.has_alarm = !timer_create(CLOCK_MONOTONIC, &event, &job->tracer.alarm);
 	prctl(PR_SET_TIMERSLACK, 1L);
 	job->run(&job->tracer, job->context);
@@ -67,6 +68,9 @@ void tracer_run(void (*run)(struct tracer *tracer, void *context), void *context
 	if (pthread_create(&thread, NULL, tracer_main, &job))
 		out_of_memory();
 	pthread_join(thread, NULL);
+	/* The join returns a moment before the kernel lets go of the tracee. */
+	while (job.tracer.spent && !syscall(SYS_tgkill, getpid(), job.tid, 0))
+		usleep(1);
 	pthread_sigmask(SIG_SETMASK, &job.tracer.asleep, NULL);
 }
 

@@ -1,0 +1,173 @@
+#include "remote/process/access.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <linux/capability.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+
+#include "base/guard.h"
+#include "remote/process/denial.h"
+#include "remote/process/procfs.h"
+
+/* Both calls are aimed at nothing, so that only a filter can change their answer. */
+static bool try_ptrace(void)
+{
+	return ptrace(PTRACE_SEIZE, 0, 0L, 0L) && errno == ESRCH;
+}
+
+static bool try_vm_readv(void)
+{
+	char byte;
+	struct iovec vector = { &byte, 1 };
+
+	return process_vm_readv(0, &vector, 1, &vector, 1, 0) < 0 && errno == ESRCH;
+}
+
+static bool works_in_child(bool (*try)(void))
+{
+	struct sigaction inherited;
+	int status = 1;
+
+	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL }, &inherited);
+	pid_t child = fork();
+	if (!child) {
+		prctl(PR_SET_DUMPABLE, 0L); /* no core file */
+		_exit(!try());
+	}
+	if (child > 0)
+		waitpid(child, &status, 0);
+	sigaction(SIGCHLD, &inherited, NULL);
+	return !status;
+}
+
+bool access_probe(struct access *access, struct err *err)
+{
+	AUTO(free) char *self = proc_read_link("self");
+	AUTO(free) char *status = proc_read_file("self/status");
+	AUTO(free) char *yama = proc_read_file("sys/kernel/yama/ptrace_scope");
+
+	if (!self || !status || strtol(self, NULL, 10) != getpid()) {
+		err_set(err, "/proc is missing, or belongs to another pid namespace");
+		return err_hint(err, "mount it here: mount -t proc proc /proc");
+	}
+
+	bool filtered = strtol(proc_status_field(status, "Seccomp"), NULL, 10);
+	*access = (struct access){
+		.can_ptrace = filtered ? works_in_child(try_ptrace) : try_ptrace(),
+		.can_vm_readv = filtered ? works_in_child(try_vm_readv) : try_vm_readv(),
+		.has_cap_sys_ptrace =
+			strtoull(proc_status_field(status, "CapEff"), NULL, 16) >> CAP_SYS_PTRACE &
+			1,
+		.yama_scope = yama ? (int)strtol(yama, NULL, 10) : -1,
+	};
+	return true;
+}
+
+void access_hint_seccomp(struct err *err, const char *call)
+{
+	err_hint(err, "shell:      run lspy outside the sandbox; for systemd, SystemCallFilter=%s",
+		 call);
+	err_hint(err, "Docker:     --cap-add SYS_PTRACE, or a seccomp profile that allows %s",
+		 call);
+	err_hint(err, "Kubernetes: securityContext.seccompProfile.type: RuntimeDefault, with "
+		      "capabilities.add: [SYS_PTRACE]");
+}
+
+pid_t access_live_thread(pid_t pid)
+{
+	AUTO(close) int directory = proc_open("%d/task", pid);
+	struct id_list threads = { 0 };
+	struct proc_stat stat;
+	pid_t found = 0;
+
+	if (proc_read_stat(pid, &stat) && stat.state != 'Z')
+		return pid;
+	if (directory >= 0 && proc_list_ids(directory, &threads))
+		for (size_t i = 0; !found && i < threads.ids.count; i++)
+			if (proc_read_stat(threads.ids.items[i], &stat) && stat.state != 'Z')
+				found = threads.ids.items[i];
+	free(threads.ids.items);
+	return found;
+}
+
+/* Reading memory needs the same permission as ptrace. */
+static bool may_read(const struct access *access, pid_t tid)
+{
+	char byte;
+
+	if (access->can_vm_readv)
+		return process_vm_readv(tid, &(struct iovec){ &byte, 1 }, 1,
+					&(struct iovec){ NULL, 1 }, 1, 0) >= 0 ||
+		       errno != EPERM;
+
+	AUTO(close) int fd = proc_open("%d/mem", tid);
+	return fd >= 0 || (errno != EACCES && errno != EPERM);
+}
+
+static bool is_32_bit(pid_t tid)
+{
+	AUTO(close) int fd = proc_open("%d/exe", tid);
+	unsigned char identity[EI_NIDENT];
+
+	return fd >= 0 && read(fd, identity, sizeof identity) == sizeof identity &&
+	       identity[EI_CLASS] == ELFCLASS32;
+}
+
+/* Another lspy holds a thread only for moments, so look more than once. */
+static pid_t lasting_tracer(pid_t tid)
+{
+	enum {
+		LOOKS = 5
+	};
+	pid_t tracer = 0;
+
+	for (int i = 0; i < LOOKS; i++, usleep(5000)) {
+		AUTO(free) char *status = proc_read_file("%d/status", tid);
+
+		tracer = status ? (pid_t)strtol(proc_status_field(status, "TracerPid"), NULL, 10)
+				: 0;
+		if (!tracer)
+			break;
+	}
+	return tracer;
+}
+
+static bool check_process(const struct access *access, pid_t pid, const struct proc_stat *stat,
+			  bool will_stop, struct err *err)
+{
+	pid_t tid = access_live_thread(pid), tracer;
+
+	if (!tid)
+		return err_set_kind(err, ERR_NO_PROCESS, "it has exited");
+	if (stat->is_kernel || pid == getpid())
+		return err_set(err, "it is %s",
+			       stat->is_kernel ? "a kernel thread" : "lspy itself");
+	if (!may_read(access, tid))
+		return denial_explain(access, pid, tid, err);
+	if (is_32_bit(tid)) {
+		err_set(err, "it is a 32-bit program, and lspy reads only 64-bit ones");
+		return err_hint(err, "run a 64-bit build of it; for Docker and Kubernetes, an "
+				     "amd64 or arm64 image");
+	}
+	if (will_stop && access->can_ptrace && (tracer = lasting_tracer(tid)))
+		return denial_explain_tracer(tracer, err);
+	return true;
+}
+
+bool access_check(const struct access *access, pid_t *pid, bool will_stop, struct err *err)
+{
+	AUTO(free) char *status = proc_read_file("%d/status", *pid);
+	struct proc_stat stat;
+
+	if (status)
+		*pid = (pid_t)strtol(proc_status_field(status, "Tgid"), NULL, 10);
+	if (!status || !proc_read_stat(*pid, &stat))
+		return denial_explain_missing(*pid, err);
+	return check_process(access, *pid, &stat, will_stop, err) ||
+	       err_prefix(err, "cannot attach to %d (%s)", *pid, stat.name);
+}

@@ -1,0 +1,32 @@
+"""Options and fixtures for the end-to-end tests."""
+import os
+
+import pytest
+
+from support.targets import Targets
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true",
+                     help="also run slow tests and those that download runtimes")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "full: runs only with --all")
+    if config.getoption("--all", False):
+        os.environ["LSPY_TEST_ALL"] = "1"
+
+
+def pytest_collection_modifyitems(items):
+    if os.environ.get("LSPY_TEST_ALL") == "1":
+        return
+    for item in items:
+        if "full" in item.keywords:
+            item.add_marker(pytest.mark.skip(reason="needs scripts/test --all"))
+
+
+@pytest.fixture
+def targets():
+    """Starts processes, and ends them with the test."""
+    with Targets() as started:
+        yield started

@@ -1,0 +1,52 @@
+"""Running the lspy under test."""
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+from support.profile import Profile
+
+LSPY = os.environ.get("LSPY") or str(Path(__file__).resolve().parents[3] / "lspy")
+SANITIZED = os.environ.get("LSPY_SANITIZED") == "1"
+
+# A high rate keeps tests short, and the budget must not lower it on a loaded machine.
+FAST = ("-r", "1999", "--max-overhead", "100")
+
+
+def lspy(*arguments, status=0, prefix=(), timeout=120, **options):
+    """Runs it to its end, and checks the exit status unless that is None."""
+    options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE,
+               "errors": "backslashreplace", **options}
+    done = subprocess.run([str(word) for word in (*prefix, LSPY, *arguments)], timeout=timeout,
+                          **options)
+    assert status is None or done.returncode == status, done.stderr
+    return done
+
+
+def record(*arguments, **options):
+    """`lspy record` at a high rate.  The profile also has the run's stdout and stderr."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        output = Path(folder) / "profile.pb.gz"
+        done = lspy("record", *FAST, "-o", output, *arguments, **options)
+        assert output.exists(), done.stderr
+        profile = Profile(output.read_bytes())
+    profile.stdout, profile.stderr = done.stdout, done.stderr
+    return profile
+
+
+def record_enough(pid, samples, *arguments, **options):
+    """Attaches for as long as it takes to get that many samples, however loaded the machine is."""
+    seconds = max(0.2, samples / 1800)
+    profile = record("-p", pid, "-d", f"{seconds:.3f}", *arguments, **options)
+    for _ in range(50):
+        if profile.count() >= samples:
+            return profile
+        profile.samples += record("-p", pid, "-d", f"{seconds:.3f}", *arguments, **options).samples
+    raise AssertionError(f"too few samples in\n{profile}")
+
+
+def parked_stacks(process, *arguments, **options):
+    """The wall-time profile of a process that has gone to sleep."""
+    process.wait_asleep()
+    return record("--idle", "-d", "0.15", "-p", process.pid, *arguments, **options)
