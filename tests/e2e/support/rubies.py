@@ -1,0 +1,144 @@
+"""The builds of Ruby that the tests run on, each with a stripped libruby."""
+
+import functools
+import os
+import re
+import subprocess
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Dict, List, Optional, Tuple
+
+import pytest
+
+from . import packages
+
+PROGRAMS = Path(__file__).resolve().parents[2] / "targets/ruby"
+
+# Compile at the second call, so that short programs run as JIT code.
+JIT_OPTIONS = {
+    "interpreter": [],
+    "yjit": ["--yjit", "--yjit-call-threshold=2"],
+    "yjit-perf": ["--yjit", "--yjit-call-threshold=2", "--yjit-perf=fp"],
+    "zjit": ["--zjit", "--zjit-call-threshold=2"],
+}
+
+# "host" is the distribution's own, and numbers are conda-forge's.
+JITS = {
+    "host": ["yjit"],
+    "bookworm": ["yjit"],
+    "trixie": [],
+    "2.6.6": [],
+    "2.7.2": [],
+    "3.2.2": [],
+    "3.3.6": ["yjit"],
+    "3.4.8": ["yjit", "yjit-perf"],
+    "4.0.5": ["yjit", "zjit"],
+    "4.0.6": ["yjit", "zjit"],
+}
+
+
+@dataclass(frozen=True)
+class Ruby:
+    start: List[str]
+    env: Dict[str, str]
+    library: Path
+    headers: List[Path]
+    version: Tuple[int, ...]
+    jit: str = "interpreter"
+
+    def command(self, program: str) -> List[str]:
+        return self.start + JIT_OPTIONS[self.jit] + [str(PROGRAMS / program)]
+
+    def evaluate(self, code: str, *options: str) -> str:
+        return subprocess.run(self.start + [*options, "-e", code], env=self.env, check=True,
+                              capture_output=True, text=True).stdout
+
+    def with_library(self, library: Path) -> "Ruby":
+        return replace(self, library=library, env={**self.env, "LD_PRELOAD": str(library)})
+
+
+def _host() -> Ruby:
+    start = [packages.program("ruby"), "--disable-gems"]
+    script = ("require 'rbconfig'; puts RUBY_VERSION, "
+              "RbConfig::CONFIG.values_at('libdir', 'archlibdir', 'LIBRUBY_SO', 'rubyhdrdir', "
+              "'rubyarchhdrdir')")
+    version, *folders, library, headers, arch_headers = subprocess.check_output(
+        start + ["-e", script], text=True).splitlines()
+    path = next(path for folder in folders if (path := Path(folder, library)).exists())
+    return Ruby(start, dict(os.environ), path, [Path(headers), Path(arch_headers)],
+                _numbers(version))
+
+
+def _debian(suite: str) -> Ruby:
+    tree = packages.debian(suite, "ruby", "ruby-dev")
+    library = max(tree.libraries.glob("libruby-*.so.*.*.*"))
+    headers = [*tree.root.glob("usr/include/ruby-*"), *tree.root.glob("usr/include/*/ruby-*")]
+    return Ruby(tree.command("ruby") + ["--disable-gems"], tree.env(), library, headers,
+                _numbers(library.name.split(".so.")[1]))
+
+
+def _conda(version: str) -> Ruby:
+    prefix = packages.conda(f"ruby={version}")
+    original = prefix / f"lib/libruby.so.{version}"
+
+    # libruby finds its standard library, and what it links to, relative to itself.
+    def strip(folder: Path) -> None:
+        (folder / "lib").mkdir()
+        for entry in (prefix / "lib").iterdir():
+            if not entry.name.startswith("libruby"):
+                (folder / "lib" / entry.name).symlink_to(entry)
+        subprocess.run(["strip", "-o", folder / "lib" / original.name, original], check=True)
+
+    library = packages.cached(f"ruby/stripped-{version}", strip) / "lib" / original.name
+    headers = [*prefix.glob("include/ruby-*"), *prefix.glob("include/ruby-*/*-linux*")]
+    ruby = Ruby([str(prefix / "bin/ruby"), "--disable-gems"], dict(os.environ), original, headers,
+                _numbers(version))
+    return ruby.with_library(library)
+
+
+def _numbers(version: str) -> Tuple[int, ...]:
+    return tuple(int(part) for part in re.findall(r"\d+", version))
+
+
+def _with_extension(ruby: Ruby, name: str) -> Ruby:
+    source = PROGRAMS / "sandwich.c"
+
+    def build(folder: Path) -> None:
+        subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-o", folder / "sandwich.so", source,
+                        *(f"-I{path}" for path in ruby.headers)], check=True)
+
+    folder = packages.cached(f"ruby/sandwich-{name}-{source.stat().st_mtime_ns}", build)
+    return replace(ruby, start=ruby.start + [f"-I{folder}"])
+
+
+@functools.lru_cache(maxsize=None)
+def get(name: str, jit: str = "interpreter") -> Ruby:
+    if jit != "interpreter":
+        ruby = get(name)
+        enabled = f"print RubyVM::{jit[:4].upper()}.enabled? rescue nil"
+        if name == "host" and (ruby.version < (3, 1)
+                               or ruby.evaluate(enabled, JIT_OPTIONS[jit][0]) != "true"):
+            pytest.skip("this distribution builds Ruby without YJIT")
+        return replace(ruby, jit=jit)
+    ruby = _host() if name == "host" else _conda(name) if name[0].isdigit() else _debian(name)
+    return _with_extension(ruby, name)
+
+
+def _host_suite() -> Optional[str]:
+    found = re.search(r"^VERSION_CODENAME=(\w+)", Path("/etc/os-release").read_text(), re.M)
+    return found and found[1]
+
+
+def each(*wanted: str, jits: bool = True):
+    """Runs a test's `ruby` on builds such as "3.4.8" or "3.4.8+yjit"; by default on them all."""
+    wanted = wanted or tuple(
+        name + suffix for name in JITS if name != _host_suite()
+        for suffix in [""] + [f"+{jit}" for jit in JITS[name] if jits])
+    return pytest.mark.parametrize("ruby", [
+        pytest.param(name, marks=[] if name.startswith("host") else [pytest.mark.full])
+        for name in wanted], indirect=True)
+
+
+@pytest.fixture
+def ruby(request: pytest.FixtureRequest) -> Ruby:
+    return get(*request.param.split("+"))
