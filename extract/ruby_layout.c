@@ -1,6 +1,7 @@
 #include "extract/ruby_layout.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/alloc.h"
 #include "extract/code/pattern.h"
@@ -267,6 +268,26 @@ static void find_interpreter(const struct extraction *x)
 	layout_set(x->layout, RUBY_LOOP_END, (int64_t)loop.end, ORIGIN_DISASSEMBLY);
 }
 
+/* The JITs are Rust, which is linked in one piece: what lies between its exports is theirs. */
+static void find_compiler(const struct extraction *x)
+{
+	static const char *const names[] = { "rb_yjit_iseq_gen_entry_point", "rb_zjit_iseq_gen_entry_point",
+		"rb_yjit_iseq_free", "rb_yjit_collect_binding_alloc" };
+	struct addr_range span = { UINT64_MAX, 0 };
+	struct symbol symbol;
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		if (image_find_symbol(x->image, names[i], &symbol)) {
+			span.start = MIN(span.start, symbol.address);
+			span.end = MAX(span.end, symbol.address + symbol.size);
+		}
+	}
+	if (span.end) {
+		layout_set(x->layout, RUBY_COMPILER_START, (int64_t)span.start, ORIGIN_DERIVED);
+		layout_set(x->layout, RUBY_COMPILER_END, (int64_t)span.end, ORIGIN_DERIVED);
+	}
+}
+
 static void read_version(struct image *image, struct layout *layout)
 {
 	char number[32];
@@ -295,6 +316,7 @@ static void fill(const struct extraction *x)
 	find_gc_bit(x);
 	find_singleton(x);
 	find_interpreter(x);
+	find_compiler(x);
 }
 
 enum extract_result ruby_extract(struct image *image, struct layout *layout, struct err *err)

@@ -36,7 +36,6 @@ static struct method *find_cached(struct ruby_vm *vm, const struct callee *calle
 	struct method *method = cache_get(&vm->methods, key_of(callee->iseq, callee->entry));
 
 	if (method && method->gc_epoch != vm->snapshot.gc_epoch) {
-		/* In mid-collection, compaction may have hidden or half updated the objects. */
 		if (!label_holds(vm, &method->label))
 			return NULL;
 		method->gc_epoch = vm->snapshot.gc_epoch;

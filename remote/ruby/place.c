@@ -154,7 +154,7 @@ static bool mark_compiled(const struct placement *placement, struct stretch stre
 
 		if (is_jit(frame))
 			leaf_is_compiled = true;
-		else if (ruby_in_loop(placement->vm, native_frame_address(frame)))
+		else if (ruby_in(placement->vm, RUBY_LOOP_START, native_frame_address(frame)))
 			interpreted = true;
 	}
 	for (size_t i = placement->next; leaf_is_compiled && i < end; i++) {
@@ -166,10 +166,25 @@ static bool mark_compiled(const struct placement *placement, struct stretch stre
 	return leaf_is_compiled;
 }
 
-static enum vm_state leaf_state(const struct placement *placement, bool compiled)
+/* Adds the marker, if the compiler is at work in this stretch. */
+static bool mark_compiler(struct placement *placement, struct stretch stretch)
+{
+	for (size_t i = stretch.exec; i-- > stretch.leaf;) {
+		if (ruby_in(placement->vm, RUBY_COMPILER_START, native_frame_address(native(placement, i)))) {
+			placement->state = VM_COMPILER;
+			add_marker(placement, i + 1, "[jit compiler]");
+			return true;
+		}
+	}
+	return false;
+}
+
+static enum vm_state leaf_state(struct placement *placement, struct stretch stretch, bool compiled)
 {
 	if (placement->vm->snapshot.collecting)
 		return VM_GC;
+	if (mark_compiler(placement, stretch))
+		return VM_COMPILER;
 	if (is_c_method(script(placement, placement->next)))
 		return VM_NATIVE;
 	return compiled ? VM_JIT : VM_INTERPRETER;
@@ -187,7 +202,7 @@ static size_t segment_end(const struct placement *placement)
 static size_t next_exec(const struct placement *placement, size_t index)
 {
 	while (index < placement->walk->native.count &&
-	       !ruby_in_exec(placement->vm, native_frame_address(native(placement, index))))
+	       !ruby_in(placement->vm, RUBY_EXEC_START, native_frame_address(native(placement, index))))
 		index++;
 	return index;
 }
@@ -255,7 +270,7 @@ static void add_segments(struct placement *placement, size_t leaf)
 		bool compiled = mark_compiled(placement, stretch, end);
 
 		if (placement->next == first) {
-			placement->state = leaf_state(placement, compiled);
+			placement->state = leaf_state(placement, stretch, compiled);
 			/* JIT code saves its pc only for calls that may look at it. */
 			if (compiled)
 				script(placement, first)->position = 0;

@@ -172,11 +172,8 @@ static bool check_class_path(struct probe *probe)
 	addr_t class = ruby_pointer(probe->memory, self + OBJECT_CLASS);
 	struct ruby_text text;
 
-	/* Past the singleton class, if it has one.  A forked subclass of Thread has another name.
-	 */
-	if (object_attached(probe->vm, probe->memory, class))
-		return true;
-	return object_text(probe->vm, probe->memory,
+	class = accessor_call(probe->vm, RUBY_CLASS_REAL, class, 0);
+return object_text(probe->vm, probe->memory,
 			   accessor_call(probe->vm, RUBY_CLASS_PATH, class, 0), &text);
 }
 

@@ -57,7 +57,7 @@ static bool mark_plumbing(const struct ruby_vm *vm, struct walk *walk)
 		struct native_frame *frame = &walk->native.items[i];
 		addr_t address = native_frame_address(frame);
 
-		if (ruby_in_exec(vm, address) || ruby_in_loop(vm, address))
+		if (ruby_in(vm, RUBY_EXEC_START, address) || ruby_in(vm, RUBY_LOOP_START, address))
 			any = frame->plumbing = true;
 	}
 	return any;

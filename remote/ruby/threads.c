@@ -131,7 +131,7 @@ static bool search_listed(const struct ruby_vm *vm, const struct walk *walk,
 static bool executes_ruby(const struct ruby_vm *vm, const struct walk *walk)
 {
 	for (size_t i = 0; i < walk->native.count; i++)
-		if (ruby_in_exec(vm, native_frame_address(&walk->native.items[i])))
+		if (ruby_in(vm, RUBY_EXEC_START, native_frame_address(&walk->native.items[i])))
 			return true;
 	return false;
 }

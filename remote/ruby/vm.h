@@ -118,14 +118,8 @@ static inline uint64_t ruby_word(const struct ruby_vm *vm, const uint64_t *words
 	return words[ruby_field(vm, field) / sizeof *words];
 }
 
-static inline bool ruby_in_exec(const struct ruby_vm *vm, addr_t address)
+/* `start` is a field that is followed by its end. */
+static inline bool ruby_in(const struct ruby_vm *vm, enum ruby_field start, addr_t address)
 {
-	return address >= ruby_address(vm, RUBY_EXEC_START) &&
-	       address < ruby_address(vm, RUBY_EXEC_END);
-}
-
-static inline bool ruby_in_loop(const struct ruby_vm *vm, addr_t address)
-{
-	return address >= ruby_address(vm, RUBY_LOOP_START) &&
-	       address < ruby_address(vm, RUBY_LOOP_END);
+	return address >= ruby_address(vm, start) && address < ruby_address(vm, start + 1);
 }

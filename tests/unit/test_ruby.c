@@ -1,0 +1,171 @@
+/* Ruby's line tables and the step over JIT frames, on memory that the tests make up. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <string.h>
+
+#include "remote/ruby/jit.h"
+#include "remote/ruby/lines.h"
+
+enum {
+	DATA = 0x10000,
+	CODE_WORDS = 1500,
+
+	LIBRUBY = 0x100000,
+	ENTRY_RETURN = LIBRUBY + 2, /* in vm_exec(), behind `call rax` */
+	DIRECT_RETURN = LIBRUBY + 7,
+	JIT = 0x200000,
+	JIT_RESERVED = 0x201000,
+	JIT_END = 0x300000,
+};
+
+struct table {
+	uint64_t direct[6];
+	struct {
+		uint64_t before, before_words, bits[8];
+	} blocks[3];
+	int32_t entries[CODE_WORDS][3];
+};
+
+static void set_rank(struct table *table, unsigned position, uint64_t rank, bool starts_entry)
+{
+	if (position < 54) {
+		table->direct[position / 9] |= rank << position % 9 * 7;
+		return;
+	}
+
+	__auto_type block = &table->blocks[(position - 54) / 512];
+	unsigned bit = (position - 54) % 512;
+
+	if (!bit)
+		block->before = rank - starts_entry;
+	else if (bit % 64 == 0)
+		block->before_words |= (rank - starts_entry - block->before) << (bit / 64 - 1) * 9;
+	block->bits[bit / 64] |= (uint64_t)starts_entry << bit % 64;
+}
+
+static void test_random_tables_give_each_word_its_line(void **state)
+{
+	static struct table table;
+	struct buffer_memory memory = buffer_memory(DATA, &table, sizeof table);
+	unsigned seed = 1;
+
+	(void)state;
+	for (unsigned sparseness = 1; sparseness < 100; sparseness += 7) {
+		struct line_table lines = { { 0x8000, 0x8000 + CODE_WORDS * 8 }, DATA + offsetof(struct table, entries), DATA, 0, 12 };
+		int32_t expected[CODE_WORDS];
+
+		memset(&table, 0, sizeof table);
+		for (unsigned position = 0; position < CODE_WORDS; position++) {
+			bool starts_entry = !position || rand_r(&seed) % sparseness == 0;
+
+			if (starts_entry)
+				table.entries[lines.count++][0] = 1 + rand_r(&seed) % 10000;
+			set_rank(&table, position, lines.count, starts_entry);
+			expected[position] = table.entries[lines.count - 1][0];
+		}
+		for (uint64_t position = 0; position < CODE_WORDS; position++)
+			assert_int_equal(lines_find(&memory.memory, &lines, lines.code.start + 8 * (position + 1)), expected[position]);
+		assert_int_equal(lines_find(&memory.memory, &lines, lines.code.end + 8), 0);
+		assert_true(lines_table_is_sound(&memory.memory, &lines));
+		lines.count++;
+		assert_false(lines_table_is_sound(&memory.memory, &lines));
+	}
+}
+
+static size_t read_libruby(struct memory *memory, const struct memory_span *spans, size_t count)
+{
+	static const char bytes[] = "\xff\xd0\xe8\x00\x00\x00\x00";
+	struct buffer_memory code = buffer_memory(LIBRUBY, bytes, sizeof bytes);
+
+	(void)memory;
+	return code.memory.read(&code.memory, spans, count);
+}
+
+struct scene {
+	const char *region_name;
+	addr_t pc, fp;
+	uint64_t stack[40]; /* at DATA */
+	bool keeps_frame_pointer;
+};
+
+/* The word of the stack that the step returns through; -1 if it passes. */
+static int stepped_slot(struct scene *scene)
+{
+	struct module module = { .range = { LIBRUBY, LIBRUBY + 0x1000 } };
+	struct mapping mappings[] = {
+		{ module.range, true, false, true, false, "libruby.so", &module },
+		{ { JIT, JIT_RESERVED }, true, false, true, true, scene->region_name, NULL },
+		{ { JIT_RESERVED, JIT_END }, false, false, false, true, scene->region_name, NULL },
+	};
+	struct space space = { .cpu = &cpus[CPU_X86_64], .mappings = { mappings, ARRAY_SIZE(mappings), 0 } };
+	struct ruby_vm vm = { .base = { .space = &space, .module = &module, .layout.cpu = space.cpu },
+		.code.read = read_libruby, .jit_keeps_frame_pointer = scene->keeps_frame_pointer };
+	struct buffer_memory stack = buffer_memory(DATA, scene->stack, sizeof scene->stack);
+	struct native_frame frame = { .regs.pc = scene->pc, .sp = DATA };
+	struct walk walk = { .space = &space, .memory = &stack.memory, .max_depth = 100,
+		.pointer_mask = UINT64_MAX, .native = { &frame, 1, 1 } };
+	struct regs caller = { 0 };
+
+	layout_set(&vm.base.layout, RUBY_EXEC_START, LIBRUBY, ORIGIN_DISASSEMBLY);
+	layout_set(&vm.base.layout, RUBY_EXEC_END, LIBRUBY + 8, ORIGIN_DISASSEMBLY);
+	regs_set(&frame.regs, X86_RBP, scene->fp);
+	jit_init(&vm);
+
+	enum step_result result = jit_step(&vm.base, &walk, &caller);
+	scene->keeps_frame_pointer = vm.jit_keeps_frame_pointer;
+	lifter_destroy(vm.lifter);
+	cache_clear(&vm.call_sites);
+	assert_int_equal(frame.plumbing, result == STEP_DONE);
+	return result == STEP_DONE ? (int)(caller.value[X86_RSP] - DATA) / 8 - 1 : -1;
+}
+
+static void test_the_region_is_known_by_any_name_and_as_it_grows(void **state)
+{
+	static const char *const names[] = { "", "[anon:Ruby:rb_yjit_reserve_addr_space]" };
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		struct scene scene = { names[i], JIT + 16, .stack = { 1, DIRECT_RETURN, 3, ENTRY_RETURN } };
+
+		assert_int_equal(stepped_slot(&scene), 3);
+		scene.pc = JIT_RESERVED + 16;
+		assert_int_equal(stepped_slot(&scene), 3);
+		scene.pc = JIT_END + 16;
+		assert_int_equal(stepped_slot(&scene), -1);
+	}
+}
+
+static void test_code_that_ruby_did_not_enter_is_passed(void **state)
+{
+	(void)state;
+	assert_int_equal(stepped_slot(&(struct scene){ "", JIT + 16, .stack = { DIRECT_RETURN, LIBRUBY + 1 } }), -1);
+}
+
+static void test_a_chain_beats_the_scan_once_it_is_confirmed(void **state)
+{
+	struct scene scene = { "", JIT + 16, DATA + 8 * 4,
+		.stack = { [1] = ENTRY_RETURN, [4] = DATA + 8 * 10, [5] = JIT + 99, [11] = ENTRY_RETURN } };
+
+	(void)state;
+	assert_int_equal(stepped_slot(&scene), 1); /* fp may be a caller's */
+	scene.stack[1] = 0;
+	assert_int_equal(stepped_slot(&scene), 11);
+	scene.stack[1] = ENTRY_RETURN; /* so this is a stale word */
+	assert_int_equal(stepped_slot(&scene), 11);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_random_tables_give_each_word_its_line),
+		cmocka_unit_test(test_the_region_is_known_by_any_name_and_as_it_grows),
+		cmocka_unit_test(test_code_that_ruby_did_not_enter_is_passed),
+		cmocka_unit_test(test_a_chain_beats_the_scan_once_it_is_confirmed),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
