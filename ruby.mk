@@ -45,4 +45,5 @@ liblspy_a_SOURCES += \
 	remote/ruby/vm.h
 
 check_PROGRAMS += \
-	tests/unit/test_code
+	tests/unit/test_code \
+	tests/unit/test_ruby

@@ -271,8 +271,9 @@ static void find_interpreter(const struct extraction *x)
 /* The JITs are Rust, which is linked in one piece: what lies between its exports is theirs. */
 static void find_compiler(const struct extraction *x)
 {
-	static const char *const names[] = { "rb_yjit_iseq_gen_entry_point", "rb_zjit_iseq_gen_entry_point",
-		"rb_yjit_iseq_free", "rb_yjit_collect_binding_alloc" };
+	static const char *const names[] = { "rb_yjit_iseq_gen_entry_point",
+					     "rb_zjit_iseq_gen_entry_point", "rb_yjit_iseq_free",
+					     "rb_yjit_collect_binding_alloc" };
 	struct addr_range span = { UINT64_MAX, 0 };
 	struct symbol symbol;
 

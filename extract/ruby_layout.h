@@ -66,8 +66,8 @@
 	FIELD(EXEC_END, "vm_exec_end")                                                      \
 	FIELD(LOOP_START, "vm_exec_core_start")                                             \
 	FIELD(LOOP_END, "vm_exec_core_end")                                                 \
-	FIELD(COMPILER_START, "jit_compiler_start") \
-	FIELD(COMPILER_END, "jit_compiler_end") \
+	FIELD(COMPILER_START, "jit_compiler_start")                                         \
+	FIELD(COMPILER_END, "jit_compiler_end")                                             \
 	FIELD(ID_TO_STRING, "rb_id2str")                                                    \
 	FIELD(CLASS_PATH, "rb_class_path_cached")                                           \
 	FIELD(ATTRIBUTE_GET, "rb_attr_get")                                                 \

@@ -72,8 +72,8 @@ static addr_t slot_by_scan(struct ruby_vm *vm, const struct walk *walk, addr_t s
 	for (addr_t slot = sp; slot < sp + SCAN_REACH; slot += 8) {
 		addr_t address = return_address(walk, slot);
 
-		if ((ruby_in(vm, RUBY_EXEC_START, address) || ruby_in(vm, RUBY_LOOP_START, address) ||
-		     slot == sp + USUAL_DISTANCE) &&
+		if ((ruby_in(vm, RUBY_EXEC_START, address) ||
+		     ruby_in(vm, RUBY_LOOP_START, address) || slot == sp + USUAL_DISTANCE) &&
 		    follows_indirect_call(vm, address))
 			return slot;
 	}

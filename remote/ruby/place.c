@@ -170,7 +170,8 @@ static bool mark_compiled(const struct placement *placement, struct stretch stre
 static bool mark_compiler(struct placement *placement, struct stretch stretch)
 {
 	for (size_t i = stretch.exec; i-- > stretch.leaf;) {
-		if (ruby_in(placement->vm, RUBY_COMPILER_START, native_frame_address(native(placement, i)))) {
+		if (ruby_in(placement->vm, RUBY_COMPILER_START,
+			    native_frame_address(native(placement, i)))) {
 			placement->state = VM_COMPILER;
 			add_marker(placement, i + 1, "[jit compiler]");
 			return true;
@@ -202,7 +203,8 @@ static size_t segment_end(const struct placement *placement)
 static size_t next_exec(const struct placement *placement, size_t index)
 {
 	while (index < placement->walk->native.count &&
-	       !ruby_in(placement->vm, RUBY_EXEC_START, native_frame_address(native(placement, index))))
+	       !ruby_in(placement->vm, RUBY_EXEC_START,
+			native_frame_address(native(placement, index))))
 		index++;
 	return index;
 }

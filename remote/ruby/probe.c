@@ -173,7 +173,7 @@ static bool check_class_path(struct probe *probe)
 	struct ruby_text text;
 
 	class = accessor_call(probe->vm, RUBY_CLASS_REAL, class, 0);
-return object_text(probe->vm, probe->memory,
+	return object_text(probe->vm, probe->memory,
 			   accessor_call(probe->vm, RUBY_CLASS_PATH, class, 0), &text);
 }
 

@@ -55,7 +55,11 @@ static void test_random_tables_give_each_word_its_line(void **state)
 
 	(void)state;
 	for (unsigned sparseness = 1; sparseness < 100; sparseness += 7) {
-		struct line_table lines = { { 0x8000, 0x8000 + CODE_WORDS * 8 }, DATA + offsetof(struct table, entries), DATA, 0, 12 };
+		struct line_table lines = { { 0x8000, 0x8000 + CODE_WORDS * 8 },
+					    DATA + offsetof(struct table, entries),
+					    DATA,
+					    0,
+					    12 };
 		int32_t expected[CODE_WORDS];
 
 		memset(&table, 0, sizeof table);
@@ -68,7 +72,9 @@ static void test_random_tables_give_each_word_its_line(void **state)
 			expected[position] = table.entries[lines.count - 1][0];
 		}
 		for (uint64_t position = 0; position < CODE_WORDS; position++)
-			assert_int_equal(lines_find(&memory.memory, &lines, lines.code.start + 8 * (position + 1)), expected[position]);
+			assert_int_equal(lines_find(&memory.memory, &lines,
+						    lines.code.start + 8 * (position + 1)),
+					 expected[position]);
 		assert_int_equal(lines_find(&memory.memory, &lines, lines.code.end + 8), 0);
 		assert_true(lines_table_is_sound(&memory.memory, &lines));
 		lines.count++;
@@ -101,13 +107,20 @@ static int stepped_slot(struct scene *scene)
 		{ { JIT, JIT_RESERVED }, true, false, true, true, scene->region_name, NULL },
 		{ { JIT_RESERVED, JIT_END }, false, false, false, true, scene->region_name, NULL },
 	};
-	struct space space = { .cpu = &cpus[CPU_X86_64], .mappings = { mappings, ARRAY_SIZE(mappings), 0 } };
-	struct ruby_vm vm = { .base = { .space = &space, .module = &module, .layout.cpu = space.cpu },
-		.code.read = read_libruby, .jit_keeps_frame_pointer = scene->keeps_frame_pointer };
+	struct space space = { .cpu = &cpus[CPU_X86_64],
+			       .mappings = { mappings, ARRAY_SIZE(mappings), 0 } };
+	struct ruby_vm vm = {
+		.base = { .space = &space, .module = &module, .layout.cpu = space.cpu },
+		.code.read = read_libruby,
+		.jit_keeps_frame_pointer = scene->keeps_frame_pointer
+	};
 	struct buffer_memory stack = buffer_memory(DATA, scene->stack, sizeof scene->stack);
 	struct native_frame frame = { .regs.pc = scene->pc, .sp = DATA };
-	struct walk walk = { .space = &space, .memory = &stack.memory, .max_depth = 100,
-		.pointer_mask = UINT64_MAX, .native = { &frame, 1, 1 } };
+	struct walk walk = { .space = &space,
+			     .memory = &stack.memory,
+			     .max_depth = 100,
+			     .pointer_mask = UINT64_MAX,
+			     .native = { &frame, 1, 1 } };
 	struct regs caller = { 0 };
 
 	layout_set(&vm.base.layout, RUBY_EXEC_START, LIBRUBY, ORIGIN_DISASSEMBLY);
@@ -129,7 +142,8 @@ static void test_the_region_is_known_by_any_name_and_as_it_grows(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-		struct scene scene = { names[i], JIT + 16, .stack = { 1, DIRECT_RETURN, 3, ENTRY_RETURN } };
+		struct scene scene = { names[i], JIT + 16,
+				       .stack = { 1, DIRECT_RETURN, 3, ENTRY_RETURN } };
 
 		assert_int_equal(stepped_slot(&scene), 3);
 		scene.pc = JIT_RESERVED + 16;
@@ -142,13 +156,18 @@ static void test_the_region_is_known_by_any_name_and_as_it_grows(void **state)
 static void test_code_that_ruby_did_not_enter_is_passed(void **state)
 {
 	(void)state;
-	assert_int_equal(stepped_slot(&(struct scene){ "", JIT + 16, .stack = { DIRECT_RETURN, LIBRUBY + 1 } }), -1);
+	assert_int_equal(stepped_slot(&(struct scene){ "", JIT + 16,
+						       .stack = { DIRECT_RETURN, LIBRUBY + 1 } }),
+			 -1);
 }
 
 static void test_a_chain_beats_the_scan_once_it_is_confirmed(void **state)
 {
 	struct scene scene = { "", JIT + 16, DATA + 8 * 4,
-		.stack = { [1] = ENTRY_RETURN, [4] = DATA + 8 * 10, [5] = JIT + 99, [11] = ENTRY_RETURN } };
+			       .stack = { [1] = ENTRY_RETURN,
+					  [4] = DATA + 8 * 10,
+					  [5] = JIT + 99,
+					  [11] = ENTRY_RETURN } };
 
 	(void)state;
 	assert_int_equal(stepped_slot(&scene), 1); /* fp may be a caller's */
