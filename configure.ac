@@ -20,6 +20,16 @@ AC_DEFUN([LSPY_LIBRARY], [
   AC_CHECK_HEADER([$3], [], [LSPY_MISSING([$3], [$4], [$5])])
   AC_CHECK_LIB([$1], [$2], [LIBS="-l$1 $LIBS"], [LSPY_MISSING([lib$1], [$4], [$5])])])
 
+AC_ARG_ENABLE([static-binary],
+  [AS_HELP_STRING([--enable-static-binary], [link one file that runs in any container; leaves out --push])])
+AS_IF([test "$enable_static_binary" = yes], [
+  LDFLAGS="-static $LDFLAGS"
+  with_libcurl=no
+  dnl Static libelf and libdw need whichever of these they were built with.
+  AC_CHECK_LIB([zstd], [ZSTD_decompress], [LIBS="-lzstd $LIBS"])
+  AC_CHECK_LIB([bz2], [BZ2_bzDecompress], [LIBS="-lbz2 $LIBS"])])
+
+AC_SEARCH_LIBS([timer_create], [rt])
 AC_SEARCH_LIBS([pthread_create], [pthread])
 AC_SEARCH_LIBS([log], [m])
 LSPY_LIBRARY([z], [deflate], [zlib.h], [zlib1g-dev], [zlib-devel])

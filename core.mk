@@ -21,8 +21,6 @@ liblspy_a_SOURCES += \
 	base/strpool.h \
 	base/text.c \
 	base/text.h \
-	extract/code/epilogue.c \
-	extract/code/epilogue.h \
 	extract/elf/cfi.c \
 	extract/elf/cfi.h \
 	extract/elf/fde_index.c \
@@ -56,6 +54,8 @@ liblspy_a_SOURCES += \
 	remote/process/access.h \
 	remote/process/binaries.c \
 	remote/process/binaries.h \
+	remote/process/core.c \
+	remote/process/core.h \
 	remote/process/denial.c \
 	remote/process/denial.h \
 	remote/process/hold.c \
@@ -84,6 +84,7 @@ liblspy_a_SOURCES += \
 	remote/walk.h \
 	src/command.h \
 	src/descendants.c \
+	src/doctor.c \
 	src/inspect.c \
 	src/options.c \
 	src/options.h \

@@ -1,6 +1,5 @@
 #include "remote/target.h"
 
-#include <elf.h>
 #include <errno.h>
 #include <string.h>
 
@@ -176,12 +175,10 @@ const struct module *target_program(const struct target *target)
 {
 	AUTO(free) char *path = proc_read_link("%d/exe", target->live.tid);
 
-	/* By prefix, because the link may end in " (deleted)". */
-	for (size_t i = 0; path && i < target->space.modules.count; i++) {
-		const char *name = image_path(target->space.modules.items[i]->image);
-
-		if (strncmp(path, name, strlen(name)) == 0)
+	if (path)
+		proc_cut_deleted(path);
+	for (size_t i = 0; path && i < target->space.modules.count; i++)
+		if (strcmp(path, image_path(target->space.modules.items[i]->image)) == 0)
 			return target->space.modules.items[i];
-	}
 	return NULL;
 }

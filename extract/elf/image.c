@@ -88,18 +88,23 @@ static void read_build_id(struct image *image, const GElf_Phdr *header)
 	}
 }
 
-static void add_segment(struct image *image, const GElf_Phdr *header)
+struct segment segment_from_header(const Elf64_Phdr *header)
 {
-	/* A separate debug file keeps the headers but not the bytes. */
-	bool present = image_file_bytes(image, header->p_offset, header->p_filesz);
-
-	*VEC_PUSH(image->segments) = (struct segment){
+	return (struct segment){
 		.range = { header->p_vaddr, header->p_vaddr + header->p_memsz },
 		.file_offset = header->p_offset,
-		.file_size = present ? header->p_filesz : 0,
+		.file_size = header->p_filesz,
 		.executable = header->p_flags & PF_X,
 		.writable = header->p_flags & PF_W,
 	};
+}
+
+static void add_segment(struct image *image, GElf_Phdr header)
+{
+	/* A separate debug file keeps the headers but not the bytes. */
+	if (!image_file_bytes(image, header.p_offset, header.p_filesz))
+		header.p_filesz = 0;
+	*VEC_PUSH(image->segments) = segment_from_header(&header);
 }
 
 static bool read_headers(struct image *image, struct err *err)
@@ -128,7 +133,7 @@ static bool read_headers(struct image *image, struct err *err)
 		if (!gelf_getphdr(image->elf, (int)i, &header))
 			return err_set(err, "damaged ELF headers (%s)", elf_errmsg(-1));
 		if (header.p_type == PT_LOAD)
-			add_segment(image, &header);
+			add_segment(image, header);
 		else if (header.p_type == PT_DYNAMIC)
 			image->dynamic = (struct addr_range){ header.p_vaddr,
 							      header.p_vaddr + header.p_filesz };

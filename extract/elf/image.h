@@ -19,6 +19,8 @@ struct segment {
 	bool executable, writable;
 };
 
+struct segment segment_from_header(const Elf64_Phdr *header);
+
 struct symbol {
 	const char *name; /* mangled */
 	addr_t address;

@@ -32,13 +32,16 @@ static struct image *open_if_same(const char *path, const struct map_entry *head
 
 	AUTO(close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 	if (fd < 0 || fstat(fd, &status) || read(fd, file_head, sizeof file_head) <= 0 ||
-	    memcmp(file_head, head, sizeof file_head) != 0)
+	    memcmp(file_head + sizeof(Elf64_Ehdr), head + sizeof(Elf64_Ehdr),
+		   sizeof file_head - sizeof(Elf64_Ehdr)) != 0)
 		return NULL;
 
-	/* Overlay file systems can renumber inodes.  The head includes any build id. */
+	/* An equal build id is proof, even if one copy was stripped or an overlay
+	 * renumbered it.  Otherwise the inode must agree, where it is known. */
 	AUTO(image_destroy) struct image *image = image_open_fd(fd, header->name, &err);
-	bool same = image &&
-		    (!header->inode || header->inode == status.st_ino || *image_build_id(image));
+	bool same = image && (*image_build_id(image) ||
+			      (memcmp(file_head, head, sizeof file_head) == 0 &&
+			       (!header->inode || header->inode == status.st_ino)));
 	return same ? TAKE(image) : NULL;
 }
 
@@ -59,10 +62,11 @@ static struct image *open_image(struct binaries *binaries, struct memory *memory
 			if (image)
 				return image;
 		}
-		notices_add(binaries->notices,
-			    "%s is missing or is another build now: reading it from memory, which "
-			    "has only its exported names",
-			    header->name);
+		notices_add(binaries->notices, "%s is missing, or is another build now: %s",
+			    header->name,
+			    places->executable
+				    ? "reading it from memory, which has only its exported names"
+				    : "give the folder that holds the original with --sysroot");
 	}
 	return image_open_memory(memory, header->range.start, header->name, &err);
 }

@@ -195,10 +195,18 @@ static char *skip_field(char *text)
 	return text + strcspn(text, " ");
 }
 
+void proc_cut_deleted(char *path)
+{
+	static const char suffix[] = " (deleted)";
+	size_t length = strlen(path);
+
+	if (length >= sizeof suffix && strcmp(path + length - strlen(suffix), suffix) == 0)
+		path[length - strlen(suffix)] = '\0';
+}
+
 /* start-end rwxp offset device inode   name */
 static bool parse_map(char *line, struct map_entry *entry)
 {
-	static const char deleted[] = " (deleted)";
 	char *next;
 
 	entry->range.start = strtoull(line, &next, 16);
@@ -213,11 +221,7 @@ static bool parse_map(char *line, struct map_entry *entry)
 	entry->offset = strtoull(next + 5, &next, 16);
 	entry->inode = strtoull(skip_field(next), &next, 10);
 	next += strspn(next, " ");
-
-	size_t length = strlen(next), suffix = sizeof deleted - 1;
-	entry->deleted = length > suffix && strcmp(next + length - suffix, deleted) == 0;
-	if (entry->deleted)
-		next[length - suffix] = '\0';
+	proc_cut_deleted(next);
 	entry->name = next;
 	return entry->range.start < entry->range.end;
 }

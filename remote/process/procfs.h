@@ -61,13 +61,15 @@ struct map_entry {
 	struct addr_range range;
 	uint64_t offset, inode;
 	bool readable, writable, executable;
-	bool deleted;
 	const char *name;
 };
 
 struct map_list {
 	VEC(struct map_entry) entries;
 };
+
+/* Removes what the kernel appends to the path of a deleted file. */
+void proc_cut_deleted(char *path);
 
 /* Appends the lines of a maps file.  Names point into `text`, which is changed. */
 void proc_parse_maps(char *text, struct map_list *list);
