@@ -38,8 +38,11 @@ liblspy_a_SOURCES += \
 	src/push.c \
 	src/push.h \
 	src/report.c \
+	src/source_lines.c \
+	src/source_lines.h \
 	src/terminal.c \
 	src/terminal.h \
+	src/top.c \
 	src/top_table.c \
 	src/top_table.h \
 	src/worker.c \

@@ -22,7 +22,7 @@ struct profile {
 	VEC(struct profile_function) functions;
 	VEC(const char *) comments;
 	VEC(uint32_t) refinements; /* by location id: the chain that it stands for, or 0 */
-	uint32_t common_labels;
+	uint32_t common_labels, last_refined;
 	struct table mappings, locations, labels, links, sums;
 };
 
@@ -124,6 +124,12 @@ void profile_refine_location(struct profile *profile, uint32_t location, const u
 		chain = extend_chain(profile, chain, frames[count]);
 	VEC_RESERVE(profile->refinements, (size_t)location + 1);
 	profile->refinements.items[location] = chain;
+	profile->last_refined = profile->locations.count;
+}
+
+uint32_t profile_last_refined(const struct profile *profile)
+{
+	return profile->last_refined;
 }
 
 static uint32_t label_chain(struct profile *profile, const struct profile_label *labels,

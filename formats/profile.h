@@ -79,6 +79,10 @@ void profile_rename_function(struct profile *profile, uint32_t function, const c
 void profile_refine_location(struct profile *profile, uint32_t location, const uint32_t *frames,
 			     size_t count);
 
+/* How many locations there were at the last refinement, so that a later pass can go on from there.
+ */
+uint32_t profile_last_refined(const struct profile *profile);
+
 /* Adds to an earlier sample with the same stack and labels, if there is one. */
 void profile_add_sample(struct profile *profile, const struct profile_sample *sample);
 

@@ -15,7 +15,7 @@
 #define SHORTEST_PERIOD_NS (50 * NS_PER_MS)
 #define BACKLOG_PROFILES 16
 #define BACKLOG_BYTES (64 << 20)
-#define MAX_LABELS 24 /* Pyroscope takes 30 on a series, and lspy has some of its own */
+#define MAX_LABELS 20 /* Pyroscope takes 30 on a series, and lspy has some of its own */
 
 struct continuous {
 	const struct continuous_options *options;
@@ -41,7 +41,8 @@ static bool is_label_key(const char *key, size_t length)
 
 bool continuous_add_label(struct continuous_options *options, const char *text, struct err *err)
 {
-	static const char *const own[] = { "pid", "tid", "thread_name", "runtime", "vm_state" };
+	static const char *const own[] = { "pid",      "tid",  "thread_name", "runtime",
+					   "vm_state", "wait", "inlining" };
 	size_t length = strcspn(text, "=");
 	AUTO(free) char *key = xasprintf("%.*s", (int)length, text);
 	bool taken = false;
@@ -204,7 +205,7 @@ static void write_files(struct continuous *continuous, const struct profile *pro
 	if (!continuous->options->keep)
 		return;
 	*VEC_PUSH(continuous->stamps) = TAKE(stamp);
-	if (continuous->stamps.count > continuous->options->keep)
+	if (continuous->stamps.count > (size_t)continuous->options->keep)
 		remove_oldest(continuous);
 }
 
@@ -228,8 +229,8 @@ static void drop(void *context, void *profile)
 }
 
 struct continuous *continuous_start(const struct continuous_options *options,
-				    const struct outputs *outputs, const char *program, pid_t pid,
-				    struct err *err)
+				    const struct outputs *outputs, const char *program,
+				    const char *stem, struct err *err)
 {
 	struct continuous *continuous = xcalloc(1, sizeof *continuous);
 	struct worker_job job = { save, drop, continuous, BACKLOG_PROFILES, BACKLOG_BYTES };
@@ -237,7 +238,7 @@ struct continuous *continuous_start(const struct continuous_options *options,
 
 	continuous->options = options;
 	continuous->outputs = outputs;
-	continuous->stem = xasprintf("lspy-%s-%d", program, (int)pid);
+	continuous->stem = xstrdup(stem);
 	if (options->url)
 		continuous->push = push_start(options->url, options->labels.items,
 					      options->labels.count, program, err);

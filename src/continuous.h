@@ -8,7 +8,7 @@ struct continuous;
 /* All zeroes is off. */
 struct continuous_options {
 	int64_t every_ns; /* --every */
-	size_t keep;      /* --keep; 0 for all */
+	long keep;        /* --keep; 0 for all */
 	const char *url;  /* --push */
 	VEC(struct profile_label) labels;
 };
@@ -28,10 +28,11 @@ static inline bool continuous_is_on(const struct continuous_options *options)
 	return options->every_ns || options->url;
 }
 
-/* Starts threads, so call it after any fork.  The first two arguments must outlive the result. */
+/* Starts threads, so call it after any fork.  The first two arguments must outlive the result.
+ * `stem` begins the names of files for which -o gives none. */
 struct continuous *continuous_start(const struct continuous_options *options,
-				    const struct outputs *outputs, const char *program, pid_t pid,
-				    struct err *err);
+				    const struct outputs *outputs, const char *program,
+				    const char *stem, struct err *err);
 
 /* Takes a period's profile, whose time must be set, and returns at once. */
 void continuous_submit(struct continuous *continuous, struct profile *profile);

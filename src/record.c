@@ -1,12 +1,15 @@
 /* record.c - `lspy record`: sample, then write a profile. */
 #include <ctype.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "src/command.h"
-#include "src/output.h"
+#include "src/continuous.h"
 #include "src/say.h"
+#include "src/source_lines.h"
 #include "src/spawn.h"
 #include "src/totals.h"
 
@@ -15,9 +18,44 @@
 struct record {
 	struct sample_options options;
 	struct outputs outputs;
+	struct continuous_options continuous;
 	struct session session;
 	time_t named_at; /* the time in the last default file name */
 };
+
+enum {
+	OPTION_EVERY = OPTION_FIRST_FREE,
+	OPTION_KEEP,
+	OPTION_PUSH,
+	OPTION_LABEL,
+};
+
+static bool take_option(struct record *record, int key, char **argv, struct err *err)
+{
+	switch (key) {
+	case 'o':
+		*VEC_PUSH(record->outputs.paths) = optarg;
+		return true;
+	case 'f':
+		record->outputs.format = optarg;
+		return true;
+	case 't':
+		record->outputs.thread_roots = true;
+		return true;
+	case OPTION_EVERY:
+		return options_parse_duration("--every", optarg, &record->continuous.every_ns, err);
+	case OPTION_KEEP:
+		return options_parse_count("--keep", optarg, INT_MAX, &record->continuous.keep,
+					   err);
+	case OPTION_PUSH:
+		record->continuous.url = optarg;
+		return true;
+	case OPTION_LABEL:
+		return continuous_add_label(&record->continuous, optarg, err);
+	default:
+		return options_take(&record->options, key, argv, err);
+	}
+}
 
 static bool parse(struct record *record, int argc, char **argv, struct err *err)
 {
@@ -26,20 +64,17 @@ static bool parse(struct record *record, int argc, char **argv, struct err *err)
 		{ "output", required_argument, NULL, 'o' },
 		{ "format", required_argument, NULL, 'f' },
 		{ "threads", no_argument, NULL, 't' },
+		{ "every", required_argument, NULL, OPTION_EVERY },
+		{ "keep", required_argument, NULL, OPTION_KEEP },
+		{ "push", required_argument, NULL, OPTION_PUSH },
+		{ "label", required_argument, NULL, OPTION_LABEL },
 		{ 0 },
 	};
 
 	for (int key; (key = getopt_long(argc, argv, SAMPLE_SHORT_OPTIONS "o:f:t", long_options,
-					 NULL)) != -1;) {
-		if (key == 'o')
-			*VEC_PUSH(record->outputs.paths) = optarg;
-		else if (key == 'f')
-			record->outputs.format = optarg;
-		else if (key == 't')
-			record->outputs.thread_roots = true;
-		else if (!options_take(&record->options, key, argv, err))
+					 NULL)) != -1;)
+		if (!take_option(record, key, argv, err))
 			return false;
-	}
 	return options_take_command(&record->options, argc, argv, err);
 }
 
@@ -69,6 +104,9 @@ static char *default_stem(struct record *record)
 
 static int save(struct record *record)
 {
+	source_lines_add(&record->session);
+	continuous_label(&record->continuous, record->session.recorder.profile);
+
 	const struct profile *profile = session_profile(&record->session);
 	AUTO(free) char *stem = default_stem(record);
 	struct err err;
@@ -108,21 +146,74 @@ static int sample(struct record *record)
 	}
 }
 
+/* Returns how many samples the period had.  One without any is saved too, unless it is the last,
+ * which may have lasted no time at all. */
+static int64_t end_period(struct record *record, struct continuous *continuous, bool last)
+{
+	struct session *session = &record->session;
+
+	source_lines_add(session);
+
+	AUTO(profile_destroy) struct profile *profile = session_take_profile(session);
+	int64_t samples = profile_info(profile)->count;
+	if (profile_sample_count(profile) || !last)
+		continuous_submit(continuous, TAKE(profile));
+	return samples;
+}
+
+static int sample_in_periods(struct record *record)
+{
+	struct session *session = &record->session;
+	int64_t every = record->continuous.every_ns, samples = 0;
+	int64_t period_end = every ? session->totals.started + every : INT64_MAX;
+	AUTO(free) char *prefix = name_prefix(session);
+	struct err err, empty;
+	struct continuous *continuous = continuous_start(&record->continuous, &record->outputs,
+							 session->program, prefix, &err);
+
+	if (!continuous)
+		return say_error(&err);
+	for (;;) {
+		show_progress(session);
+
+		enum session_event event =
+			session_run(session, MIN(clock_now() + PROGRESS_EVERY_NS, period_end), -1);
+		int64_t late = clock_now() - period_end;
+		if (event == SESSION_OVER)
+			break;
+		if (late >= 0 || (event == SESSION_SAVE && every))
+			samples += end_period(record, continuous, false);
+		else if (event == SESSION_SAVE)
+			save(record);
+		if (late >= 0)
+			period_end += (late / every + 1) * every;
+	}
+	session_say_notices(session);
+	totals_explain_empty(session, &empty);
+	samples += end_period(record, continuous, true);
+	if (!continuous_finish(continuous, &err))
+		return say_error(&err);
+	return samples ? 0 : say_error(&empty);
+}
+
 static int run_checked(struct record *record, int argc, char **argv)
 {
 	struct err err;
 
 	if (!parse(record, argc, argv, &err))
 		return say_error(&err);
-	if (!outputs_check(&record->outputs, &err)) {
+	if (!continuous_check(&record->continuous, &record->outputs, &err)) {
 		int status = say_error(&err);
 
 		return record->options.command && status != ERR_USAGE ? EXIT_WRAPPER_FAILED
 								      : status;
 	}
 
-	bool started = session_start(&record->session, &record->options, &err);
-	return session_finish(&record->session, started ? sample(record) : say_error(&err));
+	if (!session_start(&record->session, &record->options, &err))
+		return session_finish(&record->session, say_error(&err));
+	return session_finish(&record->session, continuous_is_on(&record->continuous)
+							? sample_in_periods(record)
+							: sample(record));
 }
 
 static int run(int argc, char **argv)
@@ -133,6 +224,7 @@ static int run(int argc, char **argv)
 
 	int status = run_checked(&record, argc, argv);
 	options_deinit(&record.options);
+	continuous_options_deinit(&record.continuous);
 	outputs_deinit(&record.outputs);
 	return status;
 }
@@ -151,12 +243,19 @@ const struct command record_command = {
 		"                          (default: by the file's suffix, else pprof)\n"
 		"  -t, --threads           a root frame per thread in flame graphs and folded "
 		"text\n" SAMPLE_OPTIONS_HELP "\n"
+		"Continuous profiling:\n"
+		"      --every T           a file for each period, with the time in its name\n"
+		"      --keep N            delete all but the last N periods\n"
+		"      --push URL          send each period to Pyroscope (default: every 10s)\n"
+		"      --label KEY=VALUE   put this label on every sample; repeatable\n"
+		"\n"
 		"SIGINT, SIGTERM and SIGHUP save the profile. When attached, SIGUSR1 saves and\n"
 		"carries on. With a command, lspy passes signals on and exits with its status.\n"
 		"\n"
 		"Examples:\n"
 		"  lspy record -o profile.svg -- luajit app.lua\n"
 		"  lspy record -p 4121 -s -d 30s\n"
-		"  lspy record --idle -f summary -o - -p 4121 -d 5s\n",
+		"  lspy record --idle -f summary -o - -p 4121 -d 5s\n"
+		"  lspy record -p 4121 --every 60s --keep 1440 -o profiles/shop.pb.gz\n",
 	.run = run,
 };

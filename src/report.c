@@ -1,11 +1,11 @@
 #include <errno.h>
 #include <fcntl.h>
-#include <getopt.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "formats/import.h"
 #include "src/command.h"
+#include "src/options.h"
 #include "src/output.h"
 #include "src/say.h"
 
@@ -59,7 +59,7 @@ static bool parse_limit(const char *text, size_t *limit, struct err *err)
 static bool parse_options(struct report *report, int argc, char **argv, struct err *err)
 {
 	enum {
-		DIFF = 256,
+		DIFF = OPTION_FIRST_FREE,
 		LIMIT
 	};
 	static const struct option options[] = {
@@ -99,10 +99,7 @@ static bool parse_options(struct report *report, int argc, char **argv, struct e
 			fputs(help, stdout);
 			exit(0);
 		default:
-			err_set_kind(err, ERR_USAGE,
-				     option == ':' ? "%s needs a value" : "unknown option %s",
-				     argv[optind - 1]);
-			return err_hint(err, "`lspy report --help` lists the options");
+			return options_reject(option, argv, err);
 		}
 	}
 	if (optind < argc)

@@ -57,8 +57,8 @@ static void leave_and_die(int number)
 /* The sampler deals with INT, TERM and HUP itself, and ends in good order. */
 static void catch_fatal_signals(void)
 {
-	static const int fatal[] = { SIGABRT, SIGALRM, SIGBUS,  SIGFPE,  SIGILL,
-				     SIGQUIT, SIGSEGV, SIGUSR1, SIGUSR2, SIGXCPU };
+	static const int fatal[] = { SIGABRT, SIGALRM, SIGBUS,  SIGFPE, SIGILL,
+				     SIGQUIT, SIGSEGV, SIGUSR2, SIGXCPU };
 	struct sigaction action = { .sa_handler = leave_and_die, .sa_flags = SA_RESETHAND }, before;
 
 	for (size_t i = 0; i < ARRAY_SIZE(fatal); i++)
@@ -101,16 +101,19 @@ static int read_byte(void)
 {
 	unsigned char byte;
 
-	return read(keyboard, &byte, 1) == 1 ? byte : TERMINAL_NO_KEY;
+	return read(terminal_keyboard(), &byte, 1) == 1 ? byte : TERMINAL_NO_KEY;
 }
 
 static int suspend(void)
 {
 	terminal_leave();
 	kill(0, SIGTSTP);
-	/* After bg, changing the terminal stops lspy again until fg. */
-	terminal_enter();
-	return TERMINAL_RESUMED;
+	return TERMINAL_NO_KEY;
+}
+
+int terminal_keyboard(void)
+{
+	return entered ? keyboard : -1;
 }
 
 int terminal_key(void)

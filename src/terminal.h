@@ -20,8 +20,11 @@ void terminal_leave(void);
 
 struct terminal_size terminal_size(void);
 
-#define TERMINAL_NO_KEY (-1)
-#define TERMINAL_RESUMED (-2) /* after Ctrl-Z and fg: the screen is blank */
+/* Readable when there is a key; -1 unless the terminal is entered. */
+int terminal_keyboard(void);
 
-/* Never waits.  Escape sequences, such as arrow keys, are skipped. */
+#define TERMINAL_NO_KEY (-1)
+
+/* Never waits.  Escape sequences, such as arrow keys, are skipped.  Ctrl-Z leaves the terminal
+ * and suspends the job; enter it again afterwards. */
 int terminal_key(void);

@@ -53,18 +53,20 @@ struct page {
 	int row, column;
 };
 
-void top_table_init(struct top_table *table, const char *title)
+void top_table_init(struct top_table *table, char *title)
 {
 	*table = (struct top_table){ .title = title, .order = RANKING_BY_SELF };
 	ranking_init(&table->rankings[false], false);
 	ranking_init(&table->rankings[true], true);
 }
 
-void top_table_guard(struct top_table *table)
+void top_table_deinit(struct top_table *table)
 {
 	ranking_guard(&table->rankings[false]);
 	ranking_guard(&table->rankings[true]);
 	profile_destroy(table->latest);
+	free(table->title);
+	free(table->status);
 }
 
 void top_table_add(struct top_table *table, struct profile *profile)
@@ -151,7 +153,7 @@ static void put_header(struct page *page, const struct top_table *table)
 		put(page, PLAIN, "No thread is running; --idle shows where they wait.");
 	end_line(page);
 	if (page->screen) {
-		put(page, DIM, "%s", table->status);
+		put(page, DIM, "%s", table->status ? table->status : "");
 		end_line(page);
 	}
 }

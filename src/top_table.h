@@ -5,8 +5,7 @@
 #include "src/terminal.h"
 
 struct top_table {
-	const char *title;
-	char status[256]; /* the latest notice */
+	char *title, *status; /* its own; the second is the latest notice, or NULL */
 
 	struct ranking rankings[2]; /* by function, and by line */
 	struct profile *latest;     /* the last period's */
@@ -16,8 +15,8 @@ struct top_table {
 	bool by_line, help_shown;
 };
 
-void top_table_init(struct top_table *table, const char *title);
-void top_table_guard(struct top_table *table);
+void top_table_init(struct top_table *table, char *title);
+void top_table_deinit(struct top_table *table);
 
 /* Takes the profile of one period. */
 void top_table_add(struct top_table *table, struct profile *profile);

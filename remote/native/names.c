@@ -1,10 +1,12 @@
 #include "remote/native/names.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/demangle.h"
 #include "extract/elf/cfi.h"
+#include "extract/elf/lines.h"
 
 enum {
 	CACHED_NAMES_MAX = 16384,
@@ -13,7 +15,11 @@ enum {
 };
 
 struct native_names {
-	struct cache by_address;
+	struct cache by_address, sources;
+	struct image *debug_file;
+	struct lines *lines;
+	bool lines_opened;
+	int root_fd; /* kept if DWARF will need a further file, by when the target may be gone */
 };
 
 static void release_name(void *record)
@@ -24,12 +30,16 @@ static void release_name(void *record)
 void native_names_destroy(struct native_names *names)
 {
 	cache_clear(&names->by_address);
+	cache_clear(&names->sources);
+	lines_destroy(names->lines);
+	image_destroy(names->debug_file);
+	close_guard(&names->root_fd);
 	free(names);
 }
 
 /* Without parameters, as other profilers show them. */
 static struct function *intern_symbol(struct functions *functions, const char *symbol,
-				      const char *file)
+				      const char *file, int first_line)
 {
 	AUTO(free) char *bare = xasprintf("%.*s", MANGLED_LENGTH_MAX, symbol);
 
@@ -42,6 +52,7 @@ static struct function *intern_symbol(struct functions *functions, const char *s
 						   .name = demangled ? demangled : bare,
 						   .mangled = demangled ? bare : NULL,
 						   .file = file,
+						   .first_line = first_line,
 					   });
 }
 
@@ -57,40 +68,70 @@ static bool is_entry_code(struct image *image, addr_t address)
 		cfi_rule_at(image, address)->kind == CFI_ROOT);
 }
 
-static const char *find_symbol(struct image *image, addr_t address, addr_t function_start)
+static const char *symbol_in(struct image *image, addr_t address, addr_t function_start)
 {
 	struct symbol symbol;
 
 	if (image_symbol_at(image, address, &symbol))
 		return symbol.name;
 	/* Hand-written assembly often has no size. */
-	if (image_symbol_at(image, function_start, &symbol) && !symbol.size)
-		return symbol.name;
-	return is_entry_code(image, address) ? "_start" : NULL;
+	return image_symbol_at(image, function_start, &symbol) && !symbol.size ? symbol.name : NULL;
 }
 
-static void look_up(struct catalog *catalog, struct image *image, addr_t address,
-		    struct native_name *name)
+/* The binary's own symbols come first, since they are the names that people know. */
+static const char *find_symbol(const struct binary *binary, addr_t address, addr_t function_start)
+{
+	const char *name = symbol_in(binary->image, address, function_start);
+
+	if (!name && binary->names->debug_file)
+		name = symbol_in(binary->names->debug_file, address, function_start);
+	return !name && is_entry_code(binary->image, address) ? "_start" : name;
+}
+
+/* Appends the function that was really called.  `source` is what DWARF says of it. */
+static void add_outermost(struct catalog *catalog, const struct binary *binary, addr_t address,
+			  const struct source_frame *source, struct native_name *name)
 {
 	struct addr_range function = { address, address };
 
-	cfi_function_at(image, address, &function);
+	cfi_function_at(binary->image, address, &function);
 
-	const char *symbol = find_symbol(image, address, function.start);
+	const char *symbol = find_symbol(binary, address, function.start);
+	AUTO(free)
+	char *place =
+		xasprintf("%s+0x%" PRIx64, basename(image_path(binary->image)), function.start);
+	struct function nameless = { .kind = FUNCTION_NATIVE, .name = place, .file = source->file };
+
 	name->has_symbol = symbol;
-	name->count = 1;
-	name->sources = xcalloc(1, sizeof *name->sources);
-	if (symbol) {
-		name->sources->function = intern_symbol(catalog->functions, symbol, NULL);
-	} else {
-		AUTO(free)
-		char *place =
-			xasprintf("%s+0x%" PRIx64, basename(image_path(image)), function.start);
+	name->sources[name->count++] = (struct native_source){
+		symbol ? intern_symbol(catalog->functions, symbol, source->file, source->first_line)
+		       : functions_intern(catalog->functions, &nameless),
+		source->line,
+	};
+}
 
-		name->sources->function = functions_intern(
-			catalog->functions,
-			&(struct function){ .kind = FUNCTION_NATIVE, .name = place });
-	}
+static struct debug_search search_of(const struct catalog *catalog, int root_fd)
+{
+	return (struct debug_search){ root_fd, catalog->debug_dirs.items,
+				      catalog->debug_dirs.count };
+}
+
+static struct native_names *names_create(const struct catalog *catalog, struct image *image,
+					 const char *root)
+{
+	struct native_names *names = xcalloc(1, sizeof *names);
+	struct debug_search search =
+		search_of(catalog, open(root, O_PATH | O_DIRECTORY | O_CLOEXEC));
+
+	names->by_address = CACHE_OF(struct native_name, CACHED_NAMES_MAX, release_name);
+	names->sources = CACHE_OF(struct native_name, CACHED_NAMES_MAX, release_name);
+	names->debug_file = debug_file_open(image, &search);
+	names->root_fd = -1;
+	if (debug_file_section(names->debug_file ? names->debug_file : image, ".gnu_debugaltlink"))
+		names->root_fd = search.root_fd;
+	else
+		close_guard(&search.root_fd);
+	return names;
 }
 
 const struct native_name *native_name_at(struct catalog *catalog, const struct module *module,
@@ -99,17 +140,58 @@ const struct native_name *native_name_at(struct catalog *catalog, const struct m
 	struct binary *binary = module->binary;
 	addr_t file_address = address - module->bias;
 
-	(void)root;
-	if (!binary->names) {
-		binary->names = xcalloc(1, sizeof *binary->names);
-		binary->names->by_address =
-			CACHE_OF(struct native_name, CACHED_NAMES_MAX, release_name);
-	}
+	if (!binary->names)
+		binary->names = names_create(catalog, binary->image, root);
 
 	struct native_name *name = cache_get(&binary->names->by_address, ~file_address);
 	if (!name) {
 		name = cache_put(&binary->names->by_address, ~file_address);
-		look_up(catalog, binary->image, file_address, name);
+		name->sources = xcalloc(1, sizeof *name->sources);
+		add_outermost(catalog, binary, file_address, &(struct source_frame){ 0 }, name);
 	}
 	return name;
+}
+
+static void find_sources(struct catalog *catalog, const struct binary *binary, addr_t address,
+			 struct native_name *name)
+{
+	struct source_frame frames[LINES_MAX_FRAMES];
+	size_t count = lines_at(binary->names->lines, address, frames);
+
+	if (!count)
+		return;
+	name->sources = xcalloc(count, sizeof *name->sources);
+	for (const struct source_frame *frame = frames; frame < frames + count - 1; frame++)
+		if (frame->name)
+			name->sources[name->count++] = (struct native_source){
+				intern_symbol(catalog->functions, frame->name, frame->file,
+					      frame->first_line),
+				frame->line,
+			};
+	add_outermost(catalog, binary, address, &frames[count - 1], name);
+}
+
+const struct native_name *native_sources_at(struct catalog *catalog, struct binary *binary,
+					    addr_t file_address)
+{
+	struct native_names *names = binary->names;
+
+	/* A full table would give markers, in place of names that are good already. */
+	if (!names || functions_overflowed(catalog->functions))
+		return NULL;
+	if (!names->lines_opened) {
+		struct debug_search search = search_of(catalog, names->root_fd);
+
+		names->lines = lines_open(binary->image, names->debug_file, &search);
+		names->lines_opened = true;
+	}
+	if (!names->lines)
+		return NULL;
+
+	struct native_name *name = cache_get(&names->sources, ~file_address);
+	if (!name) {
+		name = cache_put(&names->sources, ~file_address);
+		find_sources(catalog, binary, file_address, name);
+	}
+	return name->count && !functions_overflowed(catalog->functions) ? name : NULL;
 }

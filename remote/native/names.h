@@ -14,8 +14,14 @@ struct native_name {
 	} * sources;
 };
 
-/* Valid until the next call.  `root` is the prefix of the target's paths. */
+/* From symbols alone, which is quick: one function, without a file or line.  Valid until the next
+ * call.  `root` is the prefix of the target's paths. */
 const struct native_name *native_name_at(struct catalog *catalog, const struct module *module,
 					 const char *root, addr_t address);
+
+/* From DWARF, for an address of the file that native_name_at() has named; NULL if there is none.
+ * The first call for a binary may take long, so keep it out of the sampling loop. */
+const struct native_name *native_sources_at(struct catalog *catalog, struct binary *binary,
+					    addr_t file_address);
 
 void native_names_destroy(struct native_names *names);
