@@ -126,7 +126,7 @@ static void find_line_size(const struct extraction *x)
 	eval_poke(x->eval, MOCK_BODY + at[RUBY_BODY_LINES], MOCK_LINES);
 	eval_poke(x->eval, MOCK_BODY + at[RUBY_BODY_LINE_COUNT], 3);
 	eval_poke(x->eval, MOCK_BODY + at[RUBY_BODY_LINE_RANKS], MOCK_RANKS);
-	eval_poke(x->eval, MOCK_RANKS, 1 | 2 << 7 | 3 << 14);
+	eval_poke(x->eval, MOCK_RANKS, 2 | 2 << 7 | 2 << 14);
 	for (uint64_t i = 0; i < 64; i += 8)
 		eval_poke(x->eval, MOCK_LINES + i, i | (i + 4) << 32);
 	eval_set_argument(x->eval, 0, MOCK_OBJECT);

@@ -461,6 +461,9 @@ bool eval_call(struct eval *eval, addr_t function, unsigned budget, uint64_t *re
 	struct instruction instruction;
 	addr_t other_way;
 
+	/* Code tests pointers to its locals, so the stack needs an address: one that no CPU maps.
+	 */
+	eval_set(eval, eval_cpu(eval)->sp, UINT64_C(1) << 62);
 	eval->recording = false;
 	eval->position = (struct position){ .pc = function };
 	while (outcome == GOES_ON && budget-- && decode(eval, eval->position.pc, &instruction))

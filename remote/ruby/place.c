@@ -7,6 +7,11 @@
 #include "remote/ruby/names.h"
 #include "remote/ruby/pushing.h"
 
+enum {
+	C_METHODS_MAX = 16, /* in a row, placed one by one */
+	DISPATCHERS_MAX = 4,
+};
+
 struct placement {
 	struct ruby_vm *vm;
 	struct memory *memory;
@@ -65,8 +70,10 @@ static void add_marker(struct placement *placement, size_t anchor, const char *m
 
 /* The native frame that runs a C method, if no tail call has replaced it. */
 static bool find_c_function(const struct placement *placement, struct stretch stretch,
-			    addr_t function, size_t *index)
+			    const struct script_frame *method, size_t *index)
 {
+	addr_t function = names_c_function(placement->vm, placement->memory, method);
+
 	const struct mapping *mapping = space_mapping_at(placement->walk->space, function);
 	const struct module *module = mapping ? mapping->module : NULL;
 	struct addr_range range;
@@ -110,37 +117,59 @@ static size_t anchor_below(const struct placement *placement, struct stretch str
 		       : stretch.exec;
 }
 
-/* A C method can call another with no vm_exec() in between.  Runs are added from the leaf,
- * but anchors are found from the root, so it takes two passes. */
+/* Ruby code reaches a C method through a few functions that only dispatch the call.  Where a
+ * tail call has replaced the method's own function, they are known from other samples. */
+static size_t pass_dispatchers(const struct placement *placement, struct stretch stretch,
+			       const struct script_frame *method)
+{
+	struct cache *sites = &placement->vm->dispatch_sites;
+	struct native_frame *frames = placement->walk->native.items;
+	size_t anchor = stretch.exec, found;
+
+	for (size_t i = stretch.exec; i-- > stretch.leaf;)
+		if (frames[i].plumbing)
+			anchor = i;
+	stretch.exec = anchor;
+	if (find_c_function(placement, stretch, method, &found)) {
+		if (anchor - found > DISPATCHERS_MAX + 1)
+			return found + 1;
+		for (size_t i = found + 1; i < anchor; i++)
+			if (!is_foreign(placement, i) && !cache_get(sites, frames[i].regs.pc))
+				cache_put(sites, frames[i].regs.pc);
+	}
+	while (anchor > stretch.leaf && cache_get(sites, frames[anchor - 1].regs.pc))
+		frames[--anchor].plumbing = true;
+	return anchor;
+}
+
+/* A segment ends with any number of C methods, each of which belongs above its own function.
+ * Runs are added from the leaf, but anchors are found from the root. */
 static void add_segment(struct placement *placement, struct stretch stretch, size_t end,
 			const char *marker)
 {
-	enum {
-		CHAIN_MAX = 16
-	};
-	size_t first = placement->next, callers = first, anchors[CHAIN_MAX], exec = stretch.exec,
+	size_t first = placement->next, in_c = 0, anchors[C_METHODS_MAX], exec = stretch.exec,
 	       found;
 
-	while (callers + 1 < end && callers - first < CHAIN_MAX &&
-	       is_c_method(script(placement, callers)) &&
-	       is_c_method(script(placement, callers + 1)))
-		callers++;
-	for (size_t i = callers; i-- > first;) {
-		addr_t function =
-			names_c_function(placement->vm, placement->memory, script(placement, i));
-		struct stretch below = { stretch.leaf, anchor_below(placement, stretch,
-								    script(placement, i + 1)) };
+	while (first + in_c < end && in_c < C_METHODS_MAX &&
+	       is_c_method(script(placement, first + in_c)))
+		in_c++;
+	for (size_t i = in_c; i--; anchors[i] = stretch.exec) {
+		const struct script_frame *method = script(placement, first + i);
 
-		stretch.exec = find_c_function(placement, below, function, &found) ? found + 1
-										   : below.exec;
-		anchors[i - first] = stretch.exec;
+		if (i + 1 == in_c) {
+			stretch.exec = pass_dispatchers(placement, stretch, method);
+			continue;
+		}
+		stretch.exec = anchor_below(placement, stretch, method + 1);
+		if (find_c_function(placement, stretch, method, &found))
+			stretch.exec = found + 1;
 	}
 	if (marker)
 		add_marker(placement, anchor_below(placement, stretch, script(placement, first)),
 			   marker);
-	for (size_t i = first; i < callers; i++)
-		add_run(placement, anchors[i - first], i, 1);
-	add_run(placement, exec, callers, end - callers);
+	for (size_t i = 0; i < in_c; i++)
+		add_run(placement, anchors[i], first + i, 1);
+	add_run(placement, exec, first + in_c, end - first - in_c);
 	placement->next = end;
 }
 
@@ -244,10 +273,8 @@ static void add_rest(struct placement *placement, size_t leaf, const char *marke
 	size_t anchor = ANCHOR_ROOT, found;
 
 	if (walk->native_status == WALK_OK && walk->native.count > leaf) {
-		addr_t function = names_c_function(placement->vm, placement->memory,
-						   script(placement, placement->end - 1));
-
-		if (find_c_function(placement, stretch, function, &found)) {
+		if (find_c_function(placement, stretch, script(placement, placement->end - 1),
+				    &found)) {
 			anchor = found + 1;
 		} else {
 			/* Under the outermost function of libruby. */

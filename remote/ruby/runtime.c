@@ -24,6 +24,7 @@ static enum vm_readiness prepare(struct vm *base, struct err *err)
 	if (!vm->eval) {
 		vm->thread_of_tid = CACHE_OF(addr_t, TIDS_MAX, NULL);
 		vm->pushing_sites = CACHE_OF(bool, SITES_MAX, NULL);
+		vm->dispatch_sites = CACHE_OF(bool, SITES_MAX, NULL);
 		accessors_init(vm);
 		jit_init(vm);
 		names_init(vm);
@@ -44,6 +45,7 @@ static void detach(struct vm *base)
 	cache_clear(&vm->thread_of_tid);
 	cache_clear(&vm->call_sites);
 	cache_clear(&vm->pushing_sites);
+	cache_clear(&vm->dispatch_sites);
 	cache_clear(&vm->methods);
 	cache_clear(&vm->lines);
 }

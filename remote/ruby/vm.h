@@ -68,7 +68,7 @@ struct ruby_vm {
 	struct cache thread_of_tid;
 
 	bool jit_keeps_frame_pointer;
-	struct cache call_sites, pushing_sites;
+	struct cache call_sites, pushing_sites, dispatch_sites;
 
 	struct snapshot snapshot;
 	struct cache methods, lines;

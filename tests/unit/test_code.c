@@ -123,6 +123,17 @@ static void test_calls_read_data_under_an_overlay_within_a_budget(void **state)
 	assert_false(eval_explore(eval, BASE + 7, &(struct eval_options){ 0 }));
 }
 
+static void test_pointers_to_locals_are_not_null(void **state)
+{
+	GIVEN("\x48\x85\xe4\x0f\x95\xc0" /* test rsp, rsp; setne al */
+	      "\x0f\xb6\xc0\xc3");       /* movzx eax, al; ret */
+	uint64_t result;
+
+	(void)state;
+	assert_true(eval_call(eval, BASE, 10, &result));
+	assert_int_equal(result, 1);
+}
+
 static void test_frame_distance(void **state)
 {
 	GIVEN("\x55\x48\x89\xe5"     /* push rbp; mov rbp, rsp */
@@ -296,6 +307,7 @@ int main(void)
 		cmocka_unit_test(test_unknown_instructions_spoil_what_they_write),
 		cmocka_unit_test(test_a_sweep_starts_afresh_behind_jumps),
 		cmocka_unit_test(test_calls_read_data_under_an_overlay_within_a_budget),
+		cmocka_unit_test(test_pointers_to_locals_are_not_null),
 		cmocka_unit_test(test_frame_distance),
 		cmocka_unit_test(test_call_before),
 		cmocka_unit_test(test_random_programs_agree_with_the_cpu),

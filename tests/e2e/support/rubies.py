@@ -130,15 +130,22 @@ def _host_suite() -> Optional[str]:
 
 
 def each(*wanted: str, jits: bool = True):
-    """Runs a test's `ruby` on builds such as "3.4.8" or "3.4.8+yjit"; by default on them all."""
+    """Runs a test on builds such as "3.4.8" or "3.4.8+yjit", by default on them all.
+
+    The test gets the build as its argument `ruby`, fetched only when the test runs.
+    """
     wanted = wanted or tuple(
         name + suffix for name in JITS if name != _host_suite()
         for suffix in [""] + [f"+{jit}" for jit in JITS[name] if jits])
-    return pytest.mark.parametrize("ruby", [
+    parametrize = pytest.mark.parametrize("ruby", [
         pytest.param(name, marks=[] if name.startswith("host") else [pytest.mark.full])
-        for name in wanted], indirect=True)
+        for name in wanted])
 
+    def decorate(test):
+        @functools.wraps(test)
+        def run(ruby: str, **fixtures):
+            test(ruby=get(*ruby.split("+")), **fixtures)
 
-@pytest.fixture
-def ruby(request: pytest.FixtureRequest) -> Ruby:
-    return get(*request.param.split("+"))
+        return parametrize(run)
+
+    return decorate

@@ -1,0 +1,180 @@
+"""Ruby frames against Ruby's own backtraces, on every build and with each of its JITs."""
+import re
+from collections import defaultdict
+
+from support import rubies
+from support.lspy import parked_stacks, record, record_enough
+
+PARK = ["Object#park", "IO#sysread"]
+
+# The frames of each thread of parked.rb above the two blocks that start it.
+NAMES = {
+    "blocks": ["Shop::Cart#total", "Array#each", "block in Shop::Cart#total", "Array#each",
+               "block (2 levels) in Shop::Cart#total", "Shop::Priced#price", *PARK],
+    "singleton": ["Shop::Cart.build", "Shop::Cart#initialize", *PARK],
+    "module function": ["Shop.open", *PARK],
+    "two classes with call": ["Shop::Cart#call", "Shop::Checkout#call", *PARK],
+    "escaped": ["Shop::Cart#escaped", "block in Shop::Cart#escaped", *PARK],
+    "rescue": ["Shop::Cart#recover", "rescue in Shop::Cart#recover", *PARK],
+    "alias": ["Shop::Cart#original", *PARK],
+    "define_method": ["Shop::Cart#discount", "Array#each", "block in Shop::Cart#discount", *PARK],
+    "utf-8": ["Shop::Cart#größe", *PARK],
+    "latin-1": ["Object#caf\\xe9", *PARK],
+    "anonymous": ["#<Class>#run", *PARK],
+    "instance": ["#<Shop::Cart>.special", *PARK],
+    "long": ["Object#long", *PARK],
+    "deep": ["Object#descend"] * 301 + PARK,
+    "sandwich": ["Sandwich.protect", "block (2 levels) in <main>", "Sandwich.relay",
+                 "Object#relayed", *PARK],
+    "c calls c": ["Sandwich.relay", "Thread::Queue#pop"],
+    "fibers": ["Fiber#resume", "block (2 levels) in <main>", "Fiber#resume",
+               "block (3 levels) in <main>", "Shop.open", *PARK],
+}
+
+
+def places(locations):
+    """Files and lines.  Ruby gives C methods and its own Ruby code their caller's, or not."""
+    kept = []
+    for place in locations:
+        if place[0] and not place[0].startswith("<internal:") and place not in kept[-1:]:
+            kept.append(place)
+    return kept
+
+
+@rubies.each()
+def test_parked_threads_match_backtrace_locations(targets, ruby):
+    process = targets.start(*ruby.command("parked.rb"), env=ruby.env, ready="ready")
+    oracle = defaultdict(list)
+    for line in process.preamble:
+        thread, _, path, number = line.split("\t")
+        oracle[thread].insert(0, (path, int(number)))
+    profile = parked_stacks(process)
+    seen = {name: profile.hottest(lambda sample: sample.labels.get("thread_name") == name)
+            for name in NAMES}
+
+    for name, sample in seen.items():
+        frames = sample.script
+        assert sample.whole, (name, sample.names)
+        # Ruby 4 has no frame for Class#new.
+        assert [frame.name.replace("\\xE9", "\\xe9") for frame in frames[2:]
+                if frame.name != "Class#new"] == NAMES[name], name
+        if name == "fibers":
+            frames = frames[-4:]  # Ruby's backtrace stops at the running fiber
+        if name == "rescue" and ruby.version >= (3, 4):
+            del frames[2]  # Ruby shows the method and its rescue clause as one
+        assert places((frame.file, frame.line) for frame in frames) == places(oracle[name]), name
+
+    assert seen["sandwich"].has(
+        "Sandwich.protect", "sandwich_protect", "rb_protect", "sandwich_inner", "rb_yield",
+        "block (2 levels) in <main>", "Sandwich.relay", "sandwich_relay", "Object#relayed")
+    assert seen["c calls c"].has("Sandwich.relay", "sandwich_relay", "Thread::Queue#pop")
+    assert not any("[generated code]" in sample.names for sample in profile.samples)
+
+
+@rubies.each("host", "host+yjit", "3.4.8+yjit", "4.0.6+zjit")
+def test_split_is_measured_within_three_points(targets, ruby):
+    process = targets.start(*ruby.command("split.rb"), env=ruby.env, ready="ready")
+    profile = record_enough(process.pid, 4000)
+    process.send_line()
+
+    share = profile.share(lambda sample: sample.has("Object#heavy"),
+                          lambda sample: sample.has("Object#heavy") or sample.has("Object#light"))
+    assert abs(share - float(process.read_line())) < 0.03
+    assert profile.share(lambda sample: sample.names[0] == "_start") >= 0.99, profile
+
+    spinning = [sample for sample in profile.samples if sample.names[-1] == "Object#spin"]
+    states = {sample.labels["vm_state"] for sample in spinning if sample.count > 100}
+    lines = {sample.frames[-1].line for sample in spinning if sample.count > 100}
+    if ruby.jit == "interpreter":
+        assert states == {"interpreter"} and lines and lines <= {7, 8, 9}
+    else:
+        assert states == {"jit"} and lines == {0}
+
+
+def is_possible(names):
+    """For graph.rb, whatever has been inlined."""
+    sides = {match[0] for name in names if (match := re.search("Left|Right", name))}
+    calls = {
+        "Object#drive": {"Left#call", "Right#call"},
+        "Left#call": {"Left#leaf", "Left#yielder"},
+        "Left#yielder": {"block in Left#call"},
+        "block in Left#call": {"Left#leaf"},
+        "Left#leaf": {"Integer#pred"},
+        "Right#call": {"Right#leaf", "Array#sum"},
+        "Array#sum": {"block in Right#call"},
+        "block in Right#call": {"Right#leaf"},
+        "Right#leaf": {"Integer#bit_length"},
+        "<main>": {"Object#drive", "Class#new"},
+    }
+    return len(sides) < 2 and all(callee in calls.get(caller, ())
+                                  for caller, callee in zip(names, names[1:]))
+
+
+@rubies.each()
+def test_no_impossible_edges(targets, ruby):
+    process = targets.start(*ruby.command("graph.rb"), env=ruby.env, ready="ready")
+    profile = record_enough(process.pid, 3000, "-r", 4999)
+
+    def is_wrong(sample):
+        return "[unknown]" in sample.names or not is_possible([frame.name for frame in sample.script])
+
+    wrong = [(sample.count, sample.names[-8:]) for sample in profile.samples if is_wrong(sample)]
+    assert profile.share(is_wrong) <= 0.001, wrong
+    assert profile.share(lambda sample: sample.has("_start", "Object#drive")) >= 0.995, profile
+    assert profile.count(lambda sample: sample.has("Array#sum", "block in Right#call"))
+
+
+@rubies.each("host", "host+yjit", "3.3.6+yjit", "3.4.8+yjit", "3.4.8+yjit-perf", "4.0.6+yjit",
+             "4.0.6+zjit")
+def test_real_workload_gives_whole_stacks(targets, ruby):
+    process = targets.start(*ruby.command("documents.rb"), env=ruby.env, ready="ready")
+    profile = record_enough(process.pid, 3000, "-r", 4999)
+
+    assert profile.share(lambda sample: sample.names[0] == "_start" and sample.has("<main>")
+                         and "[unknown]" not in sample.names) >= 0.995, profile
+    assert profile.share(lambda sample: sample.has("RDoc::Markdown.parse")) > 0.3
+    states = {sample.labels["vm_state"] for sample in profile.samples}
+    assert {"native", "gc", "interpreter" if ruby.jit == "interpreter" else "jit"} <= states
+    if ruby.jit != "interpreter" and ruby.version >= (3, 3):
+        assert profile.share(lambda sample: "[jit compiler]" in sample.names,
+                             lambda sample: sample.labels["vm_state"] == "compiler") == 1
+
+
+@rubies.each("host", "2.7.2", "3.4.8", "4.0.6+yjit")
+def test_reused_and_moved_objects_leave_no_stale_name(targets, ruby):
+    process = targets.start(*ruby.command("churn.rb"), env=ruby.env, ready="ready")
+    profile = record_enough(process.pid, 2000)
+
+    numbers = set()
+    for sample in profile.samples:
+        if sample.has("Object#work"):
+            job = next(frame for frame in sample.script[::-1] if "#run" in frame.name)
+            number = re.fullmatch(r"job(\d+)\.rb", job.file)[1]
+            assert (job.name, job.line) == (f"Job{number}#run{number}", 3)
+            numbers.add(int(number))
+    # A stale name would stand in for a later generation, and leave a gap.
+    assert len(numbers) > 10
+    assert sum(number + 1 in numbers for number in numbers) > 0.75 * len(numbers)
+    assert profile.share(lambda sample: "[unknown]" in sample.names) < 0.01, profile
+
+    def collects(sample):
+        return sample.labels.get("vm_state") == "gc"
+
+    assert profile.share(lambda sample: "[gc]" in sample.names, collects) == 1
+    assert profile.count(lambda sample: sample.has("Sandwich.allocate", "sandwich_allocate", "[gc]"))
+    assert not profile.count(lambda sample: sample.has("Object#work", "[gc]"))
+
+
+@rubies.each("host", "2.6.6", "4.0.6+yjit")
+def test_a_command_is_followed_from_boot_to_exit_and_into_forks(ruby):
+    script = """
+        def spin; stop = Process.times.utime + 0.2; nil while Process.times.utime < stop; end
+        def worker; spin; end
+        Thread.new { Process.wait(fork { worker }) }.join
+        spin
+    """
+    profile = record("-s", "--", *ruby.start, *rubies.JIT_OPTIONS[ruby.jit], "-e", script,
+                     env=ruby.env)
+    assert "does not fit" not in profile.stderr
+    assert profile.share(lambda sample: sample.has("Object#worker", "Object#spin")) > 0.1, profile
+    assert profile.share(lambda sample: sample.has("_start", "<main>", "Object#spin")) > 0.1
