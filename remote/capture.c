@@ -97,6 +97,7 @@ static void walk_thread(struct attempt *attempt, const struct thread_state *stat
 	walk_reset(walk);
 	walk->space = &target->space;
 	walk->tid = thread->inner_tid;
+	walk->main_thread = thread->task.tid == target->pid;
 	walk->asleep = state->syscall >= 0;
 	walk->thread_pointer = thread->thread_pointer;
 	walk->pointer_mask = state->pointer_mask;

@@ -83,6 +83,7 @@ struct walk {
 	size_t max_depth;      /* for native frames, and for script frames */
 	uint64_t serial;       /* differs between walks, for a VM's scratch state */
 	int tid;               /* as the target knows it */
+	bool main_thread;
 	bool asleep;           /* in a system call */
 	addr_t thread_pointer; /* the TLS base; 0 if this thread has never been stopped */
 	addr_t pointer_mask;   /* clears the signature of a return address */
