@@ -33,11 +33,14 @@ liblspy_a_SOURCES += \
 	formats/view.h \
 	src/continuous.c \
 	src/continuous.h \
+	src/dump.c \
 	src/output.c \
 	src/output.h \
 	src/push.c \
 	src/push.h \
 	src/report.c \
+	src/snapshot.c \
+	src/snapshot.h \
 	src/source_lines.c \
 	src/source_lines.h \
 	src/terminal.c \
@@ -57,8 +60,7 @@ formats/pprof.pb-c.c: formats/pprof.proto
 	$(AM_V_GEN)$(PROTOC_C) --proto_path=$(top_srcdir) --c_out=. $(top_srcdir)/formats/pprof.proto
 formats/pprof.pb-c.h: formats/pprof.pb-c.c
 
-# A weak reference alone does not pull a command out of the archive.
-lspy_LDFLAGS = `for c in record dump top report inspect doctor; do test ! -f $(top_srcdir)/src/$$c.c || echo -Wl,-u,$${c}_command; done`
+lspy_LDFLAGS =
 
 nodist_liblspy_a_SOURCES += formats/flamegraph.js.inc
 BUILT_SOURCES += formats/flamegraph.js.inc

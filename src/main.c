@@ -6,13 +6,6 @@
 #include "src/command.h"
 #include "src/say.h"
 
-#pragma weak record_command
-#pragma weak dump_command
-#pragma weak top_command
-#pragma weak report_command
-#pragma weak inspect_command
-#pragma weak doctor_command
-
 static const struct command *const commands[] = {
 	&record_command, &dump_command,    &top_command,
 	&report_command, &inspect_command, &doctor_command,
@@ -28,8 +21,7 @@ static void print_help(FILE *out)
 	      "Commands:\n",
 	      out);
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		if (commands[i])
-			fprintf(out, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
+		fprintf(out, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
 	fputs("\n"
 	      "Options:\n"
 	      "  -h, --help       this text; `lspy COMMAND --help` has each command's options\n"
@@ -46,7 +38,7 @@ static void print_help(FILE *out)
 static const struct command *find_command(const char *name)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		if (commands[i] && !strcmp(commands[i]->name, name))
+		if (!strcmp(commands[i]->name, name))
 			return commands[i];
 	return NULL;
 }

@@ -6,6 +6,7 @@
 
 #include <ctype.h>
 #include <curl/curl.h>
+#include <dlfcn.h>
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -33,6 +34,35 @@ static const struct pprof_limits server_limits = {
 	.omitted_label = "tid",
 };
 
+/* libcurl is loaded only for --push.  With its TLS and LDAP libraries it would add 9 MB to every
+ * run, and lspy would not start where it is missing. */
+/* clang-format off */
+#define CURL_FUNCTIONS(X) \
+	X(easy_cleanup) X(easy_escape) X(easy_getinfo) X(easy_init) X(easy_perform) \
+	X(easy_setopt) X(easy_strerror) X(free) X(global_cleanup) X(global_init) \
+	X(slist_append) X(slist_free_all) X(url) X(url_cleanup) X(url_get) \
+	X(url_set)
+/* clang-format on */
+
+#define DECLARE(name) __typeof__(&curl_##name) name;
+#define RESOLVE(name) &&(curl.name = (__typeof__(curl.name))dlsym(library, "curl_" #name))
+
+static struct {
+	CURL_FUNCTIONS(DECLARE)
+} curl;
+
+static bool load_curl(struct err *err)
+{
+	void *library = dlopen("libcurl.so.4", RTLD_LAZY);
+
+	if (!library)
+		library = dlopen("libcurl-gnutls.so.4", RTLD_LAZY);
+	if (library CURL_FUNCTIONS(RESOLVE))
+		return true;
+	err_set(err, "--push needs libcurl: %s", dlerror());
+	return err_hint(err, "install libcurl4 (Debian, Ubuntu) or libcurl (Fedora)");
+}
+
 struct upload {
 	char *query, *body;
 	size_t size;
@@ -46,7 +76,7 @@ struct push {
 	atomic_size_t dropped;
 
 	/* The worker's own. */
-	CURL *curl;
+	CURL *handle;
 	char answer[200]; /* how the server's latest one began */
 };
 
@@ -98,13 +128,13 @@ static bool read_credentials(struct credentials *credentials, struct err *err)
 
 static bool check_url(const char *url, struct err *err)
 {
-	CURLU *parsed = curl_url();
+	CURLU *parsed = curl.url();
 	char *user = NULL;
-	bool valid = parsed && !curl_url_set(parsed, CURLUPART_URL, url, 0);
-	bool has_user = valid && !curl_url_get(parsed, CURLUPART_USER, &user, 0);
+	bool valid = parsed && !curl.url_set(parsed, CURLUPART_URL, url, 0);
+	bool has_user = valid && !curl.url_get(parsed, CURLUPART_USER, &user, 0);
 
-	curl_free(user);
-	curl_url_cleanup(parsed);
+	curl.free(user);
+	curl.url_cleanup(parsed);
 	/* Neither message repeats the URL, which may hold a secret. */
 	if (has_user) {
 		err_set_kind(err, ERR_USAGE,
@@ -130,7 +160,7 @@ bool push_check(const char *url, const struct profile_label *labels, size_t labe
 				err, ERR_USAGE,
 				"Pyroscope cannot take , = { or } in the value of label %s",
 				labels[i].key);
-	return check_url(url, err) && read_credentials(&credentials, err);
+	return load_curl(err) && check_url(url, err) && read_credentials(&credentials, err);
 }
 
 static bool out_of_time(struct push *push)
@@ -160,7 +190,7 @@ static struct curl_slist *add_header(struct curl_slist *headers, const char *sta
 {
 	AUTO(free) char *header = value ? xasprintf("%s%s", start, value) : NULL;
 
-	return header ? curl_slist_append(headers, header) : headers;
+	return header ? curl.slist_append(headers, header) : headers;
 }
 
 static CURLcode post(struct push *push, const struct upload *upload,
@@ -172,16 +202,16 @@ static CURLcode post(struct push *push, const struct upload *upload,
 	headers = add_header(headers, "Expect:", "");
 	headers = add_header(headers, "Authorization: Bearer ", credentials->token);
 	headers = add_header(headers, "X-Scope-OrgID: ", credentials->tenant);
-	curl_easy_setopt(push->curl, CURLOPT_URL, url);
-	curl_easy_setopt(push->curl, CURLOPT_HTTPHEADER, headers);
-	curl_easy_setopt(push->curl, CURLOPT_USERNAME, credentials->user);
-	curl_easy_setopt(push->curl, CURLOPT_PASSWORD, credentials->password);
-	curl_easy_setopt(push->curl, CURLOPT_POSTFIELDS, upload->body);
-	curl_easy_setopt(push->curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)upload->size);
+	curl.easy_setopt(push->handle, CURLOPT_URL, url);
+	curl.easy_setopt(push->handle, CURLOPT_HTTPHEADER, headers);
+	curl.easy_setopt(push->handle, CURLOPT_USERNAME, credentials->user);
+	curl.easy_setopt(push->handle, CURLOPT_PASSWORD, credentials->password);
+	curl.easy_setopt(push->handle, CURLOPT_POSTFIELDS, upload->body);
+	curl.easy_setopt(push->handle, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)upload->size);
 	push->answer[0] = '\0';
 
-	CURLcode result = curl_easy_perform(push->curl);
-	curl_slist_free_all(headers);
+	CURLcode result = curl.easy_perform(push->handle);
+	curl.slist_free_all(headers);
 	return result;
 }
 
@@ -204,10 +234,10 @@ static enum outcome attempt(struct push *push, const struct upload *upload, stru
 	if (result != CURLE_OK) {
 		err_set(err, "%s",
 			result == CURLE_ABORTED_BY_CALLBACK ? "the server has not answered"
-							    : curl_easy_strerror(result));
+							    : curl.easy_strerror(result));
 		return TRY_AGAIN;
 	}
-	curl_easy_getinfo(push->curl, CURLINFO_RESPONSE_CODE, &status);
+	curl.easy_getinfo(push->handle, CURLINFO_RESPONSE_CODE, &status);
 	if (status / 100 == 2)
 		return DELIVERED;
 	err_set(err, "HTTP %ld %.*s", status, (int)strcspn(push->answer, "\r\n"), push->answer);
@@ -263,7 +293,7 @@ static void drop(void *context, void *upload)
 }
 
 /* "service{key=value,...}", escaped for a URL. */
-static char *series_name(CURL *curl, const struct profile_label *labels, size_t label_count,
+static char *series_name(CURL *handle, const struct profile_label *labels, size_t label_count,
 			 const char *service)
 {
 	AUTO(free) char *name = NULL;
@@ -284,7 +314,7 @@ static char *series_name(CURL *curl, const struct profile_label *labels, size_t 
 		fprintf(out, "%s%s=%s", separator, labels[i].key, labels[i].value);
 	putc('}', out);
 	fclose(out);
-	return curl_easy_escape(curl, name, 0);
+	return curl.easy_escape(handle, name, 0);
 }
 
 static char *ingest_url(const char *url)
@@ -303,9 +333,9 @@ static void push_destroy(struct push *push)
 {
 	if (!push)
 		return;
-	curl_free(push->name);
-	curl_easy_cleanup(push->curl);
-	curl_global_cleanup();
+	curl.free(push->name);
+	curl.easy_cleanup(push->handle);
+	curl.global_cleanup();
 	free(push->url);
 	free(push);
 }
@@ -318,19 +348,19 @@ struct push *push_start(const char *url, const struct profile_label *labels, siz
 
 	push->url = ingest_url(url);
 	push->deadline = INT64_MAX;
-	if (curl_global_init(CURL_GLOBAL_DEFAULT) || !(push->curl = curl_easy_init())) {
+	if (curl.global_init(CURL_GLOBAL_DEFAULT) || !(push->handle = curl.easy_init())) {
 		err_set(err, "cannot start libcurl");
 		return NULL;
 	}
-	push->name = series_name(push->curl, labels, label_count, program);
-	curl_easy_setopt(push->curl, CURLOPT_USERAGENT, PACKAGE_NAME "/" PACKAGE_VERSION);
-	curl_easy_setopt(push->curl, CURLOPT_NOSIGNAL, 1L);
-	curl_easy_setopt(push->curl, CURLOPT_TIMEOUT_MS, REQUEST_TIMEOUT_MS);
-	curl_easy_setopt(push->curl, CURLOPT_WRITEFUNCTION, on_answer);
-	curl_easy_setopt(push->curl, CURLOPT_WRITEDATA, push);
-	curl_easy_setopt(push->curl, CURLOPT_XFERINFOFUNCTION, on_progress);
-	curl_easy_setopt(push->curl, CURLOPT_XFERINFODATA, push);
-	curl_easy_setopt(push->curl, CURLOPT_NOPROGRESS, 0L);
+	push->name = series_name(push->handle, labels, label_count, program);
+	curl.easy_setopt(push->handle, CURLOPT_USERAGENT, PACKAGE_NAME "/" PACKAGE_VERSION);
+	curl.easy_setopt(push->handle, CURLOPT_NOSIGNAL, 1L);
+	curl.easy_setopt(push->handle, CURLOPT_TIMEOUT_MS, REQUEST_TIMEOUT_MS);
+	curl.easy_setopt(push->handle, CURLOPT_WRITEFUNCTION, on_answer);
+	curl.easy_setopt(push->handle, CURLOPT_WRITEDATA, push);
+	curl.easy_setopt(push->handle, CURLOPT_XFERINFOFUNCTION, on_progress);
+	curl.easy_setopt(push->handle, CURLOPT_XFERINFODATA, push);
+	curl.easy_setopt(push->handle, CURLOPT_NOPROGRESS, 0L);
 	push->worker = worker_start(
 		&(struct worker_job){ deliver, drop, push, BACKLOG_UPLOADS, BACKLOG_BYTES }, err);
 	return push->worker ? TAKE(push) : NULL;
