@@ -3,6 +3,24 @@
 
 #include "base/cpu.h"
 
+/* What an instruction does, in terms that bytecode, IR and machine code share. */
+enum lj_work {
+	LJ_WORK_NONE,
+	LJ_WORK_ADD,
+	LJ_WORK_SUB,
+	LJ_WORK_MUL,
+	LJ_WORK_DIV,
+	LJ_WORK_NEGATE,
+	LJ_WORK_COMPARE,
+	LJ_WORK_NEW, /* a table */
+	LJ_WORK_FIELD,
+	LJ_WORK_INDEX,
+	LJ_WORK_UPVALUE,
+	LJ_WORK_STORE,
+	LJ_WORK_CALL,
+	LJ_WORK_LIBRARY, /* square roots, bits, strings and all that takes a helper */
+};
+
 struct luajit_cpu {
 	uint8_t base;        /* the register with the running function's first slot */
 	uint8_t kept_base;   /* where that is kept during a call of a light helper */
@@ -14,6 +32,9 @@ struct luajit_cpu {
 
 	/* The low byte of the exit number, if `stub` is the address of an exit stub. */
 	bool (*exit_number)(struct memory *memory, addr_t stub, uint8_t *number);
+
+	/* The floating-point arithmetic that an instruction in a trace does, if any. */
+	enum lj_work (*float_work)(struct memory *memory, addr_t instruction);
 };
 
 /* NULL if lspy cannot read LuaJIT on that CPU. */

@@ -54,8 +54,10 @@ enum bc_op {
 	BC_FORI,
 	BC_JFORI,
 	BC_FORL,
-	BC_ITERL = 82,
-	BC_LOOP = 85,
+	BC_JFORL = 81,
+	BC_ITERL,
+	BC_JITERL = 84,
+	BC_LOOP,
 	BC_JLOOP = 87,
 	BC_JMP,
 

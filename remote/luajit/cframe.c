@@ -235,6 +235,10 @@ static bool find_trace_entry(struct step *step, addr_t address, struct lj_entry 
 	entry->in_trace = true;
 	entry->trace = lj_trace_at(step->lj, heap.memory, entry->thread.g, address);
 	entry->trace_offset = (uint32_t)(address - lj_trace_mcode(heap, entry->trace).start);
+
+	/* An interrupt waits for a slow instruction to end, so the time is the one before's. */
+	if (step->frame->interrupted && entry->trace_offset)
+		entry->trace_offset--;
 	return entry->trace ||
 	       (step->frame->interrupted &&
 		lj_is_among_traces(step->lj, heap.memory, entry->thread.g, address));

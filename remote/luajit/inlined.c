@@ -1,11 +1,24 @@
 /* inlined.c - the frames that a trace runs on top of the one at jit_base. */
 #include <string.h>
+#include <sys/param.h>
 
-#include "remote/luajit/snapshot.h"
+#include "base/hash.h"
+#include "remote/luajit/replay.h"
 #include "remote/luajit/trace.h"
 
 enum {
-	TRACE_SIZE_MAX = 64 << 10
+	TRACE_SIZE_MAX = 64 << 10,
+	KNOWN_TRACES_MAX = 1024,
+	FINGERPRINT_CONSTANTS = 256,
+};
+
+struct known_trace {
+	uint64_t fingerprint;
+	struct lj_trace trace;
+	struct stretch {
+		addr_t pc;                /* the snapshot's, when it was replayed */
+		struct lj_replay *replay; /* NULL until then */
+	} * stretches;                    /* one for each snapshot */
 };
 
 /* A guard jumps to an exit stub, or to the side trace that has since been attached there. */
@@ -80,23 +93,92 @@ static bool stands_on(const struct lj_inlined *inlined, const struct script_fram
 	return inlined->tail_called || inlined->frames[inlined->count - 1].code == base->code;
 }
 
+/* A flush frees addresses for other traces.  Those would have other constants. */
+static uint64_t fingerprint_of(struct lj_heap heap, const struct lj_trace *trace)
+{
+	uint64_t constants[FINGERPRINT_CONSTANTS];
+	size_t count = MIN(ARRAY_SIZE(constants), LJ_REF_BIAS - trace->first_constant);
+	uint64_t hash = hash_word(hash_word(trace->mcode.start, trace->mcode.end), trace->end);
+
+	if (!mem_read(heap.memory, trace->ir + (LJ_REF_BIAS - count) * sizeof *constants, constants,
+		      count * sizeof *constants))
+		return hash;
+	return hash_bytes(hash, constants, count * sizeof *constants);
+}
+
+static struct known_trace *known_trace_of(struct luajit *lj, struct lj_heap heap,
+					  const struct lj_entry *entry)
+{
+	struct known_trace *known = cache_get(&lj->traces, entry->trace);
+	struct lj_trace trace;
+
+	if (!lj_trace_init(&trace, &lj->vm.layout, heap.memory, entry->trace))
+		return NULL;
+
+	uint64_t fingerprint = fingerprint_of(heap, &trace);
+	if (known && known->fingerprint == fingerprint) {
+		lj_trace_deinit(&trace);
+		return known;
+	}
+	if (!layout_has(heap.layout, LJ_SNAPSHOT_MCOFS))
+		find_offsets(lj, heap, entry->thread.g, &trace);
+	known = cache_put(&lj->traces, entry->trace);
+	*known = (struct known_trace){ fingerprint, trace,
+				       xcalloc(trace.snapshot_count, sizeof *known->stretches) };
+	return known;
+}
+
+static void release_known_trace(void *record)
+{
+	struct known_trace *known = record;
+
+	for (size_t i = 0; i < known->trace.snapshot_count; i++) {
+		if (known->stretches[i].replay)
+			lj_replay_deinit(known->stretches[i].replay);
+		free(known->stretches[i].replay);
+	}
+	free(known->stretches);
+	lj_trace_deinit(&known->trace);
+}
+
+struct cache lj_trace_cache(void)
+{
+	return CACHE_OF(struct known_trace, KNOWN_TRACES_MAX, release_known_trace);
+}
+
 static bool estimate(struct luajit *lj, struct lj_heap heap, const struct lj_entry *entry,
 		     const struct script_frame *base, struct lj_inlined *inlined, bool *doubtful)
 {
-	__attribute__((cleanup(lj_trace_deinit))) struct lj_trace trace;
-	struct lj_inlined next;
+	struct known_trace *known = known_trace_of(lj, heap, entry);
+	struct lj_inlined from, to;
 
-	if (!lj_trace_init(&trace, &lj->vm.layout, heap.memory, entry->trace))
+	if (!known)
 		return false;
-	if (!layout_has(heap.layout, LJ_SNAPSHOT_MCOFS))
-		find_offsets(lj, heap, entry->thread.g, &trace);
 
-	size_t number = snapshot_in_force(&trace, entry->trace_offset);
-	if (!lj_snapshot_frames(heap, &trace, number, inlined) || !stands_on(inlined, base))
+	const struct lj_trace *trace = &known->trace;
+	size_t number = snapshot_in_force(trace, entry->trace_offset);
+	if (!lj_snapshot_frames(heap, trace, number, &from) || !stands_on(&from, base))
 		return false;
-	*doubtful = number + 1 < trace.snapshot_count &&
-		    !(lj_snapshot_frames(heap, &trace, number + 1, &next) &&
-		      same_functions(inlined, &next));
+	if (from.frames[from.count - 1].code == base->code)
+		from.frames[from.count - 1].closure = base->detail[LJ_DETAIL_CLOSURE];
+
+	bool last = number + 1 == trace->snapshot_count;
+	bool has_next = !last && lj_snapshot_frames(heap, trace, number + 1, &to);
+	struct stretch *stretch = &known->stretches[number];
+
+	/* LuaJIT 2.0, which has no cur_L, numbers its instructions differently. */
+	if (!stretch->replay && layout_has(heap.layout, LJ_G_CUR_L) &&
+	    lua_allowance_left(&lj->replay_allowance)) {
+		stretch->replay = xmalloc(sizeof *stretch->replay);
+		stretch->pc = from.frames[0].position;
+		lj_replay_init(stretch->replay, lj, heap, trace, number, &from,
+			       has_next ? &to : NULL);
+	}
+	*inlined = from;
+	if (stretch->replay && stretch->pc == from.frames[0].position)
+		lj_replay_frames(stretch->replay, entry->trace_offset, inlined);
+	*doubtful = !same_functions(inlined, &from) ||
+		    (!last && !(has_next && same_functions(&from, &to)));
 	return true;
 }
 

@@ -19,6 +19,7 @@ static enum vm_readiness prepare(struct vm *vm, struct err *err)
 		lj->universes = CACHE_OF(struct lj_universe, UNIVERSES_MAX, release_universe);
 		lj->call_sites = lj_call_site_cache();
 		lj->codes = lj_code_cache();
+		lj->traces = lj_trace_cache();
 		lua_names_init(&lj->names, vm->functions);
 	}
 	return lj_probe(lj, err);
@@ -42,7 +43,7 @@ static void detach(struct vm *vm)
 	cache_clear(&lj->universes);
 	cache_clear(&lj->call_sites);
 	cache_clear(&lj->codes);
-	cache_clear(&lj->replays);
+	cache_clear(&lj->traces);
 	lua_names_deinit(&lj->names);
 }
 

@@ -249,7 +249,7 @@ static void add_global_roots(struct lister *lister, const struct lj_thread *thre
 	}
 }
 
-/* The functions that these return are in no table.  Each has the number just before. */
+/* The function that `ipairs()` returns is in no table, but has the number before ipairs's. */
 static void name_returned_builtins(struct luajit *lj)
 {
 	static const char *const makers[] = { "coroutine.wrap", "ipairs", "string.gmatch" };
@@ -257,15 +257,15 @@ static void name_returned_builtins(struct luajit *lj)
 	for (addr_t ffid = LJ_FFID_C + 2; ffid <= UINT8_MAX; ffid++) {
 		struct script_frame frame = { .kind = LJ_FRAME_BUILTIN, .code = ffid };
 		const char *name = lua_names_get(&lj->names, lj_builtin_key(&frame));
+		AUTO(free) char *returned = NULL;
 
+		for (size_t i = 0; name && i < ARRAY_SIZE(makers) && !returned; i++)
+			if (!strcmp(name, makers[i]))
+				returned = xasprintf("%s()", name);
 		frame.code--;
-		for (size_t i = 0; name && i < ARRAY_SIZE(makers); i++) {
-			if (!strcmp(name, makers[i])) {
-				lua_names_offer(&lj->names, lj_builtin_key(&frame), makers[i],
-						LUA_RANK_HOME);
-				break;
-			}
-		}
+		if (returned)
+			lua_names_offer(&lj->names, lj_builtin_key(&frame), returned,
+					LUA_RANK_HOME);
 	}
 }
 

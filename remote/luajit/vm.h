@@ -76,7 +76,8 @@ struct luajit {
 	struct cache universes; /* by the address of the global state */
 	struct cache call_sites;
 	struct cache codes;
-	struct cache replays;
+	struct cache traces;
+	struct lua_allowance replay_allowance;
 	struct lua_names names;
 };
 
@@ -126,6 +127,7 @@ struct cache lj_call_site_cache(void);
 
 /* inlined.c */
 void lj_add_inlined(struct luajit *lj, struct memory *memory, struct walk *walk);
+struct cache lj_trace_cache(void);
 
 /* name.c */
 void luajit_name(struct vm *vm, struct memory *memory, const struct script_frame *frames,

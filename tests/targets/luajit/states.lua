@@ -181,7 +181,9 @@ end
 
 local function run(scene)
   local finish = os.clock() + tonumber(os.getenv("SECONDS_EACH") or 0.1)
-  repeat scene() until os.clock() > finish
+  repeat
+    for _ = 1, 4 do scene() end
+  until os.clock() > finish
 end
 
 local names = {}

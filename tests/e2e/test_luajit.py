@@ -1,0 +1,194 @@
+"""LuaJIT: the same stacks, lines and names from every build, with and without the compiler."""
+import json
+import re
+import subprocess
+
+import pytest
+
+from support import packages
+from support.lspy import lspy, parked_stacks, record
+from support.luajit_builds import BUILDS, EVERY_BUILD, SCRIPTS, SOURCE_BUILDS, with_symbols
+
+every_build = pytest.mark.parametrize("build", EVERY_BUILD)
+both_modes = pytest.mark.parametrize("jit", ["on", "off"])
+
+# Who can call whom in states.lua.  The collector and hooks may come in anywhere.
+CALLS = {
+    "<main>": {"run"},
+    "scenes.recursion": {"fib"},
+    "fib": {"fib"},
+    "scenes.sandwich": {"compare_slowly"},
+    "compare_slowly": {"sort_ints"},
+    "sort_ints": {"compare_ints"},
+    "scenes.reentry": {"compare_quickly"},
+    "scenes.coroutines": {"outer_body"},
+    "outer_body": {"inner_body"},
+    "scenes.metamethods": {"variadic"},
+    "variadic": {"Meter.__index", "Meter.__add"},
+    "scenes.errors": {"thrower"},
+    "thrower": {"on_error"},
+    "scenes.garbage": {"keep"},
+    "keep": {"make_pair"},
+    "scenes.hooks": {"hooked", "on_count"},
+    "hooked": {"on_count"},
+    "scenes.compiler": {"branchy"},
+    "scenes.tail_calls": {"tail_caller", "tail_target"},
+    **{caller: {"spin"} for caller in ("compare_ints", "inner_body", "Meter.__index", "Meter.__add",
+                                       "on_error", "finalize", "on_count", "tail_target")},
+}
+
+SCENES = [
+    ("scenes.recursion", "fib", "fib", "fib", "fib", "fib", "fib"),
+    ("scenes.helpers",),
+    ("scenes.sandwich", "table.sort", "compare_slowly", "pcall", "sort_ints", "qsort_r",
+     "compare_ints", "spin"),
+    ("scenes.reentry", "table.sort", "compare_quickly"),
+    ("scenes.coroutines", "coroutine.wrap()", "outer_body", "coroutine.resume", "inner_body", "spin"),
+    ("scenes.metamethods", "variadic", "Meter.__index", "spin"),
+    ("scenes.metamethods", "variadic", "Meter.__add", "spin"),
+    ("scenes.errors", "xpcall", "thrower", "error", "on_error", "spin"),
+    ("scenes.garbage", "[gc]"),
+    ("scenes.garbage", "keep", "make_pair"),
+    ("scenes.finalizers", "collectgarbage", "[gc]", "finalize", "spin"),
+    ("scenes.hooks", "hooked", "on_count", "spin"),
+    ("scenes.tail_calls", "tail_target", "spin"),
+]
+
+
+def short(frame):
+    return frame.name.partition(" (")[0]
+
+
+def run_script(build, script, *arguments, **variables):
+    chosen = BUILDS[build]()
+    return record("-r", "4999", *arguments, "--", *chosen.running(SCRIPTS / script),
+                  env={**chosen.env, **variables})
+
+
+def can_happen(sample):
+    names = [short(frame) for frame in sample.frames
+             if frame.file.endswith("states.lua") or frame.name == "[gc]"]
+    return all(callee in CALLS.get(caller, ()) or callee == "[gc]" or caller == "[gc]" and
+               callee == "finalize" or caller == "run" and callee.startswith("scenes.")
+               for caller, callee in zip(names, names[1:])) and names[0] == "<main>"
+
+
+def in_script(name):
+    return lambda sample: any(frame.file.endswith(name) for frame in sample.script)
+
+
+@every_build
+@both_modes
+def test_every_state_gives_a_whole_stack_that_can_happen(build, jit):
+    profile = run_script(build, "states.lua", JIT=jit, SECONDS_EACH="0.08")
+    ours = in_script("states.lua")
+
+    assert profile.count(ours) > 1000, profile
+    assert profile.share(lambda sample: sample.whole) >= 0.995, profile
+    impossible = [sample.names for sample in profile.samples
+                  if ours(sample) and sample.whole and not can_happen(sample)]
+    assert profile.share(lambda s: s.whole and not can_happen(s), ours) <= 0.001, impossible
+    for scene in SCENES:
+        assert profile.count(lambda sample: sample.has("<main>", "run", *scene)), scene
+
+    def states(*names):
+        return {sample.labels["vm_state"] for sample in profile.samples
+                if sample.has(*names) and sample.names[-1] != "[gc]"
+                and short([f for f in sample.frames if f.mapping.startswith("[l")][-1]) == names[-1]}
+
+    assert states("[gc]") == {"gc"}
+    assert "native" in states("table.sort")
+    assert ("jit" if jit == "on" else "interpreter") in states("fib")
+    if jit == "on":
+        assert states("scenes.compiler", "[jit compiler]") == {"compiler"}
+    else:
+        assert not profile.count(lambda sample: sample.labels.get("vm_state") == "jit"
+                                 and sample.has("run"))
+
+
+@both_modes
+def test_a_timed_split_is_reported_within_three_points(jit):
+    profile = run_script("system", "split.lua", JIT=jit, SECONDS_EACH="1")
+    heavy = profile.seconds(lambda sample: sample.has("heavy"))
+    light = profile.seconds(lambda sample: sample.has("light"))
+
+    assert heavy / (heavy + light) == pytest.approx(float(profile.stdout), abs=0.03)
+    assert profile.share(lambda sample: sample.has("__libc_start_main") and sample.whole
+                         and len(sample.frames) > sample.names.index("__libc_start_main") == 1) >= 0.99
+    leaf = profile.hottest().script[-1]
+    assert (short(leaf), leaf.line, leaf.first_line) == ("heavy", 6, 4)
+    assert leaf.mapping == ("[lua jit]" if jit == "on" else "[lua]")
+
+
+@every_build
+@pytest.mark.parametrize("wait", ["io", "ffi"])
+def test_a_parked_program_shows_what_getinfo_gives(targets, build, wait):
+    chosen = BUILDS[build]()
+    script = SCRIPTS / "parked.lua"
+    process = targets.start(*chosen.running(script), env={**chosen.env, "WAIT": wait},
+                            ready="ready")
+    expected = [tuple(line.split("\t")) for line in process.preamble]
+    expected.append((str(script), "0", str(len(script.read_text().splitlines()))))
+
+    # With no stop, the leaf shows no register but pc and sp.
+    for mode in [], ["--nonblocking"]:
+        sample = parked_stacks(process, *mode).hottest(in_script("parked.lua"))
+        assert sample.whole, sample.names
+        assert [(frame.file, str(frame.first_line), str(frame.line))
+                for frame in reversed(sample.script) if frame.file] == expected
+
+
+@every_build
+def test_functions_have_the_names_that_people_know(build):
+    profile = run_script(build, "names.lua", SECONDS_EACH="0.25")
+    names = {frame.name.replace(f"{SCRIPTS}/", "") for sample in profile.samples
+             for frame in sample.script}
+
+    assert names >= {
+        "<main> (names.lua:0)", "spin (names.lua:5)", "app.router.match (app/router.lua:3)",
+        "private (app/router.lua:2)", "global_function (names.lua:19)", "Cat.call (names.lua:23)",
+        "Dog.call (names.lua:24)", "__call (names.lua:27)", "destination (names.lua:29)",
+        "protected (names.lua:32)", "<anonymous> (names.lua:50)", "pcall", "string.gsub"}
+    stripped = [name for name in names if re.fullmatch(r"<anonymous> \(.*:#[0-9a-f]{6}\)", name)]
+    assert len(stripped) == 2, names
+
+
+@pytest.mark.skip
+def test_without_a_stop_compiled_code_is_still_found():
+    profile = run_script("system", "split.lua", "--nonblocking", SECONDS_EACH="0.4")
+
+    assert profile.share(lambda sample: sample.has("<main>", "heavy")) > 0.5
+
+
+def dwarf_expression(field):
+    """What gdb can say of a field of `lspy inspect`, in a build with debug information."""
+    kind, _, member = field.partition(".")
+    in_state = "(long)&((GG_State *)0)->{} - (long)&((GG_State *)0)->g"
+    special = {
+        "interpreter.start": "(long)&lj_vm_asm_begin",
+        "interpreter.end": "(long)&lj_vm_ffi_call",
+        "subroutines.start": "(long)&lj_vm_floor_sse",
+        "global_State.main_thread": in_state.format("L"),
+        "global_State.J.trace": in_state.format("J.trace"),
+        "global_State.dispatch": in_state.format("dispatch"),
+    }
+    if field in special or kind in ("cframe", "exit_handler", "subroutines"):
+        return special.get(field)
+    if kind == "vmstate":
+        return f"(long)LJ_VMST_{member}"
+    return f"sizeof({kind})" if member == "size" else f"(long)&(({kind} *)0)->{member}"
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("build", SOURCE_BUILDS)
+def test_offsets_equal_those_in_the_builds_dwarf(targets, build):
+    process = targets.start(*BUILDS[build]().running(SCRIPTS / "parked.lua"), ready="ready")
+    report, = json.loads(lspy("inspect", "-j", "-p", process.pid).stdout)["runtimes"]
+    fields = {field["name"]: field["value"] for field in report["fields"]
+              if field["origin"] != "unknown" and dwarf_expression(field["name"])}
+    commands = [f"-ex=print {dwarf_expression(name)}" for name in fields]
+    answers = subprocess.run([packages.program("gdb"), "-batch", "-nx", *commands,
+                              with_symbols(build)], capture_output=True, text=True)
+
+    assert len(fields) > 45
+    assert dict(zip(fields, map(int, re.findall(r"= (-?\d+)", answers.stdout)))) == fields, answers

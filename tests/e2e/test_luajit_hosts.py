@@ -1,0 +1,167 @@
+"""LuaJIT inside other programs: embedded, loaded late, several at once, nginx and Tarantool."""
+import os
+import re
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import packages
+from support.lspy import FAST, LSPY, parked_stacks, record, record_enough
+from support.luajit_builds import BUILDS, SCRIPTS, system
+from support.profile import Profile
+from support.targets import build, cpu_seconds, wait_until
+
+
+def host(*flags):
+    include = Path("/usr/include/luajit-2.1")
+    if not include.exists():
+        packages.missing("libluajit-5.1-dev is not installed")
+    return build("luajit/host.c", f"-I{include}", "-fno-optimize-sibling-calls", "-rdynamic", "-s",
+                 *flags)
+
+
+def static_host():
+    """Stripped, with a decoy for the interpreter, and exporting nothing of LuaJIT."""
+    return host("-l:libluajit-5.1.a", "-lm", "-Wl,--exclude-libs=ALL")
+
+
+@pytest.mark.parametrize("mode, stack", [
+    ("cpcall", ("serve", "call_script", "outer", "enter", "enter_cpcall", "under_cpcall",
+                "call_script", "inner", "spin")),
+    ("nested", ("serve", "call_script", "outer", "enter", "enter_second_vm", "call_script",
+                "inner", "spin")),
+    ("fiber", ("fiber", "serve", "call_script", "inner", "spin")),
+])
+def test_a_static_host_of_any_name(targets, tmp_path, mode, stack):
+    server = tmp_path / "server"
+    server.write_bytes(static_host().read_bytes())
+    server.chmod(0o755)
+    process = targets.start(server, mode, SCRIPTS / "hosted.lua", ready="ready")
+    profile = record_enough(process.pid, 400)
+
+    assert profile.share(lambda sample: sample.whole) >= 0.995, profile
+    assert profile.share(lambda sample: sample.has(*stack)) > 0.95, profile
+
+
+def test_each_thread_shows_its_own_vm(targets):
+    process = targets.start(host("-lluajit-5.1"), "threads", SCRIPTS / "hosted.lua", ready="ready")
+    process.read_until("ready")
+    profile = record_enough(process.pid, 400)
+
+    def is_main(sample):
+        return sample.labels["tid"] == str(process.pid)
+
+    assert profile.share(lambda s: s.has("serve", "other", "spin"), is_main) > 0.95
+    assert profile.share(lambda s: s.has("serve", "inner", "spin"), lambda s: not is_main(s)) > 0.95
+
+
+def test_luajit_loaded_after_lspy_attached(targets, tmp_path):
+    process = targets.start(host("-DLATE"), "cpcall", SCRIPTS / "hosted.lua", ready="waiting")
+    output = tmp_path / "late.pb.gz"
+    recorder = targets.start(LSPY, "record", *FAST, "-q", "-p", process.pid, "-o", output)
+    descriptors = Path(f"/proc/{recorder.pid}/fd")
+    wait_until(lambda: any(str(link.resolve()).startswith(f"/proc/{process.pid}/task")
+                           for link in descriptors.iterdir()), "lspy to attach")
+    process.send_line()
+    wait_until(lambda: cpu_seconds(process.pid) > 0.4)
+    process.kill()
+
+    assert recorder.wait(60) == 0
+    profile = Profile(output.read_bytes())
+    assert profile.share(lambda sample: sample.has("serve", "outer", "inner", "spin")) > 0.9, profile
+
+
+def test_flushed_traces_and_collected_functions_leave_no_stale_names(targets):
+    workers = [targets.start(*system().running(SCRIPTS / "churn.lua"), ready="ready")
+               for _ in range(8)]
+    pids = [word for worker in workers for word in ("-p", worker.pid)]
+    with_stop = targets.start(LSPY, "record", *FAST, "-q", *pids, "-o", "-")
+
+    # One round of 800 traces takes a small part of this.
+    wait_until(lambda: min(cpu_seconds(worker.pid) for worker in workers) > 0.5)
+    with_stop.terminate()
+    profile = Profile(with_stop.stdout.readall())
+
+    def serials(sample):
+        return {serial for frame in sample.script for serial in re.findall(r"_(\d+)", frame.name)}
+
+    assert len(set().union(*map(serials, profile.samples))) > 100, profile
+    assert profile.count(lambda sample: any("callee_" in name for name in sample.names))
+    assert profile.share(lambda sample: len(serials(sample)) > 1) <= 0.001, profile
+    assert profile.share(lambda sample: sample.whole) >= 0.995, profile
+
+
+@pytest.mark.full
+def test_tarantool_fibers_keep_their_own_stacks():
+    tarantool = BUILDS["tarantool"]()
+    profile = record("--", *tarantool.running(SCRIPTS / "fibers.lua"),
+                     env={**tarantool.env, "SECONDS_EACH": "0.6"})
+
+    def spins(sample):
+        return sample.has("spin")
+
+    assert profile.share(lambda sample: sample.whole, spins) >= 0.995, profile
+    for body in "first", "second":
+        assert 0.3 < profile.share(lambda s: s.has("fiber_loop", body, "spin"), spins) < 0.7, profile
+    assert not profile.count(lambda sample: spins(sample) and sample.has("<main>"))
+
+
+NGINX_CONFIGURATION = """
+load_module {root}/usr/lib/nginx/modules/ndk_http_module.so;
+load_module {root}/usr/lib/nginx/modules/ngx_http_lua_module.so;
+daemon off;
+master_process off;
+pcre_jit on;
+pid nginx.pid;
+error_log stderr;
+events {{}}
+http {{
+    access_log off;
+    client_body_temp_path temp; proxy_temp_path temp; fastcgi_temp_path temp;
+    uwsgi_temp_path temp; scgi_temp_path temp;
+    lua_package_path "{scripts}/?.lua;{root}/usr/share/lua/5.1/?.lua;;";
+    server {{
+        listen 127.0.0.1:{port};
+        location / {{ content_by_lua_block {{ require("shop").handle() }} }}
+    }}
+}}
+"""
+
+
+def is_listening(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
+
+
+@pytest.mark.full
+def test_nginx_under_load_and_then_idle(targets, tmp_path):
+    tree = packages.debian("bookworm", "nginx", "libnginx-mod-http-lua", "lua-resty-core")
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    (tmp_path / "nginx.conf").write_text(
+        NGINX_CONFIGURATION.format(root=tree.root, scripts=SCRIPTS, port=port))
+    nginx = targets.start(*tree.command("nginx"), "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr",
+                          env=tree.env())
+    wait_until(lambda: nginx.poll() is None and is_listening(port), "nginx to listen")
+    load = targets.start(packages.program("wrk"), "-t1", "-c8", "-d600",
+                         f"http://127.0.0.1:{port}/cart/7", stdout=subprocess.DEVNULL)
+    profile = record_enough(nginx.pid, 3000)
+    load.kill()
+    load.wait()
+
+    def handles(*callees):
+        return profile.count(lambda sample: sample.has(
+            "main", "ngx_http_lua_run_thread", "shop.handle", *callees))
+
+    assert profile.share(lambda sample: sample.whole) >= 0.995, profile
+    assert handles("price") and handles("ngx.say"), profile
+    assert handles("sign", "ngx.md5", "ngx_http_lua_ffi_md5"), profile
+    assert handles("ngx.re.match", "ngx_http_lua_ffi_exec_regex"), profile
+
+    sockets = Path(f"/proc/{nginx.pid}/fd")
+    wait_until(lambda: sum("socket" in os.path.realpath(link) for link in sockets.iterdir()) < 4,
+               "nginx to close its connections")
+    idle = parked_stacks(nginx).hottest()
+    assert idle.whole and idle.has("main", "epoll_wait") and not idle.script, idle.names
