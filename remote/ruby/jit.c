@@ -16,6 +16,10 @@ enum {
 	SITES_MAX = 1024,
 };
 
+struct site {
+	bool is_indirect, enters_jit;
+};
+
 /* Instructions at which a frame's record is not in place yet, or not any more. */
 static const struct edge {
 	uint8_t bytes[4], size;
@@ -32,7 +36,7 @@ static const struct edge {
 void jit_init(struct ruby_vm *vm)
 {
 	vm->lifter = lifter_create(vm->base.layout.cpu);
-	vm->call_sites = CACHE_OF(bool, SITES_MAX, NULL);
+	vm->call_sites = CACHE_OF(struct site, SITES_MAX, NULL);
 }
 
 bool jit_may_hold(const struct space *space, addr_t address)
@@ -42,23 +46,25 @@ bool jit_may_hold(const struct space *space, addr_t address)
 	return mapping && mapping->executable && !mapping->module;
 }
 
-static bool follows_indirect_call(struct ruby_vm *vm, addr_t address)
+/* NULL unless the address is in libruby, behind an indirect call. */
+static struct site *find_site(struct ruby_vm *vm, addr_t address)
 {
-	const struct module *module = vm->base.module;
+	if (!range_contains(vm->base.module->range, address))
+		return NULL;
 
-	if (!range_contains(module->range, address))
-		return false;
-
-	bool *verdict = cache_get(&vm->call_sites, address);
-	if (!verdict) {
+	struct site *site = cache_get(&vm->call_sites, address);
+	if (!site) {
 		const struct mapping *mapping = space_mapping_at(vm->base.space, address);
 		addr_t target;
 
-		verdict = cache_put(&vm->call_sites, address);
-		*verdict = mapping && mapping->executable &&
-			   lift_call_before(vm->lifter, &vm->code, address, &target) && !target;
+		site = cache_put(&vm->call_sites, address);
+		site->is_indirect = mapping && mapping->executable &&
+				    lift_call_before(vm->lifter, &vm->code, address, &target) &&
+				    !target;
+		site->enters_jit = ruby_in(vm, RUBY_EXEC_START, address) ||
+				   ruby_in(vm, RUBY_LOOP_START, address);
 	}
-	return *verdict;
+	return site->is_indirect ? site : NULL;
 }
 
 static addr_t return_address(const struct walk *walk, addr_t slot)
@@ -66,15 +72,15 @@ static addr_t return_address(const struct walk *walk, addr_t slot)
 	return ruby_pointer(walk->memory, slot) & walk->pointer_mask;
 }
 
-/* Other JITs may share the process, so an unusual caller counts only in the usual place. */
+/* Other JITs may share the process, so a caller must first be seen in the usual place. */
 static addr_t slot_by_scan(struct ruby_vm *vm, const struct walk *walk, addr_t sp)
 {
 	for (addr_t slot = sp; slot < sp + SCAN_REACH; slot += 8) {
-		addr_t address = return_address(walk, slot);
+		struct site *site = find_site(vm, return_address(walk, slot));
 
-		if ((ruby_in(vm, RUBY_EXEC_START, address) ||
-		     ruby_in(vm, RUBY_LOOP_START, address) || slot == sp + USUAL_DISTANCE) &&
-		    follows_indirect_call(vm, address))
+		if (site && slot == sp + USUAL_DISTANCE && !vm->jit_keeps_frame_pointer)
+			site->enters_jit = true;
+		if (site && site->enters_jit)
 			return slot;
 	}
 	return 0;
@@ -91,7 +97,7 @@ static addr_t slot_by_chain(struct ruby_vm *vm, const struct walk *walk,
 	for (size_t i = 0; i < walk->max_depth && fp - floor < FRAME_SIZE_MAX && fp % 8 == 0; i++) {
 		addr_t address = return_address(walk, fp + 8);
 
-		if (follows_indirect_call(vm, address))
+		if (find_site(vm, address))
 			return fp + 8;
 		if (!jit_may_hold(walk->space, address))
 			break;
@@ -116,7 +122,7 @@ static bool step_at_edge(struct ruby_vm *vm, const struct walk *walk,
 				    : return_address(walk, slot);
 		uint8_t bytes[sizeof edge->bytes];
 
-		if (follows_indirect_call(vm, address) &&
+		if (find_site(vm, address) &&
 		    mem_read(walk->memory, frame->regs.pc, bytes, edge->size) &&
 		    !memcmp(bytes, edge->bytes, edge->size)) {
 			*caller = frame->regs;
@@ -133,8 +139,8 @@ static bool step_to_slot(struct ruby_vm *vm, const struct walk *walk,
 			 const struct native_frame *frame, struct regs *caller)
 {
 	const struct cpu *cpu = walk->space->cpu;
-	addr_t scanned = slot_by_scan(vm, walk, frame->sp),
-	       chained = slot_by_chain(vm, walk, frame);
+	addr_t chained = slot_by_chain(vm, walk, frame),
+	       scanned = slot_by_scan(vm, walk, frame->sp);
 	addr_t fp;
 
 	/* If they differ, either fp is a caller's or the scan met a stale word.  A chain that

@@ -3,6 +3,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "remote/ruby/jit.h"
+
 enum {
 	TYPE_MASK = 31,
 	FIRST_USER_FLAG = 12,
@@ -77,8 +79,12 @@ bool object_path(const struct ruby_vm *vm, struct memory *memory, addr_t path,
 /* From the file, which costs no system call and works for cores that lack the code. */
 static size_t read_code(struct memory *memory, const struct memory_span *spans, size_t count)
 {
-	const struct module *module = CONTAINER_OF(memory, struct ruby_vm, code)->base.module;
+	const struct vm *vm = &CONTAINER_OF(memory, struct ruby_vm, code)->base;
+	const struct module *module = vm->module;
 	size_t done = 0;
+
+	if (count && jit_may_hold(vm->space, spans->address))
+		return vm->space->memory->read(vm->space->memory, spans, count);
 
 	while (done < count &&
 	       mem_read(image_memory(module->image), spans[done].address - module->bias,

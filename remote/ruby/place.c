@@ -126,9 +126,8 @@ static size_t pass_dispatchers(const struct placement *placement, struct stretch
 	struct native_frame *frames = placement->walk->native.items;
 	size_t anchor = stretch.exec, found;
 
-	for (size_t i = stretch.exec; i-- > stretch.leaf;)
-		if (frames[i].plumbing)
-			anchor = i;
+	while (anchor > stretch.leaf && frames[anchor - 1].plumbing)
+		anchor--;
 	stretch.exec = anchor;
 	if (find_c_function(placement, stretch, method, &found)) {
 		if (anchor - found > DISPATCHERS_MAX + 1)
@@ -171,6 +170,19 @@ static void add_segment(struct placement *placement, struct stretch stretch, siz
 		add_run(placement, anchors[i], first + i, 1);
 	add_run(placement, exec, first + in_c, end - first - in_c);
 	placement->next = end;
+}
+
+/* Whatever lies between vm_exec() and the code that it runs has only passed the call on. */
+static void join_plumbing(const struct placement *placement, struct stretch stretch)
+{
+	struct native_frame *frames = placement->walk->native.items;
+	bool within = false;
+
+	for (size_t i = stretch.leaf; i < stretch.exec; i++) {
+		within = within || frames[i].plumbing;
+		if (within && frames[i].module == placement->vm->base.module)
+			frames[i].plumbing = true;
+	}
 }
 
 /* Flags the frames that run as JIT code, and returns whether the segment's leaf does. */
@@ -308,6 +320,7 @@ static void add_segments(struct placement *placement, size_t leaf)
 			add_rest(placement, leaf, marker);
 			return;
 		}
+		join_plumbing(placement, stretch);
 		add_segment(placement, stretch, end, marker);
 		leaf = stretch.exec + 1;
 		marker = NULL;

@@ -55,7 +55,11 @@ bool pushing_is_unfinished(struct ruby_vm *vm, struct memory *memory, const stru
 {
 	const struct native_frame *leaf = &walk->native.items[0];
 
-	if (walk->asleep || leaf->module != vm->base.module)
+	/* Of the JITs, only the YJIT of 3.1 does so, which is also the only one not in Rust. */
+	bool suspect = leaf->module ? leaf->module == vm->base.module
+				    : leaf->plumbing && !ruby_has(vm, RUBY_COMPILER_START);
+
+	if (walk->asleep || !suspect)
 		return false;
 
 	bool *verdict = cache_get(&vm->pushing_sites, leaf->regs.pc);

@@ -1,4 +1,5 @@
 # A real workload: RDoc turns Markdown into HTML.
+require 'rubygems' # from Ruby 4, RDoc is a gem
 require 'rdoc'
 require 'rdoc/markdown'
 $stdout.sync = true

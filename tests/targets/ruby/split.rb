@@ -18,17 +18,17 @@ def timed
 end
 
 def heavy
-  spin(30_000)
+  spin(300_000)
 end
 
 def light
-  spin(10_000)
+  spin(100_000)
 end
 
 puts 'ready'
 in_heavy = in_light = 0.0
 until IO.select([$stdin], nil, nil, 0)
-  20.times do
+  2.times do
     in_heavy += timed { heavy }
     in_light += timed { light }
   end

@@ -1,0 +1,117 @@
+"""Every kind of Ruby thread gets its own stack."""
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import packages, rubies
+from support.lspy import record, record_enough
+from support.targets import cpu_seconds
+
+WORKERS = {"Object#first_worker", "Object#second_worker", "Object#unlocked_worker",
+           "Object#sleeper"}
+
+
+def named(name):
+    return lambda sample: sample.labels.get("thread_name") == name
+
+
+def assert_stacks_are_their_threads(profile):
+    for sample in profile.samples:
+        assert WORKERS & set(sample.names) <= {"Object#" + sample.labels.get("thread_name", "")}
+
+
+@rubies.each(jits=False)
+def test_each_thread_has_its_own_stack_and_says_what_it_waits_for(targets, ruby):
+    process = targets.start(*ruby.command("threads.rb"), env=ruby.env, ready="ready")
+    profile = record_enough(process.pid, 2500, "--idle", "-r", 499)
+
+    def waits_for_gvl(sample):
+        return sample.labels.get("wait") == "gvl"
+
+    assert_stacks_are_their_threads(profile)
+    assert profile.share(lambda sample: sample.whole) > 0.99, profile
+    for name in "first_worker", "second_worker", "sleeper", "unlocked_worker":
+        assert profile.share(lambda sample: sample.has(f"Object#{name}"), named(name)) > 0.95
+    assert profile.share(lambda sample: sample.has("Sandwich.unlocked", "sandwich_spin"),
+                         named("unlocked_worker")) > 0.95
+    assert profile.count(lambda sample: sample.has("sandwich_spin") and not sample.script)
+
+    # At any time, one of the two workers has the GVL and the other wants it.
+    workers = profile.share(waits_for_gvl, lambda sample: named("first_worker")(sample)
+                            or named("second_worker")(sample))
+    assert 0.25 < workers < 0.75
+    assert not profile.count(lambda sample: waits_for_gvl(sample) and named("sleeper")(sample))
+
+
+@rubies.each("host", "2.7.2", "4.0.6+yjit")
+def test_work_outside_the_gvl_gets_the_kernels_share(targets, ruby):
+    process = targets.start(*ruby.command("threads.rb"), env=ruby.env, ready="ready")
+    tid = next(int(task.name) for task in Path(f"/proc/{process.pid}/task").iterdir()
+               if (task / "comm").read_text() == "unlocked_worker\n")
+    before = cpu_seconds(process.pid, tid), cpu_seconds(process.pid)
+    profile = record("-p", process.pid, "-d", 1.5, "-r", 499)
+    kernel = (cpu_seconds(process.pid, tid) - before[0]) / (cpu_seconds(process.pid) - before[1])
+
+    unlocked = profile.seconds(lambda sample: sample.has("Sandwich.unlocked", "sandwich_spin"))
+    assert abs(unlocked / profile.seconds() - kernel) < 0.05, profile
+    assert not profile.count(lambda sample: sample.has("Object#sleeper"))
+
+
+@rubies.each("host", "2.6.6", "3.2.2", "4.0.6+yjit")
+def test_nonblocking_finds_running_threads_by_their_ids(targets, ruby):
+    process = targets.start(*ruby.command("threads.rb"), env=ruby.env, ready="ready")
+    profile = record_enough(process.pid, 600, "--nonblocking", "-r", 499)
+
+    assert_stacks_are_their_threads(profile)
+    assert profile.count(lambda sample: sample.has("Object#unlocked_worker", "Sandwich.unlocked"))
+    assert profile.count(lambda sample: sample.has("Object#first_worker")
+                         or sample.has("Object#second_worker"))
+
+
+@pytest.mark.parametrize("many_to_many", ["0", "1"])
+@rubies.each("host", "3.2.2", "3.3.6", "3.4.8+yjit", "4.0.6")
+def test_ractors_and_threads_without_an_os_thread(targets, ruby, many_to_many):
+    process = targets.start(*ruby.command("ractors.rb"), ready="ready",
+                            env={**ruby.env, "RUBY_MN_THREADS": many_to_many})
+    profile = record_enough(process.pid, 400, "--idle", "-r", 199)
+
+    assert profile.share(lambda sample: sample.whole) > 0.98, profile
+    for stack in ["Jobs.compute"], ["Jobs.rest", "Kernel#sleep"], ["Jobs.doze", "Kernel#sleep"]:
+        assert profile.share(lambda sample: sample.has(*stack)) > 0.05, profile
+    assert profile.share(named("dozing"), lambda sample: sample.has("Jobs.doze")) == 1
+
+
+@rubies.each("host", "2.6.6", "2.7.2", "3.2.2", "3.4.8+yjit", "4.0.6+zjit")
+def test_a_running_fiber_stands_on_its_resumers(targets, ruby):
+    process = targets.start(*ruby.command("fibers.rb"), env=ruby.env, ready="ready")
+    profile = record_enough(process.pid, 1500, "-r", 4999)
+    order = ["<main>", "Object#consume", "Object#relay", "Object#produce"]
+
+    def is_right(sample):
+        seen = [name for name in sample.names if name in order]
+        return sample.whole and seen and seen == order[:len(seen)]
+
+    assert profile.share(lambda sample: sample.has(*order)) > 0.2, profile
+    assert profile.share(is_right) > 0.99, profile
+
+
+@pytest.mark.full
+def test_puma_under_load_shows_all_its_threads(targets):
+    tree = packages.debian("bookworm", "puma", "ruby-oj", "ruby-sinatra")
+    gems = ":".join(str(path) for path in tree.root.glob("usr/share/rubygems-integration/*"))
+    server = targets.start(*tree.command("ruby"), rubies.PROGRAMS / "server.rb", ready="ready",
+                           env={**tree.env(), "GEM_PATH": gems, "APP_ENV": "production"})
+    targets.start(packages.program("wrk"), "-t1", "-c8", "-d120",
+                  f"http://127.0.0.1:{server.preamble[-1]}/", stdout=subprocess.DEVNULL)
+    profile = record_enough(server.pid, 3000)
+
+    assert profile.share(lambda sample: sample.whole and "[unknown]" not in sample.names) >= 0.995, \
+        profile
+    serving = [sample for sample in profile.samples if sample.has(
+        "Puma::Request#handle_request", "Sinatra::Base#call", "Oj.dump", "Item#to_hash")]
+    assert {sample.labels["thread_name"] for sample in serving} == {
+        f"puma srv tp 00{number}" for number in range(1, 5)}, profile
+    for sample in serving:
+        between = sample.frames[sample.names.index("Oj.dump"):sample.names.index("Item#to_hash")]
+        assert any(frame.mapping.endswith("oj.so") for frame in between)
