@@ -4,7 +4,6 @@ AM_CFLAGS = -std=gnu11 -Wall -Wextra $(WERROR_CFLAGS)
 bin_PROGRAMS = lspy
 lspy_SOURCES = src/main.c
 lspy_LDADD = liblspy.a
-lspy_LDFLAGS = -Wl,--undefined=luajit_runtime,--undefined=ruby_runtime,--undefined=lua_runtime
 
 # Everything but main(), so that unit tests can link it.
 noinst_LIBRARIES = liblspy.a

@@ -37,9 +37,7 @@ void catalog_examine(struct catalog *catalog, struct binary *binary)
 		return;
 	binary->examined = true;
 
-	for (const struct runtime *const *runtime = runtimes; runtime < runtimes + 3; runtime++) {
-		if (!*runtime)
-			continue;
+	for (const struct runtime *const *runtime = runtimes; *runtime; runtime++) {
 		struct layout layout = { .cpu = image_cpu(binary->image) };
 		struct err err = { 0 };
 		enum extract_result result = (*runtime)->extract(binary->image, &layout, &err);

@@ -3,6 +3,7 @@
 #include "extract/code/epilogue.h"
 #include "extract/code/prologue.h"
 #include "remote/native/rule_step.h"
+#include "remote/process/registers.h"
 
 enum {
 	CACHED_MAX = 4096,
@@ -23,14 +24,13 @@ static bool is_return_address(struct lifter *lifter, const struct walk *walk, ad
 				address - mapping->module->bias, &callee);
 }
 
-/* A signal handler returns to a trampoline that nothing called. */
-static bool is_trampoline(const struct walk *walk, addr_t address)
+bool fallback_is_sigreturn(const struct walk *walk, addr_t address)
 {
 	const struct mapping *mapping = space_mapping_at(walk->space, address);
 	const struct module *module = mapping ? mapping->module : NULL;
 
-	return module && cfi_is_loaded(module->image) &&
-	       cfi_rule_at(module->image, address - module->bias)->kind == CFI_SIGNAL;
+	return module &&
+	       registers_is_sigreturn(image_memory(module->image), address - module->bias);
 }
 
 static bool checked_step(struct lifter *lifter, const struct walk *walk,
@@ -38,7 +38,8 @@ static bool checked_step(struct lifter *lifter, const struct walk *walk,
 			 struct regs *caller)
 {
 	return rule->kind == CFI_PLAIN && rule_step(walk, rule, callee, caller) == WALK_OK &&
-	       (is_return_address(lifter, walk, caller->pc) || is_trampoline(walk, caller->pc));
+	       (is_return_address(lifter, walk, caller->pc) ||
+		fallback_is_sigreturn(walk, caller->pc));
 }
 
 static bool step_by_epilogue(struct lifter *lifter, const struct walk *walk,

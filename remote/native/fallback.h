@@ -7,6 +7,9 @@
 #include "extract/code/lift.h"
 #include "remote/walk.h"
 
+/* A signal handler returns to code that nothing called, and that may have no CFI. */
+bool fallback_is_sigreturn(const struct walk *walk, addr_t address);
+
 /* At a root, caller->pc is 0. */
 enum walk_status fallback_without_cfi(struct lifter *lifter, const struct walk *walk,
 				      const struct native_frame *frame, struct regs *caller);

@@ -3,6 +3,7 @@
 #include "remote/native/fallback.h"
 #include "remote/native/libunwind_step.h"
 #include "remote/native/rule_step.h"
+#include "remote/process/registers.h"
 
 void unwinder_init(struct unwinder *unwinder, const struct cpu *cpu, bool reference)
 {
@@ -37,6 +38,12 @@ static enum walk_status step_in_module(struct unwinder *unwinder, const struct w
 
 	const struct cfi_rule *rule =
 		cfi_rule_at(image, native_frame_address(frame) - frame->module->bias);
+	if (rule->kind == CFI_NONE && fallback_is_sigreturn(walk, frame->regs.pc)) {
+		caller->interrupted = true;
+		return registers_from_signal_frame(walk->memory, frame->sp, &caller->regs)
+			       ? WALK_OK
+			       : WALK_UNREADABLE;
+	}
 	if (rule->kind == CFI_NONE)
 		return fallback_without_cfi(unwinder->lifter, walk, frame, &caller->regs);
 	if (rule->kind == CFI_ROOT) {

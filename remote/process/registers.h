@@ -23,5 +23,11 @@ bool registers_read(pid_t tid, struct thread_state *state);
 /* Makes the call that failed with EINTR run again, unless a signal handler runs first. */
 void registers_restart_syscall(pid_t tid, const struct thread_state *state);
 
+/* Whether `pc` is the start of the code that a signal handler returns to. */
+bool registers_is_sigreturn(struct memory *code, addr_t pc);
+
+/* What the kernel saved for the signal, given that code's stack pointer. */
+bool registers_from_signal_frame(struct memory *memory, addr_t sp, struct regs *regs);
+
 /* Takes what it can from a note of a core file that belongs to this thread. */
 void registers_from_note(struct thread_state *state, uint32_t type, const void *note, size_t size);

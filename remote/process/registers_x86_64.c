@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/ptrace.h>
+#include <sys/ucontext.h>
 #include <sys/uio.h>
 #include <sys/user.h>
 
@@ -45,6 +46,32 @@ void registers_restart_syscall(pid_t tid, const struct thread_state *state)
 {
 	(void)state;
 	ptrace(PTRACE_POKEUSER, tid, offsetof(struct user, regs.rax), -ERESTARTNOHAND);
+}
+
+bool registers_is_sigreturn(struct memory *code, addr_t pc)
+{
+	/* mov $SYS_rt_sigreturn, %rax; syscall */
+	static const uint8_t trampoline[] = { 0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05 };
+	uint8_t bytes[sizeof trampoline];
+
+	return mem_read(code, pc, bytes, sizeof bytes) &&
+	       memcmp(bytes, trampoline, sizeof bytes) == 0;
+}
+
+bool registers_from_signal_frame(struct memory *memory, addr_t sp, struct regs *regs)
+{
+	static const uint8_t by_dwarf_number[] = {
+		REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP,
+		REG_R8,  REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15,
+	};
+	gregset_t saved;
+
+	if (!mem_read(memory, sp + offsetof(ucontext_t, uc_mcontext.gregs), saved, sizeof saved))
+		return false;
+	*regs = (struct regs){ .pc = saved[REG_RIP] };
+	for (unsigned number = 0; number < sizeof by_dwarf_number; number++)
+		regs_set(regs, number, saved[by_dwarf_number[number]]);
+	return true;
 }
 
 void registers_from_note(struct thread_state *state, uint32_t type, const void *note, size_t size)
