@@ -44,8 +44,6 @@ liblspy_a_SOURCES += \
 	remote/ruby/tls.h \
 	remote/ruby/vm.h
 
-lspy_LDFLAGS += -Wl,-u,ruby_runtime
-
 check_PROGRAMS += \
 	tests/unit/test_code \
 	tests/unit/test_ruby

@@ -75,6 +75,13 @@ static void accept_coroutine_root(struct walk *walk, const struct context *conte
 		walk->native_status = WALK_OK;
 }
 
+/* The few instructions that switch stacks are libruby's only ones without CFI. */
+static bool is_switching_stacks(const struct ruby_vm *vm, const struct walk *walk)
+{
+	return walk->native_status == WALK_NO_UNWIND_INFO && walk->native.count == 1 &&
+	       walk->native.items[0].module == vm->base.module;
+}
+
 static void read_collector(struct ruby_vm *vm, const struct walk *walk)
 {
 	struct snapshot *snapshot = &vm->snapshot;
@@ -136,7 +143,8 @@ static enum walk_status walk_thread(struct vm *base, struct walk *walk)
 	if (!vm->ready)
 		return mark_plumbing(vm, walk) ? WALK_UNPREPARED : WALK_OK;
 
-	enum finding finding = threads_find_context(vm, walk, context);
+	enum finding finding =
+		is_switching_stacks(vm, walk) ? SWITCHING : threads_find_context(vm, walk, context);
 	if (finding != FOUND)
 		return finding == SWITCHING ? WALK_VM_IN_TRANSITION : WALK_OK;
 

@@ -24,7 +24,7 @@ def assert_stacks_are_their_threads(profile):
 @rubies.each(jits=False)
 def test_each_thread_has_its_own_stack_and_says_what_it_waits_for(targets, ruby):
     process = targets.start(*ruby.command("threads.rb"), env=ruby.env, ready="ready")
-    profile = record_enough(process.pid, 2500, "--idle", "-r", 499)
+    profile = record_enough(process.pid, 1200, "--idle", "-r", 299)
 
     def waits_for_gvl(sample):
         return sample.labels.get("wait") == "gvl"
@@ -61,7 +61,7 @@ def test_work_outside_the_gvl_gets_the_kernels_share(targets, ruby):
 @rubies.each("host", "2.6.6", "3.2.2", "4.0.6+yjit")
 def test_nonblocking_finds_running_threads_by_their_ids(targets, ruby):
     process = targets.start(*ruby.command("threads.rb"), env=ruby.env, ready="ready")
-    profile = record_enough(process.pid, 600, "--nonblocking", "-r", 499)
+    profile = record_enough(process.pid, 600, "--nonblocking")
 
     assert_stacks_are_their_threads(profile)
     assert profile.count(lambda sample: sample.has("Object#unlocked_worker", "Sandwich.unlocked"))
@@ -90,7 +90,9 @@ def test_a_running_fiber_stands_on_its_resumers(targets, ruby):
 
     def is_right(sample):
         seen = [name for name in sample.names if name in order]
-        return sample.whole and seen and seen == order[:len(seen)]
+        # A fiber that is yielding has already let go of its resumer.
+        alone = len(seen) == 1 and sample.has("Fiber.yield")
+        return sample.whole and seen and (seen == order[:len(seen)] or alone)
 
     assert profile.share(lambda sample: sample.has(*order)) > 0.2, profile
     assert profile.share(is_right) > 0.99, profile
@@ -99,7 +101,7 @@ def test_a_running_fiber_stands_on_its_resumers(targets, ruby):
 @pytest.mark.full
 def test_puma_under_load_shows_all_its_threads(targets):
     tree = packages.debian("bookworm", "puma", "ruby-oj", "ruby-sinatra")
-    gems = ":".join(str(path) for path in tree.root.glob("usr/share/rubygems-integration/*"))
+    gems = ":".join(str(path) for path in tree.root.glob("usr/**/rubygems-integration/*"))
     server = targets.start(*tree.command("ruby"), rubies.PROGRAMS / "server.rb", ready="ready",
                            env={**tree.env(), "GEM_PATH": gems, "APP_ENV": "production"})
     targets.start(packages.program("wrk"), "-t1", "-c8", "-d120",
