@@ -49,7 +49,9 @@ AS_IF([test -z "$PROTOC_C"], [LSPY_MISSING([protoc-c], [protobuf-c-compiler], [p
 
 AC_ARG_WITH([libcurl], [AS_HELP_STRING([--without-libcurl], [leave out --push])], [], [with_libcurl=check])
 AS_IF([test "$with_libcurl" != no],
-  [AC_CHECK_HEADER([curl/curl.h], [AC_CHECK_LIB([curl], [curl_easy_init])])])
+  [AC_CHECK_HEADER([curl/curl.h], [
+    AC_SEARCH_LIBS([dlopen], [dl])
+    AC_DEFINE([HAVE_LIBCURL], [1], [Whether --push is built])])])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR_CFLAGS], [-Werror])])

@@ -62,6 +62,8 @@ liblspy_a_SOURCES += \
 	remote/process/hold.h \
 	remote/process/live_memory.c \
 	remote/process/live_memory.h \
+	remote/process/on_cpu.c \
+	remote/process/on_cpu.h \
 	remote/process/page_cache.c \
 	remote/process/page_cache.h \
 	remote/process/procfs.c \

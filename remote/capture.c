@@ -11,6 +11,7 @@ enum {
 	ATTEMPTS_MAX = 16,
 	TRANSITION_RETRIES = 8,
 	VM_PREPARATIONS = 3,
+	REFRESHES = 3,
 	STACK_GUESS = 2048,
 };
 
@@ -22,8 +23,7 @@ struct attempt {
 	struct capturer *capturer;
 	struct target *target;
 	struct thread *thread;
-	int count, transitions, preparations;
-	bool refreshed; /* the mappings have been reread */
+	int count, transitions, preparations, refreshes;
 };
 
 void thread_init(struct thread *thread, pid_t pid, pid_t tid)
@@ -55,31 +55,29 @@ void capturer_deinit(struct capturer *capturer)
 	page_cache_destroy(capturer->cache);
 }
 
-/* Everything that can be done before the thread is held. */
-static struct attempt begin(struct capturer *capturer, struct target *target, struct thread *thread,
-			    const struct proc_stat *stat)
+/* Catches up with the process before the thread is held.  True if that took time. */
+static bool follow(struct target *target, struct thread *thread, const struct proc_stat *stat)
 {
 	struct task *task = &thread->task;
-	bool has_execed =
-		stat && stat->stack_start && stat->stack_start != target->space.stack_start;
-	struct attempt attempt = { .capturer = capturer, .target = target, .thread = thread };
+	bool has_execed = stat->stack_start && stat->stack_start != target->space.stack_start;
 
-	capturer->held_ns = 0;
-	if (stat)
-		target->live.tid = task->tid;
-	if (has_execed || (stat && !target->space.modules.count))
+	target->live.tid = task->tid;
+	if (has_execed || !target->space.modules.count)
 		target_restart(target);
-	attempt.refreshed = thread->generation != target->generation;
-	if (stat && !thread->inner_tid) {
-		AUTO(free) char *status = proc_read_file("%d/task/%d/status", task->pid, task->tid);
+	if (thread->generation == target->generation)
+		return false;
 
-		thread->inner_tid = proc_inner_id(status ? status : "", task->tid);
-	}
-	if (thread->generation != target->generation) {
-		thread->generation = target->generation;
-		thread->thread_pointer = 0;
-	}
-	return attempt;
+	AUTO(free) char *status = proc_read_file("%d/task/%d/status", task->pid, task->tid);
+	thread->inner_tid = proc_inner_id(status ? status : "", task->tid);
+	thread->generation = target->generation;
+	thread->thread_pointer = 0;
+	return true;
+}
+
+static struct attempt begin(struct capturer *capturer, struct target *target, struct thread *thread)
+{
+	capturer->held_ns = 0;
+	return (struct attempt){ .capturer = capturer, .target = target, .thread = thread };
 }
 
 /* The part that runs while the thread is held. */
@@ -159,11 +157,10 @@ static bool improve(struct attempt *attempt)
 				       !walk->native.items[walk->native.count - 1].module);
 	bool vm_asks = !unwinder->stranger && walk_says(walk, WALK_UNPREPARED);
 	if (budget_ready_at(&target->upkeep) > start ||
-	    !((lost_in_unknown_code && !attempt->refreshed) ||
+	    !((lost_in_unknown_code && attempt->refreshes++ < REFRESHES) ||
 	      (vm_asks && attempt->preparations++ < VM_PREPARATIONS)))
 		return false;
 
-	attempt->refreshed = true;
 	target_refresh(target);
 	target_prepare_vms(target, vm_asks);
 	budget_spend(&target->upkeep, clock_now(), clock_now() - start);
@@ -193,7 +190,7 @@ static bool finish(struct attempt *attempt, bool can_move)
 	if (attempt->count < ATTEMPTS_MAX - 1 && improve(attempt))
 		return false;
 
-	if (capturer->unwinder.stranger && attempt->refreshed &&
+	if (capturer->unwinder.stranger && attempt->refreshes > REFRESHES &&
 	    walk->native_status == WALK_UNPREPARED)
 		walk->native_status = WALK_BAD_FRAME;
 	stack_build(&capturer->stack, attempt->target, walk, capturer->options.filter);
@@ -201,9 +198,9 @@ static bool finish(struct attempt *attempt, bool can_move)
 	return true;
 }
 
+/* `during` may be NULL. */
 static enum capture_result hold_and_walk(struct attempt *attempt, struct tracer *tracer,
-					 bool elsewhere, const struct task_activity *before,
-					 struct task_activity *during)
+					 bool elsewhere, struct task_activity *during)
 {
 	struct task *task = &attempt->thread->task;
 	AUTO(hold_release) struct hold hold;
@@ -212,14 +209,8 @@ static enum capture_result hold_and_walk(struct attempt *attempt, struct tracer 
 
 	if (held != HOLD_TAKEN)
 		return held == HOLD_REFUSED && errno != ESRCH ? CAPTURE_REFUSED : CAPTURE_MOVED;
-
-	/* A thread that needed a new time slice in order to stop was not on a CPU. */
-	bool may_be_waking = before && syscall_only_waits(hold.state.syscall);
-	if (hold.tid != task->tid ||
-	    ((may_be_waking || !before) && !task_read_activity(task, during)))
+	if (hold.tid != task->tid || (during && !task_read_activity(task, during)))
 		result = CAPTURE_MOVED;
-	else if (may_be_waking && during->slices != before->slices)
-		result = CAPTURE_WAKING;
 	else
 		walk_thread(attempt, &hold.state, 0);
 	attempt->capturer->held_ns += hold_release(&hold);
@@ -228,27 +219,27 @@ static enum capture_result hold_and_walk(struct attempt *attempt, struct tracer 
 
 enum capture_result capture_running(struct capturer *capturer, struct tracer *tracer,
 				    struct target *target, struct thread *thread,
-				    const struct proc_stat *stat,
-				    const struct task_activity *activity)
+				    const struct proc_stat *stat)
 {
-	struct attempt attempt = begin(capturer, target, thread, stat);
+	struct attempt attempt = begin(capturer, target, thread);
 	struct proc_stat now = *stat;
-	struct task_activity during;
 
-	if (!target->space.modules.count)
-		return CAPTURE_REFUSED;
 	for (; attempt.count < ATTEMPTS_MAX; attempt.count++) {
 		enum capture_result result = CAPTURE_DONE;
 
-		/* Never stop a sleeper, and time has passed since the last look. */
-		if ((attempt.count || attempt.refreshed) &&
-		    (!task_read_stat(&thread->task, &now) || now.state != 'R'))
+		/* Never stop a sleeper: look again whenever time has passed. */
+		if (attempt.count && (!task_read_stat(&thread->task, &now) || now.state != 'R'))
 			break;
+
+		bool took_time = follow(target, thread, &now);
+		if (!target->space.modules.count)
+			return CAPTURE_REFUSED;
+		if (took_time)
+			continue;
 		if (capturer->options.nonblocking)
 			walk_thread(&attempt, &THREAD_STATE_UNKNOWN, 0);
 		else
-			result = hold_and_walk(&attempt, tracer, now.cpu != sched_getcpu(),
-					       activity, &during);
+			result = hold_and_walk(&attempt, tracer, now.cpu != sched_getcpu(), NULL);
 		if (result != CAPTURE_DONE || finish(&attempt, true))
 			return result;
 	}
@@ -275,7 +266,7 @@ static enum capture_result stop_sleeper(struct attempt *attempt, struct tracer *
 	struct task *task = &attempt->thread->task;
 	struct task_activity during;
 	struct proc_stat stat;
-	enum capture_result result = hold_and_walk(attempt, tracer, false, NULL, &during);
+	enum capture_result result = hold_and_walk(attempt, tracer, false, &during);
 
 	for (int i = 0; result == CAPTURE_DONE && i < LOOKS && task_read_stat(task, &stat) &&
 			stat.state == 'R';
@@ -332,8 +323,11 @@ enum capture_result capture_sleeping(struct capturer *capturer, struct tracer *t
 				     struct target *target, struct thread *thread,
 				     const struct proc_stat *stat, struct task_activity *activity)
 {
-	struct attempt attempt = begin(capturer, target, thread, stat);
+	struct attempt attempt = begin(capturer, target, thread);
 
+	follow(target, thread, stat);
+	if (!target->space.modules.count)
+		return CAPTURE_REFUSED;
 	if (!target->space.modules.count)
 		return CAPTURE_REFUSED;
 	for (; attempt.count < ATTEMPTS_MAX; attempt.count++) {
@@ -348,7 +342,7 @@ enum capture_result capture_sleeping(struct capturer *capturer, struct tracer *t
 void capture_still(struct capturer *capturer, struct target *target, struct thread *thread,
 		   const struct thread_state *state, addr_t parked)
 {
-	struct attempt attempt = begin(capturer, target, thread, NULL);
+	struct attempt attempt = begin(capturer, target, thread);
 
 	do
 		walk_thread(&attempt, state, parked);

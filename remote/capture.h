@@ -23,7 +23,7 @@ struct thread {
 	pid_t inner_tid;
 	struct page_set walk_pages, name_pages;
 	addr_t thread_pointer;
-	uint64_t generation; /* of the target, when thread_pointer was read */
+	uint64_t generation; /* of the target, to which inner_tid and thread_pointer belong */
 };
 
 void thread_init(struct thread *thread, pid_t pid, pid_t tid);
@@ -46,16 +46,13 @@ void capturer_deinit(struct capturer *capturer);
 enum capture_result {
 	CAPTURE_DONE,
 	CAPTURE_MOVED,   /* it went to sleep, woke up or exited */
-	CAPTURE_WAKING,  /* it was only waiting for a CPU, to return from a sleep */
 	CAPTURE_REFUSED, /* it cannot be traced, or its process cannot be read */
 };
 
-/* For a thread that `stat` has just shown running.  Given its `activity` from
- * just before, one that was not really on a CPU gives CAPTURE_WAKING. */
+/* For a thread that `stat` has just shown running. */
 enum capture_result capture_running(struct capturer *capturer, struct tracer *tracer,
 				    struct target *target, struct thread *thread,
-				    const struct proc_stat *stat,
-				    const struct task_activity *activity);
+				    const struct proc_stat *stat);
 
 /* For a sleeper, which is stopped only if that is both needed and harmless.
  * The stack holds for as long as the thread's activity equals `activity`. */

@@ -9,6 +9,9 @@
 #define COLD_AFTER_NS NS_PER_SECOND
 #define COLD_POLL_COST_NS (150 * NS_PER_US) /* one such poll for this much time */
 
+#define KERNEL_TICK_NS (10 * NS_PER_MS) /* at most; CPU times lag by this much */
+#define WAKE_UP_NS (50 * NS_PER_US)
+
 enum {
 	COLD_POLLS_MIN = 16,
 	CAPTURE_TRIES = 4,
@@ -83,29 +86,29 @@ static void note_outcome(struct sampler *sampler, struct tree_process *process,
 			    err.cause);
 }
 
-/* The share of its runnable time that the thread really gets a CPU.  A short
- * wait follows each of our own stops, so nearly all counts as all. */
-static double cpu_share(const struct tree_thread *thread)
+static bool has_cpu(struct sampler *sampler, struct tracer *tracer, struct tree_thread *thread,
+		    const struct proc_stat *stat)
 {
-	double runnable = thread->recent_run + thread->recent_wait;
-
-	return thread->recent_run >= 0.8 * runnable ? 1 : MAX(thread->recent_run / runnable, 0.05);
+	/* So much CPU time without a sample is no longer chance: the calibration is off. */
+	if (thread->unsampled_ns >
+	    6 * MAX(sampler->interval, sampler->recorder->period_ns) + KERNEL_TICK_NS) {
+		thread->on_cpu.calibrated = false;
+		return true;
+	}
+	return on_cpu_check(&thread->on_cpu, &thread->thread.task, &thread->activity,
+			    stat->cpu == sched_getcpu() ? &tracer->self : NULL,
+			    clock_now() - sampler->now + WAKE_UP_NS);
 }
 
 /* A sample weighs the CPU time that the kernel has charged since the last one. */
 static void sample_cpu(struct sampler *sampler, struct tracer *tracer, struct tree_process *process,
 		       struct tree_thread *thread, const struct proc_stat *stat)
 {
-	if (!thread->runnable)
+	if (!thread->runnable || thread->last_is_current || !has_cpu(sampler, tracer, thread, stat))
 		return;
-	thread->credit = MIN(thread->credit + cpu_share(thread), 2);
-	/* One that has not had a CPU since its last sample would only keep us waiting. */
-	if (thread->credit < 1 || thread->last_is_current)
-		return;
-	thread->credit--;
 
 	enum capture_result result = capture_running(&sampler->capturer, tracer, &process->target,
-						     &thread->thread, stat, &thread->activity);
+						     &thread->thread, stat);
 	note_outcome(sampler, process, result);
 	if (result != CAPTURE_DONE)
 		return;
@@ -128,7 +131,7 @@ enum capture_result sampler_capture(struct capturer *capturer, struct tracer *tr
 		thread->runnable = stat->state == 'R';
 		if (thread->runnable)
 			result = capture_running(capturer, tracer, &process->target,
-						 &thread->thread, stat, NULL);
+						 &thread->thread, stat);
 		else
 			result = capture_sleeping(capturer, tracer, &process->target,
 						  &thread->thread, stat, &thread->activity);
@@ -158,16 +161,12 @@ static void sample_wall(struct sampler *sampler, struct tracer *tracer,
 static void note_activity(struct sampler *sampler, struct tree_thread *thread,
 			  const struct task_activity *activity)
 {
-	const double decay = 0.9;
 	/* An exec by another thread brings that thread's figures along. */
 	int64_t ran = MIN(MAX(activity->run_ns - thread->activity.run_ns, 0),
-			  sampler->watched_ns + sampler->interval + 10 * NS_PER_MS);
+			  sampler->watched_ns + sampler->interval + KERNEL_TICK_NS);
 
 	if (!sampler->after_gap)
 		thread->unsampled_ns += ran;
-	thread->recent_run = thread->recent_run * decay + (double)ran;
-	thread->recent_wait = thread->recent_wait * decay +
-			      (double)MAX(activity->wait_ns - thread->activity.wait_ns, 0);
 	thread->activity = *activity;
 	thread->active_at = sampler->now;
 	thread->last_is_current = false;

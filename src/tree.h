@@ -3,6 +3,7 @@
 
 #include "remote/capture.h"
 #include "remote/process/access.h"
+#include "remote/process/on_cpu.h"
 #include "src/recorder.h"
 
 struct tree_thread {
@@ -14,9 +15,8 @@ struct tree_thread {
 	struct task_activity activity;
 	bool runnable;
 	int64_t active_at;
-	int64_t unsampled_ns;           /* CPU time that no sample stands for yet */
-	double recent_run, recent_wait; /* decaying sums */
-	double credit;
+	int64_t unsampled_ns; /* CPU time that no sample stands for yet */
+	struct on_cpu on_cpu;
 	struct recorded last;
 	bool last_is_current;
 	int64_t counted_ticks, counted_ns; /* the sampler's, when `last` was last counted */

@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 #include <gelf.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -167,6 +169,22 @@ struct image *image_open_buffer(uint8_t *file, size_t size, const char *path, st
 	return image_create(file, size, false, path, err);
 }
 
+/* A binary that is overwritten in place loses its pages.  They then read as
+ * zeroes, which all readers must expect anyway, and the profile is not lost. */
+static void replace_lost_page(int number, siginfo_t *info, void *context)
+{
+	uintptr_t size = (uintptr_t)getauxval(AT_PAGESZ);
+	char *page = (char *)info->si_addr - (uintptr_t)info->si_addr % size;
+
+	(void)context;
+	if (info->si_code != BUS_ADRERR ||
+	    mmap(page, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
+		 0) == MAP_FAILED) {
+		signal(number, SIG_DFL);
+		raise(number);
+	}
+}
+
 struct image *image_open_fd(int fd, const char *path, struct err *err)
 {
 	struct stat status;
@@ -182,6 +200,9 @@ struct image *image_open_fd(int fd, const char *path, struct err *err)
 		err_errno(err, "cannot read %s", path);
 		return NULL;
 	}
+	sigaction(SIGBUS,
+		  &(struct sigaction){ .sa_sigaction = replace_lost_page, .sa_flags = SA_SIGINFO },
+		  NULL);
 	return image_create(file, status.st_size, true, path, err);
 }
 

@@ -22,7 +22,6 @@ struct job {
 	void (*run)(struct tracer *tracer, void *context);
 	void *context;
 	struct tracer tracer;
-	pid_t tid;
 };
 
 static void interrupt_wait(int signal)
@@ -30,19 +29,42 @@ static void interrupt_wait(int signal)
 	(void)signal;
 }
 
+/* A short time slice lets a thread preempt others as soon as it wakes (Linux 6.12).
+ * Otherwise it would get a busy CPU only at places of the target's choosing. */
+static void ask_for_punctual_wakeups(void)
+{
+	struct {
+		uint32_t size, policy;
+		uint64_t flags;
+		int32_t nice;
+		uint32_t priority;
+		uint64_t slice_ns, deadline, period;
+	} attributes;
+
+	prctl(PR_SET_TIMERSLACK, 1L);
+	if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) ||
+	    attributes.policy != SCHED_OTHER)
+		return;
+	attributes.slice_ns = 500 * NS_PER_US;
+	syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
 static void *tracer_main(void *argument)
 {
 	struct job *job = argument;
+	pid_t tid = (pid_t)syscall(SYS_gettid);
 	struct sigevent event = { .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = ALARM_SIGNAL };
 	sigset_t alarm;
 
 	sigemptyset(&alarm);
 	sigaddset(&alarm, ALARM_SIGNAL);
 	pthread_sigmask(SIG_UNBLOCK, &alarm, NULL);
-	event._sigev_un._tid = job->tid = (pid_t)syscall(SYS_gettid);
+	event._sigev_un._tid = tid;
 	job->tracer.has_alarm = !timer_create(CLOCK_MONOTONIC, &event, &job->tracer.alarm);
-	prctl(PR_SET_TIMERSLACK, 1L);
+	task_init(&job->tracer.self, getpid(), tid);
+	ask_for_punctual_wakeups();
 	job->run(&job->tracer, job->context);
+	task_deinit(&job->tracer.self);
 	if (job->tracer.has_alarm)
 		timer_delete(job->tracer.alarm);
 	return NULL;
@@ -69,7 +91,7 @@ void tracer_run(void (*run)(struct tracer *tracer, void *context), void *context
 		out_of_memory();
 	pthread_join(thread, NULL);
 	/* The join returns a moment before the kernel lets go of the tracee. */
-	while (job.tracer.spent && !syscall(SYS_tgkill, getpid(), job.tid, 0))
+	while (job.tracer.spent && !syscall(SYS_tgkill, getpid(), job.tracer.self.tid, 0))
 		usleep(1);
 	pthread_sigmask(SIG_SETMASK, &job.tracer.asleep, NULL);
 }

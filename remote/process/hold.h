@@ -11,12 +11,14 @@
 #include <time.h>
 
 #include "remote/process/registers.h"
+#include "remote/process/task.h"
 
 /* The OS thread that does the tracing.  It is disposable, because ending it is
  * the only way to let go of a thread that was seized but does not stop. */
 struct tracer {
 	bool spent;      /* it holds on to such a thread: return from the job soon */
 	sigset_t asleep; /* the signal mask to sleep with: it lets Ctrl-Z through */
+	struct task self;
 	timer_t alarm;
 	bool has_alarm;
 };

@@ -78,12 +78,6 @@ bool syscall_needs_restart(long number)
 	}
 }
 
-bool syscall_only_waits(long number)
-{
-	return is_resumed_wait(number) || is_epoll(number) || number == EPOLL_PWAIT2 ||
-	       number == SYS_rt_sigtimedwait;
-}
-
 static bool is_pipe(const struct task *task, int fd)
 {
 	AUTO(free) char *file = proc_read_link("%d/task/%d/fd/%d", task->pid, task->tid, fd);

@@ -6,9 +6,6 @@
 /* A stop makes it fail with EINTR, and it is safe to run again. */
 bool syscall_needs_restart(long number);
 
-/* It does next to nothing but wait. */
-bool syscall_only_waits(long number);
-
 /* The sleeper cannot tell that it was stopped: the call goes on, and keeps its deadline. */
 bool syscall_survives_stop(const struct task *task, const struct proc_syscall *call);
 

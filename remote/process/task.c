@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/resource.h>
 
+#include "base/clock.h"
 #include "base/guard.h"
 
 /* Descriptors left for binaries, output and the like. */
@@ -23,13 +24,16 @@ void task_raise_file_limit(void)
 
 void task_init(struct task *task, pid_t pid, pid_t tid)
 {
-	*task = (struct task){ .pid = pid, .tid = tid, .stat_fd = -1, .schedstat_fd = -1 };
+	*task = (struct task){
+		.pid = pid, .tid = tid, .stat_fd = -1, .schedstat_fd = -1, .sched_fd = -1
+	};
 }
 
 void task_deinit(struct task *task)
 {
 	close_guard(&task->stat_fd);
 	close_guard(&task->schedstat_fd);
+	close_guard(&task->sched_fd);
 }
 
 static bool read_file(const struct task *task, int *kept, const char *name, char *text, size_t size)
@@ -84,11 +88,36 @@ bool task_read_activity(struct task *task, struct task_activity *activity)
 	char text[96], *next = text;
 
 	if (!read_file(task, &task->schedstat_fd, "schedstat", text, sizeof text) ||
-	    strcmp(text, "0 0 0\n") == 0)
+	    strcmp(text, "0 0 0\n") == 0 || !strchr(text, ' '))
 		return estimate_activity(task, activity);
 	activity->run_ns = strtoll(next, &next, 10);
-	activity->wait_ns = strtoll(next, &next, 10);
+	next += strcspn(next + 1, " ") + 1; /* the time spent waiting for a CPU */
 	activity->slices = strtoull(next, &next, 10);
+	return true;
+}
+
+/* Lines of "key   :   value". */
+static const char *sched_field(const char *text, const char *key)
+{
+	const char *line = strstr(text, key), *colon = line ? strchr(line, ':') : NULL;
+
+	return colon ? colon + 1 : NULL;
+}
+
+bool task_read_switches(struct task *task, struct task_switches *switches)
+{
+	char text[4096], *fraction;
+
+	if (!read_file(task, &task->sched_fd, "sched", text, sizeof text))
+		return false;
+
+	const char *count = sched_field(text, "\nnr_switches "),
+		   *start = sched_field(text, "\nse.exec_start ");
+	if (!count || !start)
+		return false;
+	switches->count = strtoull(count, NULL, 10);
+	switches->last_ran = strtoll(start, &fraction, 10) * NS_PER_MS;
+	switches->last_ran += *fraction == '.' ? strtoll(fraction + 1, NULL, 10) : 0;
 	return true;
 }
 

@@ -9,13 +9,12 @@
 struct task {
 	pid_t pid, tid;
 	uint64_t start_time;
-	int stat_fd, schedstat_fd;
+	int stat_fd, schedstat_fd, sched_fd;
 };
 
 /* Changes whenever the thread gets a CPU, and at the kernel's tick while it has one. */
 struct task_activity {
 	int64_t run_ns;
-	int64_t wait_ns; /* runnable, but not on a CPU */
 	uint64_t slices;
 };
 
@@ -33,6 +32,14 @@ void task_deinit(struct task *task);
 /* False once the thread is gone. */
 bool task_read_stat(struct task *task, struct proc_stat *stat);
 bool task_read_activity(struct task *task, struct task_activity *activity);
+
+struct task_switches {
+	uint64_t count;   /* how often it has left a CPU */
+	int64_t last_ran; /* by a clock of that CPU's own */
+};
+
+/* False also on kernels that lack the file. */
+bool task_read_switches(struct task *task, struct task_switches *switches);
 
 /* False if the thread is running (errno is 0) or the file is closed to us. */
 bool task_read_syscall(const struct task *task, struct proc_syscall *call);

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from support.lspy import FAST, LSPY, lspy, record
+from support.lspy import FAST, LSPY, lspy, record, wait_for_ticks
 from support.packages import program
 from support.profile import Profile
 from support.targets import build, cpu_seconds, state, wait_until
@@ -20,19 +20,6 @@ from support.targets import build, cpu_seconds, state, wait_until
 @pytest.fixture
 def busy(targets):
     return targets.start(build("shapes.c"), ready="ready")
-
-
-def wait_for_samples(recorder):
-    """Until lspy has slept often enough to have sampled a busy target."""
-    def has_ticked():
-        for status in Path(f"/proc/{recorder.pid}/task").glob("*/schedstat"):
-            try:
-                if int(status.read_text().split()[2]) > 100:
-                    return True
-            except OSError:
-                pass
-        return False
-    wait_until(has_ticked, "lspy to start sampling")
 
 
 @pytest.mark.parametrize("arguments, status, message", [
@@ -161,7 +148,7 @@ def test_under_sudo_the_command_runs_as_the_user(tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_saves_the_profile(targets, busy, tmp_path, number):
     recorder = targets.start(LSPY, "record", *FAST, "-p", busy.pid, "-o", tmp_path / "out.pb.gz")
-    wait_for_samples(recorder)
+    wait_for_ticks(recorder)
     recorder.send_signal(number)
     assert recorder.wait() == 0 and busy.poll() is None
     assert Profile((tmp_path / "out.pb.gz").read_bytes()).hottest().has("main", "spin")
@@ -170,7 +157,7 @@ def test_a_signal_saves_the_profile(targets, busy, tmp_path, number):
 def test_usr1_then_term_gives_two_files(targets, busy, tmp_path):
     recorder = targets.start(LSPY, "record", *FAST, "-p", busy.pid, cwd=tmp_path,
                              stderr=subprocess.PIPE)
-    wait_for_samples(recorder)
+    wait_for_ticks(recorder)
     recorder.send_signal(signal.SIGUSR1)
     wait_until(lambda: list(tmp_path.glob("*.pb.gz")))
     used = cpu_seconds(busy.pid)
@@ -188,7 +175,7 @@ def test_usr1_then_term_gives_two_files(targets, busy, tmp_path):
 
 def test_it_ends_when_the_target_does(targets, busy, tmp_path):
     recorder = targets.start(LSPY, "record", *FAST, "-p", busy.pid, "-o", tmp_path / "out.pb.gz")
-    wait_for_samples(recorder)
+    wait_for_ticks(recorder)
     busy.kill()
     assert recorder.wait() == 0 and state(busy.pid) == "Z"
     assert "exited" in lspy("record", "-p", busy.pid, status=4, cwd=tmp_path).stderr

@@ -1,10 +1,12 @@
 """Running the lspy under test."""
+import contextlib
 import os
 import subprocess
 import tempfile
 from pathlib import Path
 
 from support.profile import Profile
+from support.targets import wait_until
 
 LSPY = os.environ.get("LSPY") or str(Path(__file__).resolve().parents[3] / "lspy")
 SANITIZED = os.environ.get("LSPY_SANITIZED") == "1"
@@ -50,3 +52,15 @@ def parked_stacks(process, *arguments, **options):
     """The wall-time profile of a process that has gone to sleep."""
     process.wait_asleep()
     return record("--idle", "-d", "0.15", "-p", process.pid, *arguments, **options)
+
+
+def wait_for_ticks(recorder, ticks=30):
+    """Until a running lspy has woken that many times in one stretch of sampling."""
+    def has_ticked():
+        assert recorder.poll() is None, "lspy ended early"
+        with contextlib.suppress(OSError):
+            return any(int(file.read_text().split()[2]) > ticks
+                       for file in Path(f"/proc/{recorder.pid}/task").glob("*/schedstat")
+                       if file.parent.name != str(recorder.pid))
+
+    wait_until(has_ticked, "lspy to start sampling")
