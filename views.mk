@@ -34,6 +34,7 @@ liblspy_a_SOURCES += \
 	src/continuous.c \
 	src/continuous.h \
 	src/dump.c \
+	src/help.h \
 	src/output.c \
 	src/output.h \
 	src/push.c \
@@ -60,7 +61,6 @@ formats/pprof.pb-c.c: formats/pprof.proto
 	$(AM_V_GEN)$(PROTOC_C) --proto_path=$(top_srcdir) --c_out=. $(top_srcdir)/formats/pprof.proto
 formats/pprof.pb-c.h: formats/pprof.pb-c.c
 
-lspy_LDFLAGS =
 
 nodist_liblspy_a_SOURCES += formats/flamegraph.js.inc
 BUILT_SOURCES += formats/flamegraph.js.inc
@@ -73,3 +73,16 @@ formats/flamegraph.js.inc: formats/flamegraph.js
 
 check_PROGRAMS += tests/unit/test_formats
 tests_unit_test_formats_SOURCES = tests/unit/test_formats.c tests/fuzz/import.c tests/fuzz/import.h
+
+dist_man_MANS = docs/lspy.1
+EXTRA_DIST += completions
+zshcompletiondir = $(datadir)/zsh/site-functions
+zshcompletion_DATA = completions/_lspy
+bashcompletiondir = $(datadir)/bash-completion/completions
+bashcompletion_DATA = completions/lspy.bash
+
+# The installed program does its main job away from the sources.
+installcheck-local:
+	cd / && $(DESTDIR)$(bindir)/lspy record -q -r 499 -f folded -o - -- \
+		luajit $(abs_top_srcdir)/examples/access_log.lua 0.5 | \
+		grep -c '^_start;.*;count_pages (.*access_log.lua:'

@@ -1,7 +1,7 @@
 /* dump.c - `lspy dump`: every thread's stack now. */
 #include <string.h>
 
-#include "src/command.h"
+#include "src/help.h"
 #include "src/say.h"
 #include "src/snapshot.h"
 #include "src/terminal.h"
@@ -46,6 +46,7 @@ static bool parse(struct dump *dump, int argc, char **argv, struct err *err)
 
 	for (int key;
 	     (key = getopt_long(argc, argv, short_options + 1, long_options, NULL)) != -1;) {
+		help_if_asked(&dump_command, key, argv);
 		if (key == 'j')
 			dump->json = true;
 		else if (key == OPTION_CORE)

@@ -6,8 +6,8 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "src/command.h"
 #include "src/continuous.h"
+#include "src/help.h"
 #include "src/say.h"
 #include "src/source_lines.h"
 #include "src/spawn.h"
@@ -53,6 +53,7 @@ static bool take_option(struct record *record, int key, char **argv, struct err 
 	case OPTION_LABEL:
 		return continuous_add_label(&record->continuous, optarg, err);
 	default:
+		help_if_asked(&record_command, key, argv);
 		return options_take(&record->options, key, argv, err);
 	}
 }

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "formats/import.h"
-#include "src/command.h"
+#include "src/help.h"
 #include "src/options.h"
 #include "src/output.h"
 #include "src/say.h"
@@ -69,11 +69,10 @@ static bool parse_options(struct report *report, int argc, char **argv, struct e
 		{ "threads", no_argument, NULL, 't' },
 		{ "limit", required_argument, NULL, LIMIT },
 		{ "quiet", no_argument, NULL, 'q' },
-		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
 
-	for (int option; (option = getopt_long(argc, argv, ":o:f:tqh", options, NULL)) != -1;) {
+	for (int option; (option = getopt_long(argc, argv, ":o:f:tq", options, NULL)) != -1;) {
 		switch (option) {
 		case 'o':
 			*VEC_PUSH(report->outputs.paths) = optarg;
@@ -95,10 +94,8 @@ static bool parse_options(struct report *report, int argc, char **argv, struct e
 		case 'q':
 			say_quietly();
 			break;
-		case 'h':
-			fputs(help, stdout);
-			exit(0);
 		default:
+			help_if_asked(&report_command, option, argv);
 			return options_reject(option, argv, err);
 		}
 	}

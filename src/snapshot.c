@@ -45,15 +45,13 @@ static json_t *json_nonzero(json_int_t number)
 	return number ? json_integer(number) : json_null();
 }
 
-static void add_process(struct snapshot *snapshot, const struct target *target, const char *name,
-			int signal)
+static void add_process(struct snapshot *snapshot, pid_t pid, const char *name,
+			const struct module *program, int signal)
 {
-	const struct module *program = target_program(target);
-
 	snapshot->threads = json_array();
 	json_array_append_new(snapshot->processes,
-			      json_pack("{si so so so so}", "pid", target->pid, "name",
-					json_text(name), "program",
+			      json_pack("{si so so so so}", "pid", pid, "name", json_text(name),
+					"program",
 					json_text(program ? image_path(program->image) : NULL),
 					"signal", json_text(signal ? strsignal(signal) : NULL),
 					"threads", snapshot->threads));
@@ -212,7 +210,8 @@ static void capture_processes(struct tracer *tracer, void *context)
 		struct tree_process *process = snapshot->tree.processes.items[snapshot->process];
 
 		if (!snapshot->thread)
-			add_process(snapshot, &process->target, process->name, 0);
+			add_process(snapshot, process->target.pid, process->name,
+				    target_program(&process->target), 0);
 		while (snapshot->thread < process->threads.count) {
 			capture_thread(snapshot, tracer, process,
 				       process->threads.items[snapshot->thread++]);
@@ -254,7 +253,9 @@ json_t *snapshot_core(struct catalog *catalog, const struct sample_options *opti
 	core->space = &process.target.space;
 	target_init_fixed(&process.target, catalog, core->pid, &core->memory, &core->maps, sysroot);
 	snapshot_init(&snapshot, catalog, options);
-	add_process(&snapshot, &process.target, core->name, core->signal);
+
+	const struct mapping *code = space_mapping_at(core->space, core->entry);
+	add_process(&snapshot, core->pid, core->name, code ? code->module : NULL, core->signal);
 	for (size_t i = 0; i < core->threads.count; i++) {
 		struct core_thread *saved = &core->threads.items[i];
 		struct thread thread;

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "src/command.h"
+#include "src/help.h"
 #include "src/say.h"
 #include "src/source_lines.h"
 #include "src/top_table.h"
@@ -35,6 +35,8 @@ static bool parse(struct top *top, int argc, char **argv, struct err *err)
 
 	for (int key;
 	     (key = getopt_long(argc, argv, SAMPLE_SHORT_OPTIONS, long_options, NULL)) != -1;) {
+		help_if_asked(&top_command, key, argv);
+
 		bool taken = key == OPTION_DELAY ? options_parse_duration("--delay", optarg,
 									  &top->delay_ns, err)
 						 : options_take(&top->options, key, argv, err);

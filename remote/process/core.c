@@ -116,6 +116,8 @@ static void read_note(struct core *core, uint32_t type, const char *note, size_t
 		memcpy(&pair, note + at, sizeof pair);
 		if (pair.a_type == AT_SYSINFO_EHDR)
 			*vdso = pair.a_un.a_val;
+		if (pair.a_type == AT_ENTRY)
+			core->entry = pair.a_un.a_val;
 	}
 	if (core->threads.count)
 		registers_from_note(&core->threads.items[core->threads.count - 1].state, type, note,

@@ -12,7 +12,8 @@ struct core_thread {
 struct core {
 	pid_t pid;
 	char name[17];
-	int signal; /* that ended the process; 0 if none */
+	addr_t entry; /* of the program */
+	int signal;   /* that ended the process; 0 if none */
 	VEC(struct core_thread) threads;
 	struct map_list maps;
 	struct memory memory;
