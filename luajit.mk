@@ -33,4 +33,7 @@ liblspy_a_SOURCES += \
 	remote/luajit/trace.h \
 	remote/luajit/vm.h
 
-lspy_LDFLAGS += -Wl,-u,luajit_runtime
+check_PROGRAMS += \
+	tests/unit/test_lua_names \
+	tests/unit/test_luajit_align \
+	tests/unit/test_luajit_layout

@@ -179,6 +179,8 @@ static void read_trace_entry(struct reading *reading)
 	found(reading, LJ_TRACE_MCODE, match_hole(&match, LJ_TRACE_MCODE));
 	layout_set(reading->layout, LJ_TRACE_MCODE_SIZE, match_hole(&match, LJ_TRACE_MCODE) - 4,
 		   ORIGIN_DERIVED);
+	layout_set(reading->layout, LJ_TRACE_SPADJUST, match_hole(&match, LJ_TRACE_MCODE) + 14,
+		   ORIGIN_DERIVED);
 	read_field(reading, block_start(reading, jump), LJ_G_JIT_BASE, reading->globals_bias,
 		   STORES(globals, HOLE(FOUND), REG(reading->registers->base)));
 }

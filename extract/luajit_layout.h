@@ -67,6 +67,7 @@
 	X(LJ_TABLE_HASH_MASK, "GCtab.hmask", 0x34, 0x1c)          \
 	X(LJ_TRACE_MCODE, "GCtrace.mcode", -1, -1)                \
 	X(LJ_TRACE_MCODE_SIZE, "GCtrace.szmcode", -1, -1)         \
+	X(LJ_TRACE_SPADJUST, "GCtrace.spadjust", -1, -1)          \
 	X(LJ_TRACE_NINS, "GCtrace.nins", 0x0c, 0x08)              \
 	X(LJ_TRACE_IR, "GCtrace.ir", 0x20, 0x10)                  \
 	X(LJ_TRACE_NK, "GCtrace.nk", 0x28, 0x18)                  \

@@ -147,6 +147,13 @@ struct function *lua_names_function(struct lua_names *names, uint64_t key,
 	return known->function;
 }
 
+bool lua_names_has_function(const struct lua_names *names, uint64_t key)
+{
+	const struct known *known = cache_get(&names->by_key, key);
+
+	return known && known->function;
+}
+
 void lua_names_offer(struct lua_names *names, uint64_t key, const char *name, enum lua_rank rank)
 {
 	struct known *known = known_for(names, key);

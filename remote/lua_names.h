@@ -53,6 +53,9 @@ struct lua_code {
 struct function *lua_names_function(struct lua_names *names, uint64_t key,
 				    const struct lua_code *code);
 
+/* False before lua_names_function, and once so many keys have come that this one is forgotten. */
+bool lua_names_has_function(const struct lua_names *names, uint64_t key);
+
 /* Among names of one rank the shortest wins, whatever the order of the tables. */
 void lua_names_offer(struct lua_names *names, uint64_t key, const char *name, enum lua_rank rank);
 

@@ -1,5 +1,6 @@
 #include "remote/lua_search.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -104,12 +105,16 @@ void lua_search_add_table(struct lua_search *search, enum lua_edge edge, const c
 	enqueue(search, &node);
 }
 
-/* `app.router` is at home in a chunk whose name holds `router`. */
+/* `app.router` is at home in a chunk whose name has the word `router`. */
 static bool is_at_home(const char *module, const char *chunk)
 {
-	const char *dot = strrchr(module, '.');
+	const char *dot = strrchr(module, '.'), *word = dot ? dot + 1 : module;
 
-	return chunk && strstr(chunk, dot ? dot + 1 : module);
+	for (const char *at = chunk; word[0] && at && (at = strstr(at, word)); at++)
+		if ((at == chunk || !isalnum((unsigned char)at[-1])) &&
+		    !isalnum((unsigned char)at[strlen(word)]))
+			return true;
+	return false;
 }
 
 /* `math.floor` stays that, though a global or another module be given it. */

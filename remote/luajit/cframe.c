@@ -10,6 +10,7 @@ enum {
 	SPILL_MAX = 2048,         /* between a trace's sp and the C frame, exit state included */
 	FFI_ARGUMENTS_MAX = 1024, /* bytes of arguments on the stack */
 	FRAME_EDGE_MAX = 8,       /* instructions that build or remove a C frame */
+	FOREIGN_STACK_MAX = 256 << 10,
 	CALLBACK_PAGES = 4,
 	PAGE_SIZE_MIN = 4096,
 };
@@ -105,14 +106,18 @@ addr_t lj_cframe_return_address(const struct luajit *lj, struct memory *memory, 
 	return 0;
 }
 
-/* Spares the read of a page for most words that are no thread. */
-static bool has_return_address(const struct step *step, addr_t cframe)
+static bool is_code(const struct step *step, addr_t address)
 {
-	addr_t address = lj_cframe_return_address(step->lj, step->heap.memory, cframe);
 	const struct mapping *mapping =
 		space_mapping_at(step->walk->space, address & step->walk->pointer_mask);
 
 	return mapping && mapping->executable;
+}
+
+/* Spares the read of a page for most words that are no thread. */
+static bool has_return_address(const struct step *step, addr_t cframe)
+{
+	return is_code(step, lj_cframe_return_address(step->lj, step->heap.memory, cframe));
 }
 
 static bool find_entry(const struct step *step, addr_t reach, struct lj_entry *entry)
@@ -130,24 +135,24 @@ static bool find_entry(const struct step *step, addr_t reach, struct lj_entry *e
 	return false;
 }
 
-/* How far an instruction moves sp, not counting a return's own pop. */
+/* How far an instruction moves sp, not counting a return's own pop.  Every slot starts as 0
+ * and takes only sums, which is all that happens to sp. */
 static int64_t stack_movement(const struct instruction *instruction, unsigned sp, bool *returns)
 {
-	int64_t movement = 0;
+	uint64_t slots[SLOT_NONE + 1] = { 0 };
 
 	for (size_t i = 0; i < instruction->count; i++) {
 		const struct op *op = &instruction->ops[i];
+		uint64_t a = slots[op->a.slot] + (uint64_t)op->a.constant;
+		uint64_t b = slots[op->b.slot] + (uint64_t)op->b.constant;
 
 		*returns |= op->kind == OP_RETURN;
-		if (op->to != sp || op->a.slot != sp || op->kind > OP_MOVE)
-			continue;
-		movement += op->a.constant;
-		if (op->kind == OP_ADD)
-			movement += op->b.constant;
-		else if (op->kind == OP_SUB)
-			movement -= op->b.constant;
+		if (op->kind == OP_MOVE)
+			slots[op->to] = a;
+		else if (op->kind == OP_ADD || op->kind == OP_SUB)
+			slots[op->to] = op->kind == OP_ADD ? a + b : a - b;
 	}
-	return *returns ? 0 : movement;
+	return *returns ? 0 : (int64_t)slots[sp];
 }
 
 /* Where the C frame is, will be or was, in the pushes that build it or the pops that remove it. */
@@ -244,7 +249,60 @@ static bool find_trace_entry(struct step *step, addr_t address, struct lj_entry 
 		lj_is_among_traces(step->lj, heap.memory, entry->thread.g, address));
 }
 
-/* It may be another compiler's, such as that of a regular expression library. */
+/* The innermost C frame above sp, of the global states met so far; or 0. */
+static addr_t cframe_above(const struct step *step, addr_t *g)
+{
+	const struct mapping *stack = space_mapping_at(step->walk->space, step->frame->sp);
+	struct lj_thread thread;
+	addr_t nearest = 0;
+
+	for (size_t i = 0; stack && i < ARRAY_SIZE(step->lj->recent); i++) {
+		if (lj_read_current_thread(step->heap, step->lj->recent[i], &thread) &&
+		    thread.cframe > step->frame->sp && thread.cframe < stack->range.end &&
+		    thread.cframe - step->frame->sp < FOREIGN_STACK_MAX &&
+		    (!nearest || thread.cframe < nearest)) {
+			nearest = thread.cframe;
+			*g = thread.g;
+		}
+	}
+	return nearest;
+}
+
+static bool has_frame_pointer(const struct step *step, addr_t limit)
+{
+	addr_t fp, address;
+
+	return regs_get(&step->frame->regs, step->heap.layout->cpu->fp, &fp) &&
+	       fp >= step->frame->sp && fp < limit &&
+	       mem_u64(step->heap.memory, fp + 8, &address) && is_code(step, address);
+}
+
+/* Another compiler's code, such as a regular expression's, cannot be unwound.  Go on where
+ * LuaJIT called out, which its return address shows, and have the gap marked. */
+static enum step_result step_over_gap(struct step *step)
+{
+	struct lj_heap heap = step->heap;
+	addr_t g = 0, cframe = heap.layout->cpu->has_link_register ? 0 : cframe_above(step, &g), pc;
+	uint32_t vmstate;
+
+	if (!cframe || step->lj->entries.count || has_frame_pointer(step, cframe) ||
+	    !mem_u32(heap.memory, g + lj_offset(heap, LJ_G_VMSTATE), &vmstate))
+		return STEP_PASS;
+
+	addr_t trace =
+		layout_has(heap.layout, LJ_G_TRACES) ? lj_trace_by_number(heap, g, vmstate) : 0;
+	addr_t sp =
+		trace ? cframe - step->lj->registers->trace_push - lj_trace_frame_size(heap, trace)
+		      : cframe;
+	if (sp <= step->frame->sp || !mem_u64(heap.memory, sp - 8, &pc) ||
+	    !(trace ? range_contains(lj_trace_mcode(heap, trace), pc)
+		    : lj_code_contains(step->lj, LJ_INTERPRETER_START, pc)))
+		return STEP_PASS;
+	step->lj->gap_anchor = step->walk->native.count;
+	step->caller->pc = pc;
+	regs_set(step->caller, heap.layout->cpu->sp, sp);
+	return STEP_DONE;
+}
 static enum step_result step_generated_code(struct step *step, addr_t address)
 {
 	struct lj_entry entry;
@@ -255,7 +313,8 @@ static enum step_result step_generated_code(struct step *step, addr_t address)
 	}
 	if (step->frame->interrupted && is_callback_stub(step, address))
 		return fail(step, WALK_VM_IN_TRANSITION);
-	return STEP_PASS;
+
+	return is_code(step, address) ? step_over_gap(step) : STEP_PASS;
 }
 
 static bool returns_from(const struct step *step, addr_t address, addr_t function)
@@ -309,4 +368,28 @@ enum step_result luajit_step(struct vm *vm, struct walk *walk, struct regs *call
 	if (lj_code_contains(lj, LJ_INTERPRETER_START, address))
 		return step_interpreter(&step, address);
 	return step_ffi_call(&step, address);
+}
+
+void lj_find_unstopped_entries(struct luajit *lj, struct walk *walk)
+{
+	const struct mapping *stack = space_mapping_at(walk->space, walk->space->stack_start);
+	struct native_frame frame = { .sp = stack ? stack->range.start : 0 };
+	struct step step = { lj, walk, lj_heap_in(lj, walk->memory), &frame, NULL };
+	struct lj_entry entry;
+	addr_t g;
+
+	/* Of a thread without registers, only the main one's stack is known. */
+	if (!walk->main_thread || !stack)
+		return;
+	if (stack->range.end - frame.sp > FOREIGN_STACK_MAX)
+		frame.sp = stack->range.end - FOREIGN_STACK_MAX;
+	frame.sp = cframe_above(&step, &g);
+	while (frame.sp && frame.sp < walk->space->stack_start &&
+	       find_entry(&step, walk->space->stack_start - frame.sp, &entry)) {
+		entry.anchor = ANCHOR_ROOT;
+		entry.in_trace = !lj->entries.count && layout_has(&lj->vm.layout, LJ_G_TRACES) &&
+				 lj_read_ref(step.heap, g + lj_offset(step.heap, LJ_G_JIT_BASE));
+		*VEC_PUSH(lj->entries) = entry;
+		frame.sp = entry.cframe + lj_offset(step.heap, LJ_CFRAME_SIZE);
+	}
 }

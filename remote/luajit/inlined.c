@@ -25,18 +25,17 @@ struct known_trace {
 static bool exit_taken(struct luajit *lj, struct lj_heap heap, addr_t g, addr_t target,
 		       size_t *number)
 {
-	addr_t side = lj_trace_at(lj, heap.memory, g, target);
 	struct lj_ir base;
 	uint8_t low_byte;
 	addr_t ir;
 
-	if (!side) {
-		if (!lj->registers->exit_number(heap.memory, target, &low_byte))
-			return false;
+	if (lj->registers->exit_number(heap.memory, target, &low_byte)) {
 		*number = low_byte;
 		return true;
 	}
+
 	/* A side trace's first instruction names its parent and the exit. */
+	addr_t side = lj_trace_at(lj, heap.memory, g, target);
 	if (lj_trace_mcode(heap, side).start != target ||
 	    !mem_u64(heap.memory, side + lj_offset(heap, LJ_TRACE_IR), &ir) ||
 	    !mem_read(heap.memory, ir + LJ_REF_BIAS * sizeof base, &base, sizeof base) ||
@@ -87,10 +86,18 @@ static bool same_functions(const struct lj_inlined *a, const struct lj_inlined *
 	return a->count == b->count;
 }
 
-/* jit_base moves at a return or a link to another trace, a little before the snapshot does. */
-static bool stands_on(const struct lj_inlined *inlined, const struct script_frame *base)
+static addr_t bottom_of(const struct lj_inlined *inlined)
 {
-	return inlined->tail_called || inlined->frames[inlined->count - 1].code == base->code;
+	return inlined->frames[inlined->count - 1].code;
+}
+
+/* The function at jit_base differs from the snapshot's after a tail call.  But jit_base also
+ * moves a little before the snapshot does: down at a return, and up at the trace's end. */
+static bool stands_on(const struct lj_inlined *from, const struct lj_inlined *to, addr_t base)
+{
+	if (bottom_of(from) == base)
+		return true;
+	return from->tail_called && (to ? bottom_of(to) : from->frames[0].code) != base;
 }
 
 /* A flush frees addresses for other traces.  Those would have other constants. */
@@ -157,13 +164,15 @@ static bool estimate(struct luajit *lj, struct lj_heap heap, const struct lj_ent
 
 	const struct lj_trace *trace = &known->trace;
 	size_t number = snapshot_in_force(trace, entry->trace_offset);
-	if (!lj_snapshot_frames(heap, trace, number, &from) || !stands_on(&from, base))
-		return false;
-	if (from.frames[from.count - 1].code == base->code)
-		from.frames[from.count - 1].closure = base->detail[LJ_DETAIL_CLOSURE];
-
 	bool last = number + 1 == trace->snapshot_count;
 	bool has_next = !last && lj_snapshot_frames(heap, trace, number + 1, &to);
+
+	if (!lj_snapshot_frames(heap, trace, number, &from) ||
+	    !stands_on(&from, has_next ? &to : NULL, base->code))
+		return false;
+	if (bottom_of(&from) == base->code)
+		from.frames[from.count - 1].closure = base->detail[LJ_DETAIL_CLOSURE];
+
 	struct stretch *stretch = &known->stretches[number];
 
 	/* LuaJIT 2.0, which has no cur_L, numbers its instructions differently. */

@@ -182,6 +182,18 @@ static enum lj_work work_of_access(const struct reader *reader, const struct lj_
 	return step_at(reader, ir->left)->work;
 }
 
+/* A helper is named by a literal.  What has two references is a foreign call, unless it
+ * turns out to be a pair of arguments to the next. */
+static enum lj_work work_of_call(const struct reader *reader, const struct lj_ir *ir,
+				 struct lj_step *step)
+{
+	if (step_at(reader, ir->left)->is_foreign &&
+	    (operand(reader, ir->left)->type & TYPE_MASK) == LJ_NIL)
+		reader->program->steps[ir->left - LJ_REF_BIAS] = (struct lj_step){ 0 };
+	step->is_foreign = operand(reader, ir->right);
+	return LJ_WORK_LIBRARY;
+}
+
 static enum lj_work work_of(struct reader *reader, uint32_t ref, const struct lj_ir *ir,
 			    struct lj_step *step)
 {
@@ -203,8 +215,9 @@ static enum lj_work work_of(struct reader *reader, uint32_t ref, const struct lj
 		return work_of_access(reader, ir, from_hrefk, step);
 	if (from_hrefk < FROM_HREFK_BARRIERS && (ir->type & TYPE_MASK) == LJ_TABLE)
 		return LJ_WORK_NEW;
-	return from_hrefk < FROM_HREFK_BARRIERS || from_hrefk >= FROM_HREFK_CALLS ? LJ_WORK_LIBRARY
-										  : LJ_WORK_NONE;
+	if (from_hrefk >= FROM_HREFK_CALLS)
+		return work_of_call(reader, ir, step);
+	return from_hrefk < FROM_HREFK_BARRIERS ? LJ_WORK_LIBRARY : LJ_WORK_NONE;
 }
 
 static void read_step(struct reader *reader, uint32_t ref)

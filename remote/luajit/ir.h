@@ -7,6 +7,7 @@ struct lj_step {
 	enum lj_work work; /* LJ_WORK_NONE for what only prepares another instruction */
 	addr_t subject;    /* a field's key, or a callee's prototype */
 	bool is_float, is_guard, is_store, is_comparison;
+	bool is_foreign; /* a call through the FFI */
 	bool has_code;
 	bool continues; /* it follows another that the same bytecode gave */
 };

@@ -59,11 +59,16 @@ static uint64_t native_digest(const struct luajit *lj, const struct script_frame
 	return hash_bytes(number, path, strlen(path));
 }
 
+static bool is_current(const struct luajit *lj, const struct code *code, uint64_t key)
+{
+	return code && code->key == key && lua_names_has_function(&lj->names, key);
+}
+
 static struct code *native_code(struct luajit *lj, const struct script_frame *frame)
 {
 	struct code *code = cache_get(&lj->codes, frame->code);
 
-	if (code && code->key == lj_builtin_key(frame))
+	if (is_current(lj, code, lj_builtin_key(frame)))
 		return code;
 	code = cache_put(&lj->codes, frame->code);
 	code->key = lj_builtin_key(frame);
@@ -83,7 +88,7 @@ static struct code *lua_code(struct luajit *lj, struct lj_heap heap, addr_t addr
 
 	/* If it is gone by now, as at the process's end, it was most likely the one we knew. */
 	uint64_t key = lj_read_proto(heap, address, &proto) ? lj_proto_key(heap, &proto, chunk) : 0;
-	if (key && (!code || code->key != key)) {
+	if (key && !is_current(lj, code, key)) {
 		struct lua_code identity = {
 			.chunk = proto.first_line == LJ_LINE_BUILTIN ? NULL : chunk,
 			.first_line = proto.first_line,

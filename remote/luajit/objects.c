@@ -55,6 +55,13 @@ bool lj_read_thread(struct lj_heap heap, addr_t address, struct lj_thread *threa
 	return lj_header_uint(heap, header, LJ_FUNC_FFID, 1) == LJ_FFID_C;
 }
 
+bool lj_read_current_thread(struct lj_heap heap, addr_t g, struct lj_thread *thread)
+{
+	return g && layout_has(heap.layout, LJ_G_CUR_L) &&
+	       lj_read_thread(heap, lj_read_ref(heap, g + lj_offset(heap, LJ_G_CUR_L)), thread) &&
+	       thread->g == g;
+}
+
 bool lj_read_function(struct lj_heap heap, addr_t address, struct lj_function *function)
 {
 	uint8_t header[LJ_HEADER_MAX];

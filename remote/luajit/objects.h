@@ -74,6 +74,9 @@ struct lj_thread {
 
 bool lj_read_thread(struct lj_heap heap, addr_t address, struct lj_thread *thread);
 
+/* The thread that a global state ran last. */
+bool lj_read_current_thread(struct lj_heap heap, addr_t g, struct lj_thread *thread);
+
 struct lj_function {
 	uint8_t ffid, upvalue_count;
 	addr_t bytecode; /* C functions and builtins have one instruction too */

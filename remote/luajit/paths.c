@@ -149,6 +149,7 @@ static struct lj_callee source_of(const struct builder *builder, const struct lj
 	const struct lj_context *context = context_at(builder, place->context);
 	struct lj_callee source = { .slot = -1 };
 	addr_t position = place->position;
+	struct lj_function function;
 	uint32_t instruction;
 	uint64_t value;
 
@@ -171,8 +172,11 @@ static struct lj_callee source_of(const struct builder *builder, const struct lj
 								     : bc_c(instruction));
 		} else if (op == BC_UGET && context->frame.closure &&
 			   lj_read_upvalue(builder->heap, context->frame.closure, bc_d(instruction),
-					   &value)) {
+					   &value) &&
+			   lj_read_function(builder->heap, lj_value_pointer(builder->heap, value),
+					    &function)) {
 			source.closure = lj_value_pointer(builder->heap, value);
+			source.proto = function.proto;
 		}
 		break;
 	}
@@ -184,6 +188,7 @@ static bool comes_from(const struct lj_callee *callee, const struct lj_callee *s
 	return (source->key && callee->key == source->key) ||
 	       (source->slot >= 0 && callee->slot == source->slot) ||
 	       (source->closure && callee->closure == source->closure) ||
+	       (source->proto && callee->proto == source->proto) ||
 	       (source->metamethod && callee->metamethod == source->metamethod);
 }
 
@@ -209,7 +214,7 @@ static const struct lj_callee *callee_from(const struct builder *builder,
 			only = callee;
 		}
 		if (!ambiguous)
-			return only && only->proto ? only : NULL;
+			return only;
 	}
 	return NULL;
 }
@@ -252,12 +257,17 @@ static void follow_call(struct builder *builder, size_t number, uint32_t instruc
 	const struct lj_callee *callee =
 		bc_op(instruction) == BC_ITERC ? NULL : callee_from(builder, &source);
 
-	if (callee && !is_running(builder, place->context, callee->proto)) {
+	/* The trace has every function that it calls, so this branch is not its own. */
+	if (source.closure && !callee)
+		return;
+	if (callee && callee->proto && !is_running(builder, place->context, callee->proto)) {
 		place->subject = callee->proto;
-		lead_into(builder, number, instruction, callee->proto, callee->closure);
+		lead_into(builder, number, instruction, callee->proto,
+			  source.closure ? source.closure : callee->closure);
 		return;
 	}
 	place->opaque = true;
+	place->may_be_foreign = !callee;
 	if (is_tail_call(instruction))
 		lead_back(builder, number, place->context);
 	else
@@ -320,7 +330,7 @@ static void follow_metamethod(struct builder *builder, size_t number, uint32_t i
 						 ? callee_from(builder, &source)
 						 : NULL;
 
-	if (callee && !is_running(builder, place->context, callee->proto))
+	if (callee && callee->proto && !is_running(builder, place->context, callee->proto))
 		lead_into(builder, number, instruction, callee->proto, callee->closure);
 }
 

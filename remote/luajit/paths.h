@@ -19,6 +19,7 @@ struct lj_place {
 	enum lj_work work;
 	addr_t subject; /* as in struct lj_step */
 	bool opaque;    /* it stands for any amount of any work */
+	bool may_be_foreign;
 };
 
 /* `places` and `nodes` run in parallel, each before all that can follow it. */

@@ -32,6 +32,8 @@ struct lj_universe *lj_universe_of(struct luajit *lj, struct memory *memory, add
 
 	if (universe || !g || !dispatches_here(lj, lj_heap_in(lj, memory), g))
 		return universe;
+	memmove(lj->recent + 1, lj->recent, sizeof lj->recent - sizeof *lj->recent);
+	lj->recent[0] = g;
 	return cache_put(&lj->universes, g);
 }
 

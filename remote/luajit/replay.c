@@ -24,8 +24,9 @@ enum cost {
 struct replayer {
 	struct luajit *lj;
 	struct lj_heap heap;
-	const struct lj_step *steps; /* from the snapshot's first */
+	const struct lj_step *steps;
 	size_t step_count;
+	size_t head_count; /* of steps before the snapshot, by which a side trace takes over */
 	struct lj_paths paths;
 	uint16_t *items; /* numbers of the steps that are being lined up */
 	uint16_t *place_of_step;
@@ -53,6 +54,8 @@ static unsigned cost_at_place(const void *context, size_t item, size_t node, boo
 	const struct lj_step *step = &replayer->steps[replayer->items[item]];
 	const struct lj_place *place = &replayer->paths.places.items[node];
 
+	if (step->is_foreign)
+		return place->may_be_foreign ? again * COST_WRONG : 2 * COST_WRONG;
 	if (step->work == place->work && step->subject == place->subject)
 		return again && !step->continues && step->work <= LJ_WORK_NEW ? COST_REPEAT
 									      : COST_EXACT;
@@ -77,7 +80,7 @@ static bool place_steps(struct replayer *replayer, struct lj_stretch *stretch)
 {
 	struct alignment problem = { .cost = cost_at_place, .context = replayer };
 
-	for (size_t i = 0; i < replayer->step_count; i++)
+	for (size_t i = replayer->head_count; i < replayer->step_count; i++)
 		if (replayer->steps[i].work)
 			replayer->items[problem.item_count++] = (uint16_t)i;
 	stretch->places_max = MIN(PLACES_MAX, PLACES_MIN + PLACES_PER_ITEM * problem.item_count);
@@ -88,9 +91,13 @@ static bool place_steps(struct replayer *replayer, struct lj_stretch *stretch)
 	AUTO(free) uint16_t *place_of_item = xcalloc(problem.item_count, sizeof *place_of_item);
 	if (!run(replayer, &problem, place_of_item))
 		return false;
+
+	uint16_t start = 0;
+	while (!problem.nodes[start].starts)
+		start++;
 	for (size_t i = 0, item = 0; i < replayer->step_count; i++) {
 		item += item + 1 < problem.item_count && i > replayer->items[item];
-		replayer->place_of_step[i] = place_of_item[item];
+		replayer->place_of_step[i] = i < replayer->head_count ? start : place_of_item[item];
 	}
 	return true;
 }
@@ -255,12 +262,18 @@ void lj_replay_init(struct lj_replay *replay, struct luajit *lj, struct lj_heap 
 	    end - snapshot->offset > MACHINE_CODE_MAX || !lj_program_init(&program, heap, trace))
 		return;
 
-	size_t count = stretch.end_ref - stretch.first_ref;
+	size_t head = number ? 0 : MIN(stretch.first_ref - LJ_REF_BIAS, REFS_MAX);
+	size_t count = head + stretch.end_ref - stretch.first_ref;
 	AUTO(free) uint16_t *items = xcalloc(count, sizeof *items);
 	AUTO(free) uint16_t *place_of_step = xcalloc(count, sizeof *place_of_step);
 	struct replayer replayer = {
-		lj,    heap,           program.steps + (stretch.first_ref - LJ_REF_BIAS),
-		count, .items = items, .place_of_step = place_of_step,
+		lj,
+		heap,
+		program.steps + (stretch.first_ref - LJ_REF_BIAS - head),
+		count,
+		head,
+		.items = items,
+		.place_of_step = place_of_step,
 	};
 
 	lj->replay_allowance.spent += (int64_t)program.count / 4;

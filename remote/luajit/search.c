@@ -11,6 +11,7 @@ enum {
 	ARRAY_ITEMS_MAX = 16,
 	REGISTRY_NODES_MAX = 8192,
 	SLOTS_MAX = 256,
+	WAITING_FRAMES_MAX = 32,
 	CLOSURE_COST = 3, /* its header, its prototype and its chunk's name */
 };
 
@@ -172,6 +173,16 @@ static void add_locals(struct lister *lister, const struct script_frame *frame)
 	}
 }
 
+static void add_frames(struct lister *lister, const struct script_frame *frames, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (frames[i].kind != LJ_FRAME_LUA || (i && frames[i].code == frames[i - 1].code))
+			continue;
+		add_closure(lister, LUA_EDGE_NAMELESS, "", frames[i].detail[LJ_DETAIL_CLOSURE]);
+		add_locals(lister, &frames[i]);
+	}
+}
+
 void lj_search_frames(struct luajit *lj, struct memory *memory, const struct script_frame *frames,
 		      size_t count)
 {
@@ -183,12 +194,7 @@ void lj_search_frames(struct luajit *lj, struct memory *memory, const struct scr
 
 	/* The stack must be read as the walk saw it.  The rest need not crowd the sample's pages.
 	 */
-	for (size_t i = 0; i < count; i++) {
-		if (i && frames[i].code == frames[i - 1].code)
-			continue;
-		add_closure(&lister, LUA_EDGE_NAMELESS, "", frames[i].detail[LJ_DETAIL_CLOSURE]);
-		add_locals(&lister, &frames[i]);
-	}
+	add_frames(&lister, frames, count);
 	page_cache_reset(pages, lj->vm.space->memory);
 	lister.heap.memory = page_cache_memory(pages);
 	lua_search_finish(lister.search, &lister.lister);
@@ -269,6 +275,18 @@ static void name_returned_builtins(struct luajit *lj)
 	}
 }
 
+/* In Tarantool the script that started the fibers waits there, with its locals. */
+static void add_main_thread(struct luajit *lj, struct lister *lister, addr_t thread)
+{
+	struct script_frame frames[WAITING_FRAMES_MAX];
+
+	for (size_t i = 0; i < lj->entries.count; i++)
+		if (lj->entries.items[i].thread.address == thread)
+			return;
+	add_frames(lister, frames,
+		   lj_list_frames(lj, lister->heap.memory, thread, frames, ARRAY_SIZE(frames)));
+}
+
 void lj_search_globals(struct luajit *lj, const struct lj_thread *thread)
 {
 	struct page_cache *pages = page_cache_create();
@@ -279,6 +297,7 @@ void lj_search_globals(struct luajit *lj, const struct lj_thread *thread)
 
 	page_cache_reset(pages, lj->vm.space->memory);
 	add_global_roots(&lister, thread);
+	add_main_thread(lj, &lister, thread->g + lj_offset(lister.heap, LJ_G_MAIN_THREAD));
 	lua_search_finish(lister.search, &lister.lister);
 	page_cache_destroy(pages);
 	name_returned_builtins(lj);

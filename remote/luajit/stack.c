@@ -310,8 +310,13 @@ static bool begin_run(const struct walker *walker, const struct lj_entry *callee
 	walker->entry->has_run = true;
 	walker->entry->run = walker->walk->runs.count;
 	walk_add_run(walker->walk, &walker->lj->vm, walker->entry->anchor, state);
-	return !markers[state] ||
-	       walk_add_frame(walker->walk, (struct script_frame){ .marker = markers[state] });
+
+	const char *marker = markers[state];
+	if (walker->lj->gap_anchor && walker->entry->anchor == walker->lj->gap_anchor)
+		marker = "[frames that cannot be unwound]";
+	else if (state == VM_INTERPRETER && walker->entry->anchor == ANCHOR_ROOT)
+		marker = "[interpreter, position unknown]";
+	return !marker || walk_add_frame(walker->walk, (struct script_frame){ .marker = marker });
 }
 
 /* lua_cpcall, the parser and the compiler push a C frame only to catch errors. */
@@ -343,6 +348,10 @@ static enum walk_status walk_entry(const struct walker *walker)
 		return WALK_VM_IN_TRANSITION;
 	if (!inner && level.base - thread->stack <= PREFETCH_MAX)
 		mem_prefetch(walker->heap.memory, (struct addr_range){ thread->stack, level.base });
+	/* With no registers, the base is that of the last call out, which may have returned. */
+	if (walker->entry->anchor == ANCHOR_ROOT && !inner_entry(walker, false) &&
+	    innermost_state(walker) == VM_INTERPRETER && level.frame.kind != LJ_FRAME_LUA)
+		level.shown = false;
 	if (!begin_run(walker, inner_entry(walker, false)))
 		return WALK_TOO_DEEP;
 	while (!walker->entry->base_below) {
@@ -356,13 +365,37 @@ static enum walk_status walk_entry(const struct walker *walker)
 	return WALK_OK;
 }
 
+static addr_t header_size_in(struct lj_heap heap)
+{
+	return lj_is_gc64(heap) ? 2 * LJ_SLOT : LJ_SLOT;
+}
+
+size_t lj_list_frames(struct luajit *lj, struct memory *memory, addr_t thread,
+		      struct script_frame *frames, size_t most)
+{
+	struct lj_heap heap = lj_heap_in(lj, memory);
+	struct lj_entry entry = { 0 };
+	struct walker walker = { lj, NULL, heap, &entry, .header_size = header_size_in(heap) };
+	struct level level;
+	size_t count = 0;
+	bool readable = lj_read_thread(heap, thread, &entry.thread) &&
+			read_level(&walker, entry.thread.base, &level);
+
+	for (; readable && count < most; entry.base_below = 0) {
+		frames[count++] = level.frame;
+		readable = descend(&walker, &level) &&
+			   (!entry.base_below || read_level(&walker, entry.base_below, &level));
+	}
+	return count;
+}
+
 static enum walk_status walk_entries(struct luajit *lj, struct walk *walk)
 {
 	static const struct regs no_regs;
 	struct walker walker = { lj, walk, lj_heap_in(lj, walk->memory), .regs = &no_regs };
 	enum walk_status status = WALK_OK;
 
-	walker.header_size = lj_is_gc64(walker.heap) ? 2 * LJ_SLOT : LJ_SLOT;
+	walker.header_size = header_size_in(walker.heap);
 	for (size_t i = 0; i < lj->entries.count && status == WALK_OK; i++) {
 		walker.entry = &lj->entries.items[i];
 		if (!owns_frames(walker.heap, walker.entry))
@@ -371,6 +404,8 @@ static enum walk_status walk_entries(struct luajit *lj, struct walk *walk)
 			lj->unproven = walker.entry->thread.address;
 			return WALK_UNPREPARED;
 		}
+		if (!lj_universe_of(lj, walk->memory, walker.entry->thread.g))
+			continue;
 		if (walker.entry->anchor < walk->native.count) {
 			walker.regs = &walk->native.items[walker.entry->anchor].regs;
 			walker.interrupted = walk->native.items[walker.entry->anchor].interrupted;
@@ -386,6 +421,8 @@ enum walk_status luajit_walk(struct vm *vm, struct walk *walk)
 	size_t runs = walk->runs.count, frames = walk->script.count;
 
 	lj_begin_walk(lj, walk);
+	if (walk->native_status == WALK_NOT_STOPPED)
+		lj_find_unstopped_entries(lj, walk);
 
 	enum walk_status status = walk_entries(lj, walk);
 	if (status != WALK_VM_IN_TRANSITION)

@@ -30,6 +30,13 @@ struct addr_range lj_trace_mcode(struct lj_heap heap, addr_t trace)
 	});
 }
 
+addr_t lj_trace_frame_size(struct lj_heap heap, addr_t trace)
+{
+	uint16_t size;
+
+	return mem_u16(heap.memory, trace + lj_offset(heap, LJ_TRACE_SPADJUST), &size) ? size : 0;
+}
+
 /* Returns the number of slots. */
 static uint32_t read_table(struct lj_heap heap, addr_t g, addr_t *table)
 {

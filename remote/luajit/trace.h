@@ -6,6 +6,9 @@
 /* The machine code of a trace; empty if that is no trace. */
 struct addr_range lj_trace_mcode(struct lj_heap heap, addr_t trace);
 
+/* How far a trace lowers sp for its own use. */
+addr_t lj_trace_frame_size(struct lj_heap heap, addr_t trace);
+
 /* The trace with that number, or 0. */
 addr_t lj_trace_by_number(struct lj_heap heap, addr_t g, uint32_t number);
 

@@ -72,6 +72,9 @@ struct luajit {
 
 	uint64_t serial; /* of the walk that `entries` belong to */
 	VEC(struct lj_entry) entries;
+	size_t gap_anchor; /* the native frame whose callees are missing; 0 if none is */
+
+	addr_t recent[8]; /* global states, for when the stack cannot lead to them */
 
 	struct cache universes; /* by the address of the global state */
 	struct cache call_sites;
@@ -105,7 +108,7 @@ static inline bool lj_code_contains(const struct luajit *lj, enum luajit_field s
 static inline void lj_begin_walk(struct luajit *lj, const struct walk *walk)
 {
 	if (lj->serial != walk->serial)
-		lj->entries.count = 0;
+		lj->entries.count = lj->gap_anchor = 0;
 	lj->serial = walk->serial;
 }
 
@@ -121,9 +124,16 @@ enum step_result luajit_step(struct vm *vm, struct walk *walk, struct regs *call
 /* What would be the return address, were there a C frame at `cframe`; 0 if it is unreadable. */
 addr_t lj_cframe_return_address(const struct luajit *lj, struct memory *memory, addr_t cframe);
 
+/* Notes the entries of a running thread that shows no registers. */
+void lj_find_unstopped_entries(struct luajit *lj, struct walk *walk);
+
 /* stack.c */
 enum walk_status luajit_walk(struct vm *vm, struct walk *walk);
 struct cache lj_call_site_cache(void);
+
+/* The frames of a thread that is not running, leaf first, as far as they can be read. */
+size_t lj_list_frames(struct luajit *lj, struct memory *memory, addr_t thread,
+		      struct script_frame *frames, size_t most);
 
 /* inlined.c */
 void lj_add_inlined(struct luajit *lj, struct memory *memory, struct walk *walk);

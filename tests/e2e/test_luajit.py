@@ -43,7 +43,8 @@ SCENES = [
     ("scenes.sandwich", "table.sort", "compare_slowly", "pcall", "sort_ints", "qsort_r",
      "compare_ints", "spin"),
     ("scenes.reentry", "table.sort", "compare_quickly"),
-    ("scenes.coroutines", "coroutine.wrap()", "outer_body", "coroutine.resume", "inner_body", "spin"),
+    ("scenes.coroutines", "coroutine.wrap()", "outer_body", "coroutine.resume", "inner_body",
+     "spin"),
     ("scenes.metamethods", "variadic", "Meter.__index", "spin"),
     ("scenes.metamethods", "variadic", "Meter.__add", "spin"),
     ("scenes.errors", "xpcall", "thrower", "error", "on_error", "spin"),
@@ -92,9 +93,9 @@ def test_every_state_gives_a_whole_stack_that_can_happen(build, jit):
         assert profile.count(lambda sample: sample.has("<main>", "run", *scene)), scene
 
     def states(*names):
-        return {sample.labels["vm_state"] for sample in profile.samples
-                if sample.has(*names) and sample.names[-1] != "[gc]"
-                and short([f for f in sample.frames if f.mapping.startswith("[l")][-1]) == names[-1]}
+        """Of the samples in which the last of these is the innermost frame that is not native."""
+        return {sample.labels["vm_state"] for sample in profile.samples if sample.has(*names)
+                and [short(f) for f in sample.frames if f.mapping[:2] == "[l"][-1] == names[-1]}
 
     assert states("[gc]") == {"gc"}
     assert "native" in states("table.sort")
@@ -113,8 +114,8 @@ def test_a_timed_split_is_reported_within_three_points(jit):
     light = profile.seconds(lambda sample: sample.has("light"))
 
     assert heavy / (heavy + light) == pytest.approx(float(profile.stdout), abs=0.03)
-    assert profile.share(lambda sample: sample.has("__libc_start_main") and sample.whole
-                         and len(sample.frames) > sample.names.index("__libc_start_main") == 1) >= 0.99
+    assert profile.share(lambda sample: sample.whole and len(sample.frames) > 1
+                         and sample.names[1].startswith("__libc_start_main")) >= 0.99
     leaf = profile.hottest().script[-1]
     assert (short(leaf), leaf.line, leaf.first_line) == ("heavy", 6, 4)
     assert leaf.mapping == ("[lua jit]" if jit == "on" else "[lua]")
@@ -153,7 +154,6 @@ def test_functions_have_the_names_that_people_know(build):
     assert len(stripped) == 2, names
 
 
-@pytest.mark.skip
 def test_without_a_stop_compiled_code_is_still_found():
     profile = run_script("system", "split.lua", "--nonblocking", SECONDS_EACH="0.4")
 

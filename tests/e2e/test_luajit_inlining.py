@@ -12,7 +12,16 @@ from collections import Counter
 import pytest
 
 from support.lspy import record
-from support.luajit_builds import BUILDS, SCRIPTS
+from support.luajit_builds import BUILDS, EVERY_BUILD, SCRIPTS
+
+PROGRAMS = "disassemble.lua", "rays.lua", "arithmetic.lua"
+
+# One for each numbering of the IR, format of snapshots and size of references.
+INLINERS = "system", "debian11", "conda-openresty", "no-gc64", "other"
+
+
+def place(frame, line):
+    return f"{os.path.basename(frame.file)}:{line}"
 
 
 def environment(build, program, seconds):
@@ -20,7 +29,7 @@ def environment(build, program, seconds):
 
 
 def shares(counts):
-    return Counter({place: count / sum(counts.values()) for place, count in counts.items()})
+    return Counter({key: count / sum(counts.values()) for key, count in counts.items()})
 
 
 def by_lspy(build, program, seconds):
@@ -29,7 +38,7 @@ def by_lspy(build, program, seconds):
     counts = Counter()
     for sample in profile.samples:
         for leaf in [frame for frame in sample.script if frame.file][-1:]:
-            counts[f"{os.path.basename(leaf.file)}:{leaf.first_line}"] += sample.count
+            counts[place(leaf, leaf.first_line)] += sample.count
     return shares(counts)
 
 
@@ -42,7 +51,43 @@ def by_jit_p(build, program, seconds):
             run.send_signal(signal.SIGPROF)
             time.sleep(0.0003)
         lines = [line.split() for line in run.stdout]
-    return shares({place: int(count) for count, place in lines})
+    return shares({key: int(count) for count, key in lines})
+
+
+def true_calls_and_lines(build, program):
+    """What a hook sees the interpreter do."""
+    done = subprocess.run(build.running(SCRIPTS / "witness.lua"), capture_output=True, text=True,
+                          env=environment(build, program, 0), check=True)
+    return set(done.stdout.splitlines())
+
+
+@pytest.mark.parametrize("name", [build for build in EVERY_BUILD if build.values[0] in INLINERS])
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_inlined_frames_hold_only_calls_that_happen(name, program):
+    build = BUILDS[name]()
+    seen = true_calls_and_lines(build, program)
+    profile = record("-r", "4999", "--", *build.running(SCRIPTS / "overlap.lua"),
+                     env=environment(build, program, 0.6))
+
+    def working(sample):
+        """The frames of the function that the program returns, and above."""
+        frames = [frame for frame in sample.script if frame.file]
+        while frames and (frames[0].file.endswith("overlap.lua")):
+            frames.pop(0)
+        return frames if frames and frames[0].first_line and sample.whole else []
+
+    def false_calls(sample):
+        frames = working(sample)
+        return {f"{place(caller, caller.line)} calls {place(callee, callee.first_line)}"
+                for caller, callee in zip(frames, frames[1:]) if caller.line} - seen
+
+    def false_lines(sample):
+        return {f"{place(leaf, leaf.line)} runs" for leaf in working(sample)[-1:]
+                if leaf.line not in (0, leaf.first_line)} - seen
+
+    for false, most in (false_calls, 0.001), (false_lines, 0.02):
+        found = Counter(fact for sample in profile.samples for fact in false(sample))
+        assert profile.share(false, working) <= most, found
 
 
 def overlap(ours, theirs):
@@ -65,8 +110,8 @@ def test_self_time_overlaps_with_jit_p(build, program, least):
 
 
 if __name__ == "__main__":
-    for program in "disassemble.lua", "rays.lua", "arithmetic.lua":
+    for program in PROGRAMS:
         ours, theirs = compare(os.environ.get("BUILD", "system"), program, *sys.argv[1:] or [10])
         print(f"{program}: {overlap(ours, theirs):.0%}")
-        for place, share in (ours | theirs).most_common(8):
-            print(f"  {place:20} lspy {ours[place]:4.0%}  jit.p {theirs[place]:4.0%}")
+        for key, _ in (ours | theirs).most_common(8):
+            print(f"  {key:20} lspy {ours[key]:4.0%}  jit.p {theirs[key]:4.0%}")

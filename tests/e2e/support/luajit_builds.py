@@ -27,7 +27,9 @@ class Build:
 
 
 def _standalone(binary: Path) -> Build:
-    return Build(binary, [str(binary), "{}"])
+    modules = [binary.parent, *binary.parents[1].glob("share/luajit*")]
+    path = "".join(f"{folder}/?.lua;" for folder in modules) + ";"
+    return Build(binary, [str(binary), "{}"], {**os.environ, "LUA_PATH": path})
 
 
 def system() -> Build:
@@ -41,7 +43,7 @@ def _debian(suite: str, package: str, program: str, *arguments: str) -> Build:
 
 def _neovim() -> Build:
     build = _debian("bookworm", "neovim", "nvim", "--headless", "-u", "NONE", "-i", "NONE", "-n",
-                    "-c", "luafile {}", "-c", "cquit")
+                    "-c", "luafile {}", "-c", "quit")
     build.env["VIMRUNTIME"] = str(build.binary.parents[1] / "share/nvim/runtime")
     return build
 
@@ -76,6 +78,7 @@ def _stripped(name: str) -> Build:
 
     def fill(folder: Path) -> None:
         subprocess.run(["strip", "-o", folder / "luajit", binary], check=True)
+        shutil.copytree(binary.parent / "jit", folder / "jit")
 
     return _standalone(packages.cached(f"luajit/{name}-stripped", fill) / "luajit")
 

@@ -2,7 +2,7 @@
 local disassembler = require("jit.dis_x64")
 local file = assert(io.open("/proc/self/exe", "rb"))
 file:seek("set", math.floor(file:seek("end") / 4))
-local code = file:read(20000)
+local code = file:read(8000)
 local size = 0
 
 local function count(line)

@@ -30,7 +30,8 @@ static lua_State *second;
 __asm__(".text\n"
 	"decoy: .cfi_startproc\n"
 	".cfi_def_cfa_offset 80\n"
-	".cfi_offset rbp, -16\n .cfi_offset rbx, -24\n .cfi_offset r15, -32\n .cfi_offset r14, -40\n"
+	".cfi_offset rbp, -16\n .cfi_offset rbx, -24\n .cfi_offset r15, -32\n .cfi_offset r14, "
+	"-40\n"
 	".rept 2000\n movl $-1, -0xec8(%r14)\n .endr\n"
 	"ret\n .cfi_endproc\n");
 #endif

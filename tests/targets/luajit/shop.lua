@@ -14,7 +14,7 @@ end
 
 function M.handle()
   local text = ngx.var.uri:rep(400)
-  local match = ngx.re.match(text, [[(?:[a-z/]+?t)*\d]], "jo")
+  local match = ngx.re.match(text, [[(?:[a-z/]+\d)+$]], "jo")
   ngx.sleep(0)
   ngx.say(price(text), sign(text), match and match[0] or "")
 end
