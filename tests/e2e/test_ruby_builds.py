@@ -1,0 +1,167 @@
+"""Ruby's layout comes from the binary: compared with the builds' own, and on unusual builds."""
+import json
+import re
+import subprocess
+import threading
+
+import pytest
+
+from support import packages, rubies
+from support.lspy import lspy, parked_stacks, record
+from support.targets import build
+
+# Fields are named after the members of these structs.
+STRUCTS = {
+    "ec": "rb_execution_context_struct",
+    "thread": "rb_thread_struct",
+    "vm": "rb_vm_struct",
+    "ractor": "rb_ractor_struct",
+    "control_frame": "rb_control_frame_struct",
+    "iseq": "rb_iseq_struct",
+    "body": "rb_iseq_constant_body",
+    "method_entry": "rb_method_entry_struct",
+    "method_definition": "rb_method_definition_struct",
+}
+
+
+def live_layout(targets, ruby):
+    process = targets.start(*ruby.command("parked.rb"), env=ruby.env, ready="ready")
+    runtime, = json.loads(lspy("inspect", "-j", "-p", process.pid).stdout)["runtimes"]
+    assert runtime["validated"]
+    return {field["name"]: field["value"] for field in runtime["fields"]
+            if field["value"] is not None}
+
+
+def members(layout):
+    for name in layout:
+        struct, _, member = name.partition(".")
+        if struct in STRUCTS:
+            yield name, STRUCTS[struct], "body.cfunc" if member == "cfunc" else member
+
+
+@rubies.each("host", "2.6.6", "2.7.2", "3.2.2")
+def test_offsets_equal_the_mjit_headers(targets, ruby):
+    header = next((path for folder in ruby.headers for path in folder.glob("rb_mjit_min_*.h")), None)
+    if not header:
+        pytest.skip("MJIT ended with Ruby 3.2")
+    layout = live_layout(targets, ruby)
+    wanted = {name: f"__builtin_offsetof(struct {struct}, {member})"
+              for name, struct, member in members(layout)}
+    wanted["control_frame_size"] = "sizeof(rb_control_frame_t)"
+    if ruby.version >= (3,):
+        wanted["vm.main_thread"] = "__builtin_offsetof(rb_vm_t, ractor.main_thread)"
+
+    source = f'#include "{header}"\n' + "".join(
+        f'_Static_assert({value} == {layout[name]}, "{name}");\n' for name, value in wanted.items())
+    done = subprocess.run(["cc", "-fsyntax-only", "-w", "-xc", "-"], input=source, text=True,
+                          capture_output=True)
+    assert done.returncode == 0, done.stderr
+    assert len(wanted) > 25
+
+
+@rubies.each("3.3.6", "3.4.8")
+def test_offsets_equal_rjits_reflection(targets, ruby):
+    layout = live_layout(targets, ruby)
+    aliases = {"rb_control_frame_struct": "rb_control_frame_t",
+               "rb_method_entry_struct": "rb_method_entry_t"}
+    asked = [[name, aliases.get(struct, struct), member] for name, struct, member in members(layout)]
+    script = f"""
+        c = RubyVM::RJIT::C
+        puts "control_frame_size #{{c.rb_control_frame_t.size}}"
+        {json.dumps(asked)}.each do |name, struct, member|
+          first, second = member.split('.').map(&:to_sym)
+          next unless c.respond_to?(struct) && (!second || first == :location)
+          inner = second ? c.rb_iseq_location_t.offsetof(second) : 0
+          puts "#{{name}} #{{c.send(struct).offsetof(first) + inner}}"
+        end
+    """
+    told = {name: int(value) for name, value in
+            map(str.split, ruby.evaluate(script, "--rjit").splitlines())}
+    assert told == {name: layout[name] for name in told}
+    assert len(told) > 20
+
+
+def patched(ruby, folder, change):
+    library = folder / ruby.library.name
+    library.write_bytes(change(ruby.library.read_bytes()))
+    return ruby.with_library(library)
+
+
+def gutted(ruby, folder, function):
+    """With a function that Ruby hardly uses replaced by a trap."""
+    listing = subprocess.check_output(["objdump", f"--disassemble={function}", "-F", ruby.library],
+                                      text=True)
+    at = int(re.search(rf"<{function}(@@\w+)?> \(File Offset: (\w+)\):", listing)[2], 16)
+    return patched(ruby, folder, lambda data: data[:at] + b"\xcc\xcc\x20\xd4" + data[at + 4:])
+
+
+def script_stacks(targets, ruby):
+    profile = parked_stacks(targets.start(*ruby.command("parked.rb"), env=ruby.env, ready="ready"))
+    return {tuple(frame[:4] for frame in sample.script) for sample in profile.samples}
+
+
+@rubies.each("host")
+def test_an_unseen_version_gives_the_same_stacks(targets, ruby, tmp_path):
+    version = ".".join(map(str, ruby.version)).encode()
+    unseen = re.sub(rb"\d", b"9", version)
+    copy = patched(ruby, tmp_path, lambda data: data.replace(b"\0%s\0" % version, b"\0%s\0" % unseen))
+
+    assert unseen.decode() in lspy("inspect", copy.library).stdout
+    assert script_stacks(targets, copy) == script_stacks(targets, ruby)
+
+
+@pytest.mark.parametrize("function, complaint", [
+    ("rb_gc_count", "cannot find objspace.profile.count"),
+    ("rb_class_path_cached", "rb_class_path_cached does not fit the running VM"),
+])
+@rubies.each("host")
+def test_a_build_that_does_not_fit_is_refused_by_field(targets, ruby, tmp_path, function, complaint):
+    copy = gutted(ruby, tmp_path, function)
+    process = targets.start(*copy.start, "-e", "puts 'ready'; $stdout.flush; sleep", env=copy.env,
+                            ready="ready")
+    profile = parked_stacks(process)
+
+    assert complaint in profile.stderr
+    assert profile.count(lambda sample: sample.has("_start", "ruby_run_node"))
+    assert not profile.count(lambda sample: sample.script)
+
+
+@rubies.each("host", "2.7.2")
+def test_libruby_loaded_into_a_thread_after_attaching(targets, ruby):
+    process = targets.start(build("ruby/embedder.c", "-ldl"), ruby.library, ready="ready")
+    later = threading.Timer(0.2, process.send_line)
+    later.start()
+    profile = record("-p", process.pid, "-d", 1.5)
+    later.join()
+
+    assert "does not fit" not in profile.stderr
+    assert profile.share(lambda sample: sample.whole and sample.has(
+        "embedder_run", "Object#embedded")) > 0.3, profile
+
+
+@rubies.each("host", "2.7.2", "4.0.6+yjit")
+def test_a_crowd_of_sleepers_and_a_stack_that_is_too_deep(targets, ruby):
+    process = targets.start(*ruby.command("crowd.rb"), env=ruby.env, ready="ready")
+    process.wait_asleep()
+    profile = record("-p", process.pid, "--idle", "-r", 20, "-d", 0.5, "--max-depth", 100)
+
+    assert len({sample.labels["tid"] for sample in profile.samples
+                if sample.whole and sample.has("Object#idle", "Kernel#sleep")}) == 200
+    deep = profile.hottest(lambda sample: sample.has("Object#descend"))
+    assert deep.names[0].startswith("[truncated")
+    assert deep.has("Object#descend", "Array#each", "block in Object#descend", "Object#descend",
+                    "Kernel#sleep")
+
+
+@rubies.each("host")
+def test_a_core_file_gives_the_live_stacks(targets, ruby, tmp_path):
+    script = "def park; puts 'ready'; $stdout.flush; sleep; end; [1].each { park }"
+    process = targets.start(*ruby.start, "-e", script, ready="ready", env=ruby.env)
+    process.wait_asleep()
+    subprocess.run([packages.program("gcore"), "-o", tmp_path / "core", str(process.pid)],
+                   check=True, capture_output=True)
+    core = tmp_path / f"core.{process.pid}"
+    text = lspy("dump", "--no-native", "--core", core).stdout
+    core.unlink()
+
+    assert re.search(r"Kernel#sleep.*Object#park.*block in <main>.*Array#each.*<main>", text, re.S)
