@@ -13,7 +13,7 @@ enum {
 	FORKS_PER_BRANCH = 2, /* bounds loops, yet lets a second path through a join */
 	PENDING_MAX = 256,
 	STUB_LENGTH_MAX = 5,
-	DECODED_MAX = 256,
+	DECODED_MAX = 512,
 };
 
 /* Where a path is, apart from the machine's state. */
@@ -34,7 +34,7 @@ struct eval {
 	struct memory *code;
 	struct image *image;           /* may be NULL */
 	struct memory image_constants; /* what its loader leaves unchangeable */
-	struct cache decoded;
+	struct instruction *decoded;   /* DECODED_MAX, by the hash of their addresses */
 
 	struct position position;
 	bool recording;
@@ -62,7 +62,7 @@ struct eval *eval_create(const struct cpu *cpu, struct memory *code, struct memo
 	eval->machine.data = data;
 	eval->lifter = lifter;
 	eval->code = code;
-	eval->decoded = CACHE_OF(struct instruction, DECODED_MAX, NULL);
+	eval->decoded = xcalloc(DECODED_MAX, sizeof *eval->decoded);
 	eval->forks = CACHE_OF(unsigned, SIZE_MAX, NULL);
 	eval_reset(eval);
 	return eval;
@@ -125,7 +125,7 @@ void eval_destroy(struct eval *eval)
 		return;
 	machine_deinit(&eval->machine);
 	lifter_destroy(eval->lifter);
-	cache_clear(&eval->decoded);
+	free(eval->decoded);
 	cache_clear(&eval->forks);
 	free(eval->events.items);
 	free(eval->pending.items);
@@ -178,15 +178,16 @@ const struct event *eval_events(const struct eval *eval, size_t *count)
 
 static bool decode(struct eval *eval, addr_t address, struct instruction *instruction)
 {
-	const struct instruction *known = cache_get(&eval->decoded, address);
+	struct instruction *known = &eval->decoded[(hash_word(0, address) >> 32) % DECODED_MAX];
 
-	if (known) {
-		*instruction = *known;
-		return true;
+	if (known->address != address || known->next <= address) {
+		if (!lift(eval->lifter, eval->code, address, known)) {
+			known->next = 0;
+			return false;
+		}
 	}
-	if (!address || !lift(eval->lifter, eval->code, address, instruction))
-		return false;
-	*(struct instruction *)cache_put(&eval->decoded, address) = *instruction;
+	memcpy(instruction, known,
+	       offsetof(struct instruction, ops) + known->count * sizeof(struct op));
 	return true;
 }
 

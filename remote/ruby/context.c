@@ -13,6 +13,8 @@ enum {
 	VM_STACK_WORDS_MAX = 1 << 30,
 	FRAME_WORDS = 5, /* up to ep */
 	FRAME_SP = 8,
+	GROWTH = 512,
+	TOUCH_STRIDE = 512,
 	VALUES_PREFETCH_MAX = 256 << 10,
 };
 
@@ -113,21 +115,33 @@ static bool is_listed(const struct script_frame *frame)
 	return kind == FRAME_CFUNC || (frame->code && (frame->position || kind != FRAME_TOP));
 }
 
-/* Frames are read from the leaf, and so values downward: read-ahead would not help. */
-static void prefetch_stack(const struct ruby_vm *vm, struct walk *walk,
-			   const struct context *context)
+/* Reading a range, and not just asking for it, makes it part of the next walk's first request. */
+static void keep_fetched(struct memory *memory, struct addr_range range)
 {
-	uint64_t frames = MIN(context->vm_stack.end - context->cfp,
-			      walk->max_depth * ruby_field(vm, RUBY_FRAME_SIZE));
+	uint8_t byte;
 
-	mem_prefetch(walk->memory, (struct addr_range){ context->cfp, context->cfp + frames });
+	mem_prefetch(memory, range);
+	for (addr_t address = range.start - range.start % TOUCH_STRIDE; address < range.end;
+	     address += TOUCH_STRIDE)
+		mem_u8(memory, address, &byte);
+}
 
-	addr_t top = ruby_pointer(walk->memory, context->cfp + FRAME_SP);
-	if (range_contains(context->vm_stack, top))
-		mem_prefetch(walk->memory,
-			     (struct addr_range){
-				     top - MIN(top - context->vm_stack.start, VALUES_PREFETCH_MAX),
-				     top });
+/* Both ends of the VM stack, with some room to grow before that costs a request. */
+static void fetch_stack(const struct ruby_vm *vm, const struct walk *walk,
+			const struct context *context)
+{
+	struct addr_range stack = context->vm_stack;
+	addr_t cfp = context->cfp;
+	uint64_t frames = MIN(stack.end - cfp, walk->max_depth * ruby_field(vm, RUBY_FRAME_SIZE));
+
+	keep_fetched(walk->memory,
+		     (struct addr_range){ cfp - MIN(cfp - stack.start, GROWTH), cfp + frames });
+
+	addr_t top = ruby_pointer(walk->memory, cfp + FRAME_SP);
+	if (range_contains(stack, top))
+		keep_fetched(walk->memory,
+			     (struct addr_range){ top - MIN(top - stack.start, VALUES_PREFETCH_MAX),
+						  MIN(top + GROWTH, cfp) });
 }
 
 enum walk_status context_add_frames(const struct ruby_vm *vm, struct walk *walk,
@@ -139,7 +153,7 @@ enum walk_status context_add_frames(const struct ruby_vm *vm, struct walk *walk,
 	*leaf_is_listed = false;
 	if ((context->vm_stack.end - context->cfp) % size)
 		return WALK_BAD_FRAME;
-	prefetch_stack(vm, walk, context);
+	fetch_stack(vm, walk, context);
 
 	for (addr_t cfp = context->cfp; cfp < context->vm_stack.end; cfp += size) {
 		struct script_frame frame;

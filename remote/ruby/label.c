@@ -6,6 +6,10 @@
 #include "base/text.h"
 #include "remote/ruby/object.h"
 
+enum {
+	FULL_CHECK_EVERY = 16
+};
+
 struct reader {
 	struct ruby_vm *vm;
 	struct memory *memory;
@@ -23,6 +27,12 @@ static void witness(const struct reader *reader, addr_t address, size_t size)
 	}
 }
 
+static void witness_struct(const struct reader *reader, addr_t address, size_t size)
+{
+	witness(reader, address, size);
+	reader->witnesses->struct_count = reader->witnesses->count;
+}
+
 /* Its end, where generated names and long paths differ. */
 static void witness_text(const struct reader *reader, const struct ruby_text *text)
 {
@@ -31,28 +41,74 @@ static void witness_text(const struct reader *reader, const struct ruby_text *te
 	witness(reader, text->source + text->size - size, size);
 }
 
-static bool hash_witnesses(struct memory *memory, const struct witnesses *witnesses, uint64_t *hash)
+/* A new object with all the addresses of a dead one comes from the same churn, and that is
+ * short-lived.  Once a label has lasted, its texts are looked at only now and then. */
+static size_t count_due(const struct witnesses *witnesses)
+{
+	bool in_full =
+		witnesses->checks < FULL_CHECK_EVERY || !(witnesses->checks % FULL_CHECK_EVERY);
+
+	return in_full ? witnesses->count : witnesses->struct_count;
+}
+
+/* Where the pieces go: one after another, from `bytes` on. */
+static size_t list_spans(const struct witnesses *witnesses, uint8_t *bytes,
+			 struct memory_span *spans)
+{
+	size_t count = count_due(witnesses);
+
+	for (size_t i = 0; i < count; bytes += witnesses->size[i++])
+		spans[i] = (struct memory_span){ witnesses->address[i], bytes, witnesses->size[i] };
+	return count;
+}
+
+static uint64_t hash_spans(const struct memory_span *spans, size_t count)
+{
+	uint64_t hash = 0;
+
+	for (size_t i = 0; i < count; i++)
+		hash = hash_bytes(hash, spans[i].buffer, spans[i].size);
+	return hash;
+}
+
+static bool hash_witnesses(struct memory *memory, struct witnesses *witnesses)
 {
 	uint8_t bytes[WITNESS_MAX * WITNESS_SIZE_MAX];
 	struct memory_span spans[WITNESS_MAX] = { 0 };
-	size_t used = 0;
+	size_t count = list_spans(witnesses, bytes, spans);
 
-	for (size_t i = 0; i < witnesses->count; used += witnesses->size[i++])
-		spans[i] = (struct memory_span){ witnesses->address[i], bytes + used,
-						 witnesses->size[i] };
-	if (memory->read(memory, spans, witnesses->count) != witnesses->count)
+	if (memory->read(memory, spans, count) != count)
 		return false;
-	*hash = hash_bytes(0, bytes, used);
+	witnesses->hash = hash_spans(spans, count);
+	witnesses->struct_hash = hash_spans(spans, witnesses->struct_count);
 	return true;
 }
 
-bool label_holds(const struct ruby_vm *vm, const struct label *label)
+void labels_check(const struct ruby_vm *vm, struct label *const *labels, size_t count)
 {
-	uint64_t hash;
+	uint8_t bytes[LABEL_BATCH_MAX][WITNESS_MAX * WITNESS_SIZE_MAX];
+	struct memory_span spans[LABEL_BATCH_MAX * WITNESS_MAX];
+	struct memory *memory = vm->base.space->memory;
+	size_t used = 0;
 
-	return !label->witnesses.provisional &&
-	       hash_witnesses(vm->base.space->memory, &label->witnesses, &hash) &&
-	       hash == label->witnesses.hash;
+	for (size_t i = 0; i < count; i++)
+		used += list_spans(&labels[i]->witnesses, bytes[i], spans + used);
+
+	size_t filled = used ? memory->read(memory, spans, used) : 0;
+	used = 0;
+	for (size_t i = 0; i < count; i++) {
+		struct witnesses *witnesses = &labels[i]->witnesses;
+		size_t due = count_due(witnesses);
+		uint64_t expected =
+			due == witnesses->count ? witnesses->hash : witnesses->struct_hash;
+
+		if (!witnesses->provisional && used + due <= filled &&
+		    hash_spans(spans + used, due) == expected) {
+			labels[i]->gc_epoch = vm->snapshot.gc_epoch;
+			witnesses->checks++;
+		}
+		used += due;
+	}
 }
 
 static void append_bytes(struct reader *reader, const char *bytes, size_t size)
@@ -211,12 +267,12 @@ static bool read_iseq(struct reader *reader, const struct callee *callee, struct
 		return false;
 
 	addr_t body = member(reader, iseq, RUBY_ISEQ_BODY);
+	witness_struct(reader, callee->iseq + ruby_field(vm, RUBY_ISEQ_BODY), sizeof body);
+	witness_struct(reader, body, ruby_field(vm, RUBY_BODY_FIRST_LINE) + 8);
 	if (!lines_read_table(vm, reader->memory, body, &label->lines) ||
 	    !object_path(vm, reader->memory, member(reader, body, RUBY_BODY_PATH), &path) ||
 	    !append_label(reader, callee, body))
 		return false;
-	witness(reader, callee->iseq + ruby_field(vm, RUBY_ISEQ_BODY), sizeof body);
-	witness(reader, body, ruby_field(vm, RUBY_BODY_FIRST_LINE) + 8);
 	witness_text(reader, &path);
 
 	int64_t first_line = (int64_t)member(reader, body, RUBY_BODY_FIRST_LINE);
@@ -238,18 +294,18 @@ static bool read_c_method(struct reader *reader, addr_t entry, struct label *lab
 
 bool label_read(struct ruby_vm *vm, const struct callee *callee, struct label *label)
 {
-	struct reader reader = { vm, vm->base.space->memory, &label->witnesses, { 0 } };
+	struct reader reader = { vm, vm->recent, &label->witnesses, { 0 } };
 	struct callee moved = *callee;
 
-	*label = (struct label){ 0 };
+	*label = (struct label){ .gc_epoch = vm->snapshot.gc_epoch };
 	if (callee->entry) {
 		/* Its class, definition, name and owner, but not its flags, which the GC changes.
 		 */
-		witness(&reader, callee->entry + 8, ruby_field(vm, RUBY_METHOD_OWNER));
+		witness_struct(&reader, callee->entry + 8, ruby_field(vm, RUBY_METHOD_OWNER));
 		if (object_type(reader.memory, &moved.entry) != TYPE_METHOD_ENTRY)
 			return false;
 	}
 	return (callee->iseq ? read_iseq(&reader, &moved, label)
 			     : read_c_method(&reader, moved.entry, label)) &&
-	       hash_witnesses(reader.memory, &label->witnesses, &label->witnesses.hash);
+	       hash_witnesses(reader.memory, &label->witnesses);
 }

@@ -6,6 +6,7 @@
 enum {
 	WITNESS_MAX = 6,
 	WITNESS_SIZE_MAX = 96,
+	LABEL_BATCH_MAX = 64,
 };
 
 /* Pieces of the target's memory that a name was made from, and their hash. */
@@ -13,8 +14,10 @@ struct witnesses {
 	addr_t address[WITNESS_MAX];
 	uint8_t size[WITNESS_MAX];
 	uint8_t count;
-	bool provisional; /* the name may improve although none of them changes */
-	uint64_t hash;
+	uint8_t struct_count; /* the first ones are Ruby's structs, and the rest texts */
+	bool provisional;     /* the name may improve although none of them changes */
+	uint32_t checks;
+	uint64_t hash, struct_hash;
 };
 
 /* What a frame runs. */
@@ -30,9 +33,10 @@ struct label {
 	struct line_table lines;
 	addr_t c_function;
 	struct witnesses witnesses;
+	uint64_t gc_epoch; /* when they last agreed */
 };
 
 bool label_read(struct ruby_vm *vm, const struct callee *callee, struct label *label);
 
-/* Whether the objects are still those that the label was read from. */
-bool label_holds(const struct ruby_vm *vm, const struct label *label);
+/* Renews the epoch of each label whose objects are still those that it was read from. */
+void labels_check(const struct ruby_vm *vm, struct label *const *labels, size_t count);

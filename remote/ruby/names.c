@@ -16,8 +16,9 @@ enum {
 
 struct method {
 	struct label label;
-	uint64_t gc_epoch; /* when the label last held */
-	uint64_t serial;   /* stands for it in the cache of lines */
+
+	uint64_t serial; /* stands for it in the cache of lines */
+	uint64_t queued; /* the last walk that put it in a batch */
 };
 
 void names_init(struct ruby_vm *vm)
@@ -31,16 +32,18 @@ static uint64_t key_of(uint64_t first, uint64_t second)
 	return hash_word(hash_word(0, first), second) | 1;
 }
 
+static bool is_current(const struct ruby_vm *vm, const struct method *method)
+{
+	return method->label.gc_epoch == vm->snapshot.gc_epoch;
+}
+
 static struct method *find_cached(struct ruby_vm *vm, const struct callee *callee)
 {
 	struct method *method = cache_get(&vm->methods, key_of(callee->iseq, callee->entry));
 
-	if (method && method->gc_epoch != vm->snapshot.gc_epoch) {
-		if (!label_holds(vm, &method->label))
-			return NULL;
-		method->gc_epoch = vm->snapshot.gc_epoch;
-	}
-	return method;
+	if (method && !is_current(vm, method))
+		labels_check(vm, &(struct label *){ &method->label }, 1);
+	return method && is_current(vm, method) ? method : NULL;
 }
 
 static struct method *read_method(struct ruby_vm *vm, const struct callee *callee)
@@ -51,7 +54,7 @@ static struct method *read_method(struct ruby_vm *vm, const struct callee *calle
 		return NULL;
 
 	struct method *method = cache_put(&vm->methods, key_of(callee->iseq, callee->entry));
-	*method = (struct method){ label, vm->snapshot.gc_epoch, ++vm->method_serial };
+	*method = (struct method){ .label = label, .serial = ++vm->method_serial };
 	return method;
 }
 
@@ -107,6 +110,28 @@ static struct method *find_method(struct ruby_vm *vm, struct memory *memory,
 	return method ? method : read_method(vm, &callee);
 }
 
+void names_check(struct ruby_vm *vm, const struct script_frame *frames, size_t count)
+{
+	struct label *labels[LABEL_BATCH_MAX];
+	size_t stale = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		struct method *method = cache_get(
+			&vm->methods, key_of(frames[i].code, frames[i].detail[DETAIL_ENTRY]));
+
+		if (!method || is_current(vm, method) || method->queued == vm->snapshot.serial)
+			continue;
+		method->queued = vm->snapshot.serial;
+		labels[stale++] = &method->label;
+		if (stale == LABEL_BATCH_MAX) {
+			labels_check(vm, labels, stale);
+			stale = 0;
+		}
+	}
+	if (stale)
+		labels_check(vm, labels, stale);
+}
+
 static int32_t find_line(struct ruby_vm *vm, const struct method *method, addr_t pc)
 {
 	uint64_t key = key_of(method->serial, pc);
@@ -114,7 +139,7 @@ static int32_t find_line(struct ruby_vm *vm, const struct method *method, addr_t
 
 	if (!line) {
 		line = cache_put(&vm->lines, key);
-		*line = lines_find(vm->base.space->memory, &method->label.lines, pc);
+		*line = lines_find(vm->recent, &method->label.lines, pc);
 	}
 	return *line;
 }

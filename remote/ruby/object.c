@@ -98,7 +98,7 @@ static bool read_datum(struct ruby_vm *vm, const struct memory_span *span)
 	const struct module *module = vm->base.module;
 	struct relocation relocation;
 
-	if (!mem_read(vm->base.space->memory, span->address, span->buffer, span->size))
+	if (!mem_read(vm->recent, span->address, span->buffer, span->size))
 		return read_code(&vm->code, span, 1) == 1;
 
 	/* A slot that is bound lazily may still lead to the dynamic linker. */
@@ -119,8 +119,16 @@ static size_t read_data(struct memory *memory, const struct memory_span *spans, 
 	return done;
 }
 
-void accessors_init(struct ruby_vm *vm)
+void objects_refresh(struct ruby_vm *vm)
 {
+	page_cache_reset(vm->pages, vm->base.space->memory);
+}
+
+void objects_init(struct ruby_vm *vm)
+{
+	vm->pages = page_cache_create();
+	vm->recent = page_cache_memory(vm->pages);
+
 	vm->code.read = read_code;
 	vm->data.read = read_data;
 	vm->eval = eval_create(vm->base.layout.cpu, &vm->code, &vm->data);

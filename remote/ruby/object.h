@@ -40,7 +40,10 @@ bool object_text(const struct ruby_vm *vm, struct memory *memory, addr_t string,
 bool object_path(const struct ruby_vm *vm, struct memory *memory, addr_t path,
 		 struct ruby_text *text);
 
-void accessors_init(struct ruby_vm *vm);
+void objects_init(struct ruby_vm *vm);
+
+/* Empties vm->recent.  It is apart from a walk's cache, which would fetch these pages again. */
+void objects_refresh(struct ruby_vm *vm);
 
 /* What the function that `accessor` names would return just now; 0 if that cannot be told. */
 addr_t accessor_call(struct ruby_vm *vm, enum ruby_field accessor, uint64_t first, uint64_t second);

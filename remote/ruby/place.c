@@ -337,14 +337,9 @@ static void doubt_leaf_position(const struct placement *placement)
 		script(placement, placement->next)->position = 0;
 }
 
-void place_frames(struct vm *base, struct memory *memory, struct walk *walk)
+void place_frames(struct ruby_vm *vm, struct memory *memory, struct walk *walk)
 {
-	struct ruby_vm *vm = ruby_vm_of(base);
 	const struct snapshot *snapshot = &vm->snapshot;
-
-	if (snapshot->serial != walk->serial || snapshot->run >= walk->runs.count)
-		return;
-
 	struct script_run *whole = &walk->runs.items[snapshot->run];
 	struct placement placement = {
 		vm, memory, walk, whole->first, whole->first + whole->count, whole->state

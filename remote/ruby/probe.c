@@ -371,6 +371,7 @@ enum vm_readiness probe_vm(struct ruby_vm *vm, struct err *err)
 				vm->base.layout.names[failure]);
 			return VM_REFUSED;
 		}
+		objects_refresh(vm);
 		failure = first_failure(&probe);
 		if (failure == NO_FAILURE) {
 			probe_scheduler(&probe);

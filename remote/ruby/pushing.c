@@ -5,7 +5,8 @@
 #include "remote/ruby/pushing.h"
 
 enum {
-	LOOK_AHEAD = 150
+	LOOK_AHEAD = 150,
+	ENV_REACH = 64,
 };
 
 /* To the end of the function, or of the VM instruction. */
@@ -21,10 +22,10 @@ static bool goes_straight_on(void *context, struct eval *eval,
 	       (last->kind == OP_JUMP && last->a.slot == SLOT_NONE);
 }
 
-static bool will_write_frame(struct ruby_vm *vm, struct memory *memory, const struct regs *regs)
+static bool will_write_frame(struct ruby_vm *vm, struct memory *memory, const struct regs *regs,
+			     addr_t ep)
 {
 	const struct context *context = &vm->snapshot.context;
-	addr_t ep = ruby_member(vm, memory, context->cfp, RUBY_FRAME_EP);
 	size_t count;
 
 	eval_reset(vm->eval);
@@ -33,7 +34,8 @@ static bool will_write_frame(struct ruby_vm *vm, struct memory *memory, const st
 		if (regs->known >> slot & 1)
 			eval_set(vm->eval, slot, regs->value[slot]);
 	eval_explore(vm->eval, regs->pc,
-		     &(struct eval_options){ .budget = LOOK_AHEAD, .visit = goes_straight_on });
+		     &(struct eval_options){
+			     .budget = LOOK_AHEAD, .one_path = true, .visit = goes_straight_on });
 
 	const struct event *events = eval_events(vm->eval, &count);
 	for (const struct event *event = events; event < events + count; event++) {
@@ -51,6 +53,19 @@ static bool will_write_frame(struct ruby_vm *vm, struct memory *memory, const st
 	return false;
 }
 
+/* A store into the frame or its environment needs a register that points near it. */
+static bool points_at_frame(const struct ruby_vm *vm, const struct regs *regs, addr_t ep)
+{
+	addr_t cfp = vm->snapshot.context.cfp;
+
+	for (unsigned i = 0; i < REG_COUNT; i++)
+		if (regs->known >> i & 1 &&
+		    (regs->value[i] - cfp <= ruby_field(vm, RUBY_FRAME_SIZE) ||
+		     regs->value[i] - (ep - ENV_REACH) <= UINT64_C(2) * ENV_REACH))
+			return true;
+	return false;
+}
+
 bool pushing_is_unfinished(struct ruby_vm *vm, struct memory *memory, const struct walk *walk)
 {
 	const struct native_frame *leaf = &walk->native.items[0];
@@ -58,14 +73,15 @@ bool pushing_is_unfinished(struct ruby_vm *vm, struct memory *memory, const stru
 	/* Of the JITs, only the YJIT of 3.1 does so, which is also the only one not in Rust. */
 	bool suspect = leaf->module ? leaf->module == vm->base.module
 				    : leaf->plumbing && !ruby_has(vm, RUBY_COMPILER_START);
+	addr_t ep = ruby_member(vm, memory, vm->snapshot.context.cfp, RUBY_FRAME_EP);
 
-	if (walk->asleep || !suspect)
+	if (walk->asleep || !suspect || !points_at_frame(vm, &leaf->regs, ep))
 		return false;
 
 	bool *verdict = cache_get(&vm->pushing_sites, leaf->regs.pc);
 	if (!verdict) {
 		verdict = cache_put(&vm->pushing_sites, leaf->regs.pc);
-		*verdict = will_write_frame(vm, memory, &leaf->regs);
+		*verdict = will_write_frame(vm, memory, &leaf->regs, ep);
 	}
 	return *verdict;
 }

@@ -25,7 +25,7 @@ static enum vm_readiness prepare(struct vm *base, struct err *err)
 		vm->thread_of_tid = CACHE_OF(addr_t, TIDS_MAX, NULL);
 		vm->pushing_sites = CACHE_OF(bool, SITES_MAX, NULL);
 		vm->dispatch_sites = CACHE_OF(bool, SITES_MAX, NULL);
-		accessors_init(vm);
+		objects_init(vm);
 		jit_init(vm);
 		names_init(vm);
 	}
@@ -40,6 +40,7 @@ static void detach(struct vm *base)
 	struct ruby_vm *vm = ruby_vm_of(base);
 
 	eval_destroy(vm->eval);
+	page_cache_destroy(vm->pages);
 	lifter_destroy(vm->lifter);
 	free(vm->threads.items);
 	cache_clear(&vm->thread_of_tid);
@@ -157,6 +158,20 @@ static enum walk_status walk_thread(struct vm *base, struct walk *walk)
 	return add_runs(vm, walk);
 }
 
+static void refine(struct vm *base, struct memory *memory, struct walk *walk)
+{
+	struct ruby_vm *vm = ruby_vm_of(base);
+
+	if (vm->snapshot.serial != walk->serial || vm->snapshot.run >= walk->runs.count)
+		return;
+
+	const struct script_run *run = &walk->runs.items[vm->snapshot.run];
+	objects_refresh(vm);
+	if (run->count)
+		names_check(vm, walk->script.items + run->first, run->count);
+	place_frames(vm, memory, walk);
+}
+
 const struct runtime ruby_runtime = {
 	.name = "ruby",
 	.vm_size = sizeof(struct ruby_vm),
@@ -165,7 +180,7 @@ const struct runtime ruby_runtime = {
 	.detach = detach,
 	.step = jit_step,
 	.walk = walk_thread,
-	.refine = place_frames,
+	.refine = refine,
 	.name_frames = names_fill,
 	.name_thread = threads_name,
 	.list_parked = threads_list_parked,

@@ -4,6 +4,7 @@
 #include "base/cache.h"
 #include "extract/code/eval.h"
 #include "extract/ruby_layout.h"
+#include "remote/process/page_cache.h"
 #include "remote/runtime.h"
 
 /* What script_frame's fields hold for Ruby:
@@ -59,6 +60,8 @@ struct ruby_vm {
 	bool ready;
 	addr_t address, objspace;
 
+	struct page_cache *pages; /* behind `recent` */
+	struct memory *recent;    /* the target, as first read since objects_refresh */
 	struct memory code, data; /* what the evaluator sees */
 	struct eval *eval;
 	struct lifter *lifter;
