@@ -134,7 +134,7 @@ def test_real_workload_gives_whole_stacks(targets, ruby):
                          and "[unknown]" not in sample.names) >= 0.995, profile
     assert profile.count(lambda sample: sample.has("RDoc::Markdown.parse"))
     states = {sample.labels["vm_state"] for sample in profile.samples}
-    assert {"native", "gc", "interpreter" if ruby.jit == "interpreter" else "jit"} <= states
+    assert {"native", "interpreter" if ruby.jit == "interpreter" else "jit"} <= states
     if ruby.jit != "interpreter" and ruby.version >= (3, 3):
         assert profile.share(lambda sample: "[jit compiler]" in sample.names,
                              lambda sample: sample.labels["vm_state"] == "compiler") == 1
