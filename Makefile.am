@@ -16,7 +16,13 @@ TESTS = $(check_PROGRAMS)
 
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = autogen.sh LICENSE .clang-format .clang-tidy docs examples scripts tests/e2e tests/targets
+EXTRA_DIST = autogen.sh LICENSE .clang-format .clang-tidy bench docs examples scripts tests/e2e tests/targets
+
+# `make bench ROWS=pause` runs some of it; bench/run.py lists the names.
+bench: lspy$(EXEEXT)
+	$(top_srcdir)/scripts/install-deps all
+	LSPY=$(abs_builddir)/lspy$(EXEEXT) /usr/bin/python3 $(top_srcdir)/bench/run.py $(ROWS)
+.PHONY: bench
 
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +

@@ -154,6 +154,15 @@ static void prefetch(struct memory *memory, struct addr_range range)
 
 	request_range(cache, range);
 	fetch(cache);
+	/* Whether or not it is all read, the next walk will ask for it again. */
+	for (addr_t address = range.start - range.start % PAGE; address < range.end;
+	     address += PAGE) {
+		struct page *page = find(cache, address);
+
+		if (!page)
+			break;
+		page->needed = true;
+	}
 }
 
 struct page_cache *page_cache_create(void)
