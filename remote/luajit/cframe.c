@@ -170,7 +170,7 @@ static addr_t unlinked_cframe(const struct step *step)
 			break;
 
 		int64_t movement = stack_movement(&instruction, cpu->sp, &returns);
-		if (!movement)
+		if (!movement && instruction.count)
 			break;
 		sp += (addr_t)movement;
 	}

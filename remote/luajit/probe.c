@@ -56,26 +56,34 @@ static bool probe_main_thread(struct lj_heap heap, addr_t g, struct layout *layo
 	return false;
 }
 
-/* Every global state points at the names of the metamethods.  A string's length is
- * the last field before its text. */
-static bool probe_strings(struct lj_heap heap, addr_t g, struct layout *layout)
+/* Finds where the text of "__index" starts, and its length, in the last field before that. */
+static bool probe_string(struct lj_heap heap, addr_t string, struct layout *layout)
 {
-	static const char known[] = "\7\0\0\0__index";
+	static const char known[] = "__index";
+	const uint32_t length = sizeof known - 1;
 	uint8_t bytes[STRING_HEADER_MAX + sizeof known];
 
-	for (addr_t field = lj_offset(heap, LJ_G_VMSTATE) & -(addr_t)8;
-	     field < lj_offset(heap, LJ_G_DISPATCH); field += lj_offset(heap, LJ_REF_SIZE)) {
-		if (!lj_read_header(heap, lj_read_ref(heap, g + field), LJ_STRING, bytes,
-				    sizeof bytes))
-			continue;
+	if (!lj_read_header(heap, string, LJ_STRING, bytes, sizeof bytes))
+		return false;
 
-		const uint8_t *length = memmem(bytes, sizeof bytes, known, sizeof known);
-		if (length) {
-			layout_set(layout, LJ_STRING_LENGTH, length - bytes, ORIGIN_PROBE);
-			layout_set(layout, LJ_STRING_TEXT, length - bytes + 4, ORIGIN_PROBE);
+	const uint8_t *text = memmem(bytes, sizeof bytes, known, sizeof known);
+	for (ptrdiff_t field = text ? text - bytes - 4 : 0; field > 0; field -= 4) {
+		if (!memcmp(bytes + field, &length, sizeof length)) {
+			layout_set(layout, LJ_STRING_LENGTH, field, ORIGIN_PROBE);
+			layout_set(layout, LJ_STRING_TEXT, text - bytes, ORIGIN_PROBE);
 			return true;
 		}
 	}
+	return false;
+}
+
+/* Every global state points at the names of the metamethods. */
+static bool probe_strings(struct lj_heap heap, addr_t g, struct layout *layout)
+{
+	for (addr_t field = lj_offset(heap, LJ_G_VMSTATE) & -(addr_t)8;
+	     field < lj_offset(heap, LJ_G_DISPATCH); field += lj_offset(heap, LJ_REF_SIZE))
+		if (probe_string(heap, lj_read_ref(heap, g + field), layout))
+			return true;
 	return false;
 }
 

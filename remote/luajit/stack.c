@@ -9,6 +9,7 @@ enum {
 	CALL_SITES_MAX = 16384,
 	PREFETCH_MAX = 256 << 10,
 	CONTINUATION_CALLBACK = 1,
+	STATES_AFTER_GC = 4, /* exit, record, optimize, assemble */
 };
 
 /* Knowing these, a walk touches none of the heap for most callers. */
@@ -287,8 +288,11 @@ static enum vm_state innermost_state(const struct walker *walker)
 	int64_t state = ~(int64_t)(int32_t)vmstate;
 	if (state == value[LJ_STATE_GC])
 		return VM_GC;
-	if (entry->in_trace || state < 0 || (entry->exiting && state <= value[LJ_STATE_EXIT]))
+	if (entry->in_trace || (entry->exiting && state <= value[LJ_STATE_EXIT]))
 		return VM_JIT;
+	/* Tarantool's fork restores any old number after an FFI callback. */
+	if (state < 0 || state > value[LJ_STATE_GC] + STATES_AFTER_GC)
+		return VM_NATIVE;
 	if (state > value[LJ_STATE_GC])
 		return VM_COMPILER;
 	return state == value[LJ_STATE_C] ? VM_NATIVE : VM_INTERPRETER;
