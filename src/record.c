@@ -154,6 +154,9 @@ static int64_t end_period(struct record *record, struct continuous *continuous, 
 	struct session *session = &record->session;
 
 	source_lines_add(session);
+	/* That may have taken a while, which must belong to one period or the next. */
+	if (!last)
+		session->totals.elapsed_ns = clock_now() - session->totals.started;
 
 	AUTO(profile_destroy) struct profile *profile = session_take_profile(session);
 	int64_t samples = profile_info(profile)->count;

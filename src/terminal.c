@@ -106,8 +106,15 @@ static int read_byte(void)
 
 static int suspend(void)
 {
+	sigset_t stop, before;
+
 	terminal_leave();
+	/* With a command, lspy keeps the signal blocked. */
+	sigemptyset(&stop);
+	sigaddset(&stop, SIGTSTP);
+	pthread_sigmask(SIG_UNBLOCK, &stop, &before);
 	kill(0, SIGTSTP);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	return TERMINAL_NO_KEY;
 }
 

@@ -7,7 +7,7 @@ import os
 import signal
 import subprocess
 
-from . import packages
+from support import packages
 
 FLAGS = [
     "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",

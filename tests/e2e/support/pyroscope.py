@@ -8,27 +8,9 @@ import time
 import urllib.parse
 from dataclasses import dataclass
 
+from support.profile import _message
+
 STALL = "stall"
-
-
-def _varint(data, at):
-    value = shift = 0
-    while True:
-        value |= (data[at] & 127) << shift
-        at, shift = at + 1, shift + 7
-        if data[at - 1] < 128:
-            return value, at
-
-
-def _fields(data):
-    found, at = {}, 0
-    while at < len(data):
-        tag, at = _varint(data, at)
-        value, at = _varint(data, at)
-        if tag & 7 == 2:
-            value, at = data[at:at + value], at + value
-        found.setdefault(tag >> 3, []).append(value)
-    return found
 
 
 @dataclass
@@ -41,8 +23,8 @@ class Upload:
 def complaint(upload):
     """Why Pyroscope would refuse the upload or cut it short, or None."""
     plain = gzip.decompress(upload.body)
-    profile = _fields(plain)
-    samples = [_fields(sample) for sample in profile.get(2, [])]
+    profile = _message(plain)
+    samples = [_message(sample) for sample in profile.get(2, [])]
     strings = profile[6]
     rules = {
         "format": upload.query["format"] == "pprof",
@@ -55,7 +37,7 @@ def complaint(upload):
         "depth": all(sum(byte < 128 for byte in b"".join(sample.get(1, []))) <= 1000
                      for sample in samples),
         "utf-8": all(text.decode(errors="ignore").encode() == text for text in strings),
-        "type": all(b"-" not in strings[_fields(kind)[1][0]] for kind in profile[1]),
+        "type": all(b"-" not in strings[_message(kind)[1][0]] for kind in profile[1]),
     }
     return next((name for name, holds in rules.items() if not holds), None)
 

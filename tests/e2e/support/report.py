@@ -1,10 +1,8 @@
 """Running `lspy report`, and making pprof files as other tools write them."""
 
-import os
 import subprocess
-from pathlib import Path
 
-LSPY = os.environ.get("LSPY") or str(Path(__file__).resolve().parents[3] / "lspy")
+from support.lspy import LSPY
 
 
 def run_report(*arguments, **options):

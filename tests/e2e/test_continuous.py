@@ -1,0 +1,202 @@
+"""--every, --keep, --label and --push; and record's formats against report's."""
+
+import base64
+import gzip
+import os
+import re
+import signal
+import socket
+import subprocess
+
+import pytest
+
+from support.lspy import FAST, LSPY, lspy
+from support.profile import Profile, _message
+from support.pyroscope import STALL, Pyroscope
+from support.targets import SOURCES, wait_until
+
+
+@pytest.fixture
+def sleeper(targets):
+    process = targets.start("luajit", "blocked.lua", ready="ready", cwd=SOURCES)
+    process.wait_asleep()
+    return process
+
+
+@pytest.fixture
+def start(targets, sleeper, tmp_path):
+    """Starts a recording in tmp_path, of the sleeper unless another pid is given."""
+    def start(*arguments, pid=sleeper.pid, **env):
+        return targets.start(LSPY, "record", "--idle", "-r", "499", "-p", pid, *arguments,
+                             cwd=tmp_path, stderr=subprocess.PIPE,
+                             env={**os.environ, "no_proxy": "*", **env})
+    return start
+
+
+def finish(recording, status=0):
+    recording.terminate()
+    errors = recording.communicate(timeout=60)[1].decode()
+    assert recording.returncode == status, errors
+    return errors
+
+
+def span(data):
+    """When a profile began and ended, in seconds."""
+    top = _message(gzip.decompress(data))
+    return top[9][0] / 1e9, (top[9][0] + top[10][0]) / 1e9
+
+
+def test_periods_follow_each_other_without_a_gap(start, tmp_path):
+    recording = start("--every", "0.1", "-o", "app.pb.gz", "-o", "app.svg", "--label", "env=a b")
+    wait_until(lambda: len(list(tmp_path.glob("*.svg"))) >= 6, "six periods")
+    finish(recording)
+    names = sorted(os.listdir(tmp_path))
+    assert all(re.fullmatch(r"app-\d{8}-\d{6}_\d{3}\.(pb\.gz|svg)", name) for name in names)
+
+    files = [(tmp_path / name).read_bytes() for name in names[::2]]
+    spans = [span(data) for data in files]
+    gaps = sorted(abs(later[0] - earlier[1]) for earlier, later in zip(spans, spans[1:]))
+    assert gaps[len(gaps) // 2] < 0.005
+    samples = [sample for data in files for sample in Profile(data).samples]
+    assert all(sample.labels["env"] == "a b" and sample.has("rank") for sample in samples)
+    assert sum(sample.nanoseconds for sample in samples) / 1e9 == pytest.approx(
+        spans[-1][1] - spans[0][0], rel=0.25)
+
+
+def test_keep_deletes_only_its_own_oldest_files(start, tmp_path):
+    (tmp_path / "out").mkdir()
+    (stranger := tmp_path / "out/lspy-luajit-1-20200101-000000.pb.gz").touch()
+    recording = start("--every", "0.05", "--keep", "2", "-o", "out")
+    early = "".join(recording.stderr.readline().decode() for _ in range(5))
+    written = re.findall(r"wrote (\S+)", early + finish(recording))
+    assert len(written) >= 4
+    assert set((tmp_path / "out").iterdir()) == {stranger, *(tmp_path / n for n in written[-2:])}
+
+
+def test_a_period_that_cannot_be_written_is_reported_and_the_next_is_tried(start, tmp_path):
+    (folder := tmp_path / "out").mkdir()
+    recording = start("-q", "--every", "0.05", "-o", "out/app.folded")
+    wait_until(lambda: list(folder.glob("app*")), "a file")
+    folder.rename(tmp_path / "moved")
+    assert "cannot write out/app-" in recording.stderr.readline().decode()
+    folder.mkdir()
+    wait_until(lambda: list(folder.glob("app*")), "a further file")
+    assert "periods could not be written" in finish(recording, status=1)
+
+
+@pytest.mark.parametrize("options", [(), ("--every", "1h")], ids=["once", "periods"])
+def test_usr1_then_term_gives_two_valid_files(start, tmp_path, options):
+    recording = start(*options)
+    wait_until(lambda: len(os.listdir(f"/proc/{recording.pid}/task")) > 1 + bool(options), "sampling")
+
+    def saved():
+        recording.send_signal(signal.SIGUSR1)
+        return [path for path in tmp_path.glob("lspy-*") if Profile(path.read_bytes()).count()]
+
+    wait_until(saved, "a profile")
+    assert "\x1b" not in finish(recording)
+    assert len([Profile(path.read_bytes()) for path in tmp_path.iterdir()]) >= 2
+
+
+def test_push(start, tmp_path):
+    (secret := tmp_path / "token").write_text("s3cret\n")
+    with Pyroscope() as server:
+        recording = start("--push", server.url, "--every", "0.1", "--label", "service_name=my shop",
+                          "--label", "env=a&b", LSPY_PUSH_TOKEN_FILE=str(secret),
+                          LSPY_PUSH_TENANT="team")
+        wait_until(lambda: len(server.accepted) >= 2, "two uploads")
+        errors = finish(recording)
+    assert f"pushed {len(server.accepted)} uploads" in errors and "s3cret" not in errors
+    assert server.accepted == server.requests and list(tmp_path.iterdir()) == [secret]
+    upload = server.accepted[0]
+    assert upload.query["name"] == "my_shop{service_name=my shop,env=a&b}"
+    assert (upload.headers["Authorization"], upload.headers["X-Scope-OrgID"]) == (
+        "Bearer s3cret", "team")
+    sample = Profile(upload.body).hottest()
+    assert sample.has("_start", "rank") and "tid" not in sample.labels
+
+
+def test_a_deep_stack_is_pushed_with_its_leaf(start, targets):
+    deep = targets.start("luajit", "-e", """
+        local function down(n)
+          if n == 0 then print("ready") io.stdout:flush() io.read() else down(n - 1) end
+        end
+        down(1500)""", ready="ready")
+    deep.wait_asleep()
+    with Pyroscope() as server:
+        recording = start("--push", server.url + "/ingest/", "--every", "0.1", pid=deep.pid,
+                          LSPY_PUSH_USER="me", LSPY_PUSH_PASSWORD="pw")
+        wait_until(lambda: server.requests, "an upload")
+        finish(recording)
+    sample = Profile(server.accepted[0].body).hottest()
+    assert len(sample.frames) == 1000 and sample.has("io.read")
+    assert server.accepted[0].headers["Authorization"].encode() == (
+        b"Basic " + base64.b64encode(b"me:pw"))
+
+
+def test_a_failure_is_retried_and_a_refusal_is_not(start):
+    with Pyroscope(lambda number: {1: 503, 2: 429, 4: 422}.get(number, 200)) as server:
+        recording = start("--push", server.url, "--every", "0.1")
+        wait_until(lambda: len(server.requests) >= 5, "five requests")
+        errors = finish(recording, status=1)
+    first, second, third, refused, following = (upload.body for upload in server.requests[:5])
+    assert first == second == third != refused != following
+    assert "HTTP 422 as the test wishes" in errors and re.search(r"lspy: 1 of \d+ uploads", errors)
+
+
+def test_a_stalled_server_holds_up_nothing(start, tmp_path):
+    with Pyroscope(lambda number: STALL) as server:
+        recording = start("-q", "--push", server.url, "--every", "0.05", "-o", "app.pb.gz")
+        assert "the backlog is full" in recording.stderr.readline().decode()
+        assert len(list(tmp_path.glob("app*"))) > 32 and server.requests
+        assert re.search(r"lspy: (\d+) of \1 uploads .* were dropped", finish(recording, status=1))
+
+
+def test_a_dead_server_costs_the_upload_and_not_the_file(start, tmp_path):
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{reserved.getsockname()[1]}"
+        recording = start("--push", url, "-d", "0.2", "-o", "app.pb.gz")
+        assert recording.wait(60) == 1
+    assert re.search("dropped an upload .*connect", recording.stderr.read().decode())
+    assert Profile((tmp_path / "app.pb.gz").read_bytes()).count()
+
+
+@pytest.mark.parametrize("arguments, status, message", [
+    ("--every soon", 2, "--every needs a duration"),
+    ("--every 1ms", 2, "at least 50 ms"),
+    ("--every 1 -o -", 2, "a file per period"),
+    ("--every 1 -o absent/app.pb.gz", 1, "create the folder absent"),
+    ("--keep 3", 2, "--keep needs --every"),
+    ("--every 1 --keep 0", 2, "--keep"),
+    ("--label env", 2, "KEY=VALUE"),
+    ("--label pid=1", 2, "already in use"),
+    ("--push 127.0.0.1:1", 2, "http or https"),
+    ("--push http://me:s3cret@127.0.0.1:1", 2, "LSPY_PUSH_PASSWORD"),
+    ("--push http://127.0.0.1:1 --label a=b,c", 2, "label a"),
+])
+def test_bad_input(sleeper, tmp_path, arguments, status, message):
+    done = lspy("record", *arguments.split(), "-p", sleeper.pid, status=status, cwd=tmp_path)
+    assert message in done.stderr and "s3cret" not in done.stderr
+
+
+@pytest.mark.parametrize("command", [("luajit", "access_log.lua"), ("ruby", "shop.rb")],
+                         ids=["lua", "ruby"])
+def test_report_rebuilds_what_record_wrote(tmp_path, command):
+    names = ["a.pb.gz", "a.svg", "a.folded", "a.json", "a.summary.txt"]
+    outputs = [f"--output={name}" for name in names]
+    (tmp_path / "again").mkdir()
+    lspy("record", *FAST, "-t", *outputs, command[0], SOURCES.parents[1] / "examples" / command[1],
+         0.4, cwd=tmp_path)
+    lspy("report", "-t", *outputs, "../a.pb.gz", cwd=tmp_path / "again")
+    assert command[1] in (tmp_path / "a.json").read_text()
+    for name in names:
+        assert (tmp_path / name).read_bytes() == (tmp_path / "again" / name).read_bytes(), name
+
+
+def test_a_failed_write_saves_the_profile_elsewhere(sleeper, tmp_path):
+    done = lspy("record", "-i", "-d", "0.1", "-f", "flamegraph", "-o", "/dev/full", "-p",
+                sleeper.pid, status=1, env={**os.environ, "TMPDIR": str(tmp_path)})
+    (rescued,) = tmp_path.iterdir()
+    assert "No space left" in done.stderr and str(rescued) in done.stderr
+    assert Profile(rescued.read_bytes()).count()

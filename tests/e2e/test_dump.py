@@ -1,0 +1,144 @@
+"""lspy dump, of live processes and of core files."""
+
+import json
+import os
+import re
+import resource
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support.lspy import lspy
+from support.packages import program
+from support.targets import SOURCES, build, state, wait_until
+
+BLOCKED = {"luajit": ("luajit", "blocked.lua"), "ruby": ("ruby", "--disable-gems", "blocked.rb")}
+
+
+def start(targets, *command, **options):
+    process = targets.start(*command, ready="ready", **{"cwd": SOURCES, **options})
+    wait_until(lambda: all(state(process.pid, tid) == "S"
+                           for tid in os.listdir(f"/proc/{process.pid}/task")), "it to sleep")
+    return process
+
+
+def dump(*arguments):
+    return json.loads(lspy("dump", "--json", *arguments).stdout)
+
+
+def script_lines(thread):
+    return [(frame["name"], frame["line"]) for frame in thread["frames"]
+            if frame["kind"] in ("lua", "ruby") and frame["file"]]
+
+
+def stacks(processes):
+    return {thread["tid"]: thread["frames"] for thread in processes[0]["threads"]}
+
+
+def gcore(process, folder):
+    subprocess.run([program("gdb"), "-nx", "-batch", "-readnever", "-p", str(process.pid),
+                    "-ex", f"gcore {folder}/core"], check=True, capture_output=True)
+    return folder / "core"
+
+
+def test_lua(targets):
+    process = start(targets, *BLOCKED["luajit"])
+    (found,) = dump(process.pid)
+    (thread,) = found["threads"]
+    assert (found["pid"], thread["tid"], thread["name"], thread["state"], thread["runtime"]) == (
+        process.pid, process.pid, "luajit", "sleeping", "luajit")
+    assert [line for _, line in script_lines(thread)] == [5, 10, 14]
+    assert re.search(r"native +read.*lua +io\.read.*lua +table\.sort\n +lua +rank \(blocked.lua:9\)"
+                     r"  blocked.lua:10\n.*native +lua_pcall.*native +_start",
+                     lspy("dump", "-p", process.pid).stdout, re.S)
+
+
+def test_each_ruby_thread_has_its_name_and_stack(targets):
+    threads = dump(start(targets, *BLOCKED["ruby"]).pid, "--no-native")[0]["threads"]
+    (worker,) = (thread for thread in threads if thread["name"] == "worker")
+    assert script_lines(worker)[0] == ("Shop#serve", 4)
+    assert script_lines(threads[0]) == [
+        ("block in Shop#listen", 10), ("Shop#listen", 10), ("<main>", 17)]
+
+
+def test_a_running_target_and_subprocesses(targets):
+    shell = targets.start("sh", "-c", "luajit two_loops.lua; true", ready="ready", cwd=SOURCES)
+    assert [process["name"] for process in dump(shell.pid)] == ["sh"]
+    thread = dump("-s", shell.pid)[1]["threads"][0]
+    assert thread["state"] == "running" and thread["frames"][-1]["name"] == "_start"
+    assert script_lines(thread)[-1][0] == "<main> (two_loops.lua:0)"
+
+
+def test_names_reach_no_terminal_raw(targets):
+    chunk = r"""loadstring("print('ready') io.stdout:flush() io.read()", "=\27[2J\233;\n<&")()"""
+    process = start(targets, "luajit", "-e", chunk)
+    shown = r"\x1b[2J\xe9;\x0a<&"
+    assert shown in lspy("dump", process.pid).stdout
+    assert shown in [frame["file"] for frame in stacks(dump(process.pid))[process.pid]]
+
+
+@pytest.mark.parametrize("runtime", BLOCKED)
+def test_a_gcore_file_gives_the_live_stacks(targets, tmp_path, runtime):
+    process = start(targets, *BLOCKED[runtime])
+    live = dump(process.pid)
+    core = gcore(process, tmp_path)
+    process.kill()
+    saved = dump("--core", core)
+    core.unlink()
+    assert script_lines(live[0]["threads"][0]) and stacks(saved) == stacks(live)
+    assert saved[0]["program"] == live[0]["program"]
+
+
+@pytest.mark.parametrize("runtime", BLOCKED)
+def test_a_kernel_core_gives_the_live_stacks(targets, tmp_path, runtime):
+    if (re.match(r"[|@]|.*/", Path("/proc/sys/kernel/core_pattern").read_text())
+            or resource.getrlimit(resource.RLIMIT_CORE)[1] != resource.RLIM_INFINITY):
+        pytest.skip("this machine does not write core files into the current folder")
+    process = start(targets, *BLOCKED[runtime][:-1], SOURCES / BLOCKED[runtime][-1], cwd=tmp_path)
+    resource.prlimit(process.pid, resource.RLIMIT_CORE, (resource.RLIM_INFINITY,) * 2)
+    live = dump(process.pid)
+    process.send_signal(signal.SIGTRAP)  # one that Ruby does not catch on its way out
+    process.wait(60)
+    (core,) = tmp_path.iterdir()
+    saved = dump("--core", core)
+    core.unlink()
+    assert stacks(saved) == stacks(live) and saved[0]["signal"] == "Trace/breakpoint trap"
+
+
+def test_a_core_takes_only_its_own_build(targets, tmp_path):
+    binary = Path(shutil.copy(build("inlined.c", "-g"), tmp_path))
+    process = start(targets, binary)
+    live = stacks(dump(process.pid))
+    core = gcore(process, tmp_path)
+    moved = tmp_path / "root" / binary.relative_to("/")
+    moved.parent.mkdir(parents=True)
+    binary.rename(moved)
+    shutil.copy(build("inlined.c", "-g", "-Douter=impostor"), binary)
+
+    done = lspy("dump", "--core", core)
+    assert "another build" in done.stderr and str(binary) in done.stderr
+    assert "impostor" not in done.stdout
+    assert stacks(dump("--core", core, "--sysroot", tmp_path / "root")) == live
+
+
+def test_a_core_that_is_cut_short(targets, tmp_path):
+    core = gcore(start(targets, *BLOCKED["luajit"]), tmp_path)
+    for size in core.stat().st_size // 2, 2000, 100:
+        os.truncate(core, size)
+        assert re.search("cut short|not a core", lspy("dump", "--core", core, status=1).stderr)
+
+
+@pytest.mark.parametrize("arguments, status, message", [
+    ([], 2, "nothing to dump"),
+    (["ruby"], 2, "not a process id"),
+    (["2147483647"], 4, "2147483647"),
+    (["1", "--core", "core"], 2, "not both"),
+    (["--core", "absent"], 1, "No such file"),
+    (["--core", "/bin/sh"], 1, "not a core file"),
+    (["--core", "core", "--sysroot", "absent"], 2, "--sysroot"),
+])
+def test_bad_input(arguments, status, message):
+    assert message in lspy("dump", *arguments, status=status).stderr

@@ -1,0 +1,97 @@
+"""Help, the manual, completion and installation."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support.lspy import LSPY, lspy
+from support.packages import program
+from support.terminal import Terminal
+
+ROOT = Path(__file__).resolve().parents[2]
+COMMANDS = ["record", "dump", "top", "report", "inspect", "doctor"]
+
+
+def options_of(command):
+    return set(re.findall(r"^ +(?:-\w, )?(--[a-z-]+)", lspy(command, "--help").stdout, re.M))
+
+
+def test_version_and_commands():
+    assert re.fullmatch(r"lspy \d+\.\d+\.\d+\n", lspy("--version").stdout)
+    assert re.findall(r"^  ([a-z]+)  ", lspy("--help").stdout, re.M) == COMMANDS
+    assert "Usage" in lspy(status=2).stderr
+    assert "unknown command 'profile'" in lspy("profile", status=2).stderr
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_has_examples_and_fits_a_terminal(command):
+    text = lspy(command, "--help").stdout
+    assert text == lspy("help", command).stdout == lspy(command, "-h").stdout
+    assert f"Examples:\n  lspy {command}" in text
+    assert max(map(len, text.splitlines())) <= 90
+
+
+def test_help_is_found_among_options_but_not_in_a_command():
+    assert lspy("record", "-p", "1", "--help").stdout.startswith("Usage: lspy record")
+    done = lspy("record", "-o", os.devnull, "printf", "%s", "--help")
+    assert done.stdout == "--help"
+
+
+def test_the_manual_has_every_option():
+    done = subprocess.run([program("man"), "--warnings", "-l", ROOT / "docs/lspy.1"], text=True,
+                          capture_output=True, check=True, env={**os.environ, "LC_ALL": "C"})
+    source = (ROOT / "docs/lspy.1").read_text().replace("\\-", "-")
+    assert done.stderr == ""
+    assert set(re.findall(r"--[a-z][a-z-]*", source)) - {"--help", "--version", "--native"} == (
+        set().union(*map(options_of, COMMANDS)))
+
+
+def bash_offers(*words):
+    script = ('source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1));'
+              '_lspy "$1" "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[*]}"')
+    return subprocess.check_output(["bash", "-c", script, ROOT / "completions/lspy.bash", LSPY,
+                                    *words], text=True).split()
+
+
+def test_bash_completion():
+    assert bash_offers("re") == ["record", "report"]
+    assert bash_offers("record", "-f", "f") == ["flamegraph", "folded"]
+    assert bash_offers("record", "--format", "=", "sp") == ["speedscope"]
+    assert str(os.getpid()) in bash_offers("top", "-p", "")
+    assert "luajit" in bash_offers("record", "--", "luaji")
+    for command in COMMANDS:
+        assert set(bash_offers(command, "--")) == options_of(command)
+
+
+def test_zsh_completion(tmp_path):
+    (tmp_path / ".zshrc").write_text(f"fpath=({ROOT}/completions $fpath); PS1='ready> '\n"
+                                     f"path=({Path(LSPY).parent} $path)\n"
+                                     "autoload -U compinit; compinit -u -D\n")
+    with Terminal(tmp_path, "env", f"ZDOTDIR={tmp_path}", program("zsh"), "-d") as terminal:
+        terminal.wait_for("ready>")
+        terminal.keys("lspy rec", "Tab", "--form", "Tab", "fl", "Tab", "--subp", "Tab")
+        terminal.wait_for("lspy record --format flamegraph --subprocesses")
+
+
+@pytest.mark.full
+def test_a_fresh_clone_installs_and_profiles(tmp_path):
+    if not (ROOT / ".git").exists():
+        pytest.skip("this is not a git checkout")
+    clone, prefix = tmp_path / "clone", tmp_path / "prefix"
+    subprocess.run([program("git"), "-c", "safe.directory=*", "clone", "-q", ROOT, clone],
+                   check=True)
+    subprocess.run(f"./autogen.sh && ./configure -q --prefix={prefix} CFLAGS=-O0 "
+                   "--disable-dependency-tracking && make -s install",
+                   shell=True, cwd=clone, check=True)
+    shutil.copy(clone / "examples/shop.rb", tmp_path)
+    shutil.rmtree(clone)
+    stacks = subprocess.check_output(
+        [prefix / "bin/lspy", "record", "-r", "499", "-f", "folded", "-o", "-", "ruby", "shop.rb",
+         "0.7"], cwd=tmp_path, text=True)
+    assert re.search(r"^_start;.*;Shop::Archive#store;.*;deflate", stacks, re.M)
+    for path in "man/man1/lspy.1", "zsh/site-functions/_lspy", "bash-completion/completions":
+        assert (prefix / "share" / path).exists()
