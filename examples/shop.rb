@@ -46,6 +46,6 @@ seconds = Float(ARGV.fetch(0, 3))
 archive = Shop::Archive.new
 orders = 0
 while Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID) < seconds
-  archive.store(Shop::Cart.build(orders += 1).receipt)
+  500.times { archive.store(Shop::Cart.build(orders += 1).receipt) }
 end
 puts "archived #{orders} orders in #{archive.bytes} bytes"

@@ -23,6 +23,7 @@ struct profile {
 	VEC(const char *) comments;
 	VEC(uint32_t) refinements; /* by location id: the chain that it stands for, or 0 */
 	uint32_t common_labels, last_refined;
+	uint32_t hidden_native; /* if they are hidden: the location for a stack of nothing else */
 	struct table mappings, locations, labels, links, sums;
 };
 
@@ -169,6 +170,17 @@ void profile_add_sample(struct profile *profile, const struct profile_sample *sa
 	profile->info.total += sample->nanoseconds;
 }
 
+void profile_hide_native(struct profile *profile, bool hidden)
+{
+	struct profile_function marker = { .kind = PROFILE_MARKER, .name = "[native code]" };
+
+	profile->hidden_native = 0;
+	if (hidden)
+		profile->hidden_native = profile_add_location(
+			profile, &(struct profile_location){
+					 .function = profile_add_function(profile, &marker) });
+}
+
 void profile_set_time(struct profile *profile, int64_t start_unix_ns, int64_t duration_ns)
 {
 	profile->info.start_unix_ns = start_unix_ns;
@@ -245,6 +257,10 @@ static void push_location(const struct profile *profile, uint32_t location,
 	uint32_t id =
 		location < profile->refinements.capacity ? profile->refinements.items[location] : 0;
 
+	if (profile->hidden_native &&
+	    profile_function(profile, profile_location(profile, location)->function)->kind ==
+		    PROFILE_NATIVE)
+		return;
 	if (!id)
 		*VEC_PUSH(cursor->locations) = location;
 	for (const struct link *link; id; id = link->parent) {
@@ -275,6 +291,8 @@ bool profile_next(const struct profile *profile, struct profile_cursor *cursor)
 		link = table_at(&profile->links, id);
 		push_location(profile, link->item, cursor);
 	}
+	if (profile->hidden_native && !cursor->locations.count)
+		*VEC_PUSH(cursor->locations) = profile->hidden_native;
 	push_labels(profile, sum->labels, cursor);
 	push_labels(profile, profile->common_labels, cursor);
 	cursor->sample = (struct profile_sample){

@@ -89,6 +89,9 @@ void profile_add_sample(struct profile *profile, const struct profile_sample *sa
 /* Labels that every sample has, besides its own. */
 void profile_set_labels(struct profile *profile, const struct profile_label *labels, size_t count);
 
+/* Leaves native frames out of the samples that are read from now on, or puts them back. */
+void profile_hide_native(struct profile *profile, bool hidden);
+
 void profile_set_time(struct profile *profile, int64_t start_unix_ns, int64_t duration_ns);
 void profile_add_comment(struct profile *profile, const char *text);
 void profile_clear_comments(struct profile *profile);

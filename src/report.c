@@ -23,6 +23,7 @@ static const char help[] =
 	"                      default: from the suffix of the output\n"
 	"      --diff BASE     show how the shares of time differ from BASE; repeatable\n"
 	"  -t, --threads       a root frame per thread in flame graphs and folded text\n"
+	"      --no-native     script frames only; native time goes to their callers\n"
 	"      --limit N       rows of a summary; default: 30 on a terminal, else all (0)\n"
 	"  -q, --quiet         errors only\n"
 	"\n"
@@ -33,7 +34,7 @@ static const char help[] =
 
 struct report {
 	struct outputs outputs;
-	bool limit_given;
+	bool limit_given, no_native;
 	VEC(const char *) base_paths;
 	struct import base, main;
 };
@@ -68,6 +69,7 @@ static bool parse_options(struct report *report, int argc, char **argv, struct e
 		{ "diff", required_argument, NULL, DIFF },
 		{ "threads", no_argument, NULL, 't' },
 		{ "limit", required_argument, NULL, LIMIT },
+		{ "no-native", no_argument, NULL, OPTION_NO_NATIVE },
 		{ "quiet", no_argument, NULL, 'q' },
 		{ 0 },
 	};
@@ -90,6 +92,9 @@ static bool parse_options(struct report *report, int argc, char **argv, struct e
 			report->limit_given = true;
 			if (!parse_limit(optarg, &report->outputs.row_limit, err))
 				return false;
+			break;
+		case OPTION_NO_NATIVE:
+			report->no_native = true;
 			break;
 		case 'q':
 			say_quietly();
@@ -176,6 +181,9 @@ static bool make_report(struct report *report, int argc, char **argv, struct err
 	for (int i = optind; i < argc; i++)
 		if (!load(&report->main, argv[i], err))
 			return false;
+	profile_hide_native(report->main.profile, report->no_native);
+	if (report->base.profile)
+		profile_hide_native(report->base.profile, report->no_native);
 	if (report->base.profile && !has_samples(&report->base, "the base", err))
 		return false;
 	return has_samples(&report->main, "the profile", err) &&

@@ -193,8 +193,8 @@ const struct command top_command = {
 		"Options:\n"
 		"      --delay T           time between tables (default 1s)\n" SAMPLE_OPTIONS_HELP
 		"\n"
-		"Keys: 1 to 4 sort, l shows lines, r resets, ? helps. q and Ctrl-C quit, and\n"
-		"interrupt COMMAND. NO_COLOR turns colours off.\n"
+		"Keys: 1 to 4 sort, l shows lines, n hides native frames, r resets, ? helps.\n"
+		"q and Ctrl-C quit, and interrupt COMMAND. NO_COLOR turns colours off.\n"
 		"\n"
 		"Examples:\n"
 		"  lspy top -p 4121\n"

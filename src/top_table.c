@@ -40,6 +40,7 @@ static const char *const help_lines[] = {
 	"  3   sort by SELF: the time spent in the function itself, since the start",
 	"  4   sort by TOTAL: the same, with all that it calls",
 	"  l   a row for each line, or for each function",
+	"  n   hide native frames, so that their time goes to the script that called them",
 	"  r   reset the figures",
 	"  ?   this help; x leaves it",
 	"  q   quit",
@@ -56,14 +57,14 @@ struct page {
 void top_table_init(struct top_table *table, char *title)
 {
 	*table = (struct top_table){ .title = title, .order = RANKING_BY_SELF };
-	ranking_init(&table->rankings[false], false);
-	ranking_init(&table->rankings[true], true);
+	for (size_t i = 0; i < TOP_MODES; i++)
+		ranking_init(&table->rankings[i], i & TOP_BY_LINE);
 }
 
 void top_table_deinit(struct top_table *table)
 {
-	ranking_guard(&table->rankings[false]);
-	ranking_guard(&table->rankings[true]);
+	for (size_t i = 0; i < TOP_MODES; i++)
+		ranking_guard(&table->rankings[i]);
 	profile_destroy(table->latest);
 	free(table->title);
 	free(table->status);
@@ -71,7 +72,8 @@ void top_table_deinit(struct top_table *table)
 
 void top_table_add(struct top_table *table, struct profile *profile)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(table->rankings); i++) {
+	for (size_t i = 0; i < TOP_MODES; i++) {
+		profile_hide_native(profile, i & TOP_NO_NATIVE);
 		ranking_add(&table->rankings[i], profile, ALL_TIME);
 		ranking_clear_side(&table->rankings[i], LATEST);
 		ranking_add(&table->rankings[i], profile, LATEST);
@@ -84,9 +86,9 @@ void top_table_add(struct top_table *table, struct profile *profile)
 
 static void reset(struct top_table *table)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(table->rankings); i++) {
+	for (size_t i = 0; i < TOP_MODES; i++) {
 		ranking_guard(&table->rankings[i]);
-		ranking_init(&table->rankings[i], i);
+		ranking_init(&table->rankings[i], i & TOP_BY_LINE);
 	}
 	table->samples = table->elapsed_ns = 0;
 }
@@ -97,7 +99,9 @@ bool top_table_press(struct top_table *table, int key)
 	if (key >= '1' && key < '1' + (int)ARRAY_SIZE(columns))
 		table->order = columns[key - '1'].order;
 	if (key == 'l' || key == 'L')
-		table->by_line = !table->by_line;
+		table->mode ^= TOP_BY_LINE;
+	if (key == 'n' || key == 'N')
+		table->mode ^= TOP_NO_NATIVE;
 	if (key == 'r' || key == 'R')
 		reset(table);
 	return key != 'q' && key != 'Q';
@@ -136,7 +140,7 @@ static void end_line(struct page *page)
 static void put_header(struct page *page, const struct top_table *table)
 {
 	const struct profile_info *info = table->latest ? profile_info(table->latest) : NULL;
-	AUTO(free) char *states = ranking_states(&table->rankings[false], LATEST);
+	AUTO(free) char *states = ranking_states(&table->rankings[0], LATEST);
 
 	put(page, BOLD, "%s", table->title);
 	end_line(page);
@@ -163,7 +167,8 @@ static void put_titles(struct page *page, const struct top_table *table)
 	for (size_t i = 0; i < ARRAY_SIZE(columns); i++)
 		put(page, columns[i].order == table->order ? BOLD ";4" : REVERSE, "%8s ",
 		    columns[i].title);
-	put(page, REVERSE, " KIND    %s", table->by_line ? "FUNCTION AND LINE" : "FUNCTION");
+	put(page, REVERSE, " KIND    %s",
+	    table->mode & TOP_BY_LINE ? "FUNCTION AND LINE" : "FUNCTION");
 	if (page->screen)
 		put(page, REVERSE, "%*s", page->size.columns, "");
 	end_line(page);
@@ -171,7 +176,7 @@ static void put_titles(struct page *page, const struct top_table *table)
 
 static void put_rows(struct page *page, const struct top_table *table, int last_row)
 {
-	const struct ranking *ranking = &table->rankings[table->by_line];
+	const struct ranking *ranking = &table->rankings[table->mode];
 	AUTO(free) const struct ranking_row **rows = ranking_sort(ranking, table->order);
 
 	for (size_t i = 0; i < ranking->rows.count && page->row < last_row; i++) {
@@ -209,8 +214,9 @@ void top_table_draw(const struct top_table *table, FILE *out, struct terminal_si
 	}
 	while (page.row < size.rows - 1)
 		end_line(&page);
-	put(&page, DIM, "1-4 sort   l by %s   r reset   ? help   q quit",
-	    table->by_line ? "function" : "line");
+	put(&page, DIM, "1-4 sort   l by %s   n %s native   r reset   ? help   q quit",
+	    table->mode & TOP_BY_LINE ? "function" : "line",
+	    table->mode & TOP_NO_NATIVE ? "show" : "hide");
 	end_line(&page);
 }
 

@@ -4,15 +4,23 @@
 #include "formats/ranking.h"
 #include "src/terminal.h"
 
+/* Every mode is kept up to date, so that switching loses no history. */
+enum {
+	TOP_BY_LINE = 1,
+	TOP_NO_NATIVE = 2,
+	TOP_MODES = 4
+};
+
 struct top_table {
 	char *title, *status; /* its own; the second is the latest notice, or NULL */
 
-	struct ranking rankings[2]; /* by function, and by line */
-	struct profile *latest;     /* the last period's */
+	struct ranking rankings[TOP_MODES];
+	struct profile *latest; /* the last period's */
 	int64_t samples, elapsed_ns;
 
 	enum ranking_order order;
-	bool by_line, help_shown;
+	unsigned mode;
+	bool help_shown;
 };
 
 void top_table_init(struct top_table *table, char *title);

@@ -98,6 +98,23 @@ static bool has_dwarf(const struct image *image)
 			 debug_file_section(image, ".zdebug_info"));
 }
 
+/* libdw unpacks every section that it knows, needed or not. */
+static void hide_unused_sections(struct image *image)
+{
+	static const char *const unused[] = { ".debug_aranges", ".debug_loc",   ".debug_loclists",
+					      ".debug_macinfo", ".debug_macro", ".debug_pubnames" };
+	GElf_Shdr header;
+
+	for (size_t i = 0; i < ARRAY_SIZE(unused); i++) {
+		Elf_Scn *section = debug_file_section(image, unused[i]);
+
+		if (section && gelf_getshdr(section, &header)) {
+			header.sh_type = SHT_NOBITS;
+			gelf_update_shdr(section, &header);
+		}
+	}
+}
+
 struct lines *lines_open(struct image *image, struct image *debug_file,
 			 const struct debug_search *search)
 {
@@ -109,6 +126,7 @@ struct lines *lines_open(struct image *image, struct image *debug_file,
 
 	AUTO(lines_destroy) struct lines *lines = xcalloc(1, sizeof *lines);
 	lines->shared_fd = -1;
+	hide_unused_sections(source);
 	lines->dwarf = dwarf_begin_elf(image_elf(source), DWARF_C_READ, NULL);
 	if (!lines->dwarf || !open_shared(lines, source, search))
 		return NULL;

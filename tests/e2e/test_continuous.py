@@ -87,13 +87,14 @@ def test_a_period_that_cannot_be_written_is_reported_and_the_next_is_tried(start
 @pytest.mark.parametrize("options", [(), ("--every", "1h")], ids=["once", "periods"])
 def test_usr1_then_term_gives_two_valid_files(start, tmp_path, options):
     recording = start(*options)
-    wait_until(lambda: len(os.listdir(f"/proc/{recording.pid}/task")) > 1 + bool(options), "sampling")
+    wait_until(lambda: len(os.listdir(f"/proc/{recording.pid}/task")) > 1, "sampling to begin")
 
     def saved():
         recording.send_signal(signal.SIGUSR1)
         return [path for path in tmp_path.glob("lspy-*") if Profile(path.read_bytes()).count()]
 
-    wait_until(saved, "a profile")
+    # A last period that has had no time for a sample leaves no file.
+    wait_until(lambda: len(saved()) > bool(options), "a profile")
     assert "\x1b" not in finish(recording)
     assert len([Profile(path.read_bytes()) for path in tmp_path.iterdir()]) >= 2
 

@@ -82,7 +82,8 @@ def test_dwarf_shared_through_dwz(own_frames, tmp_path):
     for name in "inlined", "twin":
         shutil.copy(build("inlined.c", *PLAIN), tmp_path / name)
     (tmp_path / "debug/.dwz").mkdir(parents=True)
-    run(tmp_path, f"{program('dwz')} -m debug/.dwz/common -M /usr/lib/debug/.dwz/common inlined twin")
+    run(tmp_path, f"{program('dwz')} -m debug/.dwz/common -M /usr/lib/debug/.dwz/common "
+                  "inlined twin")
     assert own_frames(tmp_path / "inlined") == [("main", "", 0), ("outer", "", 0)]
     assert own_frames(tmp_path / "inlined", "--debug-dir", tmp_path / "debug") == DETAILED
 

@@ -140,6 +140,10 @@ def test_summary(save):
     assert "and 1 more" in report("--limit", 1, save(TIMED))
 
 
+def test_native_frames_can_be_left_out(save):
+    assert folded("--no-native", save(TIMED)) == {"hot (a.lua:1)": 3, "[native code]": 1}
+
+
 def test_thread_roots(save):
     assert folded("-t", save(TIMED)) == {
         "[thread 7: busy];main;hot (a.lua:1)": 3, "[thread 8: calm];main": 1}
@@ -215,6 +219,6 @@ def test_links_and_pipes_are_written_through(save, tmp_path):
 
 def test_a_reader_that_has_seen_enough_is_no_error(save):
     path = save("".join(f"main;f{i} 1\n" for i in range(20000)))
-    done = subprocess.run(["bash", "-o", "pipefail", "-c", '"$0" report "$1" | head -1', LSPY, path],
-                          capture_output=True)
+    script = '"$0" report "$1" | head -1'
+    done = subprocess.run(["bash", "-o", "pipefail", "-c", script, LSPY, path], capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")

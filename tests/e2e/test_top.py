@@ -31,9 +31,9 @@ def shell(tmp_path):
         yield terminal
 
 
-def start(shell, arguments, prefix=""):
+def start(shell, arguments, prefix="", row=SPIN):
     shell.keys(f"{prefix} {LSPY} top {QUICK} {arguments}", "Enter")
-    shell.wait_for(FIRST_ROW + SPIN)
+    shell.wait_for(FIRST_ROW + row)
     assert shell.fact("alternate_on") == "1"
 
 
@@ -41,17 +41,23 @@ def assert_restored(shell):
     wait_until(lambda: shell.fact("pane_current_command") == "sh", "the shell")
     shell.keys('stty -g | cmp - before; echo "compared $?"', "Enter")
     assert shell.wait_for(r"compared (\d)")[1] == "0"
-    assert [shell.fact(name) for name in ("alternate_on", "cursor_flag", "wrap_flag")] == list("011")
+    assert shell.fact("alternate_on") == "0"
+    assert shell.fact("cursor_flag") == shell.fact("wrap_flag") == "1"
 
 
 def test_keys(shell, target):
-    start(shell, f"-p {target.pid} --no-native")
-    shell.wait_for(r"VM state: interpreter \d+")
+    start(shell, f"-p {target.pid}", row="")
+    shell.keys("4")
+    shell.wait_for("native +_start")
+    shell.keys("n", "3")
+    shell.wait_for(FIRST_ROW + SPIN + r"(.*\n)*.*n show native")
+    assert "_start" not in shell.screen()
+    shell.wait_for(r"VM state: .*interpreter \d+")
     assert re.search(r"\x1b\[9\dmlua", shell.screen("-e"))
     shell.keys("l")
     shell.wait_for(FIRST_ROW + SPIN + r"  two_loops.lua:3\n.*two_loops.lua:4")
     shell.keys("4")
-    shell.wait_for(FIRST_ROW + r"<main>")
+    shell.wait_for(FIRST_ROW + r"lua +<")
     shell.keys("?")
     shell.wait_for("reset the figures")
     shell.keys("x", "Up", "L", "3")
@@ -72,7 +78,7 @@ def test_it_follows_a_resize_and_obeys_no_color(shell, target):
     start(shell, f"-p {target.pid} --no-native --delay 1h", prefix="NO_COLOR=1")
     assert not re.search(r"\x1b\[[39][0-7]m", shell.screen("-e"))
     shell.tmux("resize-window", "-x", 52, "-y", 9)
-    shell.wait_for(r"\Alspy top: luajit(.*\n){5}.*lua +spin \(t\n(.*\n){2}1-4 sort.*quit\n\Z")
+    shell.wait_for(r"\Alspy top: luajit(.*\n){5}.*lua +spin \(t\n(.*\n){2}1-4 sort.*\n\Z")
 
 
 @pytest.mark.parametrize("ending", ["C-c", "C-\\", "SIGTERM", "SIGABRT", "target"])
