@@ -110,4 +110,8 @@ liblspy_a_SOURCES += \
 	src/tree.c \
 	src/tree.h
 
-check_PROGRAMS +=
+check_PROGRAMS += \
+	tests/unit/test_base \
+	tests/unit/test_elf \
+	tests/unit/test_merge \
+	tests/unit/test_process

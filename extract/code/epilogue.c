@@ -1,10 +1,12 @@
 #include "extract/code/epilogue.h"
 
+#include <string.h>
+
 #include "base/alloc.h"
 
 enum {
 	INSTRUCTIONS_MAX = 600,
-	PATHS_MAX = 24,
+	PATHS_MAX = 48,
 	STORES_MAX = 16,
 	STACK_ALIGNMENT = 16,
 };
@@ -159,6 +161,16 @@ static bool jump(struct search *search, struct path *path, const struct op *op)
 	return true;
 }
 
+/* A call may never return, so the way with the fewest is the one to trust. */
+static bool put_off(struct search *search, const struct path *path)
+{
+	if (!search->pending_count || search->pending_count == PATHS_MAX)
+		return false;
+	memmove(search->pending + 1, search->pending, search->pending_count++ * sizeof *path);
+	search->pending[0] = *path;
+	return true;
+}
+
 /* Whether `path` reaches a return.  The other side of each branch is left pending. */
 static bool follow(struct search *search, struct path *path, struct lifter *lifter,
 		   struct memory *code)
@@ -177,7 +189,9 @@ static bool follow(struct search *search, struct path *path, struct lifter *lift
 				return false;
 			if (op->kind == OP_CALL)
 				call(search->cpu, path);
-			else if (op->kind == OP_STORE)
+			if (op->kind == OP_CALL && put_off(search, path))
+				return false;
+			if (op->kind == OP_STORE)
 				store(search->cpu, path, op);
 			else if (op->kind <= OP_FORGET && op->to < SLOT_VECTOR)
 				path->slots[op->to] = result_of(path, op);

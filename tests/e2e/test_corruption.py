@@ -1,0 +1,62 @@
+"""A VM whose frames form cycles and whose lengths are huge must not make lspy run wild."""
+import os
+import random
+import re
+import signal
+import struct
+
+import pytest
+
+from support.lspy import lspy
+from support.packages import program
+from support.targets import SOURCES, state, wait_until
+
+
+def words_that_lspy_reads(pid, memory, log):
+    lspy("dump", pid, prefix=[program("strace"), "-f", "-v", "-s0", "-o", log, "-e",
+                              "process_vm_readv"],
+         env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})
+    words = {}
+    for start, size in re.findall(r"iov_base=0x(\w+), iov_len=(\d+)", log.read_text()):
+        start, size = int(start, 16), int(size)
+        # Larger reads are searches, in which few words matter.
+        if start and start % 8 == 0 and size % 8 == 0 and size <= 32768:
+            try:
+                values = struct.unpack(f"{size // 8}Q", os.pread(memory, size, start))
+            except (OSError, struct.error):
+                continue
+            words.update((start + 8 * i, value) for i, value in enumerate(values) if value)
+    return words
+
+
+@pytest.mark.parametrize("runtime, script", [("luajit", "steady.lua"), ("ruby", "steady.rb")])
+def test_a_corrupted_vm(targets, tmp_path, runtime, script):
+    target = targets.start(program(runtime), SOURCES / script, ready="ready")
+    target.send_signal(signal.SIGSTOP)
+    wait_until(lambda: state(target.pid) == "T")
+    memory = targets.enter_context(open(f"/proc/{target.pid}/mem", "r+b", buffering=0)).fileno()
+    words = words_that_lspy_reads(target.pid, memory, tmp_path / "log")
+    healthy = lspy("dump", "--no-native", target.pid).stdout
+    dice, addresses, outcomes = random.Random(1), sorted(words), set()
+
+    def write(address, value):
+        try:
+            os.pwrite(memory, struct.pack("Q", value % 2 ** 64), address)
+        except OSError:
+            pass
+
+    for _ in range(int(os.environ.get("LSPY_CORRUPTION_ROUNDS", 30))):
+        chosen = dice.sample(addresses, len(addresses) // dice.choice([10, 50, 200, 500]))
+        for address in chosen:
+            write(address, dice.choice([
+                address - 8 * dice.randrange(8), words[dice.choice(addresses)], 0, -1, 2 ** 63,
+                0x7fffffff7fffffff, words[address] + 8 * dice.randrange(-9, 9),
+                words[address] ^ 1 << dice.randrange(64)]))
+        done = lspy("dump", "--no-native", target.pid, status=None, timeout=30)
+        assert done.returncode in (0, 1, 5), done.stderr
+        outcomes.add(done.stdout)
+        for address in chosen:
+            write(address, words[address])
+
+    assert len(outcomes) > 3
+    assert lspy("dump", "--no-native", target.pid).stdout == healthy and "descend" in healthy
