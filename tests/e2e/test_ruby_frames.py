@@ -140,6 +140,16 @@ def test_real_workload_gives_whole_stacks(targets, ruby):
                              lambda sample: sample.labels["vm_state"] == "compiler") == 1
 
 
+@rubies.each("host", "2.6.6", "3.4.8+yjit", "4.0.6+zjit")
+def test_exceptions_hooks_and_handlers_keep_the_stacks_paired(targets, ruby):
+    process = targets.start(*ruby.command("control.rb"), env=ruby.env, ready="ready")
+    profile = record_enough(process.pid, 2000, "-r", 4999)
+
+    assert profile.share(lambda sample: sample.whole and "[unknown]" not in sample.names) >= 0.99, \
+        profile
+    assert profile.count(lambda sample: sample.has("Method#call", "Object#unwinding"))
+
+
 @rubies.each("host", "2.7.2", "3.4.8", "4.0.6+yjit")
 def test_reused_and_moved_objects_leave_no_stale_name(targets, ruby):
     process = targets.start(*ruby.command("churn.rb"), env=ruby.env, ready="ready")

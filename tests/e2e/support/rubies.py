@@ -20,6 +20,7 @@ JIT_OPTIONS = {
     "yjit": ["--yjit", "--yjit-call-threshold=2"],
     "yjit-perf": ["--yjit", "--yjit-call-threshold=2", "--yjit-perf=fp"],
     "zjit": ["--zjit", "--zjit-call-threshold=2"],
+    "rjit": ["--rjit", "--rjit-call-threshold=2"],
 }
 
 # "host" is the distribution's own, and numbers are conda-forge's.
@@ -30,8 +31,8 @@ JITS = {
     "2.6.6": [],
     "2.7.2": [],
     "3.2.2": [],
-    "3.3.6": ["yjit"],
-    "3.4.8": ["yjit", "yjit-perf"],
+    "3.3.6": ["yjit", "rjit"],
+    "3.4.8": ["yjit", "yjit-perf", "rjit"],
     "4.0.5": ["yjit", "zjit"],
     "4.0.6": ["yjit", "zjit"],
 }
