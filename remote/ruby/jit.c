@@ -46,6 +46,15 @@ bool jit_may_hold(const struct space *space, addr_t address)
 	return mapping && mapping->executable && !mapping->module;
 }
 
+/* Permissions say nothing: the region grows into a reservation that has none, and pages are
+ * writable while the compiler runs, which may be when the mappings were last read. */
+static bool in_region(const struct walk *walk, addr_t address)
+{
+	const struct mapping *mapping = space_mapping_at(walk->space, address);
+
+	return mapping && mapping->anonymous;
+}
+
 /* NULL unless the address is in libruby, behind an indirect call. */
 static struct site *find_site(struct ruby_vm *vm, addr_t address)
 {
@@ -99,7 +108,7 @@ static addr_t slot_by_chain(struct ruby_vm *vm, const struct walk *walk,
 
 		if (find_site(vm, address))
 			return fp + 8;
-		if (!jit_may_hold(walk->space, address))
+		if (!in_region(walk, address))
 			break;
 		floor = fp + 16;
 		fp = ruby_pointer(walk->memory, fp);
@@ -167,13 +176,9 @@ enum step_result jit_step(struct vm *base, struct walk *walk, struct regs *calle
 	struct ruby_vm *vm = ruby_vm_of(base);
 	struct native_frame *frame = &walk->native.items[walk->native.count - 1];
 
-	if (frame->module || !vm->lifter)
+	if (frame->module || !vm->lifter || !in_region(walk, native_frame_address(frame)))
 		return STEP_PASS;
 
-	/* The region grows into a reservation, so the mappings may not know this part yet. */
-	const struct mapping *mapping = space_mapping_at(walk->space, native_frame_address(frame));
-	if (!mapping || !mapping->anonymous || (!mapping->executable && mapping->readable))
-		return STEP_PASS;
 	if (!step_at_edge(vm, walk, frame, caller) && !step_to_slot(vm, walk, frame, caller))
 		return STEP_PASS;
 	frame->plumbing = true;

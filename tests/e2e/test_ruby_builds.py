@@ -41,8 +41,8 @@ def members(layout):
 
 @rubies.each("host", "2.6.6", "2.7.2", "3.2.2")
 def test_offsets_equal_the_mjit_headers(targets, ruby):
-    header = next((path for folder in ruby.headers for path in folder.glob("rb_mjit_min_*.h")), None)
-    if not header:
+    headers = [path for folder in ruby.headers for path in folder.glob("rb_mjit_min_*.h")]
+    if not headers:
         pytest.skip("MJIT ended with Ruby 3.2")
     layout = live_layout(targets, ruby)
     wanted = {name: f"__builtin_offsetof(struct {struct}, {member})"
@@ -51,7 +51,7 @@ def test_offsets_equal_the_mjit_headers(targets, ruby):
     if ruby.version >= (3,):
         wanted["vm.main_thread"] = "__builtin_offsetof(rb_vm_t, ractor.main_thread)"
 
-    source = f'#include "{header}"\n' + "".join(
+    source = f'#include "{headers[0]}"\n' + "".join(
         f'_Static_assert({value} == {layout[name]}, "{name}");\n' for name, value in wanted.items())
     done = subprocess.run(["cc", "-fsyntax-only", "-w", "-xc", "-"], input=source, text=True,
                           capture_output=True)
@@ -64,7 +64,8 @@ def test_offsets_equal_rjits_reflection(targets, ruby):
     layout = live_layout(targets, ruby)
     aliases = {"rb_control_frame_struct": "rb_control_frame_t",
                "rb_method_entry_struct": "rb_method_entry_t"}
-    asked = [[name, aliases.get(struct, struct), member] for name, struct, member in members(layout)]
+    asked = [[name, aliases.get(struct, struct), member]
+             for name, struct, member in members(layout)]
     script = f"""
         c = RubyVM::RJIT::C
         puts "control_frame_size #{{c.rb_control_frame_t.size}}"
@@ -104,7 +105,8 @@ def script_stacks(targets, ruby):
 def test_an_unseen_version_gives_the_same_stacks(targets, ruby, tmp_path):
     version = ".".join(map(str, ruby.version)).encode()
     unseen = re.sub(rb"\d", b"9", version)
-    copy = patched(ruby, tmp_path, lambda data: data.replace(b"\0%s\0" % version, b"\0%s\0" % unseen))
+    copy = patched(ruby, tmp_path,
+                   lambda data: data.replace(b"\0%s\0" % version, b"\0%s\0" % unseen))
 
     assert unseen.decode() in lspy("inspect", copy.library).stdout
     assert script_stacks(targets, copy) == script_stacks(targets, ruby)
@@ -115,7 +117,7 @@ def test_an_unseen_version_gives_the_same_stacks(targets, ruby, tmp_path):
     ("rb_class_path_cached", "rb_class_path_cached does not fit the running VM"),
 ])
 @rubies.each("host")
-def test_a_build_that_does_not_fit_is_refused_by_field(targets, ruby, tmp_path, function, complaint):
+def test_a_misfit_is_refused_by_field(targets, ruby, tmp_path, function, complaint):
     copy = gutted(ruby, tmp_path, function)
     process = targets.start(*copy.start, "-e", "puts 'ready'; $stdout.flush; sleep", env=copy.env,
                             ready="ready")

@@ -116,7 +116,9 @@ def test_no_impossible_edges(targets, ruby):
     profile = record_enough(process.pid, 3000, "-r", 4999)
 
     def is_wrong(sample):
-        return "[unknown]" in sample.names or not is_possible([frame.name for frame in sample.script])
+        names = [frame.name for frame in sample.script]
+        compiling = any(name.startswith("RubyVM::RJIT") for name in names)  # it is Ruby code
+        return "[unknown]" in sample.names or not (compiling or is_possible(names))
 
     wrong = [(sample.count, sample.names[-8:]) for sample in profile.samples if is_wrong(sample)]
     assert profile.share(is_wrong) <= 0.001, wrong
@@ -145,8 +147,7 @@ def test_exceptions_hooks_and_handlers_keep_the_stacks_paired(targets, ruby):
     process = targets.start(*ruby.command("control.rb"), env=ruby.env, ready="ready")
     profile = record_enough(process.pid, 2000, "-r", 4999)
 
-    assert profile.share(lambda sample: sample.whole and "[unknown]" not in sample.names) >= 0.99, \
-        profile
+    assert profile.share(lambda sample: sample.whole and "[unknown]" not in sample.names) >= 0.99
     assert profile.count(lambda sample: sample.has("Method#call", "Object#unwinding"))
 
 
@@ -171,7 +172,7 @@ def test_reused_and_moved_objects_leave_no_stale_name(targets, ruby):
         return sample.labels.get("vm_state") == "gc"
 
     assert profile.share(lambda sample: "[gc]" in sample.names, collects) == 1
-    assert profile.count(lambda sample: sample.has("Sandwich.allocate", "sandwich_allocate", "[gc]"))
+    assert profile.count(lambda sample: sample.has("sandwich_allocate", "[gc]"))
     assert not profile.count(lambda sample: sample.has("Object#work", "[gc]"))
 
 

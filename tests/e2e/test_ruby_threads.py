@@ -108,8 +108,8 @@ def test_puma_under_load_shows_all_its_threads(targets):
                   f"http://127.0.0.1:{server.preamble[-1]}/", stdout=subprocess.DEVNULL)
     profile = record_enough(server.pid, 3000)
 
-    assert profile.share(lambda sample: sample.whole and "[unknown]" not in sample.names) >= 0.995, \
-        profile
+    sound = profile.share(lambda sample: sample.whole and "[unknown]" not in sample.names)
+    assert sound >= 0.995, profile
     serving = [sample for sample in profile.samples if sample.has(
         "Puma::Request#handle_request", "Sinatra::Base#call", "Oj.dump", "Item#to_hash")]
     assert {sample.labels["thread_name"] for sample in serving} == {

@@ -18,7 +18,8 @@ enum {
 	ENTRY_RETURN = LIBRUBY + 2, /* in vm_exec(), behind `call rax` */
 	DIRECT_RETURN = LIBRUBY + 7,
 	JIT = 0x200000,
-	JIT_RESERVED = 0x201000,
+	JIT_WRITABLE = 0x201000,
+	JIT_RESERVED = 0x202000,
 	JIT_END = 0x300000,
 };
 
@@ -104,7 +105,14 @@ static int stepped_slot(struct scene *scene)
 	struct module module = { .range = { LIBRUBY, LIBRUBY + 0x1000 } };
 	struct mapping mappings[] = {
 		{ module.range, true, false, true, false, "libruby.so", &module },
-		{ { JIT, JIT_RESERVED }, true, false, true, true, scene->region_name, NULL },
+		{ { JIT, JIT_WRITABLE }, true, false, true, true, scene->region_name, NULL },
+		{ { JIT_WRITABLE, JIT_RESERVED },
+		  true,
+		  true,
+		  false,
+		  true,
+		  scene->region_name,
+		  NULL },
 		{ { JIT_RESERVED, JIT_END }, false, false, false, true, scene->region_name, NULL },
 	};
 	struct space space = { .cpu = &cpus[CPU_X86_64],
@@ -145,6 +153,8 @@ static void test_the_region_is_known_by_any_name_and_as_it_grows(void **state)
 		struct scene scene = { names[i], JIT + 16,
 				       .stack = { 1, DIRECT_RETURN, 3, ENTRY_RETURN } };
 
+		assert_int_equal(stepped_slot(&scene), 3);
+		scene.pc = JIT_WRITABLE + 16;
 		assert_int_equal(stepped_slot(&scene), 3);
 		scene.pc = JIT_RESERVED + 16;
 		assert_int_equal(stepped_slot(&scene), 3);

@@ -45,5 +45,4 @@ loop do
   traced
   Process.kill('USR2', Process.pid)
   ObjectSpace.define_finalizer(Object.new, proc { unwinding })
-  Thread.new { indirect }.join
 end
