@@ -66,8 +66,9 @@ def pause() -> None:
                     f"{median(us[name]):.0f} us, {times:.2f}x a bare stop",
                     goal if name == LSPY_UNLIMITED else "")
             if "rbspy" in us:
-                row(f"  lspy against rbspy, {frames} frames",
-                    f"{median(ratios(us['rbspy'], us[LSPY_UNLIMITED])):.1f}x shorter", "at least 10x")
+                times = median(ratios(us["rbspy"], us[LSPY_UNLIMITED]))
+                row(f"  lspy against rbspy, {frames} frames", f"{times:.1f}x shorter",
+                    "at least 10x")
 
 
 def longest_pause(spinner: Target, name: str) -> float:
@@ -150,9 +151,9 @@ def cpu() -> None:
 
 
 def time_to_first_sample(pid: int) -> float:
-    """An upper bound: a whole run that ends after one tick."""
+    """An upper bound: a whole run that samples for 5 ms."""
     begun = time.monotonic()
-    stacks = subprocess.check_output([LSPY, "record", "-q", "--no-native", "-d", "1ms", "-f",
+    stacks = subprocess.check_output([LSPY, "record", "-q", "--no-native", "-d", "5ms", "-f",
                                       "folded", "-o", "-", "-p", str(pid)], text=True)
     assert "descend" in stacks, stacks
     return 1000 * (time.monotonic() - begun)

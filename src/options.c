@@ -180,13 +180,15 @@ bool options_take(struct sample_options *options, int key, char **argv, struct e
 
 bool options_take_command(struct sample_options *options, int argc, char **argv, struct err *err)
 {
-	options->command = optind < argc ? argv + optind : NULL;
-	if (options->command && options->pids.count) {
+	bool has_command = optind < argc;
+
+	options->command = has_command ? argv + optind : NULL;
+	if (has_command && options->pids.count) {
 		err_set_kind(err, ERR_USAGE, "give either -p or a command, not both ('%s')",
-			     argv[optind]);
+			     options->command[0]);
 		return err_hint(err, "options end at the first word that is not one");
 	}
-	if (options->command || options->pids.count)
+	if (has_command || options->pids.count)
 		return true;
 	err_set_kind(err, ERR_USAGE, "nothing to profile");
 	return err_hint(err, "attach with `lspy %s -p PID`, or run `lspy %s -- COMMAND`", argv[0],

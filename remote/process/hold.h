@@ -16,15 +16,15 @@
 /* The OS thread that does the tracing.  It is disposable, because ending it is
  * the only way to let go of a thread that was seized but does not stop. */
 struct tracer {
-	bool spent;      /* it holds on to such a thread: return from the job soon */
+	bool spent;      /* it holds on to such a thread: return from `run` soon */
 	sigset_t asleep; /* the signal mask to sleep with: it lets Ctrl-Z through */
 	struct task self;
 	timer_t alarm;
 	bool has_alarm;
 };
 
-/* Runs `job` on a new tracer and waits for it.  Job control is put off meanwhile. */
-void tracer_run(void (*job)(struct tracer *tracer, void *context), void *context);
+/* Calls `run` on a new tracer and waits for it.  Job control is put off meanwhile. */
+void tracer_run(void (*run)(struct tracer *tracer, void *context), void *context);
 
 enum hold_result {
 	HOLD_TAKEN,

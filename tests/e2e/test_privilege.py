@@ -112,7 +112,8 @@ def test_without_ptrace_it_does_not_stop_threads(targets, answer):
 
 def test_sleepers_with_only_the_ptrace_capability(targets):
     """/proc does not show where they are, so they are stopped, but only where it is harmless."""
-    for mode, wanted in ("alloca", "wait_in_variable_frame"), ("epoll", "[truncated: thread not stopped]"):
+    for mode, wanted in [("alloca", "wait_in_variable_frame"),
+                         ("epoll", "[truncated: thread not stopped]")]:
         target = targets.start(*ALICE, "./shapes", mode, ready="ready")
         target.wait_asleep()
         profile = record("--idle", "-d", "0.2", "-p", target.pid, prefix=who(0, "sys_ptrace"))
@@ -129,7 +130,8 @@ def test_launching_needs_no_capability():
 def test_already_traced(targets):
     target = targets.start(*SPIN, ready="ready")
     tracer = targets.start(program("strace"), "-qq", "-p", target.pid)
-    wait_until(lambda: f"TracerPid:\t{tracer.pid}" in Path(f"/proc/{target.pid}/status").read_text())
+    status = Path(f"/proc/{target.pid}/status")
+    wait_until(lambda: f"TracerPid:\t{tracer.pid}" in status.read_text())
     assert f"already traced by {tracer.pid} (strace)" in lspy("record", "-p", target.pid,
                                                               status=3).stderr
     record("--nonblocking", "-d", "0.1", "-p", target.pid)
@@ -175,7 +177,8 @@ def test_ids_of_another_pid_namespace_are_explained(targets):
 def test_a_target_in_a_chroot(targets):
     os.mkdir("jail")
     shutil.copy(build("shapes.c", "-static"), "jail/program")
-    profile = record("-d", "0.2", "-p", targets.start("chroot", "jail", "/program", ready="ready").pid)
+    target = targets.start("chroot", "jail", "/program", ready="ready")
+    profile = record("-d", "0.2", "-p", target.pid)
     assert profile.hottest().has("_start", "main", "outer", "middle", "spin")
 
 
@@ -183,7 +186,8 @@ def test_a_target_in_a_chroot(targets):
 def test_deleted_and_replaced_binaries(targets, public, runtime):
     shutil.copy(program(runtime), "program")
     needed = subprocess.run(["ldd", "program"], capture_output=True, text=True).stdout.split()
-    copies = [shutil.copy(path, public) for path in needed if "/libruby" in path or "/libc.so" in path]
+    copies = [shutil.copy(path, public) for path in needed
+              if "/libruby" in path or "/libc.so" in path]
     arguments, function = FIB[runtime]
     target = targets.start(*ALICE, "env", f"LD_LIBRARY_PATH={public}", "./program", *arguments,
                            ready="ready")
@@ -216,7 +220,8 @@ def test_a_full_disk_leaves_no_half_written_file(targets, public):
     script = f"""mount -t tmpfs -o size=4k none small && head -c 4096 /dev/zero > small/filler
         TMPDIR={public} ./lspy record -r 999 -d 0.3 -p {target.pid} -o small/out.pb.gz
         echo $?; ls -A small"""
-    done = subprocess.run(["unshare", "--mount", "sh", "-c", script], capture_output=True, text=True)
+    done = subprocess.run(["unshare", "--mount", "sh", "-c", script], capture_output=True,
+                          text=True)
     assert done.stdout.split() == ["1", "filler"] and "No space left on device" in done.stderr
     assert "No space left" in lspy("record", "-d", "0.2", "-p", target.pid, "-o", "/dev/full",
                                    status=1).stderr

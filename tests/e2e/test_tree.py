@@ -60,7 +60,7 @@ def test_a_daemon_of_an_attached_process(targets, tmp_path):
 
 
 def test_execs_are_followed_from_runtime_to_runtime():
-    lua = "local function in_lua() local t = os.clock() + .3 while os.clock() < t do end end in_lua()"
+    lua = "function in_lua() local t = os.clock() + .3 while os.clock() < t do end end in_lua()"
     ruby = "def in_ruby = 5_000_000.times {}; in_ruby; exec(*ARGV)"
     profile = record("sh", "-c", 'exec "$@"', "-", program("ruby"), "-e", ruby, "--",
                      program("luajit"), "-e", lua)
@@ -102,7 +102,7 @@ def test_a_reused_pid_is_never_attached(targets, tmp_path):
         {build('shapes.c')} spin >/dev/null & first=$!
         {program('sleep')} 1000 & other=$!
         {LSPY} record {' '.join(FAST)} -o {tmp_path}/out.pb.gz -p $first -p $other & lspy=$!
-        until [ $(cat /proc/$lspy/task/*/schedstat | sort -k3 -n | tail -1 | cut -d' ' -f3) -gt 200 ]
+        until cat /proc/$lspy/task/*/schedstat | grep -q ' [0-9][0-9][0-9]$'
         do sleep 0.05; done
         kill -STOP $lspy; sleep 0.3; kill -9 $first; wait $first
         echo $((first - 1)) > /proc/sys/kernel/ns_last_pid
