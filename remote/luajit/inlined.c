@@ -9,16 +9,23 @@
 enum {
 	TRACE_SIZE_MAX = 64 << 10,
 	KNOWN_TRACES_MAX = 1024,
-	FINGERPRINT_CONSTANTS = 256,
+	FINGERPRINT_BYTES = 1024,
+};
+
+/* The code from one snapshot to the next. */
+struct stretch {
+	struct lj_replay replay; /* falls back on the snapshot's own frames */
+	bool replayed;
+	bool tail_called, ends_elsewhere;
+	addr_t bottom;      /* the function that the snapshot has at jit_base */
+	addr_t next_bottom; /* the one that will be there after this code */
+	uint64_t functions; /* the snapshot's, hashed */
 };
 
 struct known_trace {
 	uint64_t fingerprint;
 	struct lj_trace trace;
-	struct stretch {
-		addr_t pc;                /* the snapshot's, when it was replayed */
-		struct lj_replay *replay; /* NULL until then */
-	} * stretches;                    /* one for each snapshot */
+	struct stretch **stretches; /* one for each snapshot; NULL until it is sampled */
 };
 
 /* A guard jumps to an exit stub, or to the side trace that has since been attached there. */
@@ -78,72 +85,65 @@ static size_t snapshot_in_force(const struct lj_trace *trace, uint32_t offset)
 	return number;
 }
 
-static bool same_functions(const struct lj_inlined *a, const struct lj_inlined *b)
+static uint64_t hash_functions(const struct lj_inlined *inlined)
 {
-	for (size_t i = 0; i < a->count && i < b->count; i++)
-		if (a->frames[i].code != b->frames[i].code)
-			return false;
-	return a->count == b->count;
+	uint64_t hash = 0;
+
+	for (size_t i = 0; i < inlined->count; i++)
+		hash = hash_word(hash, inlined->frames[i].code);
+	return hash;
 }
 
-static addr_t bottom_of(const struct lj_inlined *inlined)
+/* A flush frees addresses for other traces.  Those would have another start or other
+ * constants, which follow the header. */
+static uint64_t fingerprint_of(struct lj_heap heap, addr_t trace)
 {
-	return inlined->frames[inlined->count - 1].code;
-}
+	uint8_t header[LJ_HEADER_MAX], constants[FINGERPRINT_BYTES];
+	size_t start = lj_offset(heap, LJ_TRACE_IR), end = lj_offset(heap, LJ_TRACE_MCODE) + 8;
 
-/* The function at jit_base differs from the snapshot's after a tail call.  But jit_base also
- * moves a little before the snapshot does: down at a return, and up at the trace's end. */
-static bool stands_on(const struct lj_inlined *from, const struct lj_inlined *to, addr_t base)
-{
-	if (bottom_of(from) == base)
-		return true;
-	return from->tail_called && (to ? bottom_of(to) : from->frames[0].code) != base;
-}
+	if (!lj_read_header(heap, trace, LJ_TRACE, header, end))
+		return 0;
 
-/* A flush frees addresses for other traces.  Those would have other constants. */
-static uint64_t fingerprint_of(struct lj_heap heap, const struct lj_trace *trace)
-{
-	uint64_t constants[FINGERPRINT_CONSTANTS];
-	size_t count = MIN(ARRAY_SIZE(constants), LJ_REF_BIAS - trace->first_constant);
-	uint64_t hash = hash_word(hash_word(trace->mcode.start, trace->mcode.end), trace->end);
-
-	if (!mem_read(heap.memory, trace->ir + (LJ_REF_BIAS - count) * sizeof *constants, constants,
-		      count * sizeof *constants))
-		return hash;
-	return hash_bytes(hash, constants, count * sizeof *constants);
+	addr_t ir = lj_header_uint(heap, header, LJ_TRACE_IR, 8);
+	addr_t first = lj_header_uint(heap, header, LJ_TRACE_NK, 4);
+	size_t size = MIN(sizeof constants, (LJ_REF_BIAS - first) * sizeof(struct lj_ir));
+	if (!mem_read(heap.memory, ir + first * sizeof(struct lj_ir), constants, size))
+		return 0;
+	return hash_bytes(hash_bytes(0, header + start, end - start), constants, size);
 }
 
 static struct known_trace *known_trace_of(struct luajit *lj, struct lj_heap heap,
 					  const struct lj_entry *entry)
 {
 	struct known_trace *known = cache_get(&lj->traces, entry->trace);
+	uint64_t fingerprint = fingerprint_of(heap, entry->trace);
 	struct lj_trace trace;
 
-	if (!lj_trace_init(&trace, &lj->vm.layout, heap.memory, entry->trace))
-		return NULL;
-
-	uint64_t fingerprint = fingerprint_of(heap, &trace);
-	if (known && known->fingerprint == fingerprint) {
-		lj_trace_deinit(&trace);
+	if (known && known->fingerprint == fingerprint)
 		return known;
-	}
+	if (!fingerprint || !lj_trace_init(&trace, &lj->vm.layout, heap.memory, entry->trace))
+		return NULL;
 	if (!layout_has(heap.layout, LJ_SNAPSHOT_MCOFS))
 		find_offsets(lj, heap, entry->thread.g, &trace);
 	known = cache_put(&lj->traces, entry->trace);
 	*known = (struct known_trace){ fingerprint, trace,
-				       xcalloc(trace.snapshot_count, sizeof *known->stretches) };
+				       xcalloc(trace.snapshot_count, sizeof(struct stretch *)) };
 	return known;
+}
+
+static void stretch_destroy(struct stretch *stretch)
+{
+	if (stretch)
+		lj_replay_deinit(&stretch->replay);
+	free(stretch);
 }
 
 static void release_known_trace(void *record)
 {
 	struct known_trace *known = record;
 
-	for (size_t i = 0; i < known->trace.snapshot_count; i++) {
-		if (known->stretches[i].replay)
-			lj_replay_deinit(known->stretches[i].replay);
-		free(known->stretches[i].replay);
-	}
+	for (size_t i = 0; i < known->trace.snapshot_count; i++)
+		stretch_destroy(known->stretches[i]);
 	free(known->stretches);
 	lj_trace_deinit(&known->trace);
 }
@@ -153,41 +153,69 @@ struct cache lj_trace_cache(void)
 	return CACHE_OF(struct known_trace, KNOWN_TRACES_MAX, release_known_trace);
 }
 
+/* LuaJIT 2.0, which has no cur_L, numbers its instructions differently. */
+static bool can_replay(struct luajit *lj)
+{
+	return layout_has(&lj->vm.layout, LJ_G_CUR_L) && lua_allowance_left(&lj->replay_allowance);
+}
+
+static struct stretch *stretch_create(struct luajit *lj, struct lj_heap heap,
+				      const struct lj_trace *trace, size_t number,
+				      const struct script_frame *base)
+{
+	struct lj_inlined from, to;
+	bool last = number + 1 == trace->snapshot_count;
+
+	if (!lj_snapshot_frames(heap, trace, number, &from))
+		return NULL;
+
+	bool has_next = !last && lj_snapshot_frames(heap, trace, number + 1, &to);
+	struct lj_inlined_frame *bottom = &from.frames[from.count - 1];
+	struct stretch *stretch = xmalloc(sizeof *stretch);
+
+	*stretch = (struct stretch){
+		.replayed = can_replay(lj),
+		.tail_called = from.tail_called,
+		.ends_elsewhere =
+			!last && (!has_next || hash_functions(&from) != hash_functions(&to)),
+		.bottom = bottom->code,
+		.next_bottom = has_next ? to.frames[to.count - 1].code : from.frames[0].code,
+		.functions = hash_functions(&from),
+	};
+	if (bottom->code == base->code)
+		bottom->closure = base->detail[LJ_DETAIL_CLOSURE];
+	if (stretch->replayed)
+		lj_replay_init(&stretch->replay, lj, heap, trace, number, &from,
+			       has_next ? &to : NULL);
+	lj_replay_default(&stretch->replay, &from);
+	return stretch;
+}
+
+/* The function at jit_base differs from the snapshot's after a tail call.  But jit_base also
+ * moves a little before the snapshot does: down at a return, and up at the trace's end. */
+static bool stands_on(const struct stretch *stretch, addr_t base)
+{
+	return stretch->bottom == base || (stretch->tail_called && stretch->next_bottom != base);
+}
+
 static bool estimate(struct luajit *lj, struct lj_heap heap, const struct lj_entry *entry,
 		     const struct script_frame *base, struct lj_inlined *inlined, bool *doubtful)
 {
 	struct known_trace *known = known_trace_of(lj, heap, entry);
-	struct lj_inlined from, to;
 
 	if (!known)
 		return false;
 
-	const struct lj_trace *trace = &known->trace;
-	size_t number = snapshot_in_force(trace, entry->trace_offset);
-	bool last = number + 1 == trace->snapshot_count;
-	bool has_next = !last && lj_snapshot_frames(heap, trace, number + 1, &to);
-
-	if (!lj_snapshot_frames(heap, trace, number, &from) ||
-	    !stands_on(&from, has_next ? &to : NULL, base->code))
-		return false;
-	if (bottom_of(&from) == base->code)
-		from.frames[from.count - 1].closure = base->detail[LJ_DETAIL_CLOSURE];
-
-	struct stretch *stretch = &known->stretches[number];
-
-	/* LuaJIT 2.0, which has no cur_L, numbers its instructions differently. */
-	if (!stretch->replay && layout_has(heap.layout, LJ_G_CUR_L) &&
-	    lua_allowance_left(&lj->replay_allowance)) {
-		stretch->replay = xmalloc(sizeof *stretch->replay);
-		stretch->pc = from.frames[0].position;
-		lj_replay_init(stretch->replay, lj, heap, trace, number, &from,
-			       has_next ? &to : NULL);
+	size_t number = snapshot_in_force(&known->trace, entry->trace_offset);
+	struct stretch **stretch = &known->stretches[number];
+	if (!*stretch || (!(*stretch)->replayed && can_replay(lj))) {
+		stretch_destroy(*stretch);
+		*stretch = stretch_create(lj, heap, &known->trace, number, base);
 	}
-	*inlined = from;
-	if (stretch->replay && stretch->pc == from.frames[0].position)
-		lj_replay_frames(stretch->replay, entry->trace_offset, inlined);
-	*doubtful = !same_functions(inlined, &from) ||
-		    (!last && !(has_next && same_functions(&from, &to)));
+	if (!*stretch || !stands_on(*stretch, base->code))
+		return false;
+	lj_replay_frames(&(*stretch)->replay, entry->trace_offset, inlined);
+	*doubtful = (*stretch)->ends_elsewhere || hash_functions(inlined) != (*stretch)->functions;
 	return true;
 }
 

@@ -12,6 +12,8 @@ struct code {
 	struct function *function;
 	struct lj_proto proto;
 	struct lua_schedule searches;
+	addr_t position; /* the last that was asked for */
+	int32_t line;
 };
 
 struct cache lj_code_cache(void)
@@ -122,12 +124,16 @@ void luajit_name(struct vm *vm, struct memory *memory, const struct script_frame
 	struct lj_heap heap = lj_heap_in(lj, memory);
 
 	for (size_t i = 0; i < count; i++) {
-		const struct code *code = code_of(lj, heap, &frames[i]);
+		struct code *code = code_of(lj, heap, &frames[i]);
 
 		if (!code)
 			continue;
+		if (code->position != frames[i].position) {
+			code->position = frames[i].position;
+			code->line = lj_proto_line(heap, &code->proto, code->position);
+		}
 		named[i].function = code->function;
-		named[i].line = lj_proto_line(heap, &code->proto, frames[i].position);
+		named[i].line = code->line;
 	}
 }
 

@@ -195,10 +195,10 @@ static bool place_landmarks(struct replayer *replayer, uint16_t *place_of_landma
 	return true;
 }
 
-static int add_frame(struct lj_replay *replay, const struct lj_context *context, addr_t position,
+static int add_frame(struct lj_replay *replay, struct lj_inlined_frame function, addr_t position,
 		     int caller)
 {
-	struct lj_replay_frame frame = { context->frame, caller };
+	struct lj_replay_frame frame = { function, caller };
 
 	frame.frame.position = position;
 	for (size_t i = replay->frames.count; i--;) {
@@ -223,7 +223,7 @@ static int add_stack(struct lj_replay *replay, const struct lj_paths *paths,
 	     i = paths->contexts.items[i].caller)
 		chain[depth++] = &paths->contexts.items[i];
 	while (depth--)
-		frame = add_frame(replay, chain[depth],
+		frame = add_frame(replay, chain[depth]->frame,
 				  depth ? chain[depth - 1]->call_position : place->position, frame);
 	return frame;
 }
@@ -291,12 +291,21 @@ void lj_replay_deinit(struct lj_replay *replay)
 	free(replay->spans.items);
 }
 
+void lj_replay_default(struct lj_replay *replay, const struct lj_inlined *inlined)
+{
+	int frame = -1;
+
+	if (replay->spans.count)
+		return;
+	for (size_t i = inlined->count; i--;)
+		frame = add_frame(replay, inlined->frames[i], inlined->frames[i].position, frame);
+	*VEC_PUSH(replay->spans) = (struct lj_replay_span){ UINT32_MAX, frame };
+}
+
 void lj_replay_frames(const struct lj_replay *replay, uint32_t offset, struct lj_inlined *inlined)
 {
 	size_t span = 0;
 
-	if (!replay->spans.count)
-		return;
 	while (span + 1 < replay->spans.count && replay->spans.items[span].end <= offset)
 		span++;
 	inlined->count = 0;

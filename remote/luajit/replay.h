@@ -28,5 +28,8 @@ void lj_replay_init(struct lj_replay *replay, struct luajit *lj, struct lj_heap 
 		    const struct lj_inlined *to);
 void lj_replay_deinit(struct lj_replay *replay);
 
-/* Leaves `inlined` alone if the replay does not know. */
+/* Gives all the code to `inlined`, if the replay knows nothing. */
+void lj_replay_default(struct lj_replay *replay, const struct lj_inlined *inlined);
+
+/* After lj_replay_default. */
 void lj_replay_frames(const struct lj_replay *replay, uint32_t offset, struct lj_inlined *inlined);

@@ -186,19 +186,13 @@ static void add_frames(struct lister *lister, const struct script_frame *frames,
 void lj_search_frames(struct luajit *lj, struct memory *memory, const struct script_frame *frames,
 		      size_t count)
 {
-	struct page_cache *pages = page_cache_create();
 	struct lister lister = { { list_table, list_upvalues },
 				 lj_heap_in(lj, memory),
 				 lua_search_create(&lj->names, FRAMES_BUDGET),
 				 lj->vm.space };
 
-	/* The stack must be read as the walk saw it.  The rest need not crowd the sample's pages.
-	 */
 	add_frames(&lister, frames, count);
-	page_cache_reset(pages, lj->vm.space->memory);
-	lister.heap.memory = page_cache_memory(pages);
 	lua_search_finish(lister.search, &lister.lister);
-	page_cache_destroy(pages);
 }
 
 /* The value of a string key, found without knowing the build's hash function. */
