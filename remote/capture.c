@@ -139,6 +139,17 @@ static bool walk_says(const struct walk *walk, enum walk_status status)
 	return walk->native_status == status || walk->script_status == status;
 }
 
+/* The walk gave up in code or on a stack that may be newer than the mappings. */
+static bool is_lost(const struct walk *walk)
+{
+	if (walk->native_status != WALK_NO_UNWIND_INFO || !walk->native.count)
+		return false;
+
+	const struct native_frame *last = &walk->native.items[walk->native.count - 1];
+	const struct mapping *stack = space_mapping_at(walk->space, last->sp);
+	return !last->module || !stack || !stack->writable;
+}
+
 /* Supplies what the walk lacked.  If true, the walk is void: modules and VMs may be gone. */
 static bool improve(struct attempt *attempt)
 {
@@ -152,12 +163,10 @@ static bool improve(struct attempt *attempt)
 		return true;
 	}
 
-	bool lost_in_unknown_code =
-		unwinder->stranger || (walk->native_status == WALK_NO_UNWIND_INFO &&
-				       !walk->native.items[walk->native.count - 1].module);
+	bool lost = unwinder->stranger || is_lost(walk);
 	bool vm_asks = !unwinder->stranger && walk_says(walk, WALK_UNPREPARED);
 	if (budget_ready_at(&target->upkeep) > start ||
-	    !((lost_in_unknown_code && attempt->refreshes++ < REFRESHES) ||
+	    !((lost && attempt->refreshes++ < REFRESHES) ||
 	      (vm_asks && attempt->preparations++ < VM_PREPARATIONS)))
 		return false;
 
