@@ -17,7 +17,8 @@ enum lua_rank {
 	LUA_RANK_NONE,
 	LUA_RANK_ALIAS,      /* some variable that holds it */
 	LUA_RANK_KEY,        /* its key in a nameless table: `__add` */
-	LUA_RANK_FIELD,      /* in a table that a variable or a long path names: `Account.new` */
+	LUA_RANK_FIELD,      /* in a table that a variable names: `Account.new` */
+	LUA_RANK_PATH,       /* further down from a module or global: `ngx.req.read_body` */
 	LUA_RANK_UPVALUE,    /* a variable of its own chunk */
 	LUA_RANK_EXPORT,     /* in a module or global table: `string.gsub` */
 	LUA_RANK_DEFINITION, /* the local that it was defined as */

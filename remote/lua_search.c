@@ -35,7 +35,7 @@ struct lua_search {
 	struct lua_names *names;
 	size_t budget, spent;
 	VEC(struct node) queue;
-	struct cache seen; /* 1 + whether it had a name then */
+	struct cache seen; /* the worth of its best name so far */
 	struct node holder;
 };
 
@@ -55,15 +55,26 @@ bool lua_search_spend(struct lua_search *search, size_t values)
 	return search->spent <= search->budget;
 }
 
-/* A table that was first met without a name is listed again when it has one. */
+/* A table is listed again under a better name: any name rather than none, a path rather than
+ * a word, and a shorter path. */
+static uint64_t worth_of(const struct node *node)
+{
+	if (node->place == PLACE_PATH)
+		return PLACE_PATH + PATH_MAX_LENGTH - strlen(node->path);
+	return node->place < PLACE_PATH ? node->place : UINT64_MAX;
+}
+
 static void enqueue(struct lua_search *search, const struct node *node)
 {
-	uint64_t worth = 1 + (node->place != PLACE_NAMELESS);
 	const uint64_t *seen = cache_get(&search->seen, node->address);
+	bool is_known = seen && *seen >= worth_of(node);
 
-	if (!node->address || search->queue.count == QUEUE_MAX || (seen && *seen >= worth))
+	/* Every name that a module or a global has is worth trying. */
+	if (!node->address || search->queue.count == QUEUE_MAX ||
+	    (is_known && (node->segments != 1 || *seen == UINT64_MAX)))
 		return;
-	*(uint64_t *)cache_put(&search->seen, node->address) = worth;
+	if (!is_known)
+		*(uint64_t *)cache_put(&search->seen, node->address) = worth_of(node);
 	*VEC_PUSH(search->queue) = *node;
 }
 
@@ -143,7 +154,7 @@ static enum lua_rank rank_field(const struct node *holder, const char *name, con
 			return LUA_RANK_HOME;
 		if (holder->segments == 1 && is_at_home(holder->path, chunk))
 			return LUA_RANK_HOME;
-		return holder->segments == 1 ? LUA_RANK_EXPORT : LUA_RANK_FIELD;
+		return holder->segments == 1 ? LUA_RANK_EXPORT : LUA_RANK_PATH;
 	case PLACE_VARIABLE:
 		return LUA_RANK_FIELD;
 	default:

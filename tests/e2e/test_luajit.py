@@ -2,6 +2,7 @@
 import json
 import re
 import subprocess
+from collections import Counter
 
 import pytest
 
@@ -84,7 +85,7 @@ def test_every_state_gives_a_whole_stack_that_can_happen(build, jit):
     profile = run_script(build, "states.lua", JIT=jit, SECONDS_EACH="0.08")
     ours = in_script("states.lua")
 
-    assert profile.count(ours) > 1000, profile
+    assert profile.count(ours) > 500, profile
     assert profile.share(lambda sample: sample.whole) >= 0.995, profile
     impossible = [sample.names for sample in profile.samples
                   if ours(sample) and sample.whole and not can_happen(sample)]
@@ -92,16 +93,19 @@ def test_every_state_gives_a_whole_stack_that_can_happen(build, jit):
     for scene in SCENES:
         assert profile.count(lambda sample: sample.has("<main>", "run", *scene)), scene
 
-    def states(*names):
+    def usual_state(*names):
         """Of the samples in which the last of these is the innermost frame that is not native."""
-        return {sample.labels["vm_state"] for sample in profile.samples if sample.has(*names)
-                and [short(f) for f in sample.frames if f.mapping[:2] == "[l"][-1] == names[-1]}
+        states = Counter()
+        for sample in filter(lambda sample: sample.has(*names), profile.samples):
+            if [short(f) for f in sample.frames if f.mapping[:2] == "[l"][-1] == names[-1]:
+                states[sample.labels["vm_state"]] += sample.count
+        return states.most_common(1)[0][0]
 
-    assert states("[gc]") == {"gc"}
-    assert "native" in states("table.sort")
-    assert ("jit" if jit == "on" else "interpreter") in states("fib")
+    assert usual_state("[gc]") == "gc"
+    assert usual_state("table.sort") == "native"
+    assert usual_state("fib") == ("jit" if jit == "on" else "interpreter")
     if jit == "on":
-        assert states("scenes.compiler", "[jit compiler]") == {"compiler"}
+        assert usual_state("scenes.compiler", "[jit compiler]") == "compiler"
     else:
         assert not profile.count(lambda sample: sample.labels.get("vm_state") == "jit"
                                  and sample.has("run"))

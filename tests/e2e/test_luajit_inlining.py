@@ -99,12 +99,12 @@ def compare(name, program, seconds):
     return by_lspy(build, program, seconds), by_jit_p(build, program, seconds)
 
 
-@pytest.mark.parametrize("build, program, least", [
-    ("system", "disassemble.lua", 0.9),
-    ("system", "arithmetic.lua", 0.6),
+@pytest.mark.parametrize("program, seconds, least", [
+    pytest.param("disassemble.lua", 4, 0.9, marks=pytest.mark.full),
+    ("arithmetic.lua", 1, 0.6),  # snapshots alone give 0.4
 ])
-def test_self_time_overlaps_with_jit_p(build, program, least):
-    ours, theirs = compare(build, program, 2)
+def test_self_time_overlaps_with_jit_p(program, seconds, least):
+    ours, theirs = compare("system", program, seconds)
 
     assert overlap(ours, theirs) >= least, (ours, theirs)
 

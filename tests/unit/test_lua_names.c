@@ -16,24 +16,37 @@ enum {
 	UTILITIES,
 	MATH,
 	CLASS,
+	EDITOR,
+	API,
 	ENDLESS = 100,
 	FUNCTIONS = 1000000,
 	MATCH,
 	PRIVATE,
 	METHOD,
 	FLOOR,
+	INSERT,
 };
 
 static const struct holding {
 	addr_t holder, held;
 	const char *name;
 } holdings[] = {
-	{ MODULES, UTILITIES, "u" },   { MODULES, ROUTER, "app.router" },
-	{ MODULES, MATH, "math" },     { MODULES, GLOBALS, "_G" },
-	{ UTILITIES, MATCH, "m" },     { ROUTER, MATCH, "match" },
-	{ MATCH, PRIVATE, "private" }, { MATCH, CLASS, "Route" },
-	{ CLASS, CLASS, "__index" },   { CLASS, METHOD, "call" },
-	{ GLOBALS, FLOOR, "floor" },   { MATH, FLOOR, "floor" },
+	{ MODULES, EDITOR, "vim._editor" },
+	{ GLOBALS, EDITOR, "vim" },
+	{ EDITOR, API, "api" },
+	{ API, INSERT, "insert" },
+	{ MODULES, UTILITIES, "u" },
+	{ MODULES, ROUTER, "app.router" },
+	{ MODULES, MATH, "math" },
+	{ MODULES, GLOBALS, "_G" },
+	{ UTILITIES, MATCH, "m" },
+	{ ROUTER, MATCH, "match" },
+	{ MATCH, PRIVATE, "private" },
+	{ MATCH, CLASS, "Route" },
+	{ CLASS, CLASS, "__index" },
+	{ CLASS, METHOD, "call" },
+	{ GLOBALS, FLOOR, "floor" },
+	{ MATH, FLOOR, "floor" },
 };
 
 struct fixture {
@@ -44,7 +57,7 @@ struct fixture {
 
 static const char *chunk_of(addr_t function)
 {
-	return function == FLOOR ? NULL : "@app/router.lua";
+	return function >= FLOOR && function <= INSERT ? NULL : "@app/router.lua";
 }
 
 static void list(struct lua_search *search, addr_t holder, enum lua_edge edge)
@@ -118,6 +131,7 @@ static void the_best_name_reaches_earlier_and_later_samples(void **state)
 	assert_string_equal(function_for(fixture, PRIVATE)->name, "private (app/router.lua:7)");
 	assert_string_equal(function_for(fixture, METHOD)->name, "Route.call (app/router.lua:7)");
 	assert_string_equal(function_for(fixture, FLOOR)->name, "math.floor");
+	assert_string_equal(function_for(fixture, INSERT)->name, "vim.api.insert");
 }
 
 static void a_search_keeps_to_its_budget(void **state)
