@@ -337,6 +337,14 @@ static void doubt_leaf_position(const struct placement *placement)
 		script(placement, placement->next)->position = 0;
 }
 
+/* C calls a Ruby method by pushing its frame, and only then flags it and runs it. */
+static bool awaits_flag(const struct placement *placement)
+{
+	return placement->end - placement->next > 1 &&
+	       !(script(placement, placement->next)->kind & (FRAME_IN_C | FRAME_FINISH)) &&
+	       is_c_method(script(placement, placement->next + 1));
+}
+
 void place_frames(struct ruby_vm *vm, struct memory *memory, struct walk *walk)
 {
 	const struct snapshot *snapshot = &vm->snapshot;
@@ -350,7 +358,8 @@ void place_frames(struct ruby_vm *vm, struct memory *memory, struct walk *walk)
 		doubt_leaf_position(&placement);
 		return;
 	}
-	if (snapshot->leaf_is_listed && pushing_is_unfinished(vm, memory, walk))
+	if (snapshot->leaf_is_listed &&
+	    (awaits_flag(&placement) || pushing_is_unfinished(vm, memory, walk)))
 		placement.next++;
 
 	/* If either stack is cut short, they can only be paired from the leaf. */

@@ -126,6 +126,22 @@ def test_no_impossible_edges(targets, ruby):
     assert profile.count(lambda sample: sample.has("Array#sum", "block in Right#call"))
 
 
+@rubies.each("host", "2.7.2", "4.0.6+yjit")
+def test_a_method_that_c_calls_never_stands_above_that_c(targets, ruby):
+    script = """
+        require 'sandwich'
+        def callee; end
+        puts 'ready'; $stdout.flush
+        Sandwich.relay(self, :callee) while true
+    """
+    process = targets.start(*ruby.start, *rubies.JIT_OPTIONS[ruby.jit], "-e", script, env=ruby.env,
+                            ready="ready")
+    profile = record_enough(process.pid, 1500, "-r", 4999)
+
+    assert profile.share(lambda sample: sample.has("sandwich_relay", "Object#callee"),
+                         lambda sample: sample.has("Sandwich.relay", "Object#callee")) == 1, profile
+
+
 @rubies.each("host", "host+yjit", "3.3.6+yjit", "3.4.8+yjit", "3.4.8+yjit-perf", "4.0.6+yjit",
              "4.0.6+zjit")
 def test_real_workload_gives_whole_stacks(targets, ruby):

@@ -116,4 +116,5 @@ def test_puma_under_load_shows_all_its_threads(targets):
         f"puma srv tp 00{number}" for number in range(1, 5)}, profile
     for sample in serving:
         between = sample.frames[sample.names.index("Oj.dump"):sample.names.index("Item#to_hash")]
-        assert any(frame.mapping.endswith("oj.so") for frame in between)
+        assert any(frame.mapping.endswith("oj.so") for frame in between), \
+            ";".join(sample.names[-30:])
