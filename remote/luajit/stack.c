@@ -2,6 +2,8 @@
  *
  * The interpreter keeps its base and PC in registers and changes them one at a time, so a
  * pair is believed only if it fits together, and a walk only if every link does. */
+#include <sys/param.h>
+
 #include "remote/luajit/bytecode.h"
 #include "remote/luajit/vm.h"
 
@@ -244,6 +246,11 @@ static bool is_protected_finalizer(const struct walker *walker)
 	       results == 1 && handler == UINT32_MAX;
 }
 
+static bool goes_to_c(enum link_type type)
+{
+	return type == LINK_C || type == LINK_PROTECTED_C;
+}
+
 /* Moves to the caller, or sets entry->base_below if that is C. */
 static bool descend(const struct walker *walker, struct level *level)
 {
@@ -261,7 +268,7 @@ static bool descend(const struct walker *walker, struct level *level)
 	if (type == LINK_VARARG || below >= base || below < walker->entry->thread.stack ||
 	    (type == LINK_CONTINUATION && !read_continuation(walker, base, &action, &pc)))
 		return false;
-	if (type == LINK_C || type == LINK_PROTECTED_C || action == CONTINUATION_CALLBACK) {
+	if (goes_to_c(type) || action == CONTINUATION_CALLBACK) {
 		walker->entry->base_below = below;
 		walker->entry->finalizer =
 			type == LINK_PROTECTED_C && is_protected_finalizer(walker);
@@ -342,6 +349,12 @@ static const struct lj_entry *inner_entry(const struct walker *walker, bool same
 	return NULL;
 }
 
+/* Such as a host's own main function under lua_cpcall.  Its native frame says it all. */
+static bool is_c_called_from_c(const struct level *level)
+{
+	return level->frame.kind == LJ_FRAME_C && goes_to_c(link_type(level->link));
+}
+
 static enum walk_status walk_entry(const struct walker *walker)
 {
 	const struct lj_thread *thread = &walker->entry->thread;
@@ -350,8 +363,12 @@ static enum walk_status walk_entry(const struct walker *walker)
 
 	if (!find_top(walker, inner, &level))
 		return WALK_VM_IN_TRANSITION;
-	if (!inner && level.base - thread->stack <= PREFETCH_MAX)
-		mem_prefetch(walker->heap.memory, (struct addr_range){ thread->stack, level.base });
+	if (!inner) {
+		addr_t size = MIN(level.base - thread->stack, (addr_t)PREFETCH_MAX);
+
+		mem_prefetch(walker->heap.memory,
+			     (struct addr_range){ level.base - size, level.base });
+	}
 	/* With no registers, the base is that of the last call out, which may have returned. */
 	if (walker->entry->anchor == ANCHOR_ROOT && !inner_entry(walker, false) &&
 	    innermost_state(walker) == VM_INTERPRETER && level.frame.kind != LJ_FRAME_LUA)
@@ -361,7 +378,8 @@ static enum walk_status walk_entry(const struct walker *walker)
 	while (!walker->entry->base_below) {
 		if (level.base == thread->stack + walker->header_size)
 			return WALK_VM_IN_TRANSITION;
-		if (level.shown && !walk_add_frame(walker->walk, level.frame))
+		if (level.shown && !is_c_called_from_c(&level) &&
+		    !walk_add_frame(walker->walk, level.frame))
 			return WALK_TOO_DEEP;
 		if (!descend(walker, &level))
 			return WALK_VM_IN_TRANSITION;

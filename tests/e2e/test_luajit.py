@@ -8,7 +8,7 @@ import pytest
 
 from support import packages
 from support.lspy import lspy, parked_stacks, record
-from support.luajit_builds import BUILDS, EVERY_BUILD, SCRIPTS, SOURCE_BUILDS, with_symbols
+from support.luajit_builds import BUILDS, EVERY_BUILD, SCRIPTS, SOURCE_BUILDS, system, with_symbols
 
 every_build = pytest.mark.parametrize("build", EVERY_BUILD)
 both_modes = pytest.mark.parametrize("jit", ["on", "off"])
@@ -141,6 +141,26 @@ def test_a_parked_program_shows_what_getinfo_gives(targets, build, wait):
         assert sample.whole, sample.names
         assert [(frame.file, str(frame.first_line), str(frame.line))
                 for frame in reversed(sample.script) if frame.file] == expected
+
+
+@every_build
+def test_a_trace_that_sleeps_under_many_entries_from_c(targets, build):
+    chosen = BUILDS[build]()
+    process = targets.start(*chosen.running(SCRIPTS / "deep.lua"), env=chosen.env, ready="ready")
+    sample = parked_stacks(process, "--nonblocking").hottest(in_script("deep.lua"))
+
+    assert sample.whole, sample.names[:5]
+    assert [short(frame) for frame in sample.script] == [
+        "<main>", *["descend", "string.gsub"] * 30, "descend", "poll", "wait", "receive"]
+    assert sample.script[-1].mapping == "[lua jit]"
+
+
+def test_the_leaf_end_of_a_stack_that_is_too_deep_is_kept(targets):
+    process = targets.start(*system().running(SCRIPTS / "deep.lua"), ready="ready")
+    sample = parked_stacks(process, "--max-depth", "50").hottest()
+
+    assert not sample.whole and len(sample.frames) <= 51
+    assert sample.has("string.gsub", "descend", "poll", "wait", "receive")
 
 
 @every_build
