@@ -119,7 +119,7 @@ static struct known_trace *known_trace_of(struct luajit *lj, struct lj_heap heap
 	uint64_t fingerprint = fingerprint_of(heap, entry->trace);
 	struct lj_trace trace;
 
-	if (known && known->fingerprint == fingerprint)
+	if (known && fingerprint && known->fingerprint == fingerprint)
 		return known;
 	if (!fingerprint || !lj_trace_init(&trace, &lj->vm.layout, heap.memory, entry->trace))
 		return NULL;
@@ -198,6 +198,28 @@ static bool stands_on(const struct stretch *stretch, addr_t base)
 	return stretch->bottom == base || (stretch->tail_called && stretch->next_bottom != base);
 }
 
+/* The walk has not pinned inlined functions, but a trace that is still there keeps them alive. */
+static bool is_intact(struct luajit *lj, struct lj_heap heap, const struct lj_entry *entry,
+		      const struct lj_trace *trace, const struct script_frame *base,
+		      const struct lj_inlined *inlined)
+{
+	bool settled = true;
+
+	for (size_t i = 0; i < inlined->count; i++) {
+		if (inlined->frames[i].kind != LJ_FRAME_LUA)
+			continue;
+		lj_identify_code(lj, heap, inlined->frames[i].code);
+		settled &= inlined->frames[i].code == base->code ||
+			   lj_code_is_settled(lj, inlined->frames[i].code);
+	}
+	if (settled)
+		return true;
+	lj_identify_code(lj, heap, base->code);
+	return lj_trace_at(lj, lj->vm.space->memory, entry->thread.g, trace->mcode.start) ==
+		       trace->address &&
+	       lj_code_is_alive(lj, base->code);
+}
+
 static bool estimate(struct luajit *lj, struct lj_heap heap, const struct lj_entry *entry,
 		     const struct script_frame *base, struct lj_inlined *inlined, bool *doubtful)
 {
@@ -215,6 +237,10 @@ static bool estimate(struct luajit *lj, struct lj_heap heap, const struct lj_ent
 	if (!*stretch || !stands_on(*stretch, base->code))
 		return false;
 	lj_replay_frames(&(*stretch)->replay, entry->trace_offset, inlined);
+	if (!is_intact(lj, heap, entry, &known->trace, base, inlined)) {
+		known->fingerprint = 0;
+		return false;
+	}
 	*doubtful = (*stretch)->ends_elsewhere || hash_functions(inlined) != (*stretch)->functions;
 	return true;
 }

@@ -1,14 +1,19 @@
 /* name.c - from prototypes, C functions and builtins to the profile's functions. */
+#include <sys/param.h>
+
 #include "base/hash.h"
 #include "remote/luajit/vm.h"
 
 enum {
-	CODES_MAX = 8192
+	CODES_MAX = 8192,
+	SETTLED_SAMPLES = 6,
+	PINNED_MAX = 4096,
 };
 
 /* Addresses are reused, so `key` is checked once in each sample. */
 struct code {
 	uint64_t key, serial;
+	unsigned samples; /* in which it has had this key */
 	struct function *function;
 	struct lj_proto proto;
 	struct lua_schedule searches;
@@ -102,9 +107,49 @@ static struct code *lua_code(struct luajit *lj, struct lj_heap heap, addr_t addr
 		*code = (struct code){ .key = key, .proto = proto };
 		code->function = lua_names_function(&lj->names, key, &identity);
 	}
-	if (code)
+	if (code) {
 		code->serial = lj->serial;
+		code->samples += code->samples < SETTLED_SAMPLES;
+	}
 	return code;
+}
+
+bool lj_code_is_settled(const struct luajit *lj, addr_t proto)
+{
+	const struct code *code = cache_get(&lj->codes, proto);
+
+	return code && code->samples >= SETTLED_SAMPLES;
+}
+
+void lj_pin_code(const struct luajit *lj, struct lj_heap heap, const struct lj_proto *proto)
+{
+	char chunk[LUA_CHUNK_MAX];
+
+	if (lj_code_is_settled(lj, proto->address))
+		return;
+
+	const struct code *code = cache_get(&lj->codes, proto->address);
+	uint64_t key = lj_proto_key(heap, proto, chunk);
+	if (!code || code->key != key)
+		mem_prefetch(heap.memory,
+			     (struct addr_range){ proto->address,
+						  proto->address + MIN(proto->size, PINNED_MAX) });
+}
+
+void lj_identify_code(struct luajit *lj, struct lj_heap heap, addr_t proto)
+{
+	lua_code(lj, heap, proto);
+}
+
+bool lj_code_is_alive(const struct luajit *lj, addr_t address)
+{
+	const struct code *code = cache_get(&lj->codes, address);
+	struct lj_heap live = lj_heap_in(lj, lj->vm.space->memory);
+	char chunk[LUA_CHUNK_MAX];
+	struct lj_proto proto;
+
+	return code && lj_read_proto(live, address, &proto) &&
+	       lj_proto_key(live, &proto, chunk) == code->key;
 }
 
 /* Valid until the next call. */

@@ -77,6 +77,7 @@ static bool read_callee(const struct walker *walker, struct level *level)
 		if (!lj_read_proto(walker->heap, function.proto, &proto))
 			return false;
 		level->bytecode = proto.bytecode;
+		lj_pin_code(walker->lj, walker->heap, &proto);
 	}
 	level->shown = true;
 	return true;
@@ -105,7 +106,8 @@ static bool read_known_caller(const struct walker *walker, addr_t base, addr_t p
 	struct call_site *site = cache_get(&walker->lj->call_sites, pc);
 	struct lj_function function;
 
-	if (!site || !read_slots(walker, base - site->distance, caller))
+	if (!site || !lj_code_is_settled(walker->lj, site->proto) ||
+	    !read_slots(walker, base - site->distance, caller))
 		return false;
 	if (caller->closure != site->closure &&
 	    (!lj_read_function(walker->heap, caller->closure, &function) ||

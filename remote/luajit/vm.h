@@ -144,6 +144,16 @@ void luajit_name(struct vm *vm, struct memory *memory, const struct script_frame
 		 size_t count, struct frame *named);
 struct cache lj_code_cache(void);
 
+/* On a busy machine a function can be collected between the release and its naming.  That
+ * is let pass for one that has lasted many samples.  Others are pinned: the walk reads them. */
+bool lj_code_is_settled(const struct luajit *lj, addr_t proto);
+void lj_pin_code(const struct luajit *lj, struct lj_heap heap, const struct lj_proto *proto);
+
+/* The first fixes which function a prototype is in this sample.  The second asks whether
+ * the live process still has that one there. */
+void lj_identify_code(struct luajit *lj, struct lj_heap heap, addr_t proto);
+bool lj_code_is_alive(const struct luajit *lj, addr_t proto);
+
 /* Starts whatever searches are due for the walk's functions. */
 void lj_learn_names(struct luajit *lj, struct memory *memory, const struct walk *walk);
 

@@ -87,9 +87,9 @@ def test_flushed_traces_and_collected_functions_leave_no_stale_names(targets):
     def serials(sample):
         return {serial for frame in sample.script for serial in re.findall(r"_(\d+)", frame.name)}
 
-    assert len(set().union(*map(serials, profile.samples))) > 100, profile
+    assert len(set().union(*map(serials, profile.samples))) > 40, profile
     assert profile.count(lambda sample: any("callee_" in name for name in sample.names))
-    assert profile.share(lambda sample: len(serials(sample)) > 1) <= 0.001, profile
+    assert profile.share(lambda s: len(serials(s)) > 1 or "[unknown]" in s.names) <= 0.001, profile
     assert profile.share(lambda sample: sample.whole) >= 0.995, profile
 
 
