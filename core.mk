@@ -23,6 +23,7 @@ liblspy_a_SOURCES += \
 	base/text.h \
 	extract/elf/cfi.c \
 	extract/elf/cfi.h \
+	extract/elf/constants.c \
 	extract/elf/fde_index.c \
 	extract/elf/fde_index.h \
 	extract/elf/image.c \
@@ -32,12 +33,25 @@ liblspy_a_SOURCES += \
 	extract/elf/relocations.c \
 	extract/elf/symbols.c \
 	extract/layout.h \
+	extract/lua_functions.c \
+	extract/lua_layout.c \
+	extract/lua_layout.h \
 	remote/capture.c \
 	remote/capture.h \
 	remote/catalog.c \
 	remote/catalog.h \
 	remote/function.c \
 	remote/function.h \
+	remote/lua/calls.c \
+	remote/lua/name.c \
+	remote/lua/objects.c \
+	remote/lua/objects.h \
+	remote/lua/probe.c \
+	remote/lua/runtime.c \
+	remote/lua/search.c \
+	remote/lua/state.c \
+	remote/lua/vm.h \
+	remote/lua/walk.c \
 	remote/merge.c \
 	remote/merge.h \
 	remote/native/fallback.c \

@@ -12,7 +12,6 @@ struct doctor {
 	struct catalog catalog;
 	struct tree tree;
 	struct capturer capturer;
-	enum capture_result sampled;
 };
 
 static void PRINTF_LIKE(2) report(const char *verdict, const char *format, ...)
@@ -70,17 +69,6 @@ static void report_machine(const struct access *access)
 				  "sudo or CAP_SYS_PTRACE");
 }
 
-static void take_sample(struct tracer *tracer, void *context)
-{
-	struct doctor *doctor = context;
-	struct tree_process *process = doctor->tree.processes.items[0];
-	struct proc_stat stat;
-
-	for (size_t i = 0; doctor->sampled != CAPTURE_DONE && i < process->threads.count; i++)
-		doctor->sampled = sampler_capture(&doctor->capturer, tracer, process,
-						  process->threads.items[i], &stat);
-}
-
 static void report_runtimes(const struct target *target)
 {
 	for (size_t i = 0; i < target->vms.count; i++) {
@@ -104,11 +92,9 @@ static int examine_process(struct doctor *doctor, pid_t pid, bool is_probe)
 	if (!tree_attach(&doctor->tree, pid, true, &err))
 		return report_error("blocked", &err);
 
-	const struct tree_process *process = doctor->tree.processes.items[0];
+	struct tree_process *process = doctor->tree.processes.items[0];
 	AUTO(close) int syscall_file = proc_open("%d/syscall", process->target.live.tid);
-	doctor->sampled = CAPTURE_MOVED;
-	for (int tries = 0; tries < 5 && doctor->sampled != CAPTURE_DONE; tries++)
-		tracer_run(take_sample, doctor);
+	enum capture_result sampled = sampler_try(&doctor->capturer, process);
 
 	if (!is_probe) {
 		report("ok", "process %d (%s) can be read", process->target.pid, process->name);
@@ -117,10 +103,10 @@ static int examine_process(struct doctor *doctor, pid_t pid, bool is_probe)
 	if (syscall_file < 0)
 		report("limited", "--idle cannot see into every sleeping thread: run lspy as the "
 				  "target's user, or add CAP_DAC_READ_SEARCH");
-	if (doctor->sampled != CAPTURE_DONE) {
+	if (sampled != CAPTURE_DONE) {
 		report("blocked",
 		       "no thread could be sampled; if it is exiting or being traced, try again");
-		return doctor->sampled == CAPTURE_REFUSED ? ERR_DENIED : ERR_FAILED;
+		return sampled == CAPTURE_REFUSED ? ERR_DENIED : ERR_FAILED;
 	}
 	if (stack->status == WALK_OK)
 		report("ok", "a sample of %s gave a whole stack of %zu frames",

@@ -99,6 +99,14 @@ static bool inspect_process(struct catalog *catalog, pid_t pid, json_t *found, s
 	bool attached = tree_init(&tree, catalog, err) && tree_attach(&tree, pid, false, err);
 	const struct target *target = attached ? &tree.processes.items[0]->target : NULL;
 
+	/* Some VMs are found only through a thread that runs them. */
+	if (target && target->starting.count) {
+		struct capturer capturer;
+
+		capturer_init(&capturer, &(struct capture_options){ .max_depth = 4096, .nonblocking = !tree.access.can_ptrace });
+		sampler_try(&capturer, tree.processes.items[0]);
+		capturer_deinit(&capturer);
+	}
 	for (size_t i = 0; target && i < target->vms.count; i++) {
 		const struct vm *vm = target->vms.items[i];
 
@@ -183,7 +191,7 @@ const struct command inspect_command = {
 		"Probes need a process.\n"
 		"\n"
 		"Options:\n"
-		"  -p, --pid PID   a running process; it is not stopped\n"
+		"  -p, --pid PID   a running process\n"
 		"  -j, --json      print JSON\n"
 		"\n"
 		"Examples:\n"

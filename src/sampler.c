@@ -139,6 +139,39 @@ enum capture_result sampler_capture(struct capturer *capturer, struct tracer *tr
 	return result;
 }
 
+struct trial {
+	struct capturer *capturer;
+	struct tree_process *process;
+	size_t next;
+	enum capture_result result;
+};
+
+static bool is_over(const struct trial *trial)
+{
+	return trial->next == trial->process->threads.count || (trial->result == CAPTURE_DONE && trial->capturer->stack.runtime);
+}
+
+static void try_threads(struct tracer *tracer, void *context)
+{
+	struct trial *trial = context;
+	struct proc_stat stat;
+
+	while (!is_over(trial) && !tracer->spent) {
+		enum capture_result result = sampler_capture(trial->capturer, tracer, trial->process, trial->process->threads.items[trial->next++], &stat);
+
+		trial->result = trial->result == CAPTURE_DONE ? CAPTURE_DONE : result;
+	}
+}
+
+enum capture_result sampler_try(struct capturer *capturer, struct tree_process *process)
+{
+	struct trial trial = { capturer, process, .result = CAPTURE_MOVED };
+
+	while (!is_over(&trial))
+		tracer_run(try_threads, &trial);
+	return trial.result;
+}
+
 static void sample_wall(struct sampler *sampler, struct tracer *tracer,
 			struct tree_process *process, struct tree_thread *thread)
 {

@@ -41,5 +41,8 @@ enum capture_result sampler_capture(struct capturer *capturer, struct tracer *tr
 				    struct tree_process *process, struct tree_thread *thread,
 				    struct proc_stat *stat);
 
+/* Captures threads until one shows a VM, or all have been tried. */
+enum capture_result sampler_try(struct capturer *capturer, struct tree_process *process);
+
 /* Replaces process->parked with the VM threads that have no OS thread now. */
 void sampler_list_parked(struct capturer *capturer, struct tree_process *process);

@@ -64,22 +64,12 @@ static uint8_t address_encoding(const Dwarf_CIE *cie)
 static bool find_by_section(struct image *image, addr_t *address, size_t *size)
 {
 	GElf_Shdr header;
-	size_t names;
 
-	if (elf_getshdrstrndx(image->elf, &names))
+	if (!image_find_section(image, ".eh_frame", &header))
 		return false;
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));) {
-		const char *name = gelf_getshdr(section, &header)
-					   ? elf_strptr(image->elf, names, header.sh_name)
-					   : NULL;
-
-		if (name && strcmp(name, ".eh_frame") == 0) {
-			*address = header.sh_addr;
-			*size = header.sh_size;
-			return true;
-		}
-	}
-	return false;
+	*address = header.sh_addr;
+	*size = header.sh_size;
+	return true;
 }
 
 /* .eh_frame_hdr: a version, three encodings, then the address of .eh_frame. */

@@ -70,6 +70,23 @@ uint64_t image_dynamic(const struct image *image, int64_t tag)
 	return 0;
 }
 
+bool image_find_section(const struct image *image, const char *name, Elf64_Shdr *header)
+{
+	size_t names;
+
+	if (elf_getshdrstrndx(image->elf, &names))
+		return false;
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));) {
+		const char *found = gelf_getshdr(section, header)
+					    ? elf_strptr(image->elf, names, header->sh_name)
+					    : NULL;
+
+		if (found && strcmp(found, name) == 0)
+			return true;
+	}
+	return false;
+}
+
 static void read_build_id(struct image *image, const GElf_Phdr *header)
 {
 	Elf_Data *notes =

@@ -57,6 +57,11 @@ const uint8_t *image_bytes(const struct image *image, addr_t address, size_t siz
 /* The file's segments, unrelocated, as an address space. */
 struct memory *image_memory(struct image *image);
 
+/* The address of these bytes in read-only data; 0 if they are not there. */
+addr_t image_find_constant(struct image *image, const void *wanted, size_t size);
+
+bool image_find_section(const struct image *image, const char *name, Elf64_Shdr *header);
+
 /* A defined function or object of .dynsym or .symtab. */
 bool image_find_symbol(struct image *image, const char *name, struct symbol *symbol);
 

@@ -3,6 +3,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/hash.h"
+
 const struct mapping *space_mapping_at(const struct space *space, addr_t address)
 {
 	size_t low = 0, high = space->mappings.count;
@@ -19,6 +21,15 @@ const struct mapping *space_mapping_at(const struct space *space, addr_t address
 			return mapping;
 	}
 	return NULL;
+}
+
+uint64_t space_digest(const struct space *space, addr_t address)
+{
+	const struct mapping *mapping = space_mapping_at(space, address);
+
+	if (!mapping || !mapping->module)
+		return address;
+	return hash_bytes(address - mapping->module->bias, mapping->name, strlen(mapping->name));
 }
 
 static bool is_file(const struct map_entry *entry)

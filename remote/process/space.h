@@ -38,6 +38,9 @@ struct space {
 /* NULL if nothing was mapped there. */
 const struct mapping *space_mapping_at(const struct space *space, addr_t address);
 
+/* Stands for the code at `address`, alike in all processes that map its binary. */
+uint64_t space_digest(const struct space *space, addr_t address);
+
 /* Replaces the mappings, and adds a module for each binary that is new.  Modules
  * that are gone lose `mapped`, and stay until space_drop_unmapped. */
 void space_update(struct space *space, struct binaries *binaries, const struct map_list *maps,

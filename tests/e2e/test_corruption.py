@@ -29,7 +29,8 @@ def words_that_lspy_reads(pid, memory, log):
     return words
 
 
-@pytest.mark.parametrize("runtime, script", [("luajit", "steady.lua"), ("ruby", "steady.rb")])
+@pytest.mark.parametrize("runtime, script", [("luajit", "steady.lua"), ("lua5.1", "steady.lua"),
+                                             ("lua5.4", "steady.lua"), ("ruby", "steady.rb")])
 def test_a_corrupted_vm(targets, tmp_path, runtime, script):
     target = targets.start(program(runtime), SOURCES / script, ready="ready")
     target.send_signal(signal.SIGSTOP)

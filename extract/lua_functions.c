@@ -1,0 +1,177 @@
+/* lua_functions.c - finding PUC Lua's interpreter loop and collector in a stripped binary. */
+#include <string.h>
+
+#include "base/alloc.h"
+#include "extract/code/eval.h"
+#include "extract/elf/cfi.h"
+#include "extract/lua_layout.h"
+
+enum {
+	EXECUTE_SIZE_MIN = 2000,
+	EXECUTE_SIZE_MAX = 1 << 17,
+	CALL_DEPTH = 3,
+	CANDIDATES_MAX = 100,
+};
+
+struct functions_found {
+	VEC(struct addr_range) ranges;
+};
+
+static uint64_t size_of(struct addr_range range)
+{
+	return range.end - range.start;
+}
+
+static bool has(const struct functions_found *found, addr_t start)
+{
+	for (size_t i = 0; i < found->ranges.count; i++)
+		if (found->ranges.items[i].start == start)
+			return true;
+	return false;
+}
+
+/* Tail calls count.  They come in the order of the code. */
+static void add_callees(struct eval *eval, struct image *image, struct addr_range caller,
+			struct functions_found *found)
+{
+	struct addr_range callee;
+	size_t count;
+
+	eval_sweep(eval, caller);
+
+	const struct event *events = eval_events(eval, &count);
+	for (const struct event *event = events; event < events + count; event++)
+		if ((event->kind == EVENT_CALL || event->kind == EVENT_JUMP) && !event->a.expr &&
+		    cfi_function_at(image, event->a.constant, &callee) &&
+		    callee.start == event->a.constant && !has(found, callee.start))
+			*VEC_PUSH(found->ranges) = callee;
+}
+
+static bool find_named(struct image *image, const char *name, struct addr_range *function)
+{
+	struct symbol symbol;
+
+	return image_find_symbol(image, name, &symbol) &&
+	       cfi_function_at(image, symbol.address, function);
+}
+
+/* Whether `function` passes `text` to another. */
+static bool reports(struct eval *eval, struct addr_range function, addr_t text)
+{
+	size_t count;
+
+	eval_sweep(eval, function);
+
+	const struct event *events = eval_events(eval, &count);
+	for (const struct event *event = events; event < events + count; event++)
+		for (size_t i = 0; event->kind == EVENT_CALL && i < EVENT_ARGUMENT_COUNT; i++)
+			if (value_equal(event->arguments[i], value_of(text)))
+				return true;
+	return false;
+}
+
+static int by_falling_size(const void *left, const void *right)
+{
+	uint64_t a = size_of(*(const struct addr_range *)left),
+		 b = size_of(*(const struct addr_range *)right);
+
+	return (a < b) - (a > b);
+}
+
+/* lua_call() gets to the interpreter through two or three small functions. */
+static void list_below_call(struct eval *eval, struct image *image, struct functions_found *found)
+{
+	struct addr_range call;
+
+	if (!find_named(image, "lua_callk", &call) && !find_named(image, "lua_call", &call))
+		return;
+	*VEC_PUSH(found->ranges) = call;
+	for (size_t depth = 0, next = 0; depth < CALL_DEPTH; depth++)
+		for (size_t end = found->ranges.count; next < end; next++)
+			if (size_of(found->ranges.items[next]) < EXECUTE_SIZE_MIN)
+				add_callees(eval, image, found->ranges.items[next], found);
+}
+
+static void list_large(struct image *image, struct functions_found *found)
+{
+	for (size_t i = 0; i < cfi_function_count(image); i++) {
+		struct addr_range function = cfi_function(image, i);
+
+		if (size_of(function) >= EXECUTE_SIZE_MIN && size_of(function) <= EXECUTE_SIZE_MAX)
+			*VEC_PUSH(found->ranges) = function;
+	}
+}
+
+static addr_t find_text(struct image *image, const char *text)
+{
+	return image_find_constant(image, text, strlen(text) + 1);
+}
+
+/* The loop is by far the largest function below lua_call().  Where that is not
+ * exported, it is the large function that reports a bad `for`. */
+static bool find_execute(struct eval *eval, struct image *image, struct addr_range *execute)
+{
+	struct functions_found found = { 0 };
+	addr_t complaint = 0;
+
+	if (find_named(image, "luaV_execute", execute))
+		return true;
+	list_below_call(eval, image, &found);
+	if (!found.ranges.count) {
+		complaint = find_text(image, "'for' step is zero");
+		complaint = complaint ? complaint
+				      : find_text(image, "'for' initial value must be a number");
+		if (complaint)
+			list_large(image, &found);
+	}
+	VEC_RESERVE(found.ranges, 1);
+
+	AUTO(free) struct addr_range *ranges = found.ranges.items;
+	qsort(ranges, found.ranges.count, sizeof *ranges, by_falling_size);
+	for (size_t i = 0; i < found.ranges.count && i < CANDIDATES_MAX; i++) {
+		*execute = ranges[i];
+		if (!complaint || reports(eval, *execute, complaint))
+			return size_of(*execute) >= EXECUTE_SIZE_MIN;
+	}
+	return false;
+}
+
+/* All that making a table and making a string have in common is the collector's step. */
+static bool find_collect(struct eval *eval, struct image *image, struct addr_range *collect)
+{
+	struct functions_found table = { 0 }, string = { 0 };
+	struct addr_range function;
+	size_t shared = 0;
+
+	if (find_named(image, "luaC_step", collect))
+		return true;
+	if (find_named(image, "lua_createtable", &function))
+		add_callees(eval, image, function, &table);
+	if (find_named(image, "lua_pushlstring", &function))
+		add_callees(eval, image, function, &string);
+	for (size_t i = 0; i < table.ranges.count; i++)
+		if (has(&string, table.ranges.items[i].start) && !shared++)
+			*collect = table.ranges.items[i];
+	free(table.ranges.items);
+	free(string.ranges.items);
+	return shared == 1;
+}
+
+static void store(struct layout *layout, enum lua_field start, struct addr_range range)
+{
+	layout_set(layout, start, (int64_t)range.start, ORIGIN_DISASSEMBLY);
+	layout_set(layout, start + 1, (int64_t)range.end, ORIGIN_DISASSEMBLY);
+}
+
+bool lua_find_functions(struct image *image, struct layout *layout)
+{
+	AUTO(eval_destroy) struct eval *eval = eval_create_for_image(image);
+	struct addr_range range;
+
+	if (!eval || !find_execute(eval, image, &range))
+		return false;
+	store(layout, LUA_EXECUTE, range);
+	if (find_collect(eval, image, &range))
+		store(layout, LUA_COLLECT, range);
+	return true;
+}

@@ -1,0 +1,74 @@
+/* calls.c - a lua_State's chain of CallInfos. */
+#include "remote/lua/vm.h"
+
+/* The first CallInfo of a state belongs to no function. */
+static addr_t unless_base(struct puc_heap heap, addr_t state, addr_t call)
+{
+	if (puc_minor(heap) == 1)
+		return call > puc_pointer(heap, state, LUA_L_BASE_CI) ? call : 0;
+	return call && puc_pointer(heap, call, LUA_CI_PREVIOUS) ? call : 0;
+}
+
+addr_t puc_first_call(struct puc_heap heap, addr_t state)
+{
+	return unless_base(heap, state, puc_pointer(heap, state, LUA_L_CI));
+}
+
+bool puc_read_call(struct puc_heap heap, addr_t state, addr_t address, struct puc_call *call)
+{
+	addr_t slot = puc_pointer(heap, address, LUA_CI_FUNC);
+	struct puc_value value = puc_read_value(heap, slot);
+	struct puc_function function;
+	bool is_array = puc_minor(heap) == 1;
+
+	if (!puc_read_function(heap, value, &function))
+		return false;
+	*call = (struct puc_call){
+		.frame = { .kind = function.is_lua ? PUC_FRAME_LUA : PUC_FRAME_C,
+			   .code = function.code },
+		.caller = unless_base(heap, state,
+				      is_array ? address - heap.layout->value[LUA_CI_SIZE]
+					       : puc_pointer(heap, address, LUA_CI_PREVIOUS)),
+	};
+	if (!function.is_lua)
+		return true;
+
+	bool saves_in_state = is_array && address == puc_pointer(heap, state, LUA_L_CI);
+	call->frame.position = saves_in_state ? puc_pointer(heap, state, LUA_L_SAVEDPC)
+					      : puc_pointer(heap, address, LUA_CI_SAVEDPC);
+	call->frame.detail[PUC_DETAIL_CLOSURE] = value.payload;
+	call->frame.detail[PUC_DETAIL_BASE] = layout_has(heap.layout, LUA_CI_BASE)
+						      ? puc_pointer(heap, address, LUA_CI_BASE)
+						      : slot + PUC_SLOT;
+	return true;
+}
+
+/* 5.1 has no flag, but its loop goes on into a callee only for a call instruction. */
+static bool is_at_call(struct puc_heap heap, addr_t position)
+{
+	enum {
+		OPCODE_MASK = 63,
+		OP_CALL = 28,
+		OP_TAILCALL = 29
+	};
+	uint32_t instruction;
+
+	return mem_u32(heap.memory, position - PUC_INSTRUCTION, &instruction) &&
+	       ((instruction & OPCODE_MASK) == OP_CALL ||
+		(instruction & OPCODE_MASK) == OP_TAILCALL);
+}
+
+bool puc_call_is_entry(struct puc_heap heap, addr_t address, const struct puc_call *caller)
+{
+	uint8_t status;
+
+	if (!caller || caller->frame.kind == PUC_FRAME_C)
+		return true;
+	if (puc_minor(heap) == 1)
+		return !is_at_call(heap, caller->frame.position);
+
+	/* In 5.2 the bit means the opposite. */
+	bool is_set = mem_u8(heap.memory, address + heap.layout->value[LUA_CI_STATUS], &status) &&
+		      status & heap.layout->value[LUA_CI_ENTRY_BIT];
+	return is_set != (puc_minor(heap) == 2);
+}

@@ -1,0 +1,89 @@
+/* objects.h - PUC Lua's values, closures, prototypes and tables, as the target holds them. */
+#pragma once
+
+#include "base/memory.h"
+#include "extract/lua_layout.h"
+
+/* The low four bits of a tag are the same in all versions. */
+enum puc_type {
+	PUC_NIL = 0,
+	PUC_STRING = 4,
+	PUC_TABLE = 5,
+	PUC_FUNCTION = 6,
+	PUC_THREAD = 8,
+};
+
+enum {
+	PUC_TAG = 8, /* in a value, and in the header of an object */
+	PUC_SLOT = 16,
+	PUC_INSTRUCTION = 4,
+};
+
+struct puc_heap {
+	const struct layout *layout;
+	struct memory *memory;
+};
+
+static inline int puc_minor(struct puc_heap heap)
+{
+	return (int)heap.layout->value[LUA_MINOR];
+}
+
+/* These give 0 for what cannot be read. */
+addr_t puc_pointer(struct puc_heap heap, addr_t object, enum lua_field field);
+uint32_t puc_count(struct puc_heap heap, addr_t object, enum lua_field field);
+
+bool puc_is_object(struct puc_heap heap, addr_t address, enum puc_type type);
+
+struct puc_value {
+	uint64_t payload;
+	uint8_t tag;
+};
+
+static inline bool puc_value_is(struct puc_value value, enum puc_type type)
+{
+	return (value.tag & 15) == type;
+}
+
+/* Nil if it cannot be read. */
+struct puc_value puc_read_value(struct puc_heap heap, addr_t address);
+
+/* The registry of a lua_State; 0 if `state` is no such thing. */
+addr_t puc_registry(struct puc_heap heap, addr_t state);
+
+bool puc_read_string(struct puc_heap heap, addr_t string, char *text, size_t size);
+
+struct puc_function {
+	bool is_lua;
+	addr_t code; /* a Proto, or a C function */
+};
+
+bool puc_read_function(struct puc_heap heap, struct puc_value value, struct puc_function *function);
+
+struct puc_proto {
+	addr_t address, source;
+	struct addr_range code;
+	int32_t first_line;
+};
+
+bool puc_read_proto(struct puc_heap heap, addr_t address, struct puc_proto *proto);
+
+/* A position is the address of the next instruction. */
+static inline bool puc_proto_holds(const struct puc_proto *proto, addr_t position)
+{
+	return position >= proto->code.start && position <= proto->code.end &&
+	       (position - proto->code.start) % PUC_INSTRUCTION == 0;
+}
+
+/* 0 if the code was stripped. */
+int32_t puc_line(struct puc_heap heap, const struct puc_proto *proto, addr_t position);
+
+struct puc_table {
+	addr_t nodes, array, metatable;
+	size_t node_count, array_count;
+};
+
+bool puc_read_table(struct puc_heap heap, addr_t address, struct puc_table *table);
+struct puc_value puc_read_item(struct puc_heap heap, const struct puc_table *table, size_t index);
+bool puc_read_node(struct puc_heap heap, const struct puc_table *table, size_t index,
+		   struct puc_value *key, struct puc_value *value);

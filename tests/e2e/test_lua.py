@@ -1,0 +1,233 @@
+"""PUC Lua, stripped: standalone, and inside other programs."""
+import json
+import re
+import socket
+import subprocess
+
+import pytest
+
+from support import packages
+from support.lspy import lspy, parked_stacks, record, record_enough
+from support.targets import SOURCES, build, wait_until
+
+SCRIPTS = SOURCES / "lua"
+full = pytest.mark.full
+
+
+def from_conda(version):
+    def strip(into):
+        subprocess.run(["strip", "-o", into / "lua", packages.conda(f"lua={version}") / "bin/lua"],
+                       check=True)
+
+    return ["env", f"LD_LIBRARY_PATH={packages.conda(f'lua={version}')}/lib",
+            packages.cached(f"stripped/lua-{version}", strip) / "lua"]
+
+
+def command(name):
+    kind, _, version = name.partition("-")
+    if kind == "conda":
+        return from_conda(version)
+    if kind == "bullseye":
+        return packages.debian(kind, f"lua{version}", dependencies=False).command(f"lua{version}")
+    return [packages.program(name)]
+
+
+# Debian 11 has 5.4.2, whose lua_State is shorter than that of later 5.4 releases.
+@pytest.fixture(params=["lua5.1", "lua5.2", "lua5.3", "lua5.4",
+                        *(pytest.param(name, marks=full)
+                          for name in ("bullseye-5.4", "conda-5.4.8", "conda-5.5"))])
+def lua(request):
+    return command(request.param)
+
+
+def short(frame):
+    return frame.name.partition(" (")[0]
+
+
+def test_a_parked_program_matches_debug_getinfo(targets, lua):
+    target = targets.start(*lua, SCRIPTS / "parked.lua", ready="ready")
+    *coroutines, main = target.preamble
+    stack = parked_stacks(target).hottest()
+    assert [f"{frame.first_line}:{frame.line}" for frame in stack.script
+            if frame.file] == [main, *coroutines]
+    assert [short(frame) for frame in stack.script if "<C " not in frame.name] == [
+        "<main>", "coroutine.resume", "resumed", "pcall", "exported", "inner", "string.gsub",
+        "replace", "<main>", "with_varargs", "table.sort", "<anonymous>", "Box.__lt",
+        "Box.__index", "park", "io.read"]
+    assert stack.has("_start", "<main>", "lua_resume", "resumed", "pcall", "lua_resume", "inner",
+                     "table.sort", "io.read", "read")
+    assert (stack.labels["runtime"], stack.labels["vm_state"]) == ("lua", "native")
+
+
+def test_offsets_come_from_the_code(targets, lua):
+    target = targets.start(*lua, SCRIPTS / "split.lua", ready="ready")
+    [found] = json.loads(lspy("inspect", "-j", "-p", target.pid).stdout)["runtimes"]
+    origins = {field["name"]: field["origin"] for field in found["fields"]}
+    assert found["runtime"] == "lua" and found["validated"] and origins["Table.node"] == "probe"
+    for name in ("lua_State.l_G", "lua_State.ci", "CallInfo.func", "CallInfo.savedpc",
+                 "Proto.code", "Proto.source", "Proto.linedefined", "Proto.lineinfo"):
+        assert origins[name] == "disassembly", name
+
+
+def test_a_known_split_by_function_and_by_line(targets, lua):
+    target = targets.start(*lua, SCRIPTS / "split.lua", ready="ready")
+    profile = record_enough(target.pid, 9000, "-r", 9999)
+
+    def on(*lines):
+        return lambda sample: sample.script and sample.script[-1].line in lines
+
+    assert profile.share(lambda s: s.whole and s.names[0] == "_start") >= 0.995
+    assert profile.share(lambda s: s.has("heavy"), lambda s: s.has("heavy") or s.has("light")) \
+        == pytest.approx(0.75, abs=0.03)
+    assert profile.share(on(21), among=on(21, 23)) == pytest.approx(0.75, abs=0.03)
+    # The saved position would blame the loop's head for all of it.
+    assert profile.share(on(6), among=lambda s: s.has("heavy")) > 0.6
+
+
+CALLEES = {
+    "<main>": {"round"},
+    "round": {"lost", "leaf", "table.sort", "string.gsub", "pcall", "next_value", "Money.__add"},
+    "table.sort": {"compare"}, "string.gsub": {"shout"}, "fail": {"error"},
+    "pcall": {"fail", "string.rep", "produce"}, "next_value": {"guarded"},
+    "guarded": {"pcall", "produce"}, "produce": {"leaf", "coroutine.yield"},
+}
+
+
+def test_no_call_is_invented(targets, lua):
+    target = targets.start(*lua, SCRIPTS / "graph.lua", ready="ready")
+    profile = record_enough(target.pid, 8000, "-r", 9999)
+
+    def edges(sample):
+        names = [short(frame) for frame in sample.script]
+        names = names[names.index("<main>"):] if "<main>" in names else names
+        return set(zip(names, names[1:]))
+
+    possible = {(caller, callee) for caller, callees in CALLEES.items() for callee in callees}
+    seen = set().union(*map(edges, profile.samples))
+    assert profile.share(lambda s: s.whole) >= 0.995, profile
+    assert profile.share(lambda s: edges(s) - possible) <= 0.001, seen - possible
+    assert len(seen & possible) >= 15
+    assert profile.count(lambda s: s.has("round", "[gc]") and s.labels["vm_state"] == "gc")
+    # C that C calls stands above the frames that call it.
+    assert not profile.count(lambda s: s.has("string.rep", "lua_pcallk")
+                             or s.has("string.rep", "lua_pcall"))
+
+
+@pytest.mark.parametrize("version", ["5.1", "5.4"])
+def test_a_whole_life(version):
+    profile = record(packages.program(f"lua{version}"), SOURCES / "churn.lua")
+    assert profile.share(lambda s: s.whole) > 0.97 and profile.count(lambda s: s.has("depth"))
+
+
+def test_a_core_file_gives_the_live_stack(targets, tmp_path):
+    target = targets.start(packages.program("lua5.4"), SCRIPTS / "parked.lua", ready="ready")
+    target.wait_asleep()
+    subprocess.run([packages.program("gcore"), "-o", tmp_path / "core", str(target.pid)],
+                   check=True, capture_output=True)
+    live, core = (re.findall(r"^    .*", lspy("dump", *source).stdout, re.M)
+                  for source in ([target.pid], ["--core", tmp_path / f"core.{target.pid}"]))
+    assert live == core and "Box.__index" in str(core)
+
+
+def static_host(version):
+    package = "liblua5.1-0-dev" if version == "5.1" else f"liblua{version}-dev"
+    tree = packages.debian("bookworm", package, dependencies=False)
+    return build("lua/host.c", f"-I{tree.root}/usr/include/lua{version}",
+                 f"-I{tree.root}/usr/include/{tree.libraries.name}",
+                 tree.libraries / f"liblua{version}.a", "-lm", "-ldl", "-s")
+
+
+@full
+@pytest.mark.parametrize("version", ["5.1", "5.2", "5.3", "5.4"])
+def test_two_states_in_a_host_that_exports_nothing(targets, version):
+    stack = record_enough(targets.start(static_host(version), ready="ready").pid, 200).hottest()
+    assert [short(frame) for frame in stack.script] == [
+        "<main>", "outer", "delegate", "<main>", "inner"]
+    assert stack.names[0] == "_start" and stack.script[-1].line == 2
+
+
+@full
+@pytest.mark.parametrize("claim, reason", [(b"Lua 5.9", "one of 5.1 to 5.5"),
+                                           (b"Lua 5.3", "does not fit the running Lua")])
+def test_a_host_that_cannot_be_read_says_why(targets, tmp_path, claim, reason):
+    host = tmp_path / "host"
+    host.write_bytes(static_host("5.4").read_bytes().replace(b"Lua 5.4\0", claim + b"\0"))
+    host.chmod(0o755)
+    profile = record("-d", 1, "-p", targets.start(host, ready="ready").pid)
+    assert reason in profile.stderr and not profile.count(lambda s: s.script)
+    assert profile.hottest().names[0] == "_start"
+
+
+def connect(path):
+    def attempt():
+        client = socket.socket(socket.AF_UNIX)
+        return client if client.connect_ex(str(path)) == 0 else client.close()
+
+    return wait_until(attempt, "the server to listen")
+
+
+EVAL = """local function bump(key) return redis.call("incr", key) + 0 end
+for i = 1, 2000 do bump("counter") end"""
+
+
+@full
+def test_redis(targets, tmp_path):
+    tree = packages.debian("bookworm", "redis-server")
+    path = tmp_path / "socket"
+    server = targets.start(*tree.command("redis-server"), "--port", 0, "--unixsocket", path,
+                           "--save", "", "--dir", tmp_path, env=tree.env())
+    connect(path).close()
+    targets.start(*tree.command("redis-cli"), "-s", path, "-r", 50000, "eval", EVAL, 0,
+                  env=tree.env(), stdout=subprocess.DEVNULL)
+    profile = record_enough(server.pid, 3000)
+    assert profile.share(lambda s: s.whole) >= 0.995, profile
+    assert profile.count(lambda s: s.has("_start", "main", "processCommand", "<main>", "bump",
+                                         "redis.call", "call", "incrDecrCommand")), profile
+    assert profile.share(lambda s: s.script[-1].file == "user_script" or s.has("redis.call"),
+                         among=lambda s: s.has("bump")) > 0.99
+
+
+HAPROXY = """
+global
+    lua-load {folder}/service.lua
+defaults
+    mode http
+    timeout client 60s
+    timeout server 60s
+    timeout connect 60s
+frontend web
+    bind 127.0.0.1:{port}
+    http-request use-service lua.hello
+"""
+SERVICE = """local function checksum(n) local s = 0 for i = 1, n do s = s + i % 7 end return s end
+local function hello(applet)
+    applet:set_status(200)
+    applet:start_response()
+    applet:send(tostring(checksum(3000)))
+end
+core.register_service("hello", "http", hello)
+"""
+
+
+@full
+def test_haproxy(targets, tmp_path):
+    tree = packages.debian("bookworm", "haproxy")
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    (tmp_path / "service.lua").write_text(SERVICE)
+    (tmp_path / "haproxy.cfg").write_text(HAPROXY.format(folder=tmp_path, port=port))
+    server = targets.start(*tree.command("haproxy"), "-db", "-n", 100, "-f",
+                           tmp_path / "haproxy.cfg", env=tree.env())
+
+    def is_listening():
+        with socket.socket() as client:
+            return client.connect_ex(("127.0.0.1", port)) == 0
+
+    wait_until(is_listening, "haproxy to listen")
+    targets.start(packages.program("wrk"), "-t1", "-c4", "-d120", f"http://127.0.0.1:{port}/",
+                  stdout=subprocess.DEVNULL)
+    profile = record_enough(server.pid, 3000)
+    assert profile.share(lambda s: s.whole) >= 0.995, profile
+    stack = profile.hottest(lambda s: s.has("checksum"))
+    assert stack.has("run_tasks_from_lists", "lua_resume", "checksum"), stack.names
+    assert [(frame.first_line, frame.line) for frame in stack.script] == [(2, 5), (1, 1)]

@@ -1,0 +1,30 @@
+-- Does three quarters of some work in heavy(), and a quarter in light().
+local rounds = 20000
+
+local function heavy(sum)
+  for i = 1, 3 * rounds do
+    sum = (sum + i * 3 + i * 5 + i * 7) % 1000003
+  end
+  return sum
+end
+local function light(sum)
+  for i = 1, rounds do
+    sum = (sum + i * 3 + i * 5 + i * 7) % 1000003
+  end
+  return sum
+end
+
+-- The same split between lines 21 and 23 of one function, which calls nothing.
+local function both(sum)
+  for _ = 1, 40 do
+    for i = 1, 3 * rounds / 40 do
+      sum = (sum + i * 3 + i * 5 + i * 7) % 1000003 end
+    for i = 1, rounds / 40 do
+      sum = (sum + i * 3 + i * 5 + i * 7) % 1000003 end
+  end
+  return sum
+end
+
+print("ready")
+io.stdout:flush()
+while true do both(light(heavy(0))) end
