@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <lzma.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <zlib.h>
 
@@ -35,6 +36,33 @@ Elf_Scn *debug_file_section(const struct image *image, const char *name)
 			return section;
 	}
 	return NULL;
+}
+
+/* Whole pages only, since libelf may have changed what lies beside the range. */
+static void drop_pages(struct image *image, uint64_t offset, uint64_t size)
+{
+	uint64_t page = (uint64_t)getpagesize();
+	uint64_t start = (offset + page - 1) / page * page, end = (offset + size) / page * page;
+
+	if (image->mapped && image_file_bytes(image, offset, size) && start < end)
+		madvise(image->file + start, end - start, MADV_DONTNEED);
+}
+
+void debug_file_unpack(struct image *image)
+{
+	GElf_Shdr header;
+
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));)
+		if (gelf_getshdr(section, &header) && header.sh_type == SHT_PROGBITS &&
+		    header.sh_flags & SHF_COMPRESSED && elf_compress(section, 0, 0) > 0)
+			drop_pages(image, header.sh_offset, header.sh_size);
+}
+
+void debug_file_make_room(struct image *image)
+{
+	for (size_t i = 0; i < image->segments.count; i++)
+		drop_pages(image, image->segments.items[i].file_offset,
+			   image->segments.items[i].file_size);
 }
 
 static bool has_build_id(int fd, const char *hex)

@@ -22,14 +22,16 @@ struct spans {
 };
 
 struct unit {
+	Dwarf_Die die;
 	struct spans functions; /* made on first use */
 	bool indexed;
+	bool listed; /* in .debug_aranges */
 };
 
 struct lines {
 	Dwarf *dwarf, *shared;
 	int shared_fd;
-	struct spans spans; /* clang writes no .debug_aranges, so libdw's own index will not do */
+	struct spans spans; /* of the units */
 	VEC(struct unit) units;
 	struct strpool paths;
 };
@@ -101,8 +103,8 @@ static bool has_dwarf(const struct image *image)
 /* libdw unpacks every section that it knows, needed or not. */
 static void hide_unused_sections(struct image *image)
 {
-	static const char *const unused[] = { ".debug_aranges", ".debug_loc",   ".debug_loclists",
-					      ".debug_macinfo", ".debug_macro", ".debug_pubnames" };
+	static const char *const unused[] = { ".debug_loc", ".debug_loclists", ".debug_macinfo",
+					      ".debug_macro", ".debug_pubnames" };
 	GElf_Shdr header;
 
 	for (size_t i = 0; i < ARRAY_SIZE(unused); i++) {
@@ -115,11 +117,62 @@ static void hide_unused_sections(struct image *image)
 	}
 }
 
+static int compare_offset(const void *key, const void *element)
+{
+	Dwarf_Die die = ((const struct unit *)element)->die;
+	Dwarf_Off offset = *(const Dwarf_Off *)key;
+
+	return (offset > dwarf_dieoffset(&die)) - (offset < dwarf_dieoffset(&die));
+}
+
+static void add_listed_spans(struct lines *lines)
+{
+	Dwarf_Aranges *listed;
+	size_t count;
+
+	if (!lines->units.count || dwarf_getaranges(lines->dwarf, &listed, &count))
+		return;
+	for (size_t i = 0; i < count; i++) {
+		Dwarf_Addr start;
+		Dwarf_Word size;
+		Dwarf_Off offset;
+
+		if (dwarf_getarangeinfo(dwarf_onearange(listed, i), &start, &size, &offset))
+			continue;
+
+		struct unit *unit = bsearch(&offset, lines->units.items, lines->units.count,
+					    sizeof *unit, compare_offset);
+		if (!unit || !start || !size)
+			continue;
+		unit->listed = true;
+		*VEC_PUSH(lines->spans) = (struct span){ { start, start + size },
+							 unit->die,
+							 unit - lines->units.items };
+	}
+}
+
+/* Looking into a unit costs kilobytes, so only those that .debug_aranges leaves out, such as
+ * clang's, are asked for their ranges. */
+static void index_units(struct lines *lines)
+{
+	Dwarf_Die die;
+	uint8_t type;
+
+	for (Dwarf_CU *unit = NULL;
+	     !dwarf_get_units(lines->dwarf, unit, &unit, NULL, &type, &die, NULL);)
+		if (die.addr && (type == DW_UT_compile || type == DW_UT_skeleton))
+			*VEC_PUSH(lines->units) = (struct unit){ .die = die };
+	add_listed_spans(lines);
+	for (size_t i = 0; i < lines->units.count; i++)
+		if (!lines->units.items[i].listed)
+			add_spans(&lines->spans, &lines->units.items[i].die, i);
+	sort_spans(&lines->spans);
+}
+
 struct lines *lines_open(struct image *image, struct image *debug_file,
 			 const struct debug_search *search)
 {
 	struct image *source = has_dwarf(image) ? image : debug_file;
-	Dwarf_Die die;
 
 	if (!has_dwarf(source))
 		return NULL;
@@ -127,17 +180,11 @@ struct lines *lines_open(struct image *image, struct image *debug_file,
 	AUTO(lines_destroy) struct lines *lines = xcalloc(1, sizeof *lines);
 	lines->shared_fd = -1;
 	hide_unused_sections(source);
+	debug_file_unpack(source);
 	lines->dwarf = dwarf_begin_elf(image_elf(source), DWARF_C_READ, NULL);
 	if (!lines->dwarf || !open_shared(lines, source, search))
 		return NULL;
-	for (Dwarf_CU *unit = NULL;
-	     !dwarf_get_units(lines->dwarf, unit, &unit, NULL, NULL, &die, NULL);) {
-		if (!die.addr || dwarf_tag(&die) == DW_TAG_partial_unit)
-			continue;
-		add_spans(&lines->spans, &die, lines->units.count);
-		*VEC_PUSH(lines->units) = (struct unit){ 0 };
-	}
-	sort_spans(&lines->spans);
+	index_units(lines);
 	return TAKE(lines);
 }
 

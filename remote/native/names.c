@@ -182,6 +182,8 @@ const struct native_name *native_sources_at(struct catalog *catalog, struct bina
 	if (!names->lines_opened) {
 		struct debug_search search = search_of(catalog, names->root_fd);
 
+		for (size_t i = 0; names->debug_file && i < catalog->binaries.all.count; i++)
+			debug_file_make_room(catalog->binaries.all.items[i]->image);
 		names->lines = lines_open(binary->image, names->debug_file, &search);
 		names->lines_opened = true;
 	}

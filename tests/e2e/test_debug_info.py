@@ -50,6 +50,15 @@ def test_dwarf_in_the_binary(own_frames, compiler, flag):
     assert own_frames(build("inlined.c", *PLAIN, flag, compiler=compiler)) == DETAILED
 
 
+@pytest.mark.parametrize("unlisted", ["inlined.o", "other.o"])
+def test_a_unit_that_the_address_index_leaves_out(own_frames, tmp_path, unlisted):
+    (tmp_path / "other.c").write_text("int other(int x) { return x + 1; }")
+    run(tmp_path, f"cc -O2 {' '.join(PLAIN)} -c other.c {SOURCE} &&"
+                  f"objcopy -R .debug_aranges -R .rela.debug_aranges {unlisted} &&"
+                  "cc -o inlined other.o inlined.o")
+    assert own_frames(tmp_path / "inlined") == DETAILED
+
+
 def test_a_debug_file_by_build_id(own_frames, tmp_path):
     binary = split(tmp_path, "-Wl,--build-id=0xabcdef12")
     place = tmp_path / "debug/.build-id/ab/cdef12.debug"
