@@ -16,6 +16,15 @@ static bool is_standard_output(const char *path)
 	return !strcmp(path, "-") || !strcmp(path, "/dev/stdout");
 }
 
+bool outputs_need_standard_output(const struct outputs *outputs)
+{
+	for (size_t i = 0; i < outputs->paths.count; i++)
+		if (is_standard_output(outputs->paths.items[i]) &&
+		    outputs_format(outputs, outputs->paths.items[i]) != format_named("summary"))
+			return true;
+	return false;
+}
+
 /* A file takes the format that -f names.  Among several files, a known suffix comes first. */
 const struct format *outputs_format(const struct outputs *outputs, const char *path)
 {
@@ -100,6 +109,18 @@ static bool check_format_name(const struct outputs *outputs, struct err *err)
 	return err_hint(err, "the formats are %s", known);
 }
 
+/* Such a name would get pprof, which its viewer cannot open. */
+static bool is_meant_for_viewing(const char *path)
+{
+	static const char *const suffixes[] = { ".html", ".htm", ".png", ".pdf" };
+	const char *suffix = strrchr(path, '.');
+
+	for (size_t i = 0; suffix && i < ARRAY_SIZE(suffixes); i++)
+		if (!strcasecmp(suffix, suffixes[i]))
+			return true;
+	return false;
+}
+
 static bool check_path(const struct outputs *outputs, const char *path, struct err *err)
 {
 	const struct format *format = outputs_format(outputs, path);
@@ -111,6 +132,10 @@ static bool check_path(const struct outputs *outputs, const char *path, struct e
 	if (outputs->base && !format->compares) {
 		err_set_kind(err, ERR_USAGE, "%s cannot show a difference", format->names[0]);
 		return err_hint(err, "use -f flamegraph, summary or folded");
+	}
+	if (!outputs->format && is_meant_for_viewing(path)) {
+		err_set_kind(err, ERR_USAGE, "lspy writes no %s files", strrchr(path, '.'));
+		return err_hint(err, "a flame graph for the browser ends in .svg");
 	}
 	if (!is_standard_output(path))
 		return check_writable(path, err);

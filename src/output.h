@@ -29,3 +29,6 @@ bool outputs_save(struct outputs *outputs, const struct profile *profile, const 
 const struct format *outputs_format(const struct outputs *outputs, const char *path);
 
 void outputs_deinit(struct outputs *outputs);
+
+/* Whether a format that other text would spoil goes to standard output. */
+bool outputs_need_standard_output(const struct outputs *outputs);

@@ -121,9 +121,17 @@ static int save(struct record *record)
 	return outputs_save(&record->outputs, profile, stem, &err) ? 0 : say_error(&err);
 }
 
+/* A line that is redrawn would erase the command's prompt, and run into its output. */
+static bool shares_terminal(const struct session *session)
+{
+	return session->options->command && isatty(STDOUT_FILENO);
+}
+
 static void show_progress(struct session *session)
 {
 	session_say_notices(session);
+	if (shares_terminal(session))
+		return;
 	if (session->options->idle)
 		sampler_flush(&session->sampler);
 	say_progress("%s (%d): %" PRId64 " samples in %.0f s; Ctrl-C saves the profile",
@@ -213,8 +221,16 @@ static int run_checked(struct record *record, int argc, char **argv)
 								      : status;
 	}
 
+	if (record->options.command && outputs_need_standard_output(&record->outputs))
+		say("%s shares standard output with the profile, which anything that it prints "
+		    "will "
+		    "spoil; -o FILE keeps them apart",
+		    record->options.command[0]);
 	if (!session_start(&record->session, &record->options, &err))
 		return session_finish(&record->session, say_error(&err));
+	if (shares_terminal(&record->session) && isatty(STDERR_FILENO))
+		say("sampling %s (%d); Ctrl-C saves the profile", record->session.program,
+		    record->session.first_pid);
 	return session_finish(&record->session, continuous_is_on(&record->continuous)
 							? sample_in_periods(record)
 							: sample(record));
