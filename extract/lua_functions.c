@@ -55,13 +55,10 @@ static bool find_named(struct image *image, const char *name, struct addr_range 
 	       cfi_function_at(image, symbol.address, function);
 }
 
-/* Whether `function` passes `text` to another. */
-static bool reports(struct eval *eval, struct addr_range function, addr_t text)
+/* Whether the code just swept passes `text` to a function. */
+static bool passes(const struct eval *eval, addr_t text)
 {
 	size_t count;
-
-	eval_sweep(eval, function);
-
 	const struct event *events = eval_events(eval, &count);
 	for (const struct event *event = events; event < events + count; event++)
 		for (size_t i = 0; event->kind == EVENT_CALL && i < EVENT_ARGUMENT_COUNT; i++)
@@ -102,38 +99,48 @@ static void list_large(struct image *image, struct functions_found *found)
 	}
 }
 
-static addr_t find_text(struct image *image, const char *text)
+/* Which of these the loop reports itself depends on the version, and on inlining. */
+static bool find_by_complaint(struct eval *eval, struct image *image, struct functions_found *found,
+			      struct addr_range *execute)
 {
-	return image_find_constant(image, text, strlen(text) + 1);
+	static const char *const complaints[] = {
+		"'for' initial value must be a number",
+		"'for' step is zero",
+		"attempt to perform 'n%%0'",
+	};
+	addr_t texts[ARRAY_SIZE(complaints)];
+
+	for (size_t i = 0; i < ARRAY_SIZE(complaints); i++)
+		texts[i] = image_find_constant(image, complaints[i], strlen(complaints[i]) + 1);
+	for (size_t i = 0; i < found->ranges.count && i < CANDIDATES_MAX; i++) {
+		*execute = found->ranges.items[i];
+		eval_sweep(eval, *execute);
+		for (size_t j = 0; j < ARRAY_SIZE(texts); j++)
+			if (texts[j] && passes(eval, texts[j]))
+				return true;
+	}
+	return false;
 }
 
-/* The loop is by far the largest function below lua_call().  Where that is not
- * exported, it is the large function that reports a bad `for`. */
+/* The loop is by far the largest function below lua_call(), if that is exported. */
 static bool find_execute(struct eval *eval, struct image *image, struct addr_range *execute)
 {
 	struct functions_found found = { 0 };
-	addr_t complaint = 0;
 
 	if (find_named(image, "luaV_execute", execute))
 		return true;
 	list_below_call(eval, image, &found);
-	if (!found.ranges.count) {
-		complaint = find_text(image, "'for' step is zero");
-		complaint = complaint ? complaint
-				      : find_text(image, "'for' initial value must be a number");
-		if (complaint)
-			list_large(image, &found);
-	}
+
+	bool is_exported = found.ranges.count;
+	if (!is_exported)
+		list_large(image, &found);
 	VEC_RESERVE(found.ranges, 1);
 
 	AUTO(free) struct addr_range *ranges = found.ranges.items;
 	qsort(ranges, found.ranges.count, sizeof *ranges, by_falling_size);
-	for (size_t i = 0; i < found.ranges.count && i < CANDIDATES_MAX; i++) {
-		*execute = ranges[i];
-		if (!complaint || reports(eval, *execute, complaint))
-			return size_of(*execute) >= EXECUTE_SIZE_MIN;
-	}
-	return false;
+	*execute = ranges[0];
+	return is_exported ? size_of(*execute) >= EXECUTE_SIZE_MIN
+			   : find_by_complaint(eval, image, &found, execute);
 }
 
 /* All that making a table and making a string have in common is the collector's step. */

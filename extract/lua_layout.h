@@ -42,6 +42,7 @@
 	X(LUA_PROTO_UPVALUES_SIZE, "Proto.sizeupvalues") \
 	X(LUA_STRING_TEXT, "TString.contents") \
 	X(LUA_NODE_SIZE, "sizeof(Node)") \
+	X(LUA_OP_CALL, "OP_CALL") \
 	X(LUA_OP_CLOSURE, "OP_CLOSURE") \
 	X(LUA_TABLE_NODES, "Table.node") \
 	X(LUA_TABLE_LOG_SIZE, "Table.lsizenode")

@@ -142,6 +142,9 @@ static bool walk_says(const struct walk *walk, enum walk_status status)
 /* The walk gave up in code or on a stack that may be newer than the mappings. */
 static bool is_lost(const struct walk *walk)
 {
+	/* Without registers, nothing else would ever show that a VM has been loaded. */
+	if (walk->native_status == WALK_NOT_STOPPED)
+		return !walk->runs.count;
 	if (walk->native_status != WALK_NO_UNWIND_INFO || !walk->native.count)
 		return false;
 
@@ -166,7 +169,8 @@ static bool improve(struct attempt *attempt)
 	bool lost = unwinder->stranger || is_lost(walk);
 	bool vm_asks = !unwinder->stranger && walk_says(walk, WALK_UNPREPARED);
 	if (budget_ready_at(&target->upkeep) > start ||
-	    !((lost && attempt->refreshes++ < REFRESHES) ||
+	    !((lost &&
+	       attempt->refreshes++ < (walk->native.count || unwinder->stranger ? REFRESHES : 1)) ||
 	      (vm_asks && attempt->preparations++ < VM_PREPARATIONS)))
 		return false;
 

@@ -29,7 +29,10 @@ void signals_init(struct signals *signals, bool has_command)
 	for (size_t i = 0; i < ARRAY_SIZE(faults); i++)
 		sigdelset(&taken, faults[i]);
 
-	*signals = (struct signals){ .sentinel.socket = -1 };
+	*signals = (struct signals){ .sentinel.socket = -1, .terminal = -1 };
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (isatty(fd))
+			signals->terminal = fd;
 	sigprocmask(SIG_BLOCK, &taken, &signals->inherited_mask);
 	signals->fd = signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK);
 }
@@ -66,6 +69,16 @@ static void suspend(int signal)
 	raise(signal);
 	pthread_sigmask(SIG_UNBLOCK, &only, &before);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+/* An editor stops itself on Ctrl-Z, and the shell is waiting for lspy to stop. */
+static void follow_child_stop(const struct signals *signals)
+{
+	siginfo_t stop = { 0 };
+
+	if (signals->child && !waitid(P_PID, signals->child, &stop, WSTOPPED | WNOHANG) &&
+	    stop.si_pid && tcgetpgrp(signals->terminal) == getpgrp())
+		suspend(SIGTSTP);
 }
 
 static void pass_on(struct signals *signals, const struct signalfd_siginfo *info)
@@ -117,11 +130,12 @@ unsigned signals_handle(struct signals *signals)
 	while (read(signals->fd, &info, sizeof info) == sizeof info)
 		requests |= handle(signals, &info);
 	reap(signals);
+	follow_child_stop(signals);
 	return requests;
 }
 
 void signals_await_child(struct signals *signals)
 {
 	for (signals_handle(signals); signals->child; signals_handle(signals))
-		poll(&(struct pollfd){ signals->fd, POLLIN, 0 }, 1, 1000);
+		poll(&(struct pollfd){ signals->fd, POLLIN, 0 }, 1, 250);
 }

@@ -9,6 +9,7 @@
 
 struct signals {
 	int fd;
+	int terminal; /* a standard stream, or -1 */
 	sigset_t inherited_mask;
 	struct sentinel sentinel;
 	pid_t child;      /* 0 when attached, and once it has exited */

@@ -43,19 +43,22 @@ bool puc_read_call(struct puc_heap heap, addr_t state, addr_t address, struct pu
 	return true;
 }
 
-/* 5.1 has no flag, but its loop goes on into a callee only for a call instruction. */
-static bool is_at_call(struct puc_heap heap, addr_t position)
+/* Their opcodes follow each other. */
+enum call_kind {
+	PLAIN_CALL,
+	TAIL_CALL
+};
+
+/* The instruction that a caller is in, for versions before 5.4. */
+static bool is_at(struct puc_heap heap, const struct puc_call *caller, enum call_kind kind)
 {
 	enum {
-		OPCODE_MASK = 63,
-		OP_CALL = 28,
-		OP_TAILCALL = 29
+		OPCODE_MASK = 63
 	};
 	uint32_t instruction;
 
-	return mem_u32(heap.memory, position - PUC_INSTRUCTION, &instruction) &&
-	       ((instruction & OPCODE_MASK) == OP_CALL ||
-		(instruction & OPCODE_MASK) == OP_TAILCALL);
+	return mem_u32(heap.memory, caller->frame.position - PUC_INSTRUCTION, &instruction) &&
+	       (instruction & OPCODE_MASK) == heap.layout->value[LUA_OP_CALL] + kind;
 }
 
 bool puc_call_is_entry(struct puc_heap heap, addr_t address, const struct puc_call *caller)
@@ -64,11 +67,24 @@ bool puc_call_is_entry(struct puc_heap heap, addr_t address, const struct puc_ca
 
 	if (!caller || caller->frame.kind == PUC_FRAME_C)
 		return true;
+	/* 5.1 has no flag, but its loop goes on into a callee only for a call instruction. */
 	if (puc_minor(heap) == 1)
-		return !is_at_call(heap, caller->frame.position);
+		return !is_at(heap, caller, PLAIN_CALL);
 
 	/* In 5.2 the bit means the opposite. */
 	bool is_set = mem_u8(heap.memory, address + heap.layout->value[LUA_CI_STATUS], &status) &&
 		      status & heap.layout->value[LUA_CI_ENTRY_BIT];
 	return is_set != (puc_minor(heap) == 2);
+}
+
+bool puc_call_is_moving(struct puc_heap heap, addr_t state, const struct puc_call *call)
+{
+	struct puc_call caller;
+	struct puc_proto proto;
+
+	if (puc_minor(heap) >= 4 || !call->caller ||
+	    !puc_read_call(heap, state, call->caller, &caller) || caller.frame.kind == PUC_FRAME_C)
+		return false;
+	return !puc_read_proto(heap, caller.frame.code, &proto) ||
+	       caller.frame.position == proto.code.start || is_at(heap, &caller, TAIL_CALL);
 }

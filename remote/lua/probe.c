@@ -36,8 +36,9 @@ static void probe_tables(struct puc_heap heap, struct layout *layout, addr_t reg
 {
 	static const struct {
 		uint8_t log_size, nodes;
-	} shapes[] = { { 16, 40 }, { 11, 32 }, { 11, 24 } };
+	} shapes[] = { { 11, 24 }, { 11, 32 }, { 16, 40 } };
 
+	/* In rising order, since the field behind the right one also points at nodes. */
 	for (size_t i = 0; i < ARRAY_SIZE(shapes); i++) {
 		layout_set(layout, LUA_TABLE_LOG_SIZE, shapes[i].log_size, ORIGIN_PROBE);
 		layout_set(layout, LUA_TABLE_NODES, shapes[i].nodes, ORIGIN_PROBE);

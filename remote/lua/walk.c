@@ -90,7 +90,8 @@ struct stretch {
 	size_t leaf, execute;
 };
 
-/* C functions that C called, as in pcall(string.rep), stand each above its own native frame. */
+/* A C function that C called, as in pcall(string.rep), stands above its own native frame.
+ * Without one it has no known place, and is left out. */
 static enum walk_status add_c_calls(struct stretch *stretch, struct puc_call *call)
 {
 	struct puc_heap heap = puc_heap_in(stretch->puc, stretch->walk->memory);
@@ -101,17 +102,20 @@ static enum walk_status add_c_calls(struct stretch *stretch, struct puc_call *ca
 		if (!call->caller || !puc_read_call(heap, cursor->state, call->caller, &caller))
 			return WALK_VM_IN_TRANSITION;
 
-		size_t own = caller.frame.kind == PUC_FRAME_C
-				     ? find_native(stretch->walk, call->frame.code,
-						   (struct addr_range){ stretch->leaf,
-									stretch->execute })
-				     : stretch->execute;
-		stretch->leaf = own < stretch->execute ? own + 1 : stretch->execute;
-		walk_add_run(stretch->walk, &stretch->puc->vm, stretch->leaf, VM_NATIVE);
-		if (!walk_add_frame(stretch->walk, call->frame))
-			return WALK_TOO_DEEP;
 		cursor->call = call->caller;
 		cursor->started = true;
+
+		size_t anchor = stretch->execute;
+		if (caller.frame.kind == PUC_FRAME_C)
+			anchor = find_native(stretch->walk, call->frame.code,
+					     (struct addr_range){ stretch->leaf, anchor }) +
+				 1;
+		if (anchor > stretch->execute)
+			continue;
+		stretch->leaf = anchor;
+		walk_add_run(stretch->walk, &stretch->puc->vm, anchor, VM_NATIVE);
+		if (!walk_add_frame(stretch->walk, call->frame))
+			return WALK_TOO_DEEP;
 	}
 	return WALK_OK;
 }
@@ -129,7 +133,8 @@ static enum walk_status add_stretch(struct stretch *stretch)
 	if (status != WALK_OK)
 		return status;
 	if (!cursor->started &&
-	    !settle_leaf(stretch->puc, stretch->walk, stretch->execute, &call.frame))
+	    (!settle_leaf(stretch->puc, stretch->walk, stretch->execute, &call.frame) ||
+	     puc_call_is_moving(heap, cursor->state, &call)))
 		return WALK_VM_IN_TRANSITION;
 	cursor->started = true;
 	cursor->execute = stretch->execute;

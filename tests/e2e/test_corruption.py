@@ -23,7 +23,7 @@ def words_that_lspy_reads(pid, memory, log):
         if start and start % 8 == 0 and size % 8 == 0 and size <= 32768:
             try:
                 values = struct.unpack(f"{size // 8}Q", os.pread(memory, size, start))
-            except (OSError, struct.error):
+            except (OSError, OverflowError, struct.error):
                 continue
             words.update((start + 8 * i, value) for i, value in enumerate(values) if value)
     return words

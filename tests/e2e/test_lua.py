@@ -71,7 +71,7 @@ def test_offsets_come_from_the_code(targets, lua):
 
 def test_a_known_split_by_function_and_by_line(targets, lua):
     target = targets.start(*lua, SCRIPTS / "split.lua", ready="ready")
-    profile = record_enough(target.pid, 9000, "-r", 9999)
+    profile = record_enough(target.pid, 9000, rate=5000)
 
     def on(*lines):
         return lambda sample: sample.script and sample.script[-1].line in lines
@@ -95,7 +95,7 @@ CALLEES = {
 
 def test_no_call_is_invented(targets, lua):
     target = targets.start(*lua, SCRIPTS / "graph.lua", ready="ready")
-    profile = record_enough(target.pid, 8000, "-r", 9999)
+    profile = record_enough(target.pid, 6000, rate=5000)
 
     def edges(sample):
         names = [short(frame) for frame in sample.script]

@@ -225,3 +225,20 @@ def test_a_runtime_that_has_run_nothing_yet(targets, tmp_path, runtime):
     assert not list(tmp_path.iterdir())
     profile = record("--idle", "-d", "0.1", "-p", target.pid)
     assert profile.share(lambda sample: sample.whole) == 1, profile
+
+
+def test_a_command_that_stops_itself_gives_the_shell_its_prompt(targets, tmp_path):
+    pid, terminal = pty.fork()
+    if not pid:
+        os.execvp("bash", ["bash", "--norc", "-mc",
+                           f"{LSPY} record -q -o {tmp_path}/out sh -c 'kill -TSTP $$; exit 7'; "
+                           "test $? = 148 && fg"])
+    targets.callback(os.close, terminal)
+    wait_until(lambda: state(pid) == "Z", "the shell to finish", timeout=20)
+    assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == 7
+
+
+def test_nonblocking_finds_a_runtime_that_is_loaded_later():
+    profile = record("--nonblocking", program("ruby"), "-e",
+                     "def busy; 5_000_000.times {}; end; busy")
+    assert profile.count(lambda sample: sample.has("Object#busy")), profile

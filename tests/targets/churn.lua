@@ -5,7 +5,7 @@ end
 
 local total = 0
 for round = 1, 300 do
-  local sum = assert(load(("local s = 0 for i = 1, 2e4 do s = s + i %% %d end return s"):format(round)))
+  local sum = assert((loadstring or load)(("local s = 0 for i = 1, 2e4 do s = s + i %% %d end return s"):format(round)))
   total = total + sum() + coroutine.wrap(function() return depth(3000) + 0 end)()
   pcall(error, { round })
   collectgarbage()

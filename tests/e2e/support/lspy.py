@@ -37,9 +37,9 @@ def record(*arguments, **options):
     return profile
 
 
-def record_enough(pid, samples, *arguments, **options):
+def record_enough(pid, samples, *arguments, rate=1999, **options):
     """Attaches for as long as it takes to get that many samples, however loaded the machine is."""
-    seconds = max(0.2, samples / 1800)
+    seconds, arguments = max(0.2, 1.1 * samples / rate), ("-r", rate, *arguments)
     profile = record("-p", pid, "-d", f"{seconds:.3f}", *arguments, **options)
     for _ in range(50):
         if profile.count() >= samples:

@@ -16,12 +16,11 @@ end
 
 -- The same split between lines 21 and 23 of one function, which calls nothing.
 local function both(sum)
-  for _ = 1, 40 do
-    for i = 1, 3 * rounds / 40 do
-      sum = (sum + i * 3 + i * 5 + i * 7) % 1000003 end
-    for i = 1, rounds / 40 do
-      sum = (sum + i * 3 + i * 5 + i * 7) % 1000003 end
-  end
+  sum = sum + 1
+  for i = 1, 3 * rounds do
+    sum = (sum + i * 3 + i * 5 + i * 7) % 1000003 end
+  for i = 1, rounds do
+    sum = (sum + i * 3 + i * 5 + i * 7) % 1000003 end
   return sum
 end
 
