@@ -164,6 +164,22 @@ static bool find_collect(struct eval *eval, struct image *image, struct addr_ran
 	return shared == 1;
 }
 
+/* In 5.2 the step only jumps on, and so is never on the stack. */
+static void see_through(struct eval *eval, struct image *image, struct addr_range *function)
+{
+	enum {
+		STUB_SIZE_MAX = 64
+	};
+	struct functions_found callees = { 0 };
+
+	if (size_of(*function) <= STUB_SIZE_MAX)
+		add_callees(eval, image, *function, &callees);
+	for (size_t i = 0; i < callees.ranges.count; i++)
+		if (size_of(callees.ranges.items[i]) > size_of(*function))
+			*function = callees.ranges.items[i];
+	free(callees.ranges.items);
+}
+
 static void store(struct layout *layout, enum lua_field start, struct addr_range range)
 {
 	layout_set(layout, start, (int64_t)range.start, ORIGIN_DISASSEMBLY);
@@ -178,7 +194,9 @@ bool lua_find_functions(struct image *image, struct layout *layout)
 	if (!eval || !find_execute(eval, image, &range))
 		return false;
 	store(layout, LUA_EXECUTE, range);
-	if (find_collect(eval, image, &range))
+	if (find_collect(eval, image, &range)) {
+		see_through(eval, image, &range);
 		store(layout, LUA_COLLECT, range);
+	}
 	return true;
 }

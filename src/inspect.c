@@ -103,7 +103,9 @@ static bool inspect_process(struct catalog *catalog, pid_t pid, json_t *found, s
 	if (target && target->starting.count) {
 		struct capturer capturer;
 
-		capturer_init(&capturer, &(struct capture_options){ .max_depth = 4096, .nonblocking = !tree.access.can_ptrace });
+		capturer_init(&capturer,
+			      &(struct capture_options){ .max_depth = 4096,
+							 .nonblocking = !tree.access.can_ptrace });
 		sampler_try(&capturer, tree.processes.items[0]);
 		capturer_deinit(&capturer);
 	}

@@ -148,7 +148,8 @@ struct trial {
 
 static bool is_over(const struct trial *trial)
 {
-	return trial->next == trial->process->threads.count || (trial->result == CAPTURE_DONE && trial->capturer->stack.runtime);
+	return trial->next == trial->process->threads.count ||
+	       (trial->result == CAPTURE_DONE && trial->capturer->stack.runtime);
 }
 
 static void try_threads(struct tracer *tracer, void *context)
@@ -157,7 +158,9 @@ static void try_threads(struct tracer *tracer, void *context)
 	struct proc_stat stat;
 
 	while (!is_over(trial) && !tracer->spent) {
-		enum capture_result result = sampler_capture(trial->capturer, tracer, trial->process, trial->process->threads.items[trial->next++], &stat);
+		enum capture_result result =
+			sampler_capture(trial->capturer, tracer, trial->process,
+					trial->process->threads.items[trial->next++], &stat);
 
 		trial->result = trial->result == CAPTURE_DONE ? CAPTURE_DONE : result;
 	}

@@ -104,6 +104,6 @@ uint64_t puc_proto_key(struct puc_heap heap, const struct puc_proto *proto,
 		       char chunk[LUA_CHUNK_MAX]);
 
 /* search.c */
-struct puc_value puc_find_field(struct puc_heap heap, addr_t table, const char *wanted);
+struct puc_value puc_find_field(struct puc_heap heap, addr_t address, const char *wanted);
 void puc_search_globals(struct puc *puc, addr_t registry);
 void puc_search_frames(struct puc *puc, struct memory *memory, const struct walk *walk);
