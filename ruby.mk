@@ -1,10 +1,14 @@
 liblspy_a_SOURCES += \
+	extract/code/arm64.h \
+	extract/code/arm64_integer.c \
+	extract/code/arm64_memory.c \
 	extract/code/epilogue.c \
 	extract/code/epilogue.h \
 	extract/code/eval.c \
 	extract/code/eval.h \
 	extract/code/lift.c \
 	extract/code/lift.h \
+	extract/code/lift_arm64.c \
 	extract/code/lift_cpu.h \
 	extract/code/lift_x86.c \
 	extract/code/machine.c \

@@ -12,7 +12,7 @@ enum {
 	CALL_DEPTH_MAX = 16,
 	FORKS_PER_BRANCH = 2, /* bounds loops, yet lets a second path through a join */
 	PENDING_MAX = 256,
-	STUB_LENGTH_MAX = 5,
+	STUB_LENGTH_MAX = 6,
 	DECODED_MAX = 512,
 };
 
@@ -311,6 +311,19 @@ static bool ends_function(struct eval *eval, const struct instruction *instructi
 	       instruction->next >= function.end;
 }
 
+static bool is_tls_resolver(struct eval *eval, struct value target)
+{
+	static const uint32_t types[CPU_COUNT] = {
+		[CPU_X86_64] = R_X86_64_TLSDESC,
+		[CPU_ARM64] = R_AARCH64_TLSDESC,
+	};
+	struct relocation relocation;
+
+	return eval->image && target.expr && target.expr->kind == OP_LOAD && !target.expr->a.expr &&
+	       image_relocation_at(eval->image, target.expr->a.constant, &relocation) &&
+	       relocation.type == types[eval_cpu(eval)->id];
+}
+
 static enum outcome call(struct eval *eval, const struct instruction *instruction,
 			 struct value target, unsigned call_depth)
 {
@@ -324,7 +337,10 @@ static enum outcome call(struct eval *eval, const struct instruction *instructio
 	}
 	if (!eval->recording)
 		return LOST;
-	machine_skip_call(&eval->machine, target);
+	if (is_tls_resolver(eval, target))
+		machine_skip_resolver(&eval->machine, target);
+	else
+		machine_skip_call(&eval->machine, target);
 	eval->position.pc = instruction->next;
 	return GOES_ON;
 }
@@ -364,7 +380,11 @@ static enum outcome step(struct eval *eval, const struct instruction *instructio
 	if (op->condition == IF_ALWAYS)
 		return jump(eval, target);
 
-	enum truth truth = machine_test(&eval->machine, op->condition);
+	if (op->condition >= IF_ZERO)
+		record(eval, EVENT_COMPARE, op->size, machine_operand(&eval->machine, op->b),
+		       value_of(0));
+
+	enum truth truth = machine_test_jump(&eval->machine, op);
 	eval->position.pc = truth == TRUTH_TRUE ? target.constant : instruction->next;
 	*other_way = target.constant;
 	return truth == TRUTH_UNKNOWN ? UNDECIDED : GOES_ON;

@@ -9,6 +9,7 @@ enum {
 
 static const struct cpu_lifter *const cpu_lifters[CPU_COUNT] = {
 	[CPU_X86_64] = &x86_lifter,
+	[CPU_ARM64] = &arm64_lifter,
 };
 
 struct lifter {
@@ -50,11 +51,21 @@ unsigned lift_alignment(const struct lifter *lifter)
 static bool lift_bytes(struct lifter *lifter, const uint8_t *bytes, size_t size, addr_t address,
 		       struct instruction *lifted)
 {
-	lifted->address = lifted->next = address;
+	const struct cpu_lifter *cpu = lifter->cpu;
+
+	if (address % cpu->alignment)
+		return false;
+	lifted->address = address;
+	lifted->next = address + size;
+	lifted->count = 0;
+	if (cpu->lift_known && size == cpu->longest && cpu->lift_known(bytes, lifted))
+		return true;
+
+	lifted->next = address;
 	lifted->count = 0;
 	if (!cs_disasm_iter(lifter->capstone, &bytes, &size, &lifted->next, lifter->insn))
 		return false;
-	lifter->cpu->lift(lifter->capstone, lifter->insn, lifted);
+	cpu->lift(lifter->capstone, lifter->insn, lifted);
 	return true;
 }
 

@@ -34,6 +34,7 @@ enum op_kind {
 
 	OP_COMPARE,        /* flags = a - b, in `size` bytes */
 	OP_COMPARE_SIGNED, /* the same, but unsigned conditions become unknown */
+	OP_SET_FLAGS,      /* unless b is 0, the even conditions hold whose bits are set in a */
 
 	OP_JUMP, /* to a, if the condition holds */
 	OP_CALL, /* the evaluator saves the return address, as the CPU would */
@@ -62,6 +63,8 @@ enum condition {
 	IF_NOT_GREATER,
 	IF_NEGATIVE,
 	IF_NOT_NEGATIVE,
+	IF_ZERO, /* for jumps only: tests `size` bytes of b, and leaves the flags alone */
+	IF_NOT_ZERO,
 };
 
 /* A slot's content plus a constant, or with SLOT_NONE the constant alone. */

@@ -11,10 +11,12 @@ struct cpu_lifter {
 	cs_mode mode;
 	uint8_t alignment, longest; /* of an instruction, in bytes */
 	uint8_t call_sizes[8];      /* likeliest first; ends with 0 */
+	/* May be NULL.  It has the first say, given `longest` bytes. */
+	bool (*lift_known)(const uint8_t *bytes, struct instruction *out);
 	void (*lift)(csh capstone, const cs_insn *insn, struct instruction *out);
 };
 
-extern const struct cpu_lifter x86_lifter;
+extern const struct cpu_lifter x86_lifter, arm64_lifter;
 
 static inline struct operand in_slot(unsigned slot)
 {
@@ -59,7 +61,13 @@ static inline struct operand emit_forget(struct instruction *out, unsigned slot)
 	return emit_unary(out, OP_FORGET, slot, immediate(0), 8);
 }
 
-/* OP_STORE or a comparison. */
+static inline struct operand emit_select(struct instruction *out, enum condition condition,
+					 unsigned to, struct operand a, struct operand b)
+{
+	return emit(out, (struct op){ OP_SELECT, 8, condition, (uint8_t)to, a, b });
+}
+
+/* OP_STORE, or what sets the flags. */
 static inline void emit_effect(struct instruction *out, enum op_kind kind, struct operand a,
 			       struct operand b, unsigned size)
 {

@@ -20,7 +20,7 @@ static const struct {
 static struct operand choose(struct instruction *out, enum condition condition, struct operand a,
 			     struct operand b)
 {
-	return emit(out, (struct op){ OP_SELECT, 8, condition, X86_RESULT, a, b });
+	return emit_select(out, condition, X86_RESULT, a, b);
 }
 
 static bool lift_conditional(struct instruction *out, unsigned id, const cs_x86_op *operands)

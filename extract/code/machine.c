@@ -64,6 +64,11 @@ static bool holds(enum condition condition, uint64_t a, uint64_t b)
 	}
 }
 
+static enum truth truth_of(bool known)
+{
+	return known ? TRUTH_TRUE : TRUTH_FALSE;
+}
+
 enum truth machine_test(const struct machine *machine, enum condition condition)
 {
 	const __auto_type flags = &machine->state.flags;
@@ -71,6 +76,8 @@ enum truth machine_test(const struct machine *machine, enum condition condition)
 
 	if (condition == IF_ALWAYS)
 		return TRUTH_TRUE;
+	if (condition != IF_UNKNOWN && flags->size && flags->are_set)
+		return truth_of((flags->a.constant >> plain & 1) == (plain == condition));
 	if (condition == IF_UNKNOWN || !flags->size || flags->a.expr != flags->b.expr)
 		return TRUTH_UNKNOWN;
 	if (flags->signed_only && (plain == IF_BELOW || plain == IF_ABOVE))
@@ -80,7 +87,17 @@ enum truth machine_test(const struct machine *machine, enum condition condition)
 
 	unsigned spare = 64 - 8u * flags->size;
 	bool result = holds(plain, flags->a.constant << spare, flags->b.constant << spare);
-	return result == (plain == condition) ? TRUTH_TRUE : TRUTH_FALSE;
+	return truth_of(result == (plain == condition));
+}
+
+enum truth machine_test_jump(struct machine *machine, const struct op *jump)
+{
+	if (jump->condition < IF_ZERO)
+		return machine_test(machine, jump->condition);
+
+	struct value value =
+		value_extend(&machine->pool, OP_MOVE, machine_operand(machine, jump->b), jump->size);
+	return value.expr ? TRUTH_UNKNOWN : truth_of(!value.constant == (jump->condition == IF_ZERO));
 }
 
 static void add_store(struct machine *machine, struct store store)
@@ -199,17 +216,39 @@ void machine_apply(struct machine *machine, const struct op *op, struct value a,
 		state->flags.b = value_extend(pool, OP_MOVE, b, op->size);
 		state->flags.size = op->size;
 		state->flags.signed_only = op->kind == OP_COMPARE_SIGNED;
+		state->flags.are_set = false;
+		break;
+	case OP_SET_FLAGS:
+		if (!value_equal(b, value_of(0))) {
+			state->flags.a = a;
+			state->flags.size = b.expr ? 0 : op->size;
+			state->flags.are_set = true;
+		}
 		break;
 	default:
 		state->slots[op->to] = value_combine(pool, op->kind, a, b);
 	}
 }
 
+static struct value result_of_call(struct machine *machine, struct value target)
+{
+	return value_symbol(&machine->pool,
+			    (struct expr){ OP_CALL, 8, ++machine->pool.serial, target,
+					   machine_get(machine, machine->cpu->arguments[0]) });
+}
+
+void machine_skip_resolver(struct machine *machine, struct value target)
+{
+	machine->state.slots[machine->cpu->result] = result_of_call(machine, target);
+	if (machine->cpu->has_link_register)
+		forget(machine, machine->cpu->return_address);
+	forget(machine, SLOT_NONE);
+}
+
 void machine_skip_call(struct machine *machine, struct value target)
 {
 	const struct cpu *cpu = machine->cpu;
-	struct expr result = { OP_CALL, 8, ++machine->pool.serial, target,
-			       machine_get(machine, cpu->arguments[0]) };
+	struct value result = result_of_call(machine, target);
 
 	add_store(machine, (struct store){ .barrier = true });
 	for (unsigned i = 0; i < CPU_ARGUMENT_COUNT; i++) {
@@ -223,5 +262,5 @@ void machine_skip_call(struct machine *machine, struct value target)
 		    (slot >= REG_COUNT || !(cpu->callee_saved >> slot & 1)))
 			forget(machine, slot);
 	forget(machine, SLOT_NONE);
-	machine->state.slots[cpu->result] = value_symbol(&machine->pool, result);
+	machine->state.slots[cpu->result] = result;
 }

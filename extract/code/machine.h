@@ -23,6 +23,7 @@ struct machine_state {
 		struct value a, b;
 		uint8_t size; /* 0 if the flags are unknown */
 		bool signed_only;
+		bool are_set; /* by OP_SET_FLAGS, whose bits are in a */
 	} flags;
 	size_t store_count;
 };
@@ -42,6 +43,7 @@ void machine_deinit(struct machine *machine);
 struct value machine_get(struct machine *machine, unsigned slot);
 struct value machine_operand(struct machine *machine, struct operand operand);
 enum truth machine_test(const struct machine *machine, enum condition condition);
+enum truth machine_test_jump(struct machine *machine, const struct op *jump);
 void machine_store(struct machine *machine, struct value address, struct value value,
 		   unsigned size);
 
@@ -50,3 +52,6 @@ void machine_apply(struct machine *machine, const struct op *op, struct value a,
 
 /* Does to registers and memory what an unknown callee may. */
 void machine_skip_call(struct machine *machine, struct value target);
+
+/* The same for the function of a TLS descriptor, which keeps all but the result register. */
+void machine_skip_resolver(struct machine *machine, struct value target);
