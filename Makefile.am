@@ -16,7 +16,7 @@ TESTS = $(check_PROGRAMS)
 
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = tests/unit/unit.h autogen.sh LICENSE .clang-format .clang-tidy bench/. docs examples scripts tests/e2e tests/targets
+EXTRA_DIST = tests/unit/unit.h autogen.sh LICENSE .clang-format .clang-tidy bench/. docs examples scripts tests/arm64 tests/e2e tests/targets
 
 # `make bench ROWS=pause` runs some of it; bench/run.py lists the names.
 bench: lspy$(EXEEXT)

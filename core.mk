@@ -83,7 +83,10 @@ liblspy_a_SOURCES += \
 	remote/process/procfs.c \
 	remote/process/procfs.h \
 	remote/process/registers.h \
+	remote/process/registers_arm64.c \
+	remote/process/registers_arm64.h \
 	remote/process/registers_x86_64.c \
+	remote/process/restart_arm64.c \
 	remote/process/space.c \
 	remote/process/space.h \
 	remote/process/syscalls.c \

@@ -341,8 +341,6 @@ enum capture_result capture_sleeping(struct capturer *capturer, struct tracer *t
 	follow(target, thread, stat);
 	if (!target->space.modules.count)
 		return CAPTURE_REFUSED;
-	if (!target->space.modules.count)
-		return CAPTURE_REFUSED;
 	for (; attempt.count < ATTEMPTS_MAX; attempt.count++) {
 		enum capture_result result = walk_sleeper(&attempt, tracer, activity);
 

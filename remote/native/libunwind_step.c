@@ -87,16 +87,17 @@ static int access_mem(unw_addr_space_t space, unw_word_t address, unw_word_t *va
 	return 0;
 }
 
-/* On both CPUs, libunwind numbers registers as DWARF does. */
+/* On both CPUs, libunwind numbers registers as DWARF does, and the pc follows the last. */
 static int access_reg(unw_addr_space_t space, unw_regnum_t number, unw_word_t *value, int write,
 		      void *context)
 {
 	struct step *step = context;
+	const struct cpu *cpu = step->walk->space->cpu;
 
 	(void)space;
 	if (write)
 		return -UNW_EREADONLYREG;
-	if (number == UNW_REG_IP) {
+	if (number == (cpu->has_link_register ? REG_COUNT : cpu->return_address)) {
 		/* libunwind takes the first frame's address as exact. */
 		*value = native_frame_address(step->frame);
 	} else if (!regs_get(&step->frame->regs, number, value)) {
@@ -156,8 +157,9 @@ enum walk_status libunwind_step(struct libunwind *libunwind, const struct walk *
 
 	int result = unw_step(&cursor);
 	*caller = (struct regs){ 0 };
+	/* A root's rule never gets here, so 0 is no end: 1.6 says it of a signed return address. */
 	if (result <= 0)
-		return result ? step.failure : WALK_OK;
+		return step.failure;
 	for (int number = 0; number < REG_COUNT; number++) {
 		bool exists = cpu->has_link_register || number < cpu->return_address;
 

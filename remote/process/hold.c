@@ -160,9 +160,8 @@ enum hold_result hold_take(struct hold *hold, struct tracer *tracer, pid_t tid, 
 		return HOLD_MISSED;
 	}
 	/* It has only just entered the call, since it was seen running. */
-	if (!is_job_control && hold->state.failed_with_eintr &&
-	    syscall_needs_restart(hold->state.syscall))
-		registers_restart_syscall(hold->tid, &hold->state);
+	hold->restart = !is_job_control && hold->state.failed_with_eintr &&
+			syscall_needs_restart(hold->state.syscall);
 	return HOLD_TAKEN;
 }
 
@@ -170,6 +169,9 @@ int64_t hold_release(struct hold *hold)
 {
 	if (!hold->tid)
 		return 0;
+
+	if (hold->restart)
+		registers_restart_syscall(hold->tid, &hold->state, hold->signal);
 
 	/* Measured first: the thread may well take our CPU as soon as it is free. */
 	int64_t held = clock_now() - hold->since;

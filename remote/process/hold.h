@@ -34,8 +34,9 @@ enum hold_result {
 
 struct hold {
 	struct tracer *tracer;
-	pid_t tid;  /* 0 unless held */
-	int signal; /* that the thread was about to take */
+	pid_t tid;    /* 0 unless held */
+	int signal;   /* that the thread was about to take */
+	bool restart; /* the stop has failed a system call */
 	bool alarm_set;
 	int64_t since;
 	struct thread_state state;

@@ -14,14 +14,19 @@ struct thread_state {
 	bool failed_with_eintr;
 };
 
+/* That of every process on this machine. */
+addr_t registers_pointer_mask(void);
+
 /* For a thread whose registers cannot be had. */
-#define THREAD_STATE_UNKNOWN ((struct thread_state){ .pointer_mask = UINT64_MAX, .syscall = -1 })
+#define THREAD_STATE_UNKNOWN \
+	((struct thread_state){ .pointer_mask = registers_pointer_mask(), .syscall = -1 })
 
 /* False if the thread was killed meanwhile, or runs 32-bit code. */
 bool registers_read(pid_t tid, struct thread_state *state);
 
-/* Makes the call that failed with EINTR run again, unless a signal handler runs first. */
-void registers_restart_syscall(pid_t tid, const struct thread_state *state);
+/* Makes the call that failed with EINTR run again, unless a signal handler runs first.
+ * The thread is about to be released with `signal`, or with 0. */
+void registers_restart_syscall(pid_t tid, const struct thread_state *state, int signal);
 
 /* Whether `pc` is the start of the code that a signal handler returns to. */
 bool registers_is_sigreturn(struct memory *code, addr_t pc);

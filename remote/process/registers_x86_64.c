@@ -13,6 +13,11 @@
 /* The kernel's own code for "restart, unless a handler runs". */
 #define ERESTARTNOHAND 514L
 
+addr_t registers_pointer_mask(void)
+{
+	return UINT64_MAX;
+}
+
 static void convert(const struct user_regs_struct *user, struct thread_state *state)
 {
 	*state = (struct thread_state){
@@ -42,9 +47,9 @@ bool registers_read(pid_t tid, struct thread_state *state)
 	return true;
 }
 
-void registers_restart_syscall(pid_t tid, const struct thread_state *state)
+void registers_restart_syscall(pid_t tid, const struct thread_state *state, int signal)
 {
-	(void)state;
+	(void)state, (void)signal;
 	ptrace(PTRACE_POKEUSER, tid, offsetof(struct user, regs.rax), -ERESTARTNOHAND);
 }
 

@@ -78,6 +78,13 @@ bool syscall_needs_restart(long number)
 	}
 }
 
+const char *syscall_queue_kind(long number)
+{
+	if (number == IO_URING_ENTER)
+		return "anon_inode:[io_uring]";
+	return is_epoll(number) || number == EPOLL_PWAIT2 ? "anon_inode:[eventpoll]" : NULL;
+}
+
 static bool is_pipe(const struct task *task, int fd)
 {
 	AUTO(free) char *file = proc_read_link("%d/task/%d/fd/%d", task->pid, task->tid, fd);

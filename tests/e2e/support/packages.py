@@ -8,6 +8,7 @@ LSPY_DEBIAN_MIRROR names the mirror on a machine whose apt knows none.
 import contextlib
 import fcntl
 import functools
+import hashlib
 import math
 import os
 import re
@@ -215,7 +216,15 @@ def debian(suite: str, *names: str, architecture: Optional[str] = None,
         shutil.rmtree(downloads)
 
     name = "+".join(sorted(names)) + ("" if dependencies else ".alone")
+    if len(name) > 200:
+        name = hashlib.sha256(name.encode()).hexdigest()[:16]
     return Tree(cached(f"debian/{suite}-{arch}/{name}", fill), suite, arch)
+
+
+def debian_depends(suite: str, name: str, architecture: str) -> List[str]:
+    """The names of the packages that one depends on."""
+    text = _run("apt-cache", *_apt(suite, architecture)[2:], "depends", name).decode()
+    return re.findall(r"^ *Depends: (\S+)", text, re.M)
 
 
 def debian_source(suite: str, name: str) -> Path:

@@ -1,0 +1,97 @@
+/* restart_arm64.c - making a call again after a stop has failed it with EINTR.
+ *
+ * The kernel decides about restarts before it reports a stop, so the thread is put back in
+ * front of the call by hand.  The result has replaced the first argument, and only the kernel's
+ * record of the last call still has that.  But a thread that is returning from a signal handler
+ * to a real EINTR looks just the same, and then the record is of sigreturn.  Where that cannot
+ * be ruled out, the EINTR stands: a program with handlers gets those anyway. */
+#include "remote/process/registers.h"
+
+#ifdef __aarch64__
+
+#include <elf.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/user.h>
+
+#include "base/guard.h"
+#include "remote/process/registers_arm64.h"
+#include "remote/process/syscalls.h"
+
+/* Signals 32 and 33, which the C library keeps for itself. */
+#define LIBC_SIGNALS (UINT64_C(3) << 31)
+
+static uint64_t signal_set(const char *status, const char *key)
+{
+	return strtoull(proc_status_field(status, key), NULL, 16);
+}
+
+/* /proc shows the arguments only while the thread is marked as in a call. */
+static bool read_first_argument(pid_t tid, int number, uint64_t *argument)
+{
+	struct task task = { .pid = tid, .tid = tid };
+	struct proc_syscall call = { 0 };
+	int none = -1;
+	bool known = arm64_register_set(PTRACE_SETREGSET, tid, NT_ARM_SYSTEM_CALL, &number,
+					sizeof number) &&
+		     task_read_syscall(&task, &call) && call.number == number;
+
+	arm64_register_set(PTRACE_SETREGSET, tid, NT_ARM_SYSTEM_CALL, &none, sizeof none);
+	*argument = call.arguments[0];
+	return known;
+}
+
+/* A handler that ran on this stack has left its frame behind. */
+static bool was_signalled_here(pid_t tid, const struct user_regs_struct *user)
+{
+	addr_t saved = user->sp - ARM64_SIGNAL_FRAME + ARM64_SIGNAL_REGISTERS;
+	uint64_t words[offsetof(struct user_regs_struct, pstate) / sizeof(uint64_t)];
+
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+		words[i] = (uint64_t)ptrace(PTRACE_PEEKDATA, tid, saved + i * sizeof *words, 0L);
+	return memcmp(words, user, sizeof words) == 0;
+}
+
+/* What a handler on another stack leaves in x0 is hardly an event queue's descriptor. */
+static bool is_event_queue(pid_t tid, long number, uint64_t argument)
+{
+	AUTO(free) char *file = proc_read_link("%d/fd/%d", tid, (int)argument);
+	const char *kind = syscall_queue_kind(number);
+
+	return file && kind && strcmp(file, kind) == 0;
+}
+
+void registers_restart_syscall(pid_t tid, const struct thread_state *state, int signal)
+{
+	struct user_regs_struct user;
+	uint64_t argument, blocked;
+
+	if (!arm64_register_set(PTRACE_GETREGSET, tid, NT_PRSTATUS, &user, sizeof user) ||
+	    !read_first_argument(tid, (int)state->syscall, &argument) ||
+	    ptrace(PTRACE_GETSIGMASK, tid, sizeof blocked, &blocked))
+		return;
+
+	bool vouched =
+		is_event_queue(tid, state->syscall, argument) && !was_signalled_here(tid, &user);
+	/* Read last, so that as few signals as may be arrive unseen. */
+	AUTO(free) char *status = proc_read_file("%d/status", tid);
+	if (!status)
+		return;
+
+	uint64_t caught = signal_set(status, "SigCgt");
+	uint64_t due = (signal_set(status, "SigPnd") | signal_set(status, "ShdPnd")) &
+		       ~signal_set(status, "SigBlk");
+	if (signal)
+		due |= UINT64_C(1) << (signal - 1);
+	if (due & caught ||
+	    (!vouched && (caught & ~LIBC_SIGNALS || was_signalled_here(tid, &user))))
+		return;
+
+	/* epoll_pwait's own mask is still in force.  What that lets in must wait for the call. */
+	ptrace(PTRACE_SETSIGMASK, tid, sizeof blocked, &blocked);
+	user.regs[0] = argument;
+	user.pc -= ARM64_INSTRUCTION;
+	arm64_register_set(PTRACE_SETREGSET, tid, NT_PRSTATUS, &user, sizeof user);
+}
+
+#endif
