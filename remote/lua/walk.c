@@ -88,7 +88,24 @@ struct stretch {
 	struct walk *walk;
 	struct puc_cursor *cursor;
 	size_t leaf, execute;
+	bool collects; /* the collector is among those frames */
 };
+
+/* 5.2 steps the collector between pushing a Lua call and beginning it.  That lasts too long to
+ * wait for, and all of the collector's time would be lost. */
+static bool skip_pending_call(struct stretch *stretch, struct puc_call *call)
+{
+	struct puc_heap heap = puc_heap_in(stretch->puc, stretch->walk->memory);
+	struct puc_cursor *cursor = stretch->cursor;
+	struct puc_proto proto;
+
+	if (!stretch->collects || call->frame.kind != PUC_FRAME_LUA || !call->caller ||
+	    !puc_read_proto(heap, call->frame.code, &proto) ||
+	    call->frame.position != proto.code.start)
+		return true;
+	cursor->call = call->caller;
+	return puc_read_call(heap, cursor->state, cursor->call, call);
+}
 
 /* A C function that C called, as in pcall(string.rep), stands above its own native frame.
  * Without one it has no known place, and is left out. */
@@ -126,7 +143,8 @@ static enum walk_status add_stretch(struct stretch *stretch)
 	struct puc_cursor *cursor = stretch->cursor;
 	struct puc_call call, caller;
 
-	if (!puc_read_call(heap, cursor->state, cursor->call, &call))
+	if (!puc_read_call(heap, cursor->state, cursor->call, &call) ||
+	    !skip_pending_call(stretch, &call))
 		return WALK_VM_IN_TRANSITION;
 
 	enum walk_status status = add_c_calls(stretch, &call);
@@ -222,10 +240,12 @@ enum walk_status puc_walk(struct vm *vm, struct walk *walk)
 		if (is_in(puc, &walk->native.items[i], LUA_COLLECT) && i + 1 < walk->native.count) {
 			walk_add_run(walk, vm, i + 1, VM_GC);
 			walk_add_frame(walk, (struct script_frame){ .marker = "[gc]" });
+			stretch.collects = true;
 		} else if (is_in(puc, &walk->native.items[i], LUA_EXECUTE)) {
 			stretch.execute = i;
 			status = add_execute(&stretch);
 			stretch.leaf = i + 1;
+			stretch.collects = false;
 		}
 	}
 	for (size_t i = 0;
