@@ -214,8 +214,9 @@ static bool stays_within(void *function, struct eval *eval, const struct instruc
 /* rb_iseq_eval() pushes a frame, and returns what vm_exec() makes of it. */
 static bool find_exec(const struct extraction *x, struct addr_range *exec)
 {
+	const struct pattern *context = EITHER(LOAD(ANY, ANY), RESULT_OF(ANY, ANY));
 	const struct pattern *last_call = EITHER(RETURNS(RESULT_OF(HOLE(RUBY_EXEC_START), ANY)),
-						 JUMPS(HOLE(RUBY_EXEC_START), LOAD(ANY, ANY)));
+						 JUMPS(HOLE(RUBY_EXEC_START), context));
 	const struct event *event = NULL;
 	struct addr_range caller;
 

@@ -162,7 +162,7 @@ void eval_set_argument(struct eval *eval, unsigned index, uint64_t constant)
 
 void eval_poke(struct eval *eval, addr_t address, uint64_t word)
 {
-	machine_store(&eval->machine, value_of(address), value_of(word), sizeof word);
+	machine_give(&eval->machine, address, word);
 }
 
 struct value eval_get(struct eval *eval, unsigned slot)

@@ -53,7 +53,7 @@ void eval_reset(struct eval *eval);
 /* Replaces `data`.  Code is taken never to change, and is decoded once. */
 void eval_use_data(struct eval *eval, struct memory *data);
 
-/* For use between eval_reset and a run. */
+/* For use between eval_reset and a run.  A poked word outlasts calls that are skipped. */
 void eval_set(struct eval *eval, unsigned slot, uint64_t constant);
 void eval_set_argument(struct eval *eval, unsigned index, uint64_t constant);
 void eval_poke(struct eval *eval, addr_t address, uint64_t word);

@@ -108,7 +108,13 @@ static void add_store(struct machine *machine, struct store store)
 
 void machine_store(struct machine *machine, struct value address, struct value value, unsigned size)
 {
-	add_store(machine, (struct store){ address, value, size, false });
+	add_store(machine, (struct store){ address, value, size, false, false });
+}
+
+void machine_give(struct machine *machine, addr_t address, uint64_t word)
+{
+	add_store(machine,
+		  (struct store){ value_of(address), value_of(word), sizeof word, .given = true });
 }
 
 static bool on_stack(struct machine *machine, struct value address)
@@ -119,15 +125,17 @@ static bool on_stack(struct machine *machine, struct value address)
 /* The latest store that touches any of the bytes. */
 static const struct store *find_store(struct machine *machine, struct value address, unsigned size)
 {
+	bool is_stale = false;
+
 	for (size_t i = machine->state.store_count; i--;) {
 		const struct store *store = &machine->stores.items[i];
 		int64_t offset = (int64_t)(address.constant - store->address.constant);
 
-		if (store->barrier && !on_stack(machine, address))
-			break;
-		if (!store->barrier && store->address.expr == address.expr &&
+		if (store->barrier)
+			is_stale = !on_stack(machine, address);
+		else if (store->address.expr == address.expr &&
 		    offset > -(int64_t)size && (!store->size || offset < store->size))
-			return store;
+			return is_stale && !store->given ? NULL : store;
 	}
 	return NULL;
 }

@@ -14,6 +14,7 @@ struct store {
 	struct value address, value;
 	unsigned size; /* 0 for everything from the address upwards */
 	bool barrier;  /* not a store: whatever is not on the stack may have changed */
+	bool given;    /* part of the data, which barriers leave alone */
 };
 
 /* A copy of this is all that it takes to come back to a point of a path. */
@@ -46,6 +47,7 @@ enum truth machine_test(const struct machine *machine, enum condition condition)
 enum truth machine_test_jump(struct machine *machine, const struct op *jump);
 void machine_store(struct machine *machine, struct value address, struct value value,
 		   unsigned size);
+void machine_give(struct machine *machine, addr_t address, uint64_t word);
 
 /* Any operation that leaves the flow of control alone, given its operands' values. */
 void machine_apply(struct machine *machine, const struct op *op, struct value a, struct value b);
