@@ -50,4 +50,5 @@ liblspy_a_SOURCES += \
 
 check_PROGRAMS += \
 	tests/unit/test_code \
+	tests/unit/test_code_arm64 \
 	tests/unit/test_ruby

@@ -98,7 +98,8 @@ static bool add(struct instruction *out, uint32_t word, unsigned slot, struct op
 		compare(out, word, a, b);
 		slot = arm64_slot(word, ARM64_RD);
 	}
-	return finish_in(out, word, slot, compute(out, arm64_bit(word, 30) ? OP_SUB : OP_ADD, a, b));
+	return finish_in(out, word, slot,
+			 compute(out, arm64_bit(word, 30) ? OP_SUB : OP_ADD, a, b));
 }
 
 static bool add_immediate(struct instruction *out, uint32_t word)
@@ -184,7 +185,8 @@ static bool logic_immediate(struct instruction *out, uint32_t word)
 		return finish_in(out, word, slot,
 				 low_bits(out, arm64_read(word, ARM64_RN),
 					  (unsigned)__builtin_popcountll(mask)));
-	return logic(out, word, slot, immediate(size_of(word) == 4 ? (int32_t)mask : (int64_t)mask));
+	return logic(out, word, slot,
+		     immediate(size_of(word) == 4 ? (int32_t)mask : (int64_t)mask));
 }
 
 static bool move_wide(struct instruction *out, uint32_t word)
@@ -269,7 +271,8 @@ static bool shift_by_register(struct instruction *out, uint32_t word)
 					   immediate(8 * size - 1));
 
 	return kind != 3 &&
-	       finish(out, word, shift(out, OP_SHL + kind, arm64_read(word, ARM64_RN), count, size));
+	       finish(out, word,
+		      shift(out, OP_SHL + kind, arm64_read(word, ARM64_RN), count, size));
 }
 
 /* CSEL, and those that add one to the second operand, invert it, or both. */

@@ -82,8 +82,8 @@ static bool single(struct instruction *out, uint32_t word)
 		address = emit_binary(out, OP_ADD, ARM64_ADDRESS, address,
 				      arm64_extended(out, word, arm64_bit(word, 12) ? scale : 0));
 	else
-		address = indexed(out, word, arm64_bits(word, 10, 2),
-				  arm64_signed_bits(word, 12, 9));
+		address =
+			indexed(out, word, arm64_bits(word, 10, 2), arm64_signed_bits(word, 12, 9));
 	transfer(out, &how, word, ARM64_RD, address);
 	return true;
 }
@@ -114,8 +114,9 @@ static bool literal(struct instruction *out, uint32_t word)
 		return !how.is_vector;
 	if (width == 2 && !how.is_vector)
 		how = (struct transfer){ .size = 4, .loads = true, .signed_size = 8 };
-	transfer(out, &how, word, ARM64_RD,
-		 operand_plus(immediate((int64_t)out->address), 4 * arm64_signed_bits(word, 5, 19)));
+	transfer(
+		out, &how, word, ARM64_RD,
+		operand_plus(immediate((int64_t)out->address), 4 * arm64_signed_bits(word, 5, 19)));
 	return true;
 }
 

@@ -200,20 +200,20 @@ static bool follow(struct search *search, struct path *path, struct lifter *lift
 	return false;
 }
 
-struct cfi_rule epilogue_rule(struct lifter *lifter, struct image *image, addr_t pc,
-			      bool after_call)
+struct cfi_rule epilogue_rule_in(struct lifter *lifter, struct memory *code, addr_t pc,
+				 bool after_call)
 {
 	AUTO(free) struct search *search = xcalloc(1, sizeof *search);
 	struct path path = { .pc = pc };
 	struct cfi_rule rule;
 
-	search->cpu = image_cpu(image);
+	search->cpu = lifter_cpu(lifter);
 	for (int number = 0; number < REG_COUNT; number++)
 		path.slots[number] = (struct content){ .known = true, .base = (uint8_t)number };
 	if (after_call)
 		call(search->cpu, &path);
 	for (;;) {
-		if (follow(search, &path, lifter, image_memory(image)) &&
+		if (follow(search, &path, lifter, code) &&
 		    rule_at_return(search->cpu, &path, &rule))
 			return rule;
 		if (!search->pending_count)

@@ -13,6 +13,7 @@ static const struct cpu_lifter *const cpu_lifters[CPU_COUNT] = {
 };
 
 struct lifter {
+	enum cpu_id id;
 	const struct cpu_lifter *cpu;
 	csh capstone;
 	cs_insn *insn;
@@ -28,7 +29,7 @@ struct lifter *lifter_create(const struct cpu *cpu)
 	cs_option(capstone, CS_OPT_DETAIL, CS_OPT_ON);
 
 	struct lifter *lifter = xmalloc(sizeof *lifter);
-	*lifter = (struct lifter){ chosen, capstone, cs_malloc(capstone) };
+	*lifter = (struct lifter){ cpu->id, chosen, capstone, cs_malloc(capstone) };
 	if (!lifter->insn)
 		out_of_memory();
 	return lifter;
@@ -41,6 +42,11 @@ void lifter_destroy(struct lifter *lifter)
 	cs_free(lifter->insn, 1);
 	cs_close(&lifter->capstone);
 	free(lifter);
+}
+
+const struct cpu *lifter_cpu(const struct lifter *lifter)
+{
+	return &cpus[lifter->id];
 }
 
 unsigned lift_alignment(const struct lifter *lifter)

@@ -96,6 +96,8 @@ struct lifter *lifter_create(const struct cpu *cpu);
 void lifter_destroy(struct lifter *lifter);
 DEFINE_GUARD(lifter_destroy, struct lifter *)
 
+const struct cpu *lifter_cpu(const struct lifter *lifter);
+
 /* Instructions start at multiples of this. */
 unsigned lift_alignment(const struct lifter *lifter);
 

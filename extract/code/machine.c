@@ -95,9 +95,10 @@ enum truth machine_test_jump(struct machine *machine, const struct op *jump)
 	if (jump->condition < IF_ZERO)
 		return machine_test(machine, jump->condition);
 
-	struct value value =
-		value_extend(&machine->pool, OP_MOVE, machine_operand(machine, jump->b), jump->size);
-	return value.expr ? TRUTH_UNKNOWN : truth_of(!value.constant == (jump->condition == IF_ZERO));
+	struct value value = value_extend(&machine->pool, OP_MOVE,
+					  machine_operand(machine, jump->b), jump->size);
+	return value.expr ? TRUTH_UNKNOWN
+			  : truth_of(!value.constant == (jump->condition == IF_ZERO));
 }
 
 static void add_store(struct machine *machine, struct store store)
@@ -133,8 +134,8 @@ static const struct store *find_store(struct machine *machine, struct value addr
 
 		if (store->barrier)
 			is_stale = !on_stack(machine, address);
-		else if (store->address.expr == address.expr &&
-		    offset > -(int64_t)size && (!store->size || offset < store->size))
+		else if (store->address.expr == address.expr && offset > -(int64_t)size &&
+			 (!store->size || offset < store->size))
 			return is_stale && !store->given ? NULL : store;
 	}
 	return NULL;

@@ -148,8 +148,9 @@ static bool step_to_slot(struct ruby_vm *vm, const struct walk *walk,
 			 const struct native_frame *frame, struct regs *caller)
 {
 	const struct cpu *cpu = walk->space->cpu;
-	addr_t chained = slot_by_chain(vm, walk, frame),
-	       scanned = slot_by_scan(vm, walk, frame->sp);
+	addr_t chained = slot_by_chain(vm, walk, frame);
+	/* A link register is saved only in a frame record, so a scan could add only stale words. */
+	addr_t scanned = cpu->has_link_register ? chained : slot_by_scan(vm, walk, frame->sp);
 	addr_t fp;
 
 	/* If they differ, either fp is a caller's or the scan met a stale word.  A chain that

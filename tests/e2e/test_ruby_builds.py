@@ -10,19 +10,6 @@ from support import packages, rubies
 from support.lspy import lspy, parked_stacks, record
 from support.targets import build
 
-# Fields are named after the members of these structs.
-STRUCTS = {
-    "ec": "rb_execution_context_struct",
-    "thread": "rb_thread_struct",
-    "vm": "rb_vm_struct",
-    "ractor": "rb_ractor_struct",
-    "control_frame": "rb_control_frame_struct",
-    "iseq": "rb_iseq_struct",
-    "body": "rb_iseq_constant_body",
-    "method_entry": "rb_method_entry_struct",
-    "method_definition": "rb_method_definition_struct",
-}
-
 
 def live_layout(targets, ruby):
     process = targets.start(*ruby.command("parked.rb"), env=ruby.env, ready="ready")
@@ -32,30 +19,18 @@ def live_layout(targets, ruby):
             if field["value"] is not None}
 
 
-def members(layout):
-    for name in layout:
-        struct, _, member = name.partition(".")
-        if struct in STRUCTS:
-            yield name, STRUCTS[struct], "body.cfunc" if member == "cfunc" else member
-
-
 @rubies.each("host", "2.6.6", "2.7.2", "3.2.2")
 def test_offsets_equal_the_mjit_headers(targets, ruby):
     headers = [path for folder in ruby.headers for path in folder.glob("rb_mjit_min_*.h")]
     if not headers:
         pytest.skip("MJIT ended with Ruby 3.2")
     layout = live_layout(targets, ruby)
-    wanted = {name: f"__builtin_offsetof(struct {struct}, {member})"
-              for name, struct, member in members(layout)}
+    wanted = rubies.offsets_in_c(layout)
     wanted["control_frame_size"] = "sizeof(rb_control_frame_t)"
     if ruby.version >= (3,):
         wanted["vm.main_thread"] = "__builtin_offsetof(rb_vm_t, ractor.main_thread)"
 
-    source = f'#include "{headers[0]}"\n' + "".join(
-        f'_Static_assert({value} == {layout[name]}, "{name}");\n' for name, value in wanted.items())
-    done = subprocess.run(["cc", "-fsyntax-only", "-w", "-xc", "-"], input=source, text=True,
-                          capture_output=True)
-    assert done.returncode == 0, done.stderr
+    rubies.assert_compiler_agrees("cc", headers[0], layout, wanted)
     assert len(wanted) > 25
 
 
@@ -65,7 +40,7 @@ def test_offsets_equal_rjits_reflection(targets, ruby):
     aliases = {"rb_control_frame_struct": "rb_control_frame_t",
                "rb_method_entry_struct": "rb_method_entry_t"}
     asked = [[name, aliases.get(struct, struct), member]
-             for name, struct, member in members(layout)]
+             for name, struct, member in rubies.members(layout)]
     script = f"""
         c = RubyVM::RJIT::C
         puts "control_frame_size #{{c.rb_control_frame_t.size}}"

@@ -37,6 +37,19 @@ JITS = {
     "4.0.6": ["yjit", "zjit"],
 }
 
+# Fields are named after the members of these structs.
+STRUCTS = {
+    "ec": "rb_execution_context_struct",
+    "thread": "rb_thread_struct",
+    "vm": "rb_vm_struct",
+    "ractor": "rb_ractor_struct",
+    "control_frame": "rb_control_frame_struct",
+    "iseq": "rb_iseq_struct",
+    "body": "rb_iseq_constant_body",
+    "method_entry": "rb_method_entry_struct",
+    "method_definition": "rb_method_definition_struct",
+}
+
 
 @dataclass(frozen=True)
 class Ruby:
@@ -125,8 +138,31 @@ def get(name: str, jit: str = "interpreter") -> Ruby:
     return _with_extension(ruby, name)
 
 
+def members(layout):
+    for name in layout:
+        struct, _, member = name.partition(".")
+        if struct in STRUCTS:
+            yield name, STRUCTS[struct], "body.cfunc" if member == "cfunc" else member
+
+
+def offsets_in_c(layout):
+    return {name: f"__builtin_offsetof(struct {struct}, {member})"
+            for name, struct, member in members(layout)}
+
+
+def assert_compiler_agrees(compiler, header, layout, wanted):
+    """`wanted` has a C expression for some of the layout's fields."""
+    source = f'#include "{header}"\n' + "".join(
+        f'_Static_assert({value} == {layout[name]}, "{name}");\n' for name, value in wanted.items())
+    done = subprocess.run([compiler, "-fsyntax-only", "-w", "-xc", "-"], input=source, text=True,
+                          capture_output=True)
+    assert done.returncode == 0, done.stderr
+
+
 def _host_suite() -> Optional[str]:
-    found = re.search(r"^VERSION_CODENAME=(\w+)", Path("/etc/os-release").read_text(), re.M)
+    release = Path("/etc/os-release")
+    found = re.search(r"^VERSION_CODENAME=(\w+)", release.read_text() if release.exists() else "",
+                      re.M)
     return found and found[1]
 
 
