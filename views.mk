@@ -3,6 +3,8 @@ liblspy_a_SOURCES += \
 	extract/elf/debug_file.h \
 	extract/elf/lines.c \
 	extract/elf/lines.h \
+	extract/elf/plain_file.c \
+	extract/elf/plain_file.h \
 	formats/calltree.c \
 	formats/calltree.h \
 	formats/flamegraph.c \

@@ -1,6 +1,7 @@
 #include "extract/elf/debug_file.h"
 
 #include <elfutils/libdwelf.h>
+#include <endian.h>
 #include <fcntl.h>
 #include <lzma.h>
 #include <string.h>
@@ -9,9 +10,15 @@
 #include <zlib.h>
 
 #include "extract/elf/image_private.h"
+#include "extract/elf/plain_file.h"
 
 #define SYSTEM_FOLDER "/usr/lib/debug"
 #define MAX_MINI_DEBUG_INFO (64 << 20)
+#define MAX_CHECKSUMMED (INT64_C(8) << 30)
+
+/* Real DWARF packs to about a quarter, and zeroes to a thousandth. */
+#define MAX_PACKING 32
+#define UNPACKED_SLACK (16 << 20)
 
 /* The file that is looked for.  With a build id, the checksum is not needed. */
 struct wanted {
@@ -48,14 +55,40 @@ static void drop_pages(struct image *image, uint64_t offset, uint64_t size)
 		madvise(image->file + start, end - start, MADV_DONTNEED);
 }
 
-void debug_file_unpack(struct image *image)
+/* What a section's own header claims, in either form of compression; 0 if it has none. */
+static uint64_t unpacked_size(const struct image *image, const GElf_Shdr *header)
 {
+	static const char gnu_magic[4] = { 'Z', 'L', 'I', 'B' };
+	uint64_t size;
+	const uint8_t *bytes = image_file_bytes(image, header->sh_offset, 2 * sizeof size);
+
+	if (!bytes || header->sh_type == SHT_NOBITS)
+		return 0;
+	if (header->sh_flags & SHF_COMPRESSED) {
+		memcpy(&size, bytes + offsetof(Elf64_Chdr, ch_size), sizeof size);
+		return size;
+	}
+	memcpy(&size, bytes + sizeof gnu_magic, sizeof size);
+	return memcmp(bytes, gnu_magic, sizeof gnu_magic) ? 0 : be64toh(size);
+}
+
+bool debug_file_unpack(struct image *image)
+{
+	uint64_t room = UNPACKED_SLACK + MAX_PACKING * (uint64_t)image->file_size;
 	GElf_Shdr header;
 
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));) {
+		uint64_t size = gelf_getshdr(section, &header) ? unpacked_size(image, &header) : 0;
+
+		if (size > room)
+			return false;
+		room -= size;
+	}
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));)
 		if (gelf_getshdr(section, &header) && header.sh_type == SHT_PROGBITS &&
 		    header.sh_flags & SHF_COMPRESSED && elf_compress(section, 0, 0) > 0)
 			drop_pages(image, header.sh_offset, header.sh_size);
+	return true;
 }
 
 void debug_file_make_room(struct image *image)
@@ -85,24 +118,24 @@ static bool has_build_id(int fd, const char *hex)
 static bool has_checksum(int fd, uint32_t checksum)
 {
 	uint8_t block[16384];
+	struct stat status;
 	uLong sum = 0;
 
-	for (ssize_t got; (got = read(fd, block, sizeof block)) > 0;)
+	if (fstat(fd, &status) || status.st_size > MAX_CHECKSUMMED)
+		return false;
+	for (ssize_t got, left = status.st_size;
+	     left > 0 && (got = read(fd, block, sizeof block)) > 0; left -= got)
 		sum = crc32(sum, block, (uInt)got);
 	return sum == checksum;
 }
 
-/* Takes `path`.  The target chooses it, and opening a device or a pipe could do anything. */
+/* Takes `path`. */
 static int open_if_wanted(int root_fd, char *path, const struct wanted *wanted)
 {
 	AUTO(free) char *owned = path;
 	const char *inside = root_fd == AT_FDCWD ? owned : owned + strspn(owned, "/");
-	struct stat status;
+	int fd = plain_file_open(root_fd, inside);
 
-	if (fstatat(root_fd, inside, &status, 0) || !S_ISREG(status.st_mode))
-		return -1;
-
-	int fd = openat(root_fd, inside, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 	if (fd < 0 || (*wanted->build_id ? has_build_id(fd, wanted->build_id)
 					 : has_checksum(fd, wanted->checksum)))
 		return fd;

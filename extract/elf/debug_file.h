@@ -23,8 +23,9 @@ int debug_file_open_shared(const struct image *image, const char *path, const ch
 /* The section of that name, if its bytes are in the file. */
 Elf_Scn *debug_file_section(const struct image *image, const char *name);
 
-/* Unpacks the compressed sections, one by one so that their packed bytes leave memory at once. */
-void debug_file_unpack(struct image *image);
+/* Unpacks the compressed sections, one by one so that their packed bytes leave memory at once.
+ * False if they would grow more than any real DWARF does: then keep the image from libdw. */
+bool debug_file_unpack(struct image *image);
 
 /* Lets the code and data that have been read leave memory; they come back from the file on use. */
 void debug_file_make_room(struct image *image);

@@ -4,6 +4,13 @@
 #include <elfutils/libdw.h>
 #include <gelf.h>
 #include <string.h>
+#include <sys/param.h>
+
+/* libdw keeps a row for every register up to the highest named, and a copy per remembered state. */
+enum {
+	REGISTER_MAX = 255,
+	REMEMBERED_MAX = 64
+};
 
 /* Bytes being decoded, and the address at which they stand. */
 struct reader {
@@ -35,6 +42,91 @@ static bool read_pointer(struct reader *reader, uint8_t encoding, uint64_t *valu
 		*value += reader->address;
 	reader->next += size;
 	reader->address += size;
+	return true;
+}
+
+static uint64_t read_leb128(struct reader *reader)
+{
+	uint64_t value = 0;
+
+	for (unsigned shift = 0; reader->next < reader->end; shift += 7) {
+		uint8_t byte = *reader->next++;
+
+		value = shift < 64 ? value | (uint64_t)(byte & 0x7f) << shift : UINT64_MAX;
+		if (!(byte & 0x80))
+			break;
+	}
+	return value;
+}
+
+static void skip(struct reader *reader, uint64_t size)
+{
+	reader->next += MIN(size, (uint64_t)(reader->end - reader->next));
+}
+
+/* r: the register that gets a rule; n: another LEB128; b: a block; p: a pointer; a digit: bytes. */
+static const char *operands_of(uint8_t opcode)
+{
+	static const char operands[DW_CFA_advance_loc][3] = {
+		[DW_CFA_set_loc] = "p",
+		[DW_CFA_advance_loc1] = "1",
+		[DW_CFA_advance_loc2] = "2",
+		[DW_CFA_advance_loc4] = "4",
+		[DW_CFA_offset_extended] = "rn",
+		[DW_CFA_restore_extended] = "r",
+		[DW_CFA_undefined] = "r",
+		[DW_CFA_same_value] = "r",
+		[DW_CFA_register] = "rn",
+		[DW_CFA_def_cfa] = "nn",
+		[DW_CFA_def_cfa_register] = "n",
+		[DW_CFA_def_cfa_offset] = "n",
+		[DW_CFA_def_cfa_expression] = "b",
+		[DW_CFA_expression] = "rb",
+		[DW_CFA_offset_extended_sf] = "rn",
+		[DW_CFA_def_cfa_sf] = "nn",
+		[DW_CFA_def_cfa_offset_sf] = "n",
+		[DW_CFA_val_offset] = "rn",
+		[DW_CFA_val_offset_sf] = "rn",
+		[DW_CFA_val_expression] = "rb",
+		[DW_CFA_MIPS_advance_loc8] = "8",
+		[DW_CFA_GNU_args_size] = "n",
+		[DW_CFA_GNU_negative_offset_extended] = "rn",
+	};
+
+	if (opcode < ARRAY_SIZE(operands))
+		return operands[opcode];
+	return (opcode & 0xc0) == DW_CFA_offset ? "n" : "";
+}
+
+static bool read_operand(struct reader *program, char kind, uint8_t encoding)
+{
+	uint64_t pointer;
+
+	if (kind == 'r')
+		return read_leb128(program) <= REGISTER_MAX;
+	if (kind == 'p')
+		return read_pointer(program, encoding, &pointer);
+	if (kind == 'n')
+		read_leb128(program);
+	else
+		skip(program, kind == 'b' ? read_leb128(program) : (uint64_t)(kind - '0'));
+	return true;
+}
+
+static bool is_modest(const uint8_t *start, const uint8_t *end, uint8_t encoding)
+{
+	struct reader program = { start, end, 0 };
+
+	for (int remembered = 0; program.next < end;) {
+		uint8_t opcode = *program.next++;
+
+		remembered += (opcode == DW_CFA_remember_state) - (opcode == DW_CFA_restore_state);
+		if (remembered > REMEMBERED_MAX)
+			return false;
+		for (const char *kind = operands_of(opcode); *kind; kind++)
+			if (!read_operand(&program, *kind, encoding))
+				return false;
+	}
 	return true;
 }
 
@@ -99,6 +191,7 @@ void fde_index_build(struct fde_index *index, struct image *image)
 	Elf_Data data = { .d_type = ELF_T_BYTE, .d_version = EV_CURRENT };
 	Dwarf_Off cie_offset = UINT64_MAX, next, after_cie;
 	uint8_t encoding = DW_EH_PE_omit;
+	bool has_augmentation = false;
 	Dwarf_CFI_Entry entry, cie;
 
 	VEC_RESERVE(index->entries, 1);
@@ -120,13 +213,20 @@ void fde_index_build(struct fde_index *index, struct image *image)
 						     &after_cie, &cie) &&
 				     dwarf_cfi_cie_p(&cie);
 			encoding = valid ? address_encoding(&cie.cie) : DW_EH_PE_omit;
+			has_augmentation = valid && cie.cie.augmentation[0] == 'z';
+			if (valid && !is_modest(cie.cie.initial_instructions,
+						cie.cie.initial_instructions_end, encoding))
+				encoding = DW_EH_PE_omit;
 		}
 
 		struct reader reader = { entry.fde.start, entry.fde.end,
 					 index->eh_frame + (entry.fde.start - bytes) };
 		uint64_t start, size;
-		if (read_pointer(&reader, encoding, &start) &&
-		    read_pointer(&reader, encoding & 0x0f, &size) && size && size <= UINT32_MAX)
+		if (!read_pointer(&reader, encoding, &start) ||
+		    !read_pointer(&reader, encoding & 0x0f, &size))
+			continue;
+		skip(&reader, has_augmentation ? read_leb128(&reader) : 0);
+		if (size && size <= UINT32_MAX && is_modest(reader.next, reader.end, encoding))
 			*VEC_PUSH(index->entries) =
 				(struct fde){ start, (uint32_t)size, (uint32_t)at };
 	}

@@ -1,7 +1,8 @@
 /* fde_index.h - which function each entry of .eh_frame describes.
  *
  * libdw gives rules but not function bounds, and the table in .eh_frame_hdr is
- * missing from static binaries, so the entries themselves are indexed. */
+ * missing from static binaries, so the entries themselves are indexed.
+ * Those that would make libdw allocate without bound are left out. */
 #pragma once
 
 #include "extract/elf/image_private.h"

@@ -4,10 +4,19 @@
 #include <elfutils/libdwelf.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/strpool.h"
 
 #define MAX_NESTING 128
 #define MAX_BUILD_ID 64
+
+/* Entries can point at each other and share lists, so a small file can hold endless work.
+ * The limits grow with .debug_info, and are far above what real DWARF needs. */
+#define PATIENCE_NS (2 * NS_PER_SECOND)
+#define PATIENCE_NS_PER_BYTE 200
+#define STEPS_PER_CLOCK_READ 256
+#define SPANS_SLACK 65536
+#define BYTES_PER_SPAN 8
 
 /* A range of code, and the unit or function that it belongs to. */
 struct span {
@@ -30,20 +39,42 @@ struct unit {
 
 struct lines {
 	Dwarf *dwarf, *shared;
-	int shared_fd;
+	struct image *shared_image;
 	struct spans spans; /* of the units */
 	VEC(struct unit) units;
 	struct strpool paths;
+
+	size_t info_size, span_count;
+	size_t steps;     /* in this look-up */
+	int64_t deadline; /* for it, in CPU time */
+	bool given_up;
 };
 
-static void add_spans(struct spans *spans, Dwarf_Die *die, size_t unit)
+static bool take_step(struct lines *lines)
+{
+	if (++lines->steps % STEPS_PER_CLOCK_READ == 0) {
+		int64_t now = clock_read(CLOCK_THREAD_CPUTIME_ID);
+
+		if (lines->steps == STEPS_PER_CLOCK_READ)
+			lines->deadline = now + PATIENCE_NS +
+					  PATIENCE_NS_PER_BYTE * (int64_t)lines->info_size;
+		lines->given_up |= now > lines->deadline;
+	}
+	return !lines->given_up;
+}
+
+static void add_spans(struct lines *lines, struct spans *spans, Dwarf_Die *die, size_t unit)
 {
 	Dwarf_Addr base, start, end;
 
-	for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;)
+	for (ptrdiff_t next = 0;
+	     take_step(lines) && (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;) {
 		/* Code that the linker dropped is left at address 0. */
 		if (start && start < end)
 			*VEC_PUSH(*spans) = (struct span){ { start, end }, *die, unit };
+		lines->given_up |=
+			++lines->span_count > SPANS_SLACK + lines->info_size / BYTES_PER_SPAN;
+	}
 }
 
 static int compare_spans(const void *a, const void *b)
@@ -86,18 +117,21 @@ static bool open_shared(struct lines *lines, struct image *image, const struct d
 		return size == 0;
 	for (ssize_t i = 0; i < size; i++)
 		sprintf(hex + 2 * i, "%02x", ((const uint8_t *)id)[i]);
-	lines->shared_fd = debug_file_open_shared(image, path, hex, search);
-	if (lines->shared_fd >= 0)
-		lines->shared = dwarf_begin(lines->shared_fd, DWARF_C_READ);
+
+	AUTO(close) int fd = debug_file_open_shared(image, path, hex, search);
+	lines->shared_image = fd < 0 ? NULL : image_open_fd(fd, path, &(struct err){ 0 });
+	if (lines->shared_image && debug_file_unpack(lines->shared_image))
+		lines->shared = dwarf_begin_elf(image_elf(lines->shared_image), DWARF_C_READ, NULL);
 	if (lines->shared)
 		dwarf_setalt(lines->dwarf, lines->shared);
 	return lines->shared;
 }
 
-static bool has_dwarf(const struct image *image)
+static Elf_Scn *info_section(const struct image *image)
 {
-	return image && (debug_file_section(image, ".debug_info") ||
-			 debug_file_section(image, ".zdebug_info"));
+	Elf_Scn *section = image ? debug_file_section(image, ".debug_info") : NULL;
+
+	return image && !section ? debug_file_section(image, ".zdebug_info") : section;
 }
 
 /* libdw unpacks every section that it knows, needed or not. */
@@ -165,25 +199,28 @@ static void index_units(struct lines *lines)
 	add_listed_spans(lines);
 	for (size_t i = 0; i < lines->units.count; i++)
 		if (!lines->units.items[i].listed)
-			add_spans(&lines->spans, &lines->units.items[i].die, i);
+			add_spans(lines, &lines->spans, &lines->units.items[i].die, i);
 	sort_spans(&lines->spans);
 }
 
 struct lines *lines_open(struct image *image, struct image *debug_file,
 			 const struct debug_search *search)
 {
-	struct image *source = has_dwarf(image) ? image : debug_file;
+	struct image *source = info_section(image) ? image : debug_file;
 
-	if (!has_dwarf(source))
+	if (!info_section(source))
 		return NULL;
 
 	AUTO(lines_destroy) struct lines *lines = xcalloc(1, sizeof *lines);
-	lines->shared_fd = -1;
 	hide_unused_sections(source);
-	debug_file_unpack(source);
+	if (!debug_file_unpack(source))
+		return NULL;
 	lines->dwarf = dwarf_begin_elf(image_elf(source), DWARF_C_READ, NULL);
 	if (!lines->dwarf || !open_shared(lines, source, search))
 		return NULL;
+
+	const Elf_Data *info = elf_getdata(info_section(source), NULL);
+	lines->info_size = info ? info->d_size : 0;
 	index_units(lines);
 	return TAKE(lines);
 }
@@ -194,7 +231,7 @@ void lines_destroy(struct lines *lines)
 		return;
 	dwarf_end(lines->dwarf);
 	dwarf_end(lines->shared);
-	close_guard(&lines->shared_fd);
+	image_destroy(lines->shared_image);
 	for (size_t i = 0; i < lines->units.count; i++)
 		free(lines->units.items[i].functions.items);
 	free(lines->units.items);
@@ -204,7 +241,8 @@ void lines_destroy(struct lines *lines)
 }
 
 /* Code may be described inside a namespace, a type or, for a lambda, another function. */
-static void index_functions(struct spans *functions, Dwarf_Die *parent, int depth)
+static void index_functions(struct lines *lines, struct spans *functions, Dwarf_Die *parent,
+			    int depth)
 {
 	Dwarf_Die die;
 
@@ -214,16 +252,16 @@ static void index_functions(struct spans *functions, Dwarf_Die *parent, int dept
 		int tag = dwarf_tag(&die);
 
 		if (tag == DW_TAG_subprogram)
-			add_spans(functions, &die, 0);
+			add_spans(lines, functions, &die, 0);
 		if (tag == DW_TAG_subprogram || tag == DW_TAG_namespace ||
 		    tag == DW_TAG_class_type || tag == DW_TAG_structure_type ||
 		    tag == DW_TAG_lexical_block)
-			index_functions(functions, &die, depth + 1);
-	} while (!dwarf_siblingof(&die, &die));
+			index_functions(lines, functions, &die, depth + 1);
+	} while (take_step(lines) && !dwarf_siblingof(&die, &die));
 }
 
 /* Moves from `scope` to the block or inlined call directly within it that holds `address`. */
-static bool enter_scope(Dwarf_Die *scope, addr_t address)
+static bool enter_scope(struct lines *lines, Dwarf_Die *scope, addr_t address)
 {
 	if (dwarf_child(scope, scope))
 		return false;
@@ -233,16 +271,16 @@ static bool enter_scope(Dwarf_Die *scope, addr_t address)
 		if ((tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block) &&
 		    dwarf_haspc(scope, address) > 0)
 			return true;
-	} while (!dwarf_siblingof(scope, scope));
+	} while (take_step(lines) && !dwarf_siblingof(scope, scope));
 	return false;
 }
 
 /* Outermost first. */
-static size_t functions_at(struct unit *unit, Dwarf_Die *unit_die, addr_t address,
-			   Dwarf_Die chain[LINES_MAX_FRAMES])
+static size_t functions_at(struct lines *lines, struct unit *unit, Dwarf_Die *unit_die,
+			   addr_t address, Dwarf_Die chain[LINES_MAX_FRAMES])
 {
 	if (!unit->indexed) {
-		index_functions(&unit->functions, unit_die, 0);
+		index_functions(lines, &unit->functions, unit_die, 0);
 		sort_spans(&unit->functions);
 		unit->indexed = true;
 	}
@@ -253,7 +291,7 @@ static size_t functions_at(struct unit *unit, Dwarf_Die *unit_die, addr_t addres
 
 	Dwarf_Die scope = chain[0] = function->die;
 	size_t count = 1;
-	while (count < LINES_MAX_FRAMES && enter_scope(&scope, address))
+	while (count < LINES_MAX_FRAMES && take_step(lines) && enter_scope(lines, &scope, address))
 		if (dwarf_tag(&scope) == DW_TAG_inlined_subroutine)
 			chain[count++] = scope;
 	return count;
@@ -311,13 +349,16 @@ size_t lines_at(struct lines *lines, addr_t address, struct source_frame frames[
 	struct span *span = span_at(&lines->spans, address);
 	Dwarf_Die chain[LINES_MAX_FRAMES];
 
-	if (!span)
+	if (!span || lines->given_up)
 		return 0;
+	lines->steps = 0;
 
 	Dwarf_Die *unit = &span->die;
 	Dwarf_Line *row = dwarf_getsrc_die(unit, address);
-	size_t count = functions_at(&lines->units.items[span->unit], unit, address, chain);
+	size_t count = functions_at(lines, &lines->units.items[span->unit], unit, address, chain);
 
+	if (lines->given_up)
+		return 0;
 	frames[0] = (struct source_frame){ 0 };
 	if (row && !dwarf_lineno(row, &frames[0].line))
 		frames[0].file = full_path(lines, unit, dwarf_linesrc(row, NULL, NULL));

@@ -22,6 +22,6 @@ DEFINE_GUARD(lines_destroy, struct lines *)
 #define LINES_MAX_FRAMES 64
 
 /* The functions that are active at `address`: the innermost inlined one first, and the one that
- * was really called last.  Returns how many; 0 if DWARF does not cover the address.  For a caller,
- * pass an address inside the call instruction. */
+ * was really called last.  Returns how many; 0 if DWARF does not cover the address, or has proved
+ * unreasonably costly.  For a caller, pass an address inside the call instruction. */
 size_t lines_at(struct lines *lines, addr_t address, struct source_frame frames[LINES_MAX_FRAMES]);

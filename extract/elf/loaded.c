@@ -7,6 +7,8 @@
 enum {
 	HEADER_MAX = 128,
 	FILE_SIZE_MAX = 1 << 30,
+	ABSENT_MAX = 64 << 20,
+	PROBE_DISTANCE = 1 << 20,
 	PAGE = 4096,
 };
 
@@ -43,6 +45,24 @@ static bool fits(const Elf64_Phdr *segment, size_t size)
 	return segment->p_offset <= size && segment->p_filesz <= size - segment->p_offset;
 }
 
+/* A damaged header must not cost more memory or time than the target has bytes to show for it. */
+static bool is_mostly_present(struct memory *memory, const Elf64_Phdr *segment,
+			      const Elf64_Phdr *end, addr_t bias, size_t size)
+{
+	uint64_t claimed = 0, present = 0;
+	uint8_t byte;
+
+	for (; segment < end; segment++) {
+		if (segment->p_type != PT_LOAD || !fits(segment, size))
+			continue;
+		claimed += segment->p_filesz;
+		for (uint64_t at = 0; at < segment->p_filesz; at += PROBE_DISTANCE)
+			if (mem_u8(memory, bias + segment->p_vaddr + at, &byte))
+				present += MIN(PROBE_DISTANCE, segment->p_filesz - at);
+	}
+	return MAX(claimed, size) <= MIN(present, size) + ABSENT_MAX;
+}
+
 struct image *image_open_memory(struct memory *memory, addr_t header, const char *path,
 				struct err *err)
 {
@@ -68,6 +88,11 @@ struct image *image_open_memory(struct memory *memory, addr_t header, const char
 	}
 
 	addr_t bias = header - first;
+	if (!is_mostly_present(memory, segments, end, bias, size)) {
+		err_set(err, "%s: its segments are not in memory", path);
+		return NULL;
+	}
+
 	uint8_t *file = xcalloc(size, 1);
 	for (const Elf64_Phdr *segment = segments; segment < end; segment++)
 		if (segment->p_type == PT_LOAD && fits(segment, size))

@@ -6,6 +6,8 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
+#include "extract/elf/plain_file.h"
+
 /* Kept for the next process that wants them, such as a shell's next command. */
 enum {
 	UNUSED_MAX = 32
@@ -26,11 +28,7 @@ static struct image *open_if_same(const char *path, const struct map_entry *head
 	struct stat status;
 	struct err err;
 
-	/* The target chooses the path, and merely opening a device can have effects. */
-	if (!path || stat(path, &status) || !S_ISREG(status.st_mode))
-		return NULL;
-
-	AUTO(close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	AUTO(close) int fd = path ? plain_file_open(AT_FDCWD, path) : -1;
 	if (fd < 0 || fstat(fd, &status) || read(fd, file_head, sizeof file_head) <= 0 ||
 	    memcmp(file_head + sizeof(Elf64_Ehdr), head + sizeof(Elf64_Ehdr),
 		   sizeof file_head - sizeof(Elf64_Ehdr)) != 0)

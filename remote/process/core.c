@@ -170,7 +170,7 @@ static void add_anonymous_mappings(struct core *core, addr_t vdso)
 /* Returns how long the file should be. */
 static uint64_t read_segments(struct core *core, size_t count)
 {
-	uint64_t size = 0;
+	uint64_t size = 0, notes_end = 0;
 	addr_t vdso = 0;
 	GElf_Phdr header;
 
@@ -181,9 +181,13 @@ static uint64_t read_segments(struct core *core, size_t count)
 			*VEC_PUSH(core->segments) = segment_from_header(&header);
 	}
 	qsort(core->segments.items, core->segments.count, sizeof(struct segment), compare_starts);
-	for (int i = 0; i < (int)count && gelf_getphdr(core->elf, i, &header); i++)
-		if (header.p_type == PT_NOTE)
+	for (int i = 0; i < (int)count && gelf_getphdr(core->elf, i, &header); i++) {
+		/* Headers that repeat the same notes would multiply the threads. */
+		if (header.p_type == PT_NOTE && header.p_offset >= notes_end) {
 			read_notes(core, &header, &vdso);
+			notes_end = MAX(header.p_offset, header.p_offset + header.p_filesz);
+		}
+	}
 	add_anonymous_mappings(core, vdso);
 	return size;
 }

@@ -6,6 +6,7 @@ import re
 import resource
 import shutil
 import signal
+import struct
 import subprocess
 from pathlib import Path
 
@@ -129,6 +130,17 @@ def test_a_core_that_is_cut_short(targets, tmp_path):
     for size in core.stat().st_size // 2, 2000, 100:
         os.truncate(core, size)
         assert re.search("cut short|not a core", lspy("dump", "--core", core, status=1).stderr)
+
+
+def test_a_core_that_lists_its_notes_twice(targets, tmp_path):
+    core = gcore(start(targets, *BLOCKED["luajit"]), tmp_path)
+    with open(core, "r+b") as file:
+        offset, size, count = struct.unpack("<32xQ14xHH", file.read(58))
+        file.seek(offset)
+        (notes,) = (header for header in (file.read(size) for _ in range(count)) if header[0] == 4)
+        file.seek(-size, os.SEEK_CUR)
+        file.write(notes)
+    assert len(dump("--core", core)[0]["threads"]) == 1
 
 
 @pytest.mark.parametrize("arguments, status, message", [

@@ -168,6 +168,33 @@ static void test_damaged_binaries_are_survived(void **state)
 	assert_in_range(opened, 50, 149);
 }
 
+static void test_a_header_in_memory_cannot_claim_a_gigabyte(void **state)
+{
+	struct {
+		Elf64_Ehdr file;
+		Elf64_Phdr segments[2];
+	} head = { .segments = { { .p_type = PT_LOAD, .p_filesz = sizeof head } } };
+	const Elf64_Phdr claims[] = {
+		{ .p_type = PT_LOAD, .p_filesz = 8 },
+		{ .p_type = PT_LOAD, .p_filesz = 1 << 30 },
+		{ .p_type = PT_LOAD, .p_offset = 1 << 29, .p_vaddr = 1 << 29, .p_filesz = 8 },
+	};
+	struct buffer_memory memory = buffer_memory(0x10000, &head, sizeof head);
+	struct err err;
+
+	(void)state;
+	memcpy(&head.file, image->file, sizeof head.file);
+	head.file.e_phoff = sizeof head.file;
+	head.file.e_phnum = ARRAY_SIZE(head.segments);
+	for (size_t i = 0; i < ARRAY_SIZE(claims); i++) {
+		head.segments[1] = claims[i];
+
+		AUTO(image_destroy)
+		struct image *copy = image_open_memory(&memory.memory, memory.base, "copy", &err);
+		assert_int_equal(copy != NULL, i == 0);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -175,6 +202,7 @@ int main(void)
 		cmocka_unit_test(test_a_copy_from_memory_has_the_same_facts),
 		cmocka_unit_test(test_rules_read_off_the_code_agree_with_cfi),
 		cmocka_unit_test(test_damaged_binaries_are_survived),
+		cmocka_unit_test(test_a_header_in_memory_cannot_claim_a_gigabyte),
 	};
 
 	return cmocka_run_group_tests(tests, open_library, NULL);

@@ -1,0 +1,6 @@
+/* plain_file.h - opening a path that a target chose. */
+#pragma once
+
+/* For reading; -1 unless it is an ordinary file with something in it.  Merely opening a device or
+ * a pipe, or reading one of the kernel's own files, can block or have effects. */
+int plain_file_open(int directory_fd, const char *path);
