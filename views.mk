@@ -76,6 +76,22 @@ formats/flamegraph.js.inc: formats/flamegraph.js
 check_PROGRAMS += tests/unit/test_formats
 tests_unit_test_formats_SOURCES = tests/unit/test_formats.c tests/fuzz/import.c tests/fuzz/import.h
 
+# Needs clang.  scripts/fuzz builds and runs it.
+EXTRA_PROGRAMS = tests/fuzz/fuzzer
+tests_fuzz_fuzzer_SOURCES = \
+	tests/fuzz/binary.c \
+	tests/fuzz/core.c \
+	tests/fuzz/damage.c \
+	tests/fuzz/damage.h \
+	tests/fuzz/import.c \
+	tests/fuzz/main.c \
+	tests/fuzz/plain.c \
+	tests/fuzz/target.h \
+	tests/fuzz/walk.c
+tests_fuzz_fuzzer_LDADD = liblspy.a
+tests_fuzz_fuzzer_LDFLAGS = -fsanitize=fuzzer
+EXTRA_DIST += tests/fuzz/parked.rb tests/fuzz/traced.lua
+
 dist_man_MANS = docs/lspy.1
 EXTRA_DIST += completions
 zshcompletiondir = $(datadir)/zsh/site-functions

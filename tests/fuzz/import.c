@@ -7,8 +7,6 @@
 #include "formats/format.h"
 #include "formats/import.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
-
 static char *written(const struct format *format, const struct profile *profile, size_t *size)
 {
 	char *text;
@@ -39,10 +37,4 @@ bool fuzz_import(const uint8_t *bytes, size_t size)
 		assert(!strcmp(before, after));
 	}
 	return true;
-}
-
-int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
-{
-	fuzz_import(bytes, size);
-	return 0;
 }

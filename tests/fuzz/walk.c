@@ -1,0 +1,230 @@
+/* walk.c - capturing all threads of a real core file, with damage to the memory and registers
+ * that a clean capture reads, or to the CFI that it unwinds with. */
+#include <string.h>
+
+#include "extract/elf/cfi.h"
+#include "extract/elf/image_private.h"
+#include "remote/capture.h"
+#include "remote/process/core.h"
+#include "tests/fuzz/damage.h"
+#include "tests/fuzz/target.h"
+
+enum {
+	MAX_DEPTH = 4096,
+	PARKED_MAX = 64,
+	FUNCTIONS_KEPT = 10000,
+	PROBE_READ_MAX = 512, /* larger reads are searches, or fill the page cache */
+};
+
+/* What an input's spare bits choose. */
+enum {
+	DAMAGED_AT_ATTACH = 1,
+	ONLY_PC_AND_SP = 6,
+	NOT_STOPPED = 24,
+	LIBUNWIND = 32,
+};
+
+/* The threads' registers are given addresses, where no process has memory. */
+#define REGISTERS (UINT64_C(1) << 62)
+
+static struct catalog catalog;
+static struct core *core;
+static struct capturer capturers[2]; /* by whether libunwind does all the work */
+static struct target clean_target;
+static bool damaged;
+static size_t script_frames;
+
+static size_t read_clean(struct memory *memory, const struct memory_span *spans, size_t count)
+{
+	struct buffer_memory threads = buffer_memory(
+		REGISTERS, core->threads.items, core->threads.count * sizeof(struct core_thread));
+
+	memory = spans->address >= REGISTERS ? &threads.memory : &core->memory;
+	return memory->read(memory, spans, count);
+}
+
+static size_t read_damaged(struct memory *memory, const struct memory_span *spans, size_t count)
+{
+	size_t filled = core->memory.read(&core->memory, spans, count);
+
+	(void)memory;
+	for (size_t i = 0; damaged && i < filled; i++)
+		damage_apply(spans[i].address, spans[i].buffer, spans[i].size);
+	return filled;
+}
+
+static struct memory clean_memory = { .read = read_clean }, memory = { .read = read_damaged };
+
+static void capture(struct capturer *capturer, struct target *target, pid_t tid,
+		    const struct thread_state *state, addr_t parked)
+{
+	const struct stack *stack = &capturer->stack;
+	struct thread thread;
+
+	thread_init(&thread, core->pid, tid);
+	thread.inner_tid = tid;
+	capture_still(capturer, target, &thread, state, parked);
+	thread_deinit(&thread);
+
+	assert(stack->frames.count && stack->frames.count <= MAX_DEPTH + 1);
+	for (size_t i = 0; i < stack->frames.count; i++) {
+		const struct function *function = stack->frames.items[i].function;
+
+		assert(!strchr(function->name, '\n'));
+		script_frames += function->kind == FUNCTION_LUA || function->kind == FUNCTION_RUBY;
+	}
+}
+
+static struct thread_state state_of(size_t index, unsigned choices)
+{
+	struct core_thread thread = core->threads.items[index];
+	addr_t at = REGISTERS + index * sizeof thread;
+
+	damage_add_site(at + offsetof(struct core_thread, state.regs.pc), sizeof(addr_t));
+	damage_add_site(at + offsetof(struct core_thread, state.thread_pointer), sizeof(addr_t));
+	for (size_t i = 0; i < REG_COUNT; i++)
+		if (thread.state.regs.known >> i & 1)
+			damage_add_site(at + offsetof(struct core_thread, state.regs.value[i]),
+					sizeof(addr_t));
+	if (damaged)
+		damage_apply(at, &thread, sizeof thread);
+	if ((choices & ONLY_PC_AND_SP) == ONLY_PC_AND_SP)
+		thread.state.regs.known = 1u << cpu_of_host()->sp;
+	return (choices & NOT_STOPPED) == NOT_STOPPED ? THREAD_STATE_UNKNOWN : thread.state;
+}
+
+static void capture_all(struct target *target, unsigned choices)
+{
+	struct capturer *capturer = &capturers[!!(choices & LIBUNWIND)];
+	addr_t parked[PARKED_MAX];
+	size_t count = 0;
+
+	for (size_t i = 0; i < core->threads.count; i++) {
+		struct thread_state state = state_of(i, choices);
+
+		capture(capturer, target, core->threads.items[i].tid, &state, 0);
+	}
+	for (size_t i = 0; i < target->vms.count; i++) {
+		struct vm *vm = target->vms.items[i];
+
+		if (vm->runtime->list_parked)
+			count += vm->runtime->list_parked(vm, target->space.memory, parked + count,
+							  PARKED_MAX - count);
+	}
+	for (size_t i = 0; i < count; i++)
+		capture(capturer, target, 0, &THREAD_STATE_UNKNOWN, parked[i]);
+}
+
+static void attach(struct target *target, struct memory *through)
+{
+	core->space = &target->space;
+	target_init_fixed(target, &catalog, core->pid, through, &core->maps, "");
+}
+
+static void open_core(const char *path)
+{
+	struct err err;
+
+	catalog_init(&catalog);
+	core = core_open(path, &catalog.notices, &err);
+	assert(core);
+	for (size_t i = 0; i < ARRAY_SIZE(capturers); i++)
+		capturer_init(&capturers[i], &(struct capture_options){ .max_depth = MAX_DEPTH,
+									.reference_unwinder = i });
+}
+
+static void load_walk(const char *path)
+{
+	struct damage_spy probes = damage_spy(&memory, PROBE_READ_MAX), walks;
+	struct target target;
+
+	open_core(path);
+	walks = damage_spy(capturers[0].walk.memory, SIZE_MAX);
+	capturers[0].walk.memory = &walks.memory;
+	attach(&target, &probes.memory);
+	capture_all(&target, 0);
+	assert(script_frames);
+	target_deinit(&target);
+	capturers[0].walk.memory = walks.source;
+	attach(&clean_target, &core->memory);
+	damage_begin(&clean_memory);
+}
+
+static void run_walk(const uint8_t *bytes, size_t size)
+{
+	struct target target;
+
+	core->space = &clean_target.space;
+
+	unsigned choices = damage_choose(bytes, size);
+	damaged = choices & DAMAGED_AT_ATTACH;
+	attach(&target, &memory);
+	damaged = true;
+	capture_all(&target, choices);
+
+	/* What a VM remembers of damaged objects must not harm it once they have changed. */
+	damaged = false;
+	capture_all(&target, 0);
+	target_deinit(&target);
+	if (functions_count(catalog.functions) > FUNCTIONS_KEPT)
+		catalog_forget_functions(&catalog);
+}
+
+/* An entry of .eh_frame is its length, then for an FDE the distance back to its CIE. */
+static void mark_cfi(const struct native_frame *frame)
+{
+	addr_t bias = frame->module->bias;
+	addr_t fde = cfi_fde_at(frame->module->image, native_frame_address(frame) - bias) + bias;
+	uint32_t length, back;
+
+	if (fde == bias)
+		return;
+	assert(mem_u32(&memory, fde, &length) && mem_u32(&memory, fde + 4, &back));
+	damage_add_site(fde, 4 + length);
+	assert(mem_u32(&memory, fde + 4 - back, &length));
+	damage_add_site(fde + 4 - back, 4 + length);
+}
+
+static void load_cfi(const char *path)
+{
+	const struct walk *walk = &capturers[0].walk;
+
+	open_core(path);
+	attach(&clean_target, &memory);
+	capture(&capturers[0], &clean_target, core->pid, &core->threads.items[0].state, 0);
+	assert(capturers[0].stack.status == WALK_OK);
+	for (size_t i = 0; i < walk->native.count; i++)
+		if (walk->native.items[i].module)
+			mark_cfi(&walk->native.items[i]);
+	damage_begin(&memory);
+}
+
+static void change_images(void (*change)(addr_t address, void *copy, size_t size))
+{
+	for (size_t i = 0; i < clean_target.space.modules.count; i++) {
+		const struct module *module = clean_target.space.modules.items[i];
+		struct image *image = module->image;
+
+		cfi_destroy(TAKE(image->cfi));
+		cache_clear(&module->binary->derived_rules);
+		cache_clear(&module->binary->frame_distances);
+		for (size_t k = 0; k < image->segments.count; k++) {
+			const struct segment *segment = &image->segments.items[k];
+
+			change(module->bias + segment->range.start,
+			       image->file + segment->file_offset, segment->file_size);
+		}
+	}
+}
+
+static void run_cfi(const uint8_t *bytes, size_t size)
+{
+	unsigned choices = damage_choose(bytes, size);
+
+	change_images(damage_apply);
+	capture_all(&clean_target, choices & (ONLY_PC_AND_SP | LIBUNWIND));
+	change_images(damage_undo);
+}
+
+const struct fuzz_target fuzz_walk = { "walk", load_walk, run_walk };
+const struct fuzz_target fuzz_cfi = { "cfi", load_cfi, run_cfi };
