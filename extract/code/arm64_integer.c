@@ -79,6 +79,19 @@ static struct operand shifted_register(struct instruction *out, uint32_t word)
 	return count ? shift(out, OP_SHL + kind, value, immediate(count), size) : value;
 }
 
+/* a + b compares as a - -b does, but for the carry and the one b that has no negative. */
+static void compare_sum(struct instruction *out, struct operand a, struct operand b, unsigned size)
+{
+	struct operand negative = emit_binary(out, OP_SUB, ARM64_SPARE, immediate(0), b);
+
+	emit_effect(out, OP_COMPARE_SIGNED, b, immediate(size == 8 ? INT64_MIN : INT32_MIN), size);
+
+	struct operand doubt = emit_select(out, IF_EQUAL, ARM64_RESULT,
+					   emit_forget(out, ARM64_RESULT), immediate(0));
+	emit_effect(out, OP_COMPARE_SIGNED, a, negative, size);
+	emit_effect(out, OP_SET_FLAGS, immediate(0), doubt, 8);
+}
+
 /* The flags of a - b if bit 30 is set, and otherwise of a + b. */
 static void compare(struct instruction *out, uint32_t word, struct operand a, struct operand b)
 {
@@ -86,9 +99,8 @@ static void compare(struct instruction *out, uint32_t word, struct operand a, st
 		emit_effect(out, OP_COMPARE, a, b, size_of(word));
 	else if (b.slot == SLOT_NONE && b.constant)
 		emit_effect(out, OP_COMPARE, a, immediate(-b.constant), size_of(word));
-	else /* as a signed overflow is not told apart, assume none */
-		emit_effect(out, OP_COMPARE_SIGNED, emit_binary(out, OP_ADD, ARM64_SPARE, a, b),
-			    immediate(0), size_of(word));
+	else
+		compare_sum(out, a, b, size_of(word));
 }
 
 static bool add(struct instruction *out, uint32_t word, unsigned slot, struct operand a,

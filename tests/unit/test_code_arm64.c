@@ -334,8 +334,10 @@ static void test_random_programs_agree_with_the_cpu(void **state)
 		/* Some depend on the overflow flag, or on a vector that nothing has set. */
 		if (!eval_call(eval, BASE, 100, &result))
 			continue;
-		assert_int_equal(result, native(arguments[0], arguments[1], arguments[2],
-						arguments[3], arguments[4]));
+		if (result !=
+		    native(arguments[0], arguments[1], arguments[2], arguments[3], arguments[4]))
+			fail_msg("%08x %08x %08x %08x %08x %08x %08x", page[1], page[2], page[3],
+				 page[4], page[5], page[6], page[7]);
 		computed++;
 	}
 	assert_true(computed > ROUNDS / 2);
