@@ -5,29 +5,234 @@ bin_PROGRAMS = lspy
 lspy_SOURCES = src/main.c
 lspy_LDADD = liblspy.a
 
+dist_man_MANS = docs/lspy.1
+zshcompletiondir = $(datadir)/zsh/site-functions
+zshcompletion_DATA = completions/_lspy
+bashcompletiondir = $(datadir)/bash-completion/completions
+bashcompletion_DATA = completions/lspy.bash
+
+EXTRA_DIST = .ci .clang-format .clang-tidy LICENSE README.md autogen.sh bench/. completions docs \
+	examples formats/flamegraph.js formats/pprof.proto scripts tests/arm64 tests/e2e \
+	tests/fuzz/parked.rb tests/fuzz/traced.lua tests/targets tests/unit/unit.h
+
+dist-hook:
+	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +
+
 # Everything but main(), so that unit tests can link it.
 noinst_LIBRARIES = liblspy.a
-liblspy_a_SOURCES =
-nodist_liblspy_a_SOURCES =
+liblspy_a_SOURCES = \
+	base/alloc.c base/alloc.h \
+	base/budget.h \
+	base/cache.c base/cache.h \
+	base/clock.h \
+	base/cpu.c base/cpu.h \
+	base/demangle.c base/demangle.h \
+	base/err.c base/err.h \
+	base/guard.h \
+	base/hash.h \
+	base/memory.c base/memory.h \
+	base/notices.c base/notices.h \
+	base/strpool.c base/strpool.h \
+	base/text.c base/text.h \
+	extract/code/arm64.h \
+	extract/code/arm64_integer.c \
+	extract/code/arm64_memory.c \
+	extract/code/epilogue.c extract/code/epilogue.h \
+	extract/code/eval.c extract/code/eval.h \
+	extract/code/lift.c extract/code/lift.h \
+	extract/code/lift_arm64.c \
+	extract/code/lift_cpu.h \
+	extract/code/lift_x86.c \
+	extract/code/machine.c extract/code/machine.h \
+	extract/code/pattern.c extract/code/pattern.h \
+	extract/code/prologue.c extract/code/prologue.h \
+	extract/code/value.c extract/code/value.h \
+	extract/code/x86_operand.c extract/code/x86_operand.h \
+	extract/elf/cfi.c extract/elf/cfi.h \
+	extract/elf/constants.c \
+	extract/elf/debug_file.c extract/elf/debug_file.h \
+	extract/elf/fde_index.c extract/elf/fde_index.h \
+	extract/elf/image.c extract/elf/image.h \
+	extract/elf/image_private.h \
+	extract/elf/lines.c extract/elf/lines.h \
+	extract/elf/loaded.c \
+	extract/elf/plain_file.c extract/elf/plain_file.h \
+	extract/elf/relocations.c \
+	extract/elf/symbols.c \
+	extract/layout.h \
+	extract/lua_functions.c \
+	extract/lua_layout.c extract/lua_layout.h \
+	extract/luajit_cpu.c extract/luajit_cpu.h \
+	extract/luajit_layout.c extract/luajit_layout.h \
+	extract/ruby_layout.c extract/ruby_layout.h \
+	formats/calltree.c formats/calltree.h \
+	formats/flamegraph.c formats/flamegraph.h \
+	formats/folded.h \
+	formats/folded_read.c \
+	formats/folded_write.c \
+	formats/format.c formats/format.h \
+	formats/import.c formats/import.h \
+	formats/import_bytes.c \
+	formats/json.h \
+	formats/pprof.h \
+	formats/pprof_read.c \
+	formats/pprof_write.c \
+	formats/profile.c formats/profile.h \
+	formats/ranking.c formats/ranking.h \
+	formats/speedscope.c formats/speedscope.h \
+	formats/summary.c formats/summary.h \
+	formats/table.c formats/table.h \
+	formats/view.c formats/view.h \
+	remote/capture.c remote/capture.h \
+	remote/catalog.c remote/catalog.h \
+	remote/function.c remote/function.h \
+	remote/lua/calls.c \
+	remote/lua/name.c \
+	remote/lua/objects.c remote/lua/objects.h \
+	remote/lua/probe.c \
+	remote/lua/runtime.c \
+	remote/lua/search.c \
+	remote/lua/state.c \
+	remote/lua/vm.h \
+	remote/lua/walk.c \
+	remote/lua_names.c remote/lua_names.h \
+	remote/lua_search.c remote/lua_search.h \
+	remote/luajit/align.c remote/luajit/align.h \
+	remote/luajit/bytecode.h \
+	remote/luajit/cframe.c \
+	remote/luajit/edge.c remote/luajit/edge.h \
+	remote/luajit/inlined.c \
+	remote/luajit/ir.c remote/luajit/ir.h \
+	remote/luajit/name.c \
+	remote/luajit/objects.c remote/luajit/objects.h \
+	remote/luajit/paths.c remote/luajit/paths.h \
+	remote/luajit/probe.c \
+	remote/luajit/proto.c remote/luajit/proto.h \
+	remote/luajit/replay.c remote/luajit/replay.h \
+	remote/luajit/runtime.c \
+	remote/luajit/search.c \
+	remote/luajit/snapshot.c remote/luajit/snapshot.h \
+	remote/luajit/stack.c \
+	remote/luajit/trace.c remote/luajit/trace.h \
+	remote/luajit/vm.h \
+	remote/merge.c remote/merge.h \
+	remote/native/fallback.c remote/native/fallback.h \
+	remote/native/libunwind_step.c remote/native/libunwind_step.h \
+	remote/native/names.c remote/native/names.h \
+	remote/native/rule_step.c remote/native/rule_step.h \
+	remote/native/unwind.c remote/native/unwind.h \
+	remote/process/access.c remote/process/access.h \
+	remote/process/binaries.c remote/process/binaries.h \
+	remote/process/core.c remote/process/core.h \
+	remote/process/denial.c remote/process/denial.h \
+	remote/process/hold.c remote/process/hold.h \
+	remote/process/live_memory.c remote/process/live_memory.h \
+	remote/process/on_cpu.c remote/process/on_cpu.h \
+	remote/process/page_cache.c remote/process/page_cache.h \
+	remote/process/procfs.c remote/process/procfs.h \
+	remote/process/registers.h \
+	remote/process/registers_arm64.c remote/process/registers_arm64.h \
+	remote/process/registers_x86_64.c \
+	remote/process/restart_arm64.c \
+	remote/process/space.c remote/process/space.h \
+	remote/process/syscalls.c remote/process/syscalls.h \
+	remote/process/task.c remote/process/task.h \
+	remote/ruby/context.c remote/ruby/context.h \
+	remote/ruby/jit.c remote/ruby/jit.h \
+	remote/ruby/label.c remote/ruby/label.h \
+	remote/ruby/lines.c remote/ruby/lines.h \
+	remote/ruby/names.c remote/ruby/names.h \
+	remote/ruby/object.c remote/ruby/object.h \
+	remote/ruby/place.c remote/ruby/place.h \
+	remote/ruby/probe.c remote/ruby/probe.h \
+	remote/ruby/pushing.c remote/ruby/pushing.h \
+	remote/ruby/runtime.c \
+	remote/ruby/threads.c remote/ruby/threads.h \
+	remote/ruby/tls.c remote/ruby/tls.h \
+	remote/ruby/vm.h \
+	remote/runtime.c remote/runtime.h \
+	remote/stack.c remote/stack.h \
+	remote/target.c remote/target.h \
+	remote/walk.c remote/walk.h \
+	src/command.h \
+	src/continuous.c src/continuous.h \
+	src/descendants.c \
+	src/doctor.c \
+	src/dump.c \
+	src/help.h \
+	src/inspect.c \
+	src/options.c src/options.h \
+	src/output.c src/output.h \
+	src/push.c src/push.h \
+	src/record.c \
+	src/recorder.c src/recorder.h \
+	src/report.c \
+	src/sampler.c src/sampler.h \
+	src/say.c src/say.h \
+	src/sentinel.c src/sentinel.h \
+	src/session.c src/session.h \
+	src/signals.c src/signals.h \
+	src/snapshot.c src/snapshot.h \
+	src/source_lines.c src/source_lines.h \
+	src/spawn.c src/spawn.h \
+	src/terminal.c src/terminal.h \
+	src/top.c \
+	src/top_table.c src/top_table.h \
+	src/totals.c src/totals.h \
+	src/tree.c src/tree.h \
+	src/worker.c src/worker.h
+
+BUILT_SOURCES = formats/flamegraph.js.inc formats/pprof.pb-c.c formats/pprof.pb-c.h
+nodist_liblspy_a_SOURCES = $(BUILT_SOURCES)
+CLEANFILES = $(BUILT_SOURCES)
+
+formats/pprof.pb-c.c: formats/pprof.proto
+	$(AM_V_GEN)$(PROTOC_C) --proto_path=$(top_srcdir) --c_out=. $(top_srcdir)/formats/pprof.proto
+formats/pprof.pb-c.h: formats/pprof.pb-c.c
+
+formats/flamegraph.js.inc: formats/flamegraph.js
+	$(AM_V_GEN)$(MKDIR_P) formats && \
+		sed 's/[\\"?]/\\&/g; s/.*/"&\\n"/' $(top_srcdir)/formats/flamegraph.js >$@
 
 LDADD = liblspy.a -lcmocka
-check_PROGRAMS =
 TESTS = $(check_PROGRAMS)
+check_PROGRAMS = \
+	tests/unit/test_base \
+	tests/unit/test_code \
+	tests/unit/test_code_arm64 \
+	tests/unit/test_elf \
+	tests/unit/test_formats \
+	tests/unit/test_lua_names \
+	tests/unit/test_luajit_align \
+	tests/unit/test_luajit_layout \
+	tests/unit/test_merge \
+	tests/unit/test_process \
+	tests/unit/test_ruby
+tests_unit_test_formats_SOURCES = tests/unit/test_formats.c tests/fuzz/import.c tests/fuzz/import.h
 
-BUILT_SOURCES =
-CLEANFILES =
-EXTRA_DIST = tests/unit/unit.h autogen.sh LICENSE .clang-format .clang-tidy bench/. docs examples scripts tests/arm64 tests/e2e tests/targets
+# Needs clang.  scripts/fuzz builds and runs it.
+EXTRA_PROGRAMS = tests/fuzz/fuzzer
+tests_fuzz_fuzzer_SOURCES = \
+	tests/fuzz/binary.c \
+	tests/fuzz/core.c \
+	tests/fuzz/damage.c \
+	tests/fuzz/damage.h \
+	tests/fuzz/import.c \
+	tests/fuzz/main.c \
+	tests/fuzz/plain.c \
+	tests/fuzz/target.h \
+	tests/fuzz/walk.c
+tests_fuzz_fuzzer_LDADD = liblspy.a
+tests_fuzz_fuzzer_LDFLAGS = -fsanitize=fuzzer
+
+# The installed program does its main job away from the sources.
+installcheck-local:
+	cd / && $(DESTDIR)$(bindir)/lspy record -q -r 499 -f folded -o - -- \
+		luajit $(abs_top_srcdir)/examples/access_log.lua 0.5 | \
+		grep -c '^_start;.*;count_pages (.*access_log.lua:'
 
 # `make bench ROWS=pause` runs some of it; bench/run.py lists the names.
 bench: lspy$(EXEEXT)
 	$(top_srcdir)/scripts/install-deps all
 	LSPY=$(abs_builddir)/lspy$(EXEEXT) /usr/bin/python3 $(top_srcdir)/bench/run.py $(ROWS)
 .PHONY: bench
-
-dist-hook:
-	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +
-
-include core.mk
-include views.mk
-include luajit.mk
-include ruby.mk

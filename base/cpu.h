@@ -34,6 +34,8 @@ enum {
 
 /* xN is number N. */
 enum {
+	ARM64_IP0 = 16, /* these two are for the linker's stubs */
+	ARM64_IP1 = 17,
 	ARM64_FP = 29,
 	ARM64_LR = 30,
 	ARM64_SP = 31,

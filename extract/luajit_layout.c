@@ -88,6 +88,8 @@ static void read_c_frame(struct reading *reading, const struct event *block, int
 	const struct pattern *saves_thread = STORES(sp, HOLE(FOUND), ARG(0));
 	const struct event *saved = read_field(reading, block, LJ_CFRAME_L, -frame, saves_thread);
 
+	found(reading, LJ_CFRAME_SIZE, (layout->cpu->has_link_register ? 0 : 8) - frame);
+
 	/* The saved PC starts as L too, which is in no function's bytecode. */
 	if (saved)
 		read_field(reading, saved + 1, LJ_CFRAME_PC, -frame, saves_thread);
@@ -295,8 +297,8 @@ static bool is_complete(const struct layout *layout, struct err *err)
 	       (require(layout, LJ_G_JIT_BASE, err) && require(layout, LJ_EXIT_HANDLER_START, err));
 }
 
-bool luajit_read_interpreter(struct eval *eval, struct addr_range code, int64_t frame_size,
-			     struct layout *layout, struct err *err)
+bool luajit_read_interpreter(struct eval *eval, struct addr_range code, struct layout *layout,
+			     struct err *err)
 {
 	const struct cpu *cpu = eval_cpu(eval);
 	struct reading reading = { eval, luajit_cpu_for(cpu), code, .layout = layout };
@@ -309,7 +311,6 @@ bool luajit_read_interpreter(struct eval *eval, struct addr_range code, int64_t 
 
 	found(&reading, LJ_INTERPRETER_START, (int64_t)code.start);
 	found(&reading, LJ_INTERPRETER_END, (int64_t)code.end);
-	found(&reading, LJ_CFRAME_SIZE, frame_size);
 	read_entry(&reading);
 	if (layout_has(layout, LJ_G_VMSTATE) && read_globals_bias(&reading)) {
 		read_dispatch(&reading);
@@ -348,18 +349,17 @@ static void describe(struct image *image, struct layout *layout)
 }
 
 /* The interpreter has one unwind rule, so unlike a compiled function it claims a whole
- * frame at its first byte.  Returns that frame's size, or 0. */
-static int64_t constant_frame_size(struct image *image, struct addr_range code)
+ * frame at its first byte. */
+static bool may_be_interpreter(struct image *image, struct addr_range code)
 {
 	if (code.end - code.start < INTERPRETER_SIZE_MIN ||
 	    code.end - code.start > INTERPRETER_SIZE_MAX)
-		return 0;
+		return false;
 
 	struct cfi_rule first = *cfi_rule_at(image, code.start);
 	const struct cfi_rule *last = cfi_rule_at(image, code.end - 1);
-	bool constant = first.kind == CFI_PLAIN && last->kind == CFI_PLAIN &&
-			first.cfa_offset == last->cfa_offset && first.saved_count >= 4;
-	return constant ? first.cfa_offset : 0;
+	return first.kind == CFI_PLAIN && last->kind == CFI_PLAIN &&
+	       first.cfa_offset == last->cfa_offset && first.saved_count >= 4;
 }
 
 enum extract_result luajit_extract(struct image *image, struct layout *layout, struct err *err)
@@ -370,11 +370,11 @@ enum extract_result luajit_extract(struct image *image, struct layout *layout, s
 
 	for (size_t i = 0; known_cpu && !present && i < cfi_function_count(image); i++) {
 		struct addr_range code = cfi_function(image, i);
-		int64_t frame_size = constant_frame_size(image, code);
 
-		if (!frame_size || (!eval && !(eval = eval_create_for_image(image))))
+		if (!may_be_interpreter(image, code) ||
+		    (!eval && !(eval = eval_create_for_image(image))))
 			continue;
-		if (luajit_read_interpreter(eval, code, frame_size, layout, err)) {
+		if (luajit_read_interpreter(eval, code, layout, err)) {
 			describe(image, layout);
 			return EXTRACT_DONE;
 		}

@@ -93,5 +93,5 @@ enum extract_result luajit_extract(struct image *image, struct layout *layout, s
 
 /* The part of luajit_extract that follows once the interpreter is found. */
 struct eval;
-bool luajit_read_interpreter(struct eval *eval, struct addr_range code, int64_t frame_size,
-			     struct layout *layout, struct err *err);
+bool luajit_read_interpreter(struct eval *eval, struct addr_range code, struct layout *layout,
+			     struct err *err);

@@ -2,14 +2,15 @@
  *
  * Traces have no unwind rules, and the interpreter has one, which holds only while
  * sp is at the C frame.  Both are left through that frame, wherever sp is. */
-#include "extract/elf/cfi.h"
+#include "remote/luajit/edge.h"
 #include "remote/luajit/trace.h"
+#include "remote/native/fallback.h"
+#include "remote/native/rule_step.h"
 
 enum {
 	STACK_ALIGNMENT = 16,
 	SPILL_MAX = 2048,         /* between a trace's sp and the C frame, exit state included */
 	FFI_ARGUMENTS_MAX = 1024, /* bytes of arguments on the stack */
-	FRAME_EDGE_MAX = 8,       /* instructions that build or remove a C frame */
 	FOREIGN_STACK_MAX = 256 << 10,
 	CALLBACK_PAGES = 4,
 	PAGE_SIZE_MIN = 4096,
@@ -37,7 +38,7 @@ static const struct cfi_rule *rule_at(const struct step *step, enum luajit_field
 /* A register whose slot lies below sp is yet to be saved, or restored already.  Those that
  * the rule does not name are the caller's still, if `rest_is_kept`. */
 static enum step_result leave(struct step *step, const struct cfi_rule *rule, addr_t cfa,
-			      bool rest_is_kept)
+			      uint32_t unsaved, bool rest_is_kept)
 {
 	const struct cpu *cpu = step->heap.layout->cpu;
 	struct regs regs = step->frame->regs;
@@ -48,7 +49,7 @@ static enum step_result leave(struct step *step, const struct cfi_rule *rule, ad
 	for (size_t i = 0; i < rule->saved_count; i++) {
 		addr_t slot = cfa + (addr_t)rule->saved_offset[i];
 
-		if (slot < step->frame->sp)
+		if (slot < step->frame->sp || unsaved >> rule->saved_register[i] & 1)
 			continue;
 		if (!mem_u64(step->heap.memory, slot, &value))
 			return fail(step, WALK_UNREADABLE);
@@ -63,11 +64,12 @@ static enum step_result leave(struct step *step, const struct cfi_rule *rule, ad
 	return STEP_DONE;
 }
 
-static enum step_result leave_cframe(struct step *step, addr_t cframe, bool rest_is_kept)
+static enum step_result leave_cframe(struct step *step, struct lj_edge edge, bool rest_is_kept)
 {
 	step->frame->plumbing = true;
 	return leave(step, rule_at(step, LJ_INTERPRETER_START),
-		     cframe + lj_offset(step->heap, LJ_CFRAME_SIZE), rest_is_kept);
+		     edge.cframe + lj_offset(step->heap, LJ_CFRAME_SIZE), edge.unsaved,
+		     rest_is_kept);
 }
 
 /* Stale C frames litter the stack.  A live one is where its thread's chain has got to. */
@@ -91,19 +93,23 @@ static bool read_live_entry(const struct luajit *lj, struct lj_heap heap, addr_t
 	return true;
 }
 
+/* From the CFA. */
+static addr_t return_slot(const struct cpu *cpu, const struct cfi_rule *rule)
+{
+	for (size_t i = 0; i < rule->saved_count; i++)
+		if (rule->saved_register[i] == cpu->return_address)
+			return (addr_t)rule->saved_offset[i];
+	return 0;
+}
+
 addr_t lj_cframe_return_address(const struct luajit *lj, struct memory *memory, addr_t cframe)
 {
 	const struct layout *layout = &lj->vm.layout;
 	const struct cfi_rule *rule =
 		cfi_rule_at(lj->vm.module->image, (addr_t)layout->value[LJ_INTERPRETER_START]);
-	addr_t address;
+	addr_t cfa = cframe + (addr_t)layout->value[LJ_CFRAME_SIZE], address;
 
-	for (size_t i = 0; i < rule->saved_count; i++)
-		if (rule->saved_register[i] == layout->cpu->return_address &&
-		    mem_u64(memory, cframe + (addr_t)(rule->cfa_offset + rule->saved_offset[i]),
-			    &address))
-			return address;
-	return 0;
+	return mem_u64(memory, cfa + return_slot(layout->cpu, rule), &address) ? address : 0;
 }
 
 static bool is_code(const struct step *step, addr_t address)
@@ -135,51 +141,6 @@ static bool find_entry(const struct step *step, addr_t reach, struct lj_entry *e
 	return false;
 }
 
-/* How far an instruction moves sp, not counting a return's own pop.  Every slot starts as 0
- * and takes only sums, which is all that happens to sp. */
-static int64_t stack_movement(const struct instruction *instruction, unsigned sp, bool *returns)
-{
-	uint64_t slots[SLOT_NONE + 1] = { 0 };
-
-	for (size_t i = 0; i < instruction->count; i++) {
-		const struct op *op = &instruction->ops[i];
-		uint64_t a = slots[op->a.slot] + (uint64_t)op->a.constant;
-		uint64_t b = slots[op->b.slot] + (uint64_t)op->b.constant;
-
-		*returns |= op->kind == OP_RETURN;
-		if (op->kind == OP_MOVE)
-			slots[op->to] = a;
-		else if (op->kind == OP_ADD || op->kind == OP_SUB)
-			slots[op->to] = op->kind == OP_ADD ? a + b : a - b;
-	}
-	return *returns ? 0 : (int64_t)slots[sp];
-}
-
-/* Where the C frame is, will be or was, in the pushes that build it or the pops that remove it. */
-static addr_t unlinked_cframe(const struct step *step)
-{
-	const struct cpu *cpu = step->heap.layout->cpu;
-	const struct module *module = step->lj->vm.module;
-	struct instruction instruction = { .next = step->frame->regs.pc - module->bias };
-	addr_t sp = step->frame->sp;
-	bool returns = false;
-
-	for (int i = 0; i < FRAME_EDGE_MAX && step->frame->interrupted; i++) {
-		if (!lift(step->lj->lifter, image_memory(module->image), instruction.next,
-			  &instruction))
-			break;
-
-		int64_t movement = stack_movement(&instruction, cpu->sp, &returns);
-		if (!movement && instruction.count)
-			break;
-		sp += (addr_t)movement;
-	}
-	if (returns)
-		return sp + (cpu->has_link_register ? 0 : 8) -
-		       lj_offset(step->heap, LJ_CFRAME_SIZE);
-	return sp;
-}
-
 /* A subroutine has no frame, and leaves all of the interpreter's registers alone. */
 static enum step_result step_subroutine(struct step *step)
 {
@@ -207,12 +168,14 @@ static enum step_result step_interpreter(struct step *step, addr_t address)
 	if (find_entry(step, exiting ? SPILL_MAX : reach, &entry)) {
 		entry.exiting = exiting;
 		*VEC_PUSH(step->lj->entries) = entry;
-		return leave_cframe(step, entry.cframe, entry.cframe == step->frame->sp);
+		return leave_cframe(step, (struct lj_edge){ .cframe = entry.cframe },
+				    entry.cframe == step->frame->sp);
 	}
 	/* An error on its way out has already cut the chain short. */
 	if (exiting)
 		return fail(step, WALK_VM_IN_TRANSITION);
-	return leave_cframe(step, unlinked_cframe(step), true);
+	return leave_cframe(
+		step, lj_edge_at(step->lj, step->frame, rule_at(step, LJ_INTERPRETER_START)), true);
 }
 
 /* The stubs that C calls for FFI callbacks follow a pointer into the interpreter. */
@@ -222,7 +185,8 @@ static bool is_callback_stub(const struct step *step, addr_t address)
 	addr_t page = address & -(addr_t)PAGE_SIZE_MIN, target;
 
 	for (int i = 0; i < CALLBACK_PAGES && mapping && page >= mapping->range.start; i++) {
-		if (mem_u64(step->heap.memory, page, &target) &&
+		if (mem_u64(step->heap.memory, page + step->lj->registers->callback_target,
+			    &target) &&
 		    lj_code_contains(step->lj, LJ_INTERPRETER_START, target))
 			return true;
 		page -= PAGE_SIZE_MIN;
@@ -303,13 +267,14 @@ static enum step_result step_over_gap(struct step *step)
 	regs_set(step->caller, heap.layout->cpu->sp, sp);
 	return STEP_DONE;
 }
+
 static enum step_result step_generated_code(struct step *step, addr_t address)
 {
 	struct lj_entry entry;
 
 	if (find_trace_entry(step, address, &entry)) {
 		*VEC_PUSH(step->lj->entries) = entry;
-		return leave_cframe(step, entry.cframe, false);
+		return leave_cframe(step, (struct lj_edge){ .cframe = entry.cframe }, false);
 	}
 	if (step->frame->interrupted && is_callback_stub(step, address))
 		return fail(step, WALK_VM_IN_TRANSITION);
@@ -334,20 +299,31 @@ static bool returns_from(const struct step *step, addr_t address, addr_t functio
 static enum step_result step_ffi_call(struct step *step, addr_t address)
 {
 	const struct module *module = step->lj->vm.module;
+	const struct cpu *cpu = step->heap.layout->cpu;
 	addr_t start = lj_offset(step->heap, LJ_INTERPRETER_END), word, sp = step->frame->sp;
 	struct addr_range function;
 
-	if ((!step->frame->interrupted &&
-	     regs_get(&step->frame->regs, step->heap.layout->cpu->fp, &word)) ||
+	if ((!step->frame->interrupted && regs_get(&step->frame->regs, cpu->fp, &word)) ||
 	    !cfi_function_at(module->image, address - module->bias, &function) ||
 	    function.start != start)
 		return STEP_PASS;
 
-	addr_t slot = sp + ((step->lj->registers->return_slot - sp) & (STACK_ALIGNMENT - 1));
+	/* A return address that is still in its register leaves only stale ones to be found. */
+	if (step->frame->interrupted && cpu->has_link_register) {
+		const struct cfi_rule *rule = fallback_derived_rule(step->lj->lifter, step->frame);
+
+		return rule->kind == CFI_PLAIN && rule_step(step->walk, rule, &step->frame->regs,
+							    step->caller) == WALK_OK
+			       ? STEP_DONE
+			       : fail(step, WALK_VM_IN_TRANSITION);
+	}
+
+	struct cfi_rule rule = *rule_at(step, LJ_INTERPRETER_END);
+	addr_t slot = sp + ((return_slot(cpu, &rule) - sp) & (STACK_ALIGNMENT - 1));
 	for (; slot - sp < FFI_ARGUMENTS_MAX && mem_u64(step->heap.memory, slot, &word);
 	     slot += STACK_ALIGNMENT)
 		if (returns_from(step, word & step->walk->pointer_mask, start))
-			return leave(step, rule_at(step, LJ_INTERPRETER_END), slot + 8, true);
+			return leave(step, &rule, slot - return_slot(cpu, &rule), 0, true);
 	return STEP_PASS;
 }
 

@@ -72,15 +72,12 @@ static int by_containment(const void *address, const void *element)
 	return (*(const addr_t *)address >= mcode.end) - (*(const addr_t *)address < mcode.start);
 }
 
-static addr_t look_up(const struct lj_universe *universe, addr_t address)
+static const struct lj_trace_range *look_up(const struct lj_universe *universe, addr_t address)
 {
 	if (!universe->traces.count)
-		return 0;
-
-	const struct lj_trace_range *found =
-		bsearch(&address, universe->traces.items, universe->traces.count,
-			sizeof *universe->traces.items, by_containment);
-	return found ? found->trace : 0;
+		return NULL;
+	return bsearch(&address, universe->traces.items, universe->traces.count,
+		       sizeof *universe->traces.items, by_containment);
 }
 
 /* Traces are strewn over the heap: ask for all at once, rather than page by page. */
@@ -120,7 +117,8 @@ static void update_index(struct lj_heap live, struct lj_universe *universe, addr
 
 		memcpy(&trace, refs + i * ref_size, ref_size);
 		if (trace)
-			VEC_PUSH(universe->traces)->trace = trace;
+			*VEC_PUSH(universe->traces) =
+				(struct lj_trace_range){ .trace = trace, .number = (uint32_t)i };
 	}
 	if (universe->traces.count)
 		read_ranges(live, universe);
@@ -141,20 +139,26 @@ addr_t lj_trace_at(struct luajit *lj, struct memory *memory, addr_t g, addr_t ad
 	if (!universe || !mem_u32(memory, g + lj_offset(heap, LJ_G_VMSTATE), &vmstate))
 		return 0;
 
-	/* Mostly the trace's number, but not at its head or while it drives the collector. */
+	/* On x86-64 the trace's number, except at its head and while it drives the collector. */
 	addr_t trace = lj_trace_by_number(heap, g, vmstate);
 	if (holds(heap, trace, address))
 		return trace;
 
 	/* A flushed trace keeps its fields until it is collected, so ask the table too. */
+	const struct lj_trace_range *known = look_up(universe, address);
+	if (known && holds(heap, trace = lj_trace_by_number(heap, g, known->number), address))
+		return trace;
+
 	size_t slots = read_table(heap, g, &table);
 	if (!slots)
 		return 0;
 	for (int attempt = 0; attempt < 2; attempt++) {
 		update_index(lj_heap_in(lj, lj->vm.space->memory), universe, table, slots, attempt);
-		trace = look_up(universe, address);
-		if (!trace || holds(heap, trace, address))
-			return trace;
+		known = look_up(universe, address);
+		if (!known)
+			break;
+		if (holds(heap, known->trace, address))
+			return known->trace;
 	}
 	return 0;
 }

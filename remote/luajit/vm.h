@@ -52,6 +52,7 @@ struct lj_entry {
 struct lj_trace_range {
 	struct addr_range mcode;
 	addr_t trace;
+	uint32_t number;
 };
 
 /* What is known of one global state. */

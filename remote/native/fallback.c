@@ -9,6 +9,7 @@ enum {
 	CACHED_MAX = 4096,
 	FRAME_SIZE_MAX = 1 << 20,
 	ROOT_REACH = 4096,
+	STUB_LENGTH_MAX = 6,
 };
 
 static bool is_return_address(struct lifter *lifter, const struct walk *walk, addr_t address)
@@ -42,12 +43,9 @@ static bool checked_step(struct lifter *lifter, const struct walk *walk,
 		fallback_is_sigreturn(walk, caller->pc));
 }
 
-static bool step_by_epilogue(struct lifter *lifter, const struct walk *walk,
-			     const struct native_frame *frame, struct regs *caller)
+const struct cfi_rule *fallback_derived_rule(struct lifter *lifter,
+					     const struct native_frame *frame)
 {
-	if (!lifter || !frame->module)
-		return false;
-
 	struct cache *rules = &frame->module->binary->derived_rules;
 	addr_t pc = frame->regs.pc - frame->module->bias;
 	uint64_t key = (pc << 2) | 2 | frame->interrupted;
@@ -59,7 +57,75 @@ static bool step_by_epilogue(struct lifter *lifter, const struct walk *walk,
 		rule = cache_put(rules, key);
 		*rule = epilogue_rule(lifter, frame->module->image, pc, !frame->interrupted);
 	}
-	return checked_step(lifter, walk, rule, &frame->regs, caller);
+	return rule;
+}
+
+static bool step_by_epilogue(struct lifter *lifter, const struct walk *walk,
+			     const struct native_frame *frame, struct regs *caller)
+{
+	return lifter && frame->module &&
+	       checked_step(lifter, walk, fallback_derived_rule(lifter, frame), &frame->regs,
+			    caller);
+}
+
+/* Code that jumps on within a few instructions, and leaves sp and the link register alone. */
+static bool is_stub(struct lifter *lifter, const struct native_frame *frame)
+{
+	const struct cpu *cpu = lifter_cpu(lifter);
+	struct instruction instruction = { .next = frame->regs.pc - frame->module->bias };
+
+	for (int i = 0; i < STUB_LENGTH_MAX; i++) {
+		if (!lift(lifter, image_memory(frame->module->image), instruction.next,
+			  &instruction))
+			return false;
+		for (const struct op *op = instruction.ops;
+		     op < instruction.ops + instruction.count; op++) {
+			if (op->kind >= OP_JUMP)
+				return op->kind == OP_JUMP && op->condition == IF_ALWAYS &&
+				       op->a.slot >= ARM64_IP0 && op->a.slot <= ARM64_IP1;
+			if (op->kind != OP_STORE && op->kind <= OP_FORGET &&
+			    (op->to == cpu->sp || op->to == cpu->return_address))
+				return false;
+		}
+	}
+	return false;
+}
+
+/* On arm64 the linker's stubs have no CFI, and the frame pointer there is still the caller's. */
+static bool step_by_link_register(struct lifter *lifter, const struct walk *walk,
+				  const struct native_frame *frame, struct regs *caller)
+{
+	const struct cpu *cpu = walk->space->cpu;
+	const struct cfi_rule rule = { .kind = CFI_PLAIN, .cfa_register = cpu->sp };
+
+	return lifter && cpu->has_link_register && frame->interrupted && frame->module &&
+	       is_stub(lifter, frame) && checked_step(lifter, walk, &rule, &frame->regs, caller);
+}
+
+/* On arm64 a frame record can lie anywhere in its frame, so it does not give the caller's sp.
+ * The caller's own rule does, by where that says its record is. */
+static void find_sp_by_frame_pointer(struct lifter *lifter, const struct walk *walk,
+				     struct regs *regs)
+{
+	const struct cpu *cpu = walk->space->cpu;
+	const struct mapping *mapping = space_mapping_at(walk->space, regs->pc);
+	const struct native_frame frame = { .regs = *regs, .module = mapping->module };
+
+	if (!frame.module || !cfi_is_loaded(frame.module->image))
+		return;
+
+	const struct cfi_rule *rule =
+		cfi_rule_at(frame.module->image, regs->pc - 1 - frame.module->bias);
+	if (rule->kind == CFI_NONE)
+		rule = fallback_derived_rule(lifter, &frame);
+	for (size_t i = 0; rule->kind == CFI_PLAIN && i < rule->saved_count; i++) {
+		addr_t sp =
+			regs->value[cpu->fp] - (addr_t)(rule->cfa_offset + rule->saved_offset[i]);
+
+		if (rule->saved_register[i] == cpu->fp && rule->cfa_register == cpu->sp &&
+		    sp - regs->value[cpu->sp] <= FRAME_SIZE_MAX)
+			regs_set(regs, cpu->sp, sp);
+	}
 }
 
 /* fp -> [caller's fp][return address] */
@@ -83,6 +149,8 @@ static bool step_by_frame_pointer(struct lifter *lifter, const struct walk *walk
 		return false;
 	/* The function may have saved and changed any other register. */
 	caller->known &= 1u << cpu->fp | 1u << cpu->sp;
+	if (cpu->has_link_register)
+		find_sp_by_frame_pointer(lifter, walk, caller);
 	return true;
 }
 
@@ -138,7 +206,8 @@ enum walk_status fallback_without_cfi(struct lifter *lifter, const struct walk *
 		caller->pc = 0;
 		return WALK_OK;
 	}
-	if (step_by_epilogue(lifter, walk, frame, caller) ||
+	if (step_by_link_register(lifter, walk, frame, caller) ||
+	    step_by_epilogue(lifter, walk, frame, caller) ||
 	    step_by_frame_pointer(lifter, walk, frame, caller) ||
 	    step_at_stack_end(lifter, walk, frame, caller))
 		return WALK_OK;

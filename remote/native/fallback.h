@@ -5,10 +5,15 @@
 #pragma once
 
 #include "extract/code/lift.h"
+#include "extract/elf/cfi.h"
 #include "remote/walk.h"
 
 /* A signal handler returns to code that nothing called, and that may have no CFI. */
 bool fallback_is_sigreturn(const struct walk *walk, addr_t address);
+
+/* The rule that a module's own code implies.  Cached; valid until the next call. */
+const struct cfi_rule *fallback_derived_rule(struct lifter *lifter,
+					     const struct native_frame *frame);
 
 /* At a root, caller->pc is 0. */
 enum walk_status fallback_without_cfi(struct lifter *lifter, const struct walk *walk,

@@ -157,9 +157,13 @@ enum walk_status libunwind_step(struct libunwind *libunwind, const struct walk *
 
 	int result = unw_step(&cursor);
 	*caller = (struct regs){ 0 };
-	/* A root's rule never gets here, so 0 is no end: 1.6 says it of a signed return address. */
-	if (result <= 0)
+	/* After a failed access, libunwind guesses. */
+	if (result < 0 || step.failure != WALK_BAD_FRAME)
 		return step.failure;
+	/* A root's rule never gets here, so 0 is no end.  On arm64, 1.6 says it of a signed return
+	 * address, and 1.8 of a frame pointer of 0. */
+	if (!result)
+		return WALK_NO_UNWIND_INFO;
 	for (int number = 0; number < REG_COUNT; number++) {
 		bool exists = cpu->has_link_register || number < cpu->return_address;
 

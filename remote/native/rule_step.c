@@ -24,7 +24,7 @@ static bool restore_saved(struct memory *memory, const struct cfi_rule *rule, ad
 		uint64_t value;
 
 		if (offset >= lowest && offset <= -(int)sizeof value)
-			memcpy(&value, near + offset - lowest, sizeof value);
+			memcpy(&value, near + (offset - lowest), sizeof value);
 		else if (!mem_u64(memory, cfa + offset, &value))
 			return false;
 		regs_set(caller, rule->saved_register[i], value);

@@ -38,7 +38,8 @@ static enum walk_status step_in_module(struct unwinder *unwinder, const struct w
 
 	const struct cfi_rule *rule =
 		cfi_rule_at(image, native_frame_address(frame) - frame->module->bias);
-	if (rule->kind == CFI_NONE && fallback_is_sigreturn(walk, frame->regs.pc)) {
+	if ((rule->kind == CFI_NONE || (rule->kind == CFI_SIGNAL && !unwinder->reference)) &&
+	    fallback_is_sigreturn(walk, frame->regs.pc)) {
 		caller->interrupted = true;
 		return registers_from_signal_frame(walk->memory, frame->sp, &caller->regs)
 			       ? WALK_OK
@@ -57,6 +58,8 @@ static enum walk_status step_in_module(struct unwinder *unwinder, const struct w
 					  ? rule_step(walk, rule, &frame->regs, &caller->regs)
 					  : libunwind_step(unwinder->libunwind, walk, frame,
 							   caller->interrupted, &caller->regs);
+	if (status == WALK_NO_UNWIND_INFO && plain)
+		status = rule_step(walk, rule, &frame->regs, &caller->regs);
 	if (status == WALK_UNKNOWN_REGISTER && plain)
 		return fallback_without_fp(unwinder->lifter, walk, frame, &caller->regs);
 	return status;

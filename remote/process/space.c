@@ -100,11 +100,35 @@ static struct module *find_module(struct space *space, struct binaries *binaries
 	return *VEC_PUSH(space->modules) = xmemdup(&module, sizeof module);
 }
 
+static bool overlaps_segment(const struct module *module, struct addr_range range)
+{
+	size_t count;
+	const struct segment *segments = image_segments(module->image, &count);
+
+	for (size_t i = 0; i < count; i++)
+		if (range.start < segments[i].range.end + module->bias &&
+		    range.end > segments[i].range.start + module->bias)
+			return true;
+	return false;
+}
+
+/* Something else may lie in a gap between segments, as the vDSO does in arm64's loader.
+ * Segments need not be the file's: some programs move their code to huge pages. */
+static void claim_mappings(struct space *space, struct module *module, size_t header)
+{
+	struct mapping *mappings = space->mappings.items;
+
+	module->mapped = true;
+	for (size_t i = header;
+	     i < space->mappings.count && mappings[i].range.start < module->range.end; i++)
+		if (mappings[i].name == mappings[header].name ||
+		    overlaps_segment(module, mappings[i].range))
+			mappings[i].module = module;
+}
+
 void space_update(struct space *space, struct binaries *binaries, const struct map_list *maps,
 		  const struct file_places *places)
 {
-	struct module *module = NULL;
-
 	for (size_t i = 0; i < space->modules.count; i++)
 		space->modules.items[i]->mapped = false;
 	strpool_deinit(&space->names);
@@ -122,19 +146,15 @@ void space_update(struct space *space, struct binaries *binaries, const struct m
 		};
 	}
 
+	/* lld maps a file's first page more than once, so a header must belong to no module yet. */
 	for (size_t i = 0; i < maps->entries.count; i++) {
-		const struct map_entry *entry = &maps->entries.items[i];
+		if (space->mappings.items[i].module || !may_be_header(maps, i))
+			continue;
 
-		if (module && !range_contains(module->range, entry->range.start))
-			module = NULL;
-		/* lld maps a file's first page more than once, so only a gap can hold a new module.
-		 */
-		if ((!module || (entry->inode && entry->inode != module->binary->inode)) &&
-		    may_be_header(maps, i))
-			module = find_module(space, binaries, entry, places);
+		struct module *module =
+			find_module(space, binaries, &maps->entries.items[i], places);
 		if (module)
-			module->mapped = true;
-		space->mappings.items[i].module = module;
+			claim_mappings(space, module, i);
 	}
 }
 

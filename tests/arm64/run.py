@@ -16,7 +16,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 from guest import GUESTS, export_sources  # noqa: E402
 
 CHECKS = Path(__file__).with_name("checks.txt")
-PYTEST = "python3 -m pytest -v -rfEs --tb=short --color=no -p no:cacheprovider --assert=plain"
+PYTEST = ("PYTHONPATH=tests/e2e python3 -m pytest -v -rfEs --tb=short --color=no "
+          "-p no:cacheprovider --assert=plain")
 
 
 def check(guest, arguments):
@@ -28,7 +29,7 @@ def check(guest, arguments):
         outcomes.extend(re.findall(r"^\S+::.* (PASSED|FAILED|ERROR|SKIPPED)\b", line))
 
     listed = [line for line in CHECKS.read_text().splitlines() if line and line[0] != "#"]
-    tests = arguments.tests or " ".join(f"'{line}'" for line in listed)
+    tests = arguments.tests or " ".join(f"'tests/{line}'" for line in listed)
     status = guest.run(arguments.command or f"{PYTEST} {tests}", show, arguments.add)
     passed = outcomes.count("PASSED")
     if status is None:

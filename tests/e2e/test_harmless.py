@@ -59,6 +59,13 @@ def test_an_event_loop_sees_no_eintr(mode, busy_us):
 
 
 @both_modes
+@pytest.mark.parametrize("stack", ["same", "other"])
+def test_real_interruptions_survive(mode, stack):
+    seen = figures(profiled(mode, build("interrupted_loop.c"), 300, stack).stdout)
+    assert seen == {"interrupted": 300, "wrong": 0}
+
+
+@both_modes
 @pytest.mark.parametrize("manner", ["spin", "sleep"])
 def test_signals_arrive_once_and_in_order(mode, manner):
     done = profiled(mode, build("signal_count.c"), 3000, manner)

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from support import packages
-from support.lspy import lspy, parked_stacks, record
+from support.lspy import FASTEST, lspy, parked_stacks, record
 from support.luajit_builds import BUILDS, EVERY_BUILD, SCRIPTS, SOURCE_BUILDS, system, with_symbols
 
 every_build = pytest.mark.parametrize("build", EVERY_BUILD)
@@ -63,7 +63,7 @@ def short(frame):
 
 def run_script(build, script, *arguments, **variables):
     chosen = BUILDS[build]()
-    return record("-r", "4999", *arguments, "--", *chosen.running(SCRIPTS / script),
+    return record(*FASTEST, *arguments, "--", *chosen.running(SCRIPTS / script),
                   env={**chosen.env, **variables})
 
 

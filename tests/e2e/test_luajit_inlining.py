@@ -11,7 +11,7 @@ from collections import Counter
 
 import pytest
 
-from support.lspy import record
+from support.lspy import FASTEST, record
 from support.luajit_builds import BUILDS, EVERY_BUILD, SCRIPTS
 
 PROGRAMS = "disassemble.lua", "rays.lua", "arithmetic.lua"
@@ -33,7 +33,7 @@ def shares(counts):
 
 
 def by_lspy(build, program, seconds):
-    profile = record("-r", "4999", "--", *build.running(SCRIPTS / "overlap.lua"),
+    profile = record(*FASTEST, "--", *build.running(SCRIPTS / "overlap.lua"),
                      env=environment(build, program, seconds))
     counts = Counter()
     for sample in profile.samples:
@@ -66,7 +66,7 @@ def true_calls_and_lines(build, program):
 def test_inlined_frames_hold_only_calls_that_happen(name, program):
     build = BUILDS[name]()
     seen = true_calls_and_lines(build, program)
-    profile = record("-r", "4999", "--", *build.running(SCRIPTS / "overlap.lua"),
+    profile = record(*FASTEST, "--", *build.running(SCRIPTS / "overlap.lua"),
                      env=environment(build, program, 0.6))
 
     def working(sample):

@@ -156,9 +156,8 @@ static bool extract(const struct build *build, size_t cut, struct layout *layout
 
 	struct buffer_memory memory = buffer_memory(CODE_BASE, code.bytes, code.size);
 	AUTO(eval_destroy) struct eval *eval = eval_create(&cpus[CPU_X86_64], &memory.memory, NULL);
-	return luajit_read_interpreter(eval,
-				       (struct addr_range){ CODE_BASE, CODE_BASE + code.size },
-				       build->frame_size, layout, err);
+	return luajit_read_interpreter(
+		eval, (struct addr_range){ CODE_BASE, CODE_BASE + code.size }, layout, err);
 }
 
 static void assert_extracts(const struct build *build)

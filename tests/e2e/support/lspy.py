@@ -13,6 +13,9 @@ SANITIZED = os.environ.get("LSPY_SANITIZED") == "1"
 
 # A high rate keeps tests short, and the budget must not lower it on a loaded machine.
 FAST = ("-r", "1999", "--max-overhead", "100")
+# An emulated guest has one slow CPU for both lspy and its target.
+GUEST = os.environ.get("LSPY_GUEST") == "1"
+FASTEST = ("-r", "1499" if GUEST else "4999")
 
 
 def lspy(*arguments, status=0, prefix=(), timeout=120, **options):
@@ -39,6 +42,7 @@ def record(*arguments, **options):
 
 def record_enough(pid, samples, *arguments, rate=1999, **options):
     """Attaches for as long as it takes to get that many samples, however loaded the machine is."""
+    rate = min(rate, 1499) if GUEST else rate
     seconds, arguments = max(0.2, 1.1 * samples / rate), ("-r", rate, *arguments)
     profile = record("-p", pid, "-d", f"{seconds:.3f}", *arguments, **options)
     for _ in range(50):
