@@ -115,6 +115,21 @@ static int no_fpreg(unw_addr_space_t space, unw_regnum_t number, unw_fpreg_t *va
 	return -UNW_EBADREG;
 }
 
+/* libunwind 1.8 asks on arm64, when it has given up on the CFI and begins to guess. */
+static int no_name(unw_addr_space_t space, unw_word_t ip, char *name, size_t size,
+		   unw_word_t *offset, void *context)
+{
+	struct step *step = context;
+
+	(void)space, (void)ip;
+	if (name && size)
+		*name = '\0';
+	*offset = 0;
+	if (step->failure == WALK_BAD_FRAME)
+		step->failure = WALK_NO_UNWIND_INFO;
+	return -UNW_ENOINFO;
+}
+
 struct libunwind *libunwind_create(void)
 {
 	struct libunwind *libunwind = xmalloc(sizeof *libunwind);
@@ -127,7 +142,13 @@ struct libunwind *libunwind_create(void)
 	accessors.access_reg = access_reg;
 	accessors.access_fpreg = no_fpreg;
 	accessors.resume = NULL;
-	accessors.get_proc_name = NULL;
+	accessors.get_proc_name = no_name;
+#if UNW_VERSION_MAJOR > 1 || UNW_VERSION_MINOR >= 8
+	/* libunwind-ptrace's own would take our context for theirs. */
+	accessors.get_elf_filename = NULL;
+	accessors.get_proc_ip_range = NULL;
+	accessors.ptrauth_insn_mask = NULL;
+#endif
 	libunwind->space = unw_create_addr_space(&accessors, 0);
 	if (!libunwind->space)
 		out_of_memory();

@@ -17,7 +17,7 @@ from guest import GUESTS, export_sources  # noqa: E402
 
 CHECKS = Path(__file__).with_name("checks.txt")
 PYTEST = ("PYTHONPATH=tests/e2e python3 -m pytest -v -rfEs --tb=short --color=no "
-          "-p no:cacheprovider --assert=plain")
+          "-p no:cacheprovider --assert=plain --durations=8")
 
 
 def check(guest, arguments):

@@ -19,7 +19,8 @@ def check(arguments, user, allowed, scope):
         profile = record("-d", "0.1", *arguments, prefix=user)
         assert profile.count(lambda sample: sample.has("_start", "main", "work")), profile
     else:
-        refusal = lspy("record", "-o", "/dev/null", *arguments, prefix=user, status=3).stderr
+        refusal = lspy("record", "-o", "/dev/null", *arguments, prefix=user,
+                       status=125 if arguments[0] == "--" else 3).stderr
         assert f"ptrace_scope is {scope}" in refusal and "Kubernetes" in refusal, refusal
 
 

@@ -55,7 +55,7 @@ def test_a_parked_program_matches_debug_getinfo(targets, lua):
         "replace", "<main>", "with_varargs", "table.sort", "<anonymous>", "Box.__lt",
         "Box.__index", "park", "io.read"]
     assert stack.has("_start", "<main>", "lua_resume", "resumed", "pcall", "lua_resume", "inner",
-                     "table.sort", "io.read", "read")
+                     "table.sort", "io.read", "_IO_file_underflow"), stack.names
     assert (stack.labels["runtime"], stack.labels["vm_state"]) == ("lua", "native")
 
 

@@ -113,7 +113,7 @@ def is_possible(names):
 @rubies.each()
 def test_no_impossible_edges(targets, ruby):
     process = targets.start(*ruby.command("graph.rb"), env=ruby.env, ready="ready")
-    profile = record_enough(process.pid, 3000, "-r", 4999)
+    profile = record_enough(process.pid, 3000, rate=4999)
 
     def is_wrong(sample):
         names = [frame.name for frame in sample.script]
@@ -136,7 +136,7 @@ def test_a_method_that_c_calls_never_stands_above_that_c(targets, ruby):
     """
     process = targets.start(*ruby.start, *rubies.JIT_OPTIONS[ruby.jit], "-e", script, env=ruby.env,
                             ready="ready")
-    profile = record_enough(process.pid, 1500, "-r", 4999)
+    profile = record_enough(process.pid, 1500, rate=4999)
 
     assert profile.share(lambda sample: sample.has("sandwich_relay", "Object#callee"),
                          lambda sample: sample.has("Sandwich.relay", "Object#callee")) == 1, profile
@@ -146,7 +146,7 @@ def test_a_method_that_c_calls_never_stands_above_that_c(targets, ruby):
              "4.0.6+zjit")
 def test_real_workload_gives_whole_stacks(targets, ruby):
     process = targets.start(*ruby.command("documents.rb"), env=ruby.env, ready="ready")
-    profile = record_enough(process.pid, 3000, "-r", 4999)
+    profile = record_enough(process.pid, 3000, rate=4999)
 
     assert profile.share(lambda sample: sample.names[0] == "_start" and sample.has("<main>")
                          and "[unknown]" not in sample.names) >= 0.995, profile
@@ -161,7 +161,7 @@ def test_real_workload_gives_whole_stacks(targets, ruby):
 @rubies.each("host", "2.6.6", "3.4.8+yjit", "4.0.6+zjit")
 def test_exceptions_hooks_and_handlers_keep_the_stacks_paired(targets, ruby):
     process = targets.start(*ruby.command("control.rb"), env=ruby.env, ready="ready")
-    profile = record_enough(process.pid, 2000, "-r", 4999)
+    profile = record_enough(process.pid, 2000, rate=4999)
 
     assert profile.share(lambda sample: sample.whole and "[unknown]" not in sample.names) >= 0.99
     assert profile.count(lambda sample: sample.has("Method#call", "Object#unwinding"))

@@ -85,7 +85,7 @@ def test_ractors_and_threads_without_an_os_thread(targets, ruby, many_to_many):
 @rubies.each("host", "2.6.6", "2.7.2", "3.2.2", "3.4.8+yjit", "4.0.6+zjit")
 def test_a_running_fiber_stands_on_its_resumers(targets, ruby):
     process = targets.start(*ruby.command("fibers.rb"), env=ruby.env, ready="ready")
-    profile = record_enough(process.pid, 1500, "-r", 4999)
+    profile = record_enough(process.pid, 1500, rate=4999)
     order = ["<main>", "Object#consume", "Object#relay", "Object#produce"]
 
     def is_right(sample):

@@ -24,7 +24,7 @@ def lspy(*arguments, status=0, prefix=(), timeout=120, **options):
                "errors": "backslashreplace", **options}
     done = subprocess.run([str(word) for word in (*prefix, LSPY, *arguments)], timeout=timeout,
                           **options)
-    assert status is None or done.returncode == status, done.stderr
+    assert status is None or done.returncode == status, (done.returncode, done.stderr)
     return done
 
 
