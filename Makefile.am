@@ -137,6 +137,7 @@ liblspy_a_SOURCES = \
 	remote/process/space.c remote/process/space.h \
 	remote/process/syscalls.c remote/process/syscalls.h \
 	remote/process/task.c remote/process/task.h \
+	remote/process/waking.c remote/process/waking.h \
 	remote/ruby/context.c remote/ruby/context.h \
 	remote/ruby/jit.c remote/ruby/jit.h \
 	remote/ruby/label.c remote/ruby/label.h \

@@ -224,16 +224,23 @@ static bool poll_thread(struct sampler *sampler, struct tracer *tracer,
 	thread->gone = !task_read_activity(&thread->thread.task, &activity);
 
 	bool has_run = !thread->gone && !task_activity_equal(&activity, &thread->activity);
+	bool is_awake = has_run || (!thread->gone && thread->runnable);
+	bool is_waking =
+		is_awake && waking_is_under_way(&thread->waking, &thread->thread.task, &activity);
 	if (has_run)
 		note_activity(sampler, thread, &activity);
-	if (!thread->gone && (has_run || thread->runnable)) {
+	if (is_awake) {
 		thread->gone = !task_read_stat(&thread->thread.task, &stat);
 		thread->runnable = !thread->gone && stat.state == 'R';
 		sampler->shared_cpu |= thread->runnable && stat.cpu == sched_getcpu();
+	} else if (!thread->gone) {
+		waking_note_sleep(&thread->waking, &thread->thread.task, &activity);
 	}
 
 	if (thread->gone)
 		close_account(sampler, thread);
+	else if (is_waking && thread->runnable)
+		return has_run;
 	else if (sampler->options->idle)
 		sample_wall(sampler, tracer, process, thread);
 	else

@@ -4,6 +4,7 @@
 #include "remote/capture.h"
 #include "remote/process/access.h"
 #include "remote/process/on_cpu.h"
+#include "remote/process/waking.h"
 #include "src/recorder.h"
 
 struct tree_thread {
@@ -17,6 +18,7 @@ struct tree_thread {
 	int64_t active_at;
 	int64_t unsampled_ns; /* CPU time that no sample stands for yet */
 	struct on_cpu on_cpu;
+	struct waking waking;
 	struct recorded last;
 	bool last_is_current;
 	int64_t counted_ticks, counted_ns; /* the sampler's, when `last` was last counted */

@@ -115,7 +115,10 @@ static enum walk_status add_c_calls(struct stretch *stretch, struct puc_call *ca
 	struct puc_cursor *cursor = stretch->cursor;
 	struct puc_call caller;
 
-	for (; call->frame.kind == PUC_FRAME_C; *call = caller) {
+	for (size_t left = stretch->walk->max_depth; call->frame.kind == PUC_FRAME_C;
+	     *call = caller) {
+		if (!left--)
+			return WALK_TOO_DEEP;
 		if (!call->caller || !puc_read_call(heap, cursor->state, call->caller, &caller))
 			return WALK_VM_IN_TRANSITION;
 

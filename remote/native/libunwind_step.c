@@ -77,6 +77,8 @@ static int access_mem(unw_addr_space_t space, unw_word_t address, unw_word_t *va
 	(void)space;
 	if (write)
 		return -UNW_EINVAL;
+	/* It looks at the code behind a return address, without removing the signature. */
+	address &= step->walk->pointer_mask;
 	if (address == TABLE_ADDRESS) {
 		memcpy(value, step->table, sizeof *value);
 	} else if (!read_constant(step, address, value) &&

@@ -46,17 +46,10 @@ static bool is_resumed_wait(long number)
 	}
 }
 
-/* A list, because some calls, such as close, have had their effect when they say EINTR. */
-bool syscall_needs_restart(long number)
+/* These take a timeout from their socket, if the first argument is one. */
+static bool is_transfer(long number)
 {
 	switch (number) {
-	case EPOLL_PWAIT2:
-	case IO_URING_ENTER:
-	case SYS_io_getevents:
-	case SYS_rt_sigtimedwait:
-	case SYS_semop:
-	case SYS_semtimedop:
-	/* On a socket with a timeout: */
 	case SYS_accept:
 	case SYS_accept4:
 	case SYS_connect:
@@ -74,7 +67,23 @@ bool syscall_needs_restart(long number)
 	case SYS_splice:
 		return true;
 	default:
-		return is_epoll(number);
+		return false;
+	}
+}
+
+/* A list, because some calls, such as close, have had their effect when they say EINTR. */
+bool syscall_needs_restart(long number)
+{
+	switch (number) {
+	case EPOLL_PWAIT2:
+	case IO_URING_ENTER:
+	case SYS_io_getevents:
+	case SYS_rt_sigtimedwait:
+	case SYS_semop:
+	case SYS_semtimedop:
+		return true;
+	default:
+		return is_epoll(number) || is_transfer(number);
 	}
 }
 
@@ -85,11 +94,18 @@ const char *syscall_queue_kind(long number)
 	return is_epoll(number) || number == EPOLL_PWAIT2 ? "anon_inode:[eventpoll]" : NULL;
 }
 
-static bool is_pipe(const struct task *task, int fd)
+static bool works_on(const struct task *task, const struct proc_syscall *call, const char *kind)
 {
-	AUTO(free) char *file = proc_read_link("%d/task/%d/fd/%d", task->pid, task->tid, fd);
+	AUTO(free)
+	char *file =
+		proc_read_link("%d/task/%d/fd/%d", task->pid, task->tid, (int)call->arguments[0]);
 
-	return file && strncmp(file, "pipe:", strlen("pipe:")) == 0;
+	return file && strncmp(file, kind, strlen(kind)) == 0;
+}
+
+bool syscall_is_on_socket(const struct task *task, const struct proc_syscall *call)
+{
+	return is_transfer(call->number) && works_on(task, call, "socket:");
 }
 
 bool syscall_survives_stop(const struct task *task, const struct proc_syscall *call)
@@ -98,7 +114,7 @@ bool syscall_survives_stop(const struct task *task, const struct proc_syscall *c
 	if (is_epoll(call->number))
 		return (int)call->arguments[3] < 0;
 	if (call->number == SYS_read || call->number == SYS_readv)
-		return is_pipe(task, (int)call->arguments[0]);
+		return works_on(task, call, "pipe:");
 	return is_resumed_wait(call->number);
 }
 

@@ -9,6 +9,9 @@ bool syscall_needs_restart(long number);
 /* If it waits on an event queue, how /proc names the descriptor in its first argument; or NULL. */
 const char *syscall_queue_kind(long number);
 
+/* Whether the socket has a timeout cannot be seen from outside. */
+bool syscall_is_on_socket(const struct task *task, const struct proc_syscall *call);
+
 /* The sleeper cannot tell that it was stopped: the call goes on, and keeps its deadline. */
 bool syscall_survives_stop(const struct task *task, const struct proc_syscall *call);
 

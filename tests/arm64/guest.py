@@ -42,6 +42,7 @@ def export_sources():
 class Guest:
     suite: str
     cpu: str
+    kernel_package: str
     configure_options: tuple = ()
 
     @property
@@ -53,7 +54,7 @@ class Guest:
         return BUILD / self.suite
 
     def kernel(self):
-        meta = packages.debian_depends(self.suite, "linux-image-cloud-arm64", "arm64")[0]
+        meta = packages.debian_depends(self.suite, self.kernel_package, "arm64")[0]
         tree = packages.debian(self.suite, meta, architecture="arm64", dependencies=False)
         return next(tree.root.glob("boot/vmlinuz-*"))
 
@@ -123,8 +124,8 @@ class Guest:
         return status
 
 
-# They fail in different ways: only the second signs return addresses, and has capstone 5.
+# They fail in different ways: only the second has signed returns, 16K pages and capstone 5.
 GUESTS = {guest.suite: guest for guest in (
-    Guest("bookworm", "cortex-a72", ("--enable-static-binary",)),
-    Guest("trixie", "max,pauth-impdef=on"),
+    Guest("bookworm", "cortex-a72", "linux-image-cloud-arm64", ("--enable-static-binary",)),
+    Guest("trixie", "max,pauth-impdef=on", "linux-image-arm64-16k"),
 )}

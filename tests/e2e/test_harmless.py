@@ -15,6 +15,8 @@ from support.packages import program
 from support.targets import SOURCES, build, cpu_seconds, state, wait_until
 
 both_modes = pytest.mark.parametrize("mode", [(), ("--idle",)], ids=["cpu", "wall"])
+# LeakSanitizer traces its own process: it fails under a tracer, and hangs on a SIGCONT.
+NO_LEAK_CHECK = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0:exitcode=99"}
 
 
 def profiled(mode, *command):
@@ -59,6 +61,13 @@ def test_an_event_loop_sees_no_eintr(mode, busy_us):
 
 
 @both_modes
+def test_a_socket_that_times_out_does_not_wait_again(mode):
+    # With no care for waking threads, 1 in 1,000 did.  A stalled virtual CPU can still cause one.
+    seen = figures(profiled(mode, build("socket_timeouts.c"), 64, 100).stdout)
+    assert seen["timed_out"] == 6400 and seen["doubled"] <= 2
+
+
+@both_modes
 @pytest.mark.parametrize("stack", ["same", "other"])
 def test_real_interruptions_survive(mode, stack):
     seen = figures(profiled(mode, build("interrupted_loop.c"), 300, stack).stdout)
@@ -96,10 +105,10 @@ def lua(targets):
     return targets.start(program("luajit"), SOURCES / "calls.lua", ready="ready")
 
 
-def relentless(targets, target, **options):
+def relentless(targets, target):
     """An lspy that spends as much of its time holding the target as it can."""
     return targets.start(LSPY, "record", "-q", "-r", 10000, "--max-overhead", 100, "--unwinder",
-                         "libunwind", "-o", "/dev/null", "-p", target.pid, **options)
+                         "libunwind", "-o", "/dev/null", "-p", target.pid, env=NO_LEAK_CHECK)
 
 
 @pytest.mark.parametrize("rounds", [20, pytest.param(200, marks=pytest.mark.full)])
@@ -177,10 +186,9 @@ def test_a_whole_life_under_sampling(mode, runtime, script):
 
 def test_lspy_only_reads_and_never_steps(lua, tmp_path):
     log = tmp_path / "log"
-    # LeakSanitizer cannot work under a tracer.
     lspy("record", *FAST, "-d", "0.3", "-o", "/dev/null", "-p", lua.pid,
          prefix=[program("strace"), "-f", "-o", log, "-e", "ptrace,process_vm_writev,openat"],
-         env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})
+         env=NO_LEAK_CHECK)
     calls = log.read_text()
     assert set(re.findall(r"ptrace\(PTRACE_(\w+)", calls)) == {
         "SEIZE", "INTERRUPT", "GETREGSET", "DETACH"}

@@ -69,17 +69,18 @@ def test_offsets_come_from_the_code(targets, lua):
         assert origins[name] == "disassembly", name
 
 
-def test_a_known_split_by_function_and_by_line(targets, lua):
-    target = targets.start(*lua, SCRIPTS / "split.lua", ready="ready")
-    profile = record_enough(target.pid, 9000, rate=5000)
+def test_a_known_split_by_function_and_by_line(lua):
+    profile = record("--", *lua, SCRIPTS / "split.lua", 2)
+    by_function, by_line = map(float, profile.stdout.split()[1:])
 
     def on(*lines):
         return lambda sample: sample.script and sample.script[-1].line in lines
 
-    assert profile.share(lambda s: s.whole and s.names[0] == "_start") >= 0.995
-    assert profile.share(lambda s: s.has("heavy"), lambda s: s.has("heavy") or s.has("light")) \
-        == pytest.approx(0.75, abs=0.03)
-    assert profile.share(on(21), among=on(21, 23)) == pytest.approx(0.75, abs=0.03)
+    assert profile.share(lambda s: s.whole and s.names[0] == "_start", lambda s: s.script) >= 0.995
+    assert profile.time_share(lambda s: s.has("heavy"), lambda s: s.has("heavy") or s.has("light")
+                              ) == pytest.approx(by_function, abs=0.03)
+    assert profile.time_share(on(21), among=on(21, 24)) == pytest.approx(by_line, abs=0.03)
+    assert (by_function, by_line) == pytest.approx((0.75, 0.75), abs=0.15)
     # The saved position would blame the loop's head for all of it.
     assert profile.share(on(6), among=lambda s: s.has("heavy")) > 0.6
 

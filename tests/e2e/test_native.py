@@ -136,7 +136,7 @@ def test_the_fast_path_agrees_with_libunwind(targets, name):
             record("--idle", "--all-frames", "-d", "0.02", "-p", target.pid, *option)
             .hottest(lambda s: s.labels["tid"] == str(target.pid)).frames
             for option in ((), ("--unwinder", "libunwind")))
-        assert fast == reference
+        assert fast == reference, ([frame.name for frame in fast], [f.name for f in reference])
         deepest = max(deepest, len(fast))
         assert state(target.pid) == "T"
         target.send_signal(signal.SIGCONT)

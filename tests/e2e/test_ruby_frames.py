@@ -72,15 +72,14 @@ def test_parked_threads_match_backtrace_locations(targets, ruby):
 
 
 @rubies.each("host", "host+yjit", "3.4.8+yjit", "4.0.6+zjit")
-def test_split_is_measured_within_three_points(targets, ruby):
-    process = targets.start(*ruby.command("split.rb"), env=ruby.env, ready="ready")
-    profile = record_enough(process.pid, 4000)
-    process.send_line()
+def test_split_is_measured_within_three_points(ruby):
+    profile = record("--", *ruby.command("split.rb"), 2, env=ruby.env)
 
-    share = profile.share(lambda sample: sample.has("Object#heavy"),
-                          lambda sample: sample.has("Object#heavy") or sample.has("Object#light"))
-    assert abs(share - float(process.read_line())) < 0.03
-    assert profile.share(lambda sample: sample.names[0] == "_start") >= 0.99, profile
+    share = profile.time_share(lambda s: s.has("Object#heavy"),
+                               lambda s: s.has("Object#heavy") or s.has("Object#light"))
+    assert abs(share - float(profile.stdout.split()[1])) < 0.03
+    assert profile.share(lambda sample: sample.names[0] == "_start",
+                         among=lambda sample: sample.script) >= 0.99, profile
 
     spinning = [sample for sample in profile.samples if sample.names[-1] == "Object#spin"]
     states = {sample.labels["vm_state"] for sample in spinning if sample.count > 100}

@@ -115,6 +115,9 @@ class Profile:
         assert self.count(among), f"no such samples in\n{self}"
         return self.count(lambda sample: among(sample) and test(sample)) / self.count(among)
 
+    def time_share(self, test, among=lambda sample: True):
+        return self.seconds(lambda sample: among(sample) and test(sample)) / self.seconds(among)
+
     def hottest(self, test=lambda sample: True):
         return max(filter(test, self.samples), key=lambda sample: sample.count)
 

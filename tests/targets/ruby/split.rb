@@ -17,20 +17,21 @@ def timed
   Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID) - start
 end
 
-def heavy
-  spin(300_000)
+def heavy(rounds)
+  spin(3 * rounds)
 end
 
-def light
-  spin(100_000)
+def light(rounds)
+  spin(rounds)
 end
 
 puts 'ready'
+rounds = 1000
 in_heavy = in_light = 0.0
-until IO.select([$stdin], nil, nil, 0)
-  2.times do
-    in_heavy += timed { heavy }
-    in_light += timed { light }
-  end
+while in_heavy + in_light < Float(ARGV[0] || 1e9)
+  in_heavy += timed { heavy(rounds) }
+  in_light += turn = timed { light(rounds) }
+  # On a busy machine a sample stands for a whole time slice, so a turn must be much longer.
+  rounds *= 3 if turn < 0.03
 end
 puts in_heavy / (in_heavy + in_light)
