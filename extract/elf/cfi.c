@@ -116,6 +116,11 @@ static enum cfi_kind read_row(struct cfi_rule *rule, Dwarf_Frame *row, const str
 	if (signal)
 		return CFI_SIGNAL;
 
+	bool is_simple =
+		!dwarf_frame_cfa(row, &cfa, &count) && count == 1 && cfa->atom == DW_OP_bregx;
+	if (is_simple && cfa->number == cpu->arguments[0] && !cfa->number2)
+		return CFI_SWITCH;
+
 	enum cfi_kind kind = add_register(rule, row, cpu->return_address, true);
 	for (int number = 0; number < REG_COUNT && kind == CFI_PLAIN; number++)
 		if (cpu->callee_saved >> number & 1)
@@ -123,8 +128,8 @@ static enum cfi_kind read_row(struct cfi_rule *rule, Dwarf_Frame *row, const str
 	if (kind != CFI_PLAIN)
 		return kind;
 
-	if (dwarf_frame_cfa(row, &cfa, &count) || count != 1 || cfa->atom != DW_OP_bregx ||
-	    cfa->number >= REG_COUNT || (int64_t)cfa->number2 != (int32_t)cfa->number2)
+	if (!is_simple || cfa->number >= REG_COUNT ||
+	    (int64_t)cfa->number2 != (int32_t)cfa->number2)
 		return CFI_COMPLEX;
 	rule->cfa_register = (uint8_t)cfa->number;
 	rule->cfa_offset = (int32_t)cfa->number2;

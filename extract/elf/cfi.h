@@ -8,6 +8,7 @@ enum cfi_kind {
 	CFI_PLAIN,   /* the fields below say everything */
 	CFI_ROOT,    /* the return address is undefined: a thread starts here */
 	CFI_SIGNAL,  /* a signal trampoline */
+	CFI_SWITCH,  /* as in longjmp: the rule tells where the thread is going, not who called */
 	CFI_COMPLEX, /* needs DWARF expressions */
 };
 

@@ -47,6 +47,8 @@ static enum walk_status step_in_module(struct unwinder *unwinder, const struct w
 	}
 	if (rule->kind == CFI_NONE)
 		return fallback_without_cfi(unwinder->lifter, walk, frame, &caller->regs);
+	if (rule->kind == CFI_SWITCH)
+		return WALK_VM_IN_TRANSITION;
 	if (rule->kind == CFI_ROOT) {
 		caller->regs.pc = 0;
 		return WALK_OK;
