@@ -98,7 +98,7 @@ class Run:
     peak_mb: float = 0
     samples: int = 0
     whole: float = 0
-    rate: float = 0
+    rate: float = 0  # of samples, not of ticks
 
     def check(self, expected: float) -> None:
         """A profiler that skips or cuts samples must not look quick for it."""
@@ -107,8 +107,8 @@ class Run:
 
 
 def _command(name: str, pid: int, rate: int) -> List[object]:
-    if name == "bare stop":
-        return [compiled("bare_stop"), pid, rate]
+    if name.startswith("bare"):
+        return [compiled(name.replace(" ", "_")), pid, rate]
     if name == "rbspy":
         return [packages.conda("rbspy") / "bin/rbspy", "record", "--silent", "--pid", pid,
                 "--rate", rate, "--file", SCRATCH / "rbspy.svg", "--raw-file", SCRATCH / "rbspy.gz"]
@@ -117,7 +117,7 @@ def _command(name: str, pid: int, rate: int) -> List[object]:
 
 @contextlib.contextmanager
 def profiled(name: str, pid: int, rate: int, settle: float = 0.3) -> Iterator[Run]:
-    """`name` is "none", "bare stop", "rbspy", or "lspy" with any options."""
+    """`name` is "none", "bare stop", "bare calls", "rbspy", or "lspy" with any options."""
     run = Run()
     if name in ("none", "luajit -jp"):
         time.sleep(settle)
@@ -128,11 +128,12 @@ def profiled(name: str, pid: int, rate: int, settle: float = 0.3) -> Iterator[Ru
         time.sleep(settle)
         assert profiler.poll() is None, profiler.communicate()[0]
         yield run
-        profiler.send_signal(signal.SIGINT if name != "bare stop" else signal.SIGKILL)
+        profiler.send_signal(signal.SIGKILL if name.startswith("bare") else signal.SIGINT)
         while profiler.poll() is None:
             run.peak_mb = max(run.peak_mb, memory_mb(profiler.pid, "VmHWM"))
             time.sleep(0.001)
-        said = re.search(r"(\d+) samples .* at (\d+) Hz.*\n.*?([\d.]+)% of stacks whole",
+        said = re.search(r"(\d+) samples .* in ([\d.]+) s,.*\n.*?([\d.]+)% of stacks whole",
                          profiler.communicate()[0])
     if said:
-        run.samples, run.rate, run.whole = int(said[1]), float(said[2]), float(said[3])
+        run.samples, run.whole = int(said[1]), float(said[3])
+        run.rate = run.samples / float(said[2])

@@ -140,7 +140,8 @@ def cpu() -> None:
     for runtime in RUNTIMES:
         with target(*script(runtime, 50)) as worker:
             worker.tell("work 1000")
-            for name in ["lspy", "bare stop", LIBUNWIND] + (["rbspy"] if runtime == "ruby" else []):
+            peers = ["rbspy"] if runtime == "ruby" else []
+            for name in "lspy", "bare stop", "bare calls", LIBUNWIND, *peers:
                 own_cost(runtime, name, worker.process.pid,
                          "under 2%, 32 MB" if name == "lspy" else "")
     with target(compiled("crowd"), 1000, 0) as crowd:
@@ -174,10 +175,10 @@ def rate() -> None:
         with target(*script(runtime, 50)) as worker:
             worker.tell("work 1000")
             for name in "lspy", LSPY_UNLIMITED:
-                with profiled(name, worker.process.pid, 2000, settle=3) as run:
+                with profiled(name, worker.process.pid, 2000, settle=5) as run:
                     pass
                 row(f"rate achieved at -r 2000, {runtime}: {name}",
-                    f"{run.rate / 20:.1f}% of ticks, {run.samples} samples", "at least 95%")
+                    f"{run.rate / 20:.0f}%, {run.whole}% whole", "at least 95%")
 
 
 def growth() -> None:

@@ -11,6 +11,10 @@ struct link {
 	uint32_t parent, item;
 };
 
+struct step {
+	uint32_t location, chain;
+};
+
 struct sum {
 	uint32_t stack, labels;
 	int64_t count, nanoseconds;
@@ -25,6 +29,11 @@ struct profile {
 	uint32_t common_labels, last_refined;
 	uint32_t hidden_native; /* if they are hidden: the location for a stack of nothing else */
 	struct table mappings, locations, labels, links, sums;
+
+	/* Of the sample added last.  The next is mostly alike, and the tables are cold by then. */
+	VEC(struct step) recent_stack; /* root first */
+	VEC(struct profile_label) recent_labels;
+	uint32_t recent_label_chain;
 };
 
 static bool is_plain_ascii(const char *text)
@@ -69,6 +78,8 @@ void profile_destroy(struct profile *profile)
 {
 	if (!profile)
 		return;
+	free(profile->recent_stack.items);
+	free(profile->recent_labels.items);
 	table_deinit(&profile->mappings);
 	table_deinit(&profile->locations);
 	table_deinit(&profile->labels);
@@ -155,14 +166,51 @@ void profile_set_labels(struct profile *profile, const struct profile_label *lab
 	profile->common_labels = label_chain(profile, labels, count);
 }
 
+static uint32_t stack_of(struct profile *profile, const struct profile_sample *sample)
+{
+	size_t shared = 0;
+	uint32_t chain = 0;
+
+	while (shared < sample->depth && shared < profile->recent_stack.count &&
+	       profile->recent_stack.items[shared].location ==
+		       sample->locations[sample->depth - 1 - shared])
+		chain = profile->recent_stack.items[shared++].chain;
+	profile->recent_stack.count = shared;
+	for (size_t i = sample->depth - shared; i--;) {
+		chain = extend_chain(profile, chain, sample->locations[i]);
+		*VEC_PUSH(profile->recent_stack) = (struct step){ sample->locations[i], chain };
+	}
+	return chain;
+}
+
+static bool is_same_text(const char *kept, const char *text)
+{
+	return strcmp(kept, text ? text : "") == 0;
+}
+
+static uint32_t labels_of(struct profile *profile, const struct profile_sample *sample)
+{
+	const struct profile_label *recent = profile->recent_labels.items, *labels = sample->labels;
+	bool same = sample->label_count == profile->recent_labels.count;
+
+	for (size_t i = 0; same && i < sample->label_count; i++)
+		same = is_same_text(recent[i].key, labels[i].key) &&
+		       is_same_text(recent[i].value, labels[i].value);
+	if (same)
+		return profile->recent_label_chain;
+
+	profile->recent_labels.count = 0;
+	for (size_t i = 0; i < sample->label_count; i++)
+		*VEC_PUSH(profile->recent_labels) =
+			(struct profile_label){ keep_text(profile, labels[i].key),
+						keep_text(profile, labels[i].value) };
+	return profile->recent_label_chain = label_chain(profile, labels, sample->label_count);
+}
+
 void profile_add_sample(struct profile *profile, const struct profile_sample *sample)
 {
-	struct sum key = { 0 };
-
-	for (size_t i = sample->depth; i--;)
-		key.stack = extend_chain(profile, key.stack, sample->locations[i]);
-	key.labels = label_chain(profile, sample->labels, sample->label_count);
-
+	struct sum key = { .stack = stack_of(profile, sample),
+			   .labels = labels_of(profile, sample) };
 	struct sum *sum = table_at(&profile->sums, table_intern(&profile->sums, &key));
 	sum->count += sample->count;
 	sum->nanoseconds += sample->nanoseconds;

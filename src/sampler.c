@@ -7,9 +7,10 @@
 
 /* A thread that has not run for this long is polled in turn with its kind, not at every tick. */
 #define COLD_AFTER_NS NS_PER_SECOND
-#define COLD_POLL_COST_NS (150 * NS_PER_US) /* one such poll for this much time */
+#define COLD_POLL_COST_NS (250 * NS_PER_US) /* one such poll for this much time */
 
 #define KERNEL_TICK_NS (10 * NS_PER_MS) /* at most; CPU times lag by this much */
+#define LONG_STRETCH_NS (3 * NS_PER_MS) /* longer than a time slice */
 #define WAKE_UP_NS (50 * NS_PER_US)
 
 enum {
@@ -89,6 +90,9 @@ static void note_outcome(struct sampler *sampler, struct tree_process *process,
 static bool has_cpu(struct sampler *sampler, struct tracer *tracer, struct tree_thread *thread,
 		    const struct proc_stat *stat)
 {
+	/* It has kept a CPU for most of the time since the last tick. */
+	if (thread->stretch_ns > MAX(sampler->interval / 2, LONG_STRETCH_NS))
+		return true;
 	/* So much CPU time without a sample is no longer chance: the calibration is off. */
 	if (thread->unsampled_ns >
 	    6 * MAX(sampler->interval, sampler->recorder->period_ns) + KERNEL_TICK_NS) {
@@ -203,6 +207,7 @@ static void note_activity(struct sampler *sampler, struct tree_thread *thread,
 
 	if (!sampler->after_gap)
 		thread->unsampled_ns += ran;
+	thread->stretch_ns = activity->slices - thread->activity.slices <= 1 ? ran : 0;
 	thread->activity = *activity;
 	thread->active_at = sampler->now;
 	thread->last_is_current = false;
@@ -227,11 +232,13 @@ static bool poll_thread(struct sampler *sampler, struct tracer *tracer,
 	bool is_awake = has_run || (!thread->gone && thread->runnable);
 	bool is_waking =
 		is_awake && waking_is_under_way(&thread->waking, &thread->thread.task, &activity);
+	thread->stretch_ns = 0;
 	if (has_run)
 		note_activity(sampler, thread, &activity);
 	if (is_awake) {
 		thread->gone = !task_read_stat(&thread->thread.task, &stat);
 		thread->runnable = !thread->gone && stat.state == 'R';
+		process->counted = thread->gone ? 0 : (size_t)stat.threads;
 		sampler->shared_cpu |= thread->runnable && stat.cpu == sched_getcpu();
 	} else if (!thread->gone) {
 		waking_note_sleep(&thread->waking, &thread->thread.task, &activity);
@@ -303,6 +310,7 @@ static void sample_process(struct sampler *sampler, struct tracer *tracer,
 {
 	bool has_run = !process->threads.count;
 
+	process->counted = 0;
 	for (size_t i = 0; i < process->threads.count && !tracer->spent; i++) {
 		struct tree_thread *thread = process->threads.items[i];
 		bool cold = thread->active_at && !thread->runnable &&

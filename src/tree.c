@@ -73,10 +73,12 @@ void tree_update_threads(struct tree_process *process)
 	struct id_list list = { 0 };
 	struct proc_stat leader;
 	struct stat directory;
+	size_t counted = process->counted;
 
-	if (!drop_gone_threads(process) && process->threads.count &&
-	    !fstat(process->task_directory, &directory) &&
-	    directory.st_nlink == process->listed + OWN_LINKS)
+	process->counted = 0;
+	if (!counted && !fstat(process->task_directory, &directory))
+		counted = directory.st_nlink - OWN_LINKS;
+	if (!drop_gone_threads(process) && process->threads.count && counted == process->listed)
 		return;
 	proc_list_ids(process->task_directory, &list);
 	add_new_threads(process, &list);

@@ -17,6 +17,7 @@ struct tree_thread {
 	bool runnable;
 	int64_t active_at;
 	int64_t unsampled_ns; /* CPU time that no sample stands for yet */
+	int64_t stretch_ns;   /* CPU time since the last tick, if it came in one piece */
 	struct on_cpu on_cpu;
 	struct waking waking;
 	struct recorded last;
@@ -28,7 +29,8 @@ struct tree_process {
 	struct target target;
 	char name[64];
 	int task_directory;
-	size_t listed; /* threads at the last listing, zombies included */
+	size_t listed;  /* threads at the last listing, zombies included */
+	size_t counted; /* threads by a fresh /proc stat, or 0; spares tree_update_threads a look */
 	bool gone;
 	int refusals;                      /* in a row */
 	VEC(struct tree_thread *) threads; /* by id */
