@@ -13,7 +13,7 @@
 int main(int argc, char **argv)
 {
 	struct user_regs_struct regs;
-	struct timespec next;
+	struct timespec now;
 	int status;
 
 	if (argc != 3)
@@ -25,10 +25,10 @@ int main(int argc, char **argv)
 		perror("bare_stop");
 		return 1;
 	}
-	for (clock_gettime(CLOCK_MONOTONIC, &next);;) {
-		next.tv_sec += (next.tv_nsec + period) / 1000000000;
-		next.tv_nsec = (next.tv_nsec + period) % 1000000000;
-		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &next, NULL);
+	for (;;) {
+		/* On a grid, so that it keeps its rate but never catches up after a suspension. */
+		clock_gettime(CLOCK_MONOTONIC, &now);
+		nanosleep(&(struct timespec){ .tv_nsec = period - now.tv_nsec % period }, NULL);
 		ptrace(PTRACE_INTERRUPT, pid, 0L, 0L);
 		if (waitpid(pid, &status, __WALL) < 0 || !WIFSTOPPED(status))
 			return 0;

@@ -119,7 +119,7 @@ def _command(name: str, pid: int, rate: int) -> List[object]:
 def profiled(name: str, pid: int, rate: int, settle: float = 0.3) -> Iterator[Run]:
     """`name` is "none", "bare stop", "bare calls", "rbspy", or "lspy" with any options."""
     run = Run()
-    if name in ("none", "luajit -jp"):
+    if name == "none":
         time.sleep(settle)
         yield run
         return
@@ -137,3 +137,22 @@ def profiled(name: str, pid: int, rate: int, settle: float = 0.3) -> Iterator[Ru
     if said:
         run.samples, run.whole = int(said[1]), float(said[3])
         run.rate = run.samples / float(said[2])
+
+
+@contextlib.contextmanager
+def suspended(profiler: int, pid: int) -> Iterator[None]:
+    """Stops a profiler, at a moment when it does not hold its target."""
+    def state(process: int) -> str:
+        return Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[0]
+
+    while True:
+        os.kill(profiler, signal.SIGSTOP)
+        time.sleep(0.001)
+        if state(profiler) == "T" and state(pid) != "t":
+            break
+        os.kill(profiler, signal.SIGCONT)
+        time.sleep(0.001)
+    try:
+        yield
+    finally:
+        os.kill(profiler, signal.SIGCONT)

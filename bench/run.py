@@ -8,14 +8,16 @@ import re
 import subprocess
 import sys
 import time
-from statistics import mean, median, stdev
-from typing import Callable, Dict, List, Sequence
+from pathlib import Path
+from statistics import median
+from typing import Callable, Dict, List, Sequence, Tuple
 
-from harness import (LSPY, Target, compiled, cpu_seconds, memory_mb, nginx, profiled, script,
-                     target)
+from harness import (LSPY, Target, compiled, cpu_seconds, memory_mb, nginx, profiled, running,
+                     script, suspended, target)
 
 REPEATS = int(os.environ.get("REPEATS", 7))
 RUNTIMES = os.environ.get("RUNTIMES", "luajit ruby lua5.4").split()
+TURN = 0.04  # seconds with or without a profiler
 LSPY_UNLIMITED = "lspy --max-overhead 100"
 LIBUNWIND = "lspy --max-overhead 100 --unwinder libunwind"
 
@@ -86,42 +88,57 @@ def longest() -> None:
             f"{median(us['lspy']):.0f} us ({median(us['none']):.0f} unprofiled)", "under 2000 us")
 
 
-def report_loss(workload: str, speeds: Dict[str, List[float]]) -> None:
-    for name in list(speeds)[1:]:
-        losses = [100 - 100 * ratio for ratio in ratios(speeds[name], speeds["none"])]
-        # The middle half: a shared machine has outliers in both directions.
-        middle = sorted(losses)[len(losses) // 4:len(losses) - len(losses) // 4]
-        row(f"throughput lost at 99 Hz, {workload}: {label(name)}",
-            f"{mean(middle):.1f}% +- {stdev(losses) / len(losses) ** 0.5:.1f}",
-            "under 1%" if name == "lspy" else "")
+def report_loss(workload: str, name: str, speed: Callable[[bool], float]) -> None:
+    """A shared machine's speed drifts by far more than 1%, so take many short pairs."""
+    speeds = interleaved(["off", "on"], 60 * REPEATS, lambda turn: speed(turn == "on"))
+    losses = sorted(100 - 100 * ratio for ratio in ratios(speeds["on"], speeds["off"]))
+    # These ranks enclose the true median with 95% confidence.
+    middle, reach = len(losses) // 2, round(len(losses) ** 0.5)
+    row(f"throughput lost at 99 Hz, {workload}: {label(name)}",
+        f"{losses[middle]:.1f}% ({losses[middle - reach]:.1f} to {losses[middle + reach]:.1f})",
+        "under 1%" if name == "lspy" else "")
 
 
-def script_speed(worker: Target, name: str) -> float:
-    with profiled(name, worker.process.pid, 99, settle=0.15) as run:
-        worker.tell("work 0.4" + (" jp" if name == "luajit -jp" else ""))
-        speed = worker.answer()[0]
+def report_profiler(workload: str, name: str, pid: int, speed: Callable[[], float]) -> None:
+    def speed_with(on: bool) -> float:
+        if on:
+            return speed()
+        with suspended(run.pid, pid):
+            return speed()
+
+    with profiled(name, pid, 99, settle=1) as run:
+        report_loss(workload, name, speed_with)
     if name.startswith("lspy"):
-        run.check(35)
-    return speed
+        run.check(99 * 60 * REPEATS * TURN)
 
 
-def nginx_speed(pid: int, url: str, name: str) -> float:
-    with profiled(name, pid, 99, settle=0.15) as run:
-        report = subprocess.check_output(["wrk", "-t1", "-c16", "-d1", url], text=True)
-    if name.startswith("lspy"):
-        run.check(70)
-    return float(re.findall(r"Requests/sec:\s*(\S+)", report)[0])
+def script_speed(worker: Target, option: str = "") -> float:
+    worker.tell(f"work {TURN} {option}")
+    return worker.answer()[0]
+
+
+def nginx_speed(pid: int) -> float:
+    """It answers each request with one write."""
+    def progress() -> Tuple[int, float]:
+        counts = Path(f"/proc/{pid}/io").read_text()
+        return int(re.findall(r"syscw: (\d+)", counts)[0]), time.monotonic()
+
+    writes, begun = progress()
+    time.sleep(TURN)
+    later, ended = progress()
+    return max(later - writes, 1) / (ended - begun)
 
 
 def throughput() -> None:
-    names = ["none", "lspy", "bare stop", LIBUNWIND]
-    with nginx() as (pid, url):
-        report_loss("nginx", interleaved(names, 3 * REPEATS,
-                                         lambda name: nginx_speed(pid, url, name)))
-    for runtime, peer in ("ruby", "rbspy"), ("luajit", "luajit -jp"):
-        with target(*script(runtime, 50)) as worker:
-            report_loss(runtime, interleaved(names + [peer], 3 * REPEATS,
-                                             lambda name: script_speed(worker, name)))
+    with nginx() as (pid, url), running(["wrk", "-t1", "-c16", "-d1h", url]):
+        for name in "lspy", "bare stop", LIBUNWIND:
+            report_profiler("nginx", name, pid, lambda: nginx_speed(pid))
+    with target(*script("ruby", 50)) as worker:
+        for name in "lspy", "bare stop", LIBUNWIND, "rbspy":
+            report_profiler("ruby", name, worker.process.pid, lambda: script_speed(worker))
+    with target(*script("luajit", 50)) as worker:
+        report_profiler("luajit", "lspy", worker.process.pid, lambda: script_speed(worker))
+        report_loss("luajit", "luajit -jp", lambda on: script_speed(worker, "jp" if on else ""))
 
 
 def own_cost(what: str, name: str, pid: int, goal: str) -> None:

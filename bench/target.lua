@@ -16,7 +16,7 @@ else
   now_us = assert(package.loadlib(arg[2], "now_us"))
 end
 
-package.path = arg[0]:gsub("target.lua$", "?.lua")
+package.path = arg[0]:gsub("target.lua$", "?.lua;") .. package.path
 local shop = require("shop")
 local commands = {}
 
