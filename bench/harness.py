@@ -156,3 +156,16 @@ def suspended(profiler: int, pid: int) -> Iterator[None]:
         yield
     finally:
         os.kill(profiler, signal.SIGCONT)
+
+
+@contextlib.contextmanager
+def own_cpu(pid: int, client: int) -> Iterator[None]:
+    """Gives a server one CPU, and the rest to its client and to all that starts meanwhile."""
+    cpus = os.sched_getaffinity(0)
+    os.sched_setaffinity(pid, {min(cpus)})
+    for thread in "0", *os.listdir(f"/proc/{client}/task"):
+        os.sched_setaffinity(int(thread), cpus - {min(cpus)} or cpus)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cpus)

@@ -12,12 +12,13 @@ from pathlib import Path
 from statistics import median
 from typing import Callable, Dict, List, Sequence, Tuple
 
-from harness import (LSPY, Target, compiled, cpu_seconds, memory_mb, nginx, profiled, running,
+from harness import (LSPY, Target, compiled, cpu_seconds, memory_mb, nginx, own_cpu, profiled, running,
                      script, suspended, target)
 
 REPEATS = int(os.environ.get("REPEATS", 7))
 RUNTIMES = os.environ.get("RUNTIMES", "luajit ruby lua5.4").split()
 TURN = 0.04  # seconds with or without a profiler
+PAIRS = 40 * REPEATS
 LSPY_UNLIMITED = "lspy --max-overhead 100"
 LIBUNWIND = "lspy --max-overhead 100 --unwinder libunwind"
 
@@ -90,7 +91,7 @@ def longest() -> None:
 
 def report_loss(workload: str, name: str, speed: Callable[[bool], float]) -> None:
     """A shared machine's speed drifts by far more than 1%, so take many short pairs."""
-    speeds = interleaved(["off", "on"], 60 * REPEATS, lambda turn: speed(turn == "on"))
+    speeds = interleaved(["off", "on"], PAIRS, lambda turn: speed(turn == "on"))
     losses = sorted(100 - 100 * ratio for ratio in ratios(speeds["on"], speeds["off"]))
     # These ranks enclose the true median with 95% confidence.
     middle, reach = len(losses) // 2, round(len(losses) ** 0.5)
@@ -102,6 +103,7 @@ def report_loss(workload: str, name: str, speed: Callable[[bool], float]) -> Non
 def report_profiler(workload: str, name: str, pid: int, speed: Callable[[], float]) -> None:
     def speed_with(on: bool) -> float:
         if on:
+            time.sleep(0.015)  # for it to get going again
             return speed()
         with suspended(run.pid, pid):
             return speed()
@@ -109,7 +111,7 @@ def report_profiler(workload: str, name: str, pid: int, speed: Callable[[], floa
     with profiled(name, pid, 99, settle=1) as run:
         report_loss(workload, name, speed_with)
     if name.startswith("lspy"):
-        run.check(99 * 60 * REPEATS * TURN)
+        run.check(99 * PAIRS * TURN)
 
 
 def script_speed(worker: Target, option: str = "") -> float:
@@ -130,9 +132,12 @@ def nginx_speed(pid: int) -> float:
 
 
 def throughput() -> None:
-    with nginx() as (pid, url), running(["wrk", "-t1", "-c16", "-d1h", url]):
+    with nginx() as (pid, url), running(["wrk", "-t1", "-c16", "-d1h", url]) as wrk:
         for name in "lspy", "bare stop", LIBUNWIND:
             report_profiler("nginx", name, pid, lambda: nginx_speed(pid))
+        with own_cpu(pid, wrk.pid):
+            for name in "lspy", "bare stop":
+                report_profiler("nginx on its own CPU", name, pid, lambda: nginx_speed(pid))
     with target(*script("ruby", 50)) as worker:
         for name in "lspy", "bare stop", LIBUNWIND, "rbspy":
             report_profiler("ruby", name, worker.process.pid, lambda: script_speed(worker))
