@@ -61,6 +61,8 @@ def target(*command: object) -> Iterator[Target]:
 
 
 def script(runtime: str, frames: int) -> List[object]:
+    if runtime == "ruby 3.4":
+        return [packages.conda("ruby=3.4.8") / "bin/ruby", HERE / "target.rb", frames]
     if runtime == "ruby":
         return [runtime, HERE / "target.rb", frames]
     return [runtime, HERE / "target.lua", frames, compiled("clock", "-shared", "-fPIC")]
@@ -94,6 +96,7 @@ def cpu_seconds(pid: int) -> float:
 @dataclass
 class Run:
     """A profiler's run.  The figures are filled in when it has ended."""
+    name: str
     pid: int = 0
     peak_mb: float = 0
     samples: int = 0
@@ -103,7 +106,8 @@ class Run:
     def check(self, expected: float) -> None:
         """A profiler that skips or cuts samples must not look quick for it."""
         if self.samples < 0.9 * expected or self.whole < 99.5:
-            print(f"  ! lspy took {self.samples} of {expected:.0f} samples, {self.whole}% whole")
+            print(f"  ! {self.name} took {self.samples} of {expected:.0f} samples, "
+                  f"{self.whole}% whole")
 
 
 def _command(name: str, pid: int, rate: int) -> List[object]:
@@ -118,7 +122,7 @@ def _command(name: str, pid: int, rate: int) -> List[object]:
 @contextlib.contextmanager
 def profiled(name: str, pid: int, rate: int, settle: float = 0.3) -> Iterator[Run]:
     """`name` is "none", "bare stop", "bare calls", "rbspy", or "lspy" with any options."""
-    run = Run()
+    run = Run(name)
     if name == "none":
         time.sleep(settle)
         yield run

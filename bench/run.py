@@ -57,10 +57,11 @@ def median_pause(spinner: Target, name: str) -> float:
 
 
 def pause() -> None:
-    for runtime in RUNTIMES:
+    # rbspy's pause depends much on Ruby's version.
+    for runtime in RUNTIMES + ["ruby 3.4"] * ("ruby" in RUNTIMES):
         for frames, goal in (50, "at most 2x"), (500, "at most 5x"):
             names = ["bare stop", LSPY_UNLIMITED, LIBUNWIND]
-            names += ["rbspy"] if runtime == "ruby" else []
+            names += ["rbspy"] if runtime.startswith("ruby") else []
             with target(*script(runtime, frames)) as spinner:
                 us = interleaved(names, REPEATS, lambda name: median_pause(spinner, name))
             for name in names:
@@ -70,7 +71,7 @@ def pause() -> None:
                     goal if name == LSPY_UNLIMITED else "")
             if "rbspy" in us:
                 times = median(ratios(us["rbspy"], us[LSPY_UNLIMITED]))
-                row(f"  lspy against rbspy, {frames} frames", f"{times:.1f}x shorter",
+                row(f"  lspy against rbspy, {runtime}, {frames} frames", f"{times:.1f}x shorter",
                     "at least 10x")
 
 
@@ -102,10 +103,8 @@ def report_loss(workload: str, name: str, speed: Callable[[bool], float]) -> Non
 
 def report_profiler(workload: str, name: str, pid: int, speed: Callable[[], float]) -> None:
     def speed_with(on: bool) -> float:
-        if on:
-            time.sleep(0.015)  # for it to get going again
-            return speed()
-        with suspended(run.pid, pid):
+        with contextlib.nullcontext() if on else suspended(run.pid, pid):
+            time.sleep(0.015)  # for the profiler to get going again
             return speed()
 
     with profiled(name, pid, 99, settle=1) as run:
