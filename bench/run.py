@@ -57,9 +57,10 @@ def median_pause(spinner: Target, name: str) -> float:
 
 
 def pause() -> None:
-    # rbspy's pause depends much on Ruby's version.
+    goals = [(50, "at most 2x"), (500, "at most 5x")]
+    # rbspy is much slower on Ruby 3.4: at 500 frames, too slow to keep up with 99 Hz.
     for runtime in RUNTIMES + ["ruby 3.4"] * ("ruby" in RUNTIMES):
-        for frames, goal in (50, "at most 2x"), (500, "at most 5x"):
+        for frames, goal in goals[:1] if runtime == "ruby 3.4" else goals:
             names = ["bare stop", LSPY_UNLIMITED, LIBUNWIND]
             names += ["rbspy"] if runtime.startswith("ruby") else []
             with target(*script(runtime, frames)) as spinner:
