@@ -106,7 +106,11 @@ def test_a_kernel_core_gives_the_live_stacks(targets, tmp_path, runtime):
     (core,) = tmp_path.iterdir()
     saved = dump("--core", core)
     core.unlink()
-    assert stacks(saved) == stacks(live) and saved[0]["signal"] == "Trace/breakpoint trap"
+    # On arm64 the kernel has put pc back onto the system call.
+    for frames in *stacks(saved).values(), *stacks(live).values():
+        del frames[0]["address"]
+    assert stacks(saved) == stacks(live), (stacks(saved), stacks(live))
+    assert saved[0]["signal"] == "Trace/breakpoint trap"
 
 
 def test_a_core_takes_only_its_own_build(targets, tmp_path):
