@@ -1,4 +1,5 @@
 """A VM whose frames form cycles and whose lengths are huge must not make lspy run wild."""
+import json
 import os
 import random
 import re
@@ -61,3 +62,22 @@ def test_a_corrupted_vm(targets, tmp_path, runtime, script):
 
     assert len(outcomes) > 3
     assert lspy("dump", "--no-native", target.pid).stdout == healthy and "descend" in healthy
+
+
+def test_a_cycle_of_c_calls_that_left_no_native_frames(targets):
+    script = "print(coroutine.running()) print('ready') io.flush() pcall(io.read)"
+    target = targets.start(program("lua5.4"), "-e", script, ready="ready")
+    target.wait_asleep()
+    found, = json.loads(lspy("inspect", "-j", "-p", target.pid).stdout)["runtimes"]
+    offsets = {field["name"]: field["value"] for field in found["fields"]}
+    lua_state = int(re.search(r"0x\w+", target.preamble[0])[0], 16)
+    with open(f"/proc/{target.pid}/mem", "r+b", buffering=0) as memory:
+        def pointer(address):
+            return struct.unpack("Q", os.pread(memory.fileno(), 8, address))[0]
+
+        # After the first round, pcall's native frame is used up.
+        link = offsets["CallInfo.previous"]
+        pcall = pointer(pointer(lua_state + offsets["lua_State.ci"]) + link)
+        os.pwrite(memory.fileno(), struct.pack("Q", pcall), pcall + link)
+
+    assert "[truncated: " in lspy("dump", target.pid, timeout=30).stdout
