@@ -12,8 +12,8 @@ from pathlib import Path
 from statistics import median
 from typing import Callable, Dict, List, Sequence, Tuple
 
-from harness import (LSPY, Target, compiled, cpu_seconds, memory_mb, nginx, own_cpu, profiled, running,
-                     script, suspended, target)
+from harness import (LSPY, Target, compiled, cpu_seconds, memory_mb, nginx, own_cpu, profiled,
+                     running, script, suspended, target)
 
 REPEATS = int(os.environ.get("REPEATS", 7))
 RUNTIMES = os.environ.get("RUNTIMES", "luajit ruby lua5.4").split()

@@ -8,9 +8,9 @@ import struct
 
 import pytest
 
-from support.lspy import lspy
+from support.lspy import LSPY, lspy, wait_for_ticks
 from support.packages import program
-from support.targets import SOURCES, state, wait_until
+from support.targets import SOURCES, cpu_seconds, state, wait_until
 
 
 def words_that_lspy_reads(pid, memory, log):
@@ -64,11 +64,17 @@ def test_a_corrupted_vm(targets, tmp_path, runtime, script):
     assert lspy("dump", "--no-native", target.pid).stdout == healthy and "descend" in healthy
 
 
-def test_a_cycle_of_c_calls_that_left_no_native_frames(targets):
-    script = "print(coroutine.running()) print('ready') io.flush() pcall(io.read)"
+def test_a_cycle_of_c_calls_that_left_no_native_frames(targets, tmp_path):
+    script = ("print(coroutine.running()) print('ready') io.flush() "
+              "pcall(string.find, ('a'):rep(99999), '.-.-.-b')")
     target = targets.start(program("lua5.4"), "-e", script, ready="ready")
-    target.wait_asleep()
-    found, = json.loads(lspy("inspect", "-j", "-p", target.pid).stdout)["runtimes"]
+    # A VM that is corrupt from the start would just fail validation.
+    recorder = targets.start(LSPY, "record", "-r", 199, "-f", "folded", "-o", tmp_path / "out",
+                             "-p", target.pid)
+    used = cpu_seconds(target.pid)
+    wait_until(lambda: cpu_seconds(target.pid) > used + 0.05)
+    wait_for_ticks(recorder)
+    found, = json.loads(lspy("inspect", "-j", program("lua5.4")).stdout)["runtimes"]
     offsets = {field["name"]: field["value"] for field in found["fields"]}
     lua_state = int(re.search(r"0x\w+", target.preamble[0])[0], 16)
     with open(f"/proc/{target.pid}/mem", "r+b", buffering=0) as memory:
@@ -80,4 +86,7 @@ def test_a_cycle_of_c_calls_that_left_no_native_frames(targets):
         pcall = pointer(pointer(lua_state + offsets["lua_State.ci"]) + link)
         os.pwrite(memory.fileno(), struct.pack("Q", pcall), pcall + link)
 
-    assert "[truncated: " in lspy("dump", target.pid, timeout=30).stdout
+    used = cpu_seconds(target.pid)
+    wait_until(lambda: cpu_seconds(target.pid) > used + 0.3, "the target to run on", timeout=20)
+    recorder.terminate()
+    assert recorder.wait() == 0 and "[truncated: too deep]" in (tmp_path / "out").read_text()
