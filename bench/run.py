@@ -132,7 +132,7 @@ def nginx_speed(pid: int) -> float:
 
 
 def throughput() -> None:
-    with nginx() as (pid, url), running(["wrk", "-t1", "-c16", "-d1h", url]) as wrk:
+    with nginx() as (pid, url), running(["wrk", "-t1", "-c16", "-d15m", url]) as wrk:
         for name in "lspy", "bare stop", LIBUNWIND:
             report_profiler("nginx", name, pid, lambda: nginx_speed(pid))
         with own_cpu(pid, wrk.pid):
