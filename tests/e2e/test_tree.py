@@ -35,7 +35,8 @@ def test_replaced_workers_appear_and_leave_no_files_open(targets, tmp_path):
     profile = result(recorder, tmp_path)
     seen = {sample.labels["pid"] for sample in profile.samples if sample.has("main", "serve")}
     assert len(seen & set(workers)) >= 17
-    assert min(open_files[-5:]) <= max(open_files[:5])
+    # A helper's binary stays cached, and an ended worker takes a tick to go.  A leak would add 14.
+    assert min(open_files[-5:]) <= max(open_files[:5]) + 8
 
 
 def test_without_the_option_children_are_left_out():
