@@ -14,6 +14,7 @@ enum {
 /* What register `base` held at the start, plus `offset`; or the word stored there. */
 struct content {
 	bool known, loaded;
+	bool global; /* not known, but loaded from a fixed address */
 	uint8_t base;
 	int32_t offset;
 };
@@ -74,6 +75,8 @@ static struct content result_of(const struct path *path, const struct op *op)
 		return moved(a, -op->b.constant);
 	if (op->kind == OP_MOVE && op->size == sizeof(addr_t))
 		return a;
+	if (op->kind == OP_LOAD && op->a.slot == SLOT_NONE)
+		return (struct content){ .global = true };
 	if (op->kind == OP_LOAD && op->size == sizeof(addr_t))
 		return load(path, a);
 	return unknown;
@@ -161,6 +164,17 @@ static bool jump(struct search *search, struct path *path, const struct op *op)
 	return true;
 }
 
+/* A jump through a global pointer, as in a PLT stub, returns on the caller's behalf. */
+static bool take_tail_call(const struct cpu *cpu, struct path *path, const struct op *op)
+{
+	if (op->kind != OP_JUMP || op->condition != IF_ALWAYS || cpu->has_link_register ||
+	    !read_operand(path, op->a).global)
+		return false;
+	path->returns_to = load(path, path->slots[cpu->sp]);
+	path->slots[cpu->sp] = moved(path->slots[cpu->sp], sizeof(addr_t));
+	return true;
+}
+
 /* A call may never return, so the way with the fewest is the one to trust. */
 static bool put_off(struct search *search, const struct path *path)
 {
@@ -185,6 +199,8 @@ static bool follow(struct search *search, struct path *path, struct lifter *lift
 				path->returns_to = read_operand(path, op->a);
 				return true;
 			}
+			if (take_tail_call(search->cpu, path, op))
+				return true;
 			if (op->kind == OP_TRAP || (op->kind == OP_JUMP && !jump(search, path, op)))
 				return false;
 			if (op->kind == OP_CALL)

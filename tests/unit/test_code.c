@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 
 #include "base/alloc.h"
+#include "extract/code/epilogue.h"
 #include "extract/code/pattern.h"
 #include "extract/code/prologue.h"
 
@@ -299,6 +300,21 @@ static void test_random_bytes_stay_in_bounds(void **state)
 	}
 }
 
+static void test_only_a_jump_through_a_global_is_a_tail_call(void **state)
+{
+	static const char bytes[] = "\x5b"                     /* pop rbx */
+				    "\xff\x25\x00\x10\x00\x00" /* jmp [rip + 0x1000] */
+				    "\xff\x24\xc2";            /* jmp [rdx + rax * 8] */
+	struct buffer_memory code = buffer_memory(BASE, bytes, sizeof bytes);
+	AUTO(lifter_destroy) struct lifter *lifter = lifter_create(&cpus[CPU_X86_64]);
+	struct cfi_rule rule = epilogue_rule_in(lifter, &code.memory, BASE, false);
+
+	(void)state;
+	assert_true(rule.kind == CFI_PLAIN && rule.cfa_register == X86_RSP);
+	assert_int_equal(rule.cfa_offset, 16);
+	assert_int_equal(epilogue_rule_in(lifter, &code.memory, BASE + 7, false).kind, CFI_NONE);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -310,6 +326,7 @@ int main(void)
 		cmocka_unit_test(test_pointers_to_locals_are_not_null),
 		cmocka_unit_test(test_frame_distance),
 		cmocka_unit_test(test_call_before),
+		cmocka_unit_test(test_only_a_jump_through_a_global_is_a_tail_call),
 		cmocka_unit_test(test_random_programs_agree_with_the_cpu),
 		cmocka_unit_test(test_random_bytes_stay_in_bounds),
 	};
