@@ -30,7 +30,8 @@ struct profile {
 	uint32_t hidden_native; /* if they are hidden: the location for a stack of nothing else */
 	struct table mappings, locations, labels, links, sums;
 
-	/* Of the sample added last.  The next is mostly alike, and the tables are cold by then. */
+	/* What was added last.  The next sample is mostly alike, and the tables are cold by then.
+	 */
 	VEC(struct step) recent_stack; /* root first */
 	VEC(struct profile_label) recent_labels;
 	uint32_t recent_label_chain;
@@ -144,21 +145,44 @@ uint32_t profile_last_refined(const struct profile *profile)
 	return profile->last_refined;
 }
 
+static bool is_same_text(const char *kept, const char *text)
+{
+	return strcmp(kept, text ? text : "") == 0;
+}
+
+static bool are_recent(const struct profile *profile, const struct profile_label *labels,
+		       size_t count)
+{
+	const struct profile_label *recent = profile->recent_labels.items;
+	bool same = count == profile->recent_labels.count;
+
+	for (size_t i = 0; same && i < count; i++)
+		same = is_same_text(recent[i].key, labels[i].key) &&
+		       is_same_text(recent[i].value, labels[i].value);
+	return same;
+}
+
 static uint32_t label_chain(struct profile *profile, const struct profile_label *labels,
 			    size_t count)
 {
 	uint32_t chain = 0;
 
+	if (are_recent(profile, labels, count))
+		return profile->recent_label_chain;
+
+	profile->recent_labels.count = 0;
+	for (size_t i = 0; i < count; i++)
+		*VEC_PUSH(profile->recent_labels) =
+			(struct profile_label){ keep_text(profile, labels[i].key),
+						keep_text(profile, labels[i].value) };
 	for (size_t i = count; i--;) {
-		struct profile_label label = { keep_text(profile, labels[i].key),
-					       keep_text(profile, labels[i].value) };
+		const struct profile_label *label = &profile->recent_labels.items[i];
 
 		/* pprof cannot hold an empty label. */
-		if (*label.key && *label.value)
-			chain = extend_chain(profile, chain,
-					     table_intern(&profile->labels, &label));
+		if (*label->key && *label->value)
+			chain = extend_chain(profile, chain, table_intern(&profile->labels, label));
 	}
-	return chain;
+	return profile->recent_label_chain = chain;
 }
 
 void profile_set_labels(struct profile *profile, const struct profile_label *labels, size_t count)
@@ -183,34 +207,10 @@ static uint32_t stack_of(struct profile *profile, const struct profile_sample *s
 	return chain;
 }
 
-static bool is_same_text(const char *kept, const char *text)
-{
-	return strcmp(kept, text ? text : "") == 0;
-}
-
-static uint32_t labels_of(struct profile *profile, const struct profile_sample *sample)
-{
-	const struct profile_label *recent = profile->recent_labels.items, *labels = sample->labels;
-	bool same = sample->label_count == profile->recent_labels.count;
-
-	for (size_t i = 0; same && i < sample->label_count; i++)
-		same = is_same_text(recent[i].key, labels[i].key) &&
-		       is_same_text(recent[i].value, labels[i].value);
-	if (same)
-		return profile->recent_label_chain;
-
-	profile->recent_labels.count = 0;
-	for (size_t i = 0; i < sample->label_count; i++)
-		*VEC_PUSH(profile->recent_labels) =
-			(struct profile_label){ keep_text(profile, labels[i].key),
-						keep_text(profile, labels[i].value) };
-	return profile->recent_label_chain = label_chain(profile, labels, sample->label_count);
-}
-
 void profile_add_sample(struct profile *profile, const struct profile_sample *sample)
 {
 	struct sum key = { .stack = stack_of(profile, sample),
-			   .labels = labels_of(profile, sample) };
+			   .labels = label_chain(profile, sample->labels, sample->label_count) };
 	struct sum *sum = table_at(&profile->sums, table_intern(&profile->sums, &key));
 	sum->count += sample->count;
 	sum->nanoseconds += sample->nanoseconds;

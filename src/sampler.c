@@ -213,9 +213,10 @@ static void note_activity(struct sampler *sampler, struct tree_thread *thread,
 	thread->last_is_current = false;
 }
 
-/* For a thread that sleeps on, this is one short read.  True if it has run. */
+/* For a thread that sleeps on, this is one short read.  True if it has run.
+ * If its stat is read, `counted` gets the number of the process's threads. */
 static bool poll_thread(struct sampler *sampler, struct tracer *tracer,
-			struct tree_process *process, struct tree_thread *thread)
+			struct tree_process *process, struct tree_thread *thread, size_t *counted)
 {
 	struct task_activity activity;
 	struct proc_stat stat;
@@ -238,7 +239,7 @@ static bool poll_thread(struct sampler *sampler, struct tracer *tracer,
 	if (is_awake) {
 		thread->gone = !task_read_stat(&thread->thread.task, &stat);
 		thread->runnable = !thread->gone && stat.state == 'R';
-		process->counted = thread->gone ? 0 : (size_t)stat.threads;
+		*counted = thread->gone ? 0 : (size_t)stat.threads;
 		sampler->shared_cpu |= thread->runnable && stat.cpu == sched_getcpu();
 	} else if (!thread->gone) {
 		waking_note_sleep(&thread->waking, &thread->thread.task, &activity);
@@ -309,22 +310,22 @@ static void sample_process(struct sampler *sampler, struct tracer *tracer,
 			   struct tree_process *process, struct cold_turn *turn)
 {
 	bool has_run = !process->threads.count;
+	size_t counted = 0;
 
-	process->counted = 0;
 	for (size_t i = 0; i < process->threads.count && !tracer->spent; i++) {
 		struct tree_thread *thread = process->threads.items[i];
 		bool cold = thread->active_at && !thread->runnable &&
 			    sampler->now - thread->active_at > COLD_AFTER_NS;
 
 		if (!cold || turn->next++ - turn->first < turn->count || sampler->after_gap)
-			has_run |= poll_thread(sampler, tracer, process, thread);
+			has_run |= poll_thread(sampler, tracer, process, thread, &counted);
 	}
 	process->parked_stale |= has_run || !sampler->ticks;
 	if (sampler->options->idle)
 		sample_parked(sampler, process);
 	/* Only a thread that runs can start another. */
 	if (has_run)
-		tree_update_threads(process);
+		tree_update_threads(process, counted);
 	for (size_t i = 0; process->gone && i < process->parked.count; i++)
 		count_pending(sampler, process->parked.items[i]);
 }

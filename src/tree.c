@@ -65,7 +65,7 @@ static void add_new_threads(struct tree_process *process, const struct id_list *
 }
 
 /* The open directory belongs to this very process, and is empty once its id is free for reuse. */
-void tree_update_threads(struct tree_process *process)
+void tree_update_threads(struct tree_process *process, size_t counted)
 {
 	enum {
 		OWN_LINKS = 2
@@ -73,9 +73,7 @@ void tree_update_threads(struct tree_process *process)
 	struct id_list list = { 0 };
 	struct proc_stat leader;
 	struct stat directory;
-	size_t counted = process->counted;
 
-	process->counted = 0;
 	if (!counted && !fstat(process->task_directory, &directory))
 		counted = directory.st_nlink - OWN_LINKS;
 	if (!drop_gone_threads(process) && process->threads.count && counted == process->listed)
@@ -123,7 +121,7 @@ struct tree_process *tree_add(struct tree *tree, pid_t pid)
 		memcpy(process->name, stat.name, sizeof process->name);
 	target_init_live(&process->target, tree->catalog, pid, access_live_thread(pid),
 			 !tree->access.can_vm_readv);
-	tree_update_threads(process);
+	tree_update_threads(process, 0);
 	return *VEC_PUSH(tree->processes) = process;
 }
 

@@ -29,8 +29,7 @@ struct tree_process {
 	struct target target;
 	char name[64];
 	int task_directory;
-	size_t listed;  /* threads at the last listing, zombies included */
-	size_t counted; /* threads by a fresh /proc stat, or 0; spares tree_update_threads a look */
+	size_t listed; /* threads at the last listing, zombies included */
 	bool gone;
 	int refusals;                      /* in a row */
 	VEC(struct tree_thread *) threads; /* by id */
@@ -62,8 +61,9 @@ bool tree_attach(struct tree *tree, pid_t pid, bool will_stop, struct err *err);
 void tree_follow(struct tree *tree, pid_t adopter, pid_t excluded);
 void tree_discover(struct tree *tree);
 
-/* Drops threads that are gone and adds new ones.  Quick if nothing changed. */
-void tree_update_threads(struct tree_process *process);
+/* Drops threads that are gone and adds new ones.  Quick if nothing changed.
+ * `counted` is their number by a fresh /proc stat, or 0 if none was read. */
+void tree_update_threads(struct tree_process *process, size_t counted);
 void tree_drop_gone(struct tree *tree);
 
 struct tree_thread *tree_thread_create(pid_t pid, pid_t tid);

@@ -99,7 +99,7 @@ def test_system_calls_in_a_steady_sample(targets, tmp_path, runtime):
     for log in tmp_path.iterdir():
         calls = re.findall(r"^(?:ptrace\(PTRACE_)?(\w+)", log.read_text(), re.M)
         ticks = " ".join(call for call in calls if call not in waiting).split("ppoll")
-        samples.update(re.sub(r"(pread64 ){2,4}", "pread64*3 ", tick).strip()
+        samples.update(re.sub(r"(pread64 ){3,4}", "pread64*3 ", tick).strip()
                        for tick in ticks if "SEIZE" in tick)
     assert samples.most_common(1)[0][0] == (
         "pread64*3 SEIZE INTERRUPT GETREGSET process_vm_readv DETACH process_vm_readv")

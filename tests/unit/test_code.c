@@ -1,10 +1,4 @@
 /* The x86-64 lifter, the evaluator and patterns, on short pieces of machine code. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -12,9 +6,9 @@
 #include "extract/code/epilogue.h"
 #include "extract/code/pattern.h"
 #include "extract/code/prologue.h"
+#include "tests/unit/explored.h"
 
 enum {
-	BASE = 0x1000,
 	FIRST = 0,
 	SECOND,
 };
@@ -24,16 +18,6 @@ enum {
 	struct buffer_memory code = buffer_memory(BASE, bytes, sizeof(bytes) - 1); \
 	AUTO(eval_destroy)                                                         \
 	struct eval *eval = eval_create(&cpus[CPU_X86_64], &code.memory, &code.memory)
-
-static struct match explored(struct eval *eval, unsigned call_depth, const struct pattern *pattern)
-{
-	struct match match = { 0 };
-
-	eval_reset(eval);
-	assert_true(eval_explore(eval, BASE, &(struct eval_options){ .call_depth = call_depth }));
-	pattern_find_unique(eval, pattern, &match);
-	return match;
-}
 
 static void test_holes_yield_offsets(void **state)
 {

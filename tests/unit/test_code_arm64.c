@@ -7,10 +7,9 @@
 #include "extract/code/epilogue.h"
 #include "extract/code/pattern.h"
 #include "extract/code/prologue.h"
-#include "tests/unit/unit.h"
+#include "tests/unit/explored.h"
 
 enum {
-	BASE = 0x1000,
 	FIRST = 0,
 	SECOND,
 };
@@ -21,16 +20,6 @@ enum {
 	struct buffer_memory code = buffer_memory(BASE, words, sizeof words); \
 	AUTO(eval_destroy)                                                    \
 	struct eval *eval = eval_create(&cpus[CPU_ARM64], &code.memory, &code.memory)
-
-static struct match explored(struct eval *eval, unsigned call_depth, const struct pattern *pattern)
-{
-	struct match match = { 0 };
-
-	eval_reset(eval);
-	assert_true(eval_explore(eval, BASE, &(struct eval_options){ .call_depth = call_depth }));
-	pattern_find_unique(eval, pattern, &match);
-	return match;
-}
 
 static uint64_t called(struct eval *eval, uint64_t first, uint64_t second)
 {
