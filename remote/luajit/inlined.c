@@ -275,6 +275,16 @@ static void splice(struct walk *walk, struct script_run *run, size_t top,
 	run->count = count;
 }
 
+/* A return to the caller can pass for a tail call of it, until jit_base has followed. */
+static bool is_returning(const struct walk *walk, const struct script_run *run, size_t top,
+			 const struct lj_inlined *inlined)
+{
+	const struct script_frame *base = &walk->script.items[run->first + top];
+	addr_t bottom = inlined->frames[inlined->count - 1].code;
+
+	return top + 1 < run->count && bottom != base->code && bottom == base[1].code;
+}
+
 void lj_add_inlined(struct luajit *lj, struct memory *memory, struct walk *walk)
 {
 	for (size_t i = 0; i < lj->entries.count; i++) {
@@ -289,8 +299,12 @@ void lj_add_inlined(struct luajit *lj, struct memory *memory, struct walk *walk)
 		size_t top = run->count && walk->script.items[run->first].marker;
 		if (top < run->count &&
 		    estimate(lj, lj_heap_in(lj, memory), entry,
-			     &walk->script.items[run->first + top], &inlined, &doubtful))
-			splice(walk, run, top, &inlined);
+			     &walk->script.items[run->first + top], &inlined, &doubtful)) {
+			if (is_returning(walk, run, top, &inlined))
+				doubtful = true;
+			else
+				splice(walk, run, top, &inlined);
+		}
 		walk->estimated |= doubtful;
 	}
 }
