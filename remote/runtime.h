@@ -13,6 +13,12 @@ struct vm {
 	struct module *module;
 	struct functions *functions;
 	struct layout layout; /* this process's copy: probes complete it */
+
+	/* target.c's own, from the first refusal until the VM is ready. */
+	struct {
+		int64_t since, retry_at;
+		const char *notice;
+	} refusal;
 };
 
 enum vm_readiness {
@@ -38,7 +44,8 @@ struct runtime {
 	/* Probes and validates, while no thread is held.  Called before the first
 	 * walk, then now and then while the answer is VM_STARTING, and after each
 	 * walk that ends in WALK_UNPREPARED.  A VM is stepped and walked unless it
-	 * was refused: one that is starting says WALK_UNPREPARED if it has frames. */
+	 * was refused: one that is starting says WALK_UNPREPARED if it has frames.
+	 * A refused one starts again later, as it stands. */
 	enum vm_readiness (*prepare)(struct vm *vm, struct err *err);
 
 	/* Frees what the VM owns.  May be NULL. */

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 
@@ -21,9 +22,47 @@ static void detach(struct target *target, struct vm *vm)
 {
 	remove_vm(target->vms.items, &target->vms.count, vm);
 	remove_vm(target->starting.items, &target->starting.count, vm);
+	remove_vm(target->refused.items, &target->refused.count, vm);
 	if (vm->runtime->detach)
 		vm->runtime->detach(vm);
 	free(vm);
+}
+
+static void start(struct target *target, struct vm *vm)
+{
+	*VEC_PUSH(target->vms) = vm;
+	*VEC_PUSH(target->starting) = vm;
+}
+
+static void accept_vm(struct target *target, struct vm *vm)
+{
+	struct notices *notices = &target->catalog->notices;
+
+	remove_vm(target->starting.items, &target->starting.count, vm);
+	if (!vm->refusal.since)
+		return;
+	if (!notices_withdraw(notices, vm->refusal.notice))
+		notices_add(notices, "%s: the layout fits now, and its %s frames are back",
+			    image_path(vm->module->image), vm->runtime->name);
+	vm->refusal.since = 0;
+	target->has_recovered = true;
+}
+
+/* Tries grow rarer, so that a true misfit costs little and a passing one loses little. */
+static void refuse_vm(struct target *target, struct vm *vm, const struct err *err)
+{
+	int64_t now = clock_now();
+
+	if (!vm->refusal.since) {
+		vm->refusal.since = now;
+		vm->refusal.notice = notices_add(
+			&target->catalog->notices, "%s: %s; its %s frames will be missing",
+			image_path(vm->module->image), err->cause, vm->runtime->name);
+	}
+	vm->refusal.retry_at = now + (now - vm->refusal.since) / 4;
+	remove_vm(target->vms.items, &target->vms.count, vm);
+	remove_vm(target->starting.items, &target->starting.count, vm);
+	*VEC_PUSH(target->refused) = vm;
 }
 
 static void prepare(struct target *target, struct vm *vm)
@@ -34,12 +73,10 @@ static void prepare(struct target *target, struct vm *vm)
 	case VM_STARTING:
 		break;
 	case VM_READY:
-		remove_vm(target->starting.items, &target->starting.count, vm);
+		accept_vm(target, vm);
 		break;
 	case VM_REFUSED:
-		notices_add(&target->catalog->notices, "%s: %s; its %s frames will be missing",
-			    image_path(vm->module->image), err.cause, vm->runtime->name);
-		detach(target, vm);
+		refuse_vm(target, vm, &err);
 		break;
 	}
 }
@@ -51,6 +88,22 @@ void target_prepare_vms(struct target *target, bool all)
 	/* Backward, because preparing may remove the entry. */
 	for (size_t i = all ? target->vms.count : target->starting.count; i--;)
 		prepare(target, vms[i]);
+}
+
+bool target_retry_vms(struct target *target)
+{
+	bool has_recovered = target->has_recovered;
+
+	target->has_recovered = false;
+	for (size_t i = target->refused.count; i--;) {
+		struct vm *vm = target->refused.items[i];
+
+		if (clock_now() >= MAX(vm->refusal.retry_at, budget_ready_at(&target->upkeep))) {
+			remove_vm(target->refused.items, &target->refused.count, vm);
+			start(target, vm);
+		}
+	}
+	return has_recovered;
 }
 
 static void attach(struct target *target, struct module *module)
@@ -68,8 +121,7 @@ static void attach(struct target *target, struct module *module)
 			.functions = target->catalog->functions,
 			.layout = found->layout,
 		};
-		*VEC_PUSH(target->vms) = vm;
-		*VEC_PUSH(target->starting) = vm;
+		start(target, vm);
 		prepare(target, vm);
 	}
 }
@@ -83,6 +135,9 @@ static void update(struct target *target, const struct map_list *maps, const cha
 	for (size_t i = target->vms.count; i--;)
 		if (!target->vms.items[i]->module->mapped)
 			detach(target, target->vms.items[i]);
+	for (size_t i = target->refused.count; i--;)
+		if (!target->refused.items[i]->module->mapped)
+			detach(target, target->refused.items[i]);
 	space_drop_unmapped(space, &target->catalog->binaries);
 	for (size_t i = 0; i < space->modules.count; i++)
 		if (!space->modules.items[i]->attached)
@@ -164,10 +219,13 @@ void target_deinit(struct target *target)
 {
 	while (target->vms.count)
 		detach(target, target->vms.items[0]);
+	while (target->refused.count)
+		detach(target, target->refused.items[0]);
 	space_deinit(&target->space, &target->catalog->binaries);
 	live_memory_deinit(&target->live);
 	free(target->vms.items);
 	free(target->starting.items);
+	free(target->refused.items);
 	free(target->root);
 }
 

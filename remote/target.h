@@ -13,6 +13,8 @@ struct target {
 	char *root;                /* a prefix that turns the target's paths into ours */
 	VEC(struct vm *) vms;      /* all that are not refused */
 	VEC(struct vm *) starting; /* those of them that are not validated yet */
+	VEC(struct vm *) refused;  /* the others, until their next try */
+	bool has_recovered;        /* see target_retry_vms */
 	uint64_t generation;       /* differs between programs: an exec changes it */
 
 	/* For a live process. */
@@ -39,6 +41,11 @@ bool target_restart(struct target *target);
 
 /* Lets VMs probe and validate: all of them, or only those still starting. */
 void target_prepare_vms(struct target *target, bool all);
+
+/* Lets refused VMs start again if their time has come.  One that is being built or changed
+ * fails the checks too, and stays so for as long as its thread waits.  True if one has
+ * become ready since the last call: stacks that were captured before lack its frames. */
+bool target_retry_vms(struct target *target);
 
 /* The module of the program itself; NULL if unknown. */
 const struct module *target_program(const struct target *target);

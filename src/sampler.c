@@ -312,6 +312,9 @@ static void sample_process(struct sampler *sampler, struct tracer *tracer,
 	bool has_run = !process->threads.count;
 	size_t counted = 0;
 
+	if (target_retry_vms(&process->target))
+		for (size_t i = 0; i < process->threads.count; i++)
+			process->threads.items[i]->last_is_current = false;
 	for (size_t i = 0; i < process->threads.count && !tracer->spent; i++) {
 		struct tree_thread *thread = process->threads.items[i];
 		bool cold = thread->active_at && !thread->runnable &&

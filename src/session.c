@@ -229,8 +229,10 @@ enum session_event session_run(struct session *session, int64_t until, int input
 
 void session_say_notices(struct session *session)
 {
-	while (session->notices_said < session->catalog.notices.texts.count)
-		say("%s", session->catalog.notices.texts.items[session->notices_said++]);
+	struct notices *notices = &session->catalog.notices;
+
+	while (notices->told < notices->texts.count)
+		say("%s", notices->texts.items[notices->told++]);
 }
 
 const struct profile *session_profile(struct session *session)

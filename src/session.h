@@ -20,7 +20,6 @@ struct session {
 	int failure;      /* the exit status, if the start failed */
 	bool over;
 	unsigned requests; /* from signals, not yet reported */
-	size_t notices_said;
 
 	int64_t end_at, next_tick;
 	uint64_t random;

@@ -175,7 +175,7 @@ enum vm_readiness lj_probe(struct luajit *lj, struct err *err)
 		lj->ready = validate(lj, &thread, err);
 		if (lj->ready)
 			lj_universe_of(lj, live.memory, thread.g);
-		else if (running && ++lj->refusals == REFUSALS_MAX)
+		else if (running && ++lj->refusals >= REFUSALS_MAX)
 			return VM_REFUSED;
 	}
 	return lj->ready ? VM_READY : VM_STARTING;

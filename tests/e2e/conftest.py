@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+from support.profile import Profile
 from support.targets import Targets
 
 
@@ -23,6 +24,16 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "full" in item.keywords:
             item.add_marker(pytest.mark.skip(reason="needs scripts/test --all"))
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(call):
+    """Shows a failed test's profiles whole: an assertion's message keeps only their ends."""
+    report = (yield).get_result()
+    if report.failed and call.excinfo:
+        for name, value in call.excinfo.traceback[-1].locals.items():
+            if isinstance(value, Profile):
+                report.sections.append((name, repr(value)))
 
 
 @pytest.fixture

@@ -73,6 +73,25 @@ def test_luajit_loaded_after_lspy_attached(targets, tmp_path):
     assert profile.share(lambda s: s.has("serve", "outer", "inner", "spin")) > 0.9, profile
 
 
+def test_a_vm_that_is_met_half_built_is_read_once_it_runs(targets, tmp_path):
+    process = targets.start(host("-lluajit-5.1"), "halting", SCRIPTS / "hosted.lua",
+                            ready="half built")
+    process.wait_asleep()
+    output = tmp_path / "half.pb.gz"
+    recorder = targets.start(LSPY, "record", *FAST, "--idle", "-p", process.pid, "-o", output,
+                             stderr=subprocess.STDOUT)
+    assert "does not fit" in recorder.read_line()
+    process.send_line()
+    wait_until(lambda: cpu_seconds(process.pid) > 0.4)
+    assert "fits now" in recorder.read_line()
+    process.kill()
+
+    assert recorder.wait(60) == 0
+    profile = Profile(output.read_bytes())
+    assert profile.share(lambda s: s.has("call_script", "outer", "inner", "spin"),
+                         lambda s: s.has("call_script")) > 0.5, profile
+
+
 def test_flushed_traces_and_collected_functions_leave_no_stale_names(targets):
     workers = [targets.start(*system().running(SCRIPTS / "churn.lua"), ready="ready")
                for _ in range(8)]

@@ -1,4 +1,4 @@
-/* The cache, the string pool, escaping, budgets and errors. */
+/* The cache, the string pool, escaping, budgets, notices and errors. */
 #include "tests/unit/unit.h"
 
 #include <locale.h>
@@ -9,6 +9,7 @@
 #include "base/err.h"
 #include "base/guard.h"
 #include "base/memory.h"
+#include "base/notices.h"
 #include "base/strpool.h"
 #include "base/text.h"
 
@@ -141,6 +142,29 @@ static void test_errors_gain_context_and_stay_in_bounds(void **state)
 	assert_int_equal(strlen(err.cause), sizeof err.cause - 1);
 }
 
+static void test_a_notice_can_be_taken_back_until_it_is_told(void **state)
+{
+	struct notices notices = { 0 };
+	const char *told = notices_add(&notices, "told"), *untold = notices_add(&notices, "untold");
+
+	(void)state;
+	notices_add(&notices, "last");
+	assert_ptr_equal(notices_add(&notices, "%s", "untold"), untold);
+	notices.told = 1;
+	assert_false(notices_withdraw(&notices, told));
+	assert_true(notices_withdraw(&notices, untold));
+	assert_int_equal(notices.texts.count, 2);
+	assert_string_equal(notices.texts.items[1], "last");
+
+	notices_add(&notices, "untold");
+	assert_int_equal(notices.texts.count, 3);
+	for (int i = 0; i < 1000; i++)
+		notices_add(&notices, "%d", i);
+	assert_in_range(notices.texts.count, 4, 100);
+	assert_true(notices_withdraw(&notices, notices_add(&notices, "one too many")));
+	notices_deinit(&notices);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -151,6 +175,7 @@ int main(void)
 		cmocka_unit_test(test_a_budget_holds_spending_to_its_share),
 		cmocka_unit_test(test_strings_end_before_unreadable_memory),
 		cmocka_unit_test(test_errors_gain_context_and_stay_in_bounds),
+		cmocka_unit_test(test_a_notice_can_be_taken_back_until_it_is_told),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

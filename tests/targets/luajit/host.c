@@ -24,6 +24,7 @@ static void *library;
 
 static const char *script;
 static lua_State *second;
+static int halting;
 
 /* As long as the interpreter, and with the same one unwind rule. */
 #ifdef __x86_64__
@@ -63,9 +64,24 @@ VISIBLE int enter_cpcall(lua_State *state)
 	return API(lua_cpcall)(state, under_cpcall, NULL) ? 1 : 0;
 }
 
+/* Waits for a line in the midst of lua_newstate, as a busy machine may keep it there. */
+static void *allocate_haltingly(void *unused, void *block, size_t old_size, size_t size)
+{
+	static int calls;
+
+	(void)unused, (void)old_size;
+	if (++calls == 3 && (puts("half built") < 0 || fflush(stdout) || getchar() == EOF))
+		exit(1);
+	if (size)
+		return realloc(block, size);
+	free(block);
+	return NULL;
+}
+
 static lua_State *new_vm(lua_CFunction enter)
 {
-	lua_State *state = API(luaL_newstate)();
+	lua_State *state =
+		halting ? API(lua_newstate)(allocate_haltingly, NULL) : API(luaL_newstate)();
 
 	API(luaL_openlibs)(state);
 	API(lua_pushcclosure)(state, enter, 0);
@@ -99,6 +115,7 @@ int main(int argc, char **argv)
 	if (argc != 3)
 		return 2;
 	script = argv[2];
+	halting = !strcmp(argv[1], "halting");
 #ifdef LATE
 	puts("waiting");
 	fflush(stdout);
