@@ -43,6 +43,12 @@ static struct image *open_if_same(const char *path, const struct map_entry *head
 	return same ? TAKE(image) : NULL;
 }
 
+/* Ruby's MJIT makes a library of each method, and deletes it once it is loaded. */
+static bool is_generated(const struct map_entry *header)
+{
+	return strstr(header->name, "/_ruby_mjit_");
+}
+
 static struct image *open_image(struct binaries *binaries, struct memory *memory,
 				const struct map_entry *header, const struct file_places *places,
 				const uint8_t *head)
@@ -60,11 +66,14 @@ static struct image *open_image(struct binaries *binaries, struct memory *memory
 			if (image)
 				return image;
 		}
-		notices_add(binaries->notices, "%s is missing, or is another build now: %s",
-			    header->name,
-			    places->executable
-				    ? "reading it from memory, which has only its exported names"
-				    : "give the folder that holds the original with --sysroot");
+		if (!is_generated(header))
+			notices_add(
+				binaries->notices, "%s is missing, or is another build now: %s",
+				header->name,
+				places->executable
+					? "reading it from memory, which has only its exported "
+					  "names"
+					: "give the folder that holds the original with --sysroot");
 	}
 	return image_open_memory(memory, header->range.start, header->name, &err);
 }
@@ -94,6 +103,7 @@ struct binary *binaries_acquire(struct binaries *binaries, struct memory *memory
 	binary->image = image;
 	binary->inode = header->inode;
 	binary->users = 1;
+	binary->generated = is_generated(header);
 	memcpy(binary->head, head, sizeof head);
 	*VEC_PUSH(binaries->all) = binary;
 	return binary;

@@ -17,6 +17,7 @@ struct binary {
 	uint64_t inode;
 	uint8_t head[BINARY_HEAD_SIZE];
 	size_t users;
+	bool generated; /* by a JIT that runs a C compiler */
 
 	/* What the layers above have learnt about it. */
 	bool examined;

@@ -43,7 +43,8 @@ bool jit_may_hold(const struct space *space, addr_t address)
 {
 	const struct mapping *mapping = space_mapping_at(space, address);
 
-	return mapping && mapping->executable && !mapping->module;
+	return mapping && mapping->executable &&
+	       (!mapping->module || jit_is_library(mapping->module));
 }
 
 /* Permissions say nothing: the region grows into a reservation that has none, and pages are
@@ -177,6 +178,7 @@ enum step_result jit_step(struct vm *base, struct walk *walk, struct regs *calle
 	struct ruby_vm *vm = ruby_vm_of(base);
 	struct native_frame *frame = &walk->native.items[walk->native.count - 1];
 
+	frame->plumbing |= jit_is_library(frame->module);
 	if (frame->module || !vm->lifter || !in_region(walk, native_frame_address(frame)))
 		return STEP_PASS;
 

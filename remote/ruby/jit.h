@@ -6,5 +6,11 @@
 void jit_init(struct ruby_vm *vm);
 enum step_result jit_step(struct vm *base, struct walk *walk, struct regs *caller);
 
-/* Executable memory that belongs to no binary, whatever its mapping is called. */
+/* MJIT's code is in libraries, which unwind like any other. */
+static inline bool jit_is_library(const struct module *module)
+{
+	return module && module->binary->generated;
+}
+
+/* Executable memory that is MJIT's, or belongs to no binary, whatever its mapping is called. */
 bool jit_may_hold(const struct space *space, addr_t address);

@@ -44,12 +44,12 @@ static bool is_foreign(const struct placement *placement, size_t index)
 {
 	const struct module *module = native(placement, index)->module;
 
-	return module && module != placement->vm->base.module;
+	return module && module != placement->vm->base.module && !jit_is_library(module);
 }
 
 static bool is_jit(const struct native_frame *frame)
 {
-	return frame->plumbing && !frame->module;
+	return frame->plumbing && (!frame->module || jit_is_library(frame->module));
 }
 
 static void add_run(struct placement *placement, size_t anchor, size_t first, size_t count)

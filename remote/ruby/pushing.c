@@ -4,6 +4,8 @@
  * the place in the code, so each place is tried once. */
 #include "remote/ruby/pushing.h"
 
+#include "remote/ruby/jit.h"
+
 enum {
 	LOOK_AHEAD = 150,
 	ENV_REACH = 64,
@@ -70,9 +72,10 @@ bool pushing_is_unfinished(struct ruby_vm *vm, struct memory *memory, const stru
 {
 	const struct native_frame *leaf = &walk->native.items[0];
 
-	/* Of the JITs, only the YJIT of 3.1 does so, which is also the only one not in Rust. */
-	bool suspect = leaf->module ? leaf->module == vm->base.module
-				    : leaf->plumbing && !ruby_has(vm, RUBY_COMPILER_START);
+	/* Of the JITs, MJIT does so, and the YJIT of 3.1, which is the only one not in Rust. */
+	bool suspect = leaf->module
+			       ? leaf->module == vm->base.module || jit_is_library(leaf->module)
+			       : leaf->plumbing && !ruby_has(vm, RUBY_COMPILER_START);
 	addr_t ep = ruby_member(vm, memory, vm->snapshot.context.cfp, RUBY_FRAME_EP);
 
 	if (walk->asleep || !suspect || !points_at_frame(vm, &leaf->regs, ep))

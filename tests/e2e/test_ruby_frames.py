@@ -68,7 +68,9 @@ def test_parked_threads_match_backtrace_locations(targets, ruby):
         "Sandwich.protect", "sandwich_protect", "rb_protect", "sandwich_inner", "rb_yield",
         "block (2 levels) in <main>", "Sandwich.relay", "sandwich_relay", "Object#relayed")
     assert seen["c calls c"].has("Sandwich.relay", "sandwich_relay", "Thread::Queue#pop")
-    assert not any("[generated code]" in sample.names for sample in profile.samples)
+    assert not any(name.startswith(("[generated code]", "_mjit"))
+                   for sample in profile.samples for name in sample.names)
+    assert "is missing" not in profile.stderr
 
 
 @rubies.each("host", "host+yjit", "3.4.8+yjit", "4.0.6+zjit")
@@ -104,6 +106,7 @@ def is_possible(names):
         "block in Right#call": {"Right#leaf"},
         "Right#leaf": {"Integer#bit_length"},
         "<main>": {"Object#drive", "Class#new"},
+        "Class#new": {"BasicObject#initialize"},
     }
     return len(sides) < 2 and all(callee in calls.get(caller, ())
                                   for caller, callee in zip(names, names[1:]))
@@ -123,6 +126,8 @@ def test_no_impossible_edges(targets, ruby):
     assert profile.share(is_wrong) <= 0.001, wrong
     assert profile.share(lambda sample: sample.has("_start", "Object#drive")) >= 0.995, profile
     assert profile.count(lambda sample: sample.has("Array#sum", "block in Right#call"))
+    assert bool(profile.count(lambda sample: sample.labels.get("vm_state") == "jit")) == (
+        ruby.jit != "interpreter")
 
 
 @rubies.each("host", "2.7.2", "4.0.6+yjit")

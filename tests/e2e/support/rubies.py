@@ -1,9 +1,11 @@
 """The builds of Ruby that the tests run on, each with a stripped libruby."""
 
+import atexit
 import functools
 import os
 import re
 import subprocess
+import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Dict, List, Optional, Tuple
@@ -21,16 +23,19 @@ JIT_OPTIONS = {
     "yjit-perf": ["--yjit", "--yjit-call-threshold=2", "--yjit-perf=fp"],
     "zjit": ["--zjit", "--zjit-call-threshold=2"],
     "rjit": ["--rjit", "--rjit-call-threshold=2"],
+    "mjit": ["--mjit", "--mjit-wait", "--mjit-call-threshold=2"],
+    "mjit-3.1": ["--mjit", "--mjit-wait", "--mjit-min-calls=2"],
+    "mjit-2": ["--jit", "--jit-wait", "--jit-min-calls=2"],
 }
 
 # "host" is the distribution's own, and numbers are conda-forge's.
 JITS = {
-    "host": ["yjit"],
-    "bookworm": ["yjit"],
+    "host": ["yjit", "mjit-3.1"],
+    "bookworm": ["yjit", "mjit-3.1"],
     "trixie": [],
-    "2.6.6": [],
-    "2.7.2": [],
-    "3.2.2": [],
+    "2.6.6": ["mjit-2"],
+    "2.7.2": ["mjit-2"],
+    "3.2.2": ["mjit"],
     "3.3.6": ["yjit", "rjit"],
     "3.4.8": ["yjit", "yjit-perf", "rjit"],
     "4.0.5": ["yjit", "zjit"],
@@ -98,12 +103,19 @@ def _conda(version: str) -> Ruby:
     # libruby finds its standard library, and what it links to, relative to itself.
     def strip(folder: Path) -> None:
         (folder / "lib").mkdir()
+        (folder / "include").symlink_to(prefix / "include")
         for entry in (prefix / "lib").iterdir():
             if not entry.name.startswith("libruby"):
                 (folder / "lib" / entry.name).symlink_to(entry)
-        subprocess.run(["strip", "-o", folder / "lib" / original.name, original], check=True)
+        copy = folder / "lib" / original.name
+        subprocess.run(["strip", "-o", copy, original], check=True)
+        # MJIT runs the compiler that built Ruby, by a path that only that machine had.
+        compiler = packages.program("cc").encode()
+        copy.write_bytes(re.sub(rb"(?<=\0)/[\w/.]+/bin/[\w-]+-linux-gnu-cc\0",
+                                lambda path: compiler.ljust(len(path[0]), b"\0"),
+                                copy.read_bytes()))
 
-    library = packages.cached(f"ruby/stripped-{version}", strip) / "lib" / original.name
+    library = packages.cached(f"ruby/conda-{version}", strip) / "lib" / original.name
     headers = [*prefix.glob("include/ruby-*"), *prefix.glob("include/ruby-*/*-linux*")]
     ruby = Ruby([str(prefix / "bin/ruby"), "--disable-gems"], dict(os.environ), original, headers,
                 _numbers(version))
@@ -129,11 +141,16 @@ def _with_extension(ruby: Ruby, name: str) -> Ruby:
 def get(name: str, jit: str = "interpreter") -> Ruby:
     if jit != "interpreter":
         ruby = get(name)
-        enabled = f"print RubyVM::{jit[:4].upper()}.enabled? rescue nil"
-        if name == "host" and (ruby.version < (3, 1)
-                               or ruby.evaluate(enabled, JIT_OPTIONS[jit][0]) != "true"):
-            pytest.skip("this distribution builds Ruby without YJIT")
-        return replace(ruby, jit=jit)
+        question = f"print RubyVM::{jit[:4].upper()}.enabled?"
+        answer = subprocess.run([*ruby.start, *JIT_OPTIONS[jit], "-e", question], env=ruby.env,
+                                capture_output=True, text=True)
+        if name == "host" and answer.stdout != "true":
+            pytest.skip(f"this distribution's Ruby has no {jit}")
+        assert answer.stdout == "true", answer.stderr
+        # MJIT leaves large files behind when it is killed.
+        scratch = tempfile.TemporaryDirectory()
+        atexit.register(scratch.cleanup)
+        return replace(ruby, jit=jit, env={**ruby.env, "TMPDIR": scratch.name})
     ruby = _host() if name == "host" else _conda(name) if name[0].isdigit() else _debian(name)
     return _with_extension(ruby, name)
 
@@ -175,7 +192,7 @@ def each(*wanted: str, jits: bool = True):
         name + suffix for name in JITS if name != _host_suite()
         for suffix in [""] + [f"+{jit}" for jit in JITS[name] if jits])
     parametrize = pytest.mark.parametrize("ruby", [
-        pytest.param(name, marks=[] if name.startswith("host") else [pytest.mark.full])
+        pytest.param(name, marks=[] if name in ("host", "host+yjit") else [pytest.mark.full])
         for name in wanted])
 
     def decorate(test):

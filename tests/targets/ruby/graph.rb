@@ -34,5 +34,6 @@ def drive(left, right)
   end
 end
 
+3.times { drive(Left.new, Right.new) } # MJIT sleeps while it compiles
 puts 'ready'
 drive(Left.new, Right.new) while true
