@@ -146,6 +146,22 @@ def test_a_method_that_c_calls_never_stands_above_that_c(targets, ruby):
                          lambda sample: sample.has("Sandwich.relay", "Object#callee")) == 1, profile
 
 
+@rubies.each("host", "4.0.6")
+def test_stacks_that_cannot_be_paired_are_both_kept_and_marked(targets, ruby):
+    script = """
+        require 'sandwich'
+        def park; puts 'ready'; $stdout.flush; sleep; end
+        Sandwich.mislead(1) { park }
+    """
+    process = targets.start(*ruby.start, "-e", script, env=ruby.env, ready="ready")
+    sample = parked_stacks(process).hottest(lambda sample: sample.script)
+
+    assert sample.names[0] == "[truncated: merge failed]"
+    assert sample.has("<main>", "Sandwich.mislead", "block in <main>", "Object#park",
+                      "Kernel#sleep")
+    assert sample.has("_start", "ruby_run_node", "sandwich_mislead", "rb_yield")
+
+
 @rubies.each("host", "host+yjit", "3.3.6+yjit", "3.4.8+yjit", "3.4.8+yjit-perf", "4.0.6+yjit",
              "4.0.6+zjit")
 def test_real_workload_gives_whole_stacks(targets, ruby):

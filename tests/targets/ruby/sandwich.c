@@ -31,6 +31,17 @@ FRAME VALUE sandwich_relay(VALUE self, VALUE receiver, VALUE name)
 	return NO_TAIL_CALL(rb_funcall(receiver, SYM2ID(name), 0));
 }
 
+/* Claims that its frame has a vm_exec() of its own.  The flags lie just behind the arguments. */
+FRAME VALUE sandwich_mislead(int count, VALUE *arguments, VALUE self)
+{
+	enum {
+		FINISH = 0x20
+	};
+
+	arguments[count + 2] |= FINISH;
+	return NO_TAIL_CALL(rb_yield(self));
+}
+
 FRAME VALUE sandwich_allocate(VALUE self)
 {
 	for (int i = 0; i < 100000; i++)
@@ -67,6 +78,7 @@ void Init_sandwich(void)
 
 	rb_define_singleton_method(module, "protect", sandwich_protect, 0);
 	rb_define_singleton_method(module, "relay", sandwich_relay, 2);
+	rb_define_singleton_method(module, "mislead", sandwich_mislead, -1);
 	rb_define_singleton_method(module, "allocate", sandwich_allocate, 0);
 	rb_define_singleton_method(module, "unlocked", sandwich_unlocked, 1);
 	rb_define_singleton_method(module, "start_native_thread", sandwich_start_native_thread, 0);
