@@ -1,6 +1,6 @@
 """Self time in compiled code, against LuaJIT's own profiler.
 
-`python3 tests/e2e/test_luajit_inlining.py [SECONDS]` prints the figures of docs/luajit.md.
+`/usr/bin/python3 tests/e2e/test_luajit_inlining.py [SECONDS]` prints the figures of docs/luajit.md.
 """
 import os
 import signal
@@ -38,7 +38,7 @@ def by_lspy(build, program, seconds):
     counts = Counter()
     for sample in profile.samples:
         for leaf in [frame for frame in sample.script if frame.file][-1:]:
-            counts[place(leaf, leaf.first_line)] += sample.count
+            counts[place(leaf, leaf.first_line)] += sample.nanoseconds
     return shares(counts)
 
 
@@ -95,12 +95,17 @@ def overlap(ours, theirs):
 
 
 def compare(name, program, seconds):
+    """In runs of a second, since no two processes compile the same traces."""
     build = BUILDS[name]()
-    return by_lspy(build, program, seconds), by_jit_p(build, program, seconds)
+    ours, theirs = Counter(), Counter()
+    for _ in range(int(seconds)):
+        ours += by_lspy(build, program, 1)
+        theirs += by_jit_p(build, program, 1)
+    return shares(ours), shares(theirs)
 
 
 @pytest.mark.parametrize("program, seconds, least", [
-    pytest.param("disassemble.lua", 4, 0.9, marks=pytest.mark.full),
+    pytest.param("disassemble.lua", 10, 0.9, marks=pytest.mark.full),
     ("arithmetic.lua", 1, 0.6),  # snapshots alone give 0.4
 ])
 def test_self_time_overlaps_with_jit_p(program, seconds, least):
