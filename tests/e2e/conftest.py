@@ -1,5 +1,6 @@
 """Options and fixtures for the end-to-end tests."""
 import os
+import signal
 
 import pytest
 
@@ -16,6 +17,10 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "full: runs only with --all")
     if config.getoption("--all", False):
         os.environ["LSPY_TEST_ALL"] = "1"
+    # Under nohup or in a background job these are ignored, which lspy would inherit and respect.
+    for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def pytest_collection_modifyitems(items):
