@@ -4,6 +4,7 @@ import atexit
 import functools
 import os
 import re
+import shutil
 import subprocess
 import tempfile
 from dataclasses import dataclass, replace
@@ -28,11 +29,13 @@ JIT_OPTIONS = {
     "mjit-2": ["--jit", "--jit-wait", "--jit-min-calls=2"],
 }
 
-# "host" is the distribution's own, and numbers are conda-forge's.
+# "host" is the distribution's own, "lto" is built from Debian 12's source, and numbers are
+# conda-forge's.
 JITS = {
     "host": ["yjit", "mjit-3.1"],
     "bookworm": ["yjit", "mjit-3.1"],
     "trixie": [],
+    "lto": ["yjit"],
     "2.6.6": ["mjit-2"],
     "2.7.2": ["mjit-2"],
     "3.2.2": ["mjit"],
@@ -96,6 +99,23 @@ def _debian(suite: str) -> Ruby:
                 _numbers(library.name.split(".so.")[1]))
 
 
+def _lto() -> Ruby:
+    ruby = _debian("bookworm")
+    name = ruby.library.name
+
+    def build(folder: Path) -> None:
+        source = folder / "source"
+        shutil.copytree(packages.debian_source("bookworm", "ruby3.1"), source)
+        for command in (["./configure", "--enable-shared", "--with-soname=ruby-3.1",
+                         "optflags=-O2 -flto=auto", "debugflags=", "LDFLAGS=-flto=auto"],
+                        ["make", f"-j{os.cpu_count()}", name],
+                        ["strip", "-o", f"../{name}", name]):
+            subprocess.run(command, cwd=source, check=True, stdout=subprocess.DEVNULL)
+        shutil.rmtree(source)
+
+    return ruby.with_library(packages.cached("ruby/lto", build) / name)
+
+
 def _conda(version: str) -> Ruby:
     prefix = packages.conda(f"ruby={version}")
     original = prefix / f"lib/libruby.so.{version}"
@@ -151,8 +171,9 @@ def get(name: str, jit: str = "interpreter") -> Ruby:
         scratch = tempfile.TemporaryDirectory()
         atexit.register(scratch.cleanup)
         return replace(ruby, jit=jit, env={**ruby.env, "TMPDIR": scratch.name})
-    ruby = _host() if name == "host" else _conda(name) if name[0].isdigit() else _debian(name)
-    return _with_extension(ruby, name)
+    if name in ("host", "lto"):
+        return _with_extension(_host() if name == "host" else _lto(), name)
+    return _with_extension(_conda(name) if name[0].isdigit() else _debian(name), name)
 
 
 def members(layout):
