@@ -209,7 +209,8 @@ check_PROGRAMS = \
 	tests/unit/test_luajit_layout \
 	tests/unit/test_merge \
 	tests/unit/test_process \
-	tests/unit/test_ruby
+	tests/unit/test_ruby \
+	tests/unit/test_waking
 tests_unit_test_formats_SOURCES = tests/unit/test_formats.c tests/fuzz/import.c tests/fuzz/import.h
 
 # Needs clang.  scripts/fuzz builds and runs it.

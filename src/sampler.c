@@ -218,6 +218,7 @@ static void note_activity(struct sampler *sampler, struct tree_thread *thread,
 static bool poll_thread(struct sampler *sampler, struct tracer *tracer,
 			struct tree_process *process, struct tree_thread *thread, size_t *counted)
 {
+	struct memory *memory = process->target.space.memory;
 	struct task_activity activity;
 	struct proc_stat stat;
 
@@ -231,23 +232,22 @@ static bool poll_thread(struct sampler *sampler, struct tracer *tracer,
 
 	bool has_run = !thread->gone && !task_activity_equal(&activity, &thread->activity);
 	bool is_awake = has_run || (!thread->gone && thread->runnable);
-	bool is_waking =
-		is_awake && waking_is_under_way(&thread->waking, &thread->thread.task, &activity);
 	thread->stretch_ns = 0;
 	if (has_run)
 		note_activity(sampler, thread, &activity);
 	if (is_awake) {
+		waking_note_activity(&thread->waking, &activity);
 		thread->gone = !task_read_stat(&thread->thread.task, &stat);
 		thread->runnable = !thread->gone && stat.state == 'R';
 		*counted = thread->gone ? 0 : (size_t)stat.threads;
 		sampler->shared_cpu |= thread->runnable && stat.cpu == sched_getcpu();
 	} else if (!thread->gone) {
-		waking_note_sleep(&thread->waking, &thread->thread.task, &activity);
+		waking_note_sleep(&thread->waking, &thread->thread.task, memory, &activity);
 	}
 
 	if (thread->gone)
 		close_account(sampler, thread);
-	else if (is_waking && thread->runnable)
+	else if (thread->runnable && waking_is_under_way(&thread->waking, memory))
 		return has_run;
 	else if (sampler->options->idle)
 		sample_wall(sampler, tracer, process, thread);

@@ -1,40 +1,64 @@
 #include "remote/process/waking.h"
 
+#include <sys/param.h>
+
 #include "base/clock.h"
+#include "base/hash.h"
 #include "remote/process/syscalls.h"
 
-/* With cold caches in a virtual machine, the way out was seen to take 60 us. */
-#define WAY_OUT_NS (150 * NS_PER_US)
+/* What it costs to wake and go back to sleep; 60 us was seen, with cold caches. */
+#define IDLE_WAKE_NS (150 * NS_PER_US)
 
-void waking_note_sleep(struct waking *waking, const struct task *task,
+/* Work that calls nothing may leave the stack as it was.  After this much it is sampled anyway. */
+#define TRACELESS_MAX_NS (30 * NS_PER_MS)
+
+/* The next call writes here.  Further up are variables that other threads may write. */
+enum {
+	BELOW_SP = 768,
+	ABOVE_SP = 256
+};
+
+static uint64_t digest_stack(struct memory *memory, addr_t sp)
+{
+	uint8_t bytes[BELOW_SP + ABOVE_SP];
+
+	if (!mem_read(memory, sp - BELOW_SP, bytes, sizeof bytes))
+		return 0;
+	return hash_bytes(0, bytes, sizeof bytes);
+}
+
+void waking_note_sleep(struct waking *waking, const struct task *task, struct memory *memory,
 		       const struct task_activity *activity)
 {
 	struct proc_syscall call;
 
 	if (waking->examined)
 		return;
-	*waking = (struct waking){
-		.examined = true,
-		.in_socket_call =
-			task_read_syscall(task, &call) && syscall_is_on_socket(task, &call),
-		.run_ns = activity->run_ns,
-	};
+	waking->examined = true;
+	waking->in_socket_call =
+		task_read_syscall(task, &call) && syscall_is_on_socket(task, &call);
+	if (!waking->in_socket_call)
+		return;
+	waking->sp = call.sp;
+	waking->stack_digest = digest_stack(memory, call.sp);
+	waking->activity = *activity;
 }
 
-bool waking_is_under_way(struct waking *waking, struct task *task, struct task_activity *activity)
+void waking_note_activity(struct waking *waking, const struct task_activity *activity)
 {
 	waking->examined = false;
 	if (!waking->in_socket_call)
-		return false;
+		return;
 
-	/* CPU time is booked when a thread leaves its CPU, so this one still has it. */
-	if (activity->run_ns == waking->run_ns) {
-		struct timespec pause = clock_timespec(WAY_OUT_NS);
+	int64_t wakes = (int64_t)(activity->slices - waking->activity.slices);
+	int64_t worked = activity->run_ns - waking->activity.run_ns - wakes * IDLE_WAKE_NS;
+	waking->traceless_ns = MIN(MAX(waking->traceless_ns + worked, 0), 2 * TRACELESS_MAX_NS);
+	waking->activity = *activity;
+}
 
-		nanosleep(&pause, NULL);
-		task_read_activity(task, activity);
-	}
-
-	int64_t ran = activity->run_ns - waking->run_ns;
-	return waking->in_socket_call = ran > 0 && ran < WAY_OUT_NS;
+bool waking_is_under_way(struct waking *waking, struct memory *memory)
+{
+	if (waking->in_socket_call && digest_stack(memory, waking->sp) != waking->stack_digest)
+		*waking = (struct waking){ 0 };
+	return waking->in_socket_call && waking->traceless_ns < TRACELESS_MAX_NS;
 }

@@ -30,6 +30,13 @@ def test_cpu_time_is_the_kernels_beside_a_hog(targets, busy_us, wait_ms):
     assert profile.seconds(lambda s: s.has("work")) > 0.75 * profile.seconds(), profile
 
 
+@pytest.mark.parametrize("manner", ["calling", "traceless"])
+def test_short_work_after_a_sleep_on_a_socket_is_sampled(manner):
+    profile = record(*FAST, build("socket_bursts.c"), 150, manner)
+    working = profile.seconds(lambda s: s.has("serve"))
+    assert working == pytest.approx(int(profile.stdout) / 1e6, rel=0.15), profile
+
+
 def test_wall_time_tells_work_from_sleep():
     profile, own = event_loop("--idle", busy_us=10000, wait_ms=30)
     assert profile.seconds() == pytest.approx(profile.duration, rel=0.03)
