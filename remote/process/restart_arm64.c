@@ -10,6 +10,8 @@
 #ifdef __aarch64__
 
 #include <elf.h>
+#include <errno.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/user.h>
@@ -26,19 +28,30 @@ static uint64_t signal_set(const char *status, const char *key)
 	return strtoull(proc_status_field(status, key), NULL, 16);
 }
 
-/* /proc shows the arguments only while the thread is marked as in a call. */
-static bool read_first_argument(pid_t tid, int number, uint64_t *argument)
+/* The kernel shows its record only at some kinds of stop, so this one is relabelled for a moment.
+ * Marking the thread as in a call would do too, but newer kernels then overwrite the record. */
+static bool read_first_argument(pid_t tid, uint64_t *argument)
 {
-	struct task task = { .pid = tid, .tid = tid };
-	struct proc_syscall call = { 0 };
-	int none = -1;
-	bool known = arm64_register_set(PTRACE_SETREGSET, tid, NT_ARM_SYSTEM_CALL, &number,
-					sizeof number) &&
-		     task_read_syscall(&task, &call) && call.number == number;
+	struct __ptrace_syscall_info call = { 0 };
+	siginfo_t stop;
 
-	arm64_register_set(PTRACE_SETREGSET, tid, NT_ARM_SYSTEM_CALL, &none, sizeof none);
-	*argument = call.arguments[0];
-	return known;
+	if (ptrace(PTRACE_GETSIGINFO, tid, 0L, &stop))
+		return false;
+
+	siginfo_t relabelled = stop;
+	relabelled.si_code = SIGTRAP | PTRACE_EVENT_SECCOMP << 8;
+	ptrace(PTRACE_SETSIGINFO, tid, 0L, &relabelled);
+	ptrace(PTRACE_GET_SYSCALL_INFO, tid, sizeof call, &call);
+	ptrace(PTRACE_SETSIGINFO, tid, 0L, &stop);
+	*argument = call.seccomp.args[0];
+	return call.op == PTRACE_SYSCALL_INFO_SECCOMP && (long)*argument != -EINTR;
+}
+
+static bool is_handled(pid_t tid, int signal)
+{
+	AUTO(free) char *status = proc_read_file("%d/status", tid);
+
+	return !status || signal_set(status, "SigCgt") >> (signal - 1) & 1;
 }
 
 /* A handler that ran on this stack has left its frame behind. */
@@ -66,8 +79,11 @@ void registers_restart_syscall(pid_t tid, const struct thread_state *state, int 
 	struct user_regs_struct user;
 	uint64_t argument, blocked;
 
+	/* First, so that no signal is relabelled that a handler is going to see. */
+	if (signal && is_handled(tid, signal))
+		return;
 	if (!arm64_register_set(PTRACE_GETREGSET, tid, NT_PRSTATUS, &user, sizeof user) ||
-	    !read_first_argument(tid, (int)state->syscall, &argument) ||
+	    !read_first_argument(tid, &argument) ||
 	    ptrace(PTRACE_GETSIGMASK, tid, sizeof blocked, &blocked))
 		return;
 
@@ -81,8 +97,6 @@ void registers_restart_syscall(pid_t tid, const struct thread_state *state, int 
 	uint64_t caught = signal_set(status, "SigCgt");
 	uint64_t due = (signal_set(status, "SigPnd") | signal_set(status, "ShdPnd")) &
 		       ~signal_set(status, "SigBlk");
-	if (signal)
-		due |= UINT64_C(1) << (signal - 1);
 	if (due & caught ||
 	    (!vouched && (caught & ~LIBC_SIGNALS || was_signalled_here(tid, &user))))
 		return;

@@ -61,10 +61,17 @@ def test_an_event_loop_sees_no_eintr(mode, busy_us):
 
 
 @both_modes
+@pytest.mark.parametrize("call", ["recv", "epoll"])
+def test_a_restarted_call_keeps_its_arguments(mode, call):
+    seen = figures(profiled(mode, build("ping_pong.c"), 1, call).stdout)
+    assert seen["passes"] > 100 and seen["failed"] == 0, seen
+
+
+@both_modes
 def test_a_socket_that_times_out_does_not_wait_again(mode):
     # With no care for waking threads, 1 in 1,000 did.  A stalled lspy can still cause one.
     seen = figures(profiled(mode, build("socket_timeouts.c"), 64, 100).stdout)
-    assert seen["timed_out"] == 6400 and seen["doubled"] <= 2
+    assert seen["timed_out"] == 6400 and seen["doubled"] <= 2, seen
 
 
 @both_modes
