@@ -7,6 +7,7 @@
 
 enum {
 	CACHED_MAX = 4096,
+	CALLER_SIZE_MAX = 2048,
 	FRAME_SIZE_MAX = 1 << 20,
 	ROOT_REACH = 4096,
 	STUB_LENGTH_MAX = 6,
@@ -252,4 +253,62 @@ enum walk_status fallback_without_fp(struct lifter *lifter, const struct walk *w
 	return distance->known && checked_step(lifter, walk, &rule, &regs, caller)
 		       ? WALK_OK
 		       : WALK_UNKNOWN_REGISTER;
+}
+
+/* Just behind the one call of `callee` in the function that starts at `caller`; or 0. */
+static addr_t find_only_call(struct lifter *lifter, struct image *image, addr_t caller,
+			     addr_t callee)
+{
+	struct addr_range function;
+	addr_t found = 0, target;
+
+	if (!cfi_function_at(image, caller, &function) || function.start != caller ||
+	    function.end - caller > CALLER_SIZE_MAX)
+		return 0;
+	for (addr_t behind = caller; (behind += lift_alignment(lifter)) <= function.end;) {
+		if (!lift_call_before(lifter, image_memory(image), behind, &target) ||
+		    target != callee)
+			continue;
+		if (found)
+			return 0;
+		found = behind;
+	}
+	return found;
+}
+
+static bool saves_return_address_at(const struct cpu *cpu, const struct cfi_rule *rule,
+				    int above_sp)
+{
+	for (size_t i = 0; rule->kind == CFI_PLAIN && i < rule->saved_count; i++)
+		if (rule->saved_register[i] == cpu->return_address)
+			return rule->cfa_register == cpu->sp &&
+			       (int64_t)rule->cfa_offset + rule->saved_offset[i] == above_sp;
+	return false;
+}
+
+/* GCC puts a frame record at the bottom of its frame.  The caller's record leads to the call that
+ * entered the caller, and so to its code, which must call this leaf and keep its record there. */
+enum walk_status fallback_without_link(struct lifter *lifter, const struct walk *walk,
+				       const struct native_frame *frame, struct regs *caller)
+{
+	const struct cpu *cpu = walk->space->cpu;
+	const struct module *module = frame->module;
+	struct image *image = module->image;
+	addr_t pc = frame->regs.pc - module->bias, outer, entered;
+	const struct cfi_rule rule = *cfi_rule_at(image, pc);
+	struct addr_range leaf;
+
+	if (!lifter || !cfi_function_at(image, pc, &leaf) ||
+	    !mem_u64(walk->memory, frame->sp + (addr_t)rule.cfa_offset + sizeof outer, &outer) ||
+	    !lift_call_before(lifter, image_memory(image),
+			      (outer & walk->pointer_mask) - module->bias, &entered))
+		return WALK_UNKNOWN_REGISTER;
+
+	addr_t link = find_only_call(lifter, image, entered, leaf.start);
+	if (!link || !saves_return_address_at(cpu, cfi_rule_at(image, link - 1), sizeof outer))
+		return WALK_UNKNOWN_REGISTER;
+
+	struct regs regs = frame->regs;
+	regs_set(&regs, cpu->return_address, link + module->bias);
+	return rule_step(walk, &rule, &regs, caller);
 }

@@ -22,3 +22,8 @@ enum walk_status fallback_without_cfi(struct lifter *lifter, const struct walk *
 /* For a sleeper's frame whose CFI is based on the frame pointer. */
 enum walk_status fallback_without_fp(struct lifter *lifter, const struct walk *walk,
 				     const struct native_frame *frame, struct regs *caller);
+
+/* For a sleeper's leaf that keeps its return address in the link register, as every cancellable
+ * call does since glibc 2.41.  Its CFI is based on sp. */
+enum walk_status fallback_without_link(struct lifter *lifter, const struct walk *walk,
+				       const struct native_frame *frame, struct regs *caller);

@@ -55,6 +55,8 @@ static enum walk_status step_in_module(struct unwinder *unwinder, const struct w
 	}
 
 	bool plain = rule->kind == CFI_PLAIN;
+	bool may_need_link = walk->space->cpu->has_link_register && frame->interrupted &&
+			     rule->cfa_register == walk->space->cpu->sp;
 	caller->interrupted = rule->kind == CFI_SIGNAL;
 	enum walk_status status = plain && !unwinder->reference
 					  ? rule_step(walk, rule, &frame->regs, &caller->regs)
@@ -62,6 +64,8 @@ static enum walk_status step_in_module(struct unwinder *unwinder, const struct w
 							   caller->interrupted, &caller->regs);
 	if (status == WALK_NO_UNWIND_INFO && plain)
 		status = rule_step(walk, rule, &frame->regs, &caller->regs);
+	if (status == WALK_UNKNOWN_REGISTER && plain && may_need_link)
+		return fallback_without_link(unwinder->lifter, walk, frame, &caller->regs);
 	if (status == WALK_UNKNOWN_REGISTER && plain)
 		return fallback_without_fp(unwinder->lifter, walk, frame, &caller->regs);
 	return status;

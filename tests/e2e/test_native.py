@@ -89,6 +89,13 @@ def test_sleepers_are_whole_without_a_frame_pointer(targets, kind, mode):
     assert target.poll() is None
 
 
+def test_a_sleeper_that_may_not_be_stopped_is_whole_among_threads(targets):
+    # A C library makes its calls in another way once there is a second thread.
+    profile = parked_stacks(targets.start(shapes(), "threaded-epoll", ready="ready"))
+    waiting = profile.share(lambda s: s.has("_start", "main", "middle", "wait_in_epoll"))
+    assert waiting > 0.45 and profile.share(lambda s: s.whole) == 1, profile
+
+
 def test_a_stripped_function_is_named_by_its_start(targets, tmp_path):
     subprocess.run(["strip", "-o", tmp_path / "bare", shapes()], check=True)
     symbols = subprocess.run(["nm", shapes()], capture_output=True, text=True).stdout

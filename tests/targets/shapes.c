@@ -165,6 +165,8 @@ FRAME void middle(const char *mode)
 			pthread_exit(NULL);
 		sleeper(NULL);
 	}
+	if (strcmp(mode, "threaded-epoll") == 0)
+		pthread_create(&(pthread_t){ 0 }, NULL, sleeper, NULL);
 
 	ready();
 	if (strcmp(mode, "clock") == 0)
@@ -173,7 +175,7 @@ FRAME void middle(const char *mode)
 		sort();
 	else if (strcmp(mode, "deep") == 0)
 		descend(number);
-	else if (strcmp(mode, "epoll") == 0)
+	else if (strstr(mode, "epoll"))
 		wait_in_epoll();
 	else if (strcmp(mode, "alloca") == 0)
 		wait_in_variable_frame();
