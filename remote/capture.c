@@ -180,6 +180,17 @@ static bool improve(struct attempt *attempt)
 	return true;
 }
 
+static bool was_named_in_time(const struct target *target)
+{
+	bool in_time = true;
+
+	for (size_t i = 0; i < target->vms.count; i++) {
+		in_time &= !target->vms.items[i]->named_too_late;
+		target->vms.items[i]->named_too_late = false;
+	}
+	return in_time;
+}
+
 /* Looks at a walk after the release.  True if it was good enough, and is now named. */
 static bool finish(struct attempt *attempt, bool can_move)
 {
@@ -208,7 +219,7 @@ static bool finish(struct attempt *attempt, bool can_move)
 		walk->native_status = WALK_BAD_FRAME;
 	stack_build(&capturer->stack, attempt->target, walk, capturer->options.filter);
 	page_cache_end(capturer->cache, &thread->name_pages);
-	return true;
+	return was_named_in_time(attempt->target);
 }
 
 /* `during` may be NULL. */

@@ -13,6 +13,7 @@ struct vm {
 	struct module *module;
 	struct functions *functions;
 	struct layout layout; /* this process's copy: probes complete it */
+	bool named_too_late;  /* name_frames sets it if what it read may have been freed first */
 
 	/* target.c's own, from the first refusal until the VM is ready. */
 	struct {

@@ -50,6 +50,7 @@ static struct method *read_method(struct ruby_vm *vm, const struct callee *calle
 {
 	struct label label;
 
+	vm->snapshot.has_new_names = true;
 	if (!label_read(vm, callee, &label))
 		return NULL;
 
@@ -138,6 +139,7 @@ static int32_t find_line(struct ruby_vm *vm, const struct method *method, addr_t
 	int32_t *line = cache_get(&vm->lines, key);
 
 	if (!line) {
+		vm->snapshot.has_new_names = true;
 		line = cache_put(&vm->lines, key);
 		*line = lines_find(vm->recent, &method->label.lines, pc);
 	}
@@ -153,11 +155,16 @@ void names_fill(struct vm *base, struct memory *memory, const struct script_fram
 		const struct method *method =
 			frames[i].marker ? NULL : find_method(vm, memory, &frames[i]);
 
+		vm->snapshot.has_new_names |= !method && !frames[i].marker;
 		if (!method)
 			continue;
 		named[i].function = method->label.function;
 		named[i].line = frames[i].position ? find_line(vm, method, frames[i].position) : 0;
 	}
+	/* The thread runs on meanwhile, for long if lspy loses its CPU. */
+	if (vm->snapshot.has_new_names &&
+	    objects_epoch(vm, base->space->memory) != vm->snapshot.gc_epoch)
+		base->named_too_late = true;
 }
 
 addr_t names_c_function(struct ruby_vm *vm, struct memory *memory, const struct script_frame *frame)

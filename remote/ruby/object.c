@@ -9,6 +9,7 @@ enum {
 	TYPE_MASK = 31,
 	FIRST_USER_FLAG = 12,
 	MOVED_DESTINATION = 16,
+	GC_PHASE_MASK = 3, /* of objspace->flags: none, marking, sweeping or compacting */
 
 	STRING_NOT_EMBEDDED = 0x2000,
 	STRING_LENGTH = 16,
@@ -117,6 +118,13 @@ static size_t read_data(struct memory *memory, const struct memory_span *spans, 
 	while (done < count && read_datum(CONTAINER_OF(memory, struct ruby_vm, data), &spans[done]))
 		done++;
 	return done;
+}
+
+uint64_t objects_epoch(const struct ruby_vm *vm, struct memory *memory)
+{
+	uint64_t flags = ruby_member(vm, memory, vm->objspace, RUBY_GC_FLAGS);
+
+	return ruby_member(vm, memory, vm->objspace, RUBY_GC_COUNT) << 2 | (flags & GC_PHASE_MASK);
 }
 
 void objects_refresh(struct ruby_vm *vm)

@@ -45,6 +45,9 @@ void objects_init(struct ruby_vm *vm);
 /* Empties vm->recent.  It is apart from a walk's cache, which would fetch these pages again. */
 void objects_refresh(struct ruby_vm *vm);
 
+/* What is on a stack now is neither freed nor moved before this changes. */
+uint64_t objects_epoch(const struct ruby_vm *vm, struct memory *memory);
+
 /* What the function that `accessor` names would return just now; 0 if that cannot be told. */
 addr_t accessor_call(struct ruby_vm *vm, enum ruby_field accessor, uint64_t first, uint64_t second);
 

@@ -12,7 +12,6 @@ enum {
 	SITES_MAX = 32768,
 	RESUMERS_MAX = 256,
 	ROOT_REACH = 1024, /* a coroutine's first frames take no more stack than this */
-	GC_PHASE_MASK = 3, /* of objspace->flags: none, marking, sweeping or compacting */
 };
 
 static enum vm_readiness prepare(struct vm *base, struct err *err)
@@ -87,9 +86,9 @@ static void read_collector(struct ruby_vm *vm, const struct walk *walk)
 {
 	struct snapshot *snapshot = &vm->snapshot;
 	uint64_t flags = ruby_member(vm, walk->memory, vm->objspace, RUBY_GC_FLAGS);
-	uint64_t count = ruby_member(vm, walk->memory, vm->objspace, RUBY_GC_COUNT);
 
-	snapshot->gc_epoch = count << 2 | (flags & GC_PHASE_MASK);
+	snapshot->gc_epoch = objects_epoch(vm, walk->memory);
+	snapshot->has_new_names = false;
 	/* Every other thread is asleep then, unless it has released the GVL. */
 	snapshot->collecting =
 		flags & ruby_field(vm, RUBY_GC_RUNNING) && !walk->asleep && !walk->parked &&

@@ -53,6 +53,7 @@ struct snapshot {
 	bool leaf_is_listed; /* the first of them is ec->cfp itself */
 	bool collecting;     /* this thread runs the collector */
 	uint64_t gc_epoch;   /* no address is reused while this stays the same */
+	bool has_new_names;  /* not all came from the caches */
 };
 
 struct ruby_vm {

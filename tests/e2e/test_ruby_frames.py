@@ -1,9 +1,11 @@
 """Ruby frames against Ruby's own backtraces, on every build and with each of its JITs."""
+import os
 import re
 from collections import defaultdict
 
 from support import rubies
 from support.lspy import parked_stacks, record, record_enough
+from support.targets import build
 
 PARK = ["Object#park", "IO#sysread"]
 
@@ -187,11 +189,7 @@ def test_exceptions_hooks_and_handlers_keep_the_stacks_paired(targets, ruby):
     assert profile.count(lambda sample: sample.has("Method#call", "Object#unwinding"))
 
 
-@rubies.each("host", "2.7.2", "3.4.8", "4.0.6+yjit")
-def test_reused_and_moved_objects_leave_no_stale_name(targets, ruby):
-    process = targets.start(*ruby.command("churn.rb"), env=ruby.env, ready="ready")
-    profile = record_enough(process.pid, 2000)
-
+def checked_job_numbers(profile):
     numbers = set()
     for sample in profile.samples:
         if sample.has("Object#work"):
@@ -199,6 +197,25 @@ def test_reused_and_moved_objects_leave_no_stale_name(targets, ruby):
             number = re.fullmatch(r"job(\d+)\.rb", job.file)[1]
             assert (job.name, job.line) == (f"Job{number}#run{number}", 3)
             numbers.add(int(number))
+    return numbers
+
+
+@rubies.each("host")
+def test_a_method_that_is_collected_before_lspy_names_it_is_not_misnamed(targets, ruby):
+    process = targets.start(*ruby.command("churn.rb"), env=ruby.env, ready="ready")
+    late = {**os.environ, "LD_PRELOAD": str(build("late_tracer.c", "-shared", "-fPIC")),
+            "ASAN_OPTIONS": "verify_asan_link_order=0:exitcode=99"}
+    profile = record_enough(process.pid, 200, rate=199, env=late)
+
+    assert len(checked_job_numbers(profile)) > 5
+
+
+@rubies.each("host", "2.7.2", "3.4.8", "4.0.6+yjit")
+def test_reused_and_moved_objects_leave_no_stale_name(targets, ruby):
+    process = targets.start(*ruby.command("churn.rb"), env=ruby.env, ready="ready")
+    profile = record_enough(process.pid, 2000)
+
+    numbers = checked_job_numbers(profile)
     # A stale name would stand in for a later generation, and leave a gap.
     assert len(numbers) > 10
     assert sum(number + 1 in numbers for number in numbers) > 0.75 * len(numbers)
