@@ -13,7 +13,7 @@ bashcompletion_DATA = completions/lspy.bash
 
 EXTRA_DIST = .ci .clang-format .clang-tidy LICENSE README.md autogen.sh bench/. completions docs \
 	examples formats/flamegraph.js formats/pprof.proto scripts tests/arm64 tests/e2e \
-	tests/fuzz/parked.rb tests/fuzz/traced.lua tests/targets tests/unit/explored.h \
+	tests/fuzz/parked.rb tests/fuzz/traced.lua tests/released tests/targets tests/unit/explored.h \
 	tests/unit/unit.h
 
 dist-hook:
