@@ -156,33 +156,33 @@ liblspy_a_SOURCES = \
 	remote/stack.c remote/stack.h \
 	remote/target.c remote/target.h \
 	remote/walk.c remote/walk.h \
-	src/command.h \
-	src/continuous.c src/continuous.h \
-	src/descendants.c \
-	src/doctor.c \
-	src/dump.c \
-	src/help.h \
-	src/inspect.c \
-	src/options.c src/options.h \
-	src/output.c src/output.h \
-	src/push.c src/push.h \
-	src/record.c \
-	src/recorder.c src/recorder.h \
-	src/report.c \
-	src/sampler.c src/sampler.h \
-	src/say.c src/say.h \
-	src/sentinel.c src/sentinel.h \
-	src/session.c src/session.h \
-	src/signals.c src/signals.h \
-	src/snapshot.c src/snapshot.h \
-	src/source_lines.c src/source_lines.h \
-	src/spawn.c src/spawn.h \
-	src/terminal.c src/terminal.h \
-	src/top.c \
-	src/top_table.c src/top_table.h \
-	src/totals.c src/totals.h \
-	src/tree.c src/tree.h \
-	src/worker.c src/worker.h
+	src/commands/command.h \
+	src/export/continuous.c src/export/continuous.h \
+	src/sampling/descendants.c \
+	src/commands/doctor.c \
+	src/commands/dump.c \
+	src/cli/help.h \
+	src/commands/inspect.c \
+	src/cli/options.c src/cli/options.h \
+	src/export/output.c src/export/output.h \
+	src/export/push.c src/export/push.h \
+	src/commands/record.c \
+	src/sampling/recorder.c src/sampling/recorder.h \
+	src/commands/report.c \
+	src/sampling/sampler.c src/sampling/sampler.h \
+	src/cli/say.c src/cli/say.h \
+	remote/process/sentinel.c remote/process/sentinel.h \
+	src/sampling/session.c src/sampling/session.h \
+	src/child/signals.c src/child/signals.h \
+	src/sampling/thread_dump.c src/sampling/thread_dump.h \
+	src/sampling/source_lines.c src/sampling/source_lines.h \
+	src/child/spawn.c src/child/spawn.h \
+	src/cli/terminal.c src/cli/terminal.h \
+	src/commands/top.c \
+	src/cli/top_table.c src/cli/top_table.h \
+	src/sampling/totals.c src/sampling/totals.h \
+	src/sampling/tree.c src/sampling/tree.h \
+	src/export/worker.c src/export/worker.h
 
 BUILT_SOURCES = formats/flamegraph.js.inc formats/pprof.pb-c.c formats/pprof.pb-c.h
 nodist_liblspy_a_SOURCES = $(BUILT_SOURCES)

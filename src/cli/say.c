@@ -1,0 +1,71 @@
+#include "src/cli/say.h"
+
+#include <stdarg.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+
+#include "base/guard.h"
+#include "base/text.h"
+
+#define ERASE_LINE "\r\033[K"
+
+static bool quiet, progress_shown;
+
+void say_quietly(void)
+{
+	quiet = true;
+}
+
+static void print_line(const char *prefix, const char *text, size_t length)
+{
+	AUTO(free) char *escaped = text_escape(text, length);
+
+	fprintf(stderr, "%s%s%s\n", progress_shown ? ERASE_LINE : "", prefix, escaped);
+	progress_shown = false;
+}
+
+void say(const char *format, ...)
+{
+	char line[2048];
+	va_list args;
+
+	if (quiet)
+		return;
+	va_start(args, format);
+	vsnprintf(line, sizeof line, format, args);
+	va_end(args);
+	print_line("lspy: ", line, strlen(line));
+}
+
+void say_progress(const char *format, ...)
+{
+	struct winsize window;
+	char line[256];
+	va_list args;
+
+	/* Writing from the background could suspend lspy, and would spoil the prompt. */
+	if (quiet || ioctl(STDERR_FILENO, TIOCGWINSZ, &window) ||
+	    tcgetpgrp(STDERR_FILENO) != getpgrp())
+		return;
+	va_start(args, format);
+	vsnprintf(line, sizeof line, format, args);
+	va_end(args);
+
+	AUTO(free) char *escaped = text_escape(line, strlen(line));
+	int room = window.ws_col ? MAX(window.ws_col - (int)sizeof "lspy: ", 0) : (int)sizeof line;
+	fprintf(stderr, ERASE_LINE "lspy: %.*s", room, escaped);
+	progress_shown = true;
+}
+
+int say_error(const struct err *err)
+{
+	print_line("lspy: ", err->cause, strlen(err->cause));
+	for (const char *line = err->hint; *line;) {
+		size_t length = strcspn(line, "\n");
+
+		print_line("      ", line, length);
+		line += length + (line[length] != '\0');
+	}
+	return (int)err->kind;
+}

@@ -1,0 +1,281 @@
+/* record.c - `lspy record`: sample, then write a profile. */
+#include <ctype.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "src/child/spawn.h"
+#include "src/cli/help.h"
+#include "src/cli/say.h"
+#include "src/export/continuous.h"
+#include "src/sampling/source_lines.h"
+#include "src/sampling/totals.h"
+
+#define PROGRESS_EVERY_NS (500 * NS_PER_MS)
+
+struct record {
+	struct sample_options options;
+	struct outputs outputs;
+	struct continuous_options continuous;
+	struct session session;
+	time_t named_at; /* the time in the last default file name */
+};
+
+enum {
+	OPTION_EVERY = OPTION_FIRST_FREE,
+	OPTION_KEEP,
+	OPTION_PUSH,
+	OPTION_LABEL,
+};
+
+static bool take_option(struct record *record, int key, char **argv, struct err *err)
+{
+	switch (key) {
+	case 'o':
+		*VEC_PUSH(record->outputs.paths) = optarg;
+		return true;
+	case 'f':
+		record->outputs.format = optarg;
+		return true;
+	case 't':
+		record->outputs.thread_roots = true;
+		return true;
+	case OPTION_EVERY:
+		return options_parse_duration("--every", optarg, &record->continuous.every_ns, err);
+	case OPTION_KEEP:
+		return options_parse_count("--keep", optarg, INT_MAX, &record->continuous.keep,
+					   err);
+	case OPTION_PUSH:
+		record->continuous.url = optarg;
+		return true;
+	case OPTION_LABEL:
+		return continuous_add_label(&record->continuous, optarg, err);
+	default:
+		help_if_asked(&record_command, key, argv);
+		return options_take(&record->options, key, argv, err);
+	}
+}
+
+static bool parse(struct record *record, int argc, char **argv, struct err *err)
+{
+	static const struct option long_options[] = {
+		SAMPLE_LONG_OPTIONS,
+		{ "output", required_argument, NULL, 'o' },
+		{ "format", required_argument, NULL, 'f' },
+		{ "threads", no_argument, NULL, 't' },
+		{ "every", required_argument, NULL, OPTION_EVERY },
+		{ "keep", required_argument, NULL, OPTION_KEEP },
+		{ "push", required_argument, NULL, OPTION_PUSH },
+		{ "label", required_argument, NULL, OPTION_LABEL },
+		{ 0 },
+	};
+
+	for (int key; (key = getopt_long(argc, argv, SAMPLE_SHORT_OPTIONS "o:f:t", long_options,
+					 NULL)) != -1;)
+		if (!take_option(record, key, argv, err))
+			return false;
+	return options_take_command(&record->options, argc, argv, err);
+}
+
+/* lspy-PROGRAM-PID.  The target chooses its name, so only tame characters are kept. */
+static char *name_prefix(const struct session *session)
+{
+	char *prefix = xasprintf("lspy-%s-%d", session->program, session->first_pid);
+
+	for (char *c = prefix; *c; c++)
+		if (!isalnum((unsigned char)*c) && !strchr("-+.", *c))
+			*c = '_';
+	return prefix;
+}
+
+static char *default_stem(struct record *record)
+{
+	AUTO(free) char *prefix = name_prefix(&record->session);
+	time_t now = time(NULL);
+	char stamp[32];
+	struct tm local;
+
+	/* Two saves within a second must not share a name. */
+	record->named_at = now > record->named_at ? now : record->named_at + 1;
+	strftime(stamp, sizeof stamp, "%Y%m%d-%H%M%S", localtime_r(&record->named_at, &local));
+	return xasprintf("%s-%s", prefix, stamp);
+}
+
+static int save(struct record *record)
+{
+	source_lines_add(&record->session);
+	continuous_label(&record->continuous, record->session.recorder.profile);
+
+	const struct profile *profile = session_profile(&record->session);
+	AUTO(free) char *stem = default_stem(record);
+	struct err err;
+
+	session_say_notices(&record->session);
+	if (!totals_samples(&record->session)) {
+		totals_explain_empty(&record->session, &err);
+		return say_error(&err);
+	}
+	totals_say(&record->session);
+	return outputs_save(&record->outputs, profile, stem, &err) ? 0 : say_error(&err);
+}
+
+/* A line that is redrawn would erase the command's prompt, and run into its output. */
+static bool shares_terminal(const struct session *session)
+{
+	return session->options->command && isatty(STDOUT_FILENO);
+}
+
+static void show_progress(struct session *session)
+{
+	session_say_notices(session);
+	if (shares_terminal(session))
+		return;
+	if (session->options->idle)
+		sampler_flush(&session->sampler);
+	say_progress("%s (%d): %" PRId64 " samples in %.0f s; Ctrl-C saves the profile",
+		     session->program, session->first_pid, totals_samples(session),
+		     (double)session->totals.elapsed_ns / NS_PER_SECOND);
+}
+
+static int sample(struct record *record)
+{
+	struct session *session = &record->session;
+
+	for (;;) {
+		show_progress(session);
+
+		enum session_event event =
+			session_run(session, clock_now() + PROGRESS_EVERY_NS, -1);
+		if (event == SESSION_OVER)
+			return save(record);
+		if (event == SESSION_SAVE)
+			save(record);
+	}
+}
+
+/* Returns how many samples the period had.  One without any is saved too, unless it is the last,
+ * which may have lasted no time at all. */
+static int64_t end_period(struct record *record, struct continuous *continuous, bool last)
+{
+	struct session *session = &record->session;
+
+	source_lines_add(session);
+	/* That may have taken a while, which must belong to one period or the next. */
+	if (!last)
+		session->totals.elapsed_ns = clock_now() - session->totals.started;
+
+	AUTO(profile_destroy) struct profile *profile = session_take_profile(session);
+	int64_t samples = profile_info(profile)->count;
+	if (profile_sample_count(profile) || !last)
+		continuous_submit(continuous, TAKE(profile));
+	return samples;
+}
+
+static int sample_in_periods(struct record *record)
+{
+	struct session *session = &record->session;
+	int64_t every = record->continuous.every_ns, samples = 0;
+	int64_t period_end = every ? session->totals.started + every : INT64_MAX;
+	AUTO(free) char *prefix = name_prefix(session);
+	struct err err, empty;
+	struct continuous *continuous = continuous_start(&record->continuous, &record->outputs,
+							 session->program, prefix, &err);
+
+	if (!continuous)
+		return say_error(&err);
+	for (;;) {
+		show_progress(session);
+
+		enum session_event event =
+			session_run(session, MIN(clock_now() + PROGRESS_EVERY_NS, period_end), -1);
+		int64_t late = clock_now() - period_end;
+		if (event == SESSION_OVER)
+			break;
+		if (late >= 0 || (event == SESSION_SAVE && every))
+			samples += end_period(record, continuous, false);
+		else if (event == SESSION_SAVE)
+			save(record);
+		if (late >= 0)
+			period_end += (late / every + 1) * every;
+	}
+	session_say_notices(session);
+	totals_explain_empty(session, &empty);
+	samples += end_period(record, continuous, true);
+	if (!continuous_finish(continuous, &err))
+		return say_error(&err);
+	return samples ? 0 : say_error(&empty);
+}
+
+static int run_checked(struct record *record, int argc, char **argv)
+{
+	struct err err;
+
+	if (!parse(record, argc, argv, &err))
+		return say_error(&err);
+	if (!continuous_check(&record->continuous, &record->outputs, &err)) {
+		int status = say_error(&err);
+
+		return record->options.command && status != ERR_USAGE ? EXIT_WRAPPER_FAILED
+								      : status;
+	}
+
+	if (record->options.command && outputs_need_standard_output(&record->outputs))
+		say("%s shares standard output with the profile, which anything that it prints "
+		    "will "
+		    "spoil; -o FILE keeps them apart",
+		    record->options.command[0]);
+	if (!session_start(&record->session, &record->options, &err))
+		return session_finish(&record->session, say_error(&err));
+	if (shares_terminal(&record->session) && isatty(STDERR_FILENO))
+		say("sampling %s (%d); Ctrl-C saves the profile", record->session.program,
+		    record->session.first_pid);
+	return session_finish(&record->session, continuous_is_on(&record->continuous)
+							? sample_in_periods(record)
+							: sample(record));
+}
+
+static int run(int argc, char **argv)
+{
+	struct record record = { 0 };
+
+	options_init(&record.options);
+
+	int status = run_checked(&record, argc, argv);
+	options_deinit(&record.options);
+	continuous_options_deinit(&record.continuous);
+	outputs_deinit(&record.outputs);
+	return status;
+}
+
+const struct command record_command = {
+	.name = "record",
+	.summary = "sample a program, then write a profile",
+	.help = "Usage: lspy record [options] (-p PID | [--] COMMAND...)\n"
+		"\n"
+		"Samples a program, then writes a profile.\n"
+		"\n"
+		"Options:\n"
+		"  -o, --output FILE       repeatable; - is standard output\n"
+		"                          (default: lspy-PROGRAM-PID-TIME.pb.gz)\n"
+		"  -f, --format F          pprof, flamegraph, folded, speedscope or summary\n"
+		"                          (default: by the file's suffix, else pprof)\n"
+		"  -t, --threads           a root frame per thread in flame graphs and folded "
+		"text\n" SAMPLE_OPTIONS_HELP "\n"
+		"Continuous profiling:\n"
+		"      --every T           a file for each period, with the time in its name\n"
+		"      --keep N            delete all but the last N periods\n"
+		"      --push URL          send each period to Pyroscope (default: every 10s)\n"
+		"      --label KEY=VALUE   put this label on every sample; repeatable\n"
+		"\n"
+		"SIGINT, SIGTERM and SIGHUP save the profile. When attached, SIGUSR1 saves and\n"
+		"carries on. With a command, lspy passes signals on and exits with its status.\n"
+		"\n"
+		"Examples:\n"
+		"  lspy record -o profile.svg -- luajit app.lua\n"
+		"  lspy record -p 4121 -s -d 30s\n"
+		"  lspy record --idle -f summary -o - -p 4121 -d 5s\n"
+		"  lspy record -p 4121 --every 60s --keep 1440 -o profiles/shop.pb.gz\n",
+	.run = run,
+};

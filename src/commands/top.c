@@ -1,0 +1,204 @@
+/* top.c - `lspy top`: a live table of the hottest functions. */
+#include <errno.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "src/cli/help.h"
+#include "src/cli/say.h"
+#include "src/cli/top_table.h"
+#include "src/sampling/source_lines.h"
+#include "src/sampling/totals.h"
+
+#define FIRST_SCREEN_NS (300 * NS_PER_MS)
+#define PLAIN_ROWS 20
+
+struct top {
+	struct sample_options options;
+	int64_t delay_ns;
+	struct session session;
+	struct top_table table;
+	bool full_screen, sampled;
+};
+
+static bool parse(struct top *top, int argc, char **argv, struct err *err)
+{
+	enum {
+		OPTION_DELAY = OPTION_FIRST_FREE
+	};
+	static const struct option long_options[] = {
+		SAMPLE_LONG_OPTIONS,
+		{ "delay", required_argument, NULL, OPTION_DELAY },
+		{ 0 },
+	};
+
+	for (int key;
+	     (key = getopt_long(argc, argv, SAMPLE_SHORT_OPTIONS, long_options, NULL)) != -1;) {
+		help_if_asked(&top_command, key, argv);
+
+		bool taken = key == OPTION_DELAY ? options_parse_duration("--delay", optarg,
+									  &top->delay_ns, err)
+						 : options_take(&top->options, key, argv, err);
+
+		if (!taken)
+			return false;
+	}
+	return options_take_command(&top->options, argc, argv, err);
+}
+
+static char *make_title(const struct session *session)
+{
+	AUTO(free) char *program = text_escape(session->program, strlen(session->program));
+
+	return xasprintf("lspy top: %s (%d)%s", program, session->first_pid,
+			 session->options->subprocesses     ? " and its descendants"
+			 : session->options->pids.count > 1 ? " and others"
+							    : "");
+}
+
+static void end_period(struct top *top)
+{
+	const struct notices *notices = &top->session.catalog.notices;
+
+	source_lines_add(&top->session);
+	top_table_add(&top->table, session_take_profile(&top->session));
+	top->sampled |= top->table.samples > 0;
+	if (notices->texts.count) {
+		const char *latest = notices->texts.items[notices->texts.count - 1];
+
+		free(top->table.status);
+		top->table.status = text_escape(latest, strlen(latest));
+	}
+}
+
+/* In the background the terminal is the shell's. */
+static void draw(struct top *top)
+{
+	if (!top->full_screen || !top->table.latest || !terminal_is_usable())
+		return;
+	terminal_enter();
+	top_table_draw(&top->table, stdout, terminal_size(), terminal_has_colour());
+	fflush(stdout);
+}
+
+static bool print(struct top *top)
+{
+	session_say_notices(&top->session);
+	top_table_print(&top->table, stdout, PLAIN_ROWS);
+	return !fflush(stdout);
+}
+
+/* False if the user quits.  For a command, that is the same as Ctrl-C. */
+static bool take_keys(struct top *top)
+{
+	for (int key; (key = terminal_key()) != TERMINAL_NO_KEY;) {
+		if (top_table_press(&top->table, key)) {
+			draw(top);
+			continue;
+		}
+		if (top->session.signals.child)
+			kill(top->session.signals.child, SIGINT);
+		return false;
+	}
+	return true;
+}
+
+/* False if the output failed. */
+static bool watch(struct top *top)
+{
+	int64_t until = clock_now() +
+			(top->full_screen ? MIN(top->delay_ns, FIRST_SCREEN_NS) : top->delay_ns);
+
+	for (;;) {
+		enum session_event event = session_run(
+			&top->session, until, terminal_is_usable() ? terminal_keyboard() : -1);
+
+		if (event == SESSION_OVER || (event == SESSION_INPUT && !take_keys(top)))
+			return true;
+		if (event == SESSION_TIME) {
+			end_period(top);
+			until = clock_now() + top->delay_ns;
+			if (!top->full_screen && !print(top))
+				return false;
+		}
+		if (event != SESSION_INPUT)
+			draw(top);
+	}
+}
+
+/* The last table stays behind, as plain text. */
+static int show(struct top *top)
+{
+	struct session *session = &top->session;
+	struct err err;
+	bool printed = watch(top);
+
+	terminal_leave();
+	if (printed) {
+		totals_explain_empty(session, &err);
+		sampler_flush(&session->sampler);
+
+		bool fresh = totals_samples(session);
+		if (fresh)
+			end_period(top);
+		session_say_notices(session);
+		if (!top->sampled)
+			return say_error(&err);
+		printed = !(fresh || top->full_screen) || print(top);
+	}
+	if (printed || errno == EPIPE)
+		return 0;
+	err_errno(&err, "cannot write to standard output");
+	return say_error(&err);
+}
+
+static int run_checked(struct top *top, int argc, char **argv)
+{
+	static char screen[1 << 16]; /* a whole one in one write does not flicker */
+	struct err err;
+
+	if (!parse(top, argc, argv, &err))
+		return say_error(&err);
+	if (!session_start(&top->session, &top->options, &err))
+		return session_finish(&top->session, say_error(&err));
+
+	setvbuf(stdout, screen, _IOFBF, sizeof screen);
+	top->full_screen = terminal_is_usable();
+	top_table_init(&top->table, make_title(&top->session));
+
+	int status = show(top);
+	top_table_deinit(&top->table);
+	return session_finish(&top->session, status);
+}
+
+static int run(int argc, char **argv)
+{
+	struct top top = { .delay_ns = NS_PER_SECOND };
+
+	options_init(&top.options);
+
+	int status = run_checked(&top, argc, argv);
+	options_deinit(&top.options);
+	return status;
+}
+
+const struct command top_command = {
+	.name = "top",
+	.summary = "show a live table of the hottest functions",
+	.help = "Usage: lspy top [options] (-p PID | [--] COMMAND...)\n"
+		"\n"
+		"Shows a live table of the hottest functions. Into a pipe it prints plain tables.\n"
+		"\n"
+		"Options:\n"
+		"      --delay T           time between tables (default 1s)\n" SAMPLE_OPTIONS_HELP
+		"\n"
+		"Keys: 1 to 4 sort, l shows lines, n hides native frames, r resets, ? helps.\n"
+		"q and Ctrl-C quit, and interrupt COMMAND. NO_COLOR turns colours off.\n"
+		"\n"
+		"Examples:\n"
+		"  lspy top -p 4121\n"
+		"  lspy top --idle -- ruby server.rb\n"
+		"  lspy top -p 4121 -d 10s --delay 10s > table.txt\n",
+	.run = run,
+};

@@ -1,0 +1,100 @@
+/* descendants.c - finding new children without tracing their parents.
+ *
+ * The kernel hands out ids in order and shows the last one in /proc/loadavg,
+ * so one read tells whether anything has forked, and which ids to look at. */
+#include <string.h>
+
+#include "base/clock.h"
+#include "src/sampling/tree.h"
+
+enum {
+	NEW_IDS_MAX = 256
+};
+
+/* Listing all of /proc is the safety net, and is too slow for every tick. */
+#define LIST_EVERY_NS (2 * NS_PER_SECOND)
+
+static pid_t newest_id(const struct tree *tree)
+{
+	char text[128];
+	const char *last =
+		proc_reread(tree->loadavg, text, sizeof text) ? strrchr(text, ' ') : NULL;
+
+	return last ? (pid_t)strtol(last, NULL, 10) : 0;
+}
+
+/* A daemon's parent may be gone before we look, but a fork keeps its randomised
+ * stack address.  A sibling has it too, and so does the sibling's living parent. */
+static bool is_orphan_of_member(const struct tree *tree, const struct proc_stat *stat)
+{
+	struct proc_stat parent;
+
+	for (size_t i = 0; stat->stack_start && i < tree->processes.count; i++)
+		if (tree->processes.items[i]->target.space.stack_start == stat->stack_start)
+			return proc_read_stat(stat->parent, &parent) &&
+			       parent.stack_start != stat->stack_start;
+	return false;
+}
+
+static bool consider(struct tree *tree, pid_t pid, bool is_new)
+{
+	struct proc_stat stat;
+
+	if (pid == tree->excluded || pid == getpid() || tree_find(tree, pid) ||
+	    !proc_read_stat(pid, &stat) || stat.is_thread ||
+	    (stat.state == 'Z' && stat.threads <= 1))
+		return false;
+	if (!(tree->adopter && stat.parent == tree->adopter) && !tree_find(tree, stat.parent) &&
+	    !(is_new && is_orphan_of_member(tree, &stat)))
+		return false;
+	tree_add(tree, pid);
+	return true;
+}
+
+static void consider_all(struct tree *tree)
+{
+	AUTO(close) int directory = proc_open(".");
+	struct id_list all = { 0 };
+
+	/* Ids wrap around, so a child can come before its parent. */
+	for (bool again = directory >= 0 && proc_list_ids(directory, &all); again;) {
+		again = false;
+		for (size_t i = 0; i < all.ids.count; i++)
+			again = consider(tree, all.ids.items[i], false) || again;
+	}
+	free(all.ids.items);
+	tree->listed_at = clock_now();
+	tree->listed_newest = tree->newest;
+}
+
+void tree_follow(struct tree *tree, pid_t adopter, pid_t excluded)
+{
+	tree->follows = true;
+	tree->adopter = adopter;
+	tree->excluded = excluded;
+	tree->loadavg = proc_open("loadavg");
+	tree->scanned = tree->newest = newest_id(tree);
+	consider_all(tree);
+}
+
+void tree_discover(struct tree *tree)
+{
+	if (!tree->follows)
+		return;
+
+	/* Each id gets two looks: it is taken a moment before its process appears. */
+	pid_t from = tree->scanned;
+	tree->scanned = tree->newest;
+	tree->newest = newest_id(tree);
+
+	bool in_reach = tree->newest >= from && tree->newest - from <= NEW_IDS_MAX;
+	for (pid_t pid = from + 1; in_reach && pid <= tree->newest; pid++)
+		consider(tree, pid, true);
+	if (!in_reach)
+		tree->scanned = tree->newest;
+
+	/* Some sandboxes show a constant there, which is then below our own id. */
+	bool may_have_forked = tree->newest != tree->listed_newest || tree->newest < getpid();
+	if (!in_reach || (may_have_forked && clock_now() - tree->listed_at > LIST_EVERY_NS))
+		consider_all(tree);
+}

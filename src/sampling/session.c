@@ -1,0 +1,279 @@
+#include "src/sampling/session.h"
+
+#include <poll.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "src/child/spawn.h"
+#include "src/cli/say.h"
+#include "src/sampling/totals.h"
+
+/* A tick this late means that lspy was suspended or starved. */
+#define GAP_NS NS_PER_SECOND
+/* Lesser delays are made up for; after longer ones the schedule starts afresh. */
+#define CATCH_UP_NS (5 * NS_PER_MS)
+/* A tick's cost counts up to this, so that reading a new binary does not stop sampling. */
+#define TICK_COST_MAX_NS (5 * NS_PER_MS)
+
+static void choose_method(const struct tree *tree, struct sample_options *options)
+{
+	struct notices *notices = &tree->catalog->notices;
+
+	if (!tree->access.can_vm_readv)
+		notices_add(notices, "process_vm_readv is refused (seccomp): reading "
+				     "/proc/PID/mem, which is slower");
+	if (!tree->access.can_ptrace && !options->capture.nonblocking)
+		notices_add(notices, "ptrace is refused (seccomp): using --nonblocking; `lspy "
+				     "doctor` gives the fix");
+	options->capture.nonblocking |= !tree->access.can_ptrace;
+	if (options->capture.nonblocking)
+		notices_add(notices, "--nonblocking: running threads show no native frames, and "
+				     "their script frames may be inexact");
+	for (size_t i = 0; i < options->debug_dirs.count; i++)
+		*VEC_PUSH(tree->catalog->debug_dirs) = options->debug_dirs.items[i];
+	task_raise_file_limit();
+}
+
+bool session_attach(struct tree *tree, struct sample_options *options, struct err *err)
+{
+	choose_method(tree, options);
+	for (size_t i = 0; i < options->pids.count; i++)
+		if (!tree_attach(tree, options->pids.items[i], !options->capture.nonblocking, err))
+			return false;
+	if (options->subprocesses)
+		tree_follow(tree, 0, 0);
+	return true;
+}
+
+static bool launch(struct session *session, struct sample_options *options, struct err *err)
+{
+	struct signals *signals = &session->signals;
+
+	/* Orphans then become our children: they can be found, and Yama lets us trace them. */
+	if (options->subprocesses)
+		prctl(PR_SET_CHILD_SUBREAPER, 1L);
+
+	pid_t child = spawn(options->command, &signals->inherited_mask, options->keep_root,
+			    &session->failure, err);
+	if (child < 0)
+		return false;
+	session->failure = 0;
+	session->first_pid = signals->child = child;
+	snprintf(session->program, sizeof session->program, "%s", basename(options->command[0]));
+	sentinel_start(&signals->sentinel);
+
+	choose_method(&session->tree, options);
+	if (!tree_attach(&session->tree, child, !options->capture.nonblocking, err) &&
+	    err->kind != ERR_NO_PROCESS)
+		return false;
+	if (options->subprocesses)
+		tree_follow(&session->tree, getpid(), signals->sentinel.pid);
+	return true;
+}
+
+static bool attach(struct session *session, struct sample_options *options, struct err *err)
+{
+	sentinel_start(&session->signals.sentinel);
+	if (!session_attach(&session->tree, options, err))
+		return false;
+	session->tree.excluded = session->signals.sentinel.pid;
+	session->first_pid = session->tree.processes.items[0]->target.pid;
+	memcpy(session->program, session->tree.processes.items[0]->name, sizeof session->program);
+	return true;
+}
+
+static void start_totals(struct session *session)
+{
+	session->totals = (struct session_totals){ .started = clock_now(),
+						   .started_unix_ns = clock_read(CLOCK_REALTIME) };
+	session->sampler.missed_cpu_ns = 0;
+}
+
+bool session_start(struct session *session, struct sample_options *options, struct err *err)
+{
+	*session = (struct session){
+		.options = options,
+		.random = (uint64_t)clock_now(),
+		.overhead = { .share = options->max_overhead,
+			      .burst_ns = (int64_t)(options->max_overhead * NS_PER_SECOND / 2) },
+	};
+	signals_init(&session->signals, options->command);
+	catalog_init(&session->catalog);
+	recorder_init(&session->recorder, &session->catalog,
+		      options->idle ? PROFILE_WALL : PROFILE_CPU,
+		      (int64_t)(NS_PER_SECOND / options->rate));
+
+	bool started =
+		tree_init(&session->tree, &session->catalog, err) &&
+		(options->command ? launch(session, options, err) : attach(session, options, err));
+	sampler_init(&session->sampler, options, &session->tree, &session->recorder);
+	sampler_start(&session->sampler);
+	start_totals(session);
+	session->next_tick = session->totals.started;
+	session->end_at =
+		options->duration_ns ? session->totals.started + options->duration_ns : INT64_MAX;
+	return started;
+}
+
+/* From half to one and a half periods, so that periodic work cannot hide between ticks. */
+static int64_t random_interval(struct session *session)
+{
+	int64_t period = session->recorder.period_ns;
+
+	return period / 2 +
+	       (int64_t)((hash_word(hash_word(0, ++session->random), 0) >> 16) % (uint64_t)period);
+}
+
+static void schedule(struct session *session)
+{
+	const struct sampler *sampler = &session->sampler;
+	int64_t now = clock_now(), own_cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
+	/* On a shared CPU, all that lspy does is time that the target does not get. */
+	int64_t cost = MAX(sampler->longest_hold_ns,
+			   sampler->shared_cpu ? own_cpu - session->own_cpu_ns : 0);
+
+	session->own_cpu_ns = own_cpu;
+	session->totals.ticks++;
+	session->totals.held_ns += sampler->longest_hold_ns;
+	budget_spend(&session->overhead, now, MIN(cost, TICK_COST_MAX_NS));
+	session->next_tick = MAX(session->next_tick, now - CATCH_UP_NS) + random_interval(session);
+	if (budget_ready_at(&session->overhead) <= session->next_tick)
+		return;
+	session->next_tick = budget_ready_at(&session->overhead) + random_interval(session) / 2;
+	notices_add(&session->catalog.notices,
+		    "lowering the rate to keep the overhead under %g%% (--max-overhead)",
+		    session->options->max_overhead * 100);
+}
+
+struct slice {
+	struct session *session;
+	int64_t until;
+	struct pollfd watched[2]; /* signals, input */
+};
+
+static void sample_slice(struct tracer *tracer, void *context)
+{
+	struct slice *slice = context;
+	struct session *session = slice->session;
+
+	session->own_cpu_ns = 0;
+	while (!tracer->spent && session->tree.processes.count) {
+		int64_t wake = MIN(session->next_tick, slice->until);
+		struct timespec sleep = clock_timespec(MAX(wake - clock_now(), 0));
+
+		if (ppoll(slice->watched, ARRAY_SIZE(slice->watched), &sleep, &tracer->asleep) ||
+		    clock_now() >= slice->until)
+			break;
+
+		int64_t late = clock_now() - session->next_tick;
+		if (late > GAP_NS)
+			session->totals.gap_ns += late;
+		sentinel_toggle(&session->signals.sentinel);
+		sampler_tick(&session->sampler, tracer, late > GAP_NS);
+		sentinel_toggle(&session->signals.sentinel);
+		schedule(session);
+	}
+}
+
+static bool targets_remain(struct session *session)
+{
+	const struct sample_options *options = session->options;
+
+	if (options->command && !options->subprocesses && !session->signals.child)
+		return false;
+	/* The last process may have left a daemon behind. */
+	if (!session->tree.processes.count)
+		tree_discover(&session->tree);
+	return session->tree.processes.count;
+}
+
+static bool take_request(struct session *session, unsigned request)
+{
+	bool asked = session->requests & request;
+
+	session->requests &= ~request;
+	return asked;
+}
+
+enum session_event session_run(struct session *session, int64_t until, int input_fd)
+{
+	struct slice slice = {
+		session,
+		MIN(until, session->end_at),
+		{ { session->signals.fd, POLLIN, 0 }, { input_fd, POLLIN, 0 } },
+	};
+
+	while (!session->over) {
+		session->requests |= signals_handle(&session->signals);
+		session->totals.elapsed_ns =
+			MIN(clock_now(), session->end_at) - session->totals.started;
+		if (take_request(session, SIGNALS_SAVE))
+			return SESSION_SAVE;
+		if (take_request(session, SIGNALS_END) || clock_now() >= session->end_at ||
+		    !targets_remain(session))
+			break;
+		if (take_request(session, SIGNALS_REDRAW))
+			return SESSION_REDRAW;
+		if (slice.watched[1].revents)
+			return SESSION_INPUT;
+		if (clock_now() >= until)
+			return SESSION_TIME;
+		tracer_run(sample_slice, &slice);
+	}
+	session->over = true;
+	return SESSION_OVER;
+}
+
+void session_say_notices(struct session *session)
+{
+	struct notices *notices = &session->catalog.notices;
+
+	while (notices->told < notices->texts.count)
+		say("%s", notices->texts.items[notices->told++]);
+}
+
+const struct profile *session_profile(struct session *session)
+{
+	struct profile *profile = session->recorder.profile;
+
+	sampler_flush(&session->sampler);
+	recorder_update_names(&session->recorder);
+	profile_set_time(profile, session->totals.started_unix_ns, session->totals.elapsed_ns);
+	profile_clear_comments(profile);
+	totals_comment(session, profile);
+	return profile;
+}
+
+struct profile *session_take_profile(struct session *session)
+{
+	session_profile(session);
+	start_totals(session);
+
+	/* Otherwise a long run would never see a new function again. */
+	if (functions_overflowed(session->catalog.functions)) {
+		catalog_forget_functions(&session->catalog);
+		for (size_t i = 0; i < session->tree.processes.count; i++)
+			target_restart(&session->tree.processes.items[i]->target);
+	}
+	return recorder_take(&session->recorder);
+}
+
+int session_finish(struct session *session, int status)
+{
+	sampler_deinit(&session->sampler);
+	tree_deinit(&session->tree);
+	recorder_deinit(&session->recorder);
+	catalog_deinit(&session->catalog);
+	signals_await_child(&session->signals);
+	signals_deinit(&session->signals);
+
+	if (!session->options->command)
+		return status;
+	if (session->failure)
+		return session->failure;
+	return status && status != ERR_NO_SAMPLES ? EXIT_WRAPPER_FAILED
+						  : session->signals.child_status;
+}

@@ -1,0 +1,138 @@
+#include "src/sampling/totals.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "src/cli/say.h"
+
+#define IDLE_HINT "--idle shows where it waits"
+
+int64_t totals_samples(const struct session *session)
+{
+	int64_t total = 0;
+
+	for (int status = 0; status < WALK_STATUS_COUNT; status++)
+		total += session->recorder.samples[status];
+	return total;
+}
+
+static double seconds(int64_t ns)
+{
+	return (double)ns / NS_PER_SECOND;
+}
+
+static int64_t missed_cpu_ns(const struct session *session)
+{
+	int64_t missed = session->sampler.missed_cpu_ns;
+
+	for (size_t i = 0; !session->options->idle && i < session->tree.processes.count; i++)
+		for (size_t j = 0; j < session->tree.processes.items[i]->threads.count; j++)
+			missed += session->tree.processes.items[i]->threads.items[j]->unsampled_ns;
+	return missed;
+}
+
+static void write_stacks(const struct session *session, FILE *out)
+{
+	const int64_t *samples = session->recorder.samples;
+	const char *separator = " (cut: ";
+
+	/* Rounded down, so that 100% means all. */
+	fprintf(out, "%.1f%% of stacks whole",
+		floor(1000.0 * (double)samples[WALK_OK] / (double)MAX(totals_samples(session), 1)) /
+			10);
+	for (int status = WALK_OK + 1; status < WALK_STATUS_COUNT; status++) {
+		if (samples[status]) {
+			fprintf(out, "%s%" PRId64 " %s", separator, samples[status],
+				walk_status_text(status));
+			separator = ", ";
+		}
+	}
+	if (samples[WALK_OK] != totals_samples(session))
+		fputc(')', out);
+}
+
+static char *describe(const struct session *session)
+{
+	const struct session_totals *totals = &session->totals;
+	double watched = seconds(MAX(totals->elapsed_ns - totals->gap_ns, 1));
+	int64_t missed = missed_cpu_ns(session);
+	char *text;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+
+	if (!out)
+		out_of_memory();
+	fprintf(out, "%" PRId64 " samples of %s time in %.1f s, at %.0f Hz of the %g asked for\n",
+		totals_samples(session), session->options->idle ? "wall" : "CPU",
+		seconds(totals->elapsed_ns), (double)totals->ticks / watched,
+		session->options->rate);
+	write_stacks(session, out);
+	fprintf(out, "; target held %.2f%% of the time\n",
+		100 * seconds(totals->held_ns) / watched);
+	if (totals->gap_ns)
+		fprintf(out,
+			"lspy itself was stopped or starved for %.1f s, which the profile leaves "
+			"out\n",
+			seconds(totals->gap_ns));
+	if (missed > session->recorder.period_ns &&
+	    missed > profile_info(session->recorder.profile)->total / 20)
+		fprintf(out,
+			"%.2f s of CPU time fell to threads that no sample caught; a higher -r "
+			"finds more\n",
+			seconds(missed));
+	fclose(out);
+	return text;
+}
+
+void totals_comment(const struct session *session, struct profile *profile)
+{
+	AUTO(free) char *text = describe(session);
+
+	for (char *rest = text, *line; *(line = strsep(&rest, "\n"));)
+		profile_add_comment(profile, line);
+	for (size_t i = 0; i < session->catalog.notices.texts.count; i++)
+		profile_add_comment(profile, session->catalog.notices.texts.items[i]);
+}
+
+void totals_say(const struct session *session)
+{
+	AUTO(free) char *text = describe(session);
+
+	for (char *rest = text, *line; *(line = strsep(&rest, "\n"));)
+		say("%s", line);
+	if (!session->options->idle &&
+	    profile_info(session->recorder.profile)->total < session->totals.elapsed_ns / 4 &&
+	    totals_samples(session) < session->totals.ticks / 4)
+		say("the target mostly slept, and CPU time leaves that out; " IDLE_HINT);
+}
+
+bool totals_explain_empty(const struct session *session, struct err *err)
+{
+	enum {
+		ENOUGH_TICKS = 5
+	};
+	bool exited = !session->tree.processes.count ||
+		      (session->options->command && !session->signals.child);
+
+	if (exited && session->totals.ticks < ENOUGH_TICKS) {
+		err_set_kind(err, ERR_NO_SAMPLES, "no samples: %s exited before one could be taken",
+			     session->program);
+		err_hint(err, "give it more work, or raise the rate with -r");
+	} else if (session->options->idle || session->totals.ticks < ENOUGH_TICKS) {
+		err_set_kind(err, ERR_NO_SAMPLES, "no samples of %s in %.2f s", session->program,
+			     seconds(session->totals.elapsed_ns));
+		err_hint(err, "sample for longer; `lspy doctor -p %d` checks for other causes",
+			 session->first_pid);
+	} else {
+		err_set_kind(err, ERR_NO_SAMPLES,
+			     "no samples: %s was never seen on a CPU in %.1f s", session->program,
+			     seconds(session->totals.elapsed_ns));
+		err_hint(err, IDLE_HINT);
+	}
+	if (!session->options->subprocesses)
+		err_hint(err, "if its children do the work, add -s");
+	return false;
+}

@@ -1,0 +1,164 @@
+#include "src/sampling/tree.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+struct tree_thread *tree_thread_create(pid_t pid, pid_t tid)
+{
+	struct tree_thread *thread = xcalloc(1, sizeof *thread);
+
+	thread_init(&thread->thread, pid, tid);
+	return thread;
+}
+
+void tree_thread_destroy(struct tree_thread *thread)
+{
+	thread_deinit(&thread->thread);
+	free(thread->last.locations.items);
+	free(thread);
+}
+
+static int compare_threads(const void *left, const void *right)
+{
+	return (*(struct tree_thread *const *)left)->thread.task.tid -
+	       (*(struct tree_thread *const *)right)->thread.task.tid;
+}
+
+static bool drop_gone_threads(struct tree_process *process)
+{
+	size_t before = process->threads.count;
+
+	process->threads.count = 0;
+	for (size_t i = 0; i < before; i++) {
+		struct tree_thread *thread = process->threads.items[i];
+
+		if (thread->gone)
+			tree_thread_destroy(thread);
+		else
+			*VEC_PUSH(process->threads) = thread;
+	}
+	return process->threads.count != before;
+}
+
+static void add_new_threads(struct tree_process *process, const struct id_list *list)
+{
+	size_t known = process->threads.count, next = 0;
+	struct proc_stat stat;
+
+	for (size_t i = 0; i < list->ids.count; i++) {
+		pid_t tid = list->ids.items[i];
+
+		while (next < known && process->threads.items[next]->thread.task.tid < tid)
+			next++;
+		if (next < known && process->threads.items[next]->thread.task.tid == tid)
+			continue;
+
+		struct tree_thread *thread = tree_thread_create(process->target.pid, tid);
+		if (task_read_stat(&thread->thread.task, &stat))
+			*VEC_PUSH(process->threads) = thread;
+		else
+			tree_thread_destroy(thread);
+	}
+	if (process->threads.count > known)
+		qsort(process->threads.items, process->threads.count, sizeof(struct tree_thread *),
+		      compare_threads);
+}
+
+/* The open directory belongs to this very process, and is empty once its id is free for reuse. */
+void tree_update_threads(struct tree_process *process, size_t counted)
+{
+	enum {
+		OWN_LINKS = 2
+	};
+	struct id_list list = { 0 };
+	struct proc_stat leader;
+	struct stat directory;
+
+	if (!counted && !fstat(process->task_directory, &directory))
+		counted = directory.st_nlink - OWN_LINKS;
+	if (!drop_gone_threads(process) && process->threads.count && counted == process->listed)
+		return;
+	proc_list_ids(process->task_directory, &list);
+	add_new_threads(process, &list);
+	process->listed = list.ids.count;
+	free(list.ids.items);
+
+	/* While a thread takes the leader's place in an exec, it can be missed for a moment. */
+	if (!process->threads.count)
+		process->gone = !process->listed || !proc_read_stat(process->target.pid, &leader) ||
+				(leader.state == 'Z' && leader.threads <= 1);
+}
+
+static void destroy_process(struct tree_process *process)
+{
+	for (size_t i = 0; i < process->threads.count; i++)
+		tree_thread_destroy(process->threads.items[i]);
+	for (size_t i = 0; i < process->parked.count; i++)
+		tree_thread_destroy(process->parked.items[i]);
+	free(process->threads.items);
+	free(process->parked.items);
+	target_deinit(&process->target);
+	close_guard(&process->task_directory);
+	free(process);
+}
+
+struct tree_process *tree_find(const struct tree *tree, pid_t pid)
+{
+	for (size_t i = 0; i < tree->processes.count; i++)
+		if (tree->processes.items[i]->target.pid == pid)
+			return tree->processes.items[i];
+	return NULL;
+}
+
+/* One that cannot be read yet is kept, since a new worker is often undumpable for a moment. */
+struct tree_process *tree_add(struct tree *tree, pid_t pid)
+{
+	struct tree_process *process = xcalloc(1, sizeof *process);
+	struct proc_stat stat;
+
+	process->task_directory = proc_open("%d/task", pid);
+	if (proc_read_stat(pid, &stat))
+		memcpy(process->name, stat.name, sizeof process->name);
+	target_init_live(&process->target, tree->catalog, pid, access_live_thread(pid),
+			 !tree->access.can_vm_readv);
+	tree_update_threads(process, 0);
+	return *VEC_PUSH(tree->processes) = process;
+}
+
+bool tree_attach(struct tree *tree, pid_t pid, bool will_stop, struct err *err)
+{
+	if (!access_check(&tree->access, &pid, will_stop, err))
+		return false;
+	if (!tree_find(tree, pid))
+		tree_add(tree, pid);
+	return true;
+}
+
+void tree_drop_gone(struct tree *tree)
+{
+	size_t before = tree->processes.count;
+
+	tree->processes.count = 0;
+	for (size_t i = 0; i < before; i++) {
+		struct tree_process *process = tree->processes.items[i];
+
+		if (process->gone)
+			destroy_process(process);
+		else
+			*VEC_PUSH(tree->processes) = process;
+	}
+}
+
+bool tree_init(struct tree *tree, struct catalog *catalog, struct err *err)
+{
+	*tree = (struct tree){ .catalog = catalog, .loadavg = -1 };
+	return access_probe(&tree->access, err);
+}
+
+void tree_deinit(struct tree *tree)
+{
+	for (size_t i = 0; i < tree->processes.count; i++)
+		destroy_process(tree->processes.items[i]);
+	free(tree->processes.items);
+	close_guard(&tree->loadavg);
+}
