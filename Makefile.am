@@ -84,58 +84,58 @@ liblspy_a_SOURCES = \
 	formats/summary.c formats/summary.h \
 	formats/table.c formats/table.h \
 	formats/view.c formats/view.h \
-	remote/capture.c remote/capture.h \
-	remote/catalog.c remote/catalog.h \
-	remote/function.c remote/function.h \
-	remote/lua/calls.c \
-	remote/lua/name.c \
-	remote/lua/objects.c remote/lua/objects.h \
-	remote/lua/probe.c \
-	remote/lua/runtime.c \
-	remote/lua/search.c \
-	remote/lua/state.c \
-	remote/lua/vm.h \
-	remote/lua/walk.c \
-	remote/lua_names.c remote/lua_names.h \
-	remote/lua_search.c remote/lua_search.h \
-	remote/luajit/align.c remote/luajit/align.h \
+	remote/sample/capture.c remote/sample/capture.h \
+	remote/target/catalog.c remote/target/catalog.h \
+	remote/target/function.c remote/target/function.h \
+	remote/puc/calls.c \
+	remote/puc/names.c \
+	remote/puc/objects.c remote/puc/objects.h \
+	remote/puc/probe.c \
+	remote/puc/runtime.c \
+	remote/puc/search.c \
+	remote/puc/state.c \
+	remote/puc/vm.h \
+	remote/puc/walk.c \
+	remote/lua/names.c remote/lua/names.h \
+	remote/lua/search.c remote/lua/search.h \
+	remote/luajit/inline/align.c remote/luajit/inline/align.h \
 	remote/luajit/bytecode.h \
 	remote/luajit/cframe.c \
 	remote/luajit/edge.c remote/luajit/edge.h \
-	remote/luajit/inlined.c \
-	remote/luajit/ir.c remote/luajit/ir.h \
-	remote/luajit/name.c \
+	remote/luajit/inline/inlined.c \
+	remote/luajit/inline/ir.c remote/luajit/inline/ir.h \
+	remote/luajit/names.c \
 	remote/luajit/objects.c remote/luajit/objects.h \
-	remote/luajit/paths.c remote/luajit/paths.h \
+	remote/luajit/inline/paths.c remote/luajit/inline/paths.h \
 	remote/luajit/probe.c \
 	remote/luajit/proto.c remote/luajit/proto.h \
-	remote/luajit/replay.c remote/luajit/replay.h \
+	remote/luajit/inline/replay.c remote/luajit/inline/replay.h \
 	remote/luajit/runtime.c \
 	remote/luajit/search.c \
-	remote/luajit/snapshot.c remote/luajit/snapshot.h \
-	remote/luajit/stack.c \
+	remote/luajit/inline/snapshot.c remote/luajit/inline/snapshot.h \
+	remote/luajit/walk.c \
 	remote/luajit/trace.c remote/luajit/trace.h \
 	remote/luajit/vm.h \
-	remote/merge.c remote/merge.h \
+	remote/sample/merge.c remote/sample/merge.h \
 	remote/native/fallback.c remote/native/fallback.h \
 	remote/native/libunwind_step.c remote/native/libunwind_step.h \
 	remote/native/names.c remote/native/names.h \
 	remote/native/rule_step.c remote/native/rule_step.h \
 	remote/native/unwind.c remote/native/unwind.h \
 	remote/process/access.c remote/process/access.h \
-	remote/process/binaries.c remote/process/binaries.h \
-	remote/process/core.c remote/process/core.h \
+	remote/target/binaries.c remote/target/binaries.h \
+	remote/target/core.c remote/target/core.h \
 	remote/process/denial.c remote/process/denial.h \
 	remote/process/hold.c remote/process/hold.h \
-	remote/process/live_memory.c remote/process/live_memory.h \
+	remote/target/live_memory.c remote/target/live_memory.h \
 	remote/process/on_cpu.c remote/process/on_cpu.h \
-	remote/process/page_cache.c remote/process/page_cache.h \
+	remote/target/page_cache.c remote/target/page_cache.h \
 	remote/process/procfs.c remote/process/procfs.h \
 	remote/process/registers.h \
 	remote/process/registers_arm64.c remote/process/registers_arm64.h \
 	remote/process/registers_x86_64.c \
 	remote/process/restart_arm64.c \
-	remote/process/space.c remote/process/space.h \
+	remote/target/space.c remote/target/space.h \
 	remote/process/syscalls.c remote/process/syscalls.h \
 	remote/process/task.c remote/process/task.h \
 	remote/process/waking.c remote/process/waking.h \
@@ -144,7 +144,7 @@ liblspy_a_SOURCES = \
 	remote/ruby/label.c remote/ruby/label.h \
 	remote/ruby/lines.c remote/ruby/lines.h \
 	remote/ruby/names.c remote/ruby/names.h \
-	remote/ruby/object.c remote/ruby/object.h \
+	remote/ruby/objects.c remote/ruby/objects.h \
 	remote/ruby/place.c remote/ruby/place.h \
 	remote/ruby/probe.c remote/ruby/probe.h \
 	remote/ruby/pushing.c remote/ruby/pushing.h \
@@ -153,9 +153,9 @@ liblspy_a_SOURCES = \
 	remote/ruby/tls.c remote/ruby/tls.h \
 	remote/ruby/vm.h \
 	remote/runtime.c remote/runtime.h \
-	remote/stack.c remote/stack.h \
-	remote/target.c remote/target.h \
-	remote/walk.c remote/walk.h \
+	remote/sample/stack.c remote/sample/stack.h \
+	remote/target/target.c remote/target/target.h \
+	remote/sample/walk.c remote/sample/walk.h \
 	src/commands/command.h \
 	src/export/continuous.c src/export/continuous.h \
 	src/sampling/descendants.c \

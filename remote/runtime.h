@@ -2,8 +2,8 @@
 #pragma once
 
 #include "extract/layout.h"
-#include "remote/function.h"
-#include "remote/walk.h"
+#include "remote/sample/walk.h"
+#include "remote/target/function.h"
 
 /* One module's runtime in one process, however many states it runs.  A runtime
  * embeds this at the start of a struct of its own. */

@@ -1,236 +1,211 @@
-/* search.c - listing PUC Lua's tables, upvalues and locals for the search for names. */
-#include <string.h>
-#include <sys/param.h>
+#include "remote/lua/search.h"
 
-#include "remote/lua/vm.h"
-#include "remote/lua_search.h"
-#include "remote/process/page_cache.h"
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/hash.h"
 
 enum {
-	NAME_MAX_LENGTH = 64,
-	GLOBALS_BUDGET = 40000,
-	FRAMES_BUDGET = 4000,
-	FIELD_NODES_MAX = 16384,
-	VARIABLES_MAX = 1024,
+	PATH_MAX_LENGTH = 96,
+	QUEUE_MAX = 16384,
+	SEGMENTS_MAX = 3, /* `ngx.req.get_body_data`, where a module's whole name is one */
+	ROOT_VALUES_MAX = 16384,
+	MODULE_VALUES_MAX = 2048,
+	OTHER_VALUES_MAX = 256, /* more are data, not code */
 };
 
-struct lister {
-	struct lua_lister lister;
-	struct puc_heap heap;
-	struct lua_search *search;
+enum place {
+	PLACE_NAMELESS,
+	PLACE_VARIABLE, /* named by one word */
+	PLACE_PATH,     /* named from a module or a global */
+	PLACE_MODULES,
+	PLACE_GLOBALS,
+	PLACE_CLOSURE,
 };
 
-static void add_value(struct lister *lister, enum lua_edge edge, const char *name,
-		      struct puc_value value)
-{
-	struct puc_function function;
-	struct puc_proto proto;
-	char chunk[LUA_CHUNK_MAX];
+struct node {
+	addr_t address;
+	uint64_t chunk; /* a closure's, hashed */
+	uint8_t place, segments;
+	char path[PATH_MAX_LENGTH];
+};
 
-	if (puc_value_is(value, PUC_TABLE))
-		lua_search_add_table(lister->search, edge, name, value.payload);
-	if (!puc_read_function(lister->heap, value, &function))
+struct lua_search {
+	struct lua_names *names;
+	size_t budget, spent;
+	VEC(struct node) queue;
+	struct cache seen; /* the worth of its best name so far */
+	struct node holder;
+};
+
+struct lua_search *lua_search_create(struct lua_names *names, size_t budget)
+{
+	struct lua_search *search = xcalloc(1, sizeof *search);
+
+	search->names = names;
+	search->budget = budget;
+	search->seen = CACHE_OF(uint64_t, 2 * (size_t)QUEUE_MAX, NULL);
+	return search;
+}
+
+bool lua_search_spend(struct lua_search *search, size_t values)
+{
+	search->spent += values;
+	return search->spent <= search->budget;
+}
+
+/* A table is listed again under a better name: any name rather than none, a path rather than
+ * a word, and a shorter path. */
+static uint64_t worth_of(const struct node *node)
+{
+	if (node->place == PLACE_PATH)
+		return PLACE_PATH + PATH_MAX_LENGTH - strlen(node->path);
+	return node->place < PLACE_PATH ? node->place : UINT64_MAX;
+}
+
+static void enqueue(struct lua_search *search, const struct node *node)
+{
+	const uint64_t *seen = cache_get(&search->seen, node->address);
+	bool is_known = seen && *seen >= worth_of(node);
+
+	/* Every name that a module or a global has is worth trying. */
+	if (!node->address || search->queue.count == QUEUE_MAX ||
+	    (is_known && (node->segments != 1 || *seen == UINT64_MAX)))
 		return;
-
-	struct lua_closure closure = { value.payload, puc_c_key(function.code), NULL };
-	if (function.is_lua) {
-		closure.key = puc_read_proto(lister->heap, function.code, &proto)
-				      ? puc_proto_key(lister->heap, &proto, chunk)
-				      : 0;
-		closure.chunk = chunk;
-	}
-	if (closure.key)
-		lua_search_add_closure(lister->search, edge, name, &closure);
+	if (!is_known)
+		*(uint64_t *)cache_put(&search->seen, node->address) = worth_of(node);
+	*VEC_PUSH(search->queue) = *node;
 }
 
-static bool read_key(struct puc_heap heap, struct puc_value key, char name[NAME_MAX_LENGTH])
+static void set_path(char path[PATH_MAX_LENGTH], const char *prefix, const char *name)
 {
-	return puc_value_is(key, PUC_STRING) &&
-	       puc_read_string(heap, key.payload, name, NAME_MAX_LENGTH);
+	if (snprintf(path, PATH_MAX_LENGTH, "%s%s%s", prefix, prefix[0] ? "." : "", name) >=
+	    PATH_MAX_LENGTH)
+		snprintf(path, PATH_MAX_LENGTH, "%s", name);
 }
 
-static bool read_table(struct puc_heap heap, addr_t address, struct puc_table *table)
+static void place_field(const struct node *holder, const char *name, struct node *node)
 {
-	return layout_has(heap.layout, LUA_TABLE_NODES) && puc_read_table(heap, address, table);
-}
+	bool rooted = holder->place >= PLACE_PATH && holder->segments + 1 < SEGMENTS_MAX;
 
-struct puc_value puc_find_field(struct puc_heap heap, addr_t address, const char *wanted)
-{
-	struct puc_table table = { 0 };
-	struct puc_value key, value;
-	char name[NAME_MAX_LENGTH];
-
-	read_table(heap, address, &table);
-	for (size_t i = 0; i < MIN(table.node_count, FIELD_NODES_MAX) &&
-			   puc_read_node(heap, &table, i, &key, &value);
-	     i++)
-		if (puc_value_is(value, PUC_TABLE) && read_key(heap, key, name) &&
-		    strcmp(name, wanted) == 0)
-			return value;
-	return (struct puc_value){ 0 };
-}
-
-static void list_table(struct lua_lister *base, struct lua_search *search, addr_t address,
-		       size_t most)
-{
-	struct lister *lister = CONTAINER_OF(base, struct lister, lister);
-	struct puc_value key, value;
-	struct puc_table table;
-	char name[NAME_MAX_LENGTH];
-
-	if (!read_table(lister->heap, address, &table))
+	/* Methods belong to the class, wherever its metatable keeps them. */
+	if (!strcmp(name, "__index")) {
+		node->place = PLACE_NAMELESS;
 		return;
-	for (size_t i = 0; i < MIN(table.node_count, most) && lua_search_spend(search, 1) &&
-			   puc_read_node(lister->heap, &table, i, &key, &value);
-	     i++) {
-		if (!puc_value_is(value, PUC_TABLE) && !puc_value_is(value, PUC_FUNCTION))
-			continue;
-
-		bool named = read_key(lister->heap, key, name);
-		add_value(lister, named ? LUA_EDGE_FIELD : LUA_EDGE_NAMELESS, named ? name : "",
-			  value);
 	}
-	for (size_t i = 0; i < MIN(table.array_count, most) && lua_search_spend(search, 1); i++)
-		add_value(lister, LUA_EDGE_NAMELESS, "", puc_read_item(lister->heap, &table, i));
-	lua_search_add_table(search, LUA_EDGE_NAMELESS, "", table.metatable);
+	node->place = rooted ? PLACE_PATH : PLACE_VARIABLE;
+	node->segments = rooted ? holder->segments + 1 : 0;
+	set_path(node->path, rooted ? holder->path : "", name);
 }
 
-static bool read_name_at(struct puc_heap heap, addr_t pointer, char name[NAME_MAX_LENGTH])
+void lua_search_add_table(struct lua_search *search, enum lua_edge edge, const char *name,
+			  addr_t table)
 {
-	addr_t string;
+	struct node node = { .address = table, .place = PLACE_NAMELESS };
 
-	return mem_u64(heap.memory, pointer, &string) &&
-	       puc_read_string(heap, string, name, NAME_MAX_LENGTH);
-}
-
-static void list_upvalues(struct lua_lister *base, struct lua_search *search, addr_t closure)
-{
-	struct lister *lister = CONTAINER_OF(base, struct lister, lister);
-	struct puc_heap heap = lister->heap;
-	addr_t proto = puc_pointer(heap, closure, LUA_CLOSURE_CODE),
-	       names = puc_pointer(heap, proto, LUA_PROTO_UPVALUES);
-	size_t count = puc_count(heap, proto, LUA_PROTO_UPVALUES_SIZE);
-	/* 5.1 lists bare names; later versions have a record for each. */
-	size_t stride = puc_minor(heap) == 1 ? sizeof(addr_t) : 2 * sizeof(addr_t);
-	char name[NAME_MAX_LENGTH];
-
-	for (size_t i = 0; i < MIN(count, UINT8_MAX) && lua_search_spend(search, 1); i++) {
-		addr_t upvalue =
-			puc_pointer(heap, closure + (i + 1) * sizeof(addr_t), LUA_CLOSURE_CODE);
-		struct puc_value value =
-			puc_read_value(heap, puc_pointer(heap, upvalue, LUA_UPVALUE_VALUE));
-
-		if (!read_name_at(heap, names + i * stride, name))
-			add_value(lister, LUA_EDGE_NAMELESS, "", value);
-		else if (strcmp(name, "_ENV") != 0)
-			add_value(lister, LUA_EDGE_UPVALUE, name, value);
+	if (edge == LUA_EDGE_MODULES || edge == LUA_EDGE_GLOBALS) {
+		node.place = edge == LUA_EDGE_MODULES ? PLACE_MODULES : PLACE_GLOBALS;
+	} else if (edge == LUA_EDGE_FIELD) {
+		place_field(&search->holder, name, &node);
+	} else if (edge != LUA_EDGE_NAMELESS && name[0] && strcmp(name, "self") != 0) {
+		node.place = edge == LUA_EDGE_LIBRARY ? PLACE_PATH : PLACE_VARIABLE;
+		node.segments = edge == LUA_EDGE_LIBRARY;
+		set_path(node.path, "", name);
 	}
+	enqueue(search, &node);
 }
 
-/* The variable begins just behind the instruction that made its closure, and in 5.1
- * behind one more instruction for each upvalue. */
-static bool is_definition(struct puc_heap heap, const struct puc_proto *proto, uint32_t start,
-			  struct puc_value value)
+/* `app.router` is at home in a chunk whose name has the word `router`. */
+static bool is_at_home(const char *module, const char *chunk)
 {
-	enum {
-		CLOSURE_UPVALUE_COUNT = 11
+	const char *dot = strrchr(module, '.'), *word = dot ? dot + 1 : module;
+
+	for (const char *at = chunk; word[0] && at && (at = strstr(at, word)); at++)
+		if ((at == chunk || !isalnum((unsigned char)at[-1])) &&
+		    !isalnum((unsigned char)at[strlen(word)]))
+			return true;
+	return false;
+}
+
+/* `math.floor` stays that, though a global or another module be given it. */
+static bool is_standard_library(const char *module)
+{
+	static const char *const libraries[] = {
+		"bit",  "coroutine", "debug",  "ffi",   "io",   "jit",
+		"math", "os",        "string", "table", "utf8",
 	};
-	uint32_t instruction, opcode_mask = puc_minor(heap) >= 4 ? 127 : 63;
-	uint8_t skipped = 0;
 
-	if (puc_minor(heap) == 1 &&
-	    !mem_u8(heap.memory, value.payload + CLOSURE_UPVALUE_COUNT, &skipped))
-		return false;
-	return start > skipped &&
-	       mem_u32(heap.memory,
-		       proto->code.start + (addr_t)(start - skipped - 1) * PUC_INSTRUCTION,
-		       &instruction) &&
-	       (instruction & opcode_mask) == heap.layout->value[LUA_OP_CLOSURE];
+	for (size_t i = 0; i < ARRAY_SIZE(libraries); i++)
+		if (!strcmp(module, libraries[i]))
+			return true;
+	return false;
 }
 
-static void add_locals(struct lister *lister, const struct script_frame *frame)
+static enum lua_rank rank_field(const struct node *holder, const char *name, const char *chunk)
 {
-	struct puc_heap heap = lister->heap;
-	addr_t slot = frame->detail[PUC_DETAIL_BASE],
-	       variables = puc_pointer(heap, frame->code, LUA_PROTO_LOCALS);
-	size_t count = puc_count(heap, frame->code, LUA_PROTO_LOCALS_SIZE);
-	char name[NAME_MAX_LENGTH];
-	struct puc_proto proto;
-	struct {
-		addr_t name;
-		uint32_t start, end;
-	} variable;
+	switch (holder->place) {
+	case PLACE_GLOBALS:
+		return chunk ? LUA_RANK_HOME : LUA_RANK_EXPORT;
+	case PLACE_MODULES:
+		return is_at_home(name, chunk) ? LUA_RANK_HOME : LUA_RANK_EXPORT;
+	case PLACE_PATH:
+		if (!chunk && is_standard_library(holder->path))
+			return LUA_RANK_HOME;
+		if (holder->segments == 1 && is_at_home(holder->path, chunk))
+			return LUA_RANK_HOME;
+		return holder->segments == 1 ? LUA_RANK_EXPORT : LUA_RANK_PATH;
+	case PLACE_VARIABLE:
+		return LUA_RANK_FIELD;
+	default:
+		return LUA_RANK_KEY;
+	}
+}
 
-	if (!puc_read_proto(heap, frame->code, &proto) || frame->position <= proto.code.start)
+void lua_search_add_closure(struct lua_search *search, enum lua_edge edge, const char *name,
+			    const struct lua_closure *closure)
+{
+	const struct node *holder = &search->holder;
+	const char *chunk = closure->chunk;
+	struct node node = { .address = closure->address, .place = PLACE_CLOSURE };
+	enum lua_rank rank = LUA_RANK_ALIAS;
+
+	if (chunk) {
+		node.chunk = hash_bytes(0, chunk, strlen(chunk));
+		enqueue(search, &node);
+	}
+	if (edge == LUA_EDGE_NAMELESS || !name[0])
 		return;
+	if (edge == LUA_EDGE_FIELD)
+		rank = rank_field(holder, name, chunk);
+	else if (edge == LUA_EDGE_DEFINITION)
+		rank = LUA_RANK_DEFINITION;
+	else if (edge == LUA_EDGE_UPVALUE && node.chunk == holder->chunk)
+		rank = LUA_RANK_UPVALUE;
 
-	uint64_t now = (frame->position - proto.code.start) / PUC_INSTRUCTION - 1;
-	for (size_t i = 0;
-	     i < MIN(count, VARIABLES_MAX) && lua_search_spend(lister->search, 1) &&
-	     mem_read(heap.memory, variables + i * sizeof variable, &variable, sizeof variable) &&
-	     variable.start <= now;
-	     i++) {
-		if (now >= variable.end)
-			continue;
+	set_path(node.path, edge == LUA_EDGE_FIELD ? holder->path : "", name);
+	lua_names_offer(search->names, closure->key, node.path, rank);
+}
 
-		struct puc_value value = puc_read_value(heap, slot);
-		slot += PUC_SLOT;
-		/* A parameter's name says what the callee makes of it; "(for state)" is no name. */
-		if (!variable.start || !puc_read_string(heap, variable.name, name, sizeof name) ||
-		    name[0] == '(')
-			add_value(lister, LUA_EDGE_NAMELESS, "", value);
-		else if (puc_value_is(value, PUC_FUNCTION) &&
-			 is_definition(heap, &proto, variable.start, value))
-			add_value(lister, LUA_EDGE_DEFINITION, name, value);
+static size_t values_wanted(const struct node *table)
+{
+	if (table->place == PLACE_MODULES || table->place == PLACE_GLOBALS)
+		return ROOT_VALUES_MAX;
+	return table->segments == 1 ? MODULE_VALUES_MAX : OTHER_VALUES_MAX;
+}
+
+void lua_search_finish(struct lua_search *search, struct lua_lister *lister)
+{
+	for (size_t next = 0; next < search->queue.count && lua_search_spend(search, 1); next++) {
+		search->holder = search->queue.items[next];
+		if (search->holder.place == PLACE_CLOSURE)
+			lister->upvalues(lister, search, search->holder.address);
 		else
-			add_value(lister, LUA_EDGE_VARIABLE, name, value);
+			lister->table(lister, search, search->holder.address,
+				      values_wanted(&search->holder));
 	}
-}
-
-static struct lister start_search(struct puc *puc, struct memory *memory, size_t budget)
-{
-	return (struct lister){ { list_table, list_upvalues },
-				puc_heap_in(puc, memory),
-				lua_search_create(&puc->names, budget) };
-}
-
-void puc_search_frames(struct puc *puc, struct memory *memory, const struct walk *walk)
-{
-	struct lister lister = start_search(puc, memory, FRAMES_BUDGET);
-
-	for (const struct script_run *run = walk->runs.items;
-	     run < walk->runs.items + walk->runs.count; run++) {
-		for (size_t i = 0; run->vm == &puc->vm && i < run->count; i++) {
-			const struct script_frame *frame = &walk->script.items[run->first + i];
-
-			if (frame->marker || frame->kind != PUC_FRAME_LUA ||
-			    (i && frame->code == frame[-1].code))
-				continue;
-			add_value(&lister, LUA_EDGE_NAMELESS, "",
-				  (struct puc_value){ frame->detail[PUC_DETAIL_CLOSURE],
-						      PUC_FUNCTION });
-			add_locals(&lister, frame);
-		}
-	}
-	lua_search_finish(lister.search, &lister.lister);
-}
-
-void puc_search_globals(struct puc *puc, addr_t registry)
-{
-	struct page_cache *pages = page_cache_create();
-	struct lister lister = start_search(puc, page_cache_memory(pages), GLOBALS_BUDGET);
-
-	page_cache_reset(pages, puc->vm.space->memory);
-
-	addr_t modules = puc_find_field(lister.heap, registry, "_LOADED").payload;
-	lua_search_add_table(lister.search, LUA_EDGE_GLOBALS, "",
-			     puc_find_field(lister.heap, modules, "_G").payload);
-	lua_search_add_table(lister.search, LUA_EDGE_MODULES, "", modules);
-
-	addr_t file = puc_find_field(lister.heap, registry, "FILE*").payload;
-	lua_search_add_table(lister.search, LUA_EDGE_LIBRARY, "file",
-			     puc_find_field(lister.heap, file, "__index").payload);
-	lua_search_add_table(lister.search, LUA_EDGE_NAMELESS, "", registry);
-	lua_search_finish(lister.search, &lister.lister);
-	page_cache_destroy(pages);
+	search->names->allowance.spent += (int64_t)search->spent;
+	cache_clear(&search->seen);
+	free(search->queue.items);
+	free(search);
 }

@@ -1,9 +1,9 @@
 /* search.c - LuaJIT's tables, closures and stack frames, as lua_search.h wants them listed. */
 #include <string.h>
 
-#include "remote/lua_search.h"
+#include "remote/lua/search.h"
 #include "remote/luajit/vm.h"
-#include "remote/process/page_cache.h"
+#include "remote/target/page_cache.h"
 
 enum {
 	GLOBALS_BUDGET = 60000,

@@ -5,7 +5,7 @@
  * the walk, registers from the frame, and tables from our own modules. */
 #pragma once
 
-#include "remote/walk.h"
+#include "remote/sample/walk.h"
 
 struct libunwind;
 

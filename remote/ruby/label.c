@@ -4,7 +4,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
-#include "remote/ruby/object.h"
+#include "remote/ruby/objects.h"
 
 enum {
 	FULL_CHECK_EVERY = 16

@@ -5,7 +5,7 @@
 
 #include "base/hash.h"
 #include "remote/ruby/label.h"
-#include "remote/ruby/object.h"
+#include "remote/ruby/objects.h"
 
 enum {
 	METHODS_MAX = 8192,

@@ -5,7 +5,7 @@
 #include "extract/code/pattern.h"
 #include "remote/ruby/context.h"
 #include "remote/ruby/lines.h"
-#include "remote/ruby/object.h"
+#include "remote/ruby/objects.h"
 #include "remote/ruby/threads.h"
 
 enum {

@@ -2,7 +2,7 @@
 #include "remote/ruby/context.h"
 #include "remote/ruby/jit.h"
 #include "remote/ruby/names.h"
-#include "remote/ruby/object.h"
+#include "remote/ruby/objects.h"
 #include "remote/ruby/place.h"
 #include "remote/ruby/probe.h"
 #include "remote/ruby/threads.h"

@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "remote/ruby/context.h"
-#include "remote/ruby/object.h"
+#include "remote/ruby/objects.h"
 #include "remote/ruby/tls.h"
 
 enum {

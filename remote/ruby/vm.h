@@ -4,8 +4,8 @@
 #include "base/cache.h"
 #include "extract/code/eval.h"
 #include "extract/ruby_layout.h"
-#include "remote/process/page_cache.h"
 #include "remote/runtime.h"
+#include "remote/target/page_cache.h"
 
 /* What script_frame's fields hold for Ruby:
  * code is the iseq, position the pc (0 if it is stale), and kind the flags of the environment. */

@@ -3,7 +3,7 @@
 
 #include <getopt.h>
 
-#include "remote/capture.h"
+#include "remote/sample/capture.h"
 
 struct sample_options {
 	VEC(pid_t) pids;

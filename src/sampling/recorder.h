@@ -2,7 +2,7 @@
 #pragma once
 
 #include "formats/profile.h"
-#include "remote/stack.h"
+#include "remote/sample/stack.h"
 
 /* A stack and its labels as one profile knows them, ready to be counted many times. */
 struct recorded {

@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "remote/native/names.h"
-#include "remote/process/core.h"
+#include "remote/target/core.h"
 #include "src/sampling/session.h"
 
 #define ATTEMPTS 8

@@ -1,10 +1,10 @@
 /* tree.h - the processes being profiled, and their threads, as they come and go. */
 #pragma once
 
-#include "remote/capture.h"
 #include "remote/process/access.h"
 #include "remote/process/on_cpu.h"
 #include "remote/process/waking.h"
+#include "remote/sample/capture.h"
 #include "src/sampling/recorder.h"
 
 struct tree_thread {

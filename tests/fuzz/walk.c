@@ -4,8 +4,8 @@
 
 #include "extract/elf/cfi.h"
 #include "extract/elf/image_private.h"
-#include "remote/capture.h"
-#include "remote/process/core.h"
+#include "remote/sample/capture.h"
+#include "remote/target/core.h"
 #include "tests/fuzz/damage.h"
 #include "tests/fuzz/target.h"
 

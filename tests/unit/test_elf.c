@@ -5,7 +5,7 @@
 
 #include "extract/code/epilogue.h"
 #include "extract/elf/image_private.h"
-#include "remote/process/live_memory.h"
+#include "remote/target/live_memory.h"
 
 static Dl_info library;
 static struct image *image;

@@ -6,7 +6,7 @@
 #include <cmocka.h>
 
 #include "base/alloc.h"
-#include "remote/lua_search.h"
+#include "remote/lua/search.h"
 
 /* Objects below FUNCTIONS are tables.  A function's address is its key too. */
 enum {

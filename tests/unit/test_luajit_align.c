@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "remote/luajit/align.h"
+#include "remote/luajit/inline/align.h"
 
 enum {
 	NODES = 6,

@@ -1,7 +1,7 @@
 /* Placing runs of script frames among native frames. */
 #include "tests/unit/unit.h"
 
-#include "remote/merge.h"
+#include "remote/sample/merge.h"
 
 static struct walk walk;
 static struct merged merged;

@@ -2,8 +2,8 @@
 #include "tests/unit/unit.h"
 
 #include "base/guard.h"
-#include "remote/process/page_cache.h"
 #include "remote/process/procfs.h"
+#include "remote/target/page_cache.h"
 
 enum {
 	KERNEL_PAGE = 4096,

@@ -1,0 +1,90 @@
+/* calls.c - a lua_State's chain of CallInfos. */
+#include "remote/puc/vm.h"
+
+/* The first CallInfo of a state belongs to no function. */
+static addr_t unless_base(struct puc_heap heap, addr_t state, addr_t call)
+{
+	if (puc_minor(heap) == 1)
+		return call > puc_pointer(heap, state, LUA_L_BASE_CI) ? call : 0;
+	return call && puc_pointer(heap, call, LUA_CI_PREVIOUS) ? call : 0;
+}
+
+addr_t puc_first_call(struct puc_heap heap, addr_t state)
+{
+	return unless_base(heap, state, puc_pointer(heap, state, LUA_L_CI));
+}
+
+bool puc_read_call(struct puc_heap heap, addr_t state, addr_t address, struct puc_call *call)
+{
+	addr_t slot = puc_pointer(heap, address, LUA_CI_FUNC);
+	struct puc_value value = puc_read_value(heap, slot);
+	struct puc_function function;
+	bool is_array = puc_minor(heap) == 1;
+
+	if (!puc_read_function(heap, value, &function))
+		return false;
+	*call = (struct puc_call){
+		.frame = { .kind = function.is_lua ? PUC_FRAME_LUA : PUC_FRAME_C,
+			   .code = function.code },
+		.caller = unless_base(heap, state,
+				      is_array ? address - heap.layout->value[LUA_CI_SIZE]
+					       : puc_pointer(heap, address, LUA_CI_PREVIOUS)),
+	};
+	if (!function.is_lua)
+		return true;
+
+	bool saves_in_state = is_array && address == puc_pointer(heap, state, LUA_L_CI);
+	call->frame.position = saves_in_state ? puc_pointer(heap, state, LUA_L_SAVEDPC)
+					      : puc_pointer(heap, address, LUA_CI_SAVEDPC);
+	call->frame.detail[PUC_DETAIL_CLOSURE] = value.payload;
+	call->frame.detail[PUC_DETAIL_BASE] = layout_has(heap.layout, LUA_CI_BASE)
+						      ? puc_pointer(heap, address, LUA_CI_BASE)
+						      : slot + PUC_SLOT;
+	return true;
+}
+
+/* Their opcodes follow each other. */
+enum call_kind {
+	PLAIN_CALL,
+	TAIL_CALL
+};
+
+/* The instruction that a caller is in, for versions before 5.4. */
+static bool is_at(struct puc_heap heap, const struct puc_call *caller, enum call_kind kind)
+{
+	enum {
+		OPCODE_MASK = 63
+	};
+	uint32_t instruction;
+
+	return mem_u32(heap.memory, caller->frame.position - PUC_INSTRUCTION, &instruction) &&
+	       (instruction & OPCODE_MASK) == heap.layout->value[LUA_OP_CALL] + kind;
+}
+
+bool puc_call_is_entry(struct puc_heap heap, addr_t address, const struct puc_call *caller)
+{
+	uint8_t status;
+
+	if (!caller || caller->frame.kind == PUC_FRAME_C)
+		return true;
+	/* 5.1 has no flag, but its loop goes on into a callee only for a call instruction. */
+	if (puc_minor(heap) == 1)
+		return !is_at(heap, caller, PLAIN_CALL);
+
+	/* In 5.2 the bit means the opposite. */
+	bool is_set = mem_u8(heap.memory, address + heap.layout->value[LUA_CI_STATUS], &status) &&
+		      status & heap.layout->value[LUA_CI_ENTRY_BIT];
+	return is_set != (puc_minor(heap) == 2);
+}
+
+bool puc_call_is_moving(struct puc_heap heap, addr_t state, const struct puc_call *call)
+{
+	struct puc_call caller;
+	struct puc_proto proto;
+
+	if (puc_minor(heap) >= 4 || !call->caller ||
+	    !puc_read_call(heap, state, call->caller, &caller) || caller.frame.kind == PUC_FRAME_C)
+		return false;
+	return !puc_read_proto(heap, caller.frame.code, &proto) ||
+	       caller.frame.position == proto.code.start || is_at(heap, &caller, TAIL_CALL);
+}

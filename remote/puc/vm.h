@@ -1,0 +1,109 @@
+/* vm.h - PUC Lua in one process: what its files share. */
+#pragma once
+
+#include "remote/lua/names.h"
+#include "remote/puc/objects.h"
+#include "remote/runtime.h"
+
+enum {
+	PUC_FRAME_LUA,
+	PUC_FRAME_C
+};
+
+/* What a script_frame's details are. */
+enum {
+	PUC_DETAIL_CLOSURE,
+	PUC_DETAIL_BASE
+};
+
+/* How far a walk has got in one lua_State. */
+struct puc_cursor {
+	addr_t state;
+	addr_t call; /* the next CallInfo; 0 at the end */
+	bool started;
+	size_t execute;   /* the last native frame of luaV_execute that ran this state */
+	addr_t last_call; /* the CallInfo that it was running */
+};
+
+struct puc {
+	struct vm vm;
+
+	/* Validation needs a lua_State, and only a walk finds one. */
+	bool validated, has_verdict;
+	int verdict, failures;
+	addr_t registry;
+
+	/* Learnt about this build's luaV_execute. */
+	struct puc_place {
+		bool known, on_stack;
+		uint32_t number; /* of a register, or of a word above sp */
+	} home;                  /* where it keeps its lua_State */
+	int home_doubts;
+	uint32_t position_votes[REG_COUNT];
+
+	VEC(struct puc_cursor) cursors; /* of the last walk */
+	uint64_t serial;
+
+	struct lua_names names;
+	struct cache codes, lines;
+	struct cache registries; /* when to search each again */
+};
+
+static inline struct puc *puc_of(struct vm *vm)
+{
+	return CONTAINER_OF(vm, struct puc, vm);
+}
+
+static inline struct puc_heap puc_heap_in(const struct puc *puc, struct memory *memory)
+{
+	return (struct puc_heap){ &puc->vm.layout, memory };
+}
+
+/* calls.c: one CallInfo. */
+struct puc_call {
+	struct script_frame frame;
+	addr_t caller;
+};
+
+/* The innermost CallInfo of a state; 0 if nothing is running in it. */
+addr_t puc_first_call(struct puc_heap heap, addr_t state);
+bool puc_read_call(struct puc_heap heap, addr_t state, addr_t address, struct puc_call *call);
+
+/* Whether luaV_execute was entered to run this Lua function. */
+bool puc_call_is_entry(struct puc_heap heap, addr_t address, const struct puc_call *caller);
+
+/* Before 5.4, a tail call is first made as a plain one, and then moved over its caller. */
+bool puc_call_is_moving(struct puc_heap heap, addr_t state, const struct puc_call *call);
+
+/* state.c: the lua_State that native frame `execute`, a luaV_execute, is running.  0 if none. */
+addr_t puc_find_state(struct puc *puc, const struct walk *walk, size_t execute);
+bool puc_frame_holds(const struct walk *walk, size_t index, addr_t value);
+
+static inline bool puc_knows_registers(const struct walk *walk, const struct native_frame *frame)
+{
+	return !(walk->space->cpu->callee_saved & ~frame->regs.known);
+}
+
+/* walk.c */
+enum walk_status puc_walk(struct vm *vm, struct walk *walk);
+
+/* probe.c: a walk examines a state while it stands still, and puc_prepare draws the conclusion. */
+void puc_examine(struct puc *puc, struct memory *memory, addr_t state);
+enum vm_readiness puc_prepare(struct vm *vm, struct err *err);
+
+/* name.c */
+void puc_names_init(struct puc *puc);
+void puc_names_deinit(struct puc *puc);
+void puc_learn_names(struct vm *vm, struct memory *memory, struct walk *walk);
+void puc_name(struct vm *vm, struct memory *memory, const struct script_frame *frames, size_t count,
+	      struct frame *named);
+
+/* What names are offered under.  A prototype's is 0 if it cannot be read. */
+uint64_t puc_c_key(addr_t function);
+uint64_t puc_proto_key(struct puc_heap heap, const struct puc_proto *proto,
+		       char chunk[LUA_CHUNK_MAX]);
+
+/* search.c */
+struct puc_value puc_find_field(struct puc_heap heap, addr_t address, const char *wanted);
+void puc_search_globals(struct puc *puc, addr_t registry);
+void puc_search_frames(struct puc *puc, struct memory *memory, const struct walk *walk);

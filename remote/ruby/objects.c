@@ -1,0 +1,169 @@
+#include "remote/ruby/objects.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "remote/ruby/jit.h"
+
+enum {
+	TYPE_MASK = 31,
+	FIRST_USER_FLAG = 12,
+	MOVED_DESTINATION = 16,
+	GC_PHASE_MASK = 3, /* of objspace->flags: none, marking, sweeping or compacting */
+
+	STRING_NOT_EMBEDDED = 0x2000,
+	STRING_LENGTH = 16,
+	STRING_POINTER = 24,
+	STRING_LENGTH_SHIFT = 14, /* before 3.2, an embedded string has its length in the flags */
+
+	ARRAY_EMBEDDED = 0x2000,
+	ARRAY_ITEMS = 16,
+	ARRAY_POINTER = 32,
+
+	ACCESSOR_BUDGET = 5000,
+	LOWEST_OBJECT = 4096,
+};
+
+static uint64_t flags_of(struct memory *memory, addr_t object)
+{
+	return object < LOWEST_OBJECT || object % 8 ? 0 : ruby_pointer(memory, object);
+}
+
+enum object_type object_type(struct memory *memory, addr_t *object)
+{
+	uint64_t flags = flags_of(memory, *object);
+
+	if ((flags & TYPE_MASK) == TYPE_MOVED) {
+		*object = ruby_pointer(memory, *object + MOVED_DESTINATION);
+		flags = flags_of(memory, *object);
+	}
+	if ((flags & TYPE_MASK) == TYPE_INTERNAL)
+		return TYPE_INTERNAL | (flags >> FIRST_USER_FLAG & 15) << 8;
+	return flags & TYPE_MASK;
+}
+
+bool object_text(const struct ruby_vm *vm, struct memory *memory, addr_t string,
+		 struct ruby_text *text)
+{
+	uint64_t words[4];
+
+	text->size = 0;
+	if (object_type(memory, &string) != TYPE_STRING ||
+	    !mem_read(memory, string, words, sizeof words))
+		return false;
+
+	uint64_t length = words[STRING_LENGTH / 8];
+	if (words[0] & STRING_NOT_EMBEDDED) {
+		text->source = words[STRING_POINTER / 8];
+	} else {
+		text->source = string + ruby_field(vm, RUBY_STRING_EMBEDDED);
+		if (ruby_field(vm, RUBY_STRING_EMBEDDED) == STRING_LENGTH)
+			length = words[0] >> STRING_LENGTH_SHIFT & 31;
+	}
+	length = MIN(length, sizeof text->bytes);
+	if (!mem_read(memory, text->source, text->bytes, length))
+		return false;
+	text->size = length;
+	return true;
+}
+
+bool object_path(const struct ruby_vm *vm, struct memory *memory, addr_t path,
+		 struct ruby_text *text)
+{
+	if (object_type(memory, &path) == TYPE_ARRAY)
+		path = ruby_pointer(memory, flags_of(memory, path) & ARRAY_EMBEDDED
+						    ? path + ARRAY_ITEMS
+						    : ruby_pointer(memory, path + ARRAY_POINTER));
+	return object_text(vm, memory, path, text);
+}
+
+/* From the file, which costs no system call and works for cores that lack the code. */
+static size_t read_code(struct memory *memory, const struct memory_span *spans, size_t count)
+{
+	const struct vm *vm = &CONTAINER_OF(memory, struct ruby_vm, code)->base;
+	const struct module *module = vm->module;
+	size_t done = 0;
+
+	if (count && jit_may_hold(vm->space, spans->address))
+		return vm->space->memory->read(vm->space->memory, spans, count);
+
+	while (done < count &&
+	       mem_read(image_memory(module->image), spans[done].address - module->bias,
+			spans[done].buffer, spans[done].size))
+		done++;
+	return done;
+}
+
+static bool read_datum(struct ruby_vm *vm, const struct memory_span *span)
+{
+	const struct module *module = vm->base.module;
+	struct relocation relocation;
+
+	if (!mem_read(vm->recent, span->address, span->buffer, span->size))
+		return read_code(&vm->code, span, 1) == 1;
+
+	/* A slot that is bound lazily may still lead to the dynamic linker. */
+	if (span->size == sizeof(addr_t) && range_contains(module->range, span->address) &&
+	    image_relocation_at(module->image, span->address - module->bias, &relocation) &&
+	    relocation.defined &&
+	    (relocation.type == R_X86_64_JUMP_SLOT || relocation.type == R_AARCH64_JUMP_SLOT))
+		memcpy(span->buffer, &(addr_t){ relocation.value + module->bias }, sizeof(addr_t));
+	return true;
+}
+
+static size_t read_data(struct memory *memory, const struct memory_span *spans, size_t count)
+{
+	size_t done = 0;
+
+	while (done < count && read_datum(CONTAINER_OF(memory, struct ruby_vm, data), &spans[done]))
+		done++;
+	return done;
+}
+
+uint64_t objects_epoch(const struct ruby_vm *vm, struct memory *memory)
+{
+	uint64_t flags = ruby_member(vm, memory, vm->objspace, RUBY_GC_FLAGS);
+
+	return ruby_member(vm, memory, vm->objspace, RUBY_GC_COUNT) << 2 | (flags & GC_PHASE_MASK);
+}
+
+void objects_refresh(struct ruby_vm *vm)
+{
+	page_cache_reset(vm->pages, vm->base.space->memory);
+}
+
+void objects_init(struct ruby_vm *vm)
+{
+	vm->pages = page_cache_create();
+	vm->recent = page_cache_memory(vm->pages);
+
+	vm->code.read = read_code;
+	vm->data.read = read_data;
+	vm->eval = eval_create(vm->base.layout.cpu, &vm->code, &vm->data);
+}
+
+addr_t accessor_call(struct ruby_vm *vm, enum ruby_field accessor, uint64_t first, uint64_t second)
+{
+	uint64_t result;
+
+	eval_reset(vm->eval);
+	eval_use_data(vm->eval, &vm->data);
+	/* Accessors take the VM's lock unless they believe that there is only one ractor. */
+	if (ruby_has(vm, RUBY_SINGLE_RACTOR))
+		eval_poke(vm->eval, ruby_address(vm, RUBY_SINGLE_RACTOR), vm->address);
+	eval_set_argument(vm->eval, 0, first);
+	eval_set_argument(vm->eval, 1, second);
+	return eval_call(vm->eval, ruby_address(vm, accessor), ACCESSOR_BUDGET, &result) ? result
+											 : 0;
+}
+
+addr_t object_attached(struct ruby_vm *vm, struct memory *memory, addr_t class)
+{
+	uint64_t flags = flags_of(memory, class);
+
+	if ((flags & TYPE_MASK) != TYPE_CLASS || !(flags & ruby_field(vm, RUBY_SINGLETON_FLAG)))
+		return 0;
+	if (ruby_has(vm, RUBY_CLASS_ATTACHED))
+		return ruby_member(vm, memory, class, RUBY_CLASS_ATTACHED);
+	return accessor_call(vm, RUBY_ATTRIBUTE_GET, class, ruby_field(vm, RUBY_ATTACHED_ID));
+}

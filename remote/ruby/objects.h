@@ -1,0 +1,55 @@
+/* objects.h - Ruby objects in the target, read directly or through Ruby's own accessors. */
+#pragma once
+
+#include "remote/ruby/vm.h"
+
+/* flags & 31, and for internal objects their subtype above that. */
+enum object_type {
+	TYPE_NONE = 0,
+	TYPE_CLASS = 2,
+	TYPE_MODULE = 3,
+	TYPE_STRING = 5,
+	TYPE_ARRAY = 7,
+	TYPE_DATA = 12,
+	TYPE_INTERNAL = 26,
+	TYPE_MOVED = 30,
+	TYPE_CREF = TYPE_INTERNAL | 1 << 8,
+	TYPE_SVAR = TYPE_INTERNAL | 2 << 8,
+	TYPE_METHOD_ENTRY = TYPE_INTERNAL | 6 << 8,
+};
+
+enum {
+	OBJECT_CLASS = 8, /* offset */
+	TEXT_MAX = 1024,
+};
+
+/* A string's bytes, cut to fit. */
+struct ruby_text {
+	addr_t source; /* where they are in the target */
+	size_t size;
+	char bytes[TEXT_MAX];
+};
+
+/* Follows `object` to where compaction has just moved it.  TYPE_NONE for special constants. */
+enum object_type object_type(struct memory *memory, addr_t *object);
+
+bool object_text(const struct ruby_vm *vm, struct memory *memory, addr_t string,
+		 struct ruby_text *text);
+
+/* An iseq's path is a string, or an array that starts with one. */
+bool object_path(const struct ruby_vm *vm, struct memory *memory, addr_t path,
+		 struct ruby_text *text);
+
+void objects_init(struct ruby_vm *vm);
+
+/* Empties vm->recent.  It is apart from a walk's cache, which would fetch these pages again. */
+void objects_refresh(struct ruby_vm *vm);
+
+/* What is on a stack now is neither freed nor moved before this changes. */
+uint64_t objects_epoch(const struct ruby_vm *vm, struct memory *memory);
+
+/* What the function that `accessor` names would return just now; 0 if that cannot be told. */
+addr_t accessor_call(struct ruby_vm *vm, enum ruby_field accessor, uint64_t first, uint64_t second);
+
+/* Whose singleton class this is; 0 if it is none. */
+addr_t object_attached(struct ruby_vm *vm, struct memory *memory, addr_t class);

@@ -1,0 +1,136 @@
+#include "remote/target/function.h"
+
+#include "base/guard.h"
+#include "base/hash.h"
+#include "base/strpool.h"
+#include "base/text.h"
+
+/* Bounds what a target that makes ever-new code can cost. */
+enum {
+	TABLE_BYTES_MAX = 16 << 20,
+	TEXT_LENGTH_MAX = 2048,
+};
+
+/* Texts are interned, so equal functions have equal bytes. */
+struct identity {
+	const char *name, *file;
+	uint64_t variant;
+	int32_t first_line;
+	uint32_t kind;
+};
+
+struct entry {
+	struct function function;
+	struct identity identity;
+	UT_hash_handle hh;
+};
+
+struct functions {
+	struct entry *by_identity;
+	VEC(struct entry *) by_id;
+	struct strpool texts;
+	bool overflowed;
+};
+
+struct functions *functions_create(void)
+{
+	return xcalloc(1, sizeof(struct functions));
+}
+
+void functions_destroy(struct functions *functions)
+{
+	if (!functions)
+		return;
+	HASH_RELEASE(functions->by_identity, free);
+	free(functions->by_id.items);
+	strpool_deinit(&functions->texts);
+	free(functions);
+}
+
+static bool is_full(const struct functions *functions)
+{
+	return functions->texts.bytes + functions->by_id.count * sizeof(struct entry) >
+	       TABLE_BYTES_MAX;
+}
+
+/* Unless `may_add`, a new text gives NULL. */
+static const char *intern_text(struct functions *functions, const char *text, bool may_add)
+{
+	if (!text)
+		return NULL;
+
+	AUTO(free) char *escaped = text_escape(text, strnlen(text, TEXT_LENGTH_MAX));
+	return may_add ? strpool_intern(&functions->texts, escaped)
+		       : strpool_find(&functions->texts, escaped);
+}
+
+static struct function *intern(struct functions *functions, const struct function *wanted,
+			       bool may_add)
+{
+	struct identity identity = {
+		.name = intern_text(functions, wanted->name, may_add),
+		.file = intern_text(functions, wanted->file, may_add),
+		.variant = wanted->variant,
+		.first_line = wanted->first_line,
+		.kind = wanted->kind,
+	};
+	struct entry *entry;
+
+	HASH_FIND(hh, functions->by_identity, &identity, sizeof identity, entry);
+	if (entry || !may_add)
+		return entry ? &entry->function : NULL;
+
+	entry = xcalloc(1, sizeof *entry);
+	entry->identity = identity;
+	entry->function = (struct function){
+		.kind = wanted->kind,
+		.name = identity.name,
+		.mangled = intern_text(functions, wanted->mangled, true),
+		.file = identity.file,
+		.first_line = wanted->first_line,
+		.variant = wanted->variant,
+		.id = (uint32_t)functions->by_id.count,
+	};
+	HASH_ADD(hh, functions->by_identity, identity, sizeof identity, entry);
+	*VEC_PUSH(functions->by_id) = entry;
+	return &entry->function;
+}
+
+struct function *functions_marker(struct functions *functions, const char *name)
+{
+	return intern(functions, &(struct function){ .kind = FUNCTION_MARKER, .name = name }, true);
+}
+
+struct function *functions_intern(struct functions *functions, const struct function *wanted)
+{
+	struct function *function = intern(functions, wanted, !is_full(functions));
+
+	if (function)
+		return function;
+	functions->overflowed = true;
+	return functions_marker(functions, "[too many functions]");
+}
+
+void functions_offer_name(struct functions *functions, struct function *function, const char *name,
+			  int rank)
+{
+	if (rank <= function->name_rank || function->kind == FUNCTION_MARKER || is_full(functions))
+		return;
+	function->name = intern_text(functions, name, true);
+	function->name_rank = rank;
+}
+
+size_t functions_count(const struct functions *functions)
+{
+	return functions->by_id.count;
+}
+
+const struct function *functions_at(const struct functions *functions, uint32_t id)
+{
+	return &functions->by_id.items[id]->function;
+}
+
+bool functions_overflowed(const struct functions *functions)
+{
+	return functions->overflowed;
+}

@@ -1,0 +1,184 @@
+#include "remote/target/space.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/hash.h"
+
+const struct mapping *space_mapping_at(const struct space *space, addr_t address)
+{
+	size_t low = 0, high = space->mappings.count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+		const struct mapping *mapping = &space->mappings.items[middle];
+
+		if (address < mapping->range.start)
+			high = middle;
+		else if (address >= mapping->range.end)
+			low = middle + 1;
+		else
+			return mapping;
+	}
+	return NULL;
+}
+
+uint64_t space_digest(const struct space *space, addr_t address)
+{
+	const struct mapping *mapping = space_mapping_at(space, address);
+
+	if (!mapping || !mapping->module)
+		return address;
+	return hash_bytes(address - mapping->module->bias, mapping->name, strlen(mapping->name));
+}
+
+static bool is_file(const struct map_entry *entry)
+{
+	return entry->name[0] == '/' || strcmp(entry->name, "[vdso]") == 0;
+}
+
+/* Code follows its header closely.  Data files are not even looked at. */
+static bool may_be_header(const struct map_list *maps, size_t index)
+{
+	enum {
+		REACH = 4
+	};
+	const struct map_entry *entries = maps->entries.items;
+
+	if (!is_file(&entries[index]) || entries[index].offset || !entries[index].readable)
+		return false;
+	for (size_t i = index; i < MIN(index + REACH, maps->entries.count); i++)
+		if (entries[i].executable &&
+		    (!is_file(&entries[i]) || strcmp(entries[i].name, entries[index].name) == 0))
+			return true;
+	return false;
+}
+
+/* False for a binary that is mapped as plain data, or is still being loaded. */
+static bool place_module(const struct space *space, struct module *module)
+{
+	size_t count;
+	const struct segment *segments = image_segments(module->image, &count);
+	bool runs = false;
+
+	if (!count)
+		return false;
+	module->bias = module->header - (segments[0].range.start - segments[0].file_offset);
+	module->range =
+		(struct addr_range){ module->header, module->bias + segments[count - 1].range.end };
+	for (size_t i = 0; i < count; i++) {
+		const struct mapping *mapping =
+			space_mapping_at(space, module->bias + segments[i].range.start);
+
+		runs = runs || (segments[i].executable && mapping && mapping->executable);
+	}
+	return runs;
+}
+
+static struct module *find_module(struct space *space, struct binaries *binaries,
+				  const struct map_entry *header, const struct file_places *places)
+{
+	for (size_t i = 0; i < space->modules.count; i++) {
+		struct module *known = space->modules.items[i];
+
+		if (known->header == header->range.start && known->binary->inode == header->inode &&
+		    binary_is_at(known->binary, space->memory, known->header))
+			return known;
+	}
+
+	struct binary *binary = binaries_acquire(binaries, space->memory, header, places);
+	if (!binary)
+		return NULL;
+
+	struct module module = { .image = binary->image,
+				 .binary = binary,
+				 .header = header->range.start };
+	if (image_cpu(module.image) != space->cpu || !place_module(space, &module)) {
+		binaries_release(binaries, binary);
+		return NULL;
+	}
+	return *VEC_PUSH(space->modules) = xmemdup(&module, sizeof module);
+}
+
+static bool overlaps_segment(const struct module *module, struct addr_range range)
+{
+	size_t count;
+	const struct segment *segments = image_segments(module->image, &count);
+
+	for (size_t i = 0; i < count; i++)
+		if (range.start < segments[i].range.end + module->bias &&
+		    range.end > segments[i].range.start + module->bias)
+			return true;
+	return false;
+}
+
+/* Something else may lie in a gap between segments, as the vDSO does in arm64's loader.
+ * Segments need not be the file's: some programs move their code to huge pages. */
+static void claim_mappings(struct space *space, struct module *module, size_t header)
+{
+	struct mapping *mappings = space->mappings.items;
+
+	module->mapped = true;
+	for (size_t i = header;
+	     i < space->mappings.count && mappings[i].range.start < module->range.end; i++)
+		if (mappings[i].name == mappings[header].name ||
+		    overlaps_segment(module, mappings[i].range))
+			mappings[i].module = module;
+}
+
+void space_update(struct space *space, struct binaries *binaries, const struct map_list *maps,
+		  const struct file_places *places)
+{
+	for (size_t i = 0; i < space->modules.count; i++)
+		space->modules.items[i]->mapped = false;
+	strpool_deinit(&space->names);
+	space->mappings.count = 0;
+	for (size_t i = 0; i < maps->entries.count; i++) {
+		const struct map_entry *entry = &maps->entries.items[i];
+
+		*VEC_PUSH(space->mappings) = (struct mapping){
+			.range = entry->range,
+			.readable = entry->readable,
+			.writable = entry->writable,
+			.executable = entry->executable,
+			.anonymous = !is_file(entry),
+			.name = strpool_intern(&space->names, entry->name),
+		};
+	}
+
+	/* lld maps a file's first page more than once, so a header must belong to no module yet. */
+	for (size_t i = 0; i < maps->entries.count; i++) {
+		if (space->mappings.items[i].module || !may_be_header(maps, i))
+			continue;
+
+		struct module *module =
+			find_module(space, binaries, &maps->entries.items[i], places);
+		if (module)
+			claim_mappings(space, module, i);
+	}
+}
+
+void space_drop_unmapped(struct space *space, struct binaries *binaries)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < space->modules.count; i++) {
+		struct module *module = space->modules.items[i];
+
+		if (module->mapped) {
+			space->modules.items[kept++] = module;
+		} else {
+			binaries_release(binaries, module->binary);
+			free(module);
+		}
+	}
+	space->modules.count = kept;
+}
+
+void space_deinit(struct space *space, struct binaries *binaries)
+{
+	space_update(space, binaries, &(struct map_list){ 0 }, NULL);
+	space_drop_unmapped(space, binaries);
+	free(space->mappings.items);
+	free(space->modules.items);
+}

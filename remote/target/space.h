@@ -1,0 +1,49 @@
+/* space.h - what is mapped where in a process or a core file. */
+#pragma once
+
+#include "base/alloc.h"
+#include "extract/elf/image.h"
+#include "remote/target/binaries.h"
+
+/* A binary as one process has loaded it. */
+struct module {
+	struct image *image; /* shared between processes */
+	struct addr_range range;
+	addr_t bias;   /* added to the image's addresses */
+	addr_t header; /* where its ELF header is */
+	struct binary *binary;
+	bool mapped;   /* false once it is found to be gone */
+	bool attached; /* its runtimes have been given VMs */
+};
+
+struct mapping {
+	struct addr_range range;
+	bool readable, writable, executable;
+	bool anonymous;        /* no file behind it: heap, stacks, JIT code */
+	const char *name;      /* a path, "[heap]", "[anon:...]" or "" */
+	struct module *module; /* NULL unless it is part of a binary */
+};
+
+/* lspy reads the mappings again from time to time, and when a walk meets an
+ * address that they lack.  Keep no pointer to a mapping between calls. */
+struct space {
+	const struct cpu *cpu;
+	struct memory *memory;        /* uncached: every read of a live process is a system call */
+	VEC(struct mapping) mappings; /* by rising address */
+	VEC(struct module *) modules;
+	addr_t stack_start; /* the main thread's sp when the program began; 0 if unknown */
+	struct strpool names;
+};
+
+/* NULL if nothing was mapped there. */
+const struct mapping *space_mapping_at(const struct space *space, addr_t address);
+
+/* Stands for the code at `address`, alike in all processes that map its binary. */
+uint64_t space_digest(const struct space *space, addr_t address);
+
+/* Replaces the mappings, and adds a module for each binary that is new.  Modules
+ * that are gone lose `mapped`, and stay until space_drop_unmapped. */
+void space_update(struct space *space, struct binaries *binaries, const struct map_list *maps,
+		  const struct file_places *places);
+void space_drop_unmapped(struct space *space, struct binaries *binaries);
+void space_deinit(struct space *space, struct binaries *binaries);

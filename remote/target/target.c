@@ -1,0 +1,242 @@
+#include "remote/target/target.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+
+#define UPKEEP ((struct budget){ .share = 0.05, .burst_ns = 300 * NS_PER_MS })
+
+static void remove_vm(struct vm **vms, size_t *count, const struct vm *vm)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < *count; i++)
+		if (vms[i] != vm)
+			vms[kept++] = vms[i];
+	*count = kept;
+}
+
+static void detach(struct target *target, struct vm *vm)
+{
+	remove_vm(target->vms.items, &target->vms.count, vm);
+	remove_vm(target->starting.items, &target->starting.count, vm);
+	remove_vm(target->refused.items, &target->refused.count, vm);
+	if (vm->runtime->detach)
+		vm->runtime->detach(vm);
+	free(vm);
+}
+
+static void start(struct target *target, struct vm *vm)
+{
+	*VEC_PUSH(target->vms) = vm;
+	*VEC_PUSH(target->starting) = vm;
+}
+
+static void accept_vm(struct target *target, struct vm *vm)
+{
+	struct notices *notices = &target->catalog->notices;
+
+	remove_vm(target->starting.items, &target->starting.count, vm);
+	if (!vm->refusal.since)
+		return;
+	if (!notices_withdraw(notices, vm->refusal.notice))
+		notices_add(notices, "%s: the layout fits now, and its %s frames are back",
+			    image_path(vm->module->image), vm->runtime->name);
+	vm->refusal.since = 0;
+	target->has_recovered = true;
+}
+
+/* Tries grow rarer, so that a true misfit costs little and a passing one loses little. */
+static void refuse_vm(struct target *target, struct vm *vm, const struct err *err)
+{
+	int64_t now = clock_now();
+
+	if (!vm->refusal.since) {
+		vm->refusal.since = now;
+		vm->refusal.notice = notices_add(
+			&target->catalog->notices, "%s: %s; its %s frames will be missing",
+			image_path(vm->module->image), err->cause, vm->runtime->name);
+	}
+	vm->refusal.retry_at = now + (now - vm->refusal.since) / 4;
+	remove_vm(target->vms.items, &target->vms.count, vm);
+	remove_vm(target->starting.items, &target->starting.count, vm);
+	*VEC_PUSH(target->refused) = vm;
+}
+
+static void prepare(struct target *target, struct vm *vm)
+{
+	struct err err = { 0 };
+
+	switch (vm->runtime->prepare(vm, &err)) {
+	case VM_STARTING:
+		break;
+	case VM_READY:
+		accept_vm(target, vm);
+		break;
+	case VM_REFUSED:
+		refuse_vm(target, vm, &err);
+		break;
+	}
+}
+
+void target_prepare_vms(struct target *target, bool all)
+{
+	struct vm **vms = all ? target->vms.items : target->starting.items;
+
+	/* Backward, because preparing may remove the entry. */
+	for (size_t i = all ? target->vms.count : target->starting.count; i--;)
+		prepare(target, vms[i]);
+}
+
+bool target_retry_vms(struct target *target)
+{
+	bool has_recovered = target->has_recovered;
+
+	target->has_recovered = false;
+	for (size_t i = target->refused.count; i--;) {
+		struct vm *vm = target->refused.items[i];
+
+		if (clock_now() >= MAX(vm->refusal.retry_at, budget_ready_at(&target->upkeep))) {
+			remove_vm(target->refused.items, &target->refused.count, vm);
+			start(target, vm);
+		}
+	}
+	return has_recovered;
+}
+
+static void attach(struct target *target, struct module *module)
+{
+	module->attached = true;
+	catalog_examine(target->catalog, module->binary);
+	for (size_t i = 0; i < module->binary->runtimes.count; i++) {
+		const struct found_runtime *found = &module->binary->runtimes.items[i];
+		struct vm *vm = xcalloc(1, found->runtime->vm_size);
+
+		*vm = (struct vm){
+			.runtime = found->runtime,
+			.space = &target->space,
+			.module = module,
+			.functions = target->catalog->functions,
+			.layout = found->layout,
+		};
+		start(target, vm);
+		prepare(target, vm);
+	}
+}
+
+static void update(struct target *target, const struct map_list *maps, const char *executable)
+{
+	struct space *space = &target->space;
+
+	space_update(space, &target->catalog->binaries, maps,
+		     &(struct file_places){ target->root, executable });
+	for (size_t i = target->vms.count; i--;)
+		if (!target->vms.items[i]->module->mapped)
+			detach(target, target->vms.items[i]);
+	for (size_t i = target->refused.count; i--;)
+		if (!target->refused.items[i]->module->mapped)
+			detach(target, target->refused.items[i]);
+	space_drop_unmapped(space, &target->catalog->binaries);
+	for (size_t i = 0; i < space->modules.count; i++)
+		if (!space->modules.items[i]->attached)
+			attach(target, space->modules.items[i]);
+}
+
+bool target_refresh(struct target *target)
+{
+	pid_t tid = target->live.tid;
+
+	if (!tid)
+		return false;
+
+	AUTO(free) char *text = proc_read_file("%d/maps", tid);
+	AUTO(free) char *executable = xasprintf("/proc/%d/exe", tid);
+	struct map_list maps = { 0 };
+	if (!text)
+		return false;
+	proc_parse_maps(text, &maps);
+	if (!maps.entries.count) {
+		errno = ESRCH;
+		return false;
+	}
+	free(target->root);
+	target->root = xasprintf("/proc/%d/root", tid);
+	update(target, &maps, executable);
+	free(maps.entries.items);
+	return true;
+}
+
+static bool read_program(struct target *target, pid_t tid, bool through_file)
+{
+	struct proc_stat stat;
+
+	target->generation++;
+	target->upkeep = UPKEEP;
+	if (!live_memory_init(&target->live, tid, through_file) || !proc_read_stat(tid, &stat))
+		return false;
+	target->space.stack_start = stat.stack_start;
+	return target_refresh(target);
+}
+
+static void init(struct target *target, struct catalog *catalog, pid_t pid, struct memory *memory)
+{
+	*target = (struct target){
+		.pid = pid,
+		.catalog = catalog,
+		.space = { .cpu = cpu_of_host(), .memory = memory },
+		.live.mem_fd = -1,
+		.upkeep = UPKEEP,
+	};
+}
+
+bool target_init_live(struct target *target, struct catalog *catalog, pid_t pid, pid_t tid,
+		      bool through_file)
+{
+	init(target, catalog, pid, &target->live.memory);
+	return read_program(target, tid, through_file);
+}
+
+void target_init_fixed(struct target *target, struct catalog *catalog, pid_t pid,
+		       struct memory *memory, const struct map_list *maps, const char *root)
+{
+	init(target, catalog, pid, memory);
+	target->root = xstrdup(root);
+	update(target, maps, NULL);
+}
+
+bool target_restart(struct target *target)
+{
+	bool through_file = target->live.mem_fd >= 0;
+
+	update(target, &(struct map_list){ 0 }, NULL);
+	live_memory_deinit(&target->live);
+	return read_program(target, target->live.tid, through_file);
+}
+
+void target_deinit(struct target *target)
+{
+	while (target->vms.count)
+		detach(target, target->vms.items[0]);
+	while (target->refused.count)
+		detach(target, target->refused.items[0]);
+	space_deinit(&target->space, &target->catalog->binaries);
+	live_memory_deinit(&target->live);
+	free(target->vms.items);
+	free(target->starting.items);
+	free(target->refused.items);
+	free(target->root);
+}
+
+const struct module *target_program(const struct target *target)
+{
+	AUTO(free) char *path = proc_read_link("%d/exe", target->live.tid);
+
+	if (path)
+		proc_cut_deleted(path);
+	for (size_t i = 0; path && i < target->space.modules.count; i++)
+		if (strcmp(path, image_path(target->space.modules.items[i]->image)) == 0)
+			return target->space.modules.items[i];
+	return NULL;
+}
