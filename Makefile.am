@@ -12,7 +12,7 @@ bashcompletiondir = $(datadir)/bash-completion/completions
 bashcompletion_DATA = completions/lspy.bash
 
 EXTRA_DIST = .ci .clang-format .clang-tidy LICENSE README.md autogen.sh bench/. completions docs \
-	examples formats/flamegraph.js formats/pprof.proto scripts tests/arm64 tests/e2e \
+	examples formats/write/flamegraph.js formats/pprof.proto scripts tests/arm64 tests/e2e \
 	tests/fuzz/parked.rb tests/fuzz/traced.lua tests/released tests/targets tests/unit/explored.h \
 	tests/unit/unit.h
 
@@ -35,20 +35,20 @@ liblspy_a_SOURCES = \
 	base/notices.c base/notices.h \
 	base/strpool.c base/strpool.h \
 	base/text.c base/text.h \
-	extract/code/arm64.h \
-	extract/code/arm64_integer.c \
-	extract/code/arm64_memory.c \
+	extract/code/arm64/lift.h \
+	extract/code/arm64/integer.c \
+	extract/code/arm64/memory.c \
 	extract/code/epilogue.c extract/code/epilogue.h \
 	extract/code/eval.c extract/code/eval.h \
 	extract/code/lift.c extract/code/lift.h \
-	extract/code/lift_arm64.c \
+	extract/code/arm64/lift.c \
 	extract/code/lift_cpu.h \
-	extract/code/lift_x86.c \
+	extract/code/x86/lift.c \
 	extract/code/machine.c extract/code/machine.h \
 	extract/code/pattern.c extract/code/pattern.h \
 	extract/code/prologue.c extract/code/prologue.h \
 	extract/code/value.c extract/code/value.h \
-	extract/code/x86_operand.c extract/code/x86_operand.h \
+	extract/code/x86/operand.c extract/code/x86/operand.h \
 	extract/elf/cfi.c extract/elf/cfi.h \
 	extract/elf/constants.c \
 	extract/elf/debug_file.c extract/elf/debug_file.h \
@@ -60,28 +60,28 @@ liblspy_a_SOURCES = \
 	extract/elf/plain_file.c extract/elf/plain_file.h \
 	extract/elf/relocations.c \
 	extract/elf/symbols.c \
-	extract/layout.h \
-	extract/lua_functions.c \
-	extract/lua_layout.c extract/lua_layout.h \
-	extract/luajit_cpu.c extract/luajit_cpu.h \
-	extract/luajit_layout.c extract/luajit_layout.h \
-	extract/ruby_layout.c extract/ruby_layout.h \
+	extract/runtimes/layout.h \
+	extract/runtimes/lua_functions.c \
+	extract/runtimes/lua_layout.c extract/runtimes/lua_layout.h \
+	extract/runtimes/luajit_cpu.c extract/runtimes/luajit_cpu.h \
+	extract/runtimes/luajit_layout.c extract/runtimes/luajit_layout.h \
+	extract/runtimes/ruby_layout.c extract/runtimes/ruby_layout.h \
 	formats/calltree.c formats/calltree.h \
-	formats/flamegraph.c formats/flamegraph.h \
+	formats/write/flamegraph.c formats/write/flamegraph.h \
 	formats/folded.h \
-	formats/folded_read.c \
-	formats/folded_write.c \
+	formats/read/folded_read.c \
+	formats/write/folded_write.c \
 	formats/format.c formats/format.h \
-	formats/import.c formats/import.h \
-	formats/import_bytes.c \
-	formats/json.h \
+	formats/read/import.c formats/read/import.h \
+	formats/read/import_bytes.c \
+	formats/write/json.h \
 	formats/pprof.h \
-	formats/pprof_read.c \
-	formats/pprof_write.c \
+	formats/read/pprof_read.c \
+	formats/write/pprof_write.c \
 	formats/profile.c formats/profile.h \
 	formats/ranking.c formats/ranking.h \
-	formats/speedscope.c formats/speedscope.h \
-	formats/summary.c formats/summary.h \
+	formats/write/speedscope.c formats/write/speedscope.h \
+	formats/write/summary.c formats/write/summary.h \
 	formats/table.c formats/table.h \
 	formats/view.c formats/view.h \
 	remote/sample/capture.c remote/sample/capture.h \
@@ -184,7 +184,7 @@ liblspy_a_SOURCES = \
 	src/sampling/tree.c src/sampling/tree.h \
 	src/export/worker.c src/export/worker.h
 
-BUILT_SOURCES = formats/flamegraph.js.inc formats/pprof.pb-c.c formats/pprof.pb-c.h
+BUILT_SOURCES = formats/write/flamegraph.js.inc formats/pprof.pb-c.c formats/pprof.pb-c.h
 nodist_liblspy_a_SOURCES = $(BUILT_SOURCES)
 CLEANFILES = $(BUILT_SOURCES)
 
@@ -192,9 +192,9 @@ formats/pprof.pb-c.c: formats/pprof.proto
 	$(AM_V_GEN)$(PROTOC_C) --proto_path=$(top_srcdir) --c_out=. $(top_srcdir)/formats/pprof.proto
 formats/pprof.pb-c.h: formats/pprof.pb-c.c
 
-formats/flamegraph.js.inc: formats/flamegraph.js
-	$(AM_V_GEN)$(MKDIR_P) formats && \
-		sed 's/[\\"?]/\\&/g; s/.*/"&\\n"/' $(top_srcdir)/formats/flamegraph.js >$@
+formats/write/flamegraph.js.inc: formats/write/flamegraph.js
+	$(AM_V_GEN)$(MKDIR_P) formats/write && \
+		sed 's/[\\"?]/\\&/g; s/.*/"&\\n"/' $(top_srcdir)/formats/write/flamegraph.js >$@
 
 LDADD = liblspy.a -lcmocka
 TESTS = $(check_PROGRAMS)

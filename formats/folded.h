@@ -1,7 +1,7 @@
 /* folded.h - one stack to a line: "root;caller;leaf COUNT". */
 #pragma once
 
-#include "formats/import.h"
+#include "formats/read/import.h"
 #include "formats/view.h"
 
 /* `text` is UTF-8, or is taken byte by byte. */

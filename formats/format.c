@@ -2,11 +2,11 @@
 
 #include <string.h>
 
-#include "formats/flamegraph.h"
 #include "formats/folded.h"
 #include "formats/pprof.h"
-#include "formats/speedscope.h"
-#include "formats/summary.h"
+#include "formats/write/flamegraph.h"
+#include "formats/write/speedscope.h"
+#include "formats/write/summary.h"
 
 const struct format formats[] = {
 	{

@@ -4,7 +4,7 @@
  * mappings with names such as "[lua]".  Those survive other tools' merging and filtering. */
 #pragma once
 
-#include "formats/import.h"
+#include "formats/read/import.h"
 #include "formats/view.h"
 
 /* Raised only when older releases would misread the files. */

@@ -5,7 +5,7 @@
  * of the type that the object's own header repeats. */
 #pragma once
 
-#include "extract/luajit_layout.h"
+#include "extract/runtimes/luajit_layout.h"
 
 enum lj_type {
 	LJ_NIL = 0,

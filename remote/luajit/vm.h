@@ -12,7 +12,7 @@
 
 #include "base/cache.h"
 #include "extract/code/lift.h"
-#include "extract/luajit_cpu.h"
+#include "extract/runtimes/luajit_cpu.h"
 #include "remote/lua/names.h"
 #include "remote/luajit/proto.h"
 #include "remote/runtime.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/memory.h"
-#include "extract/lua_layout.h"
+#include "extract/runtimes/lua_layout.h"
 
 /* The low four bits of a tag are the same in all versions. */
 enum puc_type {

@@ -3,7 +3,7 @@
 
 #include "base/cache.h"
 #include "extract/code/eval.h"
-#include "extract/ruby_layout.h"
+#include "extract/runtimes/ruby_layout.h"
 #include "remote/runtime.h"
 #include "remote/target/page_cache.h"
 

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "formats/import.h"
+#include "formats/read/import.h"
 #include "src/cli/help.h"
 #include "src/cli/options.h"
 #include "src/cli/say.h"

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "formats/format.h"
-#include "formats/import.h"
+#include "formats/read/import.h"
 
 static char *written(const struct format *format, const struct profile *profile, size_t *size)
 {

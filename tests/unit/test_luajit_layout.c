@@ -8,7 +8,7 @@
 #include <cmocka.h>
 
 #include "extract/code/eval.h"
-#include "extract/luajit_layout.h"
+#include "extract/runtimes/luajit_layout.h"
 
 enum {
 	CODE_BASE = 0x10000

@@ -1,4 +1,4 @@
-#include "extract/code/x86_operand.h"
+#include "extract/code/x86/operand.h"
 
 #include "base/alloc.h"
 

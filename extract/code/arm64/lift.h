@@ -1,4 +1,4 @@
-/* arm64.h - what the parts of the arm64 lifter share.
+/* lift.h - what the parts of the arm64 lifter share.
  *
  * Operands are read from the instruction's own bit fields.  capstone presents one
  * encoding under many aliases, and versions 4 and 5 disagree about them. */

@@ -1,4 +1,4 @@
-#include "extract/luajit_layout.h"
+#include "extract/runtimes/luajit_layout.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -6,7 +6,7 @@
 #include "base/alloc.h"
 #include "extract/code/pattern.h"
 #include "extract/elf/cfi.h"
-#include "extract/luajit_cpu.h"
+#include "extract/runtimes/luajit_cpu.h"
 
 enum {
 	INTERPRETER_SIZE_MIN = 8 << 10,

@@ -4,7 +4,7 @@
 #include "base/alloc.h"
 #include "extract/code/eval.h"
 #include "extract/elf/cfi.h"
-#include "extract/lua_layout.h"
+#include "extract/runtimes/lua_layout.h"
 
 enum {
 	EXECUTE_SIZE_MIN = 2000,

@@ -1,4 +1,4 @@
-#include "formats/summary.h"
+#include "formats/write/summary.h"
 
 #include "formats/ranking.h"
 

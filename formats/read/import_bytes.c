@@ -1,5 +1,5 @@
 /* Unwraps a file's bytes, and hands them to the reader that they are meant for. */
-#include "formats/import.h"
+#include "formats/read/import.h"
 
 #define ZLIB_CONST
 #include <string.h>

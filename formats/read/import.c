@@ -1,4 +1,4 @@
-#include "formats/import.h"
+#include "formats/read/import.h"
 
 #include <string.h>
 #include <sys/param.h>

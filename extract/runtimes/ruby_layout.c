@@ -1,4 +1,4 @@
-#include "extract/ruby_layout.h"
+#include "extract/runtimes/ruby_layout.h"
 
 #include <string.h>
 #include <sys/param.h>

@@ -1,5 +1,5 @@
-/* arm64_memory.c - loads and stores, and the vector moves that compilers copy pointers with. */
-#include "extract/code/arm64.h"
+/* memory.c - loads and stores, and the vector moves that compilers copy pointers with. */
+#include "extract/code/arm64/lift.h"
 
 /* How one register travels. */
 struct transfer {

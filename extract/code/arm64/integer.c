@@ -1,5 +1,5 @@
-/* arm64_integer.c - arithmetic, logic and conditions on general registers. */
-#include "extract/code/arm64.h"
+/* integer.c - arithmetic, logic and conditions on general registers. */
+#include "extract/code/arm64/lift.h"
 
 static unsigned size_of(uint32_t word)
 {

@@ -1,12 +1,12 @@
-#include "formats/speedscope.h"
+#include "formats/write/speedscope.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/strpool.h"
 #include "config.h"
-#include "formats/json.h"
 #include "formats/table.h"
+#include "formats/write/json.h"
 
 /* The identifier that speedscope recognises its files by. */
 #define SCHEMA "https://www.speedscope.app/file-format-schema.json"

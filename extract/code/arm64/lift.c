@@ -1,6 +1,6 @@
-/* lift_arm64.c - arm64's flow of control, and what is done with unknown instructions. */
+/* lift.c - arm64's flow of control, and what is done with unknown instructions. */
+#include "extract/code/arm64/lift.h"
 #include "base/alloc.h"
-#include "extract/code/arm64.h"
 
 static struct operand relative(const struct instruction *out, uint32_t word, unsigned low,
 			       unsigned count)

@@ -1,4 +1,4 @@
-#include "extract/luajit_cpu.h"
+#include "extract/runtimes/luajit_cpu.h"
 
 #include "base/alloc.h"
 

@@ -1,6 +1,6 @@
-/* lift_x86.c - the x86-64 instructions that compilers use in small accessors. */
+/* lift.c - the x86-64 instructions that compilers use in small accessors. */
 #include "base/alloc.h"
-#include "extract/code/x86_operand.h"
+#include "extract/code/x86/operand.h"
 
 #define CONDITION(suffix, condition)                                                    \
 	{                                                                               \

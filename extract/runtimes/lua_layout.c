@@ -1,4 +1,4 @@
-#include "extract/lua_layout.h"
+#include "extract/runtimes/lua_layout.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "formats/flamegraph.h"
+#include "formats/write/flamegraph.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -6,7 +6,7 @@
 
 #include "base/hash.h"
 #include "formats/calltree.h"
-#include "formats/json.h"
+#include "formats/write/json.h"
 
 /* In pixels. */
 #define WIDTH 1200
@@ -17,7 +17,7 @@
 #define NARROWEST 0.5
 
 static const char script[] =
-#include "formats/flamegraph.js.inc"
+#include "formats/write/flamegraph.js.inc"
 	;
 
 static const char style_sheet[] =

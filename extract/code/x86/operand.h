@@ -1,4 +1,4 @@
-/* x86_operand.h - reading and writing the operands of an x86-64 instruction. */
+/* operand.h - reading and writing the operands of an x86-64 instruction. */
 #pragma once
 
 #include "extract/code/lift_cpu.h"
