@@ -60,7 +60,7 @@ liblspy_a_SOURCES = \
 	extract/elf/plain_file.c extract/elf/plain_file.h \
 	extract/elf/relocations.c \
 	extract/elf/symbols.c \
-	extract/runtimes/layout.h \
+	extract/layout.h \
 	extract/runtimes/lua_functions.c \
 	extract/runtimes/lua_layout.c extract/runtimes/lua_layout.h \
 	extract/runtimes/luajit_cpu.c extract/runtimes/luajit_cpu.h \
@@ -156,7 +156,7 @@ liblspy_a_SOURCES = \
 	remote/sample/stack.c remote/sample/stack.h \
 	remote/target/target.c remote/target/target.h \
 	remote/sample/walk.c remote/sample/walk.h \
-	src/commands/command.h \
+	src/cli/command.h \
 	src/export/continuous.c src/export/continuous.h \
 	src/sampling/descendants.c \
 	src/commands/doctor.c \

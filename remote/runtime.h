@@ -1,7 +1,7 @@
 /* runtime.h - what lspy asks of each language runtime. */
 #pragma once
 
-#include "extract/runtimes/layout.h"
+#include "extract/layout.h"
 #include "remote/sample/walk.h"
 #include "remote/target/function.h"
 

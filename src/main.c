@@ -3,8 +3,8 @@
 
 #include "base/alloc.h"
 #include "config.h"
+#include "src/cli/command.h"
 #include "src/cli/say.h"
-#include "src/commands/command.h"
 
 static const struct command *const commands[] = {
 	&record_command, &dump_command,    &top_command,

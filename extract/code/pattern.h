@@ -8,7 +8,7 @@
 #pragma once
 
 #include "extract/code/eval.h"
-#include "extract/runtimes/layout.h"
+#include "extract/layout.h"
 
 enum pattern_kind {
 	PATTERN_ANY,

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "extract/elf/image.h"
-#include "extract/runtimes/layout.h"
+#include "extract/layout.h"
 
 /* clang-format off */
 #define LUA_FIELDS(X) \

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "extract/elf/image.h"
-#include "extract/runtimes/layout.h"
+#include "extract/layout.h"
 
 /* A field, its name, and its value with 64-bit and with 32-bit references (-1 if it varies). */
 #define LUAJIT_FIELDS(X)                                          \

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "extract/elf/image.h"
-#include "extract/runtimes/layout.h"
+#include "extract/layout.h"
 
 /* Names with a dot are offsets into Ruby's structs.  The rest are addresses or numbers. */
 #define RUBY_FIELDS(FIELD)                                                                  \

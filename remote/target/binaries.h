@@ -4,7 +4,7 @@
 #include "base/cache.h"
 #include "base/notices.h"
 #include "extract/elf/image.h"
-#include "extract/runtimes/layout.h"
+#include "extract/layout.h"
 #include "remote/process/procfs.h"
 
 /* The start of a binary holds its headers and build id, and is never relocated. */

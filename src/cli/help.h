@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "src/commands/command.h"
+#include "src/cli/command.h"
 
 /* Takes what getopt_long just returned.  If that was -h or --help, it prints the help and exits. */
 static inline void help_if_asked(const struct command *command, int key, char **argv)

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "src/cli/command.h"
 #include "src/cli/say.h"
-#include "src/commands/command.h"
 #include "src/sampling/session.h"
 
 static const char *const origin_names[] = {
