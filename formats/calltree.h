@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/strpool.h"
-#include "formats/table.h"
+#include "base/table.h"
 #include "formats/view.h"
 
 struct calltree_weight {

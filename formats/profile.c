@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/strpool.h"
+#include "base/table.h"
 #include "base/text.h"
-#include "formats/table.h"
 
 /* Stacks and label sets are chains of links, so those that begin alike share their beginning. */
 struct link {

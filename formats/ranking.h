@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/strpool.h"
-#include "formats/table.h"
+#include "base/table.h"
 #include "formats/view.h"
 
 /* Two sets of figures stand side by side: a profile and its base, or all time and the latest. */

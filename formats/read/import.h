@@ -3,8 +3,8 @@
 
 #include "base/err.h"
 #include "base/strpool.h"
+#include "base/table.h"
 #include "formats/profile.h"
-#include "formats/table.h"
 
 /* The most that one file may hold, packed or unpacked. */
 #define IMPORT_MAX_MIB 512

@@ -7,8 +7,8 @@
 #include <zlib.h>
 
 #include "base/strpool.h"
+#include "base/table.h"
 #include "formats/pprof.pb-c.h"
-#include "formats/table.h"
 
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16)
 

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/strpool.h"
+#include "base/table.h"
 #include "config.h"
-#include "formats/table.h"
 #include "formats/write/json.h"
 
 /* The identifier that speedscope recognises its files by. */

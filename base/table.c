@@ -1,4 +1,4 @@
-#include "formats/table.h"
+#include "base/table.h"
 
 #include "base/hash.h"
 
