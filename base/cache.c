@@ -1,80 +1,36 @@
 #include "base/cache.h"
 
-#include <assert.h>
+#include <string.h>
 
-#include "base/hash.h"
-
-static void *record_at(const struct cache *cache, size_t slot)
+static void *record_at(const struct cache *cache, uint32_t id)
 {
-	return cache->records + slot * cache->record_size;
-}
-
-/* The slot that holds `key`, or the empty one where it belongs. */
-static size_t slot_of(const struct cache *cache, uint64_t key)
-{
-	size_t slot = (hash_word(0, key) >> 32) & (cache->slots - 1);
-
-	while (cache->keys[slot] && cache->keys[slot] != key)
-		slot = (slot + 1) & (cache->slots - 1);
-	return slot;
+	return (char *)table_at(&cache->entries, id) + sizeof(uint64_t);
 }
 
 void *cache_get(const struct cache *cache, uint64_t key)
 {
-	if (!cache->slots)
-		return NULL;
+	uint32_t id = table_find(&cache->entries, &key);
 
-	size_t slot = slot_of(cache, key);
-	return cache->keys[slot] ? record_at(cache, slot) : NULL;
-}
-
-static void grow(struct cache *cache)
-{
-	struct cache old = *cache;
-
-	cache->slots = old.slots ? old.slots * 2 : 16;
-	cache->keys = xcalloc(cache->slots, sizeof *cache->keys);
-	cache->records = xcalloc(cache->slots, cache->record_size);
-	for (size_t from = 0; from < old.slots; from++) {
-		if (!old.keys[from])
-			continue;
-		size_t to = slot_of(cache, old.keys[from]);
-		cache->keys[to] = old.keys[from];
-		memcpy(record_at(cache, to), record_at(&old, from), cache->record_size);
-	}
-	free(old.keys);
-	free(old.records);
+	return id ? record_at(cache, id) : NULL;
 }
 
 void *cache_put(struct cache *cache, uint64_t key)
 {
-	assert(key);
-
 	void *record = cache_get(cache, key);
+
 	if (record) {
 		if (cache->release)
 			cache->release(record);
-		return memset(record, 0, cache->record_size);
+		return memset(record, 0, cache->entries.record_size - sizeof key);
 	}
-	if (cache->count >= cache->limit)
+	if (cache->entries.count >= cache->limit)
 		cache_clear(cache);
-	if (cache->count * 2 >= cache->slots)
-		grow(cache);
-
-	size_t slot = slot_of(cache, key);
-	cache->keys[slot] = key;
-	cache->count++;
-	return record_at(cache, slot);
+	return record_at(cache, table_add(&cache->entries, &key));
 }
 
 void cache_clear(struct cache *cache)
 {
-	for (size_t slot = 0; cache->release && slot < cache->slots; slot++)
-		if (cache->keys[slot])
-			cache->release(record_at(cache, slot));
-	free(cache->keys);
-	free(cache->records);
-	cache->keys = NULL;
-	cache->records = NULL;
-	cache->count = cache->slots = 0;
+	for (uint32_t id = 1; cache->release && id <= cache->entries.count; id++)
+		cache->release(record_at(cache, id));
+	table_deinit(&cache->entries);
 }

@@ -4,26 +4,26 @@
  * until the next cache_put. */
 #pragma once
 
-#include <stddef.h>
-#include <stdint.h>
+#include "base/table.h"
 
 struct cache {
-	size_t record_size;
+	struct table entries;          /* each is a key, and then a record */
 	size_t limit;                  /* most records kept */
 	void (*release)(void *record); /* frees what a record owns; may be NULL */
-
-	uint64_t *keys;
-	char *records;
-	size_t count, slots;
 };
 
-#define CACHE_OF(type, most, releaser) \
-	((struct cache){ .record_size = sizeof(type), .limit = (most), .release = (releaser) })
+#define CACHE_OF(type, most, releaser)                                                             \
+	((struct cache){ .entries = { .key_size = sizeof(uint64_t), .record_size = sizeof(struct { \
+									    uint64_t key;          \
+									    type record;           \
+								    }) },                          \
+			 .limit = (most),                                                          \
+			 .release = (releaser) })
 
-/* NULL if absent.  Key 0 is never present. */
+/* NULL if absent. */
 void *cache_get(const struct cache *cache, uint64_t key);
 
-/* A zeroed record for the nonzero `key`.  It replaces any earlier one. */
+/* A zeroed record for `key`.  It replaces any earlier one. */
 void *cache_put(struct cache *cache, uint64_t key) __attribute__((returns_nonnull));
 
 /* Releases all records and memory.  The cache stays usable. */

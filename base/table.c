@@ -2,24 +2,38 @@
 
 #include "base/hash.h"
 
-/* The slot that holds this key, or the empty one where it belongs. */
-static uint32_t *find_slot(const struct table *table, const void *key)
+enum {
+	SLOTS_MIN = 16,
+};
+
+/* The slot that holds this key, or the empty one where it belongs.  Inlined with a constant
+ * `key_size`, it hashes and compares without a loop or a call. */
+static inline __attribute__((always_inline)) uint32_t *probe(const struct table *table,
+							     const void *key, size_t key_size)
 {
 	size_t mask = table->slot_count - 1;
 
-	for (size_t i = hash_bytes(0, key, table->key_size) & mask;; i = (i + 1) & mask) {
+	for (size_t i = hash_bytes(0, key, key_size) & mask;; i = (i + 1) & mask) {
 		uint32_t id = table->slots[i];
 
-		if (!id || !memcmp(table_at(table, id), key, table->key_size))
+		if (!id || !memcmp(table_at(table, id), key, key_size))
 			return &table->slots[i];
 	}
+}
+
+static uint32_t *find_slot(const struct table *table, const void *key)
+{
+	/* A sample looks up hundreds of keys, and all of them have this size. */
+	if (table->key_size == sizeof(uint64_t))
+		return probe(table, key, sizeof(uint64_t));
+	return probe(table, key, table->key_size);
 }
 
 static void grow(struct table *table)
 {
 	if (table->count > UINT32_MAX / 2)
 		out_of_memory();
-	table->slot_count = table->slot_count ? table->slot_count * 2 : 16;
+	table->slot_count = table->slot_count ? table->slot_count * 2 : SLOTS_MIN;
 	table->capacity = table->slot_count / 4 * 3;
 	table->records = xreallocarray(table->records, table->capacity, table->record_size);
 	free(table->slots);
@@ -28,17 +42,35 @@ static void grow(struct table *table)
 		*find_slot(table, table_at(table, id)) = id;
 }
 
-uint32_t table_intern(struct table *table, const void *record)
+uint32_t table_find(const struct table *table, const void *key)
+{
+	return table->count ? *find_slot(table, key) : 0;
+}
+
+uint32_t table_add(struct table *table, const void *key)
 {
 	if (table->count == table->capacity)
 		grow(table);
 
-	uint32_t *slot = find_slot(table, record);
-	if (!*slot) {
-		*slot = ++table->count;
-		memcpy(table_at(table, *slot), record, table->record_size);
-	}
-	return *slot;
+	uint32_t id = table->count + 1;
+	void *record = table_at(table, id);
+
+	memset(record, 0, table->record_size);
+	memcpy(record, key, table->key_size);
+	*find_slot(table, key) = id;
+	table->count = id;
+	return id;
+}
+
+uint32_t table_intern(struct table *table, const void *record)
+{
+	uint32_t id = table_find(table, record);
+
+	if (id)
+		return id;
+	id = table_add(table, record);
+	memcpy(table_at(table, id), record, table->record_size);
+	return id;
 }
 
 size_t table_bytes(const struct table *table)

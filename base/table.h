@@ -27,7 +27,13 @@ struct table {
 /* The id, from 1, of the record with the same key as `record`, which is copied if it is new. */
 uint32_t table_intern(struct table *table, const void *record);
 
-/* Valid until the next table_intern. */
+/* The id of the record that has this key; 0 if there is none. */
+uint32_t table_find(const struct table *table, const void *key);
+
+/* Adds a record that is zero but for its key, which must be new, and returns its id. */
+uint32_t table_add(struct table *table, const void *key);
+
+/* Valid until a record is next added. */
 static inline void *table_at(const struct table *table, uint32_t id)
 {
 	return table->records + (size_t)(id - 1) * table->record_size;

@@ -5,7 +5,7 @@
 
 #include "extract/elf/image_private.h"
 
-struct table {
+struct symbol_table {
 	const uint8_t *entries;
 	size_t count;
 	const char *names;
@@ -19,16 +19,16 @@ enum {
 };
 
 struct symbols {
-	struct table tables[TABLE_COUNT];
+	struct symbol_table tables[TABLE_COUNT];
 	VEC(struct symbol) functions; /* by address, one per address */
 	bool sorted;
 };
 
-static void set_table(struct table *table, const uint8_t *entries, size_t count,
+static void set_table(struct symbol_table *table, const uint8_t *entries, size_t count,
 		      const uint8_t *names, size_t names_size)
 {
 	if (entries && names && names_size && !names[names_size - 1])
-		*table = (struct table){ entries, count, (const char *)names, names_size };
+		*table = (struct symbol_table){ entries, count, (const char *)names, names_size };
 }
 
 /* A GNU hash table does not state the count: its last chain ends at the last symbol. */
@@ -57,7 +57,7 @@ static size_t count_by_gnu_hash(struct memory *memory, addr_t table)
 	return 0;
 }
 
-static void find_dynsym(struct image *image, struct table *table)
+static void find_dynsym(struct image *image, struct symbol_table *table)
 {
 	addr_t hash = image_dynamic(image, DT_HASH), gnu_hash = image_dynamic(image, DT_GNU_HASH);
 	size_t names_size = image_dynamic(image, DT_STRSZ), count = 0;
@@ -73,7 +73,7 @@ static void find_dynsym(struct image *image, struct table *table)
 		  names_size);
 }
 
-static void find_symtab(struct image *image, struct table *table)
+static void find_symtab(struct image *image, struct symbol_table *table)
 {
 	GElf_Shdr entries, names;
 
@@ -97,7 +97,7 @@ static struct symbols *symbols_of(struct image *image)
 	return image->symbols;
 }
 
-static const char *read_entry(const struct table *table, size_t index, Elf64_Sym *entry)
+static const char *read_entry(const struct symbol_table *table, size_t index, Elf64_Sym *entry)
 {
 	memcpy(entry, table->entries + index * sizeof *entry, sizeof *entry);
 	return entry->st_name < table->names_size ? table->names + entry->st_name : "";
@@ -106,7 +106,7 @@ static const char *read_entry(const struct table *table, size_t index, Elf64_Sym
 const char *symbols_dynamic(struct image *image, size_t index, Elf64_Sym *entry)
 {
 	/* An executable that exports nothing has a hash table that counts no imports. */
-	struct table imports = symbols_of(image)->tables[DYNSYM];
+	struct symbol_table imports = symbols_of(image)->tables[DYNSYM];
 
 	imports.entries =
 		image_bytes(image, image_dynamic(image, DT_SYMTAB), (index + 1) * sizeof *entry);
@@ -115,10 +115,10 @@ const char *symbols_dynamic(struct image *image, size_t index, Elf64_Sym *entry)
 
 bool image_find_symbol(struct image *image, const char *name, struct symbol *symbol)
 {
-	const struct table *tables = symbols_of(image)->tables;
+	const struct symbol_table *tables = symbols_of(image)->tables;
 	Elf64_Sym entry;
 
-	for (const struct table *table = tables; table < tables + TABLE_COUNT; table++) {
+	for (const struct symbol_table *table = tables; table < tables + TABLE_COUNT; table++) {
 		for (size_t i = 0; i < table->count; i++) {
 			const char *candidate = read_entry(table, i, &entry);
 
@@ -152,8 +152,8 @@ static void sort_functions(struct symbols *symbols)
 	Elf64_Sym entry;
 	size_t kept = 0;
 
-	for (const struct table *table = symbols->tables; table < symbols->tables + TABLE_COUNT;
-	     table++) {
+	for (const struct symbol_table *table = symbols->tables;
+	     table < symbols->tables + TABLE_COUNT; table++) {
 		for (size_t i = 0; i < table->count; i++) {
 			const char *name = read_entry(table, i, &entry);
 			int type = ELF64_ST_TYPE(entry.st_info);

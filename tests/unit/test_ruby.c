@@ -23,7 +23,7 @@ enum {
 	JIT_END = 0x300000,
 };
 
-struct table {
+struct rank_table {
 	uint64_t direct[6];
 	struct {
 		uint64_t before, before_words, bits[8];
@@ -31,7 +31,7 @@ struct table {
 	int32_t entries[CODE_WORDS][3];
 };
 
-static void set_rank(struct table *table, unsigned position, uint64_t rank, bool starts_entry)
+static void set_rank(struct rank_table *table, unsigned position, uint64_t rank, bool starts_entry)
 {
 	if (position < 54) {
 		table->direct[position / 9] |= rank << position % 9 * 7;
@@ -50,14 +50,14 @@ static void set_rank(struct table *table, unsigned position, uint64_t rank, bool
 
 static void test_random_tables_give_each_word_its_line(void **state)
 {
-	static struct table table;
+	static struct rank_table table;
 	struct buffer_memory memory = buffer_memory(DATA, &table, sizeof table);
 	unsigned seed = 1;
 
 	(void)state;
 	for (unsigned sparseness = 1; sparseness < 100; sparseness += 7) {
 		struct line_table lines = { { 0x8000, 0x8000 + CODE_WORDS * 8 },
-					    DATA + offsetof(struct table, entries),
+					    DATA + offsetof(struct rank_table, entries),
 					    DATA,
 					    0,
 					    12 };
