@@ -30,7 +30,7 @@ static uint32_t add_to_child(struct builder *builder, uint32_t parent, const cha
 	struct calltree_weight *weight = builder->is_base ? &node->base : &node->total;
 
 	weight->count += sample->count;
-	weight->value += sample->nanoseconds;
+	weight->value += sample->amount;
 	return id;
 }
 
@@ -51,9 +51,9 @@ static uint32_t add_frame(struct builder *builder, uint32_t parent, uint32_t loc
 		struct share *share =
 			table_at(&builder->shares, table_intern(&builder->shares, &key));
 
-		share->value += sample->nanoseconds;
+		share->value += sample->amount;
 		if (location->compiled)
-			calltree_node(builder->tree, id)->compiled += sample->nanoseconds;
+			calltree_node(builder->tree, id)->compiled += sample->amount;
 	}
 	return id;
 }

@@ -17,11 +17,12 @@ struct step {
 
 struct sum {
 	uint32_t stack, labels;
-	int64_t count, nanoseconds;
+	int64_t values[];
 };
 
 struct profile {
 	struct profile_info info;
+	struct profile_value_type *value_types;
 	struct strpool strings;
 	VEC(struct profile_function) functions;
 	VEC(const char *) comments;
@@ -30,11 +31,8 @@ struct profile {
 	uint32_t hidden_native; /* if they are hidden: the location for a stack of nothing else */
 	struct table mappings, locations, labels, links, sums;
 
-	/* What was added last.  The next sample is mostly alike, and the tables are cold by then.
-	 */
-	VEC(struct step) recent_stack; /* root first */
-	VEC(struct profile_label) recent_labels;
-	uint32_t recent_label_chain;
+	/* The stack that was added last, root first.  The next mostly begins alike. */
+	VEC(struct step) recent_stack;
 };
 
 static bool is_plain_ascii(const char *text)
@@ -53,26 +51,39 @@ static const char *keep_text(struct profile *profile, const char *text)
 	return strpool_intern(&profile->strings, escaped);
 }
 
-struct profile *profile_create_typed(const char *type, const char *unit, int64_t period)
+struct profile *profile_create_typed(const struct profile_value_type *types, size_t count,
+				     int64_t period)
 {
 	struct profile *profile = xcalloc(1, sizeof *profile);
 
-	profile->info.type = keep_text(profile, type);
-	profile->info.unit = keep_text(profile, unit);
+	profile->value_types = xcalloc(count, sizeof *types);
+	for (size_t i = 0; i < count; i++) {
+		profile->value_types[i].type = keep_text(profile, types[i].type);
+		profile->value_types[i].unit = keep_text(profile, types[i].unit);
+	}
+	profile->info.value_types = profile->value_types;
+	profile->info.value_count = count;
+	profile->info.type = profile->value_types[count - 1].type;
+	profile->info.unit = profile->value_types[count - 1].unit;
 	profile->info.period = period;
 	profile->mappings = TABLE_OF_KEYS(struct profile_mapping);
 	profile->locations = TABLE_OF_KEYS(struct profile_location);
 	profile->locations.key_size = offsetof(struct profile_location, compiled) + sizeof(bool);
 	profile->labels = TABLE_OF_KEYS(struct profile_label);
 	profile->links = TABLE_OF_KEYS(struct link);
-	profile->sums = TABLE_OF(struct sum, count);
+	profile->sums = TABLE_OF(struct sum, values);
+	profile->sums.record_size += count * sizeof(int64_t);
 	return profile;
 }
 
 struct profile *profile_create(enum profile_clock clock, int64_t period_ns)
 {
-	return profile_create_typed(clock == PROFILE_CPU ? "cpu" : "wall", "nanoseconds",
-				    period_ns);
+	const struct profile_value_type types[] = {
+		{ "samples", "count" },
+		{ clock == PROFILE_CPU ? "cpu" : "wall", "nanoseconds" },
+	};
+
+	return profile_create_typed(types, ARRAY_SIZE(types), period_ns);
 }
 
 void profile_destroy(struct profile *profile)
@@ -80,7 +91,7 @@ void profile_destroy(struct profile *profile)
 	if (!profile)
 		return;
 	free(profile->recent_stack.items);
-	free(profile->recent_labels.items);
+	free(profile->value_types);
 	table_deinit(&profile->mappings);
 	table_deinit(&profile->locations);
 	table_deinit(&profile->labels);
@@ -145,49 +156,30 @@ uint32_t profile_last_refined(const struct profile *profile)
 	return profile->last_refined;
 }
 
-static bool is_same_text(const char *kept, const char *text)
+uint32_t profile_extend_stack(struct profile *profile, uint32_t callers, uint32_t location)
 {
-	return strcmp(kept, text ? text : "") == 0;
+	return extend_chain(profile, callers, location);
 }
 
-static bool are_recent(const struct profile *profile, const struct profile_label *labels,
-		       size_t count)
-{
-	const struct profile_label *recent = profile->recent_labels.items;
-	bool same = count == profile->recent_labels.count;
-
-	for (size_t i = 0; same && i < count; i++)
-		same = is_same_text(recent[i].key, labels[i].key) &&
-		       is_same_text(recent[i].value, labels[i].value);
-	return same;
-}
-
-static uint32_t label_chain(struct profile *profile, const struct profile_label *labels,
+uint32_t profile_add_labels(struct profile *profile, const struct profile_label *labels,
 			    size_t count)
 {
 	uint32_t chain = 0;
 
-	if (are_recent(profile, labels, count))
-		return profile->recent_label_chain;
-
-	profile->recent_labels.count = 0;
-	for (size_t i = 0; i < count; i++)
-		*VEC_PUSH(profile->recent_labels) =
-			(struct profile_label){ keep_text(profile, labels[i].key),
-						keep_text(profile, labels[i].value) };
 	for (size_t i = count; i--;) {
-		const struct profile_label *label = &profile->recent_labels.items[i];
+		struct profile_label kept = { keep_text(profile, labels[i].key),
+					      keep_text(profile, labels[i].value) };
 
 		/* pprof cannot hold an empty label. */
-		if (*label->key && *label->value)
-			chain = extend_chain(profile, chain, table_intern(&profile->labels, label));
+		if (*kept.key && *kept.value)
+			chain = extend_chain(profile, chain, table_intern(&profile->labels, &kept));
 	}
-	return profile->recent_label_chain = chain;
+	return chain;
 }
 
 void profile_set_labels(struct profile *profile, const struct profile_label *labels, size_t count)
 {
-	profile->common_labels = label_chain(profile, labels, count);
+	profile->common_labels = profile_add_labels(profile, labels, count);
 }
 
 static uint32_t stack_of(struct profile *profile, const struct profile_sample *sample)
@@ -207,15 +199,28 @@ static uint32_t stack_of(struct profile *profile, const struct profile_sample *s
 	return chain;
 }
 
+void profile_add_values(struct profile *profile, uint32_t stack, uint32_t labels,
+			const int64_t *values)
+{
+	const struct sum key = { stack, labels };
+	uint32_t id = table_find(&profile->sums, &key);
+
+	if (!id)
+		id = table_add(&profile->sums, &key);
+
+	struct sum *sum = table_at(&profile->sums, id);
+	for (size_t i = 0; i < profile->info.value_count; i++)
+		sum->values[i] += values[i];
+	profile->info.count += values[0];
+	profile->info.total += values[profile->info.value_count - 1];
+}
+
 void profile_add_sample(struct profile *profile, const struct profile_sample *sample)
 {
-	struct sum key = { .stack = stack_of(profile, sample),
-			   .labels = label_chain(profile, sample->labels, sample->label_count) };
-	struct sum *sum = table_at(&profile->sums, table_intern(&profile->sums, &key));
-	sum->count += sample->count;
-	sum->nanoseconds += sample->nanoseconds;
-	profile->info.count += sample->count;
-	profile->info.total += sample->nanoseconds;
+	uint32_t stack = stack_of(profile, sample);
+	uint32_t labels = profile_add_labels(profile, sample->labels, sample->label_count);
+
+	profile_add_values(profile, stack, labels, sample->values);
 }
 
 void profile_hide_native(struct profile *profile, bool hidden)
@@ -348,8 +353,9 @@ bool profile_next(const struct profile *profile, struct profile_cursor *cursor)
 		.depth = cursor->locations.count,
 		.labels = cursor->labels.items,
 		.label_count = cursor->labels.count,
-		.count = sum->count,
-		.nanoseconds = sum->nanoseconds,
+		.values = sum->values,
+		.count = sum->values[0],
+		.amount = sum->values[profile->info.value_count - 1],
 	};
 	return true;
 }

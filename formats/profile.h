@@ -53,18 +53,31 @@ struct profile_sample {
 	size_t depth;
 	const struct profile_label *labels;
 	size_t label_count;
-	int64_t count, nanoseconds; /* the second is in profile_info.unit, if that differs */
+	const int64_t *values; /* one for each of the profile's value types */
+
+	/* The first value and the last.  profile_next() fills them in; adding ignores them. */
+	int64_t count, amount;
+};
+
+/* Such as "cpu" in "nanoseconds". */
+struct profile_value_type {
+	const char *type, *unit;
 };
 
 struct profile_info {
-	/* What is measured: "cpu" or "wall", in "nanoseconds".  Imported profiles have others. */
-	const char *type, *unit;
+	/* A profile has one or more.  The first counts things, and views show the last. */
+	const struct profile_value_type *value_types;
+	size_t value_count;
+
+	const char *type, *unit; /* of the last value */
 	int64_t period, start_unix_ns, duration_ns;
-	int64_t count, total; /* the sums over all samples */
+	int64_t count, total; /* the sums of the first value and of the last */
 };
 
+/* The values are a number of samples, and the time that they stand for. */
 struct profile *profile_create(enum profile_clock clock, int64_t period_ns);
-struct profile *profile_create_typed(const char *type, const char *unit, int64_t period);
+struct profile *profile_create_typed(const struct profile_value_type *types, size_t count,
+				     int64_t period);
 void profile_destroy(struct profile *profile);
 DEFINE_GUARD(profile_destroy, struct profile *)
 
@@ -85,6 +98,14 @@ uint32_t profile_last_refined(const struct profile *profile);
 
 /* Adds to an earlier sample with the same stack and labels, if there is one. */
 void profile_add_sample(struct profile *profile, const struct profile_sample *sample);
+
+/* The same in steps, for a caller that keeps the ids.  Equal stacks have equal ids, as do equal
+ * lists of labels.  A stack is built from its root, starting with 0. */
+uint32_t profile_extend_stack(struct profile *profile, uint32_t callers, uint32_t location);
+uint32_t profile_add_labels(struct profile *profile, const struct profile_label *labels,
+			    size_t count);
+void profile_add_values(struct profile *profile, uint32_t stack, uint32_t labels,
+			const int64_t *values);
 
 /* Labels that every sample has, besides its own. */
 void profile_set_labels(struct profile *profile, const struct profile_label *labels, size_t count);

@@ -46,7 +46,7 @@ static void add_state(struct ranking *ranking, const struct profile_sample *samp
 		struct ranking_row *state =
 			table_at(&ranking->states, table_intern(&ranking->states, &key));
 
-		state->self[side] += sample->nanoseconds;
+		state->self[side] += sample->amount;
 	}
 }
 
@@ -59,7 +59,7 @@ void ranking_add(struct ranking *ranking, const struct profile *profile, enum ra
 
 	while (profile_next(profile, &cursor)) {
 		ranking->samples++;
-		ranking->total[side] += sample->nanoseconds;
+		ranking->total[side] += sample->amount;
 		add_state(ranking, sample, side);
 		for (size_t i = 0; i < sample->depth; i++) {
 			uint32_t *id = &row_ids[sample->locations[i]];
@@ -69,9 +69,9 @@ void ranking_add(struct ranking *ranking, const struct profile *profile, enum ra
 
 			struct ranking_row *row = table_at(&ranking->rows, *id);
 			if (i == 0)
-				row->self[side] += sample->nanoseconds;
+				row->self[side] += sample->amount;
 			if (row->last_sample != ranking->samples)
-				row->total[side] += sample->nanoseconds;
+				row->total[side] += sample->amount;
 			row->last_sample = ranking->samples;
 		}
 	}

@@ -148,7 +148,7 @@ static bool read_line(struct reader *reader, struct span line, struct err *err)
 		.locations = reader->stack.items,
 		.depth = reader->stack.count,
 		.count = count,
-		.nanoseconds = count,
+		.amount = count,
 	};
 	return import_sample(reader->import, &sample, err);
 }

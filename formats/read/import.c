@@ -24,10 +24,21 @@ static void merge_times(struct profile *profile, const struct profile_info *info
 	profile_set_time(profile, start, duration);
 }
 
+/* Time comes with a number of samples.  Anything else is its own count. */
+static struct profile *create_profile(const struct profile_info *info)
+{
+	const struct profile_value_type types[] = { { "samples", "count" },
+						    { info->type, info->unit } };
+
+	if (!strcmp(info->unit, "nanoseconds"))
+		return profile_create_typed(types, ARRAY_SIZE(types), info->period);
+	return profile_create_typed(&types[1], 1, info->period);
+}
+
 bool import_begin(struct import *import, const struct profile_info *info, struct err *err)
 {
 	if (!import->profile) {
-		import->profile = profile_create_typed(info->type, info->unit, info->period);
+		import->profile = create_profile(info);
 		import->functions = TABLE_OF_KEYS(struct known_function);
 	}
 
@@ -72,17 +83,22 @@ bool import_sample(struct import *import, const struct profile_sample *sample, s
 {
 	const struct profile_info *info = profile_info(import->profile);
 
-	if (sample->count < 0 || sample->nanoseconds < 0) {
+	if (sample->count < 0 || sample->amount < 0) {
 		err_set(err, "it has negative values, as a difference of two profiles does");
 		return err_hint(err, "compare the two themselves: lspy report --diff BASE FILE");
 	}
-	if (sample->count > INT64_MAX - info->count ||
-	    sample->nanoseconds > INT64_MAX - info->total)
+	if (sample->count > INT64_MAX - info->count || sample->amount > INT64_MAX - info->total)
 		return err_set(err, "its values add up to more than 63 bits can hold");
 	if (profile_bytes(import->profile) >> 20 >= MAX_PROFILE_MIB)
 		return err_set(err, "too large: its stacks need over %d MiB", MAX_PROFILE_MIB);
-	if (sample->count || sample->nanoseconds)
-		profile_add_sample(import->profile, sample);
+	if (!sample->count && !sample->amount)
+		return true;
+
+	const int64_t values[] = { sample->count, sample->amount };
+	struct profile_sample added = *sample;
+
+	added.values = values + ARRAY_SIZE(values) - info->value_count;
+	profile_add_sample(import->profile, &added);
 	return true;
 }
 

@@ -34,6 +34,7 @@ const char *import_text(struct import *import, const void *bytes, size_t size);
 /* Equal functions get equal ids.  The texts must come from import_text(). */
 uint32_t import_function(struct import *import, const struct profile_function *function);
 
+/* It takes the sample's `count` and `amount`, not its `values`. */
 bool import_sample(struct import *import, const struct profile_sample *sample, struct err *err);
 
 /* For files that do not say what kind a frame is. */

@@ -238,12 +238,12 @@ static bool read_sample(struct reader *reader, const Pprof__Sample *sample, stru
 		.label_count = reader->labels.count,
 		.count = value,
 	};
-	if (__builtin_mul_overflow(value, MAX(reader->scale, 1), &out.nanoseconds))
+	if (__builtin_mul_overflow(value, MAX(reader->scale, 1), &out.amount))
 		return err_set(err, "a sample's time is too large");
 	if (reader->scale && reader->count_index != SIZE_MAX)
 		out.count = sample->values[reader->count_index];
 	else if (reader->scale && value > 0)
-		out.count = reader->period ? MAX(out.nanoseconds / reader->period, 1) : 1;
+		out.count = reader->period ? MAX(out.amount / reader->period, 1) : 1;
 	return import_sample(reader->import, &out, err);
 }
 

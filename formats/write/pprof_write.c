@@ -159,17 +159,10 @@ static uint64_t location_id(struct writer *writer, uint32_t id)
 	return out.id;
 }
 
-/* Only time is sampled.  An imported profile of anything else has just the one value. */
-static size_t first_value(const struct profile_info *info)
-{
-	return strcmp(info->unit, "nanoseconds") ? 1 : 0;
-}
-
 static void write_sample(struct writer *writer, const struct profile_sample *sample,
 			 const struct pprof_limits *limits)
 {
 	Pprof__Sample out = PPROF__SAMPLE__INIT;
-	int64_t values[] = { sample->count, sample->nanoseconds };
 
 	writer->stack.count = 0;
 	for (size_t i = 0; i < sample->depth && i < limits->depth; i++) {
@@ -191,8 +184,8 @@ static void write_sample(struct writer *writer, const struct profile_sample *sam
 	}
 	out.n_locations = writer->stack.count;
 	out.locations = writer->stack.items;
-	out.n_values = ARRAY_SIZE(values) - first_value(profile_info(writer->profile));
-	out.values = values + first_value(profile_info(writer->profile));
+	out.n_values = profile_info(writer->profile)->value_count;
+	out.values = (int64_t *)sample->values;
 	out.labels = writer->label_pointers.items;
 	EMIT_ONE(writer, samples, &out);
 }
@@ -200,17 +193,15 @@ static void write_sample(struct writer *writer, const struct profile_sample *sam
 static void write_header(struct writer *writer)
 {
 	const struct profile_info *info = profile_info(writer->profile);
-	Pprof__ValueType count = PPROF__VALUE_TYPE__INIT, measure = PPROF__VALUE_TYPE__INIT;
-	Pprof__ValueType *types[] = { &count, &measure };
+	Pprof__ValueType measure = PPROF__VALUE_TYPE__INIT;
 	Pprof__Profile out = PPROF__PROFILE__INIT;
 
 	string_id(writer, "");
-	count.type = string_id(writer, "samples");
-	count.unit = string_id(writer, "count");
-	measure.type = string_id(writer, info->type);
-	measure.unit = string_id(writer, info->unit);
-	out.n_sample_types = ARRAY_SIZE(types) - first_value(info);
-	out.sample_types = types + first_value(info);
+	for (size_t i = 0; i < info->value_count; i++) {
+		measure.type = string_id(writer, info->value_types[i].type);
+		measure.unit = string_id(writer, info->value_types[i].unit);
+		EMIT_ONE(writer, sample_types, &measure);
+	}
 	out.default_sample_type = measure.type;
 	out.period_type = &measure;
 	out.period = info->period;

@@ -43,7 +43,7 @@ static void group_by_thread(const struct view *view, struct strpool *names, stru
 							     name ? name : view_program(view)) };
 		struct thread *thread = table_at(threads, table_intern(threads, &key));
 
-		thread->total += cursor.sample.nanoseconds;
+		thread->total += cursor.sample.amount;
 		*VEC_PUSH(thread->positions) = cursor.position - 1;
 	}
 	/* speedscope refuses a file without a profile. */
@@ -91,7 +91,7 @@ static void write_thread(FILE *out, const struct profile *profile, const struct 
 		profile_next(profile, &cursor);
 		fputs(i ? ",\n" : "", out);
 		write_stack(out, profile, &cursor.sample, frames);
-		weights[i] = cursor.sample.nanoseconds;
+		weights[i] = cursor.sample.amount;
 	}
 	fputs("],\n\"weights\":[", out);
 	for (size_t i = 0; i < thread->positions.count; i++)

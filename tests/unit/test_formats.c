@@ -54,13 +54,11 @@ static struct profile *random_profile(size_t samples)
 	while (samples--) {
 		struct profile_label labels[] = { { "thread_name", random_name() },
 						  { "vm_state", random_name() } };
-		struct profile_sample sample = { stack,
-						 random_below(ARRAY_SIZE(stack)),
-						 labels,
-						 random_below(3),
-						 1 + random_below(5),
-						 1 + random_below(9000) };
+		struct profile_sample sample = { .locations = stack, .labels = labels };
 
+		sample.depth = random_below(ARRAY_SIZE(stack));
+		sample.label_count = random_below(3);
+		sample.values = (const int64_t[]){ 1 + random_below(5), 1 + random_below(9000) };
 		for (size_t i = 0; i < sample.depth; i++)
 			stack[i] = locations[random_below(ARRAY_SIZE(locations))];
 		profile_add_sample(profile, &sample);
@@ -87,10 +85,13 @@ static void equal_samples_are_summed_and_come_back(void **state __attribute__((u
 	struct profile_label label = { "tid", "7" };
 	const uint32_t stack[] = { 3, 2, 1 };
 
-	profile_add_sample(profile, &(struct profile_sample){ stack, 3, &label, 1, 1, 10 });
-	profile_add_sample(profile, &(struct profile_sample){ stack, 3, NULL, 0, 1, 10 });
+	profile_add_sample(profile, &(struct profile_sample){ stack, 3, &label, 1,
+							      .values = (int64_t[]){ 1, 10 } });
+	profile_add_sample(profile, &(struct profile_sample){ stack, 3, NULL, 0,
+							      .values = (int64_t[]){ 1, 10 } });
 	size_t bytes = profile_bytes(profile);
-	profile_add_sample(profile, &(struct profile_sample){ stack, 3, &label, 1, 2, 25 });
+	profile_add_sample(profile, &(struct profile_sample){ stack, 3, &label, 1,
+							      .values = (int64_t[]){ 2, 25 } });
 
 	assert_int_equal(profile_bytes(profile), bytes);
 	assert_int_equal(profile_sample_count(profile), 2);
@@ -99,7 +100,30 @@ static void equal_samples_are_summed_and_come_back(void **state __attribute__((u
 	assert_memory_equal(cursor.sample.locations, stack, sizeof stack);
 	assert_string_equal(profile_sample_label(&cursor.sample, "tid"), "7");
 	assert_int_equal(cursor.sample.count, 3);
-	assert_int_equal(cursor.sample.nanoseconds, 35);
+	assert_int_equal(cursor.sample.amount, 35);
+}
+
+static void a_profile_sums_any_number_of_values(void **state __attribute__((unused)))
+{
+	const struct profile_value_type types[] = { { "objects", "count" },
+						    { "cpu", "nanoseconds" },
+						    { "space", "bytes" } };
+	AUTO(profile_destroy) struct profile *profile = profile_create_typed(types, 3, 1);
+	AUTO(profile_cursor) struct profile_cursor cursor = { 0 };
+	AUTO(import) struct import import = { 0 };
+	struct err err;
+	size_t size;
+
+	profile_add_values(profile, 0, 0, (int64_t[]){ 1, 20, 300 });
+	profile_add_values(profile, 0, 0, (int64_t[]){ 4, 50, 600 });
+	assert_true(profile_next(profile, &cursor));
+	assert_memory_equal(cursor.sample.values, ((int64_t[]){ 5, 70, 900 }), 3 * sizeof(int64_t));
+
+	/* The reader refuses a file whose samples and value types do not agree in number. */
+	AUTO(free) char *file = written("pprof", profile, &size);
+	assert_true(import_bytes(&import, (const uint8_t *)file, size, &err));
+	assert_string_equal(profile_info(import.profile)->unit, "bytes");
+	assert_int_equal(profile_info(import.profile)->total, 900);
 }
 
 static void every_format_survives_pprof(void **state __attribute__((unused)))
@@ -234,6 +258,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(equal_samples_are_summed_and_come_back),
+		cmocka_unit_test(a_profile_sums_any_number_of_values),
 		cmocka_unit_test(every_format_survives_pprof),
 		cmocka_unit_test(folded_text_reads_back_and_speedscope_parses),
 		cmocka_unit_test(parts_add_up_to_the_whole),
