@@ -39,6 +39,11 @@ size_t strpool_index(const char *interned)
 	return ((const struct strpool_entry *)entry)->index;
 }
 
+size_t strpool_count(const struct strpool *pool)
+{
+	return HASH_COUNT(pool->entries);
+}
+
 void strpool_deinit(struct strpool *pool)
 {
 	HASH_RELEASE(pool->entries, free);

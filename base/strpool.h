@@ -18,4 +18,6 @@ const char *strpool_find(const struct strpool *pool, const char *text);
 /* The position of an interned string in the order of first interning, from 0. */
 size_t strpool_index(const char *interned);
 
+size_t strpool_count(const struct strpool *pool);
+
 void strpool_deinit(struct strpool *pool);

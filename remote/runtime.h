@@ -22,6 +22,21 @@ struct vm {
 	} refusal;
 };
 
+/* A coroutine, fiber or VM thread that runs on no OS thread just now. */
+struct vm_task {
+	struct vm *vm;
+	addr_t address;
+	const char *state; /* a literal, such as "parked" */
+};
+
+struct vm_tasks {
+	VEC(struct vm_task) all;
+};
+
+enum {
+	VM_TASKS_MAX = 1024,
+};
+
 enum vm_readiness {
 	VM_STARTING, /* nothing to validate yet; ask again later */
 	VM_READY,
@@ -74,9 +89,9 @@ struct runtime {
 	bool (*name_thread)(struct vm *vm, struct memory *memory, addr_t thread, char *name,
 			    size_t size);
 
-	/* Lists VM threads that have no OS thread just now.  In wall mode each is
-	 * walked as walk->parked, while the process runs.  May be NULL. */
-	size_t (*list_parked)(struct vm *vm, struct memory *memory, addr_t *threads, size_t most);
+	/* Adds its tasks, until there are VM_TASKS_MAX.  Each is then walked as walk->task, while
+	 * the process runs.  May be NULL. */
+	void (*list_tasks)(struct vm *vm, struct memory *memory, struct vm_tasks *tasks);
 };
 
 /* Ends with NULL. */

@@ -91,7 +91,7 @@ static void read_collector(struct ruby_vm *vm, const struct walk *walk)
 	snapshot->has_new_names = false;
 	/* Every other thread is asleep then, unless it has released the GVL. */
 	snapshot->collecting =
-		flags & ruby_field(vm, RUBY_GC_RUNNING) && !walk->asleep && !walk->parked &&
+		flags & ruby_field(vm, RUBY_GC_RUNNING) && !walk->asleep && !walk->task &&
 		!ruby_member(vm, walk->memory, snapshot->context.thread, RUBY_THREAD_BLOCKING);
 }
 
@@ -152,8 +152,8 @@ static enum walk_status walk_thread(struct vm *base, struct walk *walk)
 	accept_coroutine_root(walk, context);
 	read_collector(vm, walk);
 	walk->vm_thread = context->thread;
-	if ((walk->asleep || walk->parked) && threads_waits_for_gvl(vm, context->thread))
-		walk->wait = "gvl";
+	if ((walk->asleep || walk->task) && threads_waits_for_gvl(vm, context->thread))
+		labels_set(&walk->labels, LABEL_WAIT, "gvl");
 	return add_runs(vm, walk);
 }
 
@@ -182,5 +182,5 @@ const struct runtime ruby_runtime = {
 	.refine = refine,
 	.name_frames = names_fill,
 	.name_thread = threads_name,
-	.list_parked = threads_list_parked,
+	.list_tasks = threads_list_parked,
 };

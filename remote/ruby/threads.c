@@ -161,9 +161,8 @@ static enum finding search(struct ruby_vm *vm, const struct walk *walk, struct c
 enum finding threads_find_context(struct ruby_vm *vm, const struct walk *walk,
 				  struct context *context)
 {
-	if (walk->parked)
-		return context_of_thread(vm, walk->memory, walk->parked, context) ? FOUND
-										  : NOT_RUBY;
+	if (walk->task)
+		return context_of_thread(vm, walk->memory, walk->task, context) ? FOUND : NOT_RUBY;
 
 	uint64_t key = (uint64_t)walk->tid + 1;
 	const addr_t *last = cache_get(&vm->thread_of_tid, key);
@@ -196,22 +195,20 @@ bool threads_waits_for_gvl(const struct ruby_vm *vm, addr_t thread)
 	return false;
 }
 
-size_t threads_list_parked(struct vm *base, struct memory *memory, addr_t *threads, size_t most)
+void threads_list_parked(struct vm *base, struct memory *memory, struct vm_tasks *tasks)
 {
 	struct ruby_vm *vm = ruby_vm_of(base);
-	size_t count = 0;
 
 	if (!vm->ready || !ruby_has(vm, RUBY_THREAD_NATIVE))
-		return 0;
+		return;
 	if (clock_now() >= vm->threads_stale_at)
 		list_threads(vm);
-	for (size_t i = 0; i < vm->threads.count && count < most; i++) {
+	for (size_t i = 0; i < vm->threads.count && tasks->all.count < VM_TASKS_MAX; i++) {
 		addr_t thread = vm->threads.items[i].address;
 
 		if (!ruby_member(vm, memory, thread, RUBY_THREAD_NATIVE))
-			threads[count++] = thread;
+			*VEC_PUSH(tasks->all) = (struct vm_task){ base, thread, "parked" };
 	}
-	return count;
 }
 
 bool threads_name(struct vm *base, struct memory *memory, addr_t thread, char *name, size_t size)

@@ -17,5 +17,5 @@ addr_t threads_list_head(const struct ruby_vm *vm, addr_t thread);
 
 bool threads_waits_for_gvl(const struct ruby_vm *vm, addr_t thread);
 
-size_t threads_list_parked(struct vm *base, struct memory *memory, addr_t *threads, size_t most);
+void threads_list_parked(struct vm *base, struct memory *memory, struct vm_tasks *tasks);
 bool threads_name(struct vm *base, struct memory *memory, addr_t thread, char *name, size_t size);

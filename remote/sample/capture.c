@@ -99,7 +99,7 @@ static void walk_thread(struct attempt *attempt, const struct thread_state *stat
 	walk->asleep = state->syscall >= 0;
 	walk->thread_pointer = thread->thread_pointer;
 	walk->pointer_mask = state->pointer_mask;
-	walk->parked = parked;
+	walk->task = parked;
 
 	if (regs_get(&state->regs, target->space.cpu->sp, &sp))
 		stack = (struct addr_range){ sp, sp + STACK_GUESS };
@@ -241,9 +241,9 @@ static enum capture_result hold_and_walk(struct attempt *attempt, struct tracer 
 	return result;
 }
 
-enum capture_result capture_running(struct capturer *capturer, struct tracer *tracer,
-				    struct target *target, struct thread *thread,
-				    const struct proc_stat *stat)
+static enum capture_result capture_running(struct capturer *capturer, struct tracer *tracer,
+					   struct target *target, struct thread *thread,
+					   const struct proc_stat *stat)
 {
 	struct attempt attempt = begin(capturer, target, thread);
 	struct proc_stat now = *stat;
@@ -343,9 +343,10 @@ static enum capture_result walk_sleeper(struct attempt *attempt, struct tracer *
 		       : CAPTURE_MOVED;
 }
 
-enum capture_result capture_sleeping(struct capturer *capturer, struct tracer *tracer,
-				     struct target *target, struct thread *thread,
-				     const struct proc_stat *stat, struct task_activity *activity)
+static enum capture_result capture_sleeping(struct capturer *capturer, struct tracer *tracer,
+					    struct target *target, struct thread *thread,
+					    const struct proc_stat *stat,
+					    struct task_activity *activity)
 {
 	struct attempt attempt = begin(capturer, target, thread);
 
@@ -361,12 +362,64 @@ enum capture_result capture_sleeping(struct capturer *capturer, struct tracer *t
 	return CAPTURE_MOVED;
 }
 
-void capture_still(struct capturer *capturer, struct target *target, struct thread *thread,
-		   const struct thread_state *state, addr_t parked)
+enum capture_result capture_live(struct capturer *capturer, struct tracer *tracer,
+				 struct target *target, struct thread *thread,
+				 enum capture_goal goal, struct sighting *sighting)
+{
+	enum capture_result result = CAPTURE_MOVED;
+
+	if (goal == CAPTURE_IF_RUNNING)
+		return capture_running(capturer, tracer, target, thread, &sighting->stat);
+	for (int i = 0; i < ATTEMPTS_MAX && !tracer->spent; i++) {
+		if (!task_read_stat(&thread->task, &sighting->stat))
+			break;
+
+		bool runs = sighting->stat.state == 'R';
+		result = runs ? capture_running(capturer, tracer, target, thread, &sighting->stat)
+			      : capture_sleeping(capturer, tracer, target, thread, &sighting->stat,
+						 &sighting->activity);
+
+		bool wants_more =
+			goal == CAPTURE_WHOLE && runs && capturer->stack.status != WALK_OK;
+		if (result == CAPTURE_REFUSED || (result == CAPTURE_DONE && !wants_more))
+			break;
+	}
+	return result;
+}
+
+static void capture_unmoving(struct capturer *capturer, struct target *target,
+			     struct thread *thread, const struct thread_state *state, addr_t task)
 {
 	struct attempt attempt = begin(capturer, target, thread);
 
 	do
-		walk_thread(&attempt, state, parked);
+		walk_thread(&attempt, state, task);
 	while (!finish(&attempt, false) && ++attempt.count < ATTEMPTS_MAX);
+}
+
+void capture_still(struct capturer *capturer, struct target *target, struct thread *thread,
+		   const struct thread_state *state)
+{
+	capture_unmoving(capturer, target, thread, state, 0);
+}
+
+void capture_list_tasks(struct capturer *capturer, struct target *target, struct vm_tasks *tasks)
+{
+	tasks->all.count = 0;
+	page_cache_reset(capturer->cache, target->space.memory);
+	for (size_t i = 0; i < target->vms.count; i++) {
+		struct vm *vm = target->vms.items[i];
+
+		if (vm->runtime->list_tasks)
+			vm->runtime->list_tasks(vm, page_cache_memory(capturer->cache), tasks);
+	}
+}
+
+void capture_task(struct capturer *capturer, struct target *target, const struct vm_task *task)
+{
+	struct thread thread;
+
+	thread_init(&thread, target->pid, 0);
+	capture_unmoving(capturer, target, &thread, &THREAD_STATE_UNKNOWN, task->address);
+	thread_deinit(&thread);
 }

@@ -49,18 +49,28 @@ enum capture_result {
 	CAPTURE_REFUSED, /* it cannot be traced, or its process cannot be read */
 };
 
-/* For a thread that `stat` has just shown running. */
-enum capture_result capture_running(struct capturer *capturer, struct tracer *tracer,
-				    struct target *target, struct thread *thread,
-				    const struct proc_stat *stat);
+enum capture_goal {
+	CAPTURE_IF_RUNNING,
+	CAPTURE_ANY_STATE,
+	CAPTURE_WHOLE, /* as the last, and a running thread whose stack is cut gets more chances */
+};
 
-/* For a sleeper, which is stopped only if that is both needed and harmless.
- * The stack holds for as long as the thread's activity equals `activity`. */
-enum capture_result capture_sleeping(struct capturer *capturer, struct tracer *tracer,
-				     struct target *target, struct thread *thread,
-				     const struct proc_stat *stat, struct task_activity *activity);
+/* What /proc showed of a thread when it was captured. */
+struct sighting {
+	bool has_stat; /* set it if `stat` has just been read, which saves reading it again */
+	struct proc_stat stat;
+	struct task_activity activity; /* a sleeper's stack holds while its activity equals this */
+};
 
-/* For a thread that cannot move, as in a core file; or, with `parked`, for a VM
- * thread that has no OS thread. */
+/* A sleeper is stopped only if that is both needed and harmless. */
+enum capture_result capture_live(struct capturer *capturer, struct tracer *tracer,
+				 struct target *target, struct thread *thread,
+				 enum capture_goal goal, struct sighting *sighting);
+
+/* For a thread that cannot move, as in a core file. */
 void capture_still(struct capturer *capturer, struct target *target, struct thread *thread,
-		   const struct thread_state *state, addr_t parked);
+		   const struct thread_state *state);
+
+/* Replaces `tasks` with those of all the target's VMs. */
+void capture_list_tasks(struct capturer *capturer, struct target *target, struct vm_tasks *tasks);
+void capture_task(struct capturer *capturer, struct target *target, const struct vm_task *task);

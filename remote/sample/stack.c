@@ -91,20 +91,19 @@ static void describe(struct stack *stack, const struct target *target, const str
 	for (size_t i = 0; i < walk->runs.count; i++)
 		if (!innermost || walk->runs.items[i].anchor < innermost->anchor)
 			innermost = &walk->runs.items[i];
-	stack->runtime = innermost ? innermost->vm->runtime->name : NULL;
-	stack->state = innermost ? innermost->state : VM_NATIVE;
-	stack->estimated = walk->estimated;
-	stack->wait = walk->wait;
-
+	stack->labels = walk->labels;
+	if (innermost) {
+		labels_set(&stack->labels, LABEL_RUNTIME, innermost->vm->runtime->name);
+		labels_set(&stack->labels, LABEL_VM_STATE, vm_state_text(innermost->state));
+	}
 	for (size_t i = 0; walk->vm_thread && i < target->vms.count; i++) {
 		struct vm *vm = target->vms.items[i];
+		char name[LABEL_VALUE_SIZE];
 
 		if (vm->runtime->name_thread &&
-		    vm->runtime->name_thread(vm, walk->memory, walk->vm_thread,
-					     stack->vm_thread_name, sizeof stack->vm_thread_name))
-			return;
+		    vm->runtime->name_thread(vm, walk->memory, walk->vm_thread, name, sizeof name))
+			labels_set(&stack->labels, LABEL_THREAD_NAME, name);
 	}
-	stack->vm_thread_name[0] = '\0';
 }
 
 void stack_build(struct stack *stack, struct target *target, struct walk *walk,

@@ -13,12 +13,7 @@ enum frame_filter {
 struct stack {
 	VEC(struct frame) frames; /* leaf first; unless whole, the last is "[truncated: reason]" */
 	enum walk_status status;
-
-	const char *runtime; /* NULL unless a VM is running on this thread */
-	enum vm_state state;
-	bool estimated;
-	const char *wait;
-	char vm_thread_name[64]; /* empty if it has none */
+	struct labels labels; /* with a runtime only if a VM is running on this thread */
 
 	/* Room to work in. */
 	struct merged merged;

@@ -58,8 +58,7 @@ void walk_reset(struct walk *walk)
 	walk->serial++;
 	walk->native.count = walk->script.count = walk->runs.count = 0;
 	walk->native_status = walk->script_status = WALK_OK;
-	walk->estimated = false;
-	walk->wait = NULL;
+	walk->labels = (struct labels){ 0 };
 	walk->vm_thread = 0;
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/cpu.h"
+#include "remote/sample/labels.h"
 #include "remote/target/space.h"
 
 struct vm;
@@ -87,7 +88,7 @@ struct walk {
 	bool asleep;           /* in a system call */
 	addr_t thread_pointer; /* the TLS base; 0 if this thread has never been stopped */
 	addr_t pointer_mask;   /* clears the signature of a return address */
-	addr_t parked;         /* see runtime.list_parked: such a walk has no native frames */
+	addr_t task;           /* see runtime.list_tasks: such a walk has no native frames */
 
 	VEC(struct native_frame) native;
 	VEC(struct script_frame) script;
@@ -95,10 +96,8 @@ struct walk {
 	enum walk_status native_status; /* a VM clears it on recognising a coroutine's root */
 	enum walk_status script_status;
 
-	/* For a VM to set. */
-	bool estimated;   /* frames inlined in JIT code are in doubt */
-	const char *wait; /* a literal: what a sleeper waits for, such as "gvl" */
-	addr_t vm_thread; /* passed to runtime.name_thread */
+	struct labels labels; /* whoever knows a value sets it */
+	addr_t vm_thread;     /* passed to runtime.name_thread */
 };
 
 /* Starts a run, to which walk_add_frame then adds.  It may stay empty. */

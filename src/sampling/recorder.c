@@ -1,7 +1,5 @@
 #include "src/sampling/recorder.h"
 
-#include <string.h>
-
 #include "base/hash.h"
 
 enum {
@@ -15,7 +13,13 @@ static void start_profile(struct recorder *recorder)
 	recorder->profile_serial++;
 	recorder->function_ids.count = 0;
 	cache_clear(&recorder->locations);
-	memset(recorder->samples, 0, sizeof recorder->samples);
+	label_ids_clear(&recorder->label_ids);
+	for (size_t i = 0; i < recorder->sinks.count; i++) {
+		struct sink *sink = recorder->sinks.items[i];
+
+		if (sink->restart)
+			sink->restart(sink);
+	}
 }
 
 void recorder_init(struct recorder *recorder, struct catalog *catalog, enum profile_clock clock,
@@ -26,7 +30,12 @@ void recorder_init(struct recorder *recorder, struct catalog *catalog, enum prof
 		.clock = clock,
 		.period_ns = period_ns,
 		.locations = CACHE_OF(uint32_t, CACHED_LOCATIONS_MAX, NULL),
+		.sums = summing_sink(),
 	};
+	label_ids_init(&recorder->label_ids);
+	tally_init(&recorder->tally);
+	recorder_add_sink(recorder, &recorder->sums);
+	recorder_add_sink(recorder, &recorder->tally.sink);
 	start_profile(recorder);
 }
 
@@ -35,6 +44,18 @@ void recorder_deinit(struct recorder *recorder)
 	profile_destroy(recorder->profile);
 	free(recorder->function_ids.items);
 	cache_clear(&recorder->locations);
+	label_ids_clear(&recorder->label_ids);
+	free(recorder->sinks.items);
+}
+
+void recorder_add_sink(struct recorder *recorder, struct sink *sink)
+{
+	*VEC_PUSH(recorder->sinks) = sink;
+}
+
+void recorded_deinit(struct recorded *recorded)
+{
+	free(recorded->levels.items);
 }
 
 static uint32_t function_id(struct recorder *recorder, const struct function *function)
@@ -87,27 +108,70 @@ static uint32_t mapping_id(struct recorder *recorder, const struct module *modul
 		});
 }
 
+/* The function stands in it by its address, which spares a look at its record. */
+static uint64_t frame_key(const struct frame *frame)
+{
+	uint64_t place = (uint64_t)frame->compiled << 32 | (uint32_t)frame->line;
+	uint64_t key = hash_word(0, (uintptr_t)frame->function);
+
+	return hash_word(hash_word(key, place), frame->address);
+}
+
 static uint32_t location_id(struct recorder *recorder, const struct frame *frame)
 {
-	uint64_t place = (uint64_t)frame->function->id << 33 | (uint64_t)frame->compiled << 32 |
-			 (uint32_t)frame->line;
-	uint64_t key = hash_word(hash_word(1, place), frame->address) | 1;
+	uint64_t key = frame_key(frame);
 	uint32_t *id = cache_get(&recorder->locations, key);
 
 	if (id)
 		return *id;
+
+	struct profile_location location = {
+		.function = function_id(recorder, frame->function),
+		.mapping = frame->module ? mapping_id(recorder, frame->module, frame->address) : 0,
+		.address = frame->address,
+		.line = frame->line,
+		.compiled = frame->compiled,
+	};
 	id = cache_put(&recorder->locations, key);
-	return *id = profile_add_location(
-		       recorder->profile,
-		       &(struct profile_location){
-			       .function = function_id(recorder, frame->function),
-			       .mapping = frame->module ? mapping_id(recorder, frame->module,
-								     frame->address)
-							: 0,
-			       .address = frame->address,
-			       .line = frame->line,
-			       .compiled = frame->compiled,
-		       });
+	*id = profile_add_location(recorder->profile, &location);
+	return *id;
+}
+
+/* `frames` are leaf first. */
+static void set_stack(struct recorder *recorder, const struct frame *frames, size_t count,
+		      struct recorded *recorded)
+{
+	uint32_t stack = 0;
+
+	VEC_RESERVE(recorded->levels, count);
+	for (size_t depth = 0; depth < count; depth++) {
+		const struct frame *frame = &frames[count - 1 - depth];
+		struct recorded_level *level = &recorded->levels.items[depth];
+		uint64_t key = frame_key(frame);
+
+		if (depth >= recorded->levels.count || level->frame_key != key) {
+			uint32_t location = location_id(recorder, frame);
+
+			level->frame_key = key;
+			level->stack = profile_extend_stack(recorder->profile, stack, location);
+			recorded->levels.count = depth + 1;
+		}
+		stack = level->stack;
+	}
+	recorded->event.stack = stack;
+}
+
+static uint32_t labels_id(struct recorder *recorder, const struct sample_origin *origin,
+			  const struct stack *stack)
+{
+	struct labels labels = stack->labels;
+
+	labels_set_number(&labels, LABEL_PID, (uint32_t)origin->target->pid);
+	if (origin->tid)
+		labels_set_number(&labels, LABEL_TID, (uint32_t)origin->tid);
+	if (!labels_get(&labels, LABEL_THREAD_NAME))
+		labels_set(&labels, LABEL_THREAD_NAME, origin->name);
+	return label_ids_get(&recorder->label_ids, recorder->profile, &labels);
 }
 
 /* From then on, the stacks already there keep their true proportions. */
@@ -120,16 +184,29 @@ static void prepare_overflow(struct recorder *recorder, struct recorded *recorde
 		    "the profile has reached its limit of %d MB, so later samples have no stacks; "
 		    "--every starts a new one in time",
 		    PROFILE_MEGABYTES_MAX);
-	*VEC_PUSH(recorded->locations) = location_id(recorder, &marker);
+	set_stack(recorder, &marker, 1, recorded);
 }
 
-void recorder_prepare(struct recorder *recorder, const struct target *target,
-		      const struct stack *stack, pid_t tid, const char *thread_name,
-		      struct recorded *recorded)
+/* pprof takes the first mapping for the program's. */
+static void add_program(struct recorder *recorder, const struct target *target)
 {
-	*recorded = (struct recorded){
-		.profile_serial = recorder->profile_serial,
-		.locations = { recorded->locations.items, 0, recorded->locations.capacity },
+	const struct module *program = target_program(target);
+
+	if (program)
+		mapping_id(recorder, program, program->bias + image_entry(program->image));
+}
+
+void recorder_prepare(struct recorder *recorder, const struct sample_origin *origin,
+		      const struct stack *stack, struct recorded *recorded)
+{
+	if (!recorder_knows(recorder, recorded))
+		recorded->levels.count = 0;
+	recorded->profile_serial = recorder->profile_serial;
+	recorded->event = (struct sample_event){
+		.pid = origin->target->pid,
+		.tid = origin->tid,
+		.task = origin->task,
+		.profile = recorder->profile,
 		.status = stack->status,
 	};
 	if (profile_bytes(recorder->profile) >> 20 >= PROFILE_MEGABYTES_MAX) {
@@ -140,25 +217,10 @@ void recorder_prepare(struct recorder *recorder, const struct target *target,
 		notices_add(&recorder->catalog->notices,
 			    "the target keeps making new code: further functions are shown as [too "
 			    "many functions]");
-
-	const struct module *program =
-		profile_mapping_count(recorder->profile) ? NULL : target_program(target);
-	if (program)
-		mapping_id(recorder, program, program->bias + image_entry(program->image));
-	VEC_RESERVE(recorded->locations, stack->frames.count);
-	for (size_t i = 0; i < stack->frames.count; i++)
-		recorded->locations.items[recorded->locations.count++] =
-			location_id(recorder, &stack->frames.items[i]);
-
-	snprintf(recorded->pid, sizeof recorded->pid, "%d", target->pid);
-	if (tid)
-		snprintf(recorded->tid, sizeof recorded->tid, "%d", tid);
-	snprintf(recorded->thread_name, sizeof recorded->thread_name, "%s",
-		 stack->vm_thread_name[0] ? stack->vm_thread_name : thread_name);
-	recorded->runtime = stack->runtime;
-	recorded->vm_state = stack->runtime ? vm_state_text(stack->state) : NULL;
-	recorded->wait = stack->wait;
-	recorded->estimated = stack->estimated;
+	if (!profile_mapping_count(recorder->profile))
+		add_program(recorder, origin->target);
+	set_stack(recorder, stack->frames.items, stack->frames.count, recorded);
+	recorded->event.labels = labels_id(recorder, origin, stack);
 }
 
 bool recorder_knows(const struct recorder *recorder, const struct recorded *recorded)
@@ -166,33 +228,16 @@ bool recorder_knows(const struct recorder *recorder, const struct recorded *reco
 	return recorded->profile_serial == recorder->profile_serial;
 }
 
-void recorder_count(struct recorder *recorder, const struct recorded *recorded, int64_t count,
-		    int64_t ns)
+void recorder_emit(struct recorder *recorder, const struct recorded *recorded, int64_t time_ns,
+		   int64_t samples, int64_t ns)
 {
-	const struct profile_label all[] = {
-		{ "pid", recorded->pid },
-		{ "tid", recorded->tid },
-		{ "thread_name", recorded->thread_name },
-		{ "runtime", recorded->runtime },
-		{ "vm_state", recorded->vm_state },
-		{ "wait", recorded->wait },
-		{ "inlining", recorded->estimated ? "estimated" : NULL },
-	};
-	struct profile_label labels[ARRAY_SIZE(all)];
-	size_t used = 0;
+	struct sample_event event = recorded->event;
 
-	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
-		if (all[i].value && *all[i].value)
-			labels[used++] = all[i];
-	profile_add_sample(recorder->profile, &(struct profile_sample){
-						      .locations = recorded->locations.items,
-						      .depth = recorded->locations.count,
-						      .labels = labels,
-						      .label_count = used,
-						      .count = count,
-						      .nanoseconds = ns,
-					      });
-	recorder->samples[recorded->status] += count;
+	event.time_ns = time_ns;
+	event.values[EVENT_SAMPLES] = samples;
+	event.values[EVENT_NANOSECONDS] = ns;
+	for (size_t i = 0; i < recorder->sinks.count; i++)
+		recorder->sinks.items[i]->take(recorder->sinks.items[i], &event);
 }
 
 void recorder_update_names(struct recorder *recorder)

@@ -1,17 +1,32 @@
-/* recorder.h - from named stacks to a profile, and the totals for the closing lines. */
+/* recorder.h - from named stacks to sample events, which it passes to the sinks. */
 #pragma once
 
-#include "formats/profile.h"
 #include "remote/sample/stack.h"
+#include "src/sampling/label_ids.h"
+#include "src/sampling/sinks.h"
 
-/* A stack and its labels as one profile knows them, ready to be counted many times. */
+/* The last stack of one thread or task, as one profile knows it: ready to be counted many times.
+ * All zeroes is an empty one. */
 struct recorded {
-	uint64_t profile_serial; /* 0 if there is none yet */
-	VEC(uint32_t) locations;
-	enum walk_status status;
-	char pid[12], tid[12], thread_name[64];
-	const char *runtime, *vm_state, *wait;
-	bool estimated;
+	uint64_t profile_serial;
+	struct sample_event event; /* without its time and values */
+
+	/* From the root.  The next stack mostly begins alike, and that part needs no look-up. */
+	VEC(struct recorded_level {
+		uint64_t frame_key;
+		uint32_t stack; /* the id of the stack that ends here */
+	})
+	levels;
+};
+
+void recorded_deinit(struct recorded *recorded);
+
+/* Whose stack it is. */
+struct sample_origin {
+	const struct target *target;
+	pid_t tid;        /* 0 for a task */
+	addr_t task;      /* 0 for a thread */
+	const char *name; /* used unless the VM has a name of its own for it */
 };
 
 struct recorder {
@@ -23,22 +38,30 @@ struct recorder {
 	uint64_t profile_serial;
 	VEC(uint32_t) function_ids; /* the profile's, by those of the catalog */
 	struct cache locations;
-	int64_t samples[WALK_STATUS_COUNT];
+	struct label_ids label_ids;
+
+	VEC(struct sink *) sinks;
+	struct sink sums;
+	struct tally tally;
 };
 
 void recorder_init(struct recorder *recorder, struct catalog *catalog, enum profile_clock clock,
 		   int64_t period_ns);
 void recorder_deinit(struct recorder *recorder);
 
-/* `tid` is 0 for a VM thread without an OS thread. */
-void recorder_prepare(struct recorder *recorder, const struct target *target,
-		      const struct stack *stack, pid_t tid, const char *thread_name,
-		      struct recorded *recorded);
+/* `sink` must outlive the recorder. */
+void recorder_add_sink(struct recorder *recorder, struct sink *sink);
+
+/* Replaces `recorded` with `stack`. */
+void recorder_prepare(struct recorder *recorder, const struct sample_origin *origin,
+		      const struct stack *stack, struct recorded *recorded);
 
 /* False if `recorded` is empty, or belongs to an earlier profile. */
 bool recorder_knows(const struct recorder *recorder, const struct recorded *recorded);
-void recorder_count(struct recorder *recorder, const struct recorded *recorded, int64_t count,
-		    int64_t ns);
+
+/* Sends the sinks an event: `recorded` stands for so many samples and nanoseconds. */
+void recorder_emit(struct recorder *recorder, const struct recorded *recorded, int64_t time_ns,
+		   int64_t samples, int64_t ns);
 
 /* Gives every function the best name found for it so far. */
 void recorder_update_names(struct recorder *recorder);

@@ -1,4 +1,4 @@
-/* sampler.h - one tick: which threads to sample, and what each sample weighs. */
+/* sampler.h - one tick: which threads and tasks to sample. */
 #pragma once
 
 #include "src/cli/options.h"
@@ -7,17 +7,14 @@
 struct sampler {
 	const struct sample_options *options;
 	struct tree *tree;
-	struct recorder *recorder;
 	struct capturer capturer;
+	struct ledger ledger;
 
-	int64_t ticks;
-	int64_t watched_ns; /* the time that they cover */
-	size_t cold_turn;   /* where polling of long sleepers goes on */
-	struct budget parked_budget;
-	int64_t missed_cpu_ns; /* of threads that no sample caught */
+	size_t cold_turn; /* where polling of long sleepers goes on */
+	struct budget task_budget;
 
 	/* The last tick. */
-	int64_t now, interval;
+	int64_t interval;
 	int64_t longest_hold_ns;
 	bool shared_cpu; /* a sampled thread wanted the CPU that lspy was on */
 	bool after_gap;
@@ -36,13 +33,5 @@ void sampler_tick(struct sampler *sampler, struct tracer *tracer, bool after_gap
 /* Counts all time that is still pending. */
 void sampler_flush(struct sampler *sampler);
 
-/* Captures a thread, running or not, into capturer->stack, and fills `stat`. */
-enum capture_result sampler_capture(struct capturer *capturer, struct tracer *tracer,
-				    struct tree_process *process, struct tree_thread *thread,
-				    struct proc_stat *stat);
-
 /* Captures threads until one shows a VM, or all have been tried. */
 enum capture_result sampler_try(struct capturer *capturer, struct tree_process *process);
-
-/* Replaces process->parked with the VM threads that have no OS thread now. */
-void sampler_list_parked(struct capturer *capturer, struct tree_process *process);

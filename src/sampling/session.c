@@ -89,7 +89,7 @@ static void start_totals(struct session *session)
 {
 	session->totals = (struct session_totals){ .started = clock_now(),
 						   .started_unix_ns = clock_read(CLOCK_REALTIME) };
-	session->sampler.missed_cpu_ns = 0;
+	session->sampler.ledger.lost_cpu_ns = 0;
 }
 
 bool session_start(struct session *session, struct sample_options *options, struct err *err)

@@ -8,8 +8,6 @@
 #include "remote/target/core.h"
 #include "src/sampling/session.h"
 
-#define ATTEMPTS 8
-
 struct kept_frame {
 	struct frame frame; /* its module may be gone by the time it is described */
 	struct binary *binary;
@@ -82,26 +80,30 @@ static void add_thread(struct snapshot *snapshot, pid_t tid, const char *name, c
 	const struct stack *stack = failure ? &none : &snapshot->capturer.stack;
 	json_t *frames = json_array();
 
+	const struct labels *labels = &stack->labels;
+	const char *vm_name = labels_get(labels, LABEL_THREAD_NAME);
+
 	keep_frames(snapshot, stack, frames);
-	json_array_append_new(
-		snapshot->threads,
-		json_pack("{so so so so so so so so}", "tid", json_nonzero(tid), "name",
-			  json_text(*stack->vm_thread_name ? stack->vm_thread_name : name), "state",
-			  json_text(state), "runtime", json_text(stack->runtime), "vm_state",
-			  json_text(stack->runtime ? vm_state_text(stack->state) : NULL), "wait",
-			  json_text(stack->wait), "error", json_text(failure), "frames", frames));
+	json_array_append_new(snapshot->threads,
+			      json_pack("{so so so so so so so so}", "tid", json_nonzero(tid),
+					"name", json_text(vm_name ? vm_name : name), "state",
+					json_text(state), "runtime",
+					json_text(labels_get(labels, LABEL_RUNTIME)), "vm_state",
+					json_text(labels_get(labels, LABEL_VM_STATE)), "wait",
+					json_text(labels_get(labels, LABEL_WAIT)), "error",
+					json_text(failure), "frames", frames));
 }
 
-static void add_parked(struct snapshot *snapshot, struct tree_process *process)
+static void add_tasks(struct snapshot *snapshot, struct target *target)
 {
-	sampler_list_parked(&snapshot->capturer, process);
-	for (size_t i = 0; i < process->parked.count; i++) {
-		struct tree_thread *thread = process->parked.items[i];
+	struct vm_tasks tasks = { 0 };
 
-		capture_still(&snapshot->capturer, &process->target, &thread->thread,
-			      &THREAD_STATE_UNKNOWN, thread->parked);
-		add_thread(snapshot, 0, NULL, "parked", NULL);
+	capture_list_tasks(&snapshot->capturer, target, &tasks);
+	for (size_t i = 0; i < tasks.all.count; i++) {
+		capture_task(&snapshot->capturer, target, &tasks.all.items[i]);
+		add_thread(snapshot, 0, NULL, tasks.all.items[i].state, NULL);
 	}
+	free(tasks.all.items);
 }
 
 static json_t *describe_frame(const struct kept_frame *kept, struct native_source source,
@@ -180,17 +182,10 @@ static const char *state_name(char letter)
 static void capture_thread(struct snapshot *snapshot, struct tracer *tracer,
 			   struct tree_process *process, struct tree_thread *thread)
 {
-	struct capturer *capturer = &snapshot->capturer;
-	struct proc_stat stat = { 0 };
-	enum capture_result result;
-	int attempts = 0;
-
-	/* There is only this one sample, so a running thread gets more chances to give a whole one.
-	 */
-	do
-		result = sampler_capture(capturer, tracer, process, thread, &stat);
-	while (++attempts < ATTEMPTS && !tracer->spent && result != CAPTURE_REFUSED &&
-	       (result != CAPTURE_DONE || (thread->runnable && capturer->stack.status != WALK_OK)));
+	struct sighting sighting = { 0 };
+	enum capture_result result = capture_live(&snapshot->capturer, tracer, &process->target,
+						  &thread->thread, CAPTURE_WHOLE, &sighting);
+	struct proc_stat stat = sighting.stat;
 
 	if (result == CAPTURE_DONE)
 		add_thread(snapshot, thread->thread.task.tid, stat.name, state_name(stat.state),
@@ -218,7 +213,7 @@ static void capture_processes(struct tracer *tracer, void *context)
 			if (tracer->spent)
 				return;
 		}
-		add_parked(snapshot, process);
+		add_tasks(snapshot, &process->target);
 		snapshot->thread = 0;
 	}
 }
@@ -244,14 +239,14 @@ json_t *snapshot_core(struct catalog *catalog, const struct sample_options *opti
 {
 	AUTO(core_destroy) struct core *core = core_open(path, &catalog->notices, err);
 	struct snapshot snapshot = { 0 };
-	struct tree_process process = { 0 };
+	struct target target;
 
 	if (!core)
 		return NULL;
 	for (size_t i = 0; i < options->debug_dirs.count; i++)
 		*VEC_PUSH(catalog->debug_dirs) = options->debug_dirs.items[i];
-	core->space = &process.target.space;
-	target_init_fixed(&process.target, catalog, core->pid, &core->memory, &core->maps, sysroot);
+	core->space = &target.space;
+	target_init_fixed(&target, catalog, core->pid, &core->memory, &core->maps, sysroot);
 	snapshot_init(&snapshot, catalog, options);
 
 	const struct mapping *code = space_mapping_at(core->space, core->entry);
@@ -262,16 +257,13 @@ json_t *snapshot_core(struct catalog *catalog, const struct sample_options *opti
 
 		thread_init(&thread, core->pid, saved->tid);
 		thread.inner_tid = saved->tid;
-		capture_still(&snapshot.capturer, &process.target, &thread, &saved->state, 0);
+		capture_still(&snapshot.capturer, &target, &thread, &saved->state);
 		add_thread(&snapshot, saved->tid, NULL, NULL, NULL);
 		thread_deinit(&thread);
 	}
-	add_parked(&snapshot, &process);
+	add_tasks(&snapshot, &target);
 
 	json_t *processes = snapshot_finish(&snapshot);
-	for (size_t i = 0; i < process.parked.count; i++)
-		tree_thread_destroy(process.parked.items[i]);
-	free(process.parked.items);
-	target_deinit(&process.target);
+	target_deinit(&target);
 	return processes;
 }

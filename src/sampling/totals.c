@@ -12,11 +12,7 @@
 
 int64_t totals_samples(const struct session *session)
 {
-	int64_t total = 0;
-
-	for (int status = 0; status < WALK_STATUS_COUNT; status++)
-		total += session->recorder.samples[status];
-	return total;
+	return tally_total(&session->recorder.tally);
 }
 
 static double seconds(int64_t ns)
@@ -24,19 +20,9 @@ static double seconds(int64_t ns)
 	return (double)ns / NS_PER_SECOND;
 }
 
-static int64_t missed_cpu_ns(const struct session *session)
-{
-	int64_t missed = session->sampler.missed_cpu_ns;
-
-	for (size_t i = 0; !session->options->idle && i < session->tree.processes.count; i++)
-		for (size_t j = 0; j < session->tree.processes.items[i]->threads.count; j++)
-			missed += session->tree.processes.items[i]->threads.items[j]->unsampled_ns;
-	return missed;
-}
-
 static void write_stacks(const struct session *session, FILE *out)
 {
-	const int64_t *samples = session->recorder.samples;
+	const int64_t *samples = session->recorder.tally.samples;
 	const char *separator = " (cut: ";
 
 	/* Rounded down, so that 100% means all. */
@@ -58,7 +44,7 @@ static char *describe(const struct session *session)
 {
 	const struct session_totals *totals = &session->totals;
 	double watched = seconds(MAX(totals->elapsed_ns - totals->gap_ns, 1));
-	int64_t missed = missed_cpu_ns(session);
+	int64_t missed = ledger_missed_cpu_ns(&session->sampler.ledger);
 	char *text;
 	size_t size;
 	FILE *out = open_memstream(&text, &size);

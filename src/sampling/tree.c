@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-struct tree_thread *tree_thread_create(pid_t pid, pid_t tid)
+static struct tree_thread *tree_thread_create(pid_t pid, pid_t tid)
 {
 	struct tree_thread *thread = xcalloc(1, sizeof *thread);
 
@@ -11,10 +11,10 @@ struct tree_thread *tree_thread_create(pid_t pid, pid_t tid)
 	return thread;
 }
 
-void tree_thread_destroy(struct tree_thread *thread)
+static void tree_thread_destroy(struct tree_thread *thread)
 {
 	thread_deinit(&thread->thread);
-	free(thread->last.locations.items);
+	account_deinit(&thread->account);
 	free(thread);
 }
 
@@ -93,10 +93,8 @@ static void destroy_process(struct tree_process *process)
 {
 	for (size_t i = 0; i < process->threads.count; i++)
 		tree_thread_destroy(process->threads.items[i]);
-	for (size_t i = 0; i < process->parked.count; i++)
-		tree_thread_destroy(process->parked.items[i]);
 	free(process->threads.items);
-	free(process->parked.items);
+	task_accounts_deinit(&process->tasks);
 	target_deinit(&process->target);
 	close_guard(&process->task_directory);
 	free(process);

@@ -2,27 +2,14 @@
 #pragma once
 
 #include "remote/process/access.h"
-#include "remote/process/on_cpu.h"
-#include "remote/process/waking.h"
-#include "remote/sample/capture.h"
-#include "src/sampling/recorder.h"
+#include "src/sampling/tasks.h"
+#include "src/sampling/watch.h"
 
 struct tree_thread {
 	struct thread thread;
-	addr_t parked; /* nonzero for a VM thread that has no OS thread */
-	bool gone;     /* set by whoever notices; tree_update_threads then drops it */
-
-	/* The sampler's notes. */
-	struct task_activity activity;
-	bool runnable;
-	int64_t active_at;
-	int64_t unsampled_ns; /* CPU time that no sample stands for yet */
-	int64_t stretch_ns;   /* CPU time since the last tick, if it came in one piece */
-	struct on_cpu on_cpu;
-	struct waking waking;
-	struct recorded last;
-	bool last_is_current;
-	int64_t counted_ticks, counted_ns; /* the sampler's, when `last` was last counted */
+	bool gone; /* set by whoever notices; tree_update_threads then drops it */
+	struct watch watch;
+	struct account account;
 };
 
 struct tree_process {
@@ -33,8 +20,7 @@ struct tree_process {
 	bool gone;
 	int refusals;                      /* in a row */
 	VEC(struct tree_thread *) threads; /* by id */
-	VEC(struct tree_thread *) parked;
-	bool parked_stale; /* some thread has run since they were listed */
+	struct task_accounts tasks;
 };
 
 struct tree {
@@ -65,9 +51,6 @@ void tree_discover(struct tree *tree);
  * `counted` is their number by a fresh /proc stat, or 0 if none was read. */
 void tree_update_threads(struct tree_process *process, size_t counted);
 void tree_drop_gone(struct tree *tree);
-
-struct tree_thread *tree_thread_create(pid_t pid, pid_t tid);
-void tree_thread_destroy(struct tree_thread *thread);
 
 /* Between tree.c and descendants.c. */
 struct tree_process *tree_find(const struct tree *tree, pid_t pid);

@@ -11,7 +11,7 @@
 
 enum {
 	MAX_DEPTH = 4096,
-	PARKED_MAX = 64,
+	TASKS_MAX = 64,
 	FUNCTIONS_KEPT = 10000,
 	PROBE_READ_MAX = 512, /* larger reads are searches, or fill the page cache */
 };
@@ -55,17 +55,8 @@ static size_t read_damaged(struct memory *memory, const struct memory_span *span
 
 static struct memory clean_memory = { .read = read_clean }, memory = { .read = read_damaged };
 
-static void capture(struct capturer *capturer, struct target *target, pid_t tid,
-		    const struct thread_state *state, addr_t parked)
+static void check_stack(const struct stack *stack)
 {
-	const struct stack *stack = &capturer->stack;
-	struct thread thread;
-
-	thread_init(&thread, core->pid, tid);
-	thread.inner_tid = tid;
-	capture_still(capturer, target, &thread, state, parked);
-	thread_deinit(&thread);
-
 	assert(stack->frames.count && stack->frames.count <= MAX_DEPTH + 1);
 	for (size_t i = 0; i < stack->frames.count; i++) {
 		const struct function *function = stack->frames.items[i].function;
@@ -73,6 +64,18 @@ static void capture(struct capturer *capturer, struct target *target, pid_t tid,
 		assert(!strchr(function->name, '\n'));
 		script_frames += function->kind == FUNCTION_LUA || function->kind == FUNCTION_RUBY;
 	}
+}
+
+static void capture(struct capturer *capturer, struct target *target, pid_t tid,
+		    const struct thread_state *state)
+{
+	struct thread thread;
+
+	thread_init(&thread, core->pid, tid);
+	thread.inner_tid = tid;
+	capture_still(capturer, target, &thread, state);
+	thread_deinit(&thread);
+	check_stack(&capturer->stack);
 }
 
 static struct thread_state state_of(size_t index, unsigned choices)
@@ -96,23 +99,19 @@ static struct thread_state state_of(size_t index, unsigned choices)
 static void capture_all(struct target *target, unsigned choices)
 {
 	struct capturer *capturer = &capturers[!!(choices & LIBUNWIND)];
-	addr_t parked[PARKED_MAX];
-	size_t count = 0;
+	struct vm_tasks tasks = { 0 };
 
 	for (size_t i = 0; i < core->threads.count; i++) {
 		struct thread_state state = state_of(i, choices);
 
-		capture(capturer, target, core->threads.items[i].tid, &state, 0);
+		capture(capturer, target, core->threads.items[i].tid, &state);
 	}
-	for (size_t i = 0; i < target->vms.count; i++) {
-		struct vm *vm = target->vms.items[i];
-
-		if (vm->runtime->list_parked)
-			count += vm->runtime->list_parked(vm, target->space.memory, parked + count,
-							  PARKED_MAX - count);
+	capture_list_tasks(capturer, target, &tasks);
+	for (size_t i = 0; i < tasks.all.count && i < TASKS_MAX; i++) {
+		capture_task(capturer, target, &tasks.all.items[i]);
+		check_stack(&capturer->stack);
 	}
-	for (size_t i = 0; i < count; i++)
-		capture(capturer, target, 0, &THREAD_STATE_UNKNOWN, parked[i]);
+	free(tasks.all.items);
 }
 
 static void attach(struct target *target, struct memory *through)
@@ -191,7 +190,7 @@ static void load_cfi(const char *path)
 
 	open_core(path);
 	attach(&clean_target, &memory);
-	capture(&capturers[0], &clean_target, core->pid, &core->threads.items[0].state, 0);
+	capture(&capturers[0], &clean_target, core->pid, &core->threads.items[0].state);
 	assert(capturers[0].stack.status == WALK_OK);
 	for (size_t i = 0; i < walk->native.count; i++)
 		if (walk->native.items[i].module)

@@ -305,6 +305,7 @@ void lj_add_inlined(struct luajit *lj, struct memory *memory, struct walk *walk)
 			else
 				splice(walk, run, top, &inlined);
 		}
-		walk->estimated |= doubtful;
+		if (doubtful)
+			labels_set(&walk->labels, LABEL_INLINING, "estimated");
 	}
 }
