@@ -41,6 +41,7 @@ LSPY_LIBRARY([unwind-ptrace], [_UPT_create], [libunwind-ptrace.h], [libunwind-de
 LSPY_LIBRARY([capstone], [cs_open], [capstone/capstone.h], [libcapstone-dev], [capstone-devel])
 LSPY_LIBRARY([protobuf-c], [protobuf_c_message_pack], [protobuf-c/protobuf-c.h], [libprotobuf-c-dev], [protobuf-c-devel])
 LSPY_LIBRARY([jansson], [json_dumpf], [jansson.h], [libjansson-dev], [jansson-devel])
+LSPY_LIBRARY([unistring], [u16_to_u8], [unistr.h], [libunistring-dev], [libunistring-devel])
 AC_CHECK_HEADERS([libiberty/demangle.h demangle.h], [break])
 AC_CHECK_LIB([iberty], [cplus_demangle], [LIBS="-liberty $LIBS"], [LSPY_MISSING([libiberty], [libiberty-dev], [binutils-devel])])
 AC_CHECK_HEADER([uthash.h], [], [LSPY_MISSING([uthash.h], [uthash-dev], [uthash-devel])])
