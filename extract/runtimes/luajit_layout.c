@@ -12,7 +12,32 @@ enum {
 	INTERPRETER_SIZE_MIN = 8 << 10,
 	INTERPRETER_SIZE_MAX = 64 << 10,
 	VMSTATE_COUNT_MAX = 16,
+	VERSION_LENGTH_MAX = 40,
+	INTERPRETER_SAVED_REGISTERS_MIN = 4,
 	FOUND = LJ_FIELD_COUNT, /* a hole that is no field */
+};
+
+/* Sizes in bytes. */
+enum {
+	RETURN_ADDRESS_SIZE = 8,
+	VMSTATE_SIZE = 4,
+	NARROW_REF_SIZE = 4,
+	WIDE_REF_SIZE = 8,
+};
+
+/* In every build, GCtrace has this run of fields, of which the code shows only mcode:
+ *
+ *   szmcode (4 bytes), mcode (8), mcloop (4), nchild (2), spadjust */
+enum {
+	MCODE_SIZE_BEFORE_MCODE = 4,
+	SPADJUST_BEHIND_MCODE = 8 + 4 + 2,
+};
+
+/* The VM's states are numbered ... C, GC, EXIT, and are stored complemented. */
+enum {
+	STATE_C_TO_GC = 1,
+	STATE_C_TO_EXIT = 2,
+	STORED_STATE_INTERPRETING = ~0,
 };
 
 static const char *const names[] = {
@@ -88,7 +113,8 @@ static void read_c_frame(struct reading *reading, const struct event *block, int
 	const struct pattern *saves_thread = STORES(sp, HOLE(FOUND), ARG(0));
 	const struct event *saved = read_field(reading, block, LJ_CFRAME_L, -frame, saves_thread);
 
-	found(reading, LJ_CFRAME_SIZE, (layout->cpu->has_link_register ? 0 : 8) - frame);
+	int64_t pushed_by_call = layout->cpu->has_link_register ? 0 : RETURN_ADDRESS_SIZE;
+	found(reading, LJ_CFRAME_SIZE, pushed_by_call - frame);
 
 	/* The saved PC starts as L too, which is in no function's bytecode. */
 	if (saved)
@@ -106,7 +132,7 @@ static void read_c_frame(struct reading *reading, const struct event *block, int
 /* It goes on to mark the VM as interpreting L. */
 static void read_global_state(struct reading *reading, const struct event *block)
 {
-	const struct pattern *interpreting = CONST(-1);
+	const struct pattern *interpreting = CONST(STORED_STATE_INTERPRETING);
 	int64_t glref;
 
 	if (!find_in_block(reading, block, STORES(LOAD(ARG(0), HOLE(FOUND)), ANY, interpreting),
@@ -147,10 +173,11 @@ static void read_entry(struct reading *reading)
 static bool read_globals_bias(struct reading *reading)
 {
 	const struct pattern *globals = REG(reading->registers->globals);
+	const struct pattern *sets_state = STORES_SIZED(
+		globals, HOLE(FOUND), CONST(STORED_STATE_INTERPRETING), CONST(VMSTATE_SIZE));
 	struct match match = { 0 };
 
-	if (!pattern_find(reading->eval, STORES_SIZED(globals, HOLE(FOUND), CONST(-1), CONST(4)),
-			  NULL, &match))
+	if (!pattern_find(reading->eval, sets_state, NULL, &match))
 		return false;
 	reading->globals_bias = reading->layout->value[LJ_G_VMSTATE] - match_hole(&match, FOUND);
 	return true;
@@ -179,10 +206,10 @@ static void read_trace_entry(struct reading *reading)
 		return;
 	found(reading, LJ_G_TRACES, match_hole(&match, FOUND) + reading->globals_bias);
 	found(reading, LJ_TRACE_MCODE, match_hole(&match, LJ_TRACE_MCODE));
-	layout_set(reading->layout, LJ_TRACE_MCODE_SIZE, match_hole(&match, LJ_TRACE_MCODE) - 4,
-		   ORIGIN_DERIVED);
-	layout_set(reading->layout, LJ_TRACE_SPADJUST, match_hole(&match, LJ_TRACE_MCODE) + 14,
-		   ORIGIN_DERIVED);
+	layout_set(reading->layout, LJ_TRACE_MCODE_SIZE,
+		   match_hole(&match, LJ_TRACE_MCODE) - MCODE_SIZE_BEFORE_MCODE, ORIGIN_DERIVED);
+	layout_set(reading->layout, LJ_TRACE_SPADJUST,
+		   match_hole(&match, LJ_TRACE_MCODE) + SPADJUST_BEHIND_MCODE, ORIGIN_DERIVED);
 	read_field(reading, block_start(reading, jump), LJ_G_JIT_BASE, reading->globals_bias,
 		   STORES(globals, HOLE(FOUND), REG(reading->registers->base)));
 }
@@ -204,7 +231,8 @@ static void read_states(struct reading *reading)
 {
 	struct layout *layout = reading->layout;
 	int64_t vmstate = layout->value[LJ_G_VMSTATE] - reading->globals_bias;
-	const struct pattern *sets = STORES_SIZED(ANY, CONST(vmstate), HOLE(FOUND), CONST(4));
+	const struct pattern *sets =
+		STORES_SIZED(ANY, CONST(vmstate), HOLE(FOUND), CONST(VMSTATE_SIZE));
 	const struct event *setter = NULL;
 	int64_t last = 0;
 
@@ -224,12 +252,12 @@ static void read_states(struct reading *reading)
 		return;
 	if (layout_has(layout, LJ_G_TRACES)) {
 		found(reading, LJ_STATE_EXIT, last);
-		layout_set(layout, LJ_STATE_C, last - 2, ORIGIN_DERIVED);
+		layout_set(layout, LJ_STATE_C, last - STATE_C_TO_EXIT, ORIGIN_DERIVED);
 		read_exit_handler(reading, setter);
 	} else {
 		found(reading, LJ_STATE_C, last);
 	}
-	layout_set(layout, LJ_STATE_GC, layout->value[LJ_STATE_C] + 1, ORIGIN_DERIVED);
+	layout_set(layout, LJ_STATE_GC, layout->value[LJ_STATE_C] + STATE_C_TO_GC, ORIGIN_DERIVED);
 }
 
 static bool calls_inside(const struct reading *reading, const struct event *event)
@@ -269,7 +297,7 @@ static void set_constants(struct layout *layout)
 		LUAJIT_FIELDS(X)
 #undef X
 	};
-	bool narrow = layout->value[LJ_REF_SIZE] == 4;
+	bool narrow = layout->value[LJ_REF_SIZE] == NARROW_REF_SIZE;
 
 	for (size_t field = 0; field < LJ_FIELD_COUNT; field++)
 		if (constants[field][narrow] >= 0)
@@ -339,13 +367,13 @@ static void describe(struct image *image, struct layout *layout)
 		if (!text)
 			continue;
 		version = text;
-		while (text + length < bytes + size && length < 40 &&
+		while (text + length < bytes + size && length < VERSION_LENGTH_MAX &&
 		       (length < strlen(prefix) || (text[length] > ' ' && text[length] <= '~')))
 			length++;
 		break;
 	}
 	snprintf(layout->version, sizeof layout->version, "%.*s, %s", (int)length, version,
-		 layout->value[LJ_REF_SIZE] == 8 ? "GC64" : "32-bit references");
+		 layout->value[LJ_REF_SIZE] == WIDE_REF_SIZE ? "GC64" : "32-bit references");
 }
 
 /* The interpreter has one unwind rule, so unlike a compiled function it claims a whole
@@ -359,7 +387,8 @@ static bool may_be_interpreter(struct image *image, struct addr_range code)
 	struct cfi_rule first = *cfi_rule_at(image, code.start);
 	const struct cfi_rule *last = cfi_rule_at(image, code.end - 1);
 	return first.kind == CFI_PLAIN && last->kind == CFI_PLAIN &&
-	       first.cfa_offset == last->cfa_offset && first.saved_count >= 4;
+	       first.cfa_offset == last->cfa_offset &&
+	       first.saved_count >= INTERPRETER_SAVED_REGISTERS_MIN;
 }
 
 enum extract_result luajit_extract(struct image *image, struct layout *layout, struct err *err)
