@@ -4,8 +4,16 @@
 #include <stdio.h>
 #include <string.h>
 
+static bool has_failed;
+
+bool alloc_has_failed(void)
+{
+	return has_failed;
+}
+
 _Noreturn void out_of_memory(void)
 {
+	has_failed = true;
 	fputs("lspy: out of memory\n", stderr);
 	abort();
 }

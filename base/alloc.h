@@ -1,12 +1,16 @@
 /* alloc.h - allocation that aborts when memory runs out, and growable arrays. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdlib.h>
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 
 _Noreturn void out_of_memory(void);
+
+/* For whoever catches the abort. */
+bool alloc_has_failed(void);
 
 void *xmalloc(size_t size) __attribute__((returns_nonnull));
 void *xcalloc(size_t count, size_t size) __attribute__((returns_nonnull));

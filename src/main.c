@@ -3,6 +3,8 @@
 
 #include "base/alloc.h"
 #include "config.h"
+#include "remote/process/sentinel.h"
+#include "remote/process/tracer.h"
 #include "src/cli/command.h"
 #include "src/cli/say.h"
 
@@ -87,5 +89,9 @@ int main(int argc, char **argv)
 		fputs(command->help, stdout);
 		return 0;
 	}
-	return command->run(argc - 1, argv + 1);
+
+	int status = command->run(argc - 1, argv + 1);
+	tracer_end();
+	sentinel_stop();
+	return status;
 }

@@ -2,80 +2,21 @@
 
 #include <elf.h>
 #include <errno.h>
-#include <linux/capability.h>
-#include <signal.h>
-#include <string.h>
-#include <sys/prctl.h>
-#include <sys/ptrace.h>
 #include <sys/uio.h>
-#include <sys/wait.h>
 
 #include "base/guard.h"
 #include "remote/process/denial.h"
+#include "remote/process/kernel.h"
 #include "remote/process/procfs.h"
 
-/* Both calls are aimed at nothing, so that only a filter can change their answer. */
-static bool try_ptrace(void)
-{
-	return ptrace(PTRACE_SEIZE, 0, 0L, 0L) && errno == ESRCH;
-}
-
-static bool try_vm_readv(void)
-{
-	char byte;
-	struct iovec vector = { &byte, 1 };
-
-	return process_vm_readv(0, &vector, 1, &vector, 1, 0) < 0 && errno == ESRCH;
-}
-
-static bool works_in_child(bool (*try)(void))
-{
-	struct sigaction inherited;
-	int status = 1;
-
-	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL }, &inherited);
-	pid_t child = fork();
-	if (!child) {
-		prctl(PR_SET_DUMPABLE, 0L); /* no core file */
-		_exit(!try());
-	}
-	if (child > 0)
-		waitpid(child, &status, 0);
-	sigaction(SIGCHLD, &inherited, NULL);
-	return !status;
-}
-
-bool access_probe(struct access *access, struct err *err)
+bool access_check_proc(struct err *err)
 {
 	AUTO(free) char *self = proc_read_link("self");
-	AUTO(free) char *status = proc_read_file("self/status");
-	AUTO(free) char *yama = proc_read_file("sys/kernel/yama/ptrace_scope");
 
-	if (!self || !status || strtol(self, NULL, 10) != getpid()) {
-		err_set(err, "/proc is missing, or belongs to another pid namespace");
-		return err_hint(err, "mount it here: mount -t proc proc /proc");
-	}
-
-	bool filtered = strtol(proc_status_field(status, "Seccomp"), NULL, 10);
-	*access = (struct access){
-		.can_ptrace = filtered ? works_in_child(try_ptrace) : try_ptrace(),
-		.can_vm_readv = filtered ? works_in_child(try_vm_readv) : try_vm_readv(),
-		.has_cap_sys_ptrace =
-			strtoull(proc_status_field(status, "CapEff"), NULL, 16) >> CAP_SYS_PTRACE &
-			1,
-		.yama_scope = yama ? (int)strtol(yama, NULL, 10) : -1,
-	};
-	return true;
-}
-
-void access_hint_seccomp(struct err *err, const char *call)
-{
-	err_hint(err, "shell:      run lspy outside the sandbox; for systemd, SystemCallFilter=%s",
-		 call);
-	err_hint(err, "Docker:     --cap-add SYS_PTRACE, or a seccomp profile that allows %s",
-		 call);
-	err_hint(err, "Kubernetes: securityContext.seccompProfile.type: RuntimeDefault, with "
-		      "capabilities.add: [SYS_PTRACE]");
+	if (self && strtol(self, NULL, 10) == getpid())
+		return true;
+	err_set(err, "/proc is missing, or belongs to another pid namespace");
+	return err_hint(err, "mount it here: mount -t proc proc /proc");
 }
 
 pid_t access_live_thread(pid_t pid)
@@ -96,11 +37,11 @@ pid_t access_live_thread(pid_t pid)
 }
 
 /* Reading memory needs the same permission as ptrace. */
-static bool may_read(const struct access *access, pid_t tid)
+static bool may_read(pid_t tid)
 {
 	char byte;
 
-	if (access->can_vm_readv)
+	if (kernel_has(KERNEL_VM_READV))
 		return process_vm_readv(tid, &(struct iovec){ &byte, 1 }, 1,
 					&(struct iovec){ NULL, 1 }, 1, 0) >= 0 ||
 		       errno != EPERM;
@@ -137,8 +78,7 @@ static pid_t lasting_tracer(pid_t tid)
 	return tracer;
 }
 
-static bool check_process(const struct access *access, pid_t pid, const struct proc_stat *stat,
-			  bool will_stop, struct err *err)
+static bool check_process(pid_t pid, const struct proc_stat *stat, bool will_stop, struct err *err)
 {
 	pid_t tid = access_live_thread(pid), tracer;
 
@@ -147,19 +87,19 @@ static bool check_process(const struct access *access, pid_t pid, const struct p
 	if (stat->is_kernel || pid == getpid())
 		return err_set(err, "it is %s",
 			       stat->is_kernel ? "a kernel thread" : "lspy itself");
-	if (!may_read(access, tid))
-		return denial_explain(access, pid, tid, err);
+	if (!may_read(tid))
+		return denial_explain(pid, tid, err);
 	if (is_32_bit(tid)) {
 		err_set(err, "it is a 32-bit program, and lspy reads only 64-bit ones");
 		return err_hint(err, "run a 64-bit build of it; for Docker and Kubernetes, an "
 				     "amd64 or arm64 image");
 	}
-	if (will_stop && access->can_ptrace && (tracer = lasting_tracer(tid)))
+	if (will_stop && kernel_has(KERNEL_PTRACE) && (tracer = lasting_tracer(tid)))
 		return denial_explain_tracer(tracer, err);
 	return true;
 }
 
-bool access_check(const struct access *access, pid_t *pid, bool will_stop, struct err *err)
+bool access_check(pid_t *pid, bool will_stop, struct err *err)
 {
 	AUTO(free) char *status = proc_read_file("%d/status", *pid);
 	struct proc_stat stat;
@@ -168,6 +108,6 @@ bool access_check(const struct access *access, pid_t *pid, bool will_stop, struc
 		*pid = (pid_t)strtol(proc_status_field(status, "Tgid"), NULL, 10);
 	if (!status || !proc_read_stat(*pid, &stat))
 		return denial_explain_missing(*pid, err);
-	return check_process(access, *pid, &stat, will_stop, err) ||
+	return check_process(*pid, &stat, will_stop, err) ||
 	       err_prefix(err, "cannot attach to %d (%s)", *pid, stat.name);
 }

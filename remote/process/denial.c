@@ -6,7 +6,9 @@
 #include <string.h>
 
 #include "base/guard.h"
+#include "remote/process/kernel.h"
 #include "remote/process/procfs.h"
+#include "remote/process/rights.h"
 
 /* The kernel gives the first pid namespace a fixed number. */
 #define HOST_PID_NAMESPACE "pid:[4026531836]"
@@ -76,9 +78,9 @@ static bool explain_user(pid_t pid, struct ids user, struct ids group, struct er
 			user.real, group.real);
 }
 
-static bool explain_yama(const struct access *access, pid_t pid, struct err *err)
+static bool explain_yama(const struct rights *rights, pid_t pid, struct err *err)
 {
-	if (access->yama_scope >= 3) {
+	if (rights->yama_scope >= 3) {
 		err_set_kind(err, ERR_DENIED,
 			     "Yama forbids all tracing (kernel.yama.ptrace_scope is 3)");
 		return err_hint(err, "lower the setting on the host or node and reboot; no Docker "
@@ -87,8 +89,8 @@ static bool explain_yama(const struct access *access, pid_t pid, struct err *err
 	err_set_kind(
 		err, ERR_DENIED,
 		"Yama allows only %sholders of CAP_SYS_PTRACE (kernel.yama.ptrace_scope is %d)",
-		access->yama_scope == 1 ? "its ancestors and " : "", access->yama_scope);
-	if (access->yama_scope == 1)
+		rights->yama_scope == 1 ? "its ancestors and " : "", rights->yama_scope);
+	if (rights->yama_scope == 1)
 		err_hint(err, "let lspy start it: lspy record -- COMMAND");
 	return hint_capability(err, pid);
 }
@@ -109,7 +111,7 @@ static bool is_confined(void)
 }
 
 /* The kernel's checks, in its own order. */
-static bool explain_without_capability(const struct access *access, pid_t pid, pid_t tid,
+static bool explain_without_capability(const struct rights *rights, pid_t pid, pid_t tid,
 				       struct err *err)
 {
 	AUTO(free) char *status = proc_read_file("%d/status", tid);
@@ -132,30 +134,49 @@ static bool explain_without_capability(const struct access *access, pid_t pid, p
 			     "it is not dumpable (after a setuid or PR_SET_DUMPABLE)%s, and you "
 			     "lack CAP_SYS_PTRACE",
 			     is_confined() ? " or a security policy hides it" : "");
-	else if (access->yama_scope > 0)
-		return explain_yama(access, pid, err);
+	else if (rights->yama_scope > 0)
+		return explain_yama(rights, pid, err);
 	else
 		err_set_kind(err, ERR_DENIED,
 			     "a security policy (AppArmor, SELinux or Landlock) forbids it");
 	return hint_capability(err, pid);
 }
 
-bool denial_explain(const struct access *access, pid_t pid, pid_t tid, struct err *err)
+void denial_hint_seccomp(struct err *err, const char *call)
 {
-	if (access->yama_scope >= 3)
-		return explain_yama(access, pid, err);
-	if (!access->has_cap_sys_ptrace)
-		return explain_without_capability(access, pid, tid, err);
-	if (!access->can_vm_readv) {
-		err_set_kind(err, ERR_DENIED,
-			     "seccomp refuses process_vm_readv, and /proc/%d/mem belongs to "
-			     "another user",
-			     pid);
-		err_hint(err,
-			 "run lspy as the target's user, or add CAP_DAC_READ_SEARCH; or else:");
-		access_hint_seccomp(err, "process_vm_readv");
-		return false;
-	}
+	err_hint(err, "shell:      run lspy outside the sandbox; for systemd, SystemCallFilter=%s",
+		 call);
+	err_hint(err, "Docker:     --cap-add SYS_PTRACE, or a seccomp profile that allows %s",
+		 call);
+	err_hint(err, "Kubernetes: securityContext.seccompProfile.type: RuntimeDefault, with "
+		      "capabilities.add: [SYS_PTRACE]");
+}
+
+/* CAP_SYS_PTRACE opens process_vm_readv, but not the file that stands in for it. */
+static bool explain_memory_file(pid_t pid, struct err *err)
+{
+	bool is_filtered = kernel_answer(KERNEL_VM_READV) == KERNEL_FILTERED;
+
+	err_set_kind(err, ERR_DENIED,
+		     "%s process_vm_readv, and /proc/%d/mem belongs to another user",
+		     is_filtered ? "seccomp refuses" : "this kernel has no", pid);
+	err_hint(err, "run lspy as the target's user, or add CAP_DAC_READ_SEARCH%s",
+		 is_filtered ? "; or else:" : "");
+	if (is_filtered)
+		denial_hint_seccomp(err, "process_vm_readv");
+	return false;
+}
+
+bool denial_explain(pid_t pid, pid_t tid, struct err *err)
+{
+	struct rights rights = rights_of_lspy();
+
+	if (rights.yama_scope >= 3)
+		return explain_yama(&rights, pid, err);
+	if (!rights.has_cap_sys_ptrace)
+		return explain_without_capability(&rights, pid, tid, err);
+	if (!kernel_has(KERNEL_VM_READV))
+		return explain_memory_file(pid, err);
 	err_set_kind(err, ERR_DENIED,
 		     "it is outside your user namespace, or AppArmor or SELinux forbids it");
 	err_hint(err, "shell:      run lspy on the host, as root");

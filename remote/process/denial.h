@@ -2,10 +2,15 @@
  * Kubernetes.  Each fills `err` and returns false. */
 #pragma once
 
-#include "remote/process/access.h"
+#include <sys/types.h>
+
+#include "base/err.h"
 
 /* The kernel does not let lspy read thread `tid` of process `pid`. */
-bool denial_explain(const struct access *access, pid_t pid, pid_t tid, struct err *err);
+bool denial_explain(pid_t pid, pid_t tid, struct err *err);
 
 bool denial_explain_tracer(pid_t tracer, struct err *err);
 bool denial_explain_missing(pid_t pid, struct err *err);
+
+/* Adds the ways to lift a seccomp filter from `call`, as hints. */
+void denial_hint_seccomp(struct err *err, const char *call);

@@ -1,168 +1,144 @@
 #include "remote/process/hold.h"
 
 #include <errno.h>
-#include <pthread.h>
-#include <sys/prctl.h>
 #include <sys/ptrace.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/alloc.h"
 #include "base/clock.h"
+#include "remote/process/sentinel.h"
 #include "remote/process/syscalls.h"
 
 #define SPIN_NS (100 * NS_PER_US)
 #define DEADLINE_NS (100 * NS_PER_MS)
 
-/* Ignored by default, so one that comes from outside changes nothing. */
-#define ALARM_SIGNAL SIGURG
-
-struct job {
-	void (*run)(struct tracer *tracer, void *context);
-	void *context;
-	struct tracer tracer;
-};
-
-static void interrupt_wait(int signal)
-{
-	(void)signal;
-}
-
-/* A short time slice lets a thread preempt others as soon as it wakes (Linux 6.12).
- * Otherwise it would get a busy CPU only at places of the target's choosing. */
-static void ask_for_punctual_wakeups(void)
-{
-	struct {
-		uint32_t size, policy;
-		uint64_t flags;
-		int32_t nice;
-		uint32_t priority;
-		uint64_t slice_ns, deadline, period;
-	} attributes;
-
-	prctl(PR_SET_TIMERSLACK, 1L);
-	if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) ||
-	    attributes.policy != SCHED_OTHER)
-		return;
-	attributes.slice_ns = 500 * NS_PER_US;
-	syscall(SYS_sched_setattr, 0, &attributes, 0);
-}
-
-static void *tracer_main(void *argument)
-{
-	struct job *job = argument;
-	pid_t tid = (pid_t)syscall(SYS_gettid);
-	struct sigevent event = { .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = ALARM_SIGNAL };
-	sigset_t alarm;
-
-	sigemptyset(&alarm);
-	sigaddset(&alarm, ALARM_SIGNAL);
-	pthread_sigmask(SIG_UNBLOCK, &alarm, NULL);
-	event._sigev_un._tid = tid;
-	job->tracer.has_alarm = !timer_create(CLOCK_MONOTONIC, &event, &job->tracer.alarm);
-	task_init(&job->tracer.self, getpid(), tid);
-	ask_for_punctual_wakeups();
-	job->run(&job->tracer, job->context);
-	task_deinit(&job->tracer.self);
-	if (job->tracer.has_alarm)
-		timer_delete(job->tracer.alarm);
-	return NULL;
-}
-
-void tracer_run(void (*run)(struct tracer *tracer, void *context), void *context)
-{
-	struct job job = { .run = run, .context = context };
-	sigset_t job_control;
-	pthread_t thread;
-
-	sigaction(ALARM_SIGNAL, &(struct sigaction){ .sa_handler = interrupt_wait }, NULL);
-	/* No signal for each stop. */
-	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL, .sa_flags = SA_NOCLDSTOP },
-		  NULL);
-
-	/* If lspy were suspended during a hold, the target would freeze with it. */
-	sigemptyset(&job_control);
-	sigaddset(&job_control, SIGTSTP);
-	sigaddset(&job_control, SIGTTIN);
-	sigaddset(&job_control, SIGTTOU);
-	pthread_sigmask(SIG_BLOCK, &job_control, &job.tracer.asleep);
-	if (pthread_create(&thread, NULL, tracer_main, &job))
-		out_of_memory();
-	pthread_join(thread, NULL);
-	/* The join returns a moment before the kernel lets go of the tracee. */
-	while (job.tracer.spent && !syscall(SYS_tgkill, getpid(), job.tracer.self.tid, 0))
-		usleep(1);
-	pthread_sigmask(SIG_SETMASK, &job.tracer.asleep, NULL);
-}
-
 /* It repeats, in case it first rings just before the wait begins. */
 static void set_alarm(struct hold *hold, int64_t ns)
 {
 	struct itimerspec times = { clock_timespec(ns), clock_timespec(ns) };
+	int failed = timer_settime(hold->tracer->alarm, 0, &times, NULL);
 
-	hold->alarm_set = !timer_settime(hold->tracer->alarm, 0, &times, NULL) && ns;
+	hold->alarm_set = ns && !failed;
 }
 
-/* Waits on any id, because a thread that execs takes its leader's.  WNOWAIT
- * leaves a signal with the thread, so that it survives lspy's death. */
-static bool poll_stop(siginfo_t *event, int flags)
+static void await_stop(struct hold *hold, bool elsewhere)
 {
-	event->si_pid = 0;
-	return !waitid(P_ALL, 0, event,
-		       WSTOPPED | WEXITED | WNOWAIT | __WALL | __WNOTHREAD | flags) &&
-	       event->si_pid;
-}
-
-static bool await_stop(struct hold *hold, siginfo_t *event, bool elsewhere)
-{
+	struct stop *stop = &hold->stop;
 	int64_t start = hold->since;
 
-	while (elsewhere && clock_now() - start < SPIN_NS)
-		if (poll_stop(event, WNOHANG))
-			return true;
+	while (elsewhere && clock_now() - start < SPIN_NS) {
+		stop_poll(stop, false);
+		if (stop->kind != STOP_NOT_YET)
+			return;
+	}
 	if (hold->tracer->has_alarm)
 		set_alarm(hold, DEADLINE_NS);
 
-	while (!poll_stop(event, hold->alarm_set ? 0 : WNOHANG)) {
-		if (clock_now() - start >= DEADLINE_NS)
-			return false;
-		if (!hold->alarm_set)
-			usleep(1);
+	stop_poll(stop, hold->alarm_set);
+	while (stop->kind == STOP_NOT_YET && clock_now() - start < DEADLINE_NS) {
+		usleep(1);
+		stop_poll(stop, hold->alarm_set);
 	}
+	if (stop->kind == STOP_NOT_YET)
+		stop_poll_finally(stop);
 	/* Until now it was waiting for a CPU, which it would have done anyway. */
-	hold->since = clock_now();
-	return true;
+	if (!stop->failed_call)
+		hold->since = clock_now();
+}
+
+/* ESRCH is no failure: a thread can be killed at any time. */
+static void note_error(struct hold *hold, const char *call)
+{
+	if (errno && errno != ESRCH)
+		stop_note_failure(&hold->stop, call);
+}
+
+/* Every hold ends here, whether the thread was let go or waits for the tracer's end. */
+static void conclude(struct hold *hold)
+{
+	struct tracer *tracer = hold->tracer;
+
+	if (hold->alarm_set)
+		set_alarm(hold, 0);
+	if (hold->stop.failed_call) {
+		tracer->failed_ns += clock_now() - hold->since;
+		tracer_note_failure(tracer, hold->stop.failed_call, hold->stop.error);
+	} else if (hold->tid) {
+		tracer->failures_in_a_row = 0;
+	}
+	hold->tid = 0;
+	tracer->hold = NULL;
+	if (!tracer->spent)
+		sentinel_hold_is_over();
+}
+
+static enum hold_result refuse(struct hold *hold)
+{
+	int error = errno;
+
+	if (error != EPERM && error != EACCES)
+		note_error(hold, "PTRACE_SEIZE");
+	conclude(hold);
+	errno = error;
+	return HOLD_REFUSED;
+}
+
+static enum hold_result abandon(struct hold *hold)
+{
+	hold->tracer->spent = true;
+	conclude(hold);
+	return HOLD_MISSED;
+}
+
+static enum hold_result read_state(struct hold *hold)
+{
+	errno = 0;
+
+	bool has_registers = registers_read(hold->tid, &hold->state);
+	if (!has_registers)
+		note_error(hold, "PTRACE_GETREGSET");
+	/* It has only just entered the call, since it was seen running. */
+	hold->restart = hold->stop.kind != STOP_JOB_CONTROL && hold->state.failed_with_eintr &&
+			syscall_needs_restart(hold->state.syscall);
+	if (has_registers && !hold->stop.failed_call)
+		return HOLD_TAKEN;
+	hold_release(hold);
+	return HOLD_MISSED;
 }
 
 enum hold_result hold_take(struct hold *hold, struct tracer *tracer, pid_t tid, bool elsewhere)
 {
-	siginfo_t event;
-
-	*hold = (struct hold){ .tracer = tracer };
-	if (tracer->spent)
+	*hold = (struct hold){ .tracer = tracer, .stop.tid = tid, .since = clock_now() };
+	if (tracer->spent || tracer_obstacle())
 		return HOLD_MISSED;
+
+	tracer->hold = hold;
+	sentinel_hold_begins();
 	if (ptrace(PTRACE_SEIZE, tid, 0L, 0L))
-		return HOLD_REFUSED;
+		return refuse(hold);
 	hold->since = clock_now();
-	if (ptrace(PTRACE_INTERRUPT, tid, 0L, 0L) || !await_stop(hold, &event, elsewhere) ||
-	    event.si_code != CLD_TRAPPED) {
-		tracer->spent = true;
-		return HOLD_MISSED;
+	if (ptrace(PTRACE_INTERRUPT, tid, 0L, 0L)) {
+		note_error(hold, "PTRACE_INTERRUPT");
+		return abandon(hold);
 	}
+	await_stop(hold, elsewhere);
+	if (hold->stop.kind == STOP_NOT_YET || hold->stop.kind == STOP_GONE)
+		return abandon(hold);
+	hold->tid = hold->stop.tid;
+	return read_state(hold);
+}
 
-	bool is_event = event.si_status >> 8 == PTRACE_EVENT_STOP;
-	bool is_job_control = is_event && (event.si_status & 0xff) != SIGTRAP;
-	hold->tid = event.si_pid;
-	hold->signal = is_event ? 0 : event.si_status;
-	if (!registers_read(hold->tid, &hold->state)) {
-		hold_release(hold);
-		return HOLD_MISSED;
-	}
-	/* It has only just entered the call, since it was seen running. */
-	hold->restart = !is_job_control && hold->state.failed_with_eintr &&
-			syscall_needs_restart(hold->state.syscall);
-	return HOLD_TAKEN;
+/* False if the thread stays traced until the tracer ends. */
+static bool detach(struct hold *hold)
+{
+	/* PTRACE_DETACH would drop a signal that it is not told of.  The tracer's end does not. */
+	if (hold->stop.kind == STOP_UNKNOWN)
+		return false;
+
+	/* It fails for a thread killed meanwhile, which its parent cannot reap yet. */
+	long failed = ptrace(PTRACE_DETACH, hold->tid, 0L, (long)hold->stop.signal);
+	if (failed)
+		note_error(hold, "PTRACE_DETACH");
+	return !failed;
 }
 
 int64_t hold_release(struct hold *hold)
@@ -171,15 +147,13 @@ int64_t hold_release(struct hold *hold)
 		return 0;
 
 	if (hold->restart)
-		registers_restart_syscall(hold->tid, &hold->state, hold->signal);
+		registers_restart_syscall(hold->tid, &hold->state, hold->stop.signal);
 
 	/* Measured first: the thread may well take our CPU as soon as it is free. */
 	int64_t held = clock_now() - hold->since;
-	/* A thread killed meanwhile is hidden from its parent until the tracer ends. */
-	if (ptrace(PTRACE_DETACH, hold->tid, 0L, (long)hold->signal))
-		hold->tracer->spent = true;
-	hold->tid = 0;
-	if (hold->alarm_set)
-		set_alarm(hold, 0);
+	bool is_free = detach(hold);
+
+	hold->tracer->spent |= !is_free;
+	conclude(hold);
 	return held;
 }

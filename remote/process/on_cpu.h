@@ -10,7 +10,7 @@
 /* Per thread.  All zeroes errs toward "yes" until it has learnt better. */
 struct on_cpu {
 	bool calibrated;
-	int64_t lead; /* of its arrivals on a CPU over its departures, while it is on one */
+	int64_t difference_while_on; /* its arrivals on a CPU less its departures */
 };
 
 /* Whether a thread in state R has a CPU.  `activity` must be fresh.  True if in doubt.

@@ -1,6 +1,7 @@
 #include "remote/process/procfs.h"
 
 #include <dirent.h>
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -77,7 +78,8 @@ int proc_compare_ids(const void *left, const void *right)
 
 bool proc_list_ids(int directory, struct id_list *list)
 {
-	_Alignas(struct dirent64) char entries[16384];
+	/* On a 64-bit machine, the C library's entry is the kernel's. */
+	_Alignas(struct dirent) char entries[16384];
 	long size;
 
 	list->ids.count = 0;
@@ -86,7 +88,7 @@ bool proc_list_ids(int directory, struct id_list *list)
 		return false;
 	while ((size = syscall(SYS_getdents64, directory, entries, sizeof entries)) > 0) {
 		for (long at = 0; at < size;) {
-			const struct dirent64 *entry = (const void *)(entries + at);
+			const struct dirent *entry = (const void *)(entries + at);
 			pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
 
 			if (id > 0)
@@ -108,6 +110,8 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat)
 		SYSTEM_TIME,
 		THREADS = 20,
 		START_TIME = 22,
+		VIRTUAL_SIZE,
+		CODE_START = 26,
 		STACK_START = 28,
 		EXIT_SIGNAL = 38,
 		CPU,
@@ -127,15 +131,20 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat)
 	char *next = (char *)close + 3;
 	for (int i = PARENT; i < FIELD_END; i++)
 		field[i] = strtoull(next, &next, 10);
+
+	/* To a reader without permission, Linux gives a code address of 1. */
+	bool is_bare = field[VIRTUAL_SIZE] && !field[CODE_START] && !field[STACK_START];
 	*stat = (struct proc_stat){
+		.is_bare = is_bare,
 		.state = close[2],
 		.parent = (pid_t)field[PARENT],
 		.is_thread = (int)field[EXIT_SIGNAL] == -1,
 		.is_kernel = field[FLAGS] & KERNEL_THREAD,
 		.threads = (int)field[THREADS],
-		.cpu = (int)field[CPU],
+		.cpu = is_bare ? -1 : (int)field[CPU],
 		.cpu_ns = (int64_t)((field[USER_TIME] + field[SYSTEM_TIME]) *
 				    (NS_PER_SECOND / TICKS_PER_SECOND)),
+		.system_ns = (int64_t)(field[SYSTEM_TIME] * (NS_PER_SECOND / TICKS_PER_SECOND)),
 		.start_time = field[START_TIME],
 		.stack_start = field[STACK_START],
 	};
@@ -143,12 +152,30 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat)
 	return true;
 }
 
+/* The kernel puts some random bytes just above the arguments' pointers, where the stack starts. */
+void proc_complete_stat(pid_t pid, struct proc_stat *stat)
+{
+	enum {
+		ENTRIES_MAX = 64
+	};
+	Elf64_auxv_t entries[ENTRIES_MAX] = { 0 };
+	AUTO(close) int fd = stat->is_bare ? proc_open("%d/auxv", pid) : -1;
+	ssize_t size = fd >= 0 ? read(fd, entries, sizeof entries) : 0;
+
+	for (ssize_t i = 0; i < size / (ssize_t)sizeof *entries; i++)
+		if (entries[i].a_type == AT_RANDOM)
+			stat->stack_start = entries[i].a_un.a_val / sizeof(addr_t) * sizeof(addr_t);
+}
+
 bool proc_read_stat(pid_t pid, struct proc_stat *stat)
 {
 	AUTO(close) int fd = proc_open("%d/stat", pid);
 	char text[1024];
+	bool is_read = fd >= 0 && proc_reread(fd, text, sizeof text) && proc_parse_stat(text, stat);
 
-	return fd >= 0 && proc_reread(fd, text, sizeof text) && proc_parse_stat(text, stat);
+	if (is_read)
+		proc_complete_stat(pid, stat);
+	return is_read;
 }
 
 bool proc_parse_syscall(const char *text, struct proc_syscall *call)
@@ -175,6 +202,13 @@ const char *proc_status_field(const char *status, const char *key)
 			return line + length + 1 + strspn(line + length + 1, " \t");
 	}
 	return "";
+}
+
+pid_t proc_parse_last_pid(const char *loadavg)
+{
+	const char *last_field = strrchr(loadavg, ' ');
+
+	return last_field ? (pid_t)strtol(last_field, NULL, 10) : 0;
 }
 
 pid_t proc_inner_id(const char *status, pid_t outer)
@@ -226,6 +260,16 @@ static bool parse_map(char *line, struct map_entry *entry)
 	return entry->range.start < entry->range.end;
 }
 
+/* gVisor leaves its vDSO without a name, but names the page of data just before it. */
+static bool is_nameless_vdso(const struct map_list *list, const struct map_entry *entry)
+{
+	if (!list->entries.count || *entry->name || !entry->executable || entry->writable)
+		return false;
+
+	const struct map_entry *before = &list->entries.items[list->entries.count - 1];
+	return before->range.end == entry->range.start && strcmp(before->name, "[vvar]") == 0;
+}
+
 void proc_parse_maps(char *text, struct map_list *list)
 {
 	addr_t end = 0;
@@ -238,6 +282,8 @@ void proc_parse_maps(char *text, struct map_list *list)
 			continue;
 		entry.range.start = MAX(entry.range.start, end);
 		end = entry.range.end;
+		if (is_nameless_vdso(list, &entry))
+			entry.name = "[vdso]";
 		*VEC_PUSH(list->entries) = entry;
 	}
 }

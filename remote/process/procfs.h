@@ -30,13 +30,17 @@ struct proc_stat {
 	bool is_thread; /* not its process's leader */
 	bool is_kernel;
 	int threads;
-	int cpu; /* where it last ran */
-	int64_t cpu_ns;
+	int cpu;                   /* where it last ran; -1 if the kernel does not say */
+	int64_t cpu_ns, system_ns; /* in all, and the part of it in the kernel */
 	uint64_t start_time;
 	addr_t stack_start; /* changes at an exec; 0 without permission, or while exiting */
+	bool is_bare;       /* the kernel leaves out addresses and the CPU, as gVisor does */
 };
 
 bool proc_parse_stat(const char *text, struct proc_stat *stat);
+
+/* Gives a bare stat of process `pid` a stack_start by other means. */
+void proc_complete_stat(pid_t pid, struct proc_stat *stat);
 
 /* Sums over the threads of process `pid`. */
 bool proc_read_stat(pid_t pid, struct proc_stat *stat);
@@ -53,6 +57,9 @@ bool proc_parse_syscall(const char *text, struct proc_syscall *call);
 
 /* The text after "key:" in a status file, up to the end of the file.  "" if absent. */
 const char *proc_status_field(const char *status, const char *key);
+
+/* The id that the kernel gave out last, from the text of /proc/loadavg.  0 if it does not say. */
+pid_t proc_parse_last_pid(const char *loadavg);
 
 /* The id that a thread has in its own pid namespace. */
 pid_t proc_inner_id(const char *status, pid_t outer);

@@ -12,6 +12,8 @@ struct thread_state {
 	addr_t pointer_mask;   /* clears the signature of a return address */
 	long syscall;          /* the call that it is returning from; -1 if none */
 	bool failed_with_eintr;
+	int64_t result;        /* of that call */
+	uint64_t arguments[4]; /* its first ones; arm64 loses the very first, and gives -1 */
 };
 
 /* That of every process on this machine. */
@@ -21,7 +23,8 @@ addr_t registers_pointer_mask(void);
 #define THREAD_STATE_UNKNOWN \
 	((struct thread_state){ .pointer_mask = registers_pointer_mask(), .syscall = -1 })
 
-/* False if the thread was killed meanwhile, or runs 32-bit code. */
+/* False if the thread was killed meanwhile or runs 32-bit code, or if the kernel fails.
+ * Even then `state` tells of a call that failed with EINTR, if there is a way to learn of it. */
 bool registers_read(pid_t tid, struct thread_state *state);
 
 /* Makes the call that failed with EINTR run again, unless a signal handler runs first.

@@ -58,6 +58,10 @@ static void read_syscall(pid_t tid, struct thread_state *state)
 	if (behind || around >> 32 == SVC)
 		state->syscall = (long)regs->value[SYSCALL_REGISTER];
 	state->failed_with_eintr = behind && (long)regs->value[0] == -EINTR;
+	state->result = behind ? (int64_t)regs->value[0] : -EINTR;
+	memcpy(state->arguments, regs->value, sizeof state->arguments);
+	if (behind)
+		state->arguments[0] = UINT64_MAX;
 }
 
 bool registers_read(pid_t tid, struct thread_state *state)

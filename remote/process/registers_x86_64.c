@@ -32,7 +32,21 @@ static void convert(const struct user_regs_struct *user, struct thread_state *st
 		/* After an interrupt or a fault, this is some negative number. */
 		.syscall = (long)user->orig_rax < 0 ? -1 : (long)user->orig_rax,
 		.failed_with_eintr = (long)user->rax == -EINTR,
+		.result = (int64_t)user->rax,
+		.arguments = { user->rdi, user->rsi, user->rdx, user->r10 },
 	};
+}
+
+/* Just what a restart needs, by the oldest request that there is.  Keeps errno. */
+static void read_failed_call(pid_t tid, struct thread_state *state)
+{
+	int error = errno;
+	long result = ptrace(PTRACE_PEEKUSER, tid, offsetof(struct user, regs.rax), 0L);
+
+	*state = THREAD_STATE_UNKNOWN;
+	state->syscall = ptrace(PTRACE_PEEKUSER, tid, offsetof(struct user, regs.orig_rax), 0L);
+	state->failed_with_eintr = result == -EINTR;
+	errno = error;
 }
 
 bool registers_read(pid_t tid, struct thread_state *state)
@@ -40,8 +54,11 @@ bool registers_read(pid_t tid, struct thread_state *state)
 	struct user_regs_struct user;
 	struct iovec vector = { &user, sizeof user };
 
-	if (ptrace(PTRACE_GETREGSET, tid, (long)NT_PRSTATUS, &vector) ||
-	    vector.iov_len != sizeof user)
+	if (ptrace(PTRACE_GETREGSET, tid, (long)NT_PRSTATUS, &vector)) {
+		read_failed_call(tid, state);
+		return false;
+	}
+	if (vector.iov_len != sizeof user)
 		return false;
 	convert(&user, state);
 	return true;

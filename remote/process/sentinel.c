@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -13,8 +14,22 @@
 #include "remote/process/procfs.h"
 
 enum {
-	LOOK_EVERY_MS = 50
+	LOOK_EVERY_MS = 50,
+	ANSWER_WITHIN_MS = 2000,
 };
+
+/* In memory that the two processes share. */
+struct notes {
+	atomic_uint phase;         /* counts up, and is odd during a hold */
+	atomic_bool was_continued; /* lspy is running only to finish a hold */
+};
+
+static struct {
+	bool was_started;
+	pid_t pid;
+	int socket;
+	struct notes *notes;
+} sentinel = { .socket = -1 };
 
 /* So that `pkill -f lspy` does not look like a signal to the group. */
 static void change_name(void)
@@ -43,10 +58,16 @@ static bool answer(int socket)
 	return write(socket, &pending, 1) == 1;
 }
 
-static _Noreturn void keep_watch(pid_t lspy, int socket, const atomic_uint *phase)
+static bool is_stopped(pid_t pid)
+{
+	struct proc_stat stat;
+
+	return proc_read_stat(pid, &stat) && stat.state == 'T';
+}
+
+static _Noreturn void keep_watch(pid_t lspy, int socket, struct notes *notes)
 {
 	unsigned before = 0;
-	struct proc_stat stat;
 	sigset_t all;
 
 	sigfillset(&all);
@@ -56,52 +77,97 @@ static _Noreturn void keep_watch(pid_t lspy, int socket, const atomic_uint *phas
 	for (int fd = 0; fd < socket; fd++)
 		close(fd);
 	for (;;) {
-		if (poll(&(struct pollfd){ socket, POLLIN, 0 }, 1, LOOK_EVERY_MS) > 0 &&
-		    !answer(socket))
+		bool is_asked = poll(&(struct pollfd){ socket, POLLIN, 0 }, 1, LOOK_EVERY_MS) > 0;
+		bool is_alone = is_asked && !answer(socket);
+
+		if (is_alone)
 			_exit(0);
 
-		unsigned now = atomic_load(phase);
-		if (now == before && now % 2 && proc_read_stat(lspy, &stat) && stat.state == 'T')
+		unsigned now = atomic_load(&notes->phase);
+		if (now == before && now % 2 && is_stopped(lspy)) {
+			atomic_store(&notes->was_continued, true);
 			kill(lspy, SIGCONT);
+		}
 		before = now;
 	}
 }
 
-void sentinel_start(struct sentinel *sentinel)
+void sentinel_start(enum sentinel_group group)
 {
-	void *shared = mmap(NULL, sizeof *sentinel->phase, PROT_READ | PROT_WRITE,
-			    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	if (sentinel.was_started)
+		return;
+	sentinel.was_started = true;
+
 	pid_t lspy = getpid();
 	int ends[2];
-
-	*sentinel =
-		(struct sentinel){ .socket = -1, .phase = shared == MAP_FAILED ? NULL : shared };
-	if (!sentinel->phase || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+	void *shared = mmap(NULL, sizeof *sentinel.notes, PROT_READ | PROT_WRITE,
+			    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	if (shared == MAP_FAILED)
 		return;
-	sentinel->pid = fork();
-	if (!sentinel->pid)
-		keep_watch(lspy, ends[1], sentinel->phase);
+	sentinel.notes = shared;
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+		return;
+
+	pid_t child = fork();
+	if (!child)
+		keep_watch(lspy, ends[1], sentinel.notes);
 	close(ends[1]);
-	sentinel->socket = ends[0];
+	sentinel.socket = ends[0];
+	if (child < 0)
+		return;
+	sentinel.pid = child;
+	if (group == SENTINEL_APART)
+		setpgid(child, child);
 }
 
-void sentinel_stop(struct sentinel *sentinel)
+void sentinel_stop(void)
 {
 	/* Until it is reaped, its id cannot have gone to another process. */
-	if (sentinel->pid > 0 && !kill(sentinel->pid, SIGKILL))
-		waitpid(sentinel->pid, NULL, 0);
-	if (sentinel->socket >= 0)
-		close(sentinel->socket);
-	if (sentinel->phase)
-		munmap(sentinel->phase, sizeof *sentinel->phase);
-	*sentinel = (struct sentinel){ .socket = -1 };
+	if (sentinel.pid) {
+		kill(sentinel.pid, SIGKILL);
+		waitpid(sentinel.pid, NULL, 0);
+	}
+	sentinel.pid = 0;
 }
 
-bool sentinel_got_signal(struct sentinel *sentinel, int signal)
+pid_t sentinel_pid(void)
+{
+	return sentinel.pid;
+}
+
+void sentinel_note_reaped(pid_t child)
+{
+	if (child == sentinel.pid)
+		sentinel.pid = 0;
+}
+
+void sentinel_hold_begins(void)
+{
+	if (sentinel.notes)
+		atomic_fetch_or(&sentinel.notes->phase, 1);
+}
+
+void sentinel_hold_is_over(void)
+{
+	struct notes *notes = sentinel.notes;
+
+	if (!notes)
+		return;
+	if (atomic_load(&notes->phase) % 2)
+		atomic_fetch_add(&notes->phase, 1);
+
+	bool was_continued = atomic_exchange(&notes->was_continued, false);
+	if (was_continued)
+		raise(SIGSTOP);
+}
+
+bool sentinel_got_signal(int signal)
 {
 	unsigned char byte = (unsigned char)signal;
 
-	return send(sentinel->socket, &byte, 1, MSG_NOSIGNAL) == 1 &&
-	       poll(&(struct pollfd){ sentinel->socket, POLLIN, 0 }, 1, 2000) > 0 &&
-	       read(sentinel->socket, &byte, 1) == 1 && byte;
+	if (send(sentinel.socket, &byte, 1, MSG_NOSIGNAL) != 1)
+		return false;
+	if (poll(&(struct pollfd){ sentinel.socket, POLLIN, 0 }, 1, ANSWER_WITHIN_MS) <= 0)
+		return false;
+	return read(sentinel.socket, &byte, 1) == 1 && byte;
 }

@@ -4,28 +4,31 @@
  * continues lspy, which lets go and then stops itself again.
  *
  * A signal does not tell whether it was sent to lspy or to its whole process
- * group, which includes the command.  It was if the sentinel has it too. */
+ * group, which includes the command.  It was if the sentinel has it too.
+ *
+ * lspy has one sentinel.  If it cannot be started, lspy does without. */
 #pragma once
 
-#include <stdatomic.h>
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* If it cannot be started, lspy does without. */
-struct sentinel {
-	pid_t pid;
-	int socket;
-	atomic_uint *phase; /* shared; odd while threads may be held */
+enum sentinel_group {
+	SENTINEL_APART,    /* a SIGSTOP to lspy's process group does not stop it */
+	SENTINEL_IN_GROUP, /* as sentinel_got_signal() needs */
 };
 
-void sentinel_start(struct sentinel *sentinel);
-void sentinel_stop(struct sentinel *sentinel);
+/* Only the first call does anything.  The tracer makes one, so no hold is without it. */
+void sentinel_start(enum sentinel_group group);
+void sentinel_stop(void);
 
-/* Call before and after the work that holds threads. */
-static inline void sentinel_toggle(struct sentinel *sentinel)
-{
-	if (sentinel->phase)
-		atomic_fetch_add(sentinel->phase, 1);
-}
+/* 0 if there is none. */
+pid_t sentinel_pid(void);
 
-bool sentinel_got_signal(struct sentinel *sentinel, int signal);
+/* Tells it of a child that has been reaped, which may have been the sentinel itself. */
+void sentinel_note_reaped(pid_t child);
+
+/* These make no system call, unless lspy was continued during the hold and must now stop. */
+void sentinel_hold_begins(void);
+void sentinel_hold_is_over(void);
+
+bool sentinel_got_signal(int signal);

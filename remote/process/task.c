@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/guard.h"
+#include "remote/process/kernel.h"
 
 /* Descriptors left for binaries, output and the like. */
 enum {
@@ -60,26 +61,34 @@ bool task_read_stat(struct task *task, struct proc_stat *stat)
 	if (!read_file(task, &task->stat_fd, "stat", text, sizeof text) ||
 	    !proc_parse_stat(text, stat))
 		return false;
+	proc_complete_stat(task->tid, stat);
 	if (!task->start_time)
 		task->start_time = stat->start_time;
 	return stat->start_time == task->start_time && stat->state != 'Z' && stat->state != 'X';
 }
 
-/* For kernels without scheduler statistics. */
-static bool estimate_activity(struct task *task, struct task_activity *activity)
+static uint64_t count_switches(const struct task *task)
 {
 	AUTO(free) char *status = proc_read_file("%d/task/%d/status", task->pid, task->tid);
+
+	if (!status)
+		return 0;
+	return strtoull(proc_status_field(status, "voluntary_ctxt_switches"), NULL, 10) +
+	       strtoull(proc_status_field(status, "nonvoluntary_ctxt_switches"), NULL, 10);
+}
+
+/* For kernels without scheduler statistics.  Their CPU times move only every 10 ms, so a thread
+ * that is running counts as having moved at each look. */
+static bool estimate_activity(struct task *task, struct task_activity *activity)
+{
+	uint64_t switches = kernel_has(KERNEL_SWITCH_COUNTS) ? count_switches(task) : 0;
 	struct proc_stat stat;
 
-	if (!status || !task_read_stat(task, &stat))
+	if (!task_read_stat(task, &stat))
 		return false;
-	*activity = (struct task_activity){
-		.run_ns = stat.cpu_ns,
-		.slices = strtoull(proc_status_field(status, "voluntary_ctxt_switches"), NULL, 10) +
-			  strtoull(proc_status_field(status, "nonvoluntary_ctxt_switches"), NULL,
-				   10) +
-			  (stat.state == 'R'),
-	};
+	if (stat.state == 'R')
+		task->times_seen_running++;
+	*activity = (struct task_activity){ stat.cpu_ns, switches + task->times_seen_running };
 	return true;
 }
 
@@ -87,8 +96,10 @@ bool task_read_activity(struct task *task, struct task_activity *activity)
 {
 	char text[96], *next = text;
 
+	if (!kernel_has(KERNEL_SCHEDSTAT))
+		return estimate_activity(task, activity);
 	if (!read_file(task, &task->schedstat_fd, "schedstat", text, sizeof text) ||
-	    strcmp(text, "0 0 0\n") == 0 || !strchr(text, ' '))
+	    !strchr(text, ' '))
 		return estimate_activity(task, activity);
 	activity->run_ns = strtoll(next, &next, 10);
 	next += strcspn(next + 1, " ") + 1; /* the time spent waiting for a CPU */
@@ -108,6 +119,8 @@ bool task_read_switches(struct task *task, struct task_switches *switches)
 {
 	char text[4096], *fraction;
 
+	if (!kernel_has(KERNEL_SCHED))
+		return false;
 	if (!read_file(task, &task->sched_fd, "sched", text, sizeof text))
 		return false;
 

@@ -10,9 +10,11 @@ struct task {
 	pid_t pid, tid;
 	uint64_t start_time;
 	int stat_fd, schedstat_fd, sched_fd;
+	uint64_t times_seen_running; /* stands in for counts that the kernel lacks */
 };
 
-/* Changes whenever the thread gets a CPU, and at the kernel's tick while it has one. */
+/* Changes whenever the thread gets a CPU, and at the kernel's tick while it has one.
+ * But unless kernel_shows_every_run(), a short run between two looks can go unnoticed. */
 struct task_activity {
 	int64_t run_ns;
 	uint64_t slices;

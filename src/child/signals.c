@@ -6,6 +6,16 @@
 
 #include "base/alloc.h"
 #include "base/guard.h"
+#include "remote/process/sentinel.h"
+
+static const int faults[] = { SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS };
+
+void signals_get_faults(sigset_t *set)
+{
+	sigemptyset(set);
+	for (size_t i = 0; i < ARRAY_SIZE(faults); i++)
+		sigaddset(set, faults[i]);
+}
 
 static bool is_ignored(int signal)
 {
@@ -18,7 +28,6 @@ void signals_init(struct signals *signals, bool has_command)
 {
 	static const int attached[] = { SIGINT,   SIGTERM, SIGHUP,  SIGUSR1,
 					SIGWINCH, SIGCONT, SIGPIPE, SIGXFSZ };
-	static const int faults[] = { SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS };
 	sigset_t taken;
 
 	sigemptyset(&taken);
@@ -29,7 +38,7 @@ void signals_init(struct signals *signals, bool has_command)
 	for (size_t i = 0; i < ARRAY_SIZE(faults); i++)
 		sigdelset(&taken, faults[i]);
 
-	*signals = (struct signals){ .sentinel.socket = -1, .terminal = -1 };
+	*signals = (struct signals){ .terminal = -1 };
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		if (isatty(fd))
 			signals->terminal = fd;
@@ -40,7 +49,6 @@ void signals_init(struct signals *signals, bool has_command)
 /* The mask stays: a late signal must not cut the last words short. */
 void signals_deinit(struct signals *signals)
 {
-	sentinel_stop(&signals->sentinel);
 	close_guard(&signals->fd);
 }
 
@@ -50,8 +58,7 @@ static void reap(struct signals *signals)
 	int status;
 
 	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-		if (pid == signals->sentinel.pid)
-			signals->sentinel.pid = 0;
+		sentinel_note_reaped(pid);
 		if (pid != signals->child)
 			continue;
 		signals->child = 0;
@@ -84,7 +91,7 @@ static void follow_child_stop(const struct signals *signals)
 static void pass_on(struct signals *signals, const struct signalfd_siginfo *info)
 {
 	int signal = (int)info->ssi_signo;
-	bool to_group = sentinel_got_signal(&signals->sentinel, signal);
+	bool to_group = signals->child && sentinel_got_signal(signal);
 
 	if (signals->child && (!to_group || getpgid(signals->child) != getpgrp())) {
 		if (info->ssi_code == SI_QUEUE)
@@ -107,11 +114,8 @@ static unsigned handle(struct signals *signals, const struct signalfd_siginfo *i
 	/* A failed write of our own raises SIGPIPE or SIGXFSZ, and is reported where it failed. */
 	if (signal == SIGCHLD || (pid_t)info->ssi_pid == getpid())
 		return 0;
-	if (signal == SIGCONT && signals->sentinel.pid > 0 &&
-	    (pid_t)info->ssi_pid == signals->sentinel.pid) {
-		raise(SIGSTOP);
+	if (signal == SIGCONT && sentinel_pid() && (pid_t)info->ssi_pid == sentinel_pid())
 		return 0;
-	}
 	if (wraps || signal == SIGTSTP)
 		pass_on(signals, info);
 	/* nohup means it, but a shell ignores SIGINT for any command with `&`. */

@@ -4,14 +4,13 @@
 #pragma once
 
 #include <signal.h>
-
-#include "remote/process/sentinel.h"
+#include <stdbool.h>
+#include <sys/types.h>
 
 struct signals {
 	int fd;
 	int terminal; /* a standard stream, or -1 */
 	sigset_t inherited_mask;
-	struct sentinel sentinel;
 	pid_t child;      /* 0 when attached, and once it has exited */
 	int child_status; /* as a shell would give it */
 };
@@ -22,6 +21,9 @@ enum {
 	SIGNALS_SAVE = 2,
 	SIGNALS_REDRAW = 4, /* the window changed, or lspy was continued */
 };
+
+/* The signals that a thread brings on itself, and that kill it if they are blocked. */
+void signals_get_faults(sigset_t *set);
 
 /* Call before the command is started, so that none is missed. */
 void signals_init(struct signals *signals, bool has_command);

@@ -4,6 +4,9 @@
 #include <sys/wait.h>
 
 #include "base/text.h"
+#include "remote/process/denial.h"
+#include "remote/process/kernel.h"
+#include "remote/process/rights.h"
 #include "src/cli/command.h"
 #include "src/cli/say.h"
 #include "src/sampling/session.h"
@@ -35,26 +38,32 @@ static int report_error(const char *verdict, struct err *err)
 	return (int)err->kind;
 }
 
-static void report_call(const char *call, bool allowed, const char *consequence)
+static void report_lack(enum kernel_feature feature)
 {
+	AUTO(free) char *lack = kernel_describe_lack(feature);
 	struct err err;
 
-	if (allowed) {
-		report("ok", "%s is allowed", call);
-		return;
-	}
-	err_set(&err, "seccomp refuses %s: %s", call, consequence);
-	access_hint_seccomp(&err, call);
+	err_set(&err, "%s", lack);
+	if (kernel_answer(feature) == KERNEL_FILTERED)
+		denial_hint_seccomp(&err, kernel_feature_name(feature));
 	report_error("limited", &err);
 }
 
-static void report_machine(const struct access *access)
+static void report_kernel(void)
 {
-	report_call("ptrace", access->can_ptrace,
-		    "only --nonblocking works, which shows no native frames of running threads");
-	report_call("process_vm_readv", access->can_vm_readv,
-		    "lspy reads /proc/PID/mem, which is slower");
-	if (access->has_cap_sys_ptrace)
+	for (enum kernel_feature feature = 0; feature < KERNEL_FEATURE_COUNT; feature++)
+		if (kernel_has(feature))
+			report("ok", "the kernel offers %s", kernel_feature_name(feature));
+	for (enum kernel_feature feature = 0; feature < KERNEL_FEATURE_COUNT; feature++)
+		if (!kernel_has(feature))
+			report_lack(feature);
+}
+
+static void report_rights(void)
+{
+	struct rights rights = rights_of_lspy();
+
+	if (rights.has_cap_sys_ptrace)
 		report("ok",
 		       "you have CAP_SYS_PTRACE, so other users' processes can be profiled too");
 	else
@@ -62,9 +71,9 @@ static void report_machine(const struct access *access)
 		       "without CAP_SYS_PTRACE, you can profile processes of user %u and group %u",
 		       getuid(), getgid());
 
-	if (access->yama_scope <= 0 || (access->has_cap_sys_ptrace && access->yama_scope < 3))
+	if (rights.yama_scope <= 0 || (rights.has_cap_sys_ptrace && rights.yama_scope < 3))
 		report("ok", "Yama is not in the way");
-	else if (access->yama_scope == 1)
+	else if (rights.yama_scope == 1)
 		report("limited", "Yama (ptrace_scope 1) allows `lspy record -- COMMAND`; -p needs "
 				  "sudo or CAP_SYS_PTRACE");
 }
@@ -100,7 +109,7 @@ static int examine_process(struct doctor *doctor, pid_t pid, bool is_probe)
 		report("ok", "process %d (%s) can be read", process->target.pid, process->name);
 		report_runtimes(&process->target);
 	}
-	if (syscall_file < 0)
+	if (syscall_file < 0 && kernel_has(KERNEL_SYSCALL))
 		report("limited", "--idle cannot see into every sleeping thread: run lspy as the "
 				  "target's user, or add CAP_DAC_READ_SEARCH");
 	if (sampled != CAPTURE_DONE) {
@@ -163,11 +172,12 @@ static int run(int argc, char **argv)
 		return say_error(&err);
 	catalog_init(&doctor.catalog);
 	if (tree_init(&doctor.tree, &doctor.catalog, &err)) {
-		report_machine(&doctor.tree.access);
+		report_kernel();
+		report_rights();
 		capturer_init(
 			&doctor.capturer,
 			&(struct capture_options){ .max_depth = 4096,
-						   .nonblocking = !doctor.tree.access.can_ptrace });
+						   .nonblocking = !kernel_has(KERNEL_PTRACE) });
 		status = pid ? examine_process(&doctor, pid, false) : examine_probe(&doctor);
 		capturer_deinit(&doctor.capturer);
 	} else {

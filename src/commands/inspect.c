@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "remote/process/kernel.h"
 #include "src/cli/command.h"
 #include "src/cli/say.h"
 #include "src/sampling/session.h"
@@ -103,9 +104,9 @@ static bool inspect_process(struct catalog *catalog, pid_t pid, json_t *found, s
 	if (target && target->starting.count) {
 		struct capturer capturer;
 
-		capturer_init(&capturer,
-			      &(struct capture_options){ .max_depth = 4096,
-							 .nonblocking = !tree.access.can_ptrace });
+		capturer_init(&capturer, &(struct capture_options){
+						 .max_depth = 4096,
+						 .nonblocking = !kernel_has(KERNEL_PTRACE) });
 		sampler_try(&capturer, tree.processes.items[0]);
 		capturer_deinit(&capturer);
 	}

@@ -2,25 +2,25 @@
  *
  * The kernel hands out ids in order and shows the last one in /proc/loadavg,
  * so one read tells whether anything has forked, and which ids to look at. */
-#include <string.h>
-
 #include "base/clock.h"
+#include "remote/process/kernel.h"
+#include "remote/process/sentinel.h"
 #include "src/sampling/tree.h"
 
 enum {
 	NEW_IDS_MAX = 256
 };
 
-/* Listing all of /proc is the safety net, and is too slow for every tick. */
-#define LIST_EVERY_NS (2 * NS_PER_SECOND)
+/* Listing all of /proc is too slow for every tick.  Where the kernel shows its last id, a listing
+ * is only the safety net, and is charged so much that there is one every two seconds. */
+#define LISTING_SHARE 0.02
+#define SAFETY_NET_COST_NS (40 * NS_PER_MS)
 
 static pid_t newest_id(const struct tree *tree)
 {
 	char text[128];
-	const char *last =
-		proc_reread(tree->loadavg, text, sizeof text) ? strrchr(text, ' ') : NULL;
 
-	return last ? (pid_t)strtol(last, NULL, 10) : 0;
+	return proc_reread(tree->loadavg, text, sizeof text) ? proc_parse_last_pid(text) : 0;
 }
 
 /* A daemon's parent may be gone before we look, but a fork keeps its randomised
@@ -40,7 +40,7 @@ static bool consider(struct tree *tree, pid_t pid, bool is_new)
 {
 	struct proc_stat stat;
 
-	if (pid == tree->excluded || pid == getpid() || tree_find(tree, pid) ||
+	if (pid == sentinel_pid() || pid == getpid() || tree_find(tree, pid) ||
 	    !proc_read_stat(pid, &stat) || stat.is_thread ||
 	    (stat.state == 'Z' && stat.threads <= 1))
 		return false;
@@ -55,6 +55,8 @@ static void consider_all(struct tree *tree)
 {
 	AUTO(close) int directory = proc_open(".");
 	struct id_list all = { 0 };
+	size_t known = tree->processes.count;
+	int64_t start = clock_now();
 
 	/* Ids wrap around, so a child can come before its parent. */
 	for (bool again = directory >= 0 && proc_list_ids(directory, &all); again;) {
@@ -63,15 +65,19 @@ static void consider_all(struct tree *tree)
 			again = consider(tree, all.ids.items[i], false) || again;
 	}
 	free(all.ids.items);
-	tree->listed_at = clock_now();
+
+	/* The time to read a new process's binaries is not the listing's. */
+	int64_t measured = tree->processes.count == known ? clock_now() - start : 0;
+	int64_t cost = kernel_has(KERNEL_LAST_PID) ? SAFETY_NET_COST_NS : measured;
+	budget_spend(&tree->listing, clock_now(), cost);
 	tree->listed_newest = tree->newest;
 }
 
-void tree_follow(struct tree *tree, pid_t adopter, pid_t excluded)
+void tree_follow(struct tree *tree, pid_t adopter)
 {
 	tree->follows = true;
 	tree->adopter = adopter;
-	tree->excluded = excluded;
+	tree->listing.share = LISTING_SHARE;
 	tree->loadavg = proc_open("loadavg");
 	tree->scanned = tree->newest = newest_id(tree);
 	consider_all(tree);
@@ -95,6 +101,6 @@ void tree_discover(struct tree *tree)
 
 	/* Some sandboxes show a constant there, which is then below our own id. */
 	bool may_have_forked = tree->newest != tree->listed_newest || tree->newest < getpid();
-	if (!in_reach || (may_have_forked && clock_now() - tree->listed_at > LIST_EVERY_NS))
+	if (!in_reach || (may_have_forked && budget_ready_at(&tree->listing) <= clock_now()))
 		consider_all(tree);
 }

@@ -62,7 +62,7 @@ static void note_refusal(struct sampler *sampler, struct tree_process *process)
 	if (process->refusals != REFUSALS_BEFORE_NOTICE)
 		return;
 
-	bool is_allowed = access_check(&sampler->tree->access, &pid, true, &err);
+	bool is_allowed = access_check(&pid, true, &err);
 	if (!is_allowed)
 		notices_add(&sampler->tree->catalog->notices, "%s; it is left out while that lasts",
 			    err.cause);
@@ -93,7 +93,7 @@ static void sample_thread(struct sampler *sampler, struct tracer *tracer,
 	if (!watch->runnable)
 		watch->activity = sighting->activity;
 	/* A stop shows in a thread's activity.  Without one, it may move and not show it yet. */
-	watch->has_not_moved = !watch->runnable || !sampler->options->capture.nonblocking;
+	watch->has_not_moved = !watch->runnable || !capturer->options.nonblocking;
 }
 
 static bool has_cpu(struct sampler *sampler, struct tracer *tracer, struct tree_thread *thread,
@@ -269,6 +269,8 @@ void sampler_tick(struct sampler *sampler, struct tracer *tracer, bool after_gap
 	sampler->interval = after_gap ? ledger->recorder->period_ns : now - ledger->now;
 	ledger->now = now;
 	sampler->after_gap = after_gap;
+	sampler->capturer.options.nonblocking =
+		sampler->options->capture.nonblocking || tracer_obstacle();
 	sampler->longest_hold_ns = 0;
 	sampler->shared_cpu = false;
 

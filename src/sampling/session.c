@@ -7,6 +7,9 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "remote/process/kernel.h"
+#include "remote/process/sentinel.h"
+#include "src/child/crash.h"
 #include "src/child/spawn.h"
 #include "src/cli/say.h"
 #include "src/sampling/totals.h"
@@ -18,17 +21,22 @@
 /* A tick's cost counts up to this, so that reading a new binary does not stop sampling. */
 #define TICK_COST_MAX_NS (5 * NS_PER_MS)
 
+static void note_lack(struct notices *notices, enum kernel_feature feature)
+{
+	AUTO(free) char *lack = kernel_describe_lack(feature);
+
+	notices_add(notices, "%s; `lspy doctor` says more", lack);
+}
+
 static void choose_method(const struct tree *tree, struct sample_options *options)
 {
 	struct notices *notices = &tree->catalog->notices;
 
-	if (!tree->access.can_vm_readv)
-		notices_add(notices, "process_vm_readv is refused (seccomp): reading "
-				     "/proc/PID/mem, which is slower");
-	if (!tree->access.can_ptrace && !options->capture.nonblocking)
-		notices_add(notices, "ptrace is refused (seccomp): using --nonblocking; `lspy "
-				     "doctor` gives the fix");
-	options->capture.nonblocking |= !tree->access.can_ptrace;
+	if (!kernel_has(KERNEL_VM_READV))
+		note_lack(notices, KERNEL_VM_READV);
+	if (!kernel_has(KERNEL_PTRACE) && !options->capture.nonblocking)
+		note_lack(notices, KERNEL_PTRACE);
+	options->capture.nonblocking |= !kernel_has(KERNEL_PTRACE);
 	if (options->capture.nonblocking)
 		notices_add(notices, "--nonblocking: running threads show no native frames, and "
 				     "their script frames may be inexact");
@@ -44,7 +52,7 @@ bool session_attach(struct tree *tree, struct sample_options *options, struct er
 		if (!tree_attach(tree, options->pids.items[i], !options->capture.nonblocking, err))
 			return false;
 	if (options->subprocesses)
-		tree_follow(tree, 0, 0);
+		tree_follow(tree, 0);
 	return true;
 }
 
@@ -63,23 +71,27 @@ static bool launch(struct session *session, struct sample_options *options, stru
 	session->failure = 0;
 	session->first_pid = signals->child = child;
 	snprintf(session->program, sizeof session->program, "%s", basename(options->command[0]));
-	sentinel_start(&signals->sentinel);
+	sentinel_start(SENTINEL_IN_GROUP);
+	crash_guard(signals);
 
+	if (!tree_init(&session->tree, &session->catalog, err))
+		return false;
 	choose_method(&session->tree, options);
 	if (!tree_attach(&session->tree, child, !options->capture.nonblocking, err) &&
 	    err->kind != ERR_NO_PROCESS)
 		return false;
 	if (options->subprocesses)
-		tree_follow(&session->tree, getpid(), signals->sentinel.pid);
+		tree_follow(&session->tree, getpid());
 	return true;
 }
 
 static bool attach(struct session *session, struct sample_options *options, struct err *err)
 {
-	sentinel_start(&session->signals.sentinel);
+	sentinel_start(SENTINEL_APART);
+	if (!tree_init(&session->tree, &session->catalog, err))
+		return false;
 	if (!session_attach(&session->tree, options, err))
 		return false;
-	session->tree.excluded = session->signals.sentinel.pid;
 	session->first_pid = session->tree.processes.items[0]->target.pid;
 	memcpy(session->program, session->tree.processes.items[0]->name, sizeof session->program);
 	return true;
@@ -96,10 +108,13 @@ bool session_start(struct session *session, struct sample_options *options, stru
 {
 	*session = (struct session){
 		.options = options,
+		.tree.loadavg = -1,
 		.random = (uint64_t)clock_now(),
 		.overhead = { .share = options->max_overhead,
 			      .burst_ns = (int64_t)(options->max_overhead * NS_PER_SECOND / 2) },
 	};
+	/* Before the command can use up the processes that the probe needs. */
+	kernel_probe();
 	signals_init(&session->signals, options->command);
 	catalog_init(&session->catalog);
 	recorder_init(&session->recorder, &session->catalog,
@@ -107,8 +122,7 @@ bool session_start(struct session *session, struct sample_options *options, stru
 		      (int64_t)(NS_PER_SECOND / options->rate));
 
 	bool started =
-		tree_init(&session->tree, &session->catalog, err) &&
-		(options->command ? launch(session, options, err) : attach(session, options, err));
+		options->command ? launch(session, options, err) : attach(session, options, err);
 	sampler_init(&session->sampler, options, &session->tree, &session->recorder);
 	sampler_start(&session->sampler);
 	start_totals(session);
@@ -127,7 +141,7 @@ static int64_t random_interval(struct session *session)
 	       (int64_t)((hash_word(hash_word(0, ++session->random), 0) >> 16) % (uint64_t)period);
 }
 
-static void schedule(struct session *session)
+static void schedule(struct session *session, struct tracer *tracer)
 {
 	const struct sampler *sampler = &session->sampler;
 	int64_t now = clock_now(), own_cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
@@ -137,8 +151,9 @@ static void schedule(struct session *session)
 
 	session->own_cpu_ns = own_cpu;
 	session->totals.ticks++;
-	session->totals.held_ns += sampler->longest_hold_ns;
-	budget_spend(&session->overhead, now, MIN(cost, TICK_COST_MAX_NS));
+	session->totals.held_ns += sampler->longest_hold_ns + tracer->failed_ns;
+	budget_spend(&session->overhead, now, MIN(cost, TICK_COST_MAX_NS) + tracer->failed_ns);
+	tracer->failed_ns = 0;
 	session->next_tick = MAX(session->next_tick, now - CATCH_UP_NS) + random_interval(session);
 	if (budget_ready_at(&session->overhead) <= session->next_tick)
 		return;
@@ -159,7 +174,7 @@ static void sample_slice(struct tracer *tracer, void *context)
 	struct slice *slice = context;
 	struct session *session = slice->session;
 
-	session->own_cpu_ns = 0;
+	session->own_cpu_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	while (!tracer->spent && session->tree.processes.count) {
 		int64_t wake = MIN(session->next_tick, slice->until);
 		struct timespec sleep = clock_timespec(MAX(wake - clock_now(), 0));
@@ -171,10 +186,8 @@ static void sample_slice(struct tracer *tracer, void *context)
 		int64_t late = clock_now() - session->next_tick;
 		if (late > GAP_NS)
 			session->totals.gap_ns += late;
-		sentinel_toggle(&session->signals.sentinel);
 		sampler_tick(&session->sampler, tracer, late > GAP_NS);
-		sentinel_toggle(&session->signals.sentinel);
-		schedule(session);
+		schedule(session, tracer);
 	}
 }
 
@@ -210,6 +223,13 @@ enum session_event session_run(struct session *session, int64_t until, int input
 		session->requests |= signals_handle(&session->signals);
 		session->totals.elapsed_ns =
 			MIN(clock_now(), session->end_at) - session->totals.started;
+		if (crash_cause()) {
+			notices_add(&session->catalog.notices,
+				    "sampling crashed (%s), so the profile ends there; the command "
+				    "runs on",
+				    crash_cause());
+			break;
+		}
 		if (take_request(session, SIGNALS_SAVE))
 			return SESSION_SAVE;
 		if (take_request(session, SIGNALS_END) || clock_now() >= session->end_at ||
@@ -222,6 +242,9 @@ enum session_event session_run(struct session *session, int64_t until, int input
 		if (clock_now() >= until)
 			return SESSION_TIME;
 		tracer_run(sample_slice, &slice);
+		if (tracer_obstacle())
+			notices_add(&session->catalog.notices, "%s: going on as with --nonblocking",
+				    tracer_obstacle());
 	}
 	session->over = true;
 	return SESSION_OVER;
@@ -263,17 +286,19 @@ struct profile *session_take_profile(struct session *session)
 
 int session_finish(struct session *session, int status)
 {
-	sampler_deinit(&session->sampler);
-	tree_deinit(&session->tree);
-	recorder_deinit(&session->recorder);
-	catalog_deinit(&session->catalog);
+	/* A crash may have left any of this half changed. */
+	if (!crash_cause()) {
+		sampler_deinit(&session->sampler);
+		tree_deinit(&session->tree);
+		recorder_deinit(&session->recorder);
+		catalog_deinit(&session->catalog);
+	}
+	crash_note_saved();
+	tracer_end();
 	signals_await_child(&session->signals);
 	signals_deinit(&session->signals);
 
 	if (!session->options->command)
 		return status;
-	if (session->failure)
-		return session->failure;
-	return status && status != ERR_NO_SAMPLES ? EXIT_WRAPPER_FAILED
-						  : session->signals.child_status;
+	return session->failure ? session->failure : session->signals.child_status;
 }

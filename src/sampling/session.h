@@ -58,7 +58,8 @@ const struct profile *session_profile(struct session *session);
 struct profile *session_take_profile(struct session *session);
 
 /* Waits for the command, if there is one, and frees everything.  Given the status that
- * an attached lspy would exit with, it returns the one to exit with. */
+ * an attached lspy would exit with, it returns the one to exit with: once a command has been
+ * started, that is the command's, whatever has become of the profile. */
 int session_finish(struct session *session, int status);
 
 /* Attaches to options->pids, for a command that has no session. */

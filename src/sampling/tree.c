@@ -3,6 +3,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "remote/process/kernel.h"
+
 static struct tree_thread *tree_thread_create(pid_t pid, pid_t tid)
 {
 	struct tree_thread *thread = xcalloc(1, sizeof *thread);
@@ -118,14 +120,14 @@ struct tree_process *tree_add(struct tree *tree, pid_t pid)
 	if (proc_read_stat(pid, &stat))
 		memcpy(process->name, stat.name, sizeof process->name);
 	target_init_live(&process->target, tree->catalog, pid, access_live_thread(pid),
-			 !tree->access.can_vm_readv);
+			 !kernel_has(KERNEL_VM_READV));
 	tree_update_threads(process, 0);
 	return *VEC_PUSH(tree->processes) = process;
 }
 
 bool tree_attach(struct tree *tree, pid_t pid, bool will_stop, struct err *err)
 {
-	if (!access_check(&tree->access, &pid, will_stop, err))
+	if (!access_check(&pid, will_stop, err))
 		return false;
 	if (!tree_find(tree, pid))
 		tree_add(tree, pid);
@@ -150,7 +152,8 @@ void tree_drop_gone(struct tree *tree)
 bool tree_init(struct tree *tree, struct catalog *catalog, struct err *err)
 {
 	*tree = (struct tree){ .catalog = catalog, .loadavg = -1 };
-	return access_probe(&tree->access, err);
+	kernel_probe();
+	return access_check_proc(err);
 }
 
 void tree_deinit(struct tree *tree)

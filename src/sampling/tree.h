@@ -25,15 +25,14 @@ struct tree_process {
 
 struct tree {
 	struct catalog *catalog;
-	struct access access;
 	VEC(struct tree_process *) processes;
 
 	/* For following descendants. */
 	bool follows;
-	pid_t adopter, excluded; /* lspy, if its children count; and the one that does not */
+	pid_t adopter; /* lspy, if its children count */
 	int loadavg;
 	pid_t scanned, newest; /* the kernel's last pid, two looks ago and at the last one */
-	int64_t listed_at;
+	struct budget listing; /* of all processes */
 	pid_t listed_newest;
 };
 
@@ -44,7 +43,7 @@ void tree_deinit(struct tree *tree);
 bool tree_attach(struct tree *tree, pid_t pid, bool will_stop, struct err *err);
 
 /* Adds the present descendants, and lets tree_discover find future ones. */
-void tree_follow(struct tree *tree, pid_t adopter, pid_t excluded);
+void tree_follow(struct tree *tree, pid_t adopter);
 void tree_discover(struct tree *tree);
 
 /* Drops threads that are gone and adds new ones.  Quick if nothing changed.

@@ -1,0 +1,238 @@
+#include "remote/process/tracer.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/signal_stack.h"
+#include "remote/process/sentinel.h"
+
+/* Ignored by default, so one that comes from outside changes nothing. */
+#define ALARM_SIGNAL SIGURG
+
+#define TIME_SLICE_NS (500 * NS_PER_US)
+
+/* glibc names this field only from 2.41 on. */
+#ifndef sigev_notify_thread_id
+#define sigev_notify_thread_id _sigev_un._tid
+#endif
+
+enum {
+	FAILURES_IN_A_ROW_MAX = 5,
+	STACK_SIZE = 8 << 20, /* glibc's default; musl's is too small for libdw */
+};
+
+/* The semaphores hand all of this back and forth, so only one thread uses it at a time. */
+static struct {
+	struct tracer tracer;
+	pid_t tid; /* 0 if there is no thread */
+	bool has_thread;
+	sem_t job_given, job_done;
+
+	void (*run)(struct tracer *tracer, void *context);
+	void *context;
+
+	bool has_given_up;
+	char obstacle[160];
+} shared;
+
+static void interrupt_wait(int signal)
+{
+	(void)signal;
+}
+
+static void await(sem_t *semaphore)
+{
+	int failed;
+
+	do
+		failed = sem_wait(semaphore);
+	while (failed && errno == EINTR);
+}
+
+/* A short time slice lets a thread preempt others as soon as it wakes (Linux 6.12).
+ * Otherwise it would get a busy CPU only at places of the target's choosing. */
+static void ask_for_punctual_wakeups(void)
+{
+	struct {
+		uint32_t size, policy;
+		uint64_t flags;
+		int32_t nice;
+		uint32_t priority;
+		uint64_t slice_ns, deadline, period;
+	} attributes;
+
+	prctl(PR_SET_TIMERSLACK, 1L);
+
+	long failed = syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0);
+	if (failed || attributes.policy != SCHED_OTHER)
+		return;
+	attributes.slice_ns = TIME_SLICE_NS;
+	syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+static void create_alarm(struct tracer *tracer)
+{
+	struct sigevent event = { .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = ALARM_SIGNAL };
+	sigset_t alarm;
+
+	sigemptyset(&alarm);
+	sigaddset(&alarm, ALARM_SIGNAL);
+	pthread_sigmask(SIG_UNBLOCK, &alarm, NULL);
+	event.sigev_notify_thread_id = shared.tid;
+	tracer->has_alarm = !timer_create(CLOCK_MONOTONIC, &event, &tracer->alarm);
+}
+
+static void *serve(void *unused)
+{
+	static struct signal_stack signal_stack;
+	struct tracer *tracer = &shared.tracer;
+
+	(void)unused;
+	shared.tid = (pid_t)syscall(SYS_gettid);
+	signal_stack_use(&signal_stack);
+	create_alarm(tracer);
+	task_init(&tracer->self, getpid(), shared.tid);
+	ask_for_punctual_wakeups();
+	for (bool is_last_job = false; !is_last_job;) {
+		await(&shared.job_given);
+		shared.run(tracer, shared.context);
+		is_last_job = tracer->spent;
+		sem_post(&shared.job_done);
+	}
+	return NULL;
+}
+
+/* Returns an error number. */
+static int start_thread(void)
+{
+	pthread_attr_t attributes;
+	pthread_t thread;
+
+	sigaction(ALARM_SIGNAL, &(struct sigaction){ .sa_handler = interrupt_wait }, NULL);
+	/* No signal for each stop. */
+	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL, .sa_flags = SA_NOCLDSTOP },
+		  NULL);
+	sem_init(&shared.job_given, 0, 0);
+	sem_init(&shared.job_done, 0, 0);
+
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, STACK_SIZE);
+	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+
+	int error = pthread_create(&thread, &attributes, serve, NULL);
+	pthread_attr_destroy(&attributes);
+	return error;
+}
+
+/* A join would return a moment before the kernel lets go of the tracee. */
+static void await_end_of_thread(void)
+{
+	struct tracer *tracer = &shared.tracer;
+
+	while (!syscall(SYS_tgkill, getpid(), shared.tid, 0))
+		usleep(1);
+	sentinel_hold_is_over();
+	task_deinit(&tracer->self);
+	if (tracer->has_alarm)
+		timer_delete(tracer->alarm);
+	tracer->has_alarm = tracer->spent = shared.has_thread = false;
+	tracer->hold = NULL;
+	shared.tid = 0;
+}
+
+static void hand_over_job(void)
+{
+	sem_post(&shared.job_given);
+	await(&shared.job_done);
+	if (shared.tracer.spent)
+		await_end_of_thread();
+}
+
+static void run_without_thread(int error)
+{
+	struct tracer *tracer = &shared.tracer;
+
+	if (!shared.has_given_up)
+		snprintf(shared.obstacle, sizeof shared.obstacle,
+			 "lspy cannot start a thread, at a process or memory limit (%s)",
+			 strerror(error));
+	task_init(&tracer->self, getpid(), getpid());
+	shared.run(tracer, shared.context);
+	task_deinit(&tracer->self);
+}
+
+void tracer_run(void (*run)(struct tracer *tracer, void *context), void *context)
+{
+	sigset_t job_control, before;
+
+	sentinel_start(SENTINEL_APART);
+
+	/* If lspy were suspended during a hold, the target would freeze with it. */
+	sigemptyset(&job_control);
+	sigaddset(&job_control, SIGTSTP);
+	sigaddset(&job_control, SIGTTIN);
+	sigaddset(&job_control, SIGTTOU);
+	pthread_sigmask(SIG_BLOCK, &job_control, &before);
+	shared.tracer.asleep = before;
+	shared.run = run;
+	shared.context = context;
+
+	int error = shared.has_thread ? 0 : start_thread();
+	shared.has_thread = !error;
+	if (shared.has_thread && !shared.has_given_up)
+		shared.obstacle[0] = '\0';
+	if (shared.has_thread)
+		hand_over_job();
+	else
+		run_without_thread(error);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+const char *tracer_obstacle(void)
+{
+	return shared.obstacle[0] ? shared.obstacle : NULL;
+}
+
+void tracer_note_failure(struct tracer *tracer, const char *call, int error)
+{
+	tracer->failures_in_a_row++;
+	if (tracer->failures_in_a_row != FAILURES_IN_A_ROW_MAX)
+		return;
+	shared.has_given_up = true;
+	snprintf(shared.obstacle, sizeof shared.obstacle,
+		 "%d attempts in a row to stop a thread failed (%s: %s)", FAILURES_IN_A_ROW_MAX,
+		 call, strerror(error));
+}
+
+struct tracer *tracer_of_this_thread(void)
+{
+	return syscall(SYS_gettid) == shared.tid ? &shared.tracer : NULL;
+}
+
+_Noreturn void tracer_abandon(void)
+{
+	shared.tracer.spent = true;
+	sem_post(&shared.job_done);
+	for (;;)
+		syscall(SYS_exit, 0);
+}
+
+static void retire(struct tracer *tracer, void *unused)
+{
+	(void)unused;
+	tracer->spent = true;
+}
+
+void tracer_end(void)
+{
+	shared.run = retire;
+	if (shared.has_thread)
+		hand_over_job();
+}

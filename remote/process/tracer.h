@@ -1,0 +1,45 @@
+/* tracer.h - the OS thread that does the tracing.
+ *
+ * It is disposable, because ending it is the only way to let go of a thread that was seized but
+ * does not stop.  Otherwise it is kept from run to run, since at the process limit no other
+ * could be started. */
+#pragma once
+
+#include <signal.h>
+#include <time.h>
+
+#include "remote/process/task.h"
+
+struct hold;
+
+struct tracer {
+	bool spent;      /* it holds on to such a thread: return from `run` soon */
+	sigset_t asleep; /* the signal mask to sleep with: it lets Ctrl-Z through */
+	struct task self;
+	timer_t alarm;
+	bool has_alarm;
+	struct hold *hold; /* the one in progress */
+
+	/* Holds in which the kernel gave an answer that it should not have. */
+	int failures_in_a_row;
+	int64_t failed_ns; /* for how long they held threads; whoever charges that clears it */
+};
+
+/* Calls `run` on the tracer and waits for it.  Job control is put off meanwhile.
+ * If no thread can be started, `run` is called directly, and can hold nothing. */
+void tracer_run(void (*run)(struct tracer *tracer, void *context), void *context);
+
+/* Why no thread can be held, as a phrase for the user; NULL if threads can be. */
+const char *tracer_obstacle(void);
+
+/* Counts a failed hold, in which `call` gave `error`.  After several, there are no more holds. */
+void tracer_note_failure(struct tracer *tracer, const char *call, int error);
+
+/* NULL on any other thread.  This and tracer_abandon() may be called by a signal handler. */
+struct tracer *tracer_of_this_thread(void);
+
+/* Ends the tracer's thread on the spot, and lets tracer_run() return. */
+_Noreturn void tracer_abandon(void);
+
+/* Ends the thread, if there is one. */
+void tracer_end(void);
