@@ -42,7 +42,7 @@ static bool is_plain_ascii(const char *text)
 	return !*text;
 }
 
-static const char *keep_text(struct profile *profile, const char *text)
+const char *profile_add_text(struct profile *profile, const char *text)
 {
 	if (!text || is_plain_ascii(text))
 		return strpool_intern(&profile->strings, text ? text : "");
@@ -58,8 +58,8 @@ struct profile *profile_create_typed(const struct profile_value_type *types, siz
 
 	profile->value_types = xcalloc(count, sizeof *types);
 	for (size_t i = 0; i < count; i++) {
-		profile->value_types[i].type = keep_text(profile, types[i].type);
-		profile->value_types[i].unit = keep_text(profile, types[i].unit);
+		profile->value_types[i].type = profile_add_text(profile, types[i].type);
+		profile->value_types[i].unit = profile_add_text(profile, types[i].unit);
 	}
 	profile->info.value_types = profile->value_types;
 	profile->info.value_count = count;
@@ -108,8 +108,8 @@ uint32_t profile_add_mapping(struct profile *profile, const struct profile_mappi
 {
 	struct profile_mapping kept = *mapping;
 
-	kept.path = keep_text(profile, mapping->path);
-	kept.build_id = keep_text(profile, mapping->build_id);
+	kept.path = profile_add_text(profile, mapping->path);
+	kept.build_id = profile_add_text(profile, mapping->build_id);
 	return table_intern(&profile->mappings, &kept);
 }
 
@@ -117,9 +117,9 @@ uint32_t profile_add_function(struct profile *profile, const struct profile_func
 {
 	struct profile_function kept = *function;
 
-	kept.name = keep_text(profile, function->name);
-	kept.mangled = keep_text(profile, function->mangled);
-	kept.file = keep_text(profile, function->file);
+	kept.name = profile_add_text(profile, function->name);
+	kept.mangled = profile_add_text(profile, function->mangled);
+	kept.file = profile_add_text(profile, function->file);
 	*VEC_PUSH(profile->functions) = kept;
 	return (uint32_t)profile->functions.count;
 }
@@ -131,7 +131,7 @@ uint32_t profile_add_location(struct profile *profile, const struct profile_loca
 
 void profile_rename_function(struct profile *profile, uint32_t function, const char *name)
 {
-	profile->functions.items[function - 1].name = keep_text(profile, name);
+	profile->functions.items[function - 1].name = profile_add_text(profile, name);
 }
 
 static uint32_t extend_chain(struct profile *profile, uint32_t chain, uint32_t item)
@@ -167,8 +167,8 @@ uint32_t profile_add_labels(struct profile *profile, const struct profile_label 
 	uint32_t chain = 0;
 
 	for (size_t i = count; i--;) {
-		struct profile_label kept = { keep_text(profile, labels[i].key),
-					      keep_text(profile, labels[i].value) };
+		struct profile_label kept = { profile_add_text(profile, labels[i].key),
+					      profile_add_text(profile, labels[i].value) };
 
 		/* pprof cannot hold an empty label. */
 		if (*kept.key && *kept.value)
@@ -242,7 +242,7 @@ void profile_set_time(struct profile *profile, int64_t start_unix_ns, int64_t du
 
 void profile_add_comment(struct profile *profile, const char *text)
 {
-	*VEC_PUSH(profile->comments) = keep_text(profile, text);
+	*VEC_PUSH(profile->comments) = profile_add_text(profile, text);
 }
 
 void profile_clear_comments(struct profile *profile)

@@ -24,6 +24,11 @@ enum profile_kind {
 	PROFILE_MARKER,
 };
 
+static inline bool profile_is_script(enum profile_kind kind)
+{
+	return kind == PROFILE_LUA || kind == PROFILE_RUBY;
+}
+
 /* The first one added is the main executable. */
 struct profile_mapping {
 	uint64_t start, end, file_offset;
@@ -80,6 +85,9 @@ struct profile *profile_create_typed(const struct profile_value_type *types, siz
 				     int64_t period);
 void profile_destroy(struct profile *profile);
 DEFINE_GUARD(profile_destroy, struct profile *)
+
+/* The profile's escaped copy of `text`.  Equal texts of one profile have the same address. */
+const char *profile_add_text(struct profile *profile, const char *text);
 
 /* Equal mappings and locations get equal ids.  Each function gets a new one. */
 uint32_t profile_add_mapping(struct profile *profile, const struct profile_mapping *mapping);

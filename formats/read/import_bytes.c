@@ -4,6 +4,7 @@
 #define ZLIB_CONST
 #include <string.h>
 #include <sys/param.h>
+#include <unistr.h>
 #include <zlib.h>
 
 #include "formats/folded.h"
@@ -90,27 +91,29 @@ static bool gunzip(const uint8_t *bytes, size_t size, struct bytes *out, struct 
 	return whole;
 }
 
-/* PowerShell's ">" saves text as UTF-16.  iconv would need modules that a static build lacks. */
+/* PowerShell's ">" saves text as UTF-16.  iconv would need modules that a static build lacks.
+ * The byte-order mark is left out, and so is an odd last byte. */
 static void utf16_to_utf8(const uint8_t *bytes, size_t size, struct bytes *out)
 {
-	size_t high = bytes[0] == 0xff;
+	enum {
+		BYTE_ORDER_MARK = 0xfeff,
+		REPLACEMENT_CHARACTER = 0xfffd,
+	};
+	size_t count = size / sizeof(uint16_t);
+	AUTO(free) uint16_t *units = xmemdup(bytes, size);
+	const uint16_t *end = units + count;
 
-	out->items = xreallocarray(NULL, size, 2);
-	for (size_t i = 2; i + 1 < size; i += 2) {
-		uint32_t code = (uint32_t)bytes[i + high] << 8 | bytes[i + !high];
+	if (units[0] != BYTE_ORDER_MARK)
+		swab(bytes, units, (ssize_t)size);
 
-		if (code >> 10 == 0xd800 >> 10 && i + 3 < size &&
-		    bytes[i + 2 + high] >> 2 == 0xdc >> 2) {
-			i += 2;
-			code = 0x10000 + ((code & 0x3ff) << 10 | (bytes[i + high] & 3) << 8 |
-					  bytes[i + !high]);
-		}
+	/* The library refuses a whole text for one half of a surrogate pair. */
+	for (const uint16_t *lone = u16_check(units, count); lone;
+	     lone = u16_check(lone, (size_t)(end - lone)))
+		units[lone - units] = REPLACEMENT_CHARACTER;
 
-		int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-		out->items[out->count++] = (more ? 0xff80 >> more : 0) | code >> 6 * more;
-		while (more--)
-			out->items[out->count++] = 0x80 | (code >> 6 * more & 0x3f);
-	}
+	out->items = u16_to_u8(units + 1, count - 1, NULL, &out->count);
+	if (!out->items)
+		out_of_memory();
 }
 
 /* pprof is full of small numbers from its first bytes on. */

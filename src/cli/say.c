@@ -1,5 +1,6 @@
 #include "src/cli/say.h"
 
+#include <limits.h>
 #include <stdarg.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -17,11 +18,19 @@ void say_quietly(void)
 	quiet = true;
 }
 
-static void print_line(const char *prefix, const char *text, size_t length)
+/* Replaces the progress line, if there is one, by at most `room` bytes of `text`. */
+static void print_text(const char *prefix, const char *text, size_t length, int room,
+		       const char *ending)
 {
 	AUTO(free) char *escaped = text_escape(text, length);
 
-	fprintf(stderr, "%s%s%s\n", progress_shown ? ERASE_LINE : "", prefix, escaped);
+	fprintf(stderr, "%s%s%.*s%s", progress_shown ? ERASE_LINE : "", prefix, room, escaped,
+		ending);
+}
+
+static void print_line(const char *prefix, const char *text, size_t length)
+{
+	print_text(prefix, text, length, INT_MAX, "\n");
 	progress_shown = false;
 }
 
@@ -52,10 +61,9 @@ void say_progress(const char *format, ...)
 	vsnprintf(line, sizeof line, format, args);
 	va_end(args);
 
-	AUTO(free) char *escaped = text_escape(line, strlen(line));
 	int room = window.ws_col ? MAX(window.ws_col - (int)sizeof "lspy: ", 0) : (int)sizeof line;
-	fprintf(stderr, ERASE_LINE "lspy: %.*s", room, escaped);
 	progress_shown = true;
+	print_text("lspy: ", line, strlen(line), room, "");
 }
 
 int say_error(const struct err *err)

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/err.h"
+#include "base/text.h"
 
 #define PLAIN ""
 #define BOLD "1"
@@ -109,15 +110,17 @@ bool top_table_press(struct top_table *table, int key)
 
 static PRINTF_LIKE(3) void put(struct page *page, const char *style, const char *format, ...)
 {
-	char text[1024];
+	char raw[1024];
 	size_t length = 0;
 	va_list args;
 
 	va_start(args, format);
-	vsnprintf(text, sizeof text, format, args);
+	vsnprintf(raw, sizeof raw, format, args);
 	va_end(args);
 	if (page->row >= page->size.rows)
 		return;
+
+	AUTO(free) char *text = text_escape(raw, strlen(raw));
 	for (; text[length] && page->column < page->size.columns; page->column++)
 		while ((text[++length] & 0xc0) == 0x80)
 			;

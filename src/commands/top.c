@@ -4,7 +4,6 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "base/text.h"
 #include "src/cli/help.h"
 #include "src/cli/say.h"
 #include "src/cli/top_table.h"
@@ -49,9 +48,7 @@ static bool parse(struct top *top, int argc, char **argv, struct err *err)
 
 static char *make_title(const struct session *session)
 {
-	AUTO(free) char *program = text_escape(session->program, strlen(session->program));
-
-	return xasprintf("lspy top: %s (%d)%s", program, session->first_pid,
+	return xasprintf("lspy top: %s (%d)%s", session->program, session->first_pid,
 			 session->options->subprocesses     ? " and its descendants"
 			 : session->options->pids.count > 1 ? " and others"
 							    : "");
@@ -68,7 +65,7 @@ static void end_period(struct top *top)
 		const char *latest = notices->texts.items[notices->texts.count - 1];
 
 		free(top->table.status);
-		top->table.status = text_escape(latest, strlen(latest));
+		top->table.status = xstrdup(latest);
 	}
 }
 

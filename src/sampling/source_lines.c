@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/text.h"
 #include "extract/elf/lines.h"
 #include "remote/native/names.h"
 
@@ -13,19 +12,19 @@ struct pass {
 };
 
 /* NULL if the binary has been let go, or if two without a build id had the same path. */
-static struct binary *binary_of(const struct catalog *catalog,
-				const struct profile_mapping *mapping)
+static struct binary *binary_of(const struct pass *pass, const struct profile_mapping *mapping)
 {
+	const struct catalog *catalog = pass->catalog;
 	struct binary *found = NULL;
 
 	for (size_t i = 0; i < catalog->binaries.all.count; i++) {
 		struct binary *binary = catalog->binaries.all.items[i];
-		const char *path = image_path(binary->image);
-		AUTO(free) char *shown_path = text_escape(path, strlen(path));
 
-		if (!binary->names ||
-		    strcmp(image_build_id(binary->image), mapping->build_id) != 0 ||
-		    strcmp(shown_path, mapping->path) != 0)
+		if (!binary->names || strcmp(image_build_id(binary->image), mapping->build_id) != 0)
+			continue;
+
+		const char *path = profile_add_text(pass->profile, image_path(binary->image));
+		if (path != mapping->path)
 			continue;
 		if (found && !*mapping->build_id)
 			return NULL;
@@ -87,7 +86,7 @@ void source_lines_add(struct session *session)
 	AUTO(free) struct binary **binaries = xcalloc(mappings + 1, sizeof *binaries);
 
 	for (uint32_t id = 1; id <= mappings; id++)
-		binaries[id] = binary_of(pass.catalog, profile_mapping(pass.profile, id));
+		binaries[id] = binary_of(&pass, profile_mapping(pass.profile, id));
 	for (uint32_t id = profile_last_refined(pass.profile) + 1; id <= locations; id++) {
 		struct binary *binary = binaries[profile_location(pass.profile, id)->mapping];
 

@@ -1,9 +1,7 @@
 #include "src/sampling/thread_dump.h"
 
-#include <inttypes.h>
 #include <string.h>
 
-#include "base/text.h"
 #include "remote/native/names.h"
 #include "remote/target/core.h"
 #include "src/sampling/session.h"
@@ -16,14 +14,14 @@ struct kept_frame {
 
 /* Reading DWARF is slow, so frames are described only once all threads have been captured. */
 struct kept_stack {
-	json_t *into;
+	size_t process, thread; /* whose it is, in the dump */
 	VEC(struct kept_frame) frames;
 };
 
-struct snapshot {
+struct dumper {
 	struct catalog *catalog;
 	struct capturer capturer;
-	json_t *processes, *threads; /* the latter of the last process */
+	struct dump *dump;
 	VEC(struct kept_stack) stacks;
 
 	/* For live processes: how far it has come. */
@@ -31,35 +29,21 @@ struct snapshot {
 	size_t process, thread;
 };
 
-static json_t *json_text(const char *text)
-{
-	AUTO(free) char *escaped = text && *text ? text_escape(text, strlen(text)) : NULL;
-
-	return escaped ? json_string(escaped) : json_null();
-}
-
-static json_t *json_nonzero(json_int_t number)
-{
-	return number ? json_integer(number) : json_null();
-}
-
-static void add_process(struct snapshot *snapshot, pid_t pid, const char *name,
+static void add_process(struct dumper *dumper, pid_t pid, const char *name,
 			const struct module *program, int signal)
 {
-	snapshot->threads = json_array();
-	json_array_append_new(snapshot->processes,
-			      json_pack("{si so so so so}", "pid", pid, "name", json_text(name),
-					"program",
-					json_text(program ? image_path(program->image) : NULL),
-					"signal", json_text(signal ? strsignal(signal) : NULL),
-					"threads", snapshot->threads));
+	struct dump *dump = dumper->dump;
+
+	*VEC_PUSH(dump->processes) = (struct dump_process){
+		.pid = pid,
+		.name = dump_text(dump, name),
+		.program = program ? dump_text(dump, image_path(program->image)) : NULL,
+		.signal = signal ? dump_text(dump, strsignal(signal)) : NULL,
+	};
 }
 
-static void keep_frames(struct snapshot *snapshot, const struct stack *stack, json_t *into)
+static void keep_frames(struct kept_stack *kept, const struct stack *stack)
 {
-	struct kept_stack *kept = VEC_PUSH(snapshot->stacks);
-
-	kept->into = into;
 	for (size_t i = 0; i < stack->frames.count; i++) {
 		const struct frame *frame = &stack->frames.items[i];
 		const struct module *module = frame->module;
@@ -73,61 +57,72 @@ static void keep_frames(struct snapshot *snapshot, const struct stack *stack, js
 }
 
 /* The stack is the capturer's, unless there is a `failure`. */
-static void add_thread(struct snapshot *snapshot, pid_t tid, const char *name, const char *state,
+static void add_thread(struct dumper *dumper, pid_t tid, const char *name, const char *state,
 		       const char *failure)
 {
 	static const struct stack none;
-	const struct stack *stack = failure ? &none : &snapshot->capturer.stack;
-	json_t *frames = json_array();
-
+	const struct stack *stack = failure ? &none : &dumper->capturer.stack;
 	const struct labels *labels = &stack->labels;
 	const char *vm_name = labels_get(labels, LABEL_THREAD_NAME);
+	struct dump *dump = dumper->dump;
+	struct kept_stack *kept = VEC_PUSH(dumper->stacks);
 
-	keep_frames(snapshot, stack, frames);
-	json_array_append_new(snapshot->threads,
-			      json_pack("{so so so so so so so so}", "tid", json_nonzero(tid),
-					"name", json_text(vm_name ? vm_name : name), "state",
-					json_text(state), "runtime",
-					json_text(labels_get(labels, LABEL_RUNTIME)), "vm_state",
-					json_text(labels_get(labels, LABEL_VM_STATE)), "wait",
-					json_text(labels_get(labels, LABEL_WAIT)), "error",
-					json_text(failure), "frames", frames));
+	kept->process = dump->processes.count - 1;
+
+	struct dump_process *process = &dump->processes.items[kept->process];
+	kept->thread = process->threads.count;
+	keep_frames(kept, stack);
+	*VEC_PUSH(process->threads) = (struct dump_thread){
+		.tid = tid,
+		.name = dump_text(dump, vm_name ? vm_name : name),
+		.state = dump_text(dump, state),
+		.runtime = dump_text(dump, labels_get(labels, LABEL_RUNTIME)),
+		.vm_state = dump_text(dump, labels_get(labels, LABEL_VM_STATE)),
+		.wait = dump_text(dump, labels_get(labels, LABEL_WAIT)),
+		.error = failure,
+	};
 }
 
-static void add_tasks(struct snapshot *snapshot, struct target *target)
+static void add_tasks(struct dumper *dumper, struct target *target)
 {
 	struct vm_tasks tasks = { 0 };
 
-	capture_list_tasks(&snapshot->capturer, target, &tasks);
+	capture_list_tasks(&dumper->capturer, target, &tasks);
 	for (size_t i = 0; i < tasks.all.count; i++) {
-		capture_task(&snapshot->capturer, target, &tasks.all.items[i]);
-		add_thread(snapshot, 0, NULL, tasks.all.items[i].state, NULL);
+		capture_task(&dumper->capturer, target, &tasks.all.items[i]);
+		add_thread(dumper, 0, NULL, tasks.all.items[i].state, NULL);
 	}
 	free(tasks.all.items);
 }
 
-static json_t *describe_frame(const struct kept_frame *kept, struct native_source source,
-			      bool inlined)
+static struct dump_frame describe_frame(struct dump *dump, const struct kept_frame *kept,
+					struct native_source source, bool inlined)
 {
-	static const char *const kinds[] = {
-		[FUNCTION_NATIVE] = "native",
-		[FUNCTION_LUA] = "lua",
-		[FUNCTION_RUBY] = "ruby",
-		[FUNCTION_MARKER] = "marker",
+	static const enum profile_kind kinds[] = {
+		[FUNCTION_NATIVE] = PROFILE_NATIVE,
+		[FUNCTION_LUA] = PROFILE_LUA,
+		[FUNCTION_RUBY] = PROFILE_RUBY,
+		[FUNCTION_MARKER] = PROFILE_MARKER,
 	};
-	char address[24];
 
-	snprintf(address, sizeof address, "0x%" PRIx64, kept->frame.address);
-	return json_pack("{so ss so so sb sb so so}", "name", json_text(source.function->name),
-			 "kind", kinds[source.function->kind], "file",
-			 json_text(source.function->file), "line", json_nonzero(source.line),
-			 "compiled", kept->frame.compiled, "inlined", inlined, "binary",
-			 json_text(kept->binary ? image_path(kept->binary->image) : NULL),
-			 "address", json_text(kept->binary ? address : NULL));
+	return (struct dump_frame){
+		.kind = kinds[source.function->kind],
+		.name = dump_text(dump, source.function->name),
+		.file = dump_text(dump, source.function->file),
+		.line = source.line,
+		.compiled = kept->frame.compiled,
+		.inlined = inlined,
+		.binary = kept->binary ? dump_text(dump, image_path(kept->binary->image)) : NULL,
+		.address = kept->frame.address,
+	};
 }
 
-static void describe_stack(struct catalog *catalog, const struct kept_stack *stack)
+static void describe_stack(struct dump *dump, struct catalog *catalog,
+			   const struct kept_stack *stack)
 {
+	struct dump_process *process = &dump->processes.items[stack->process];
+	struct dump_thread *thread = &process->threads.items[stack->thread];
+
 	for (size_t i = 0; i < stack->frames.count; i++) {
 		const struct kept_frame *kept = &stack->frames.items[i];
 		struct native_source plain = { kept->frame.function, kept->frame.line };
@@ -137,31 +132,29 @@ static void describe_stack(struct catalog *catalog, const struct kept_stack *sta
 		size_t count = name ? name->count : 1;
 
 		for (size_t k = 0; k < count; k++)
-			json_array_append_new(stack->into,
-					      describe_frame(kept, name ? name->sources[k] : plain,
-							     k + 1 < count));
+			*VEC_PUSH(thread->frames) = describe_frame(
+				dump, kept, name ? name->sources[k] : plain, k + 1 < count);
 		if (kept->binary)
 			binaries_release(&catalog->binaries, kept->binary);
 	}
 }
 
-static void snapshot_init(struct snapshot *snapshot, struct catalog *catalog,
-			  const struct sample_options *options)
+static void dumper_init(struct dumper *dumper, struct dump *dump, struct catalog *catalog,
+			const struct sample_options *options)
 {
-	snapshot->catalog = catalog;
-	snapshot->processes = json_array();
-	capturer_init(&snapshot->capturer, &options->capture);
+	dumper->catalog = catalog;
+	dumper->dump = dump;
+	capturer_init(&dumper->capturer, &options->capture);
 }
 
-static json_t *snapshot_finish(struct snapshot *snapshot)
+static void dumper_finish(struct dumper *dumper)
 {
-	for (size_t i = 0; i < snapshot->stacks.count; i++) {
-		describe_stack(snapshot->catalog, &snapshot->stacks.items[i]);
-		free(snapshot->stacks.items[i].frames.items);
+	for (size_t i = 0; i < dumper->stacks.count; i++) {
+		describe_stack(dumper->dump, dumper->catalog, &dumper->stacks.items[i]);
+		free(dumper->stacks.items[i].frames.items);
 	}
-	free(snapshot->stacks.items);
-	capturer_deinit(&snapshot->capturer);
-	return snapshot->processes;
+	free(dumper->stacks.items);
+	capturer_deinit(&dumper->capturer);
 }
 
 static const char *state_name(char letter)
@@ -179,19 +172,19 @@ static const char *state_name(char letter)
 	}
 }
 
-static void capture_thread(struct snapshot *snapshot, struct tracer *tracer,
+static void capture_thread(struct dumper *dumper, struct tracer *tracer,
 			   struct tree_process *process, struct tree_thread *thread)
 {
 	struct sighting sighting = { 0 };
-	enum capture_result result = capture_live(&snapshot->capturer, tracer, &process->target,
+	enum capture_result result = capture_live(&dumper->capturer, tracer, &process->target,
 						  &thread->thread, CAPTURE_WHOLE, &sighting);
 	struct proc_stat stat = sighting.stat;
 
 	if (result == CAPTURE_DONE)
-		add_thread(snapshot, thread->thread.task.tid, stat.name, state_name(stat.state),
+		add_thread(dumper, thread->thread.task.tid, stat.name, state_name(stat.state),
 			   NULL);
 	else if (task_read_stat(&thread->thread.task, &stat))
-		add_thread(snapshot, thread->thread.task.tid, stat.name, state_name(stat.state),
+		add_thread(dumper, thread->thread.task.tid, stat.name, state_name(stat.state),
 			   result == CAPTURE_REFUSED ? "lspy may not stop it"
 						     : "it did not hold still");
 }
@@ -199,71 +192,72 @@ static void capture_thread(struct snapshot *snapshot, struct tracer *tracer,
 /* Goes on from where the last tracer left off. */
 static void capture_processes(struct tracer *tracer, void *context)
 {
-	struct snapshot *snapshot = context;
+	struct dumper *dumper = context;
 
-	for (; snapshot->process < snapshot->tree.processes.count; snapshot->process++) {
-		struct tree_process *process = snapshot->tree.processes.items[snapshot->process];
+	for (; dumper->process < dumper->tree.processes.count; dumper->process++) {
+		struct tree_process *process = dumper->tree.processes.items[dumper->process];
 
-		if (!snapshot->thread)
-			add_process(snapshot, process->target.pid, process->name,
+		if (!dumper->thread)
+			add_process(dumper, process->target.pid, process->name,
 				    target_program(&process->target), 0);
-		while (snapshot->thread < process->threads.count) {
-			capture_thread(snapshot, tracer, process,
-				       process->threads.items[snapshot->thread++]);
+		while (dumper->thread < process->threads.count) {
+			capture_thread(dumper, tracer, process,
+				       process->threads.items[dumper->thread++]);
 			if (tracer->spent)
 				return;
 		}
-		add_tasks(snapshot, &process->target);
-		snapshot->thread = 0;
+		add_tasks(dumper, &process->target);
+		dumper->thread = 0;
 	}
 }
 
-json_t *snapshot_live(struct catalog *catalog, struct sample_options *options, struct err *err)
+bool thread_dump_live(struct dump *dump, struct catalog *catalog, struct sample_options *options,
+		      struct err *err)
 {
-	struct snapshot snapshot = { 0 };
-	json_t *processes = NULL;
+	struct dumper dumper = { 0 };
+	bool attached =
+		tree_init(&dumper.tree, catalog, err) && session_attach(&dumper.tree, options, err);
 
-	if (tree_init(&snapshot.tree, catalog, err) &&
-	    session_attach(&snapshot.tree, options, err)) {
-		snapshot_init(&snapshot, catalog, options);
-		while (snapshot.process < snapshot.tree.processes.count)
-			tracer_run(capture_processes, &snapshot);
-		processes = snapshot_finish(&snapshot);
+	if (attached) {
+		dumper_init(&dumper, dump, catalog, options);
+		while (dumper.process < dumper.tree.processes.count)
+			tracer_run(capture_processes, &dumper);
+		dumper_finish(&dumper);
 	}
-	tree_deinit(&snapshot.tree);
-	return processes;
+	tree_deinit(&dumper.tree);
+	return attached;
 }
 
-json_t *snapshot_core(struct catalog *catalog, const struct sample_options *options,
-		      const char *path, const char *sysroot, struct err *err)
+bool thread_dump_core(struct dump *dump, struct catalog *catalog,
+		      const struct sample_options *options, const char *path, const char *sysroot,
+		      struct err *err)
 {
 	AUTO(core_destroy) struct core *core = core_open(path, &catalog->notices, err);
-	struct snapshot snapshot = { 0 };
+	struct dumper dumper = { 0 };
 	struct target target;
 
 	if (!core)
-		return NULL;
+		return false;
 	for (size_t i = 0; i < options->debug_dirs.count; i++)
 		*VEC_PUSH(catalog->debug_dirs) = options->debug_dirs.items[i];
 	core->space = &target.space;
 	target_init_fixed(&target, catalog, core->pid, &core->memory, &core->maps, sysroot);
-	snapshot_init(&snapshot, catalog, options);
+	dumper_init(&dumper, dump, catalog, options);
 
 	const struct mapping *code = space_mapping_at(core->space, core->entry);
-	add_process(&snapshot, core->pid, core->name, code ? code->module : NULL, core->signal);
+	add_process(&dumper, core->pid, core->name, code ? code->module : NULL, core->signal);
 	for (size_t i = 0; i < core->threads.count; i++) {
 		struct core_thread *saved = &core->threads.items[i];
 		struct thread thread;
 
 		thread_init(&thread, core->pid, saved->tid);
 		thread.inner_tid = saved->tid;
-		capture_still(&snapshot.capturer, &target, &thread, &saved->state);
-		add_thread(&snapshot, saved->tid, NULL, NULL, NULL);
+		capture_still(&dumper.capturer, &target, &thread, &saved->state);
+		add_thread(&dumper, saved->tid, NULL, NULL, NULL);
 		thread_deinit(&thread);
 	}
-	add_tasks(&snapshot, &target);
-
-	json_t *processes = snapshot_finish(&snapshot);
+	add_tasks(&dumper, &target);
+	dumper_finish(&dumper);
 	target_deinit(&target);
-	return processes;
+	return true;
 }

@@ -1,12 +1,12 @@
-/* thread_dump.h - every thread's stack at one moment, from live processes or a core file. */
+/* thread_dump.h - taking every thread's stack, from live processes or from a core file. */
 #pragma once
 
-#include <jansson.h>
-
+#include "formats/dump.h"
 #include "src/cli/options.h"
 
-/* Both return a JSON array of processes, as docs/views.md describes it, or NULL.
- * Notices go to the catalog. */
-json_t *snapshot_live(struct catalog *catalog, struct sample_options *options, struct err *err);
-json_t *snapshot_core(struct catalog *catalog, const struct sample_options *options,
-		      const char *path, const char *sysroot, struct err *err);
+/* Both add to `dump`.  Notices go to the catalog. */
+bool thread_dump_live(struct dump *dump, struct catalog *catalog, struct sample_options *options,
+		      struct err *err);
+bool thread_dump_core(struct dump *dump, struct catalog *catalog,
+		      const struct sample_options *options, const char *path, const char *sysroot,
+		      struct err *err);

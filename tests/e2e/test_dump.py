@@ -65,6 +65,22 @@ def test_each_ruby_thread_has_its_name_and_stack(targets):
         ("block in Shop#listen", 10), ("Shop#listen", 10), ("<main>", 17)]
 
 
+def test_equal_stacks_are_printed_once(targets):
+    script = """def rest = sleep
+                pool = 5.times.map { Thread.new { rest } }
+                Thread.pass until pool.all?(&:stop?)
+                puts "ready"; $stdout.flush; sleep"""
+    first, second = (start(targets, "ruby", "--disable-gems", "-e", script) for _ in range(2))
+    text = lspy("dump", "--no-native", first.pid).stdout
+    assert re.search(r"^5 threads with the same stack:\n(Thread \d+.*\n){5}    ", text, re.M)
+    assert text.count("Object#rest") == 1
+    assert len(re.findall(r"^Thread", text, re.M)) == len(dump(first.pid)[0]["threads"])
+
+    text = lspy("dump", "--no-native", first.pid, second.pid).stdout
+    assert text.count("Object#rest") == 1
+    assert f"the same stack as thread {first.pid} of process {first.pid}\n" in text
+
+
 def test_a_running_target_and_subprocesses(targets):
     shell = targets.start("sh", "-c", "luajit two_loops.lua; true", ready="ready", cwd=SOURCES)
     assert [process["name"] for process in dump(shell.pid)] == ["sh"]

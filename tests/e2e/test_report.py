@@ -48,8 +48,22 @@ def test_folded_text_as_people_save_it(save, content):
     assert folded(save(content)) == STACKS
 
 
+@pytest.mark.parametrize("static", [False, pytest.param(True, marks=pytest.mark.full)],
+                         ids=["dynamic", "static"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_damaged_utf_16_opens(save, encoding, static):
+    program = os.environ.get("LSPY_STATIC") if static else LSPY
+    if not program:
+        packages.missing("LSPY_STATIC names no static lspy")
+    text = "\ufeffa\U0001f600 1\nhigh\ud83dx 2\nlow\ude00\ud83d\U0001f600 3\n"
+    path = save(text.encode(encoding, "surrogatepass") + b"\n")
+    assert subprocess.check_output([program, "report", "-f", "folded", path]).decode() == (
+        "a\U0001f600 1\nhigh\ufffdx 2\nlow\ufffd\ufffd\U0001f600 3\n")
+
+
 @pytest.mark.parametrize("content, cause", [
     (b"", "it is empty"),
+    (b"\xff\xfe", "it is empty"),
     (CLEAN + "main;wo", "line 4: it ends in 'main;wo', not in a count"),
     ("main 1,234\n", "line 1: the count '1,234'"),
     ("main 1.000\n", "line 1: the count '1.000'"),

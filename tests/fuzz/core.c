@@ -17,12 +17,11 @@ static size_t dump(void)
 {
 	const struct sample_options options = { .capture.max_depth = 4096 };
 	struct err err = { 0 };
-	json_t *processes = snapshot_core(&catalog, &options, path, "", &err);
-	size_t count = json_array_size(processes);
+	AUTO(dump) struct dump taken = { 0 };
 
-	assert(count || err.cause[0]);
-	json_decref(processes);
-	return count;
+	thread_dump_core(&taken, &catalog, &options, path, "", &err);
+	assert(taken.processes.count || err.cause[0]);
+	return taken.processes.count;
 }
 
 static void mark_notes(const Elf64_Phdr *segment)

@@ -1,0 +1,148 @@
+#include "formats/dump.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/table.h"
+#include "formats/view.h"
+
+#define BOLD "\033[1m"
+#define DIM "\033[2m"
+#define PLAIN "\033[m"
+
+struct writer {
+	FILE *out;
+	bool colour;
+	struct strpool stacks; /* as they are printed: two are equal if they look it */
+	struct table printed;  /* of struct first_use */
+};
+
+/* Where a stack was printed, so that later processes can refer to it. */
+struct first_use {
+	const char *stack;
+	int pid, tid;
+};
+
+/* The threads of one process that have the same stack. */
+struct group {
+	const char *stack;
+	VEC(const struct dump_thread *) threads;
+};
+
+static void write_if_known(FILE *out, const char *before, const char *text, const char *after)
+{
+	if (text)
+		fprintf(out, "%s%s%s", before, text, after);
+}
+
+static void write_frame(FILE *out, const struct dump_frame *frame, bool colour)
+{
+	bool named_after_binary = frame->name && strstr(frame->name, "+0x");
+
+	fputs("    ", out);
+	if (colour)
+		fputs(profile_is_script(frame->kind) ? BOLD : DIM, out);
+	fprintf(out, "%-6s  ", view_kind_name(frame->kind));
+	write_if_known(out, "", frame->name, "");
+	write_if_known(out, "  ", frame->file, "");
+	if (frame->file && frame->line)
+		fprintf(out, ":%" PRId64, frame->line);
+	if (frame->binary && !frame->file && !named_after_binary)
+		fprintf(out, "  %s", basename(frame->binary));
+	if (frame->compiled)
+		fputs("  [jit]", out);
+	else if (frame->inlined)
+		fputs("  [inlined]", out);
+	fputs(colour ? PLAIN "\n" : "\n", out);
+}
+
+static const char *stack_text(struct writer *writer, const struct dump_thread *thread)
+{
+	AUTO(free) char *text = NULL;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+
+	if (!out)
+		out_of_memory();
+	write_if_known(out, "    no stack: ", thread->error, "\n");
+	for (size_t i = 0; i < thread->frames.count; i++)
+		write_frame(out, &thread->frames.items[i], writer->colour);
+	fclose(out);
+	return strpool_intern(&writer->stacks, text);
+}
+
+static void write_thread_line(FILE *out, const struct dump_thread *thread)
+{
+	fputs("Thread", out);
+	if (thread->tid)
+		fprintf(out, " %d", thread->tid);
+	write_if_known(out, " \"", thread->name, "\"");
+	write_if_known(out, " (", thread->state, ")");
+	write_if_known(out, ", ", thread->runtime, "");
+	write_if_known(out, ": ", thread->vm_state, "");
+	write_if_known(out, ", waiting: ", thread->wait, "");
+	putc('\n', out);
+}
+
+static void write_group(struct writer *writer, int pid, const struct group *group)
+{
+	const struct dump_thread *first = group->threads.items[0];
+	struct first_use use = { group->stack, pid, first->tid };
+	uint32_t earlier = table_find(&writer->printed, &use);
+	FILE *out = writer->out;
+
+	putc('\n', out);
+	if (group->threads.count > 1)
+		fprintf(out, "%zu threads%s:\n", group->threads.count,
+			first->error ? "" : " with the same stack");
+	for (size_t i = 0; i < group->threads.count; i++)
+		write_thread_line(out, group->threads.items[i]);
+	if (earlier) {
+		const struct first_use *other = table_at(&writer->printed, earlier);
+
+		fprintf(out, "    the same stack as thread %d of process %d\n", other->tid,
+			other->pid);
+		return;
+	}
+	fputs(group->stack, out);
+	if (first->tid && first->frames.count)
+		table_intern(&writer->printed, &use);
+}
+
+static void write_process(struct writer *writer, const struct dump_process *process)
+{
+	AUTO(table_deinit) struct table groups = TABLE_OF(struct group, threads);
+	FILE *out = writer->out;
+
+	fprintf(out, "Process %d", process->pid);
+	write_if_known(out, " \"", process->name, "\"");
+	write_if_known(out, ": ", process->program, "");
+	write_if_known(out, "\nSignal: ", process->signal, "");
+	putc('\n', out);
+	for (size_t i = 0; i < process->threads.count; i++) {
+		const struct dump_thread *thread = &process->threads.items[i];
+		struct group key = { .stack = stack_text(writer, thread) };
+		struct group *group = table_at(&groups, table_intern(&groups, &key));
+
+		*VEC_PUSH(group->threads) = thread;
+	}
+	for (uint32_t id = 1; id <= groups.count; id++) {
+		struct group *group = table_at(&groups, id);
+
+		write_group(writer, process->pid, group);
+		free(group->threads.items);
+	}
+}
+
+void dump_write_text(FILE *out, const struct dump *dump, bool colour)
+{
+	struct writer writer = { out, colour, .printed = TABLE_OF(struct first_use, pid) };
+
+	for (size_t i = 0; i < dump->processes.count; i++) {
+		if (i)
+			putc('\n', out);
+		write_process(&writer, &dump->processes.items[i]);
+	}
+	strpool_deinit(&writer.stacks);
+	table_deinit(&writer.printed);
+}
