@@ -30,8 +30,11 @@ char *xasprintf(const char *format, ...) __attribute__((format(printf, 1, 2), re
 void *vec_grow(void *items, size_t *capacity, size_t needed, size_t item_size)
 	__attribute__((returns_nonnull));
 
-#define VEC_RESERVE(vec, needed) \
-	((vec).items = vec_grow((vec).items, &(vec).capacity, (needed), sizeof(*(vec).items)))
+#define VEC_RESERVE(vec, needed)                           \
+	((vec).items =                                     \
+		 (vec).items && (needed) <= (vec).capacity \
+			 ? (vec).items                     \
+			 : vec_grow((vec).items, &(vec).capacity, (needed), sizeof(*(vec).items)))
 
 /* Appends an element and returns its address, valid until the array next grows. */
 #define VEC_PUSH(vec) (VEC_RESERVE(vec, (vec).count + 1), &(vec).items[(vec).count++])

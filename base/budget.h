@@ -1,6 +1,7 @@
-/* budget.h - keeping some activity to a share of the time that passes. */
+/* budget.h - limiting how often something is done: to a share of the time, or ever more rarely. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 struct budget {
@@ -20,4 +21,34 @@ static inline void budget_spend(struct budget *budget, int64_t now, int64_t cost
 static inline int64_t budget_ready_at(const struct budget *budget)
 {
 	return budget->even_at - (int64_t)((double)budget->burst_ns / budget->share);
+}
+
+static inline bool budget_allows(const struct budget *budget, int64_t now)
+{
+	return budget_ready_at(budget) <= now;
+}
+
+/* When to try again something that has not helped yet.  All zeroes is due. */
+struct backoff {
+	int64_t due_at, interval;
+};
+
+struct backoff_rule {
+	int64_t first_ns;
+	double growth;
+	int64_t growth_end_ns; /* an interval this long grows no further */
+};
+
+static inline bool backoff_is_due(const struct backoff *backoff, int64_t now)
+{
+	return backoff->due_at <= now;
+}
+
+static inline void backoff_postpone(struct backoff *backoff, struct backoff_rule rule, int64_t now)
+{
+	if (!backoff->interval)
+		backoff->interval = rule.first_ns;
+	else if (backoff->interval < rule.growth_end_ns)
+		backoff->interval = (int64_t)((double)backoff->interval * rule.growth);
+	backoff->due_at = now + backoff->interval;
 }

@@ -23,7 +23,7 @@ void *cache_put(struct cache *cache, uint64_t key)
 			cache->release(record);
 		return memset(record, 0, cache->entries.record_size - sizeof key);
 	}
-	if (cache->entries.count >= cache->limit)
+	if (cache_is_full(cache))
 		cache_clear(cache);
 	return record_at(cache, table_add(&cache->entries, &key));
 }

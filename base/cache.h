@@ -4,6 +4,8 @@
  * until the next cache_put. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/table.h"
 
 struct cache {
@@ -25,6 +27,12 @@ void *cache_get(const struct cache *cache, uint64_t key);
 
 /* A zeroed record for `key`.  It replaces any earlier one. */
 void *cache_put(struct cache *cache, uint64_t key) __attribute__((returns_nonnull));
+
+/* Whether the next new key will make it forget. */
+static inline bool cache_is_full(const struct cache *cache)
+{
+	return cache->entries.count >= cache->limit;
+}
 
 /* Releases all records and memory.  The cache stays usable. */
 void cache_clear(struct cache *cache);

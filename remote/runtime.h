@@ -1,6 +1,7 @@
 /* runtime.h - what lspy asks of each language runtime. */
 #pragma once
 
+#include "base/budget.h"
 #include "extract/layout.h"
 #include "remote/sample/walk.h"
 #include "remote/target/function.h"
@@ -13,11 +14,11 @@ struct vm {
 	struct module *module;
 	struct functions *functions;
 	struct layout layout; /* this process's copy: probes complete it */
-	bool named_too_late;  /* name_frames sets it if what it read may have been freed first */
 
 	/* target.c's own, from the first refusal until the VM is ready. */
 	struct {
-		int64_t since, retry_at;
+		bool stands;
+		struct backoff retries;
 		const char *notice;
 	} refusal;
 };
@@ -50,6 +51,13 @@ enum step_result {
 	STEP_FAILED, /* walk->native_status says why */
 };
 
+/* The target runs on while its frames are named, and may free their code and reuse the address.  A
+ * runtime must notice that.  It never gives the name of whatever has taken a frame's place. */
+enum naming {
+	NAMING_DONE,
+	NAMING_STALE, /* the sample is taken again */
+};
+
 struct runtime {
 	const char *name; /* the value of the `runtime` label */
 	size_t vm_size;   /* lspy allocates the VM, zeroed, and fills in its struct vm */
@@ -67,6 +75,11 @@ struct runtime {
 	/* Frees what the VM owns.  May be NULL. */
 	void (*detach)(struct vm *vm);
 
+	/* Called while the thread is held, just before its copy is frozen.  It reads, or
+	 * prefetches, stacks whose size the last walks cannot foretell.  Only walk->in is set.  May
+	 * be NULL. */
+	void (*copy_stacks)(struct vm *vm, const struct walk *walk);
+
 	/* Offered each native frame (the last of walk->native) before its CFI is
 	 * tried.  For STEP_DONE it fills `caller`, which starts with no register
 	 * known, with at least pc and sp.  May be NULL. */
@@ -75,22 +88,21 @@ struct runtime {
 	/* Adds this thread's runs, leaf first.  What it added stays if it fails. */
 	enum walk_status (*walk)(struct vm *vm, struct walk *walk);
 
-	/* Called just after the thread was released, for work that need not lengthen
-	 * the pause.  It may add to walk->script and repoint its own runs.  May be NULL. */
-	void (*refine)(struct vm *vm, struct memory *memory, struct walk *walk);
+	/* The next two are called after the release.  In `memory`, what the walk has read is
+	 * unchanged, and the rest is the target as it is now. */
 
-	/* Gives function and line for each frame of a run, markers aside, just
-	 * after the thread was released.  What the walk read is unchanged in
-	 * `memory`; the rest is live.  A function left NULL is shown as unknown. */
-	void (*name_frames)(struct vm *vm, struct memory *memory, const struct script_frame *frames,
-			    size_t count, struct frame *named);
+	/* Finishes the VM's runs: it may add to walk->script and repoint them.  From then on the
+	 * walk is never changed.  May be NULL. */
+	void (*finish_runs)(struct vm *vm, struct memory *memory, struct walk *walk);
 
-	/* The VM's own name for walk->vm_thread, if it has one.  May be NULL. */
-	bool (*name_thread)(struct vm *vm, struct memory *memory, addr_t thread, char *name,
-			    size_t size);
+	/* Gives function and line for each frame of the VM's runs, markers aside, and sets the
+	 * labels that are names.  `named` runs parallel to walk->script.  A function left NULL is
+	 * unknown. */
+	enum naming (*name_frames)(struct vm *vm, struct memory *memory, const struct walk *walk,
+				   struct frame *named, struct labels *labels);
 
-	/* Adds its tasks, until there are VM_TASKS_MAX.  Each is then walked as walk->task, while
-	 * the process runs.  May be NULL. */
+	/* Adds its tasks, until there are VM_TASKS_MAX.  Each is then walked as walk->in.task,
+	 * while the process runs.  May be NULL. */
 	void (*list_tasks)(struct vm *vm, struct memory *memory, struct vm_tasks *tasks);
 };
 

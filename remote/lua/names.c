@@ -4,19 +4,13 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "base/guard.h"
 
 enum {
 	KEYS_MAX = 32768,
 	SOURCE_SHOWN = 40,
-	ALLOWANCE_BURST = 100000,
-	ALLOWANCE_PER_MS = 3,
 	STRIPPED_DIGEST_MASK = 0xffffff,
 };
-
-#define INTERVAL_MIN (10 * NS_PER_MS)
-#define INTERVAL_MAX (60 * NS_PER_SECOND)
 
 struct known {
 	struct function *function; /* NULL until it is sampled */
@@ -24,29 +18,6 @@ struct known {
 	enum lua_rank rank;
 	bool stripped;
 };
-
-bool lua_allowance_left(struct lua_allowance *allowance)
-{
-	int64_t now = clock_now() / NS_PER_MS;
-
-	allowance->spent -= (now - allowance->updated) * ALLOWANCE_PER_MS;
-	if (allowance->spent < 0)
-		allowance->spent = 0;
-	allowance->updated = now;
-	return allowance->spent < ALLOWANCE_BURST;
-}
-
-bool lua_schedule_is_due(struct lua_schedule *schedule)
-{
-	int64_t now = clock_now();
-
-	if (now < schedule->next)
-		return false;
-	if (schedule->interval < INTERVAL_MAX)
-		schedule->interval = schedule->interval ? 4 * schedule->interval : INTERVAL_MIN;
-	schedule->next = now + schedule->interval;
-	return true;
-}
 
 static void release_known(void *record)
 {
@@ -58,6 +29,7 @@ void lua_names_init(struct lua_names *names, struct functions *functions)
 	*names = (struct lua_names){
 		.functions = functions,
 		.by_key = CACHE_OF(struct known, KEYS_MAX, release_known),
+		.searches = LUA_SIDE_WORK,
 	};
 }
 
@@ -95,25 +67,13 @@ static bool is_main(const struct function *function, bool stripped)
 	return function->file && !stripped && !function->first_line;
 }
 
-static bool comes_first(const char *name, const char *other)
-{
-	size_t length = strlen(name), other_length = strlen(other);
-
-	return length != other_length ? length < other_length : strcmp(name, other) < 0;
-}
-
 static void show(struct lua_names *names, const struct known *known)
 {
 	if (!known->function || !known->name || is_main(known->function, known->stripped))
 		return;
 
 	AUTO(free) char *shown = display_name(known->name, known->function, known->stripped);
-	struct function *function = known->function;
-
-	/* An offer must outrank the name shown, so lower that to let a tie through. */
-	if (function->name_rank == (int)known->rank && comes_first(shown, function->name))
-		function->name_rank--;
-	functions_offer_name(names->functions, function, shown, (int)known->rank);
+	functions_offer_name(names->functions, known->function, shown, (int)known->rank);
 }
 
 static struct known *known_for(struct lua_names *names, uint64_t key)
@@ -158,8 +118,7 @@ void lua_names_offer(struct lua_names *names, uint64_t key, const char *name, en
 {
 	struct known *known = known_for(names, key);
 
-	if (rank < known->rank ||
-	    (rank == known->rank && known->name && !comes_first(name, known->name)))
+	if (known->name && !function_name_beats(name, (int)rank, known->name, (int)known->rank))
 		return;
 	free(known->name);
 	known->name = xstrdup(name);

@@ -5,7 +5,9 @@
  * name found so far is shown throughout the profile.  Shared by all Lua runtimes. */
 #pragma once
 
+#include "base/budget.h"
 #include "base/cache.h"
+#include "base/clock.h"
 #include "remote/target/function.h"
 
 enum {
@@ -25,19 +27,17 @@ enum lua_rank {
 	LUA_RANK_HOME,       /* a global, or in the module that defines it: `router.match` */
 };
 
-/* Allows work at a steady rate, after a first burst.  All zeroes has the burst to spend. */
-struct lua_allowance {
-	int64_t spent, updated;
-};
+/* For work that only improves a profile, such as searching for names. */
+#define LUA_SIDE_WORK ((struct budget){ .share = 0.003, .burst_ns = 100 * NS_PER_MS })
 
-/* Whether anything is left.  Units are about a microsecond's work. */
-bool lua_allowance_left(struct lua_allowance *allowance);
+/* For a search that has not found the name yet. */
+#define LUA_SEARCH_BACKOFF ((struct backoff_rule){ 10 * NS_PER_MS, 4, 60 * NS_PER_SECOND })
 
 /* One process's names.  A key is any nonzero number for one function's code there. */
 struct lua_names {
 	struct functions *functions;
 	struct cache by_key;
-	struct lua_allowance allowance;
+	struct budget searches;
 };
 
 void lua_names_init(struct lua_names *names, struct functions *functions);
@@ -65,11 +65,3 @@ const char *lua_names_get(const struct lua_names *names, uint64_t key);
 
 /* Without the `@` or `=`; source text becomes `[string "its first line"]`. */
 void lua_chunk_clean(const char *chunk, char cleaned[LUA_CHUNK_MAX]);
-
-/* When to try something again that has not helped yet.  All zeroes is due. */
-struct lua_schedule {
-	int64_t next, interval;
-};
-
-/* True at once, and then after ever longer intervals. */
-bool lua_schedule_is_due(struct lua_schedule *schedule);

@@ -204,7 +204,9 @@ void lua_search_finish(struct lua_search *search, struct lua_lister *lister)
 			lister->table(lister, search, search->holder.address,
 				      values_wanted(&search->holder));
 	}
-	search->names->allowance.spent += (int64_t)search->spent;
+	/* A value takes about a microsecond.  Counting them makes the names alike on any machine.
+	 */
+	budget_spend(&search->names->searches, clock_now(), (int64_t)search->spent * NS_PER_US);
 	cache_clear(&search->seen);
 	free(search->queue.items);
 	free(search);

@@ -35,7 +35,7 @@ struct lua_closure {
 	const char *chunk; /* NULL for a C function or builtin */
 };
 
-/* It looks at no more than `budget` values, and charges them to the names' allowance. */
+/* It looks at no more than `budget` values, and charges them to the names' budget. */
 struct lua_search *lua_search_create(struct lua_names *names, size_t budget);
 
 void lua_search_add_table(struct lua_search *search, enum lua_edge edge, const char *name,

@@ -57,7 +57,7 @@ static enum step_result leave(struct step *step, const struct cfi_rule *rule, ad
 	}
 	if (!regs_get(&regs, cpu->return_address, &value))
 		return fail(step, WALK_UNKNOWN_REGISTER);
-	regs.pc = value & step->walk->pointer_mask;
+	regs.pc = value & step->walk->in.pointer_mask;
 	regs.known &= cpu->callee_saved;
 	regs_set(&regs, cpu->sp, cfa);
 	*step->caller = regs;
@@ -115,7 +115,7 @@ addr_t lj_cframe_return_address(const struct luajit *lj, struct memory *memory, 
 static bool is_code(const struct step *step, addr_t address)
 {
 	const struct mapping *mapping =
-		space_mapping_at(step->walk->space, address & step->walk->pointer_mask);
+		space_mapping_at(step->walk->in.space, address & step->walk->in.pointer_mask);
 
 	return mapping && mapping->executable;
 }
@@ -181,7 +181,7 @@ static enum step_result step_interpreter(struct step *step, addr_t address)
 /* The stubs that C calls for FFI callbacks follow a pointer into the interpreter. */
 static bool is_callback_stub(const struct step *step, addr_t address)
 {
-	const struct mapping *mapping = space_mapping_at(step->walk->space, address);
+	const struct mapping *mapping = space_mapping_at(step->walk->in.space, address);
 	addr_t page = address & -(addr_t)PAGE_SIZE_MIN, target;
 
 	for (int i = 0; i < CALLBACK_PAGES && mapping && page >= mapping->range.start; i++) {
@@ -216,7 +216,7 @@ static bool find_trace_entry(struct step *step, addr_t address, struct lj_entry 
 /* The innermost C frame above sp, of the global states met so far; or 0. */
 static addr_t cframe_above(const struct step *step, addr_t *g)
 {
-	const struct mapping *stack = space_mapping_at(step->walk->space, step->frame->sp);
+	const struct mapping *stack = space_mapping_at(step->walk->in.space, step->frame->sp);
 	struct lj_thread thread;
 	addr_t nearest = 0;
 
@@ -322,7 +322,7 @@ static enum step_result step_ffi_call(struct step *step, addr_t address)
 	addr_t slot = sp + ((return_slot(cpu, &rule) - sp) & (STACK_ALIGNMENT - 1));
 	for (; slot - sp < FFI_ARGUMENTS_MAX && mem_u64(step->heap.memory, slot, &word);
 	     slot += STACK_ALIGNMENT)
-		if (returns_from(step, word & step->walk->pointer_mask, start))
+		if (returns_from(step, word & step->walk->in.pointer_mask, start))
 			return leave(step, &rule, slot - return_slot(cpu, &rule), 0, true);
 	return STEP_PASS;
 }
@@ -331,7 +331,7 @@ enum step_result luajit_step(struct vm *vm, struct walk *walk, struct regs *call
 {
 	struct luajit *lj = luajit_of(vm);
 	struct native_frame *frame = &walk->native.items[walk->native.count - 1];
-	struct step step = { lj, walk, lj_heap_in(lj, walk->memory), frame, caller };
+	struct step step = { lj, walk, lj_heap_in(lj, walk->in.memory), frame, caller };
 	addr_t address = native_frame_address(frame);
 
 	lj_begin_walk(lj, walk);
@@ -348,20 +348,20 @@ enum step_result luajit_step(struct vm *vm, struct walk *walk, struct regs *call
 
 void lj_find_unstopped_entries(struct luajit *lj, struct walk *walk)
 {
-	const struct mapping *stack = space_mapping_at(walk->space, walk->space->stack_start);
+	const struct mapping *stack = space_mapping_at(walk->in.space, walk->in.space->stack_start);
 	struct native_frame frame = { .sp = stack ? stack->range.start : 0 };
-	struct step step = { lj, walk, lj_heap_in(lj, walk->memory), &frame, NULL };
+	struct step step = { lj, walk, lj_heap_in(lj, walk->in.memory), &frame, NULL };
 	struct lj_entry entry;
 	addr_t g;
 
 	/* Of a thread without registers, only the main one's stack is known. */
-	if (!walk->main_thread || !stack)
+	if (!walk->in.main_thread || !stack)
 		return;
 	if (stack->range.end - frame.sp > FOREIGN_STACK_MAX)
 		frame.sp = stack->range.end - FOREIGN_STACK_MAX;
 	frame.sp = cframe_above(&step, &g);
-	while (frame.sp && frame.sp < walk->space->stack_start &&
-	       find_entry(&step, walk->space->stack_start - frame.sp, &entry)) {
+	while (frame.sp && frame.sp < walk->in.space->stack_start &&
+	       find_entry(&step, walk->in.space->stack_start - frame.sp, &entry)) {
 		entry.anchor = ANCHOR_ROOT;
 		entry.in_trace = !lj->entries.count && layout_has(&lj->vm.layout, LJ_G_TRACES) &&
 				 lj_read_ref(step.heap, g + lj_offset(step.heap, LJ_G_JIT_BASE));

@@ -6,36 +6,11 @@
 enum {
 	MAIN_THREAD_SIZE_MAX = 256,
 	STRING_HEADER_MAX = 40,
-	DISPATCH_CHECKED = 64,
 	STATE_COUNT_MAX = 16,
 	TRACE_NUMBER_MAX = 65535,
 	STACK_SEARCH_MAX = 256 << 10,
 	REFUSALS_MAX = 3, /* a VM that is closing fails the checks too, but not for long */
 };
-
-static bool dispatches_here(const struct luajit *lj, struct lj_heap heap, addr_t g)
-{
-	addr_t targets[DISPATCH_CHECKED + 1];
-
-	/* The word before the table shows that it does not start earlier. */
-	if (!mem_read(heap.memory, g + lj_offset(heap, LJ_G_DISPATCH) - 8, targets, sizeof targets))
-		return false;
-	for (size_t i = 0; i < ARRAY_SIZE(targets); i++)
-		if (lj_code_contains(lj, LJ_INTERPRETER_START, targets[i]) != (i > 0))
-			return false;
-	return true;
-}
-
-struct lj_universe *lj_universe_of(struct luajit *lj, struct memory *memory, addr_t g)
-{
-	struct lj_universe *universe = cache_get(&lj->universes, g);
-
-	if (universe || !g || !dispatches_here(lj, lj_heap_in(lj, memory), g))
-		return universe;
-	memmove(lj->recent + 1, lj->recent, sizeof lj->recent - sizeof *lj->recent);
-	lj->recent[0] = g;
-	return cache_put(&lj->universes, g);
-}
 
 static bool mismatch(const struct layout *layout, enum luajit_field field, struct err *err)
 {
@@ -108,7 +83,7 @@ static bool validate(struct luajit *lj, const struct lj_thread *thread, struct e
 	struct lj_table globals;
 	uint32_t vmstate;
 
-	if (!dispatches_here(lj, heap, thread->g))
+	if (!lj_is_global_state(lj, heap.memory, thread->g))
 		return mismatch(layout, LJ_G_DISPATCH, err);
 	if (!probe_main_thread(heap, thread->g, layout))
 		return mismatch(layout, LJ_G_MAIN_THREAD, err);
@@ -158,7 +133,7 @@ static bool find_thread_on_stack(struct luajit *lj, struct lj_thread *thread)
 				   lj_cframe_return_address(lj, &copy.memory, cframe)) &&
 		    lj_read_thread(live, lj_read_ref(heap, cframe + lj_offset(heap, LJ_CFRAME_L)),
 				   thread) &&
-		    dispatches_here(lj, live, thread->g))
+		    lj_is_global_state(lj, live.memory, thread->g))
 			return true;
 	}
 	return false;

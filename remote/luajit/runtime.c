@@ -1,3 +1,4 @@
+#include "remote/luajit/inline/inlined.h"
 #include "remote/luajit/vm.h"
 
 enum {
@@ -18,20 +19,19 @@ static enum vm_readiness prepare(struct vm *vm, struct err *err)
 		lj->lifter = lifter_create(vm->layout.cpu);
 		lj->universes = CACHE_OF(struct lj_universe, UNIVERSES_MAX, release_universe);
 		lj->call_sites = lj_call_site_cache();
-		lj->codes = lj_code_cache();
 		lj->traces = lj_trace_cache();
-		lua_names_init(&lj->names, vm->functions);
+		lj->replays = LUA_SIDE_WORK;
+		lua_codes_init(&lj->codes, vm, &lj_code_reader);
 	}
 	return lj_probe(lj, err);
 }
 
-static void refine(struct vm *vm, struct memory *memory, struct walk *walk)
+static void finish_runs(struct vm *vm, struct memory *memory, struct walk *walk)
 {
 	struct luajit *lj = luajit_of(vm);
 
 	lj_begin_walk(lj, walk);
 	lj_add_inlined(lj, memory, walk);
-	lj_learn_names(lj, memory, walk);
 }
 
 static void detach(struct vm *vm)
@@ -42,9 +42,8 @@ static void detach(struct vm *vm)
 	free(lj->entries.items);
 	cache_clear(&lj->universes);
 	cache_clear(&lj->call_sites);
-	cache_clear(&lj->codes);
 	cache_clear(&lj->traces);
-	lua_names_deinit(&lj->names);
+	lua_codes_deinit(&lj->codes);
 }
 
 const struct runtime luajit_runtime = {
@@ -55,6 +54,6 @@ const struct runtime luajit_runtime = {
 	.detach = detach,
 	.step = luajit_step,
 	.walk = luajit_walk,
-	.refine = refine,
+	.finish_runs = finish_runs,
 	.name_frames = luajit_name,
 };

@@ -188,7 +188,7 @@ void lj_search_frames(struct luajit *lj, struct memory *memory, const struct scr
 {
 	struct lister lister = { { list_table, list_upvalues },
 				 lj_heap_in(lj, memory),
-				 lua_search_create(&lj->names, FRAMES_BUDGET),
+				 lua_search_create(&lj->codes.names, FRAMES_BUDGET),
 				 lj->vm.space };
 
 	add_frames(&lister, frames, count);
@@ -256,7 +256,7 @@ static void name_returned_builtins(struct luajit *lj)
 
 	for (addr_t ffid = LJ_FFID_C + 2; ffid <= UINT8_MAX; ffid++) {
 		struct script_frame frame = { .kind = LJ_FRAME_BUILTIN, .code = ffid };
-		const char *name = lua_names_get(&lj->names, lj_builtin_key(&frame));
+		const char *name = lua_names_get(&lj->codes.names, lj_builtin_key(&frame));
 		AUTO(free) char *returned = NULL;
 
 		for (size_t i = 0; name && i < ARRAY_SIZE(makers) && !returned; i++)
@@ -264,7 +264,7 @@ static void name_returned_builtins(struct luajit *lj)
 				returned = xasprintf("%s()", name);
 		frame.code--;
 		if (returned)
-			lua_names_offer(&lj->names, lj_builtin_key(&frame), returned,
+			lua_names_offer(&lj->codes.names, lj_builtin_key(&frame), returned,
 					LUA_RANK_HOME);
 	}
 }
@@ -286,7 +286,7 @@ void lj_search_globals(struct luajit *lj, const struct lj_thread *thread)
 	struct page_cache *pages = page_cache_create();
 	struct lister lister = { { list_table, list_upvalues },
 				 lj_heap_in(lj, page_cache_memory(pages)),
-				 lua_search_create(&lj->names, GLOBALS_BUDGET),
+				 lua_search_create(&lj->codes.names, GLOBALS_BUDGET),
 				 lj->vm.space };
 
 	page_cache_reset(pages, lj->vm.space->memory);

@@ -5,15 +5,15 @@
  * thread by itself, whatever number of states and coroutines there are:
  *
  *	cframe.c   steps over the interpreter and traces, and notes each entry
- *	stack.c    walks the Lua frames that each entry owns
- *	inlined.c  adds the frames that a trace has inlined, once the thread runs again
- *	name.c     gives functions and lines; search.c looks for the functions' names */
+ *	walk.c     walks the Lua frames that each entry owns
+ *	inline/    adds the frames that a trace has inlined, once the thread runs again
+ *	names.c    gives functions and lines; search.c looks for the functions' names */
 #pragma once
 
 #include "base/cache.h"
 #include "extract/code/lift.h"
 #include "extract/runtimes/luajit_cpu.h"
-#include "remote/lua/names.h"
+#include "remote/lua/codes.h"
 #include "remote/luajit/proto.h"
 #include "remote/runtime.h"
 
@@ -59,7 +59,7 @@ struct lj_trace_range {
 struct lj_universe {
 	VEC(struct lj_trace_range) traces; /* by rising address */
 	uint64_t trace_table_hash;
-	struct lua_schedule searches;
+	struct backoff searches;
 };
 
 struct luajit {
@@ -79,10 +79,9 @@ struct luajit {
 
 	struct cache universes; /* by the address of the global state */
 	struct cache call_sites;
-	struct cache codes;
 	struct cache traces;
-	struct lua_allowance replay_allowance;
-	struct lua_names names;
+	struct budget replays;
+	struct lua_codes codes;
 };
 
 static inline struct luajit *luajit_of(struct vm *vm)
@@ -108,15 +107,18 @@ static inline bool lj_code_contains(const struct luajit *lj, enum luajit_field s
 /* Drops the entries of any earlier walk. */
 static inline void lj_begin_walk(struct luajit *lj, const struct walk *walk)
 {
-	if (lj->serial != walk->serial)
+	if (lj->serial != walk->in.serial)
 		lj->entries.count = lj->gap_anchor = 0;
-	lj->serial = walk->serial;
+	lj->serial = walk->in.serial;
 }
 
 /* probe.c */
 enum vm_readiness lj_probe(struct luajit *lj, struct err *err);
 
-/* Valid until the next call.  NULL if `g` is not one of this module's global states. */
+/* universe.c: whether `g` is one of this module's global states. */
+bool lj_is_global_state(const struct luajit *lj, struct memory *memory, addr_t g);
+
+/* Valid until the next call.  NULL if `g` is no global state of this module. */
 struct lj_universe *lj_universe_of(struct luajit *lj, struct memory *memory, addr_t g);
 
 /* cframe.c */
@@ -128,7 +130,7 @@ addr_t lj_cframe_return_address(const struct luajit *lj, struct memory *memory, 
 /* Notes the entries of a running thread that shows no registers. */
 void lj_find_unstopped_entries(struct luajit *lj, struct walk *walk);
 
-/* stack.c */
+/* walk.c */
 enum walk_status luajit_walk(struct vm *vm, struct walk *walk);
 struct cache lj_call_site_cache(void);
 
@@ -136,29 +138,13 @@ struct cache lj_call_site_cache(void);
 size_t lj_list_frames(struct luajit *lj, struct memory *memory, addr_t thread,
 		      struct script_frame *frames, size_t most);
 
-/* inlined.c */
-void lj_add_inlined(struct luajit *lj, struct memory *memory, struct walk *walk);
-struct cache lj_trace_cache(void);
+/* names.c */
+extern const struct lua_code_reader lj_code_reader;
+enum naming luajit_name(struct vm *vm, struct memory *memory, const struct walk *walk,
+			struct frame *named, struct labels *labels);
 
-/* name.c */
-void luajit_name(struct vm *vm, struct memory *memory, const struct script_frame *frames,
-		 size_t count, struct frame *named);
-struct cache lj_code_cache(void);
-
-/* On a busy machine a function can be collected between the release and its naming.  That
- * is let pass for one that has lasted many samples.  Others are pinned: the walk reads them. */
-bool lj_code_is_settled(const struct luajit *lj, addr_t proto);
-void lj_pin_code(const struct luajit *lj, struct lj_heap heap, const struct lj_proto *proto);
-
-/* The first fixes which function a prototype is in this sample.  The second asks whether
- * the live process still has that one there. */
-void lj_identify_code(struct luajit *lj, struct lj_heap heap, addr_t proto);
-bool lj_code_is_alive(const struct luajit *lj, addr_t proto);
-
-/* Starts whatever searches are due for the walk's functions. */
-void lj_learn_names(struct luajit *lj, struct memory *memory, const struct walk *walk);
-
-/* What stands for a function in lua_names.h.  A prototype's chunk name goes to `chunk`. */
+/* functions.c: what stands for a function in lua/names.h.  A prototype's chunk name goes to
+ * `chunk`. */
 uint64_t lj_builtin_key(const struct script_frame *frame);
 uint64_t lj_proto_key(struct lj_heap heap, const struct lj_proto *proto, char chunk[LUA_CHUNK_MAX]);
 
@@ -166,7 +152,7 @@ uint64_t lj_proto_key(struct lj_heap heap, const struct lj_proto *proto, char ch
 bool lj_describe_function(struct lj_heap heap, addr_t closure, const struct lj_function *function,
 			  struct script_frame *frame);
 
-/* search.c: both look for names of functions, and hand them to lj->names. */
+/* search.c: both look for names of functions, and hand them to lj->codes.names. */
 void lj_search_globals(struct luajit *lj, const struct lj_thread *thread);
 void lj_search_frames(struct luajit *lj, struct memory *memory, const struct script_frame *frames,
 		      size_t count);

@@ -77,7 +77,6 @@ static bool read_callee(const struct walker *walker, struct level *level)
 		if (!lj_read_proto(walker->heap, function.proto, &proto))
 			return false;
 		level->bytecode = proto.bytecode;
-		lj_pin_code(walker->lj, walker->heap, &proto);
 	}
 	level->shown = true;
 	return true;
@@ -106,7 +105,7 @@ static bool read_known_caller(const struct walker *walker, addr_t base, addr_t p
 	struct call_site *site = cache_get(&walker->lj->call_sites, pc);
 	struct lj_function function;
 
-	if (!site || !lj_code_is_settled(walker->lj, site->proto) ||
+	if (!site || !lua_codes_is_settled(&walker->lj->codes, site->proto) ||
 	    !read_slots(walker, base - site->distance, caller))
 		return false;
 	if (caller->closure != site->closure &&
@@ -416,7 +415,7 @@ size_t lj_list_frames(struct luajit *lj, struct memory *memory, addr_t thread,
 static enum walk_status walk_entries(struct luajit *lj, struct walk *walk)
 {
 	static const struct regs no_regs;
-	struct walker walker = { lj, walk, lj_heap_in(lj, walk->memory), .regs = &no_regs };
+	struct walker walker = { lj, walk, lj_heap_in(lj, walk->in.memory), .regs = &no_regs };
 	enum walk_status status = WALK_OK;
 
 	walker.header_size = header_size_in(walker.heap);
@@ -428,7 +427,7 @@ static enum walk_status walk_entries(struct luajit *lj, struct walk *walk)
 			lj->unproven = walker.entry->thread.address;
 			return WALK_UNPREPARED;
 		}
-		if (!lj_universe_of(lj, walk->memory, walker.entry->thread.g))
+		if (!lj_universe_of(lj, walk->in.memory, walker.entry->thread.g))
 			continue;
 		if (walker.entry->anchor < walk->native.count) {
 			walker.regs = &walk->native.items[walker.entry->anchor].regs;
@@ -449,12 +448,14 @@ enum walk_status luajit_walk(struct vm *vm, struct walk *walk)
 		lj_find_unstopped_entries(lj, walk);
 
 	enum walk_status status = walk_entries(lj, walk);
-	if (status != WALK_VM_IN_TRANSITION)
+	if (status != WALK_VM_IN_TRANSITION) {
+		lua_codes_pin(&lj->codes, walk);
 		return status;
+	}
 
 	/* The fault may lie in where the walk began, so none of it can be trusted. */
 	walk->runs.count = runs;
 	walk->script.count = frames;
 	lj->entries.count = 0;
-	return walk->asleep ? WALK_BAD_FRAME : status;
+	return walk->in.asleep ? WALK_BAD_FRAME : status;
 }

@@ -15,20 +15,20 @@ enum {
 
 static bool is_return_address(struct lifter *lifter, const struct walk *walk, addr_t address)
 {
-	const struct mapping *mapping = space_mapping_at(walk->space, address);
+	const struct mapping *mapping = space_mapping_at(walk->in.space, address);
 	addr_t callee;
 
 	if (!lifter || !mapping || !mapping->executable)
 		return false;
 	if (!mapping->module)
-		return lift_call_before(lifter, walk->memory, address, &callee);
+		return lift_call_before(lifter, walk->in.memory, address, &callee);
 	return lift_call_before(lifter, image_memory(mapping->module->image),
 				address - mapping->module->bias, &callee);
 }
 
 bool fallback_is_sigreturn(const struct walk *walk, addr_t address)
 {
-	const struct mapping *mapping = space_mapping_at(walk->space, address);
+	const struct mapping *mapping = space_mapping_at(walk->in.space, address);
 	const struct module *module = mapping ? mapping->module : NULL;
 
 	return module &&
@@ -96,7 +96,7 @@ static bool is_stub(struct lifter *lifter, const struct native_frame *frame)
 static bool step_by_link_register(struct lifter *lifter, const struct walk *walk,
 				  const struct native_frame *frame, struct regs *caller)
 {
-	const struct cpu *cpu = walk->space->cpu;
+	const struct cpu *cpu = walk->in.space->cpu;
 	const struct cfi_rule rule = { .kind = CFI_PLAIN, .cfa_register = cpu->sp };
 
 	return lifter && cpu->has_link_register && frame->interrupted && frame->module &&
@@ -108,8 +108,8 @@ static bool step_by_link_register(struct lifter *lifter, const struct walk *walk
 static void find_sp_by_frame_pointer(struct lifter *lifter, const struct walk *walk,
 				     struct regs *regs)
 {
-	const struct cpu *cpu = walk->space->cpu;
-	const struct mapping *mapping = space_mapping_at(walk->space, regs->pc);
+	const struct cpu *cpu = walk->in.space->cpu;
+	const struct mapping *mapping = space_mapping_at(walk->in.space, regs->pc);
 	const struct native_frame frame = { .regs = *regs, .module = mapping->module };
 
 	if (!frame.module || !cfi_is_loaded(frame.module->image))
@@ -133,7 +133,7 @@ static void find_sp_by_frame_pointer(struct lifter *lifter, const struct walk *w
 static bool step_by_frame_pointer(struct lifter *lifter, const struct walk *walk,
 				  const struct native_frame *frame, struct regs *caller)
 {
-	const struct cpu *cpu = walk->space->cpu;
+	const struct cpu *cpu = walk->in.space->cpu;
 	const struct cfi_rule rule = {
 		.kind = CFI_PLAIN,
 		.cfa_register = cpu->fp,
@@ -157,14 +157,15 @@ static bool step_by_frame_pointer(struct lifter *lifter, const struct walk *walk
 
 static addr_t stack_end(const struct walk *walk, addr_t sp)
 {
-	const struct mapping *stack = space_mapping_at(walk->space, sp);
+	const struct mapping *stack = space_mapping_at(walk->in.space, sp);
 	addr_t end = stack ? stack->range.end : 0;
 
-	if (walk->space->stack_start >= sp && walk->space->stack_start < end)
-		return walk->space->stack_start;
+	if (walk->in.space->stack_start >= sp && walk->in.space->stack_start < end)
+		return walk->in.space->stack_start;
 	/* C libraries put a thread's control block on top of its stack. */
-	return walk->thread_pointer >= sp && walk->thread_pointer < end ? walk->thread_pointer
-									: end;
+	return walk->in.thread_pointer >= sp && walk->in.thread_pointer < end
+		       ? walk->in.thread_pointer
+		       : end;
 }
 
 /* Start-up code often has no CFI and never returns.  At the very end of the
@@ -178,14 +179,14 @@ static bool step_at_stack_end(struct lifter *lifter, const struct walk *walk,
 		return false;
 	*caller = (struct regs){ 0 };
 	for (addr_t slot = frame->sp; slot < end; slot += sizeof word) {
-		if (!mem_u64(walk->memory, slot, &word))
+		if (!mem_u64(walk->in.memory, slot, &word))
 			return false;
-		if (!is_return_address(lifter, walk, word & walk->pointer_mask))
+		if (!is_return_address(lifter, walk, word & walk->in.pointer_mask))
 			continue;
 		if (caller->pc)
 			return false;
-		caller->pc = word & walk->pointer_mask;
-		regs_set(caller, walk->space->cpu->sp, slot + sizeof word);
+		caller->pc = word & walk->in.pointer_mask;
+		regs_set(caller, walk->in.space->cpu->sp, slot + sizeof word);
 	}
 	return true;
 }
@@ -212,8 +213,8 @@ enum walk_status fallback_without_cfi(struct lifter *lifter, const struct walk *
 	    step_by_frame_pointer(lifter, walk, frame, caller) ||
 	    step_at_stack_end(lifter, walk, frame, caller))
 		return WALK_OK;
-	return frame->regs.known >> walk->space->cpu->fp & 1 ? WALK_NO_UNWIND_INFO
-							     : WALK_UNKNOWN_REGISTER;
+	return frame->regs.known >> walk->in.space->cpu->fp & 1 ? WALK_NO_UNWIND_INFO
+								: WALK_UNKNOWN_REGISTER;
 }
 
 struct frame_distance {
@@ -249,7 +250,7 @@ enum walk_status fallback_without_fp(struct lifter *lifter, const struct walk *w
 		*cfi_rule_at(module->image, native_frame_address(frame) - module->bias);
 	struct regs regs = frame->regs;
 
-	regs_set(&regs, walk->space->cpu->fp, frame->sp + distance->bytes);
+	regs_set(&regs, walk->in.space->cpu->fp, frame->sp + distance->bytes);
 	return distance->known && checked_step(lifter, walk, &rule, &regs, caller)
 		       ? WALK_OK
 		       : WALK_UNKNOWN_REGISTER;
@@ -291,7 +292,7 @@ static bool saves_return_address_at(const struct cpu *cpu, const struct cfi_rule
 enum walk_status fallback_without_link(struct lifter *lifter, const struct walk *walk,
 				       const struct native_frame *frame, struct regs *caller)
 {
-	const struct cpu *cpu = walk->space->cpu;
+	const struct cpu *cpu = walk->in.space->cpu;
 	const struct module *module = frame->module;
 	struct image *image = module->image;
 	addr_t pc = frame->regs.pc - module->bias, outer, entered;
@@ -299,9 +300,9 @@ enum walk_status fallback_without_link(struct lifter *lifter, const struct walk 
 	struct addr_range leaf;
 
 	if (!lifter || !cfi_function_at(image, pc, &leaf) ||
-	    !mem_u64(walk->memory, frame->sp + (addr_t)rule.cfa_offset + sizeof outer, &outer) ||
+	    !mem_u64(walk->in.memory, frame->sp + (addr_t)rule.cfa_offset + sizeof outer, &outer) ||
 	    !lift_call_before(lifter, image_memory(image),
-			      (outer & walk->pointer_mask) - module->bias, &entered))
+			      (outer & walk->in.pointer_mask) - module->bias, &entered))
 		return WALK_UNKNOWN_REGISTER;
 
 	addr_t link = find_only_call(lifter, image, entered, leaf.start);

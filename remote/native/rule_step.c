@@ -35,7 +35,7 @@ static bool restore_saved(struct memory *memory, const struct cfi_rule *rule, ad
 enum walk_status rule_step(const struct walk *walk, const struct cfi_rule *rule,
 			   const struct regs *callee, struct regs *caller)
 {
-	const struct cpu *cpu = walk->space->cpu;
+	const struct cpu *cpu = walk->in.space->cpu;
 	uint32_t link = 1u << cpu->return_address;
 	addr_t cfa;
 
@@ -45,11 +45,11 @@ enum walk_status rule_step(const struct walk *walk, const struct cfi_rule *rule,
 
 	*caller = *callee;
 	caller->known &= cpu->callee_saved | (cpu->has_link_register ? link : 0);
-	if (!restore_saved(walk->memory, rule, cfa, caller))
+	if (!restore_saved(walk->in.memory, rule, cfa, caller))
 		return WALK_UNREADABLE;
 	if (!regs_get(caller, cpu->return_address, &caller->pc))
 		return WALK_UNKNOWN_REGISTER;
-	caller->pc &= walk->pointer_mask;
+	caller->pc &= walk->in.pointer_mask;
 	caller->known &= ~link;
 	regs_set(caller, cpu->sp, cfa);
 	return WALK_OK;

@@ -26,60 +26,118 @@ struct caller {
 	bool interrupted;
 };
 
-static enum walk_status step_in_module(struct unwinder *unwinder, const struct walk *walk,
-				       const struct native_frame *frame, struct caller *caller)
+void unwinder_open_tables(struct unwinder *unwinder, const struct walk_input *input)
 {
-	struct image *image = frame->module->image;
+	const struct module *module = unwinder->unopened;
+	bool had_rules = cfi_is_loaded(module->image);
 
-	if (!cfi_is_loaded(image)) {
-		unwinder->unloaded = image;
+	cfi_load(module->image);
+	/* On the fast path most modules never need libunwind. */
+	if (had_rules || unwinder->reference)
+		libunwind_open(unwinder->libunwind, module, input->outer_tid);
+}
+
+static enum walk_status step_by_libunwind(struct unwinder *unwinder, const struct walk *walk,
+					  struct native_frame *frame, struct caller *caller)
+{
+	if (!libunwind_is_open(unwinder->libunwind, frame->module)) {
+		unwinder->unopened = frame->module;
 		return WALK_UNPREPARED;
 	}
+	frame->method = STEPPED_BY_LIBUNWIND;
+	return libunwind_step(unwinder->libunwind, walk, frame, caller->interrupted, &caller->regs);
+}
 
-	const struct cfi_rule *rule =
-		cfi_rule_at(image, native_frame_address(frame) - frame->module->bias);
-	if ((rule->kind == CFI_NONE || (rule->kind == CFI_SIGNAL && !unwinder->reference)) &&
-	    fallback_is_sigreturn(walk, frame->regs.pc)) {
+static enum walk_status step_by_plain_rule(struct unwinder *unwinder, const struct walk *walk,
+					   const struct cfi_rule *rule, struct native_frame *frame,
+					   struct caller *caller)
+{
+	const struct cpu *cpu = walk->in.space->cpu;
+	enum walk_status status = rule_step(walk, rule, &frame->regs, &caller->regs);
+
+	frame->method = STEPPED_BY_RULE;
+	if (status != WALK_UNKNOWN_REGISTER)
+		return status;
+
+	frame->method = STEPPED_BY_FALLBACK;
+	if (cpu->has_link_register && frame->interrupted && rule->cfa_register == cpu->sp)
+		return fallback_without_link(unwinder->lifter, walk, frame, &caller->regs);
+	return fallback_without_fp(unwinder->lifter, walk, frame, &caller->regs);
+}
+
+static const struct cfi_rule *rule_of(const struct native_frame *frame)
+{
+	return cfi_rule_at(frame->module->image, native_frame_address(frame) - frame->module->bias);
+}
+
+static enum walk_status step_by_rule_cache(struct unwinder *unwinder, const struct walk *walk,
+					   struct native_frame *frame, struct caller *caller)
+{
+	const struct cfi_rule *rule = rule_of(frame);
+
+	frame->method = STEPPED_BY_FALLBACK;
+	switch (rule->kind) {
+	case CFI_PLAIN:
+		return step_by_plain_rule(unwinder, walk, rule, frame, caller);
+	case CFI_ROOT:
+		frame->method = STEPPED_BY_RULE;
+		caller->regs.pc = 0;
+		return WALK_OK;
+	case CFI_SWITCH:
+		return WALK_VM_IN_TRANSITION;
+	case CFI_COMPLEX:
+		return step_by_libunwind(unwinder, walk, frame, caller);
+	}
+
+	caller->interrupted = rule->kind == CFI_SIGNAL;
+	/* The kernel's signal frame is read directly, since not every trampoline has true CFI. */
+	if (fallback_is_sigreturn(walk, frame->regs.pc)) {
 		caller->interrupted = true;
-		return registers_from_signal_frame(walk->memory, frame->sp, &caller->regs)
+		return registers_from_signal_frame(walk->in.memory, frame->sp, &caller->regs)
 			       ? WALK_OK
 			       : WALK_UNREADABLE;
 	}
-	if (rule->kind == CFI_NONE)
-		return fallback_without_cfi(unwinder->lifter, walk, frame, &caller->regs);
-	if (rule->kind == CFI_SWITCH)
-		return WALK_VM_IN_TRANSITION;
-	if (rule->kind == CFI_ROOT) {
-		caller->regs.pc = 0;
-		return WALK_OK;
-	}
-
-	bool plain = rule->kind == CFI_PLAIN;
-	bool may_need_link = walk->space->cpu->has_link_register && frame->interrupted &&
-			     rule->cfa_register == walk->space->cpu->sp;
-	caller->interrupted = rule->kind == CFI_SIGNAL;
-	enum walk_status status = plain && !unwinder->reference
-					  ? rule_step(walk, rule, &frame->regs, &caller->regs)
-					  : libunwind_step(unwinder->libunwind, walk, frame,
-							   caller->interrupted, &caller->regs);
-	if (status == WALK_NO_UNWIND_INFO && plain)
-		status = rule_step(walk, rule, &frame->regs, &caller->regs);
-	if (status == WALK_UNKNOWN_REGISTER && plain && may_need_link)
-		return fallback_without_link(unwinder->lifter, walk, frame, &caller->regs);
-	if (status == WALK_UNKNOWN_REGISTER && plain)
-		return fallback_without_fp(unwinder->lifter, walk, frame, &caller->regs);
-	return status;
+	if (rule->kind == CFI_SIGNAL)
+		return step_by_libunwind(unwinder, walk, frame, caller);
+	return fallback_without_cfi(unwinder->lifter, walk, frame, &caller->regs);
 }
 
-static enum step_result offer_to_vms(struct walk *walk, struct vm *const *vms, size_t vm_count,
+static enum walk_status step_in_module(struct unwinder *unwinder, const struct walk *walk,
+				       struct native_frame *frame, struct caller *caller)
+{
+	if (!cfi_is_loaded(frame->module->image)) {
+		unwinder->unopened = frame->module;
+		return WALK_UNPREPARED;
+	}
+	if (!unwinder->reference)
+		return step_by_rule_cache(unwinder, walk, frame, caller);
+
+	/* In longjmp the CFI leads to where the thread is going, and libunwind would follow it. */
+	if (frame->interrupted && rule_of(frame)->kind == CFI_SWITCH)
+		return WALK_VM_IN_TRANSITION;
+
+	caller->interrupted = fallback_is_sigreturn(walk, frame->regs.pc);
+
+	/* Where libunwind finds no caller, it cannot tell a root from a frame that it cannot take.
+	 */
+	enum walk_status status = step_by_libunwind(unwinder, walk, frame, caller);
+	if (status != WALK_NO_UNWIND_INFO && status != WALK_UNKNOWN_REGISTER)
+		return status;
+	caller->interrupted = false;
+	return step_by_rule_cache(unwinder, walk, frame, caller);
+}
+
+static enum step_result offer_to_vms(struct walk *walk, const struct unwind_request *request,
 				     struct regs *caller)
 {
-	for (size_t i = 0; i < vm_count; i++) {
-		if (!vms[i]->runtime->step)
+	for (size_t i = 0; i < request->vm_count; i++) {
+		struct vm *vm = request->vms[i];
+
+		if (!vm->runtime->step)
 			continue;
 		caller->known = 0;
 
-		enum step_result result = vms[i]->runtime->step(vms[i], walk, caller);
+		enum step_result result = vm->runtime->step(vm, walk, caller);
 		if (result != STEP_PASS)
 			return result;
 	}
@@ -94,13 +152,14 @@ static bool makes_progress(const struct walk *walk, const struct native_frame *f
 		return true;
 	if (caller_sp == frame->sp)
 		return frame->interrupted;
-	return space_mapping_at(walk->space, caller_sp) != space_mapping_at(walk->space, frame->sp);
+	return space_mapping_at(walk->in.space, caller_sp) !=
+	       space_mapping_at(walk->in.space, frame->sp);
 }
 
 static enum walk_status step_natively(struct unwinder *unwinder, struct walk *walk,
 				      const struct mapping *mapping, struct caller *caller)
 {
-	const struct native_frame *frame = &walk->native.items[walk->native.count - 1];
+	struct native_frame *frame = &walk->native.items[walk->native.count - 1];
 
 	if (!mapping || !mapping->executable) {
 		/* Either the mappings are out of date or this is no frame at all. */
@@ -109,38 +168,79 @@ static enum walk_status step_natively(struct unwinder *unwinder, struct walk *wa
 		return WALK_UNPREPARED;
 	}
 
+	frame->method = STEPPED_BY_FALLBACK;
+
 	enum walk_status status =
 		frame->module ? step_in_module(unwinder, walk, frame, caller)
 			      : fallback_without_cfi(unwinder->lifter, walk, frame, &caller->regs);
 	if (status == WALK_OK && caller->regs.pc &&
-	    !makes_progress(walk, frame, caller, caller->regs.value[walk->space->cpu->sp]))
+	    !makes_progress(walk, frame, caller, caller->regs.value[walk->in.space->cpu->sp]))
 		return WALK_BAD_FRAME;
 	return status;
 }
 
-static enum walk_status unwind_frames(struct unwinder *unwinder, struct walk *walk,
-				      struct caller *next, struct vm *const *vms, size_t vm_count)
+static bool are_same_registers(const struct regs *a, const struct regs *b)
 {
+	if (a->pc != b->pc || a->known != b->known)
+		return false;
+	for (uint32_t left = a->known; left; left &= left - 1) {
+		int number = __builtin_ctz(left);
+
+		if (a->value[number] != b->value[number])
+			return false;
+	}
+	return true;
+}
+
+/* Drops the known frames that lie below `next`, and says whether `next` is the innermost one. */
+static bool reaches_root(struct known_root *root, const struct caller *next, addr_t sp)
+{
+	while (root->count && root->frames[root->count - 1].sp < sp)
+		root->count--;
+	return root->count && !next->interrupted &&
+	       are_same_registers(&root->frames[root->count - 1].regs, &next->regs);
+}
+
+static void add_root(struct unwinder *unwinder, struct walk *walk, struct known_root root)
+{
+	for (size_t i = root.count; i--;)
+		*VEC_PUSH(walk->native) = root.frames[i];
+	unwinder->reused = root.count;
+}
+
+static enum walk_status unwind_frames(struct unwinder *unwinder, struct walk *walk,
+				      const struct unwind_request *request)
+{
+	struct caller next = { *request->leaf, .interrupted = true };
+	struct known_root root = request->root;
 	const struct mapping *mapping = NULL;
 	enum walk_status status = WALK_OK;
 
-	while (status == WALK_OK && next->regs.pc) {
-		if (walk->native.count >= walk->max_depth)
+	while (status == WALK_OK && next.regs.pc) {
+		addr_t sp = next.regs.value[walk->in.space->cpu->sp];
+		bool is_known = reaches_root(&root, &next, sp);
+
+		if (is_known && walk->native.count + root.count <= walk->in.max_depth) {
+			add_root(unwinder, walk, root);
+			return WALK_OK;
+		}
+		if (walk->native.count >= walk->in.max_depth)
 			return WALK_TOO_DEEP;
 
 		struct native_frame *frame = VEC_PUSH(walk->native);
-		frame->regs = next->regs;
-		frame->sp = next->regs.value[walk->space->cpu->sp];
-		frame->interrupted = next->interrupted;
+		frame->regs = next.regs;
+		frame->sp = sp;
+		frame->interrupted = next.interrupted;
 		frame->plumbing = false;
+		frame->method = STEPPED_BY_VM;
 		if (!mapping || !range_contains(mapping->range, native_frame_address(frame)))
-			mapping = space_mapping_at(walk->space, native_frame_address(frame));
+			mapping = space_mapping_at(walk->in.space, native_frame_address(frame));
 		frame->module = mapping && mapping->executable ? mapping->module : NULL;
 
-		next->interrupted = false;
-		switch (offer_to_vms(walk, vms, vm_count, &next->regs)) {
+		next.interrupted = false;
+		switch (offer_to_vms(walk, request, &next.regs)) {
 		case STEP_PASS:
-			status = step_natively(unwinder, walk, mapping, next);
+			status = step_natively(unwinder, walk, mapping, &next);
 			break;
 		case STEP_DONE:
 			break;
@@ -153,13 +253,11 @@ static enum walk_status unwind_frames(struct unwinder *unwinder, struct walk *wa
 	return status;
 }
 
-void unwind(struct unwinder *unwinder, struct walk *walk, const struct regs *leaf,
-	    struct vm *const *vms, size_t vm_count)
+void unwind(struct unwinder *unwinder, struct walk *walk, const struct unwind_request *request)
 {
-	struct caller next = { *leaf, .interrupted = true };
-
-	unwinder->unloaded = NULL;
+	unwinder->unopened = NULL;
 	unwinder->stranger = 0;
+	unwinder->reused = 0;
 	walk->native_status =
-		leaf->pc ? unwind_frames(unwinder, walk, &next, vms, vm_count) : WALK_NOT_STOPPED;
+		request->leaf->pc ? unwind_frames(unwinder, walk, request) : WALK_NOT_STOPPED;
 }

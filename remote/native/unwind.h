@@ -4,18 +4,35 @@
 #include "remote/runtime.h"
 
 struct unwinder {
-	bool reference; /* every step by libunwind: no fast path */
+	bool reference; /* libunwind takes every frame that has CFI: there is no fast path */
 	struct libunwind *libunwind;
 	struct lifter *lifter;
 
 	/* What the last walk lacked, if it ended in WALK_UNPREPARED. */
-	struct image *unloaded; /* its CFI, which is not read during a hold */
-	addr_t stranger;        /* an executable mapping at this address */
+	const struct module *unopened; /* its unwind tables, which are not opened during a hold */
+	addr_t stranger;               /* an executable mapping at this address */
+
+	size_t reused; /* how many of the last walk's frames came from the known root */
 };
 
 void unwinder_init(struct unwinder *unwinder, const struct cpu *cpu, bool reference);
 void unwinder_deinit(struct unwinder *unwinder);
 
-/* Fills walk->native and walk->native_status.  Each frame is offered to `vms` first. */
-void unwind(struct unwinder *unwinder, struct walk *walk, const struct regs *leaf,
-	    struct vm *const *vms, size_t vm_count);
+/* Frames of an earlier walk, root first, whose part of the stack has not changed. */
+struct known_root {
+	const struct native_frame *frames;
+	size_t count;
+};
+
+struct unwind_request {
+	const struct regs *leaf;
+	struct vm *const *vms; /* each frame is offered to these first */
+	size_t vm_count;
+	struct known_root root; /* may be empty */
+};
+
+/* Fills walk->native and walk->native_status. */
+void unwind(struct unwinder *unwinder, struct walk *walk, const struct unwind_request *request);
+
+/* Opens what the last walk lacked of unwinder->unopened.  No thread may be held. */
+void unwinder_open_tables(struct unwinder *unwinder, const struct walk_input *input);

@@ -2,6 +2,8 @@
 
 #include <sys/param.h>
 
+#include "base/hash.h"
+
 enum {
 	CODE_SIZE_MAX = 1 << 26,
 	LOG_NODES_MAX = 30,
@@ -220,4 +222,22 @@ bool puc_read_node(struct puc_heap heap, const struct puc_table *table, size_t i
 	return mem_u64(heap.memory, node + PUC_SLOT, &key->payload) &&
 	       mem_u8(heap.memory, node + PUC_TAG + (puc_minor(heap) >= 4 ? 1 : PUC_SLOT),
 		      &key->tag);
+}
+
+uint64_t puc_c_key(addr_t function)
+{
+	return hash_word(0, function << 1) | 1;
+}
+
+uint64_t puc_proto_key(struct puc_heap heap, const struct puc_proto *proto,
+		       char chunk[LUA_CHUNK_MAX])
+{
+	const uint64_t identity[] = { proto->address, proto->code.start, proto->code.end,
+				      (uint64_t)proto->first_line };
+
+	if (!proto->source)
+		snprintf(chunk, LUA_CHUNK_MAX, "=?");
+	else if (!puc_read_string(heap, proto->source, chunk, LUA_CHUNK_MAX))
+		return 0;
+	return hash_bytes(hash_bytes(0, identity, sizeof identity), chunk, strlen(chunk)) | 1;
 }

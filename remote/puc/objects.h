@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "extract/runtimes/lua_layout.h"
+#include "remote/lua/names.h"
 
 /* The low four bits of a tag are the same in all versions. */
 enum puc_type {
@@ -77,6 +78,11 @@ static inline bool puc_proto_holds(const struct puc_proto *proto, addr_t positio
 
 /* 0 if the code was stripped. */
 int32_t puc_line(struct puc_heap heap, const struct puc_proto *proto, addr_t position);
+
+/* What names are offered under.  A prototype's is 0 if it cannot be read. */
+uint64_t puc_c_key(addr_t function);
+uint64_t puc_proto_key(struct puc_heap heap, const struct puc_proto *proto,
+		       char chunk[LUA_CHUNK_MAX]);
 
 struct puc_table {
 	addr_t nodes, array, metatable;

@@ -17,6 +17,5 @@ const struct runtime lua_runtime = {
 	.prepare = puc_prepare,
 	.detach = detach,
 	.walk = puc_walk,
-	.refine = puc_learn_names,
 	.name_frames = puc_name,
 };

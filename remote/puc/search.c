@@ -191,7 +191,7 @@ static struct lister start_search(struct puc *puc, struct memory *memory, size_t
 {
 	return (struct lister){ { list_table, list_upvalues },
 				puc_heap_in(puc, memory),
-				lua_search_create(&puc->names, budget) };
+				lua_search_create(&puc->codes.names, budget) };
 }
 
 void puc_search_frames(struct puc *puc, struct memory *memory, const struct walk *walk)

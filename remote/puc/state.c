@@ -25,10 +25,10 @@ static addr_t read_place(const struct walk *walk, size_t index, struct puc_place
 	addr_t value;
 
 	if (place.on_stack)
-		return mem_u64(walk->memory, frame->sp + place.number * sizeof value, &value)
+		return mem_u64(walk->in.memory, frame->sp + place.number * sizeof value, &value)
 			       ? value
 			       : 0;
-	return walk->space->cpu->callee_saved >> place.number & 1 &&
+	return walk->in.space->cpu->callee_saved >> place.number & 1 &&
 			       regs_get(&frame->regs, place.number, &value)
 		       ? value
 		       : 0;
@@ -55,14 +55,14 @@ bool puc_frame_holds(const struct walk *walk, size_t index, addr_t value)
 /* A state that has calls which this walk has not yet accounted for. */
 static bool is_busy_state(const struct puc *puc, const struct walk *walk, addr_t address)
 {
-	struct puc_heap heap = puc_heap_in(puc, walk->memory);
+	struct puc_heap heap = puc_heap_in(puc, walk->in.memory);
 
 	for (size_t i = 0; i < puc->cursors.count; i++)
 		if (puc->cursors.items[i].state == address)
 			return puc->cursors.items[i].call;
 
 	/* Most candidates are no pointers at all, and reading each would cost a system call. */
-	const struct mapping *mapping = space_mapping_at(walk->space, address);
+	const struct mapping *mapping = space_mapping_at(walk->in.space, address);
 	if (mapping ? !mapping->writable : address >> 48 || address < UINT16_MAX)
 		return false;
 	return puc_registry(heap, address) && puc_first_call(heap, address);

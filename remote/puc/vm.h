@@ -1,7 +1,7 @@
 /* vm.h - PUC Lua in one process: what its files share. */
 #pragma once
 
-#include "remote/lua/names.h"
+#include "remote/lua/codes.h"
 #include "remote/puc/objects.h"
 #include "remote/runtime.h"
 
@@ -42,10 +42,8 @@ struct puc {
 	uint32_t position_votes[REG_COUNT];
 
 	VEC(struct puc_cursor) cursors; /* of the last walk */
-	uint64_t serial;
 
-	struct lua_names names;
-	struct cache codes, lines;
+	struct lua_codes codes;
 	struct cache registries; /* when to search each again */
 };
 
@@ -81,7 +79,7 @@ bool puc_frame_holds(const struct walk *walk, size_t index, addr_t value);
 
 static inline bool puc_knows_registers(const struct walk *walk, const struct native_frame *frame)
 {
-	return !(walk->space->cpu->callee_saved & ~frame->regs.known);
+	return !(walk->in.space->cpu->callee_saved & ~frame->regs.known);
 }
 
 /* walk.c */
@@ -91,17 +89,11 @@ enum walk_status puc_walk(struct vm *vm, struct walk *walk);
 void puc_examine(struct puc *puc, struct memory *memory, addr_t state);
 enum vm_readiness puc_prepare(struct vm *vm, struct err *err);
 
-/* name.c */
+/* names.c */
 void puc_names_init(struct puc *puc);
 void puc_names_deinit(struct puc *puc);
-void puc_learn_names(struct vm *vm, struct memory *memory, struct walk *walk);
-void puc_name(struct vm *vm, struct memory *memory, const struct script_frame *frames, size_t count,
-	      struct frame *named);
-
-/* What names are offered under.  A prototype's is 0 if it cannot be read. */
-uint64_t puc_c_key(addr_t function);
-uint64_t puc_proto_key(struct puc_heap heap, const struct puc_proto *proto,
-		       char chunk[LUA_CHUNK_MAX]);
+enum naming puc_name(struct vm *vm, struct memory *memory, const struct walk *walk,
+		     struct frame *named, struct labels *labels);
 
 /* search.c */
 struct puc_value puc_find_field(struct puc_heap heap, addr_t address, const char *wanted);

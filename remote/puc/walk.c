@@ -29,7 +29,7 @@ static struct puc_cursor *cursor_for(struct puc *puc, struct puc_heap heap, addr
 /* The first frame of `frames` that belongs to a C function; `frames.end` if it left none. */
 static size_t find_native(const struct walk *walk, addr_t function, struct addr_range frames)
 {
-	const struct mapping *mapping = space_mapping_at(walk->space, function);
+	const struct mapping *mapping = space_mapping_at(walk->in.space, function);
 	const struct module *module = mapping ? mapping->module : NULL;
 	struct addr_range code;
 
@@ -55,7 +55,7 @@ static addr_t live_position(struct puc *puc, const struct walk *walk,
 	for (int number = 0; number < REG_COUNT; number++) {
 		if (!regs_get(&execute->regs, number, &value) || !puc_proto_holds(proto, value))
 			continue;
-		votes[number] += 1 + (walk->space->cpu->callee_saved >> number & 1);
+		votes[number] += 1 + (walk->in.space->cpu->callee_saved >> number & 1);
 		if (best < 0 || votes[number] > votes[best])
 			best = number;
 	}
@@ -67,7 +67,7 @@ static bool settle_leaf(struct puc *puc, const struct walk *walk, size_t execute
 			struct script_frame *frame)
 {
 	const struct native_frame *native = &walk->native.items[execute];
-	struct puc_heap heap = puc_heap_in(puc, walk->memory);
+	struct puc_heap heap = puc_heap_in(puc, walk->in.memory);
 	struct puc_proto proto;
 
 	if (!puc_read_proto(heap, frame->code, &proto) || !puc_proto_holds(&proto, frame->position))
@@ -82,8 +82,8 @@ static bool settle_leaf(struct puc *puc, const struct walk *walk, size_t execute
 	return true;
 }
 
-/* One stretch of a state's calls, and the native frames that it spans. */
-struct stretch {
+/* The calls that one luaV_execute runs, and the native frames that they span. */
+struct activation {
 	struct puc *puc;
 	struct walk *walk;
 	struct puc_cursor *cursor;
@@ -93,13 +93,13 @@ struct stretch {
 
 /* 5.2 steps the collector between pushing a Lua call and beginning it.  That lasts too long to
  * wait for, and all of the collector's time would be lost. */
-static bool skip_pending_call(struct stretch *stretch, struct puc_call *call)
+static bool skip_pending_call(struct activation *activation, struct puc_call *call)
 {
-	struct puc_heap heap = puc_heap_in(stretch->puc, stretch->walk->memory);
-	struct puc_cursor *cursor = stretch->cursor;
+	struct puc_heap heap = puc_heap_in(activation->puc, activation->walk->in.memory);
+	struct puc_cursor *cursor = activation->cursor;
 	struct puc_proto proto;
 
-	if (!stretch->collects || call->frame.kind != PUC_FRAME_LUA || !call->caller ||
+	if (!activation->collects || call->frame.kind != PUC_FRAME_LUA || !call->caller ||
 	    !puc_read_proto(heap, call->frame.code, &proto) ||
 	    call->frame.position != proto.code.start)
 		return true;
@@ -109,13 +109,13 @@ static bool skip_pending_call(struct stretch *stretch, struct puc_call *call)
 
 /* A C function that C called, as in pcall(string.rep), stands above its own native frame.
  * Without one it has no known place, and is left out. */
-static enum walk_status add_c_calls(struct stretch *stretch, struct puc_call *call)
+static enum walk_status add_c_calls(struct activation *activation, struct puc_call *call)
 {
-	struct puc_heap heap = puc_heap_in(stretch->puc, stretch->walk->memory);
-	struct puc_cursor *cursor = stretch->cursor;
+	struct puc_heap heap = puc_heap_in(activation->puc, activation->walk->in.memory);
+	struct puc_cursor *cursor = activation->cursor;
 	struct puc_call caller;
 
-	for (size_t left = stretch->walk->max_depth; call->frame.kind == PUC_FRAME_C;
+	for (size_t left = activation->walk->in.max_depth; call->frame.kind == PUC_FRAME_C;
 	     *call = caller) {
 		if (!left--)
 			return WALK_TOO_DEEP;
@@ -125,45 +125,45 @@ static enum walk_status add_c_calls(struct stretch *stretch, struct puc_call *ca
 		cursor->call = call->caller;
 		cursor->started = true;
 
-		size_t anchor = stretch->execute;
+		size_t anchor = activation->execute;
 		if (caller.frame.kind == PUC_FRAME_C)
-			anchor = find_native(stretch->walk, call->frame.code,
-					     (struct addr_range){ stretch->leaf, anchor }) +
+			anchor = find_native(activation->walk, call->frame.code,
+					     (struct addr_range){ activation->leaf, anchor }) +
 				 1;
-		if (anchor > stretch->execute)
+		if (anchor > activation->execute)
 			continue;
-		stretch->leaf = anchor;
-		walk_add_run(stretch->walk, &stretch->puc->vm, anchor, VM_NATIVE);
-		if (!walk_add_frame(stretch->walk, call->frame))
+		activation->leaf = anchor;
+		walk_add_run(activation->walk, &activation->puc->vm, anchor, VM_NATIVE);
+		if (!walk_add_frame(activation->walk, call->frame))
 			return WALK_TOO_DEEP;
 	}
 	return WALK_OK;
 }
 
-static enum walk_status add_stretch(struct stretch *stretch)
+static enum walk_status add_activation(struct activation *activation)
 {
-	struct puc_heap heap = puc_heap_in(stretch->puc, stretch->walk->memory);
-	struct puc_cursor *cursor = stretch->cursor;
+	struct puc_heap heap = puc_heap_in(activation->puc, activation->walk->in.memory);
+	struct puc_cursor *cursor = activation->cursor;
 	struct puc_call call, caller;
 
 	if (!puc_read_call(heap, cursor->state, cursor->call, &call) ||
-	    !skip_pending_call(stretch, &call))
+	    !skip_pending_call(activation, &call))
 		return WALK_VM_IN_TRANSITION;
 
-	enum walk_status status = add_c_calls(stretch, &call);
+	enum walk_status status = add_c_calls(activation, &call);
 	if (status != WALK_OK)
 		return status;
 	if (!cursor->started &&
-	    (!settle_leaf(stretch->puc, stretch->walk, stretch->execute, &call.frame) ||
+	    (!settle_leaf(activation->puc, activation->walk, activation->execute, &call.frame) ||
 	     puc_call_is_moving(heap, cursor->state, &call)))
 		return WALK_VM_IN_TRANSITION;
 	cursor->started = true;
-	cursor->execute = stretch->execute;
+	cursor->execute = activation->execute;
 	cursor->last_call = cursor->call;
 
-	walk_add_run(stretch->walk, &stretch->puc->vm, stretch->execute, VM_INTERPRETER);
+	walk_add_run(activation->walk, &activation->puc->vm, activation->execute, VM_INTERPRETER);
 	for (;; call = caller) {
-		if (!walk_add_frame(stretch->walk, call.frame))
+		if (!walk_add_frame(activation->walk, call.frame))
 			return WALK_TOO_DEEP;
 		if (call.caller && !puc_read_call(heap, cursor->state, call.caller, &caller))
 			return WALK_VM_IN_TRANSITION;
@@ -179,7 +179,7 @@ static enum walk_status add_stretch(struct stretch *stretch)
  * coroutine, calls that a yield cut through. */
 static enum walk_status add_rest(struct puc *puc, struct walk *walk, struct puc_cursor *cursor)
 {
-	struct puc_heap heap = puc_heap_in(puc, walk->memory);
+	struct puc_heap heap = puc_heap_in(puc, walk->in.memory);
 	size_t anchor = cursor->execute;
 	struct puc_call call;
 
@@ -211,48 +211,49 @@ static enum walk_status add_rest(struct puc *puc, struct walk *walk, struct puc_
 	return WALK_OK;
 }
 
-static enum walk_status add_execute(struct stretch *stretch)
+static enum walk_status add_execute(struct activation *activation)
 {
-	struct puc *puc = stretch->puc;
-	struct walk *walk = stretch->walk;
-	struct native_frame *frame = &walk->native.items[stretch->execute];
-	addr_t state = puc_find_state(puc, walk, stretch->execute);
+	struct puc *puc = activation->puc;
+	struct walk *walk = activation->walk;
+	struct native_frame *frame = &walk->native.items[activation->execute];
+	addr_t state = puc_find_state(puc, walk, activation->execute);
 
 	if (!state && !puc_knows_registers(walk, frame))
 		return WALK_UNKNOWN_REGISTER;
 	if (!puc->validated) {
-		puc_examine(puc, walk->memory, state);
+		puc_examine(puc, walk->in.memory, state);
 		return WALK_UNPREPARED;
 	}
 	if (!state)
 		return WALK_VM_IN_TRANSITION;
 	frame->plumbing = true;
-	stretch->cursor = cursor_for(puc, puc_heap_in(puc, walk->memory), state);
-	return add_stretch(stretch);
+	activation->cursor = cursor_for(puc, puc_heap_in(puc, walk->in.memory), state);
+	return add_activation(activation);
 }
 
 enum walk_status puc_walk(struct vm *vm, struct walk *walk)
 {
 	struct puc *puc = puc_of(vm);
-	struct stretch stretch = { .puc = puc, .walk = walk };
+	struct activation activation = { .puc = puc, .walk = walk };
 	enum walk_status status = WALK_OK;
 
 	puc->cursors.count = 0;
-	puc->serial = walk->serial;
 	for (size_t i = 0; status == WALK_OK && i < walk->native.count; i++) {
 		if (is_in(puc, &walk->native.items[i], LUA_COLLECT) && i + 1 < walk->native.count) {
 			walk_add_run(walk, vm, i + 1, VM_GC);
 			walk_add_frame(walk, (struct script_frame){ .marker = "[gc]" });
-			stretch.collects = true;
+			activation.collects = true;
 		} else if (is_in(puc, &walk->native.items[i], LUA_EXECUTE)) {
-			stretch.execute = i;
-			status = add_execute(&stretch);
-			stretch.leaf = i + 1;
-			stretch.collects = false;
+			activation.execute = i;
+			status = add_execute(&activation);
+			activation.leaf = i + 1;
+			activation.collects = false;
 		}
 	}
 	for (size_t i = 0;
 	     status == WALK_OK && walk->native_status == WALK_OK && i < puc->cursors.count; i++)
 		status = add_rest(puc, walk, &puc->cursors.items[i]);
+	if (puc->validated)
+		lua_codes_pin(&puc->codes, walk);
 	return status;
 }

@@ -9,17 +9,19 @@
 
 #include <sys/param.h>
 
+#include "remote/ruby/envs.h"
+
 enum {
 	VM_STACK_WORDS_MAX = 1 << 30,
 	FRAME_WORDS = 5, /* up to ep */
 	FRAME_SP = 8,
 	GROWTH = 512,
-	TOUCH_STRIDE = 512,
-	VALUES_PREFETCH_MAX = 256 << 10,
+	VALUES_PREFETCH_MAX = 1 << 20,
+	BATCH_FRAMES = 256,
 };
 
-bool context_read(const struct ruby_vm *vm, struct memory *memory, addr_t address,
-		  struct context *context)
+bool ruby_context_read(const struct ruby_vm *vm, struct memory *memory, addr_t address,
+		       struct context *context)
 {
 	uint64_t words[CONTEXT_WORDS_MAX];
 	size_t machine = ruby_field(vm, RUBY_EC_MACHINE_STACK) / 8;
@@ -47,20 +49,22 @@ bool context_read(const struct ruby_vm *vm, struct memory *memory, addr_t addres
 	       context->cfp <= context->vm_stack.end;
 }
 
-bool context_of_thread(const struct ruby_vm *vm, struct memory *memory, addr_t thread,
-		       struct context *context)
+bool ruby_context_of_thread(const struct ruby_vm *vm, struct memory *memory, addr_t thread,
+			    struct context *context)
 {
-	return context_read(vm, memory, ruby_member(vm, memory, thread, RUBY_THREAD_EC), context) &&
+	return ruby_context_read(vm, memory, ruby_member(vm, memory, thread, RUBY_THREAD_EC),
+				 context) &&
 	       context->thread == thread;
 }
 
-bool context_of_resumer(const struct ruby_vm *vm, struct memory *memory,
-			const struct context *context, struct context *resumer)
+bool ruby_context_of_resumer(const struct ruby_vm *vm, struct memory *memory,
+			     const struct context *context, struct context *resumer)
 {
 	addr_t thread = context->thread;
 	addr_t fiber = ruby_member(vm, memory, context->fiber, RUBY_FIBER_RESUMER);
 
-	return fiber && context_read(vm, memory, fiber + ruby_field(vm, RUBY_FIBER_EC), resumer) &&
+	return fiber &&
+	       ruby_context_read(vm, memory, fiber + ruby_field(vm, RUBY_FIBER_EC), resumer) &&
 	       resumer->fiber == fiber && resumer->thread == thread;
 }
 
@@ -82,26 +86,40 @@ static bool is_frame_kind(uint32_t flags)
 	}
 }
 
-bool context_read_frame(const struct ruby_vm *vm, struct memory *memory, addr_t cfp,
-			struct script_frame *frame)
+/* The start of a control frame. */
+struct frame_words {
+	uint64_t words[FRAME_WORDS];
+};
+
+static addr_t ep_of(const struct ruby_vm *vm, const struct frame_words *control)
 {
-	uint64_t words[FRAME_WORDS], env[3];
+	return ruby_word(vm, control->words, RUBY_FRAME_EP);
+}
 
-	if (!mem_read(memory, cfp, words, sizeof words))
-		return false;
-
-	addr_t ep = ruby_word(vm, words, RUBY_FRAME_EP);
-	if (ep < sizeof env || !mem_read(memory, ep - 16, env, sizeof env))
-		return false;
-
+static struct script_frame frame_of(const struct ruby_vm *vm, const struct frame_words *control,
+				    const struct ruby_env *env)
+{
 	/* JIT code does not always write the pc and iseq of a C method's frame. */
-	bool in_c = env[2] & FRAME_IN_C;
-	*frame = (struct script_frame){
-		.code = in_c ? 0 : ruby_word(vm, words, RUBY_FRAME_ISEQ),
-		.position = in_c ? 0 : ruby_word(vm, words, RUBY_FRAME_PC),
-		.detail = { [DETAIL_ENTRY] = env[0], [DETAIL_EP] = ep },
-		.kind = (uint32_t)env[2],
+	bool in_c = env->flags & FRAME_IN_C;
+
+	return (struct script_frame){
+		.code = in_c ? 0 : ruby_word(vm, control->words, RUBY_FRAME_ISEQ),
+		.position = in_c ? 0 : ruby_word(vm, control->words, RUBY_FRAME_PC),
+		.detail = { [DETAIL_ENTRY] = env->entry, [DETAIL_OUTER] = env->outer },
+		.kind = (uint32_t)env->flags,
 	};
+}
+
+bool ruby_context_read_frame(const struct ruby_vm *vm, struct memory *memory, addr_t cfp,
+			     struct script_frame *frame)
+{
+	struct frame_words control;
+	struct ruby_env env;
+
+	if (!mem_read(memory, cfp, &control, sizeof control) ||
+	    !ruby_env_read(memory, ep_of(vm, &control), &env))
+		return false;
+	*frame = frame_of(vm, &control, &env);
 	return is_frame_kind(frame->kind);
 }
 
@@ -115,61 +133,121 @@ static bool is_listed(const struct script_frame *frame)
 	return kind == FRAME_CFUNC || (frame->code && (frame->position || kind != FRAME_TOP));
 }
 
-/* Reading a range, and not just asking for it, makes it part of the next walk's first request. */
-static void keep_fetched(struct memory *memory, struct addr_range range)
+/* Some frames are not listed, so there may be more of them than the walk will take. */
+static size_t frames_max(const struct walk *walk)
 {
-	uint8_t byte;
-
-	mem_prefetch(memory, range);
-	for (addr_t address = range.start - range.start % TOUCH_STRIDE; address < range.end;
-	     address += TOUCH_STRIDE)
-		mem_u8(memory, address, &byte);
+	return 2 * walk->in.max_depth;
 }
 
-/* Both ends of the VM stack, with some room to grow before that costs a request. */
-static void fetch_stack(const struct ruby_vm *vm, const struct walk *walk,
-			const struct context *context)
+void ruby_context_fetch_stack(const struct ruby_vm *vm, const struct walk *walk,
+			      const struct context *context)
 {
+	struct memory *memory = walk->in.memory;
 	struct addr_range stack = context->vm_stack;
 	addr_t cfp = context->cfp;
-	uint64_t frames = MIN(stack.end - cfp, walk->max_depth * ruby_field(vm, RUBY_FRAME_SIZE));
+	uint64_t frames = MIN(stack.end - cfp, frames_max(walk) * ruby_field(vm, RUBY_FRAME_SIZE));
 
-	keep_fetched(walk->memory,
+	mem_prefetch(memory,
 		     (struct addr_range){ cfp - MIN(cfp - stack.start, GROWTH), cfp + frames });
 
-	addr_t top = ruby_pointer(walk->memory, cfp + FRAME_SP);
+	/* A leaf that is still being pushed has the top of some earlier frame. */
+	addr_t top = ruby_pointer(memory, cfp + FRAME_SP);
+	addr_t caller = cfp + ruby_field(vm, RUBY_FRAME_SIZE);
+	addr_t callers_top = caller < stack.end ? ruby_pointer(memory, caller + FRAME_SP) : 0;
+
+	if (range_contains(stack, callers_top) &&
+	    (callers_top > top || !range_contains(stack, top)))
+		top = callers_top;
 	if (range_contains(stack, top))
-		keep_fetched(walk->memory,
+		mem_prefetch(memory,
 			     (struct addr_range){ top - MIN(top - stack.start, VALUES_PREFETCH_MAX),
 						  MIN(top + GROWTH, cfp) });
 }
 
-enum walk_status context_add_frames(const struct ruby_vm *vm, struct walk *walk,
-				    const struct context *context, bool *leaf_is_listed)
+/* Control frames that follow each other, leaf first. */
+struct batch {
+	bool has_leaf;
+	size_t count;
+	struct frame_words controls[BATCH_FRAMES];
+};
+
+/* The leaf may be half pushed, and then its `ep` is that of some earlier frame. */
+static bool is_leaf(const struct batch *batch, size_t index)
 {
-	uint64_t size = ruby_field(vm, RUBY_FRAME_SIZE);
-	size_t left = 2 * walk->max_depth;
+	return batch->has_leaf && !index;
+}
 
-	*leaf_is_listed = false;
-	if ((context->vm_stack.end - context->cfp) % size)
-		return WALK_BAD_FRAME;
-	fetch_stack(vm, walk, context);
+static void read_batch(struct ruby_vm *vm, const struct walk *walk, const struct context *context,
+		       addr_t cfp, size_t most, struct batch *batch)
+{
+	addr_t captured[BATCH_FRAMES];
+	size_t captured_count = 0;
 
-	for (addr_t cfp = context->cfp; cfp < context->vm_stack.end; cfp += size) {
-		struct script_frame frame;
+	batch->has_leaf = cfp == context->cfp;
+	for (batch->count = 0; batch->count < most; batch->count++) {
+		struct frame_words *control = &batch->controls[batch->count];
 
-		if (!left--)
-			return WALK_TOO_DEEP;
-		if (!context_read_frame(vm, walk->memory, cfp, &frame)) {
-			if (cfp == context->cfp)
-				continue; /* still being pushed */
+		if (!mem_read(walk->in.memory, cfp, control, sizeof *control))
+			break;
+		if (!is_leaf(batch, batch->count) &&
+		    ruby_env_is_captured(vm, context, ep_of(vm, control)))
+			captured[captured_count++] = ep_of(vm, control);
+		cfp += ruby_field(vm, RUBY_FRAME_SIZE);
+	}
+	ruby_envs_fetch(vm, walk, captured, captured_count);
+}
+
+static enum walk_status add_batch(struct ruby_vm *vm, struct walk *walk,
+				  const struct context *context, const struct batch *batch,
+				  bool *leaf_is_listed)
+{
+	for (size_t i = 0; i < batch->count; i++) {
+		addr_t ep = ep_of(vm, &batch->controls[i]);
+		struct ruby_env env;
+		bool is_read =
+			ruby_env_is_captured(vm, context, ep)
+				? ruby_env_read_captured(vm, walk, ep, !is_leaf(batch, i), &env)
+				: ruby_env_read(walk->in.memory, ep, &env);
+
+		if (!is_read || !is_frame_kind((uint32_t)env.flags)) {
+			if (is_leaf(batch, i))
+				continue;
 			return WALK_BAD_FRAME;
 		}
+
+		struct script_frame frame = frame_of(vm, &batch->controls[i], &env);
 		if (!is_listed(&frame))
 			continue;
 		if (!walk_add_frame(walk, frame))
 			return WALK_TOO_DEEP;
-		*leaf_is_listed |= cfp == context->cfp;
+		*leaf_is_listed |= is_leaf(batch, i);
 	}
 	return WALK_OK;
+}
+
+enum walk_status ruby_context_add_frames(struct ruby_vm *vm, struct walk *walk,
+					 const struct context *context, bool *leaf_is_listed)
+{
+	uint64_t size = ruby_field(vm, RUBY_FRAME_SIZE);
+	uint64_t all = (context->vm_stack.end - context->cfp) / size;
+	uint64_t wanted = MIN(all, frames_max(walk));
+	struct batch batch;
+
+	*leaf_is_listed = false;
+	if ((context->vm_stack.end - context->cfp) % size)
+		return WALK_BAD_FRAME;
+	ruby_context_fetch_stack(vm, walk, context);
+
+	for (uint64_t done = 0; done < wanted; done += batch.count) {
+		size_t most = MIN(wanted - done, BATCH_FRAMES);
+
+		read_batch(vm, walk, context, context->cfp + done * size, most, &batch);
+
+		enum walk_status status = add_batch(vm, walk, context, &batch, leaf_is_listed);
+		if (status != WALK_OK)
+			return status;
+		if (batch.count < most)
+			return WALK_BAD_FRAME;
+	}
+	return wanted == all ? WALK_OK : WALK_TOO_DEEP;
 }

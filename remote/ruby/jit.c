@@ -33,25 +33,25 @@ static const struct edge {
 			{ { 0xc0, 0x03, 0x5f, 0xd6 }, 4, 0 } }, /* ret */
 };
 
-void jit_init(struct ruby_vm *vm)
+void ruby_jit_init(struct ruby_vm *vm)
 {
 	vm->lifter = lifter_create(vm->base.layout.cpu);
 	vm->call_sites = CACHE_OF(struct site, SITES_MAX, NULL);
 }
 
-bool jit_may_hold(const struct space *space, addr_t address)
+bool ruby_jit_may_hold(const struct space *space, addr_t address)
 {
 	const struct mapping *mapping = space_mapping_at(space, address);
 
 	return mapping && mapping->executable &&
-	       (!mapping->module || jit_is_library(mapping->module));
+	       (!mapping->module || ruby_jit_is_library(mapping->module));
 }
 
 /* Permissions say nothing: the region grows into a reservation that has none, and pages are
  * writable while the compiler runs, which may be when the mappings were last read. */
 static bool in_region(const struct walk *walk, addr_t address)
 {
-	const struct mapping *mapping = space_mapping_at(walk->space, address);
+	const struct mapping *mapping = space_mapping_at(walk->in.space, address);
 
 	return mapping && mapping->anonymous;
 }
@@ -79,7 +79,7 @@ static struct site *find_site(struct ruby_vm *vm, addr_t address)
 
 static addr_t return_address(const struct walk *walk, addr_t slot)
 {
-	return ruby_pointer(walk->memory, slot) & walk->pointer_mask;
+	return ruby_pointer(walk->in.memory, slot) & walk->in.pointer_mask;
 }
 
 /* Other JITs may share the process, so a caller must first be seen in the usual place. */
@@ -102,9 +102,10 @@ static addr_t slot_by_chain(struct ruby_vm *vm, const struct walk *walk,
 {
 	addr_t floor = frame->sp, fp;
 
-	if (!regs_get(&frame->regs, walk->space->cpu->fp, &fp))
+	if (!regs_get(&frame->regs, walk->in.space->cpu->fp, &fp))
 		return 0;
-	for (size_t i = 0; i < walk->max_depth && fp - floor < FRAME_SIZE_MAX && fp % 8 == 0; i++) {
+	for (size_t i = 0; i < walk->in.max_depth && fp - floor < FRAME_SIZE_MAX && fp % 8 == 0;
+	     i++) {
 		addr_t address = return_address(walk, fp + 8);
 
 		if (find_site(vm, address))
@@ -112,7 +113,7 @@ static addr_t slot_by_chain(struct ruby_vm *vm, const struct walk *walk,
 		if (!in_region(walk, address))
 			break;
 		floor = fp + 16;
-		fp = ruby_pointer(walk->memory, fp);
+		fp = ruby_pointer(walk->in.memory, fp);
 	}
 	return 0;
 }
@@ -121,19 +122,19 @@ static addr_t slot_by_chain(struct ruby_vm *vm, const struct walk *walk,
 static bool step_at_edge(struct ruby_vm *vm, const struct walk *walk,
 			 const struct native_frame *frame, struct regs *caller)
 {
-	const struct cpu *cpu = walk->space->cpu;
+	const struct cpu *cpu = walk->in.space->cpu;
 
 	for (size_t i = 0; frame->interrupted && i < ARRAY_SIZE(edges[0]); i++) {
 		const struct edge *edge = &edges[cpu->id][i];
 		bool in_register = cpu->has_link_register && !edge->pushed;
 		addr_t slot = frame->sp + edge->pushed;
 		addr_t address =
-			in_register ? frame->regs.value[cpu->return_address] & walk->pointer_mask
+			in_register ? frame->regs.value[cpu->return_address] & walk->in.pointer_mask
 				    : return_address(walk, slot);
 		uint8_t bytes[sizeof edge->bytes];
 
 		if (find_site(vm, address) &&
-		    mem_read(walk->memory, frame->regs.pc, bytes, edge->size) &&
+		    mem_read(walk->in.memory, frame->regs.pc, bytes, edge->size) &&
 		    !memcmp(bytes, edge->bytes, edge->size)) {
 			*caller = frame->regs;
 			caller->known &= cpu->callee_saved;
@@ -148,7 +149,7 @@ static bool step_at_edge(struct ruby_vm *vm, const struct walk *walk,
 static bool step_to_slot(struct ruby_vm *vm, const struct walk *walk,
 			 const struct native_frame *frame, struct regs *caller)
 {
-	const struct cpu *cpu = walk->space->cpu;
+	const struct cpu *cpu = walk->in.space->cpu;
 	addr_t chained = slot_by_chain(vm, walk, frame);
 	/* A link register is saved only in a frame record, so a scan could add only stale words. */
 	addr_t scanned = cpu->has_link_register ? chained : slot_by_scan(vm, walk, frame->sp);
@@ -167,18 +168,19 @@ static bool step_to_slot(struct ruby_vm *vm, const struct walk *walk,
 	caller->pc = return_address(walk, slot);
 	regs_set(caller, cpu->sp, slot + 8);
 	if (use_chain || vm->jit_keeps_frame_pointer)
-		regs_set(caller, cpu->fp, ruby_pointer(walk->memory, slot - 8));
+		regs_set(caller, cpu->fp, ruby_pointer(walk->in.memory, slot - 8));
 	else if (regs_get(&frame->regs, cpu->fp, &fp))
 		regs_set(caller, cpu->fp, fp);
 	return true;
 }
 
-enum step_result jit_step(struct vm *base, struct walk *walk, struct regs *caller)
+enum step_result ruby_jit_step(struct vm *base, struct walk *walk, struct regs *caller)
 {
 	struct ruby_vm *vm = ruby_vm_of(base);
 	struct native_frame *frame = &walk->native.items[walk->native.count - 1];
 
-	frame->plumbing |= jit_is_library(frame->module);
+	if (ruby_jit_is_library(frame->module))
+		frame->plumbing = vm->has_mjit = true;
 	if (frame->module || !vm->lifter || !in_region(walk, native_frame_address(frame)))
 		return STEP_PASS;
 

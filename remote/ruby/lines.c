@@ -18,8 +18,8 @@ struct rank_block {
 	uint64_t bits[BLOCK_BITS / 64];
 };
 
-bool lines_read_table(const struct ruby_vm *vm, struct memory *memory, addr_t body,
-		      struct line_table *table)
+bool ruby_lines_read_table(const struct ruby_vm *vm, struct memory *memory, addr_t body,
+			   struct line_table *table)
 {
 	addr_t code = ruby_member(vm, memory, body, RUBY_BODY_CODE);
 	uint32_t size;
@@ -58,13 +58,13 @@ static uint64_t rank_of(struct memory *memory, const struct line_table *table, u
 	       (uint64_t)__builtin_popcountll(block.bits[word] << (63 - position % 64));
 }
 
-bool lines_table_is_sound(struct memory *memory, const struct line_table *table)
+bool ruby_lines_table_is_sound(struct memory *memory, const struct line_table *table)
 {
 	return rank_of(memory, table, (table->code.end - table->code.start) / 8 - 1) ==
 	       table->count;
 }
 
-int32_t lines_find(struct memory *memory, const struct line_table *table, addr_t pc)
+int32_t ruby_lines_find(struct memory *memory, const struct line_table *table, addr_t pc)
 {
 	uint32_t line;
 

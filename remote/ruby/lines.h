@@ -9,11 +9,11 @@ struct line_table {
 	uint32_t count, entry_size;
 };
 
-bool lines_read_table(const struct ruby_vm *vm, struct memory *memory, addr_t body,
-		      struct line_table *table);
+bool ruby_lines_read_table(const struct ruby_vm *vm, struct memory *memory, addr_t body,
+			   struct line_table *table);
 
 /* Whether the last instruction belongs to the last entry. */
-bool lines_table_is_sound(struct memory *memory, const struct line_table *table);
+bool ruby_lines_table_is_sound(struct memory *memory, const struct line_table *table);
 
 /* The line of the instruction before `pc`; 0 if there is none. */
-int32_t lines_find(struct memory *memory, const struct line_table *table, addr_t pc);
+int32_t ruby_lines_find(struct memory *memory, const struct line_table *table, addr_t pc);

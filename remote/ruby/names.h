@@ -3,14 +3,16 @@
 
 #include "remote/ruby/vm.h"
 
-void names_init(struct ruby_vm *vm);
+void ruby_names_init(struct ruby_vm *vm);
+void ruby_names_deinit(struct ruby_vm *vm);
 
-/* Checks in one request most of what naming these frames would check one by one. */
-void names_check(struct ruby_vm *vm, const struct script_frame *frames, size_t count);
+/* Fills vm->found with the method of each of the walk's Ruby frames, from index `first` on. */
+void ruby_names_find(struct ruby_vm *vm, struct memory *memory, const struct walk *walk,
+		     size_t first);
 
-void names_fill(struct vm *base, struct memory *memory, const struct script_frame *frames,
-		size_t count, struct frame *named);
+/* These two come after ruby_names_find(). */
+void ruby_names_fill(const struct ruby_vm *vm, const struct walk *walk, struct frame *named);
 
 /* The address of the function behind a C method's frame; 0 if unknown. */
-addr_t names_c_function(struct ruby_vm *vm, struct memory *memory,
-			const struct script_frame *frame);
+addr_t ruby_names_c_function(const struct ruby_vm *vm, const struct walk *walk,
+			     const struct script_frame *frame);

@@ -9,7 +9,6 @@ enum {
 	TYPE_MASK = 31,
 	FIRST_USER_FLAG = 12,
 	MOVED_DESTINATION = 16,
-	GC_PHASE_MASK = 3, /* of objspace->flags: none, marking, sweeping or compacting */
 
 	STRING_NOT_EMBEDDED = 0x2000,
 	STRING_LENGTH = 16,
@@ -24,12 +23,21 @@ enum {
 	LOWEST_OBJECT = 4096,
 };
 
+/* The lowest bits of objspace->flags. */
+enum gc_phase {
+	GC_RESTING,
+	GC_MARKING,
+	GC_SWEEPING,
+	GC_COMPACTING,
+	GC_PHASES,
+};
+
 static uint64_t flags_of(struct memory *memory, addr_t object)
 {
 	return object < LOWEST_OBJECT || object % 8 ? 0 : ruby_pointer(memory, object);
 }
 
-enum object_type object_type(struct memory *memory, addr_t *object)
+enum object_type ruby_object_type(struct memory *memory, addr_t *object)
 {
 	uint64_t flags = flags_of(memory, *object);
 
@@ -42,13 +50,13 @@ enum object_type object_type(struct memory *memory, addr_t *object)
 	return flags & TYPE_MASK;
 }
 
-bool object_text(const struct ruby_vm *vm, struct memory *memory, addr_t string,
-		 struct ruby_text *text)
+bool ruby_object_text(const struct ruby_vm *vm, struct memory *memory, addr_t string,
+		      struct ruby_text *text)
 {
 	uint64_t words[4];
 
 	text->size = 0;
-	if (object_type(memory, &string) != TYPE_STRING ||
+	if (ruby_object_type(memory, &string) != TYPE_STRING ||
 	    !mem_read(memory, string, words, sizeof words))
 		return false;
 
@@ -67,14 +75,14 @@ bool object_text(const struct ruby_vm *vm, struct memory *memory, addr_t string,
 	return true;
 }
 
-bool object_path(const struct ruby_vm *vm, struct memory *memory, addr_t path,
-		 struct ruby_text *text)
+bool ruby_object_path(const struct ruby_vm *vm, struct memory *memory, addr_t path,
+		      struct ruby_text *text)
 {
-	if (object_type(memory, &path) == TYPE_ARRAY)
+	if (ruby_object_type(memory, &path) == TYPE_ARRAY)
 		path = ruby_pointer(memory, flags_of(memory, path) & ARRAY_EMBEDDED
 						    ? path + ARRAY_ITEMS
 						    : ruby_pointer(memory, path + ARRAY_POINTER));
-	return object_text(vm, memory, path, text);
+	return ruby_object_text(vm, memory, path, text);
 }
 
 /* From the file, which costs no system call and works for cores that lack the code. */
@@ -84,7 +92,7 @@ static size_t read_code(struct memory *memory, const struct memory_span *spans, 
 	const struct module *module = vm->module;
 	size_t done = 0;
 
-	if (count && jit_may_hold(vm->space, spans->address))
+	if (count && ruby_jit_may_hold(vm->space, spans->address))
 		return vm->space->memory->read(vm->space->memory, spans, count);
 
 	while (done < count &&
@@ -120,19 +128,38 @@ static size_t read_data(struct memory *memory, const struct memory_span *spans, 
 	return done;
 }
 
-uint64_t objects_epoch(const struct ruby_vm *vm, struct memory *memory)
+static uint64_t epoch_of(uint64_t collections, uint64_t phase)
 {
-	uint64_t flags = ruby_member(vm, memory, vm->objspace, RUBY_GC_FLAGS);
-
-	return ruby_member(vm, memory, vm->objspace, RUBY_GC_COUNT) << 2 | (flags & GC_PHASE_MASK);
+	return collections * GC_PHASES + phase;
 }
 
-void objects_refresh(struct ruby_vm *vm)
+uint64_t ruby_objects_epoch(const struct ruby_vm *vm, struct memory *memory)
+{
+	uint64_t flags = 0, collections = 0;
+	const struct memory_span spans[] = {
+		{ vm->objspace + ruby_field(vm, RUBY_GC_FLAGS), &flags, sizeof flags },
+		{ vm->objspace + ruby_field(vm, RUBY_GC_COUNT), &collections, sizeof collections },
+	};
+
+	memory->read(memory, spans, ARRAY_SIZE(spans));
+	return epoch_of(collections, flags % GC_PHASES);
+}
+
+bool ruby_objects_have_stayed(const struct ruby_vm *vm, struct later_memory later, uint64_t epoch)
+{
+	uint64_t now = ruby_objects_epoch(vm, later.unchecked);
+	bool was_resting = epoch % GC_PHASES == GC_RESTING;
+
+	/* Marking frees nothing.  If it counted, samples would be lost just before collections. */
+	return now == epoch || (was_resting && now == epoch_of(epoch / GC_PHASES + 1, GC_MARKING));
+}
+
+void ruby_objects_refresh(struct ruby_vm *vm)
 {
 	page_cache_reset(vm->pages, vm->base.space->memory);
 }
 
-void objects_init(struct ruby_vm *vm)
+void ruby_objects_init(struct ruby_vm *vm)
 {
 	vm->pages = page_cache_create();
 	vm->recent = page_cache_memory(vm->pages);
@@ -142,7 +169,8 @@ void objects_init(struct ruby_vm *vm)
 	vm->eval = eval_create(vm->base.layout.cpu, &vm->code, &vm->data);
 }
 
-addr_t accessor_call(struct ruby_vm *vm, enum ruby_field accessor, uint64_t first, uint64_t second)
+addr_t ruby_accessor_call(struct ruby_vm *vm, enum ruby_field accessor, uint64_t first,
+			  uint64_t second)
 {
 	uint64_t result;
 
@@ -157,7 +185,7 @@ addr_t accessor_call(struct ruby_vm *vm, enum ruby_field accessor, uint64_t firs
 											 : 0;
 }
 
-addr_t object_attached(struct ruby_vm *vm, struct memory *memory, addr_t class)
+addr_t ruby_object_attached(struct ruby_vm *vm, struct memory *memory, addr_t class)
 {
 	uint64_t flags = flags_of(memory, class);
 
@@ -165,5 +193,5 @@ addr_t object_attached(struct ruby_vm *vm, struct memory *memory, addr_t class)
 		return 0;
 	if (ruby_has(vm, RUBY_CLASS_ATTACHED))
 		return ruby_member(vm, memory, class, RUBY_CLASS_ATTACHED);
-	return accessor_call(vm, RUBY_ATTRIBUTE_GET, class, ruby_field(vm, RUBY_ATTACHED_ID));
+	return ruby_accessor_call(vm, RUBY_ATTRIBUTE_GET, class, ruby_field(vm, RUBY_ATTACHED_ID));
 }

@@ -31,25 +31,29 @@ struct ruby_text {
 };
 
 /* Follows `object` to where compaction has just moved it.  TYPE_NONE for special constants. */
-enum object_type object_type(struct memory *memory, addr_t *object);
+enum object_type ruby_object_type(struct memory *memory, addr_t *object);
 
-bool object_text(const struct ruby_vm *vm, struct memory *memory, addr_t string,
-		 struct ruby_text *text);
+bool ruby_object_text(const struct ruby_vm *vm, struct memory *memory, addr_t string,
+		      struct ruby_text *text);
 
 /* An iseq's path is a string, or an array that starts with one. */
-bool object_path(const struct ruby_vm *vm, struct memory *memory, addr_t path,
-		 struct ruby_text *text);
+bool ruby_object_path(const struct ruby_vm *vm, struct memory *memory, addr_t path,
+		      struct ruby_text *text);
 
-void objects_init(struct ruby_vm *vm);
+void ruby_objects_init(struct ruby_vm *vm);
 
 /* Empties vm->recent.  It is apart from a walk's cache, which would fetch these pages again. */
-void objects_refresh(struct ruby_vm *vm);
+void ruby_objects_refresh(struct ruby_vm *vm);
 
 /* What is on a stack now is neither freed nor moved before this changes. */
-uint64_t objects_epoch(const struct ruby_vm *vm, struct memory *memory);
+uint64_t ruby_objects_epoch(const struct ruby_vm *vm, struct memory *memory);
+
+/* Whether what was on a stack in that epoch is still where it was. */
+bool ruby_objects_have_stayed(const struct ruby_vm *vm, struct later_memory later, uint64_t epoch);
 
 /* What the function that `accessor` names would return just now; 0 if that cannot be told. */
-addr_t accessor_call(struct ruby_vm *vm, enum ruby_field accessor, uint64_t first, uint64_t second);
+addr_t ruby_accessor_call(struct ruby_vm *vm, enum ruby_field accessor, uint64_t first,
+			  uint64_t second);
 
 /* Whose singleton class this is; 0 if it is none. */
-addr_t object_attached(struct ruby_vm *vm, struct memory *memory, addr_t class);
+addr_t ruby_object_attached(struct ruby_vm *vm, struct memory *memory, addr_t class);

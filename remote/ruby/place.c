@@ -1,5 +1,5 @@
 /* Each call of vm_exec() runs one frame that is flagged FINISH, and all that this
- * calls up to the next such frame.  We call those frames a segment. */
+ * calls up to the next such frame.  We call those frames an activation. */
 #include "remote/ruby/place.h"
 
 #include "extract/elf/cfi.h"
@@ -21,7 +21,7 @@ struct placement {
 };
 
 /* Native frames from the leaf end up to a vm_exec(). */
-struct stretch {
+struct native_span {
 	size_t leaf, exec;
 };
 
@@ -44,12 +44,12 @@ static bool is_foreign(const struct placement *placement, size_t index)
 {
 	const struct module *module = native(placement, index)->module;
 
-	return module && module != placement->vm->base.module && !jit_is_library(module);
+	return module && module != placement->vm->base.module && !ruby_jit_is_library(module);
 }
 
 static bool is_jit(const struct native_frame *frame)
 {
-	return frame->plumbing && (!frame->module || jit_is_library(frame->module));
+	return frame->plumbing && (!frame->module || ruby_jit_is_library(frame->module));
 }
 
 static void add_run(struct placement *placement, size_t anchor, size_t first, size_t count)
@@ -69,19 +69,19 @@ static void add_marker(struct placement *placement, size_t anchor, const char *m
 }
 
 /* The native frame that runs a C method, if no tail call has replaced it. */
-static bool find_c_function(const struct placement *placement, struct stretch stretch,
+static bool find_c_function(const struct placement *placement, struct native_span span,
 			    const struct script_frame *method, size_t *index)
 {
-	addr_t function = names_c_function(placement->vm, placement->memory, method);
+	addr_t function = ruby_names_c_function(placement->vm, placement->walk, method);
 
-	const struct mapping *mapping = space_mapping_at(placement->walk->space, function);
+	const struct mapping *mapping = space_mapping_at(placement->walk->in.space, function);
 	const struct module *module = mapping ? mapping->module : NULL;
 	struct addr_range range;
 
 	if (!module || !cfi_is_loaded(module->image) ||
 	    !cfi_function_at(module->image, function - module->bias, &range))
 		return false;
-	for (*index = stretch.exec; (*index)-- > stretch.leaf;)
+	for (*index = span.exec; (*index)-- > span.leaf;)
 		if (range_contains(range,
 				   native_frame_address(native(placement, *index)) - module->bias))
 			return true;
@@ -102,69 +102,68 @@ static size_t behind_extension(const struct placement *placement, size_t leaf, s
 
 static bool is_extension(const struct placement *placement, const struct script_frame *frame)
 {
-	addr_t function =
-		is_c_method(frame) ? names_c_function(placement->vm, placement->memory, frame) : 0;
+	addr_t function = is_c_method(frame)
+				  ? ruby_names_c_function(placement->vm, placement->walk, frame)
+				  : 0;
 
 	return function && !range_contains(placement->vm->base.module->range, function);
 }
 
 /* Where frames go that a C method has caused, if their own function is not to be seen. */
-static size_t anchor_below(const struct placement *placement, struct stretch stretch,
+static size_t anchor_below(const struct placement *placement, struct native_span span,
 			   const struct script_frame *caller)
 {
-	return is_extension(placement, caller)
-		       ? behind_extension(placement, stretch.leaf, stretch.exec)
-		       : stretch.exec;
+	return is_extension(placement, caller) ? behind_extension(placement, span.leaf, span.exec)
+					       : span.exec;
 }
 
 /* Ruby code reaches a C method through a few functions that only dispatch the call.  Where a
  * tail call has replaced the method's own function, they are known from other samples. */
-static size_t pass_dispatchers(const struct placement *placement, struct stretch stretch,
+static size_t pass_dispatchers(const struct placement *placement, struct native_span span,
 			       const struct script_frame *method)
 {
 	struct cache *sites = &placement->vm->dispatch_sites;
 	struct native_frame *frames = placement->walk->native.items;
-	size_t anchor = stretch.exec, found;
+	size_t anchor = span.exec, found;
 
-	while (anchor > stretch.leaf && frames[anchor - 1].plumbing)
+	while (anchor > span.leaf && frames[anchor - 1].plumbing)
 		anchor--;
-	stretch.exec = anchor;
-	if (find_c_function(placement, stretch, method, &found)) {
+	span.exec = anchor;
+	if (find_c_function(placement, span, method, &found)) {
 		if (anchor - found > DISPATCHERS_MAX + 1)
 			return found + 1;
 		for (size_t i = found + 1; i < anchor; i++)
 			if (!is_foreign(placement, i) && !cache_get(sites, frames[i].regs.pc))
 				cache_put(sites, frames[i].regs.pc);
 	}
-	while (anchor > stretch.leaf && cache_get(sites, frames[anchor - 1].regs.pc))
+	while (anchor > span.leaf && cache_get(sites, frames[anchor - 1].regs.pc))
 		frames[--anchor].plumbing = true;
 	return anchor;
 }
 
-/* A segment ends with any number of C methods, each of which belongs above its own function.
+/* An activation ends with any number of C methods, each of which belongs above its own function.
  * Runs are added from the leaf, but anchors are found from the root. */
-static void add_segment(struct placement *placement, struct stretch stretch, size_t end,
-			const char *marker)
+static void add_activation(struct placement *placement, struct native_span span, size_t end,
+			   const char *marker)
 {
-	size_t first = placement->next, in_c = 0, anchors[C_METHODS_MAX], exec = stretch.exec,
-	       found;
+	size_t first = placement->next, in_c = 0, anchors[C_METHODS_MAX], exec = span.exec, found;
 
 	while (first + in_c < end && in_c < C_METHODS_MAX &&
 	       is_c_method(script(placement, first + in_c)))
 		in_c++;
-	for (size_t i = in_c; i--; anchors[i] = stretch.exec) {
+	for (size_t i = in_c; i--; anchors[i] = span.exec) {
 		const struct script_frame *method = script(placement, first + i);
 
 		if (i + 1 == in_c) {
-			stretch.exec = pass_dispatchers(placement, stretch, method);
+			span.exec = pass_dispatchers(placement, span, method);
 			continue;
 		}
-		stretch.exec = anchor_below(placement, stretch, method + 1);
-		if (find_c_function(placement, stretch, method, &found))
-			stretch.exec = found + 1;
+		span.exec = anchor_below(placement, span, method + 1);
+		if (find_c_function(placement, span, method, &found))
+			span.exec = found + 1;
 	}
 	if (marker)
-		add_marker(placement, anchor_below(placement, stretch, script(placement, first)),
+		add_marker(placement, anchor_below(placement, span, script(placement, first)),
 			   marker);
 	for (size_t i = 0; i < in_c; i++)
 		add_run(placement, anchors[i], first + i, 1);
@@ -173,24 +172,24 @@ static void add_segment(struct placement *placement, struct stretch stretch, siz
 }
 
 /* Whatever lies between vm_exec() and the code that it runs has only passed the call on. */
-static void join_plumbing(const struct placement *placement, struct stretch stretch)
+static void join_plumbing(const struct placement *placement, struct native_span span)
 {
 	struct native_frame *frames = placement->walk->native.items;
 	bool within = false;
 
-	for (size_t i = stretch.leaf; i < stretch.exec; i++) {
+	for (size_t i = span.leaf; i < span.exec; i++) {
 		within = within || frames[i].plumbing;
 		if (within && frames[i].module == placement->vm->base.module)
 			frames[i].plumbing = true;
 	}
 }
 
-/* Flags the frames that run as JIT code, and returns whether the segment's leaf does. */
-static bool mark_compiled(const struct placement *placement, struct stretch stretch, size_t end)
+/* Flags the frames that run as JIT code, and returns whether the activation's leaf does. */
+static bool mark_compiled(const struct placement *placement, struct native_span span, size_t end)
 {
 	bool interpreted = false, leaf_is_compiled = false;
 
-	for (size_t i = stretch.exec; i-- > stretch.leaf;) {
+	for (size_t i = span.exec; i-- > span.leaf;) {
 		const struct native_frame *frame = native(placement, i);
 
 		if (is_jit(frame))
@@ -207,10 +206,10 @@ static bool mark_compiled(const struct placement *placement, struct stretch stre
 	return leaf_is_compiled;
 }
 
-/* Adds the marker, if the compiler is at work in this stretch. */
-static bool mark_compiler(struct placement *placement, struct stretch stretch)
+/* Adds the marker, if the compiler is at work in this span. */
+static bool mark_compiler(struct placement *placement, struct native_span span)
 {
-	for (size_t i = stretch.exec; i-- > stretch.leaf;) {
+	for (size_t i = span.exec; i-- > span.leaf;) {
 		if (ruby_in(placement->vm, RUBY_COMPILER_START,
 			    native_frame_address(native(placement, i)))) {
 			placement->state = VM_COMPILER;
@@ -221,18 +220,18 @@ static bool mark_compiler(struct placement *placement, struct stretch stretch)
 	return false;
 }
 
-static enum vm_state leaf_state(struct placement *placement, struct stretch stretch, bool compiled)
+static enum vm_state leaf_state(struct placement *placement, struct native_span span, bool compiled)
 {
-	if (placement->vm->snapshot.collecting)
+	if (placement->vm->notes.collecting)
 		return VM_GC;
-	if (mark_compiler(placement, stretch))
+	if (mark_compiler(placement, span))
 		return VM_COMPILER;
 	if (is_c_method(script(placement, placement->next)))
 		return VM_NATIVE;
 	return compiled ? VM_JIT : VM_INTERPRETER;
 }
 
-static size_t segment_end(const struct placement *placement)
+static size_t activation_end(const struct placement *placement)
 {
 	size_t end = placement->next;
 
@@ -281,11 +280,11 @@ static size_t settle_leaf(struct placement *placement)
 static void add_rest(struct placement *placement, size_t leaf, const char *marker)
 {
 	const struct walk *walk = placement->walk;
-	struct stretch stretch = { leaf, walk->native.count };
+	struct native_span span = { leaf, walk->native.count };
 	size_t anchor = ANCHOR_ROOT, found;
 
 	if (walk->native_status == WALK_OK && walk->native.count > leaf) {
-		if (find_c_function(placement, stretch, script(placement, placement->end - 1),
+		if (find_c_function(placement, span, script(placement, placement->end - 1),
 				    &found)) {
 			anchor = found + 1;
 		} else {
@@ -300,29 +299,29 @@ static void add_rest(struct placement *placement, size_t leaf, const char *marke
 	add_run(placement, anchor, placement->next, placement->end - placement->next);
 }
 
-static void add_segments(struct placement *placement, size_t leaf)
+static void add_activations(struct placement *placement, size_t leaf)
 {
-	const char *marker = placement->vm->snapshot.collecting ? "[gc]" : NULL;
+	const char *marker = placement->vm->notes.collecting ? "[gc]" : NULL;
 	size_t first = placement->next;
 
 	while (placement->next < placement->end) {
-		struct stretch stretch = { leaf, next_exec(placement, leaf) };
-		size_t end = segment_end(placement);
-		bool compiled = mark_compiled(placement, stretch, end);
+		struct native_span span = { leaf, next_exec(placement, leaf) };
+		size_t end = activation_end(placement);
+		bool compiled = mark_compiled(placement, span, end);
 
 		if (placement->next == first) {
-			placement->state = leaf_state(placement, stretch, compiled);
+			placement->state = leaf_state(placement, span, compiled);
 			/* JIT code saves its pc only for calls that may look at it. */
 			if (compiled)
 				script(placement, first)->position = 0;
 		}
-		if (stretch.exec == placement->walk->native.count) {
+		if (span.exec == placement->walk->native.count) {
 			add_rest(placement, leaf, marker);
 			return;
 		}
-		join_plumbing(placement, stretch);
-		add_segment(placement, stretch, end, marker);
-		leaf = stretch.exec + 1;
+		join_plumbing(placement, span);
+		add_activation(placement, span, end, marker);
+		leaf = span.exec + 1;
 		marker = NULL;
 	}
 }
@@ -331,9 +330,9 @@ static void add_segments(struct placement *placement, size_t leaf)
 static void doubt_leaf_position(const struct placement *placement)
 {
 	const struct ruby_vm *vm = placement->vm;
-	addr_t jit_return = vm->snapshot.context.cfp + ruby_field(vm, RUBY_FRAME_SIZE) - 8;
+	addr_t jit_return = vm->notes.context.cfp + ruby_field(vm, RUBY_FRAME_SIZE) - 8;
 
-	if (jit_may_hold(vm->base.space, ruby_pointer(placement->memory, jit_return)))
+	if (ruby_jit_may_hold(vm->base.space, ruby_pointer(placement->memory, jit_return)))
 		script(placement, placement->next)->position = 0;
 }
 
@@ -345,26 +344,33 @@ static bool awaits_flag(const struct placement *placement)
 	       is_c_method(script(placement, placement->next + 1));
 }
 
-void place_frames(struct ruby_vm *vm, struct memory *memory, struct walk *walk)
+void ruby_place_frames(struct ruby_vm *vm, struct memory *memory, struct walk *walk)
 {
-	const struct snapshot *snapshot = &vm->snapshot;
-	struct script_run *whole = &walk->runs.items[snapshot->run];
+	const struct walk_notes *notes = &vm->notes;
+	struct script_run *whole = &walk->runs.items[notes->run];
 	struct placement placement = {
 		vm, memory, walk, whole->first, whole->first + whole->count, whole->state
 	};
+	bool is_half_pushed =
+		walk->native.count && notes->leaf_is_listed &&
+		(awaits_flag(&placement) || ruby_pushing_is_unfinished(vm, memory, walk));
+
+	/* Such a leaf shows the remains of an earlier frame, of which nothing may be learnt. */
+	ruby_names_find(vm, memory, walk, is_half_pushed ? placement.next + 1 : placement.next);
 	if (!whole->count)
 		return;
 	if (!walk->native.count) {
 		doubt_leaf_position(&placement);
 		return;
 	}
-	if (snapshot->leaf_is_listed &&
-	    (awaits_flag(&placement) || pushing_is_unfinished(vm, memory, walk)))
+	if (is_half_pushed) {
+		whole->first++;
+		whole->count--;
 		placement.next++;
+	}
 
 	/* If either stack is cut short, they can only be paired from the leaf. */
-	size_t leaf =
-		snapshot->whole && walk->native_status == WALK_OK ? settle_leaf(&placement) : 0;
+	size_t leaf = notes->whole && walk->native_status == WALK_OK ? settle_leaf(&placement) : 0;
 	if (leaf == SIZE_MAX) {
 		whole->anchor = ANCHOR_LOST;
 		return;
@@ -373,6 +379,6 @@ void place_frames(struct ruby_vm *vm, struct memory *memory, struct walk *walk)
 	/* The resumers' run comes next, and must stay behind those that replace this one. */
 	struct script_run resumers = whole[1];
 	whole[0].count = whole[1].count = 0;
-	add_segments(&placement, leaf);
+	add_activations(&placement, leaf);
 	*VEC_PUSH(walk->runs) = resumers;
 }

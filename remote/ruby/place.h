@@ -3,4 +3,4 @@
 
 #include "remote/ruby/vm.h"
 
-void place_frames(struct ruby_vm *vm, struct memory *memory, struct walk *walk);
+void ruby_place_frames(struct ruby_vm *vm, struct memory *memory, struct walk *walk);

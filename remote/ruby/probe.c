@@ -83,7 +83,7 @@ static bool probe_context(struct probe *probe)
 {
 	struct context *context = &probe->context;
 
-	if (!context_of_thread(probe->vm, probe->memory, probe->thread, context))
+	if (!ruby_context_of_thread(probe->vm, probe->memory, probe->thread, context))
 		return false;
 	learn(probe, RUBY_FIBER_EC, context->address - context->fiber);
 	return context->address - context->fiber < THREAD_SIZE_MAX;
@@ -127,7 +127,7 @@ static size_t read_root_frames(const struct probe *probe, uint64_t size,
 
 	for (addr_t cfp = context->vm_stack.end - size;
 	     cfp >= context->cfp && count < FRAMES_CHECKED; cfp -= size)
-		if (!context_read_frame(probe->vm, probe->memory, cfp, &frames[count++]))
+		if (!ruby_context_read_frame(probe->vm, probe->memory, cfp, &frames[count++]))
 			return 0;
 	return count;
 }
@@ -149,10 +149,10 @@ static bool probe_frame_size(struct probe *probe)
 /* An operator's ID is its character. */
 static bool spells(const struct probe *probe, char character)
 {
-	addr_t string = accessor_call(probe->vm, RUBY_ID_TO_STRING, (uint64_t)character, 0);
+	addr_t string = ruby_accessor_call(probe->vm, RUBY_ID_TO_STRING, (uint64_t)character, 0);
 	struct ruby_text text;
 
-	return object_text(probe->vm, probe->memory, string, &text) && text.size == 1 &&
+	return ruby_object_text(probe->vm, probe->memory, string, &text) && text.size == 1 &&
 	       text.bytes[0] == character;
 }
 
@@ -172,9 +172,9 @@ static bool check_class_path(struct probe *probe)
 	addr_t class = ruby_pointer(probe->memory, self + OBJECT_CLASS);
 	struct ruby_text text;
 
-	class = accessor_call(probe->vm, RUBY_CLASS_REAL, class, 0);
-	return object_text(probe->vm, probe->memory,
-			   accessor_call(probe->vm, RUBY_CLASS_PATH, class, 0), &text);
+	class = ruby_accessor_call(probe->vm, RUBY_CLASS_REAL, class, 0);
+	return ruby_object_text(probe->vm, probe->memory,
+				ruby_accessor_call(probe->vm, RUBY_CLASS_PATH, class, 0), &text);
 }
 
 static bool check_frames(const struct probe *probe,
@@ -197,10 +197,10 @@ static bool has_lines(const struct probe *probe, const struct script_frame *fram
 
 	if (!frame->code || !frame->position || kind == FRAME_DUMMY)
 		return true;
-	return lines_read_table(probe->vm, probe->memory,
-				member(probe, frame->code, RUBY_ISEQ_BODY), &table) &&
+	return ruby_lines_read_table(probe->vm, probe->memory,
+				     member(probe, frame->code, RUBY_ISEQ_BODY), &table) &&
 	       frame->position - table.code.start <= table.code.end - table.code.start &&
-	       lines_table_is_sound(probe->memory, &table);
+	       ruby_lines_table_is_sound(probe->memory, &table);
 }
 
 static bool has_method(const struct probe *probe, const struct script_frame *frame)
@@ -212,12 +212,12 @@ static bool has_method(const struct probe *probe, const struct script_frame *fra
 
 	addr_t owner = member(probe, entry, RUBY_METHOD_OWNER);
 	addr_t id = member(probe, member(probe, entry, RUBY_METHOD_DEFINITION), RUBY_DEFINITION_ID);
-	addr_t name = accessor_call(probe->vm, RUBY_ID_TO_STRING, id, 0);
-	enum object_type type = object_type(probe->memory, &owner);
+	addr_t name = ruby_accessor_call(probe->vm, RUBY_ID_TO_STRING, id, 0);
+	enum object_type type = ruby_object_type(probe->memory, &owner);
 
-	return object_type(probe->memory, &entry) == TYPE_METHOD_ENTRY &&
+	return ruby_object_type(probe->memory, &entry) == TYPE_METHOD_ENTRY &&
 	       (type == TYPE_CLASS || type == TYPE_MODULE) &&
-	       object_type(probe->memory, &name) == TYPE_STRING;
+	       ruby_object_type(probe->memory, &name) == TYPE_STRING;
 }
 
 static bool check_lines(struct probe *probe)
@@ -256,7 +256,7 @@ static void probe_ractors(const struct probe *probe)
 	addr_t ractor =
 		ruby_pointer(probe->memory, vm->address + ruby_field(vm, RUBY_VM_MAIN_THREAD) - 8);
 	addr_t ractors = next_list_head(probe, vm->address);
-	addr_t queue = next_list_head(probe, threads_list_head(vm, probe->thread));
+	addr_t queue = next_list_head(probe, ruby_threads_list_head(vm, probe->thread));
 	uint64_t node = ruby_pointer(probe->memory, ractors) - ractor;
 
 	for (uint64_t slot = 0; slot < ruby_field(vm, RUBY_THREAD_EC); slot += 8)
@@ -322,7 +322,8 @@ static void probe_thread_name(const struct probe *probe)
 		addr_t name = ruby_pointer(probe->memory, probe->thread + offset);
 		bool is_nil = name == 4 || name == 8;
 
-		if (offset > last && (is_nil || object_type(probe->memory, &name) == TYPE_STRING))
+		if (offset > last &&
+		    (is_nil || ruby_object_type(probe->memory, &name) == TYPE_STRING))
 			last = offset;
 	}
 	if (last)
@@ -355,12 +356,12 @@ static bool is_up(const struct probe *probe)
 
 	vm->address = ruby_pointer(probe->memory, ruby_address(vm, RUBY_VM_POINTER));
 	vm->objspace = member(probe, vm->address, RUBY_VM_OBJSPACE);
-	return vm->objspace && object_type(probe->memory, &late_class) == TYPE_CLASS &&
+	return vm->objspace && ruby_object_type(probe->memory, &late_class) == TYPE_CLASS &&
 	       (!probe->thread ||
 		member(probe, member(probe, probe->thread, RUBY_THREAD_EC), RUBY_EC_CFP));
 }
 
-enum vm_readiness probe_vm(struct ruby_vm *vm, struct err *err)
+enum vm_readiness ruby_probe_vm(struct ruby_vm *vm, struct err *err)
 {
 	struct probe probe = { .vm = vm, .memory = vm->base.space->memory };
 	unsigned failure = NO_FAILURE;
@@ -371,7 +372,7 @@ enum vm_readiness probe_vm(struct ruby_vm *vm, struct err *err)
 				vm->base.layout.names[failure]);
 			return VM_REFUSED;
 		}
-		objects_refresh(vm);
+		ruby_objects_refresh(vm);
 		failure = first_failure(&probe);
 		if (failure == NO_FAILURE) {
 			probe_scheduler(&probe);

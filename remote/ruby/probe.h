@@ -3,4 +3,4 @@
 
 #include "remote/ruby/vm.h"
 
-enum vm_readiness probe_vm(struct ruby_vm *vm, struct err *err);
+enum vm_readiness ruby_probe_vm(struct ruby_vm *vm, struct err *err);

@@ -27,7 +27,7 @@ static bool goes_straight_on(void *context, struct eval *eval,
 static bool will_write_frame(struct ruby_vm *vm, struct memory *memory, const struct regs *regs,
 			     addr_t ep)
 {
-	const struct context *context = &vm->snapshot.context;
+	const struct context *context = &vm->notes.context;
 	size_t count;
 
 	eval_reset(vm->eval);
@@ -58,7 +58,7 @@ static bool will_write_frame(struct ruby_vm *vm, struct memory *memory, const st
 /* A store into the frame or its environment needs a register that points near it. */
 static bool points_at_frame(const struct ruby_vm *vm, const struct regs *regs, addr_t ep)
 {
-	addr_t cfp = vm->snapshot.context.cfp;
+	addr_t cfp = vm->notes.context.cfp;
 
 	for (unsigned i = 0; i < REG_COUNT; i++)
 		if (regs->known >> i & 1 &&
@@ -68,17 +68,17 @@ static bool points_at_frame(const struct ruby_vm *vm, const struct regs *regs, a
 	return false;
 }
 
-bool pushing_is_unfinished(struct ruby_vm *vm, struct memory *memory, const struct walk *walk)
+bool ruby_pushing_is_unfinished(struct ruby_vm *vm, struct memory *memory, const struct walk *walk)
 {
 	const struct native_frame *leaf = &walk->native.items[0];
 
 	/* Of the JITs, MJIT does so, and the YJIT of 3.1, which is the only one not in Rust. */
-	bool suspect = leaf->module
-			       ? leaf->module == vm->base.module || jit_is_library(leaf->module)
-			       : leaf->plumbing && !ruby_has(vm, RUBY_COMPILER_START);
-	addr_t ep = ruby_member(vm, memory, vm->snapshot.context.cfp, RUBY_FRAME_EP);
+	bool suspect =
+		leaf->module ? leaf->module == vm->base.module || ruby_jit_is_library(leaf->module)
+			     : leaf->plumbing && !ruby_has(vm, RUBY_COMPILER_START);
+	addr_t ep = ruby_member(vm, memory, vm->notes.context.cfp, RUBY_FRAME_EP);
 
-	if (walk->asleep || !suspect || !points_at_frame(vm, &leaf->regs, ep))
+	if (walk->in.asleep || !suspect || !points_at_frame(vm, &leaf->regs, ep))
 		return false;
 
 	bool *verdict = cache_get(&vm->pushing_sites, leaf->regs.pc);

@@ -5,4 +5,4 @@
 
 /* Whether the thread was stopped after it had moved ec->cfp, but before it had filled
  * in the frame.  Until Ruby 3.3, nothing kept compilers from that order. */
-bool pushing_is_unfinished(struct ruby_vm *vm, struct memory *memory, const struct walk *walk);
+bool ruby_pushing_is_unfinished(struct ruby_vm *vm, struct memory *memory, const struct walk *walk);

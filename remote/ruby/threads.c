@@ -14,7 +14,6 @@ enum {
 	THREADS_MAX = 1 << 16,
 	QUEUE_MAX = 1024,
 	QUEUE_NODE_REACH = 192, /* a thread's scheduling nodes lie this near its start */
-	RELIST_PATIENCE = 100,  /* listing on a mere chance may take 1% of the time */
 	PTHREAD_AFTER_EC = 40,  /* until 3.2 moved it into the native thread */
 };
 
@@ -25,7 +24,7 @@ static bool is_thread(const struct ruby_vm *vm, struct memory *memory, addr_t no
 	return ruby_member(vm, memory, ec, RUBY_EC_THREAD) == node;
 }
 
-addr_t threads_list_head(const struct ruby_vm *vm, addr_t thread)
+addr_t ruby_threads_list_head(const struct ruby_vm *vm, addr_t thread)
 {
 	struct memory *memory = vm->base.space->memory;
 	addr_t node = thread;
@@ -46,7 +45,7 @@ static void list_circle(struct ruby_vm *vm, addr_t first, size_t *budget)
 	/* A thread that is unlinked under us leads to a circle that `first` is not in. */
 	while (node && *budget && strangers < 3) {
 		--*budget;
-		if (context_of_thread(vm, memory, node, &context))
+		if (ruby_context_of_thread(vm, memory, node, &context))
 			*VEC_PUSH(vm->threads) =
 				(struct ruby_thread){ node, context.machine_stack };
 		else
@@ -77,14 +76,13 @@ static void list_threads(struct ruby_vm *vm)
 				    &budget);
 		}
 	}
-	vm->threads_stale_at =
-		clock_now() + RELIST_PATIENCE * (clock_read(CLOCK_THREAD_CPUTIME_ID) - start);
+	budget_spend(&vm->listings, clock_now(), clock_read(CLOCK_THREAD_CPUTIME_ID) - start);
 }
 
 static bool has_tid(const struct ruby_vm *vm, struct memory *memory, addr_t thread, int tid)
 {
 	if (!ruby_has(vm, RUBY_THREAD_NATIVE))
-		return tls_pthread_has_tid(
+		return ruby_tls_pthread_has_tid(
 			vm, memory,
 			ruby_pointer(memory,
 				     thread + ruby_field(vm, RUBY_THREAD_EC) + PTHREAD_AFTER_EC),
@@ -92,8 +90,9 @@ static bool has_tid(const struct ruby_vm *vm, struct memory *memory, addr_t thre
 
 	/* It is the second word in 3.2, and the third since. */
 	addr_t native = ruby_member(vm, memory, thread, RUBY_THREAD_NATIVE);
-	return native && (tls_pthread_has_tid(vm, memory, ruby_pointer(memory, native + 16), tid) ||
-			  tls_pthread_has_tid(vm, memory, ruby_pointer(memory, native + 8), tid));
+	return native &&
+	       (ruby_tls_pthread_has_tid(vm, memory, ruby_pointer(memory, native + 16), tid) ||
+		ruby_tls_pthread_has_tid(vm, memory, ruby_pointer(memory, native + 8), tid));
 }
 
 /* Contexts are told apart by their machine stacks, which also holds across fork(),
@@ -102,13 +101,14 @@ static bool is_running(const struct ruby_vm *vm, const struct walk *walk,
 		       const struct context *context)
 {
 	if (!walk->native.count)
-		return has_tid(vm, walk->memory, context->thread, walk->tid);
+		return has_tid(vm, walk->in.memory, context->thread, walk->in.tid);
 
 	addr_t leaf = walk->native.items[0].sp,
 	       root = walk->native.items[walk->native.count - 1].sp;
 	return range_contains(context->machine_stack, leaf) ||
 	       (range_contains((struct addr_range){ leaf, root }, context->tag) &&
-		space_mapping_at(walk->space, context->tag) == space_mapping_at(walk->space, root));
+		space_mapping_at(walk->in.space, context->tag) ==
+			space_mapping_at(walk->in.space, root));
 }
 
 static bool search_listed(const struct ruby_vm *vm, const struct walk *walk,
@@ -116,12 +116,13 @@ static bool search_listed(const struct ruby_vm *vm, const struct walk *walk,
 {
 	for (size_t i = 0; i < vm->threads.count; i++) {
 		const struct ruby_thread *thread = &vm->threads.items[i];
-		bool likely =
-			walk->native.count
-				? range_contains(thread->machine_stack, walk->native.items[0].sp)
-				: has_tid(vm, walk->space->memory, thread->address, walk->tid);
+		bool likely = walk->native.count ? range_contains(thread->machine_stack,
+								  walk->native.items[0].sp)
+						 : has_tid(vm, walk->in.later.unchecked,
+							   thread->address, walk->in.tid);
 
-		if (likely && context_of_thread(vm, walk->memory, thread->address, context) &&
+		if (likely &&
+		    ruby_context_of_thread(vm, walk->in.memory, thread->address, context) &&
 		    is_running(vm, walk, context))
 			return true;
 	}
@@ -138,7 +139,7 @@ static bool executes_ruby(const struct ruby_vm *vm, const struct walk *walk)
 
 static enum finding search(struct ruby_vm *vm, const struct walk *walk, struct context *context)
 {
-	bool has_context = tls_current_context(vm, walk, context);
+	bool has_context = ruby_tls_current_context(vm, walk, context);
 
 	if (has_context && is_running(vm, walk, context))
 		return FOUND;
@@ -150,7 +151,7 @@ static enum finding search(struct ruby_vm *vm, const struct walk *walk, struct c
 		return SWITCHING;
 	if (search_listed(vm, walk, context))
 		return FOUND;
-	if (certain || clock_now() >= vm->threads_stale_at) {
+	if (certain || budget_allows(&vm->listings, clock_now())) {
 		list_threads(vm);
 		if (search_listed(vm, walk, context))
 			return FOUND;
@@ -158,27 +159,33 @@ static enum finding search(struct ruby_vm *vm, const struct walk *walk, struct c
 	return certain ? SWITCHING : NOT_RUBY;
 }
 
-enum finding threads_find_context(struct ruby_vm *vm, const struct walk *walk,
-				  struct context *context)
+bool ruby_threads_guess_context(const struct ruby_vm *vm, const struct walk *walk,
+				struct context *context)
 {
-	if (walk->task)
-		return context_of_thread(vm, walk->memory, walk->task, context) ? FOUND : NOT_RUBY;
+	const addr_t *last = cache_get(&vm->thread_of_tid, (uint64_t)walk->in.tid);
 
-	uint64_t key = (uint64_t)walk->tid + 1;
-	const addr_t *last = cache_get(&vm->thread_of_tid, key);
-	if (last && context_of_thread(vm, walk->memory, *last, context) &&
-	    is_running(vm, walk, context))
+	return last && ruby_context_of_thread(vm, walk->in.memory, *last, context);
+}
+
+enum finding ruby_threads_find_context(struct ruby_vm *vm, const struct walk *walk,
+				       struct context *context)
+{
+	if (walk->in.task)
+		return ruby_context_of_thread(vm, walk->in.memory, walk->in.task, context)
+			       ? FOUND
+			       : NOT_RUBY;
+
+	if (ruby_threads_guess_context(vm, walk, context) && is_running(vm, walk, context))
 		return FOUND;
 
 	enum finding finding = search(vm, walk, context);
 	if (finding == FOUND)
-		*(addr_t *)cache_put(&vm->thread_of_tid, key) = context->thread;
+		*(addr_t *)cache_put(&vm->thread_of_tid, (uint64_t)walk->in.tid) = context->thread;
 	return finding;
 }
 
-bool threads_waits_for_gvl(const struct ruby_vm *vm, addr_t thread)
+bool ruby_threads_waits_for_gvl(const struct ruby_vm *vm, struct memory *memory, addr_t thread)
 {
-	struct memory *memory = vm->base.space->memory;
 	addr_t owner = ruby_has(vm, RUBY_THREAD_RACTOR)
 			       ? ruby_member(vm, memory, thread, RUBY_THREAD_RACTOR)
 			       : vm->address;
@@ -195,13 +202,13 @@ bool threads_waits_for_gvl(const struct ruby_vm *vm, addr_t thread)
 	return false;
 }
 
-void threads_list_parked(struct vm *base, struct memory *memory, struct vm_tasks *tasks)
+void ruby_threads_list_parked(struct vm *base, struct memory *memory, struct vm_tasks *tasks)
 {
 	struct ruby_vm *vm = ruby_vm_of(base);
 
 	if (!vm->ready || !ruby_has(vm, RUBY_THREAD_NATIVE))
 		return;
-	if (clock_now() >= vm->threads_stale_at)
+	if (budget_allows(&vm->listings, clock_now()))
 		list_threads(vm);
 	for (size_t i = 0; i < vm->threads.count && tasks->all.count < VM_TASKS_MAX; i++) {
 		addr_t thread = vm->threads.items[i].address;
@@ -211,14 +218,15 @@ void threads_list_parked(struct vm *base, struct memory *memory, struct vm_tasks
 	}
 }
 
-bool threads_name(struct vm *base, struct memory *memory, addr_t thread, char *name, size_t size)
+void ruby_threads_label(const struct ruby_vm *vm, struct memory *memory, addr_t thread,
+			struct labels *labels)
 {
-	const struct ruby_vm *vm = ruby_vm_of(base);
+	addr_t string = ruby_member(vm, memory, thread, RUBY_THREAD_NAME);
+	char name[LABEL_VALUE_SIZE];
 	struct ruby_text text;
 
-	if (!object_text(vm, memory, ruby_member(vm, memory, thread, RUBY_THREAD_NAME), &text) ||
-	    !text.size)
-		return false;
-	snprintf(name, size, "%.*s", (int)text.size, text.bytes);
-	return true;
+	if (!ruby_object_text(vm, memory, string, &text))
+		return;
+	snprintf(name, sizeof name, "%.*s", (int)text.size, text.bytes);
+	labels_set(labels, LABEL_THREAD_NAME, name);
 }

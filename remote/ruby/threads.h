@@ -9,13 +9,20 @@ enum finding {
 	SWITCHING, /* between two fibers */
 };
 
-enum finding threads_find_context(struct ruby_vm *vm, const struct walk *walk,
-				  struct context *context);
+/* The context of the Ruby thread that this OS thread ran last time. */
+bool ruby_threads_guess_context(const struct ruby_vm *vm, const struct walk *walk,
+				struct context *context);
+
+enum finding ruby_threads_find_context(struct ruby_vm *vm, const struct walk *walk,
+				       struct context *context);
 
 /* The list head that closes the circle of threads that `thread` is in; 0 if none does. */
-addr_t threads_list_head(const struct ruby_vm *vm, addr_t thread);
+addr_t ruby_threads_list_head(const struct ruby_vm *vm, addr_t thread);
 
-bool threads_waits_for_gvl(const struct ruby_vm *vm, addr_t thread);
+bool ruby_threads_waits_for_gvl(const struct ruby_vm *vm, struct memory *memory, addr_t thread);
 
-void threads_list_parked(struct vm *base, struct memory *memory, struct vm_tasks *tasks);
-bool threads_name(struct vm *base, struct memory *memory, addr_t thread, char *name, size_t size);
+void ruby_threads_list_parked(struct vm *base, struct memory *memory, struct vm_tasks *tasks);
+
+/* Sets the thread's name, if Ruby has one for it. */
+void ruby_threads_label(const struct ruby_vm *vm, struct memory *memory, addr_t thread,
+			struct labels *labels);

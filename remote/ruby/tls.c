@@ -20,12 +20,13 @@ static const struct libc {
 /* `index` is the address of a module number and an offset. */
 static addr_t dynamic_block(const struct libc *libc, const struct walk *walk, addr_t index)
 {
-	addr_t vector = ruby_pointer(walk->memory, walk->thread_pointer + (addr_t)libc->vector);
+	addr_t vector =
+		ruby_pointer(walk->in.memory, walk->in.thread_pointer + (addr_t)libc->vector);
 	uint64_t pair[2];
 
-	if (!vector || !mem_read(walk->memory, index, pair, sizeof pair))
+	if (!vector || !mem_read(walk->in.memory, index, pair, sizeof pair))
 		return 0;
-	return ruby_pointer(walk->memory, vector + pair[0] * libc->stride) + pair[1];
+	return ruby_pointer(walk->in.memory, vector + pair[0] * libc->stride) + pair[1];
 }
 
 static addr_t find_block(const struct ruby_vm *vm, const struct libc *libc, const struct walk *walk)
@@ -33,38 +34,41 @@ static addr_t find_block(const struct ruby_vm *vm, const struct libc *libc, cons
 	if (ruby_has(vm, RUBY_TLS_INDEX))
 		return dynamic_block(libc, walk, ruby_address(vm, RUBY_TLS_INDEX));
 	if (ruby_has(vm, RUBY_TLS_DISTANCE))
-		return walk->thread_pointer +
-		       ruby_pointer(walk->memory, ruby_address(vm, RUBY_TLS_DISTANCE));
+		return walk->in.thread_pointer +
+		       ruby_pointer(walk->in.memory, ruby_address(vm, RUBY_TLS_DISTANCE));
 	if (!ruby_has(vm, RUBY_TLS_DESCRIPTOR))
-		return walk->thread_pointer;
+		return walk->in.thread_pointer;
 
 	/* A descriptor's argument is a distance, or after dlopen() the address of an index. */
-	uint64_t argument = ruby_pointer(walk->memory, ruby_address(vm, RUBY_TLS_DESCRIPTOR) + 8);
+	uint64_t argument =
+		ruby_pointer(walk->in.memory, ruby_address(vm, RUBY_TLS_DESCRIPTOR) + 8);
 	if (argument + STATIC_TLS_MAX < UINT64_C(2) * STATIC_TLS_MAX)
-		return walk->thread_pointer + argument;
+		return walk->in.thread_pointer + argument;
 	return dynamic_block(libc, walk, argument);
 }
 
-bool tls_current_context(const struct ruby_vm *vm, const struct walk *walk, struct context *context)
+bool ruby_tls_current_context(const struct ruby_vm *vm, const struct walk *walk,
+			      struct context *context)
 {
-	struct memory *memory = walk->memory;
+	struct memory *memory = walk->in.memory;
 
 	if (ruby_has(vm, RUBY_EC_GLOBAL))
-		return context_read(vm, memory,
-				    ruby_pointer(memory, ruby_address(vm, RUBY_EC_GLOBAL)),
-				    context);
-	for (size_t i = 0; walk->thread_pointer && i < LIBC_COUNT; i++) {
-		addr_t block = find_block(vm, &libcs[walk->space->cpu->id][i], walk);
+		return ruby_context_read(vm, memory,
+					 ruby_pointer(memory, ruby_address(vm, RUBY_EC_GLOBAL)),
+					 context);
+	for (size_t i = 0; walk->in.thread_pointer && i < LIBC_COUNT; i++) {
+		addr_t block = find_block(vm, &libcs[walk->in.space->cpu->id][i], walk);
 
-		if (context_read(vm, memory, ruby_member(vm, memory, block, RUBY_TLS_EC),
-				 context) &&
+		if (ruby_context_read(vm, memory, ruby_member(vm, memory, block, RUBY_TLS_EC),
+				      context) &&
 		    ruby_member(vm, memory, context->thread, RUBY_THREAD_EC) == context->address)
 			return true;
 	}
 	return false;
 }
 
-bool tls_pthread_has_tid(const struct ruby_vm *vm, struct memory *memory, addr_t pthread, int tid)
+bool ruby_tls_pthread_has_tid(const struct ruby_vm *vm, struct memory *memory, addr_t pthread,
+			      int tid)
 {
 	uint32_t stored;
 

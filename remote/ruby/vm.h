@@ -11,12 +11,13 @@
  * code is the iseq, position the pc (0 if it is stale), and kind the flags of the environment. */
 enum {
 	DETAIL_ENTRY, /* ep[-2]: a method entry, something that leads to one, or 0 */
-	DETAIL_EP,
+	DETAIL_OUTER, /* ep[-1] */
 };
 
 /* ep[0] */
 enum {
 	ENV_LOCAL = 0x2,
+	ENV_ESCAPED = 0x4,   /* It has moved to the heap. */
 	FRAME_FINISH = 0x20, /* vm_exec() was called for this frame */
 	FRAME_IN_C = 0x80,
 	FRAME_KIND_MASK = 0x7fff0001,
@@ -44,8 +45,8 @@ struct ruby_thread {
 	struct addr_range machine_stack; /* of the fiber that it was running */
 };
 
-/* What the walk in progress leaves for refine and name_frames. */
-struct snapshot {
+/* What the walk in progress leaves for finish_runs and name_frames. */
+struct walk_notes {
 	uint64_t serial;
 	struct context context;
 	size_t run;          /* in walk->runs; it holds the running fiber's frames */
@@ -53,7 +54,14 @@ struct snapshot {
 	bool leaf_is_listed; /* the first of them is ec->cfp itself */
 	bool collecting;     /* this thread runs the collector */
 	uint64_t gc_epoch;   /* no address is reused while this stays the same */
-	bool has_new_names;  /* not all came from the caches */
+	bool has_read_later; /* something was read from the heap after the moment of the sample */
+};
+
+/* What naming has found for one frame. */
+struct found_method {
+	struct function *function; /* NULL if unknown */
+	addr_t c_function;
+	int32_t line;
 };
 
 struct ruby_vm {
@@ -62,21 +70,23 @@ struct ruby_vm {
 	addr_t address, objspace;
 
 	struct page_cache *pages; /* behind `recent` */
-	struct memory *recent;    /* the target, as first read since objects_refresh */
+	struct memory *recent;    /* the target, as first read since ruby_objects_refresh */
 	struct memory code, data; /* what the evaluator sees */
 	struct eval *eval;
 	struct lifter *lifter;
 
 	VEC(struct ruby_thread) threads;
-	int64_t threads_stale_at;
+	struct budget listings; /* of threads, on the mere chance that there is a new one */
 	struct cache thread_of_tid;
 
 	bool jit_keeps_frame_pointer;
+	bool has_mjit;
 	struct cache call_sites, pushing_sites, dispatch_sites;
 
-	struct snapshot snapshot;
-	struct cache methods, lines;
+	struct walk_notes notes;
+	struct cache envs, slots, methods, lines;
 	uint64_t method_serial;
+	VEC(struct found_method) found; /* parallel to walk->script */
 };
 
 static inline struct ruby_vm *ruby_vm_of(struct vm *vm)

@@ -1,14 +1,15 @@
-/* capture.h - from a thread to its named stack: hold, prefetch, walk, release, name.
+/* capture.h - from a thread to its named stack: hold, copy, release, walk, name.
  *
- * The same walk serves a held thread, a sleeper and a core file.  Only the way
- * to the registers, and to a consistent view of memory, differs. */
+ * The same walk serves a held thread, a sleeper and a core file.  Only the way to the registers,
+ * and to a consistent view of memory, differs: source.h has that part.  This is the one place that
+ * takes a sample again. */
 #pragma once
 
-#include "remote/native/unwind.h"
 #include "remote/process/hold.h"
 #include "remote/process/task.h"
+#include "remote/sample/copy.h"
+#include "remote/sample/reuse.h"
 #include "remote/sample/stack.h"
-#include "remote/target/page_cache.h"
 
 struct capture_options {
 	size_t max_depth;
@@ -21,7 +22,8 @@ struct capture_options {
 struct thread {
 	struct task task;
 	pid_t inner_tid;
-	struct page_set walk_pages, name_pages;
+	struct copy_plan plan;
+	struct page_set name_pages;
 	addr_t thread_pointer;
 	uint64_t generation; /* of the target, to which inner_tid and thread_pointer belong */
 };
@@ -29,11 +31,24 @@ struct thread {
 void thread_init(struct thread *thread, pid_t pid, pid_t tid);
 void thread_deinit(struct thread *thread);
 
+enum {
+	CAPTURE_REUSES = 8, /* Threads share these by their ids, which bounds the memory. */
+};
+
+/* How the samples of running threads have been taken. */
+struct capture_counts {
+	int64_t copied;
+	int64_t held;   /* walked while held */
+	int64_t missed; /* those of the last that first tried a copy */
+};
+
 struct capturer {
 	struct capture_options options;
 	struct page_cache *cache;
 	struct unwinder unwinder;
+	struct reuse reuses[CAPTURE_REUSES];
 	struct walk walk;
+	struct capture_counts counts;
 
 	/* The outcome of the last capture. */
 	struct stack stack;
@@ -62,7 +77,7 @@ struct sighting {
 	struct task_activity activity; /* a sleeper's stack holds while its activity equals this */
 };
 
-/* A sleeper is stopped only if that is both needed and harmless. */
+/* In live.c.  A sleeper is stopped only if that is both needed and harmless. */
 enum capture_result capture_live(struct capturer *capturer, struct tracer *tracer,
 				 struct target *target, struct thread *thread,
 				 enum capture_goal goal, struct sighting *sighting);

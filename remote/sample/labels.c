@@ -18,6 +18,7 @@ const struct label_rule label_rules[LABEL_KEY_COUNT] = {
 	[LABEL_VM_STATE] = { "vm_state", OUR_WORDS_MAX },
 	[LABEL_WAIT] = { "wait", OUR_WORDS_MAX },
 	[LABEL_INLINING] = { "inlining", OUR_WORDS_MAX },
+	[LABEL_NATIVE_LEAF] = { "native_leaf", NAMES_MAX },
 };
 
 void labels_set(struct labels *labels, enum label_key key, const char *value)

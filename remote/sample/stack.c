@@ -9,23 +9,37 @@ static void push_marker(struct stack *stack, struct functions *functions, const 
 	*VEC_PUSH(stack->frames) = (struct frame){ .function = functions_marker(functions, name) };
 }
 
-static void name_run(struct stack *stack, struct functions *functions, const struct walk *walk,
-		     const struct script_run *run)
+/* False if a name is stale. */
+static bool name_script_frames(struct stack *stack, struct target *target, const struct walk *walk)
 {
-	const struct script_frame *frames = walk->script.items + run->first;
-	struct frame *named = stack->script.items + run->first;
+	bool in_time = true;
 
-	memset(named, 0, run->count * sizeof *named);
-	run->vm->runtime->name_frames(run->vm, walk->memory, frames, run->count, named);
-	for (size_t i = 0; i < run->count; i++) {
-		if (frames[i].marker || !named[i].function)
-			named[i] = (struct frame){ .function = functions_marker(
-							   functions, frames[i].marker
-									      ? frames[i].marker
-									      : "[unknown]") };
-		else
-			named[i].compiled = frames[i].compiled;
+	VEC_RESERVE(stack->script, walk->script.count);
+	if (walk->script.count)
+		memset(stack->script.items, 0, walk->script.count * sizeof *stack->script.items);
+	for (size_t i = 0; i < target->vms.count; i++) {
+		struct vm *vm = target->vms.items[i];
+		enum naming naming = vm->runtime->name_frames(vm, walk->in.memory, walk,
+							      stack->script.items, &stack->labels);
+
+		in_time &= naming == NAMING_DONE;
 	}
+	return in_time;
+}
+
+static void push_script(struct stack *stack, struct functions *functions, const struct walk *walk,
+			size_t index)
+{
+	const struct script_frame *frame = &walk->script.items[index];
+	struct frame named = stack->script.items[index];
+
+	named.compiled = frame->compiled;
+	if (frame->marker)
+		push_marker(stack, functions, frame->marker);
+	else if (!named.function)
+		push_marker(stack, functions, "[unknown]");
+	else
+		*VEC_PUSH(stack->frames) = named;
 }
 
 static void push_native(struct stack *stack, struct target *target,
@@ -69,7 +83,7 @@ static void push_frames(struct stack *stack, struct target *target, const struct
 		const struct merged_frame *entry = &stack->merged.frames.items[i];
 
 		if (entry->run) {
-			*VEC_PUSH(stack->frames) = stack->script.items[entry->index];
+			push_script(stack, target->catalog->functions, walk, entry->index);
 			if (!walk->script.items[entry->index].marker)
 				callee_vm = entry->run->vm;
 			continue;
@@ -84,60 +98,81 @@ static void push_frames(struct stack *stack, struct target *target, const struct
 	}
 }
 
-static void describe(struct stack *stack, const struct target *target, const struct walk *walk)
+static void label_innermost_run(struct stack *stack, const struct walk *walk)
 {
 	const struct script_run *innermost = NULL;
 
 	for (size_t i = 0; i < walk->runs.count; i++)
 		if (!innermost || walk->runs.items[i].anchor < innermost->anchor)
 			innermost = &walk->runs.items[i];
-	stack->labels = walk->labels;
-	if (innermost) {
-		labels_set(&stack->labels, LABEL_RUNTIME, innermost->vm->runtime->name);
-		labels_set(&stack->labels, LABEL_VM_STATE, vm_state_text(innermost->state));
-	}
-	for (size_t i = 0; walk->vm_thread && i < target->vms.count; i++) {
-		struct vm *vm = target->vms.items[i];
-		char name[LABEL_VALUE_SIZE];
-
-		if (vm->runtime->name_thread &&
-		    vm->runtime->name_thread(vm, walk->memory, walk->vm_thread, name, sizeof name))
-			labels_set(&stack->labels, LABEL_THREAD_NAME, name);
-	}
+	if (!innermost)
+		return;
+	labels_set(&stack->labels, LABEL_RUNTIME, innermost->vm->runtime->name);
+	labels_set(&stack->labels, LABEL_VM_STATE, vm_state_text(innermost->state));
 }
 
-void stack_build(struct stack *stack, struct target *target, struct walk *walk,
-		 enum frame_filter filter)
+static void push_truncation(struct stack *stack, struct functions *functions)
+{
+	AUTO(free) char *marker = xasprintf("[truncated: %s]", walk_status_text(stack->status));
+
+	push_marker(stack, functions, marker);
+}
+
+/* For a stack that the filter has emptied.  Views for people show the label in the marker's place.
+ */
+static void push_native_code(struct stack *stack, struct target *target, const struct walk *walk)
+{
+	const struct native_frame *leaf = walk->native.count ? &walk->native.items[0] : NULL;
+
+	push_marker(stack, target->catalog->functions, "[native code]");
+	if (!leaf || !leaf->module)
+		return;
+
+	const struct native_name *name = native_name_at(target->catalog, leaf->module, target->root,
+							native_frame_address(leaf));
+	labels_set(&stack->labels, LABEL_NATIVE_LEAF, name->sources[0].function->name);
+}
+
+void stack_give_up(struct stack *stack, struct target *target, enum walk_status status)
+{
+	stack->frames.count = 0;
+	stack->status = status;
+	push_truncation(stack, target->catalog->functions);
+}
+
+enum naming stack_build(struct stack *stack, struct target *target, struct walk *walk,
+			enum frame_filter filter)
 {
 	struct functions *functions = target->catalog->functions;
 
-	for (size_t i = 0; i < target->vms.count; i++)
-		if (target->vms.items[i]->runtime->refine)
-			target->vms.items[i]->runtime->refine(target->vms.items[i], walk->memory,
-							      walk);
-	VEC_RESERVE(stack->script, walk->script.count);
-	for (size_t i = 0; i < walk->runs.count; i++)
-		if (walk->runs.items[i].count)
-			name_run(stack, functions, walk, &walk->runs.items[i]);
-	describe(stack, target, walk);
+	for (size_t i = 0; i < target->vms.count; i++) {
+		struct vm *vm = target->vms.items[i];
+
+		if (vm->runtime->finish_runs)
+			vm->runtime->finish_runs(vm, walk->in.memory, walk);
+	}
+	stack->labels = walk->labels;
+	label_innermost_run(stack, walk);
+
+	bool in_time = name_script_frames(stack, target, walk);
+	if (!in_time) {
+		stack_give_up(stack, target, WALK_STALE_OBJECT);
+		return NAMING_STALE;
+	}
 
 	merge(walk, &stack->merged);
 	stack->status = stack->merged.status;
 	stack->frames.count = 0;
 	push_frames(stack, target, walk, filter);
-	if (stack->frames.count > walk->max_depth) {
-		stack->frames.count = walk->max_depth;
+	if (stack->frames.count > walk->in.max_depth) {
+		stack->frames.count = walk->in.max_depth;
 		stack->status = WALK_TOO_DEEP;
 	}
-
-	if (stack->status != WALK_OK) {
-		char marker[64];
-
-		snprintf(marker, sizeof marker, "[truncated: %s]", walk_status_text(stack->status));
-		push_marker(stack, functions, marker);
-	} else if (!stack->frames.count) {
-		push_marker(stack, functions, "[native code]");
-	}
+	if (stack->status != WALK_OK)
+		push_truncation(stack, functions);
+	else if (!stack->frames.count)
+		push_native_code(stack, target, walk);
+	return NAMING_DONE;
 }
 
 void stack_deinit(struct stack *stack)

@@ -20,7 +20,12 @@ struct stack {
 	VEC(struct frame) script;
 };
 
-/* Merges and names a finished walk.  The thread must have been released. */
-void stack_build(struct stack *stack, struct target *target, struct walk *walk,
-		 enum frame_filter filter);
+/* Merges and names a walk.  The thread must have been released.  A stale stack has no frame but
+ * the marker that says so. */
+enum naming stack_build(struct stack *stack, struct target *target, struct walk *walk,
+			enum frame_filter filter);
+
+/* Leaves nothing of the stack but the marker for `status`. */
+void stack_give_up(struct stack *stack, struct target *target, enum walk_status status);
+
 void stack_deinit(struct stack *stack);

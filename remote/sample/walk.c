@@ -46,7 +46,7 @@ void walk_add_run(struct walk *walk, struct vm *vm, size_t anchor, enum vm_state
 bool walk_add_frame(struct walk *walk, struct script_frame frame)
 {
 	assert(walk->runs.count);
-	if (walk->script.count >= walk->max_depth)
+	if (walk->script.count >= walk->in.max_depth)
 		return false;
 	*VEC_PUSH(walk->script) = frame;
 	walk->runs.items[walk->runs.count - 1].count++;
@@ -55,11 +55,9 @@ bool walk_add_frame(struct walk *walk, struct script_frame frame)
 
 void walk_reset(struct walk *walk)
 {
-	walk->serial++;
 	walk->native.count = walk->script.count = walk->runs.count = 0;
 	walk->native_status = walk->script_status = WALK_OK;
 	walk->labels = (struct labels){ 0 };
-	walk->vm_thread = 0;
 }
 
 void walk_deinit(struct walk *walk)

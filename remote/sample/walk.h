@@ -1,8 +1,8 @@
 /* walk.h - one thread's raw stack: numbers only, leaf first.
  *
- * The unwinder fills in the native frames, then each VM adds runs of script
- * frames.  The thread may be held meanwhile, so nothing that works on a walk
- * opens a file, prints, or looks up a name. */
+ * The unwinder fills in the native frames, then each VM adds runs of script frames.  Mostly they
+ * work on a copy, but the thread may be held meanwhile.  So nothing that works on a walk opens a
+ * file, prints, or searches for a name. */
 #pragma once
 
 #include "base/alloc.h"
@@ -41,12 +41,21 @@ enum vm_state {
 
 const char *vm_state_text(enum vm_state state);
 
+/* What found a native frame's caller. */
+enum step_method {
+	STEPPED_BY_VM,
+	STEPPED_BY_RULE, /* a plain rule, which needs nothing but the registers and the stack */
+	STEPPED_BY_LIBUNWIND,
+	STEPPED_BY_FALLBACK,
+};
+
 struct native_frame {
 	struct regs regs;
 	addr_t sp;
 	struct module *module; /* NULL in JIT code */
 	bool interrupted;      /* pc is the next instruction to run, not a return address */
 	bool plumbing;         /* set by a VM on its interpreter loop and JIT code, to hide them */
+	enum step_method method;
 };
 
 /* An address inside the instruction that the frame is executing. */
@@ -78,27 +87,53 @@ struct script_run {
 	enum vm_state state; /* that of the run nearest the leaf labels the sample */
 };
 
-struct walk {
+/* The target as it is now, which may be later than the sample.  Read through it only what provably
+ * cannot have changed since, or a hint that is then checked against the walk's own memory.  It is
+ * a type of its own so that neither can be passed for the other. */
+struct later_memory {
+	struct memory *unchecked;
+};
+
+/* How a walk sees its thread. */
+enum walk_view {
+	VIEW_COPY,   /* frozen: a read that it cannot serve voids the walk */
+	VIEW_HELD,   /* the thread stands still until the walk has ended */
+	VIEW_UNHELD, /* a sleeper or a task, which may move meanwhile; or a core file */
+};
+
+/* What a walk is given.  Nothing changes it. */
+struct walk_input {
 	const struct space *space;
-	struct memory *memory; /* cached: the pages read by this thread's last walk cost nothing */
-	size_t max_depth;      /* for native frames, and for script frames */
-	uint64_t serial;       /* differs between walks, for a VM's scratch state */
-	int tid;               /* as the target knows it */
+	struct memory *memory; /* the moment of the sample */
+	struct later_memory later;
+	enum walk_view view;
+	size_t max_depth; /* for native frames, and for script frames */
+	uint64_t serial;  /* differs between walks, for a VM's scratch state */
+
+	int tid;       /* as the target knows it */
+	int outer_tid; /* as lspy does; 0 unless the process lives */
 	bool main_thread;
 	bool asleep;           /* in a system call */
 	addr_t thread_pointer; /* the TLS base; 0 if this thread has never been stopped */
 	addr_t pointer_mask;   /* clears the signature of a return address */
 	addr_t task;           /* see runtime.list_tasks: such a walk has no native frames */
+};
+
+struct walk {
+	struct walk_input in;
 
 	VEC(struct native_frame) native;
 	VEC(struct script_frame) script;
 	VEC(struct script_run) runs;
 	enum walk_status native_status; /* a VM clears it on recognising a coroutine's root */
 	enum walk_status script_status;
-
 	struct labels labels; /* whoever knows a value sets it */
-	addr_t vm_thread;     /* passed to runtime.name_thread */
 };
+
+static inline bool walk_says(const struct walk *walk, enum walk_status status)
+{
+	return walk->native_status == status || walk->script_status == status;
+}
 
 /* Starts a run, to which walk_add_frame then adds.  It may stay empty. */
 void walk_add_run(struct walk *walk, struct vm *vm, size_t anchor, enum vm_state state);
@@ -106,6 +141,28 @@ void walk_add_run(struct walk *walk, struct vm *vm, size_t anchor, enum vm_state
 /* Adds the caller of the frame added last.  False once max_depth is reached. */
 bool walk_add_frame(struct walk *walk, struct script_frame frame);
 
-/* Forgets the frames, for the next walk. */
+/* Visits one VM's script frames, run by run.  All zeroes is the start. */
+struct walk_cursor {
+	size_t index; /* in walk->script */
+	size_t run, visited;
+};
+
+static inline bool walk_next_frame(const struct walk *walk, const struct vm *vm,
+				   struct walk_cursor *cursor)
+{
+	for (; cursor->run < walk->runs.count; cursor->run++) {
+		const struct script_run *run = &walk->runs.items[cursor->run];
+
+		if (run->vm == vm && cursor->visited < run->count) {
+			cursor->index = run->first + cursor->visited;
+			cursor->visited++;
+			return true;
+		}
+		cursor->visited = 0;
+	}
+	return false;
+}
+
+/* Forgets the results, for the next walk. */
 void walk_reset(struct walk *walk);
 void walk_deinit(struct walk *walk);

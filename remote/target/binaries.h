@@ -36,6 +36,7 @@ struct binaries {
 	VEC(struct binary *) all;
 	void (*forget_names)(struct native_names *names);
 	struct notices *notices;
+	uint64_t last_serial; /* given to a module, or to a version of some mappings */
 };
 
 /* Where the files of a target may be. */

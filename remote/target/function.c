@@ -111,10 +111,22 @@ struct function *functions_intern(struct functions *functions, const struct func
 	return functions_marker(functions, "[too many functions]");
 }
 
+bool function_name_beats(const char *name, int rank, const char *other, int other_rank)
+{
+	if (rank != other_rank)
+		return rank > other_rank;
+
+	size_t length = strlen(name), other_length = strlen(other);
+	if (length != other_length)
+		return length < other_length;
+	return strcmp(name, other) < 0;
+}
+
 void functions_offer_name(struct functions *functions, struct function *function, const char *name,
 			  int rank)
 {
-	if (rank <= function->name_rank || function->kind == FUNCTION_MARKER || is_full(functions))
+	if (function->kind == FUNCTION_MARKER || is_full(functions) ||
+	    !function_name_beats(name, rank, function->name, function->name_rank))
 		return;
 	function->name = intern_text(functions, name, true);
 	function->name_rank = rank;

@@ -35,7 +35,11 @@ struct function *functions_intern(struct functions *functions, const struct func
 
 struct function *functions_marker(struct functions *functions, const char *name);
 
-/* Shows `function` as `name`, in earlier samples too, if `rank` beats its rank. */
+/* A higher rank is better.  Within a rank the shorter name is, and then the first in the alphabet,
+ * so that the order of the offers does not matter. */
+bool function_name_beats(const char *name, int rank, const char *other, int other_rank);
+
+/* Shows `function` as `name`, in earlier samples too, if that beats the name that it has. */
 void functions_offer_name(struct functions *functions, struct function *function, const char *name,
 			  int rank);
 

@@ -1,132 +1,285 @@
 #include "remote/target/page_cache.h"
 
+#include <limits.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "base/hash.h"
-
 enum {
-	/* Smaller than the kernel's page: most reads want one small object. */
-	PAGE = 1024,
-	PAGES_MAX = 4096,
-	SLOTS = 2 * PAGES_MAX,
-	READ_AHEAD = 16,
-	/* Work moves between a few places, so a page is worth keeping for a while. */
-	IDLE_MAX = 3,
-	SET_MAX = PAGES_MAX / 2,
+	/* No kernel has smaller pages, so one of these is either readable or not. */
+	PAGE = 4096,
+	PARTS = 16,
+	PART = PAGE / PARTS,
+	PAGES_MAX = 2048,
+	RANGE_PAGES_MAX = PAGES_MAX / 2,
+	SPANS_MAX = 256,
+
+	/* A miss also brings its surroundings.  A stack is read upward, page after page. */
+	MISS_SIZE = 1024,
+	READ_AHEAD = 4 * PAGE,
+
+	/* Work moves between a few places, so a page is worth fetching for a few more samples. */
+	RECENT_IDLE_MAX = 3,
+	/* A copy cannot fetch later, so it takes rare pages too.  Each costs about a microsecond.
+	 */
+	RARE_IDLE_MAX = 1000,
+	RARE_PAGES_MAX = 24,
 };
 
+/* A number outside these bounds is no address, which is known without asking the target. */
+#define ADDRESSES ((struct addr_range){ PAGE, UINT64_C(1) << 60 })
+
+/* The masks have a bit for each part. */
 struct page {
 	addr_t address;
-	uint32_t idle;
-	uint16_t slot;
-	bool readable, needed;
+	uint16_t slot; /* of its bytes */
+	uint16_t present;
+	uint16_t needed, given; /* in this phase */
+	bool is_stack, unreadable;
 };
 
 struct page_cache {
 	struct memory memory;
 	struct memory *source;
+	bool frozen, missed;
+	bool overflowed; /* some read found no room, and went past the cache */
 	size_t count;
-	size_t fetched;        /* pages from here to `count` are requested but not read yet */
-	size_t phase_start;    /* earlier pages belong to an earlier phase */
-	size_t recent;         /* the page read last: the next read usually wants it again */
-	uint16_t slots[SLOTS]; /* index + 1 */
-	struct page pages[PAGES_MAX];
-	struct memory_span spans[PAGES_MAX];
+	size_t recent;            /* the page read last: the next read usually wants it again */
+	struct page_set next_set; /* room for page_cache_end() to work in */
+
+	size_t span_count; /* requested, but not read yet */
+	struct memory_span spans[SPANS_MAX];
+	struct page pages[PAGES_MAX]; /* by address */
 	_Alignas(64) uint8_t bytes[PAGES_MAX][PAGE];
 };
 
-static size_t slot_of(const struct page_cache *cache, addr_t address)
+static addr_t page_of(addr_t address)
 {
-	size_t slot = (hash_word(0, address) >> 32) % SLOTS;
+	return address - address % PAGE;
+}
 
-	while (cache->slots[slot] && cache->pages[cache->slots[slot] - 1].address != address)
-		slot = (slot + 1) % SLOTS;
-	return slot;
+static uint16_t parts_from_to(unsigned first, unsigned last)
+{
+	return (uint16_t)((2u << last) - (1u << first));
+}
+
+/* `range` must overlap the page. */
+static uint16_t parts_in(struct addr_range range, addr_t page)
+{
+	addr_t first = MAX(range.start, page) - page;
+	addr_t last = MIN(range.end - page, (addr_t)PAGE) - 1;
+
+	return parts_from_to(first / PART, last / PART);
+}
+
+/* A second range costs the kernel as much as 3 KB more of the first. */
+static uint16_t with_gaps_filled(uint16_t parts)
+{
+	unsigned first = (unsigned)__builtin_ctz(parts);
+	unsigned last = (unsigned)(sizeof(unsigned) * CHAR_BIT - 1 - __builtin_clz(parts));
+
+	return parts_from_to(first, last);
+}
+
+/* The index of the page, or of the first one above it. */
+static size_t index_of(const struct page_cache *cache, addr_t address)
+{
+	size_t low = 0, high = cache->count;
+
+	/* Pages are mostly added in rising order. */
+	if (!high || cache->pages[high - 1].address < address)
+		return high;
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (cache->pages[middle].address < address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
 }
 
 static struct page *find(struct page_cache *cache, addr_t address)
 {
-	size_t entry = cache->slots[slot_of(cache, address)];
+	size_t index = index_of(cache, address);
+	bool is_there = index < cache->count && cache->pages[index].address == address;
 
-	return entry ? &cache->pages[entry - 1] : NULL;
+	return is_there ? &cache->pages[index] : NULL;
 }
 
-static void request(struct page_cache *cache, addr_t address, uint32_t idle)
+/* Valid until a page is next added.  NULL if the cache is full. */
+static struct page *find_or_add(struct page_cache *cache, addr_t address)
 {
-	size_t slot = slot_of(cache, address), index = cache->count;
+	size_t index = index_of(cache, address);
+	struct page *page = &cache->pages[index];
 
-	if (cache->slots[slot] || index == PAGES_MAX)
-		return;
-	cache->slots[slot] = (uint16_t)++cache->count;
-	cache->pages[index] =
-		(struct page){ .address = address, .idle = idle, .slot = (uint16_t)slot };
-	cache->spans[index] = (struct memory_span){ address, cache->bytes[index], PAGE };
+	if (index < cache->count && page->address == address)
+		return page;
+	if (cache->count == PAGES_MAX) {
+		cache->overflowed = true;
+		return NULL;
+	}
+	if (index < cache->count)
+		memmove(page + 1, page, (cache->count - index) * sizeof *page);
+	*page = (struct page){ .address = address, .slot = (uint16_t)cache->count };
+	cache->count++;
+	return page;
 }
 
-/* Pages asked for on a guess are not kept for the next sample unless they are used. */
-static void request_range(struct page_cache *cache, struct addr_range range)
+static struct addr_range range_of(const struct memory_span *span)
 {
-	addr_t address = range.start - range.start % PAGE;
+	return (struct addr_range){ span->address, span->address + span->size };
+}
 
-	for (size_t i = 0; i < SET_MAX && address < range.end; i++, address += PAGE)
-		request(cache, address, IDLE_MAX);
+static struct page *take_back(struct page_cache *cache, const struct memory_span *span)
+{
+	struct page *page = find(cache, page_of(span->address));
+
+	page->present &= ~parts_in(range_of(span), page->address);
+	return page;
+}
+
+/* Returns how many spans it has dealt with, the first of which could not be read. */
+static size_t pass_hole(struct page_cache *cache, const struct memory_span *spans, size_t count)
+{
+	size_t passed = 1;
+
+	take_back(cache, spans)->unreadable = true;
+	/* What directly follows a hole is likely the same hole, so it is left unread. */
+	while (passed < count && spans[passed].address == range_of(&spans[passed - 1]).end) {
+		take_back(cache, &spans[passed]);
+		passed++;
+	}
+	return passed;
 }
 
 static void fetch(struct page_cache *cache)
 {
-	while (cache->fetched < cache->count) {
-		size_t filled = cache->source->read(cache->source, cache->spans + cache->fetched,
-						    cache->count - cache->fetched);
+	size_t count = cache->span_count, done = 0;
 
-		for (; filled; filled--)
-			cache->pages[cache->fetched++].readable = true;
-		if (cache->fetched == cache->count)
-			break;
+	while (done < count) {
+		done += cache->source->read(cache->source, cache->spans + done, count - done);
+		if (done < count)
+			done += pass_hole(cache, cache->spans + done, count - done);
+	}
+	cache->span_count = 0;
+}
 
-		/* What directly follows a hole is likely the same hole: forget it, unread. */
-		addr_t hole = cache->pages[cache->fetched++].address;
-		while (cache->fetched < cache->count &&
-		       cache->pages[cache->fetched].address == (hole += PAGE))
-			cache->pages[cache->fetched++].address = UINT64_MAX;
+/* What is present is never read again, since it may belong to an earlier moment. */
+static void request_parts(struct page_cache *cache, struct page *page, uint16_t parts)
+{
+	unsigned missing = parts & ~page->present;
+
+	while (missing && !page->unreadable) {
+		unsigned first = (unsigned)__builtin_ctz(missing);
+		unsigned length = (unsigned)__builtin_ctz(~(missing >> first));
+		uint16_t run = parts_from_to(first, first + length - 1);
+		size_t offset = (size_t)first * PART;
+
+		if (cache->span_count == SPANS_MAX)
+			fetch(cache);
+		cache->spans[cache->span_count] =
+			(struct memory_span){ page->address + offset,
+					      cache->bytes[page->slot] + offset,
+					      (size_t)length * PART };
+		cache->span_count++;
+		page->present |= run;
+		missing &= ~run;
 	}
 }
 
-static struct page *load(struct page_cache *cache, addr_t address)
+enum purpose {
+	FOR_A_READ,
+	FOR_THE_CALLER, /* the range that a phase is given */
+	FOR_A_STACK,
+};
+
+static void request_range(struct page_cache *cache, struct addr_range range, enum purpose purpose)
 {
-	struct page *page = find(cache, address);
+	range.start = MAX(range.start, ADDRESSES.start);
+	if (range.start >= range.end || range.end > ADDRESSES.end)
+		return;
 
-	if (page)
-		return page;
+	addr_t first = page_of(range.start);
+	addr_t end = MIN(range.end, first + (addr_t)RANGE_PAGES_MAX * PAGE);
+	for (addr_t address = first; address < end; address += PAGE) {
+		struct page *page = find_or_add(cache, address);
+		uint16_t parts = parts_in(range, address);
 
-	/* A stack is read upward, page after page. */
-	const struct page *below = find(cache, address - PAGE);
-	size_t pages = below && below->needed ? READ_AHEAD : 1;
-	request_range(cache, (struct addr_range){ address, address + pages * PAGE });
+		if (!page)
+			return;
+		if (!cache->frozen)
+			request_parts(cache, page, parts);
+		if (purpose == FOR_THE_CALLER)
+			page->given |= parts;
+		if (purpose == FOR_A_STACK) {
+			page->needed |= parts;
+			page->is_stack = true;
+		}
+	}
+}
+
+static void fetch_around(struct page_cache *cache, struct addr_range range)
+{
+	const struct page *below = find(cache, page_of(range.start) - PAGE);
+	bool goes_upward = range.start % PAGE < MISS_SIZE && below && below->needed >> (PARTS - 1);
+
+	range.start -= range.start % MISS_SIZE;
+	range.end = roundup(range.end, MISS_SIZE);
+	if (goes_upward)
+		range.end = MAX(range.end, range.start + READ_AHEAD);
+	request_range(cache, range, FOR_A_READ);
 	fetch(cache);
-	return find(cache, address);
+}
+
+static bool has_parts(const struct page *page, uint16_t parts)
+{
+	return page && (page->present & parts) == parts;
+}
+
+/* The slow way to the start of `range`.  Its page is noted as needed even if it cannot be had. */
+static struct page *load(struct page_cache *cache, struct addr_range range)
+{
+	addr_t address = page_of(range.start);
+	uint16_t parts = parts_in(range, address);
+	struct page *page = find_or_add(cache, address);
+	bool is_lacking = !has_parts(page, parts) && !(page && page->unreadable);
+
+	if (is_lacking && cache->frozen) {
+		cache->missed = true;
+	} else if (is_lacking) {
+		fetch_around(cache, range);
+		page = find(cache, address);
+	}
+	if (page) {
+		page->needed |= parts;
+		cache->recent = (size_t)(page - cache->pages);
+	}
+	return page;
 }
 
 static bool read_span(struct page_cache *cache, struct memory_span span)
 {
-	if (span.size > 2 * (size_t)PAGE)
-		mem_prefetch(&cache->memory,
-			     (struct addr_range){ span.address, span.address + span.size });
+	if (cache->missed || !range_contains(ADDRESSES, span.address) ||
+	    span.size > ADDRESSES.end - span.address)
+		return false;
 
 	while (span.size) {
 		size_t offset = span.address % PAGE, size = MIN(span.size, PAGE - offset);
+		uint16_t parts = parts_from_to(offset / PART, (offset + size - 1) / PART);
 		struct page *page = &cache->pages[cache->recent];
+		bool is_recent =
+			cache->recent < cache->count && page->address == span.address - offset;
 
-		if (cache->recent >= cache->count || page->address != span.address - offset)
-			page = load(cache, span.address - offset);
-		if (!page)
+		if (!is_recent || !has_parts(page, parts))
+			page = load(cache, range_of(&span));
+		if (!page && !cache->frozen)
 			return cache->source->read(cache->source, &span, 1) == 1;
-		if (!page->readable)
+		if (!has_parts(page, parts))
 			return false;
-		page->needed = true;
-		cache->recent = page - cache->pages;
+		page->needed |= parts;
 
-		const uint8_t *bytes = cache->bytes[cache->recent] + offset;
+		const uint8_t *bytes = cache->bytes[page->slot] + offset;
 		/* A constant size lets the commonest copy be one instruction. */
 		if (size == sizeof(uint64_t))
 			memcpy(span.buffer, bytes, sizeof(uint64_t));
@@ -140,29 +293,20 @@ static bool read_span(struct page_cache *cache, struct memory_span span)
 
 static size_t read_spans(struct memory *memory, const struct memory_span *spans, size_t count)
 {
-	size_t done = 0;
+	struct page_cache *cache = CONTAINER_OF(memory, struct page_cache, memory);
 
-	while (done < count &&
-	       read_span(CONTAINER_OF(memory, struct page_cache, memory), spans[done]))
-		done++;
-	return done;
+	for (size_t done = 0; done < count; done++)
+		if (!read_span(cache, spans[done]))
+			return done;
+	return count;
 }
 
 static void prefetch(struct memory *memory, struct addr_range range)
 {
 	struct page_cache *cache = CONTAINER_OF(memory, struct page_cache, memory);
 
-	request_range(cache, range);
+	request_range(cache, range, FOR_A_STACK);
 	fetch(cache);
-	/* Whether or not it is all read, the next walk will ask for it again. */
-	for (addr_t address = range.start - range.start % PAGE; address < range.end;
-	     address += PAGE) {
-		struct page *page = find(cache, address);
-
-		if (!page)
-			break;
-		page->needed = true;
-	}
 }
 
 struct page_cache *page_cache_create(void)
@@ -172,13 +316,15 @@ struct page_cache *page_cache_create(void)
 	if (!cache)
 		out_of_memory();
 	/* The rest is touched only when needed, and so costs no memory until then. */
-	memset(cache, 0, offsetof(struct page_cache, pages));
+	memset(cache, 0, offsetof(struct page_cache, spans));
 	cache->memory = (struct memory){ read_spans, prefetch };
 	return cache;
 }
 
 void page_cache_destroy(struct page_cache *cache)
 {
+	if (cache)
+		free(cache->next_set.pages.items);
 	free(cache);
 }
 
@@ -189,53 +335,131 @@ struct memory *page_cache_memory(struct page_cache *cache)
 
 void page_cache_reset(struct page_cache *cache, struct memory *source)
 {
-	for (size_t i = 0; i < cache->count; i++)
-		cache->slots[cache->pages[i].slot] = 0;
 	cache->source = source;
-	cache->count = cache->fetched = cache->phase_start = cache->recent = 0;
+	cache->count = 0;
+	cache->frozen = cache->missed = cache->overflowed = false;
 }
 
-void page_cache_begin(struct page_cache *cache, const struct page_set *expected,
-		      struct addr_range extra)
+static void request_uses(struct page_cache *cache, const struct page_use *uses, size_t count,
+			 unsigned idle_max)
 {
-	const struct page_use *next = expected->pages.items;
-	size_t left = expected->pages.count;
+	for (size_t i = 0; i < count; i++) {
+		if (uses[i].idle > idle_max)
+			continue;
 
-	/* In rising order, so that neighbours become one transfer. */
-	cache->phase_start = cache->count;
-	for (; left && next->address < extra.start; left--, next++)
-		request(cache, next->address, next->idle + 1);
-	request_range(cache, extra);
-	for (; left; left--, next++)
-		request(cache, next->address, next->idle + 1);
+		struct page *page = find_or_add(cache, uses[i].address);
+		if (page)
+			request_parts(cache, page, uses[i].parts);
+	}
+}
+
+static void begin(struct page_cache *cache, const struct page_set *set, struct addr_range given,
+		  unsigned idle_max)
+{
+	const struct page_use *uses = set->pages.items;
+	size_t below = 0;
+
+	cache->frozen = cache->missed = false;
+	for (size_t i = 0; i < cache->count; i++) {
+		cache->pages[i].needed = cache->pages[i].given = 0;
+		cache->pages[i].is_stack = false;
+	}
+
+	/* In rising order, so that neighbours become one range. */
+	while (below < set->pages.count && uses[below].address < given.start)
+		below++;
+	request_uses(cache, uses, below, idle_max);
+	request_range(cache, given, FOR_THE_CALLER);
+	if (below < set->pages.count)
+		request_uses(cache, uses + below, set->pages.count - below, idle_max);
 	fetch(cache);
 }
 
-static int compare_uses(const void *left, const void *right)
+void page_cache_begin(struct page_cache *cache, const struct page_set *set, struct addr_range given)
 {
-	const struct page_use *a = left, *b = right;
-
-	return (a->address > b->address) - (a->address < b->address);
+	begin(cache, set, given, RECENT_IDLE_MAX);
 }
 
-void page_cache_end(struct page_cache *cache, struct page_set *expected)
+void page_cache_begin_copy(struct page_cache *cache, const struct page_set *set,
+			   struct addr_range given)
 {
-	bool sorted = true;
-	addr_t previous = 0;
+	begin(cache, set, given, RARE_IDLE_MAX);
+}
 
-	expected->pages.count = 0;
-	for (size_t i = cache->phase_start; i < cache->count && expected->pages.count < SET_MAX;
-	     i++) {
-		const struct page *page = &cache->pages[i];
+void page_cache_freeze(struct page_cache *cache)
+{
+	cache->frozen = true;
+}
 
-		if (!page->readable || (!page->needed && page->idle >= IDLE_MAX))
-			continue;
-		*VEC_PUSH(expected->pages) =
-			(struct page_use){ page->address, page->needed ? 0 : page->idle };
-		sorted = sorted && previous < page->address;
-		previous = page->address;
+bool page_cache_has_missed(const struct page_cache *cache)
+{
+	return cache->missed;
+}
+
+static void keep_unused(struct page_set *set, struct page_use use)
+{
+	unsigned idle_max = use.is_stack ? RECENT_IDLE_MAX : RARE_IDLE_MAX;
+
+	use.idle++;
+	if (use.idle <= idle_max)
+		*VEC_PUSH(set->pages) = use;
+}
+
+/* Halves the age limit until few enough rare pages are left. */
+static void drop_rarest(struct page_set *set)
+{
+	struct page_use *uses = set->pages.items;
+
+	for (unsigned idle_max = RARE_IDLE_MAX;; idle_max /= 2) {
+		size_t kept = 0, rare = 0;
+
+		for (size_t i = 0; i < set->pages.count; i++) {
+			if (uses[i].idle > idle_max)
+				continue;
+			if (uses[i].idle > RECENT_IDLE_MAX)
+				rare++;
+			uses[kept++] = uses[i];
+		}
+		set->pages.count = kept;
+		if (rare <= RARE_PAGES_MAX)
+			return;
 	}
-	if (!sorted)
-		qsort(expected->pages.items, expected->pages.count, sizeof(struct page_use),
-		      compare_uses);
+}
+
+bool page_cache_end(struct page_cache *cache, struct page_set *set)
+{
+	struct page_set next = cache->next_set;
+	const struct page_use *old = set->pages.items;
+	bool was_foreseen = !cache->overflowed;
+	size_t passed = 0;
+
+	next.pages.count = 0;
+	for (const struct page *page = cache->pages; page < cache->pages + cache->count; page++) {
+		uint16_t needed = page->needed & ~page->given, known = 0;
+
+		if (!needed)
+			continue;
+		for (; passed < set->pages.count && old[passed].address <= page->address;
+		     passed++) {
+			if (old[passed].address == page->address)
+				known = old[passed].parts;
+			else
+				keep_unused(&next, old[passed]);
+		}
+		if (needed & ~known && !page->is_stack)
+			was_foreseen = false;
+		if (!page->unreadable)
+			*VEC_PUSH(next.pages) =
+				(struct page_use){ page->address, with_gaps_filled(needed | known),
+						   .is_stack = page->is_stack };
+	}
+	for (; passed < set->pages.count; passed++)
+		keep_unused(&next, old[passed]);
+	drop_rarest(&next);
+
+	set->pages.count = 0;
+	for (size_t i = 0; i < next.pages.count; i++)
+		*VEC_PUSH(set->pages) = next.pages.items[i];
+	cache->next_set = next;
+	return was_foreseen;
 }

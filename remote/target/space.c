@@ -97,6 +97,7 @@ static struct module *find_module(struct space *space, struct binaries *binaries
 		binaries_release(binaries, binary);
 		return NULL;
 	}
+	module.serial = ++binaries->last_serial;
 	return *VEC_PUSH(space->modules) = xmemdup(&module, sizeof module);
 }
 
@@ -131,6 +132,7 @@ void space_update(struct space *space, struct binaries *binaries, const struct m
 {
 	for (size_t i = 0; i < space->modules.count; i++)
 		space->modules.items[i]->mapped = false;
+	space->version = ++binaries->last_serial;
 	strpool_deinit(&space->names);
 	space->mappings.count = 0;
 	for (size_t i = 0; i < maps->entries.count; i++) {

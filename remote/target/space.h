@@ -12,8 +12,10 @@ struct module {
 	addr_t bias;   /* added to the image's addresses */
 	addr_t header; /* where its ELF header is */
 	struct binary *binary;
-	bool mapped;   /* false once it is found to be gone */
-	bool attached; /* its runtimes have been given VMs */
+	uint64_t serial;     /* no other module of the run has the same */
+	uint64_t checked_in; /* the last walk that found it still in place */
+	bool mapped;         /* false once it is found to be gone */
+	bool attached;       /* its runtimes have been given VMs */
 };
 
 struct mapping {
@@ -28,11 +30,12 @@ struct mapping {
  * address that they lack.  Keep no pointer to a mapping between calls. */
 struct space {
 	const struct cpu *cpu;
-	struct memory *memory;        /* uncached: every read of a live process is a system call */
+	struct memory *memory; /* as it is now; every read of a live process is a system call */
 	VEC(struct mapping) mappings; /* by rising address */
 	VEC(struct module *) modules;
 	addr_t stack_start; /* the main thread's sp when the program began; 0 if unknown */
 	struct strpool names;
+	uint64_t version; /* differs between spaces, and changes with the mappings */
 };
 
 /* NULL if nothing was mapped there. */

@@ -2,11 +2,11 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "base/clock.h"
 
 #define UPKEEP ((struct budget){ .share = 0.05, .burst_ns = 300 * NS_PER_MS })
+#define REFUSAL_BACKOFF ((struct backoff_rule){ NS_PER_MS / 10, 1.25, 600 * NS_PER_SECOND })
 
 static void remove_vm(struct vm **vms, size_t *count, const struct vm *vm)
 {
@@ -39,27 +39,26 @@ static void accept_vm(struct target *target, struct vm *vm)
 	struct notices *notices = &target->catalog->notices;
 
 	remove_vm(target->starting.items, &target->starting.count, vm);
-	if (!vm->refusal.since)
+	if (!vm->refusal.stands)
 		return;
 	if (!notices_withdraw(notices, vm->refusal.notice))
 		notices_add(notices, "%s: the layout fits now, and its %s frames are back",
 			    image_path(vm->module->image), vm->runtime->name);
-	vm->refusal.since = 0;
+	vm->refusal.stands = false;
+	vm->refusal.retries = (struct backoff){ 0 };
 	target->has_recovered = true;
 }
 
 /* Tries grow rarer, so that a true misfit costs little and a passing one loses little. */
 static void refuse_vm(struct target *target, struct vm *vm, const struct err *err)
 {
-	int64_t now = clock_now();
-
-	if (!vm->refusal.since) {
-		vm->refusal.since = now;
+	if (!vm->refusal.stands) {
+		vm->refusal.stands = true;
 		vm->refusal.notice = notices_add(
 			&target->catalog->notices, "%s: %s; its %s frames will be missing",
 			image_path(vm->module->image), err->cause, vm->runtime->name);
 	}
-	vm->refusal.retry_at = now + (now - vm->refusal.since) / 4;
+	backoff_postpone(&vm->refusal.retries, REFUSAL_BACKOFF, clock_now());
 	remove_vm(target->vms.items, &target->vms.count, vm);
 	remove_vm(target->starting.items, &target->starting.count, vm);
 	*VEC_PUSH(target->refused) = vm;
@@ -97,8 +96,10 @@ bool target_retry_vms(struct target *target)
 	target->has_recovered = false;
 	for (size_t i = target->refused.count; i--;) {
 		struct vm *vm = target->refused.items[i];
+		int64_t now = clock_now();
 
-		if (clock_now() >= MAX(vm->refusal.retry_at, budget_ready_at(&target->upkeep))) {
+		if (backoff_is_due(&vm->refusal.retries, now) &&
+		    budget_allows(&target->upkeep, now)) {
 			remove_vm(target->refused.items, &target->refused.count, vm);
 			start(target, vm);
 		}

@@ -138,13 +138,13 @@ static void load_walk(const char *path)
 	struct target target;
 
 	open_core(path);
-	walks = damage_spy(capturers[0].walk.memory, SIZE_MAX);
-	capturers[0].walk.memory = &walks.memory;
+	walks = damage_spy(capturers[0].walk.in.memory, SIZE_MAX);
+	capturers[0].walk.in.memory = &walks.memory;
 	attach(&target, &probes.memory);
 	capture_all(&target, 0);
 	assert(script_frames);
 	target_deinit(&target);
-	capturers[0].walk.memory = walks.source;
+	capturers[0].walk.in.memory = walks.source;
 	attach(&clean_target, &core->memory);
 	damage_begin(&clean_memory);
 }

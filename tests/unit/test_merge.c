@@ -9,7 +9,7 @@ static struct merged merged;
 static void given_natives(size_t count)
 {
 	walk_reset(&walk);
-	walk.max_depth = 1000;
+	walk.in.max_depth = 1000;
 	while (count--)
 		(void)VEC_PUSH(walk.native);
 }

@@ -73,13 +73,13 @@ static void test_random_tables_give_each_word_its_line(void **state)
 			expected[position] = table.entries[lines.count - 1][0];
 		}
 		for (uint64_t position = 0; position < CODE_WORDS; position++)
-			assert_int_equal(lines_find(&memory.memory, &lines,
-						    lines.code.start + 8 * (position + 1)),
+			assert_int_equal(ruby_lines_find(&memory.memory, &lines,
+							 lines.code.start + 8 * (position + 1)),
 					 expected[position]);
-		assert_int_equal(lines_find(&memory.memory, &lines, lines.code.end + 8), 0);
-		assert_true(lines_table_is_sound(&memory.memory, &lines));
+		assert_int_equal(ruby_lines_find(&memory.memory, &lines, lines.code.end + 8), 0);
+		assert_true(ruby_lines_table_is_sound(&memory.memory, &lines));
 		lines.count++;
-		assert_false(lines_table_is_sound(&memory.memory, &lines));
+		assert_false(ruby_lines_table_is_sound(&memory.memory, &lines));
 	}
 }
 
@@ -124,19 +124,19 @@ static int stepped_slot(struct scene *scene)
 	};
 	struct buffer_memory stack = buffer_memory(DATA, scene->stack, sizeof scene->stack);
 	struct native_frame frame = { .regs.pc = scene->pc, .sp = DATA };
-	struct walk walk = { .space = &space,
-			     .memory = &stack.memory,
-			     .max_depth = 100,
-			     .pointer_mask = UINT64_MAX,
+	struct walk walk = { .in = { .space = &space,
+				     .memory = &stack.memory,
+				     .max_depth = 100,
+				     .pointer_mask = UINT64_MAX },
 			     .native = { &frame, 1, 1 } };
 	struct regs caller = { 0 };
 
 	layout_set(&vm.base.layout, RUBY_EXEC_START, LIBRUBY, ORIGIN_DISASSEMBLY);
 	layout_set(&vm.base.layout, RUBY_EXEC_END, LIBRUBY + 8, ORIGIN_DISASSEMBLY);
 	regs_set(&frame.regs, X86_RBP, scene->fp);
-	jit_init(&vm);
+	ruby_jit_init(&vm);
 
-	enum step_result result = jit_step(&vm.base, &walk, &caller);
+	enum step_result result = ruby_jit_step(&vm.base, &walk, &caller);
 	scene->keeps_frame_pointer = vm.jit_keeps_frame_pointer;
 	lifter_destroy(vm.lifter);
 	cache_clear(&vm.call_sites);

@@ -1,4 +1,5 @@
-/* inlined.c - the frames that a trace runs on top of the one at jit_base. */
+#include "remote/luajit/inline/inlined.h"
+
 #include <string.h>
 #include <sys/param.h>
 
@@ -156,7 +157,7 @@ struct cache lj_trace_cache(void)
 /* LuaJIT 2.0, which has no cur_L, numbers its instructions differently. */
 static bool can_replay(struct luajit *lj)
 {
-	return layout_has(&lj->vm.layout, LJ_G_CUR_L) && lua_allowance_left(&lj->replay_allowance);
+	return layout_has(&lj->vm.layout, LJ_G_CUR_L) && budget_allows(&lj->replays, clock_now());
 }
 
 static struct stretch *stretch_create(struct luajit *lj, struct lj_heap heap,
@@ -199,29 +200,34 @@ static bool stands_on(const struct stretch *stretch, addr_t base)
 }
 
 /* The walk has not pinned inlined functions, but a trace that is still there keeps them alive. */
-static bool is_intact(struct luajit *lj, struct lj_heap heap, const struct lj_entry *entry,
-		      const struct lj_trace *trace, const struct script_frame *base,
-		      const struct lj_inlined *inlined)
+static bool is_intact(struct luajit *lj, struct lj_heap heap, const struct walk *walk,
+		      const struct lj_entry *entry, const struct lj_trace *trace,
+		      const struct script_frame *base, const struct lj_inlined *inlined)
 {
 	bool settled = true;
 
 	for (size_t i = 0; i < inlined->count; i++) {
-		if (inlined->frames[i].kind != LJ_FRAME_LUA)
+		struct script_frame frame = { .kind = inlined->frames[i].kind,
+					      .code = inlined->frames[i].code };
+
+		if (frame.kind != LJ_FRAME_LUA)
 			continue;
-		lj_identify_code(lj, heap, inlined->frames[i].code);
-		settled &= inlined->frames[i].code == base->code ||
-			   lj_code_is_settled(lj, inlined->frames[i].code);
+		lua_codes_identify(&lj->codes, heap.memory, walk, &frame);
+		settled &= frame.code == base->code || lua_codes_is_settled(&lj->codes, frame.code);
 	}
 	if (settled)
 		return true;
-	lj_identify_code(lj, heap, base->code);
-	return lj_trace_at(lj, lj->vm.space->memory, entry->thread.g, trace->mcode.start) ==
-		       trace->address &&
-	       lj_code_is_alive(lj, base->code);
+
+	struct memory *now = walk->in.later.unchecked;
+	uint64_t key_then = lua_codes_identify(&lj->codes, heap.memory, walk, base);
+	addr_t trace_now = lj_trace_at(lj, now, entry->thread.g, trace->mcode.start);
+
+	return trace_now == trace->address && lj_code_reader.key(&lj->vm, now, base) == key_then;
 }
 
-static bool estimate(struct luajit *lj, struct lj_heap heap, const struct lj_entry *entry,
-		     const struct script_frame *base, struct lj_inlined *inlined, bool *doubtful)
+static bool estimate(struct luajit *lj, struct lj_heap heap, const struct walk *walk,
+		     const struct lj_entry *entry, const struct script_frame *base,
+		     struct lj_inlined *inlined, bool *doubtful)
 {
 	struct known_trace *known = known_trace_of(lj, heap, entry);
 
@@ -237,7 +243,7 @@ static bool estimate(struct luajit *lj, struct lj_heap heap, const struct lj_ent
 	if (!*stretch || !stands_on(*stretch, base->code))
 		return false;
 	lj_replay_frames(&(*stretch)->replay, entry->trace_offset, inlined);
-	if (!is_intact(lj, heap, entry, &known->trace, base, inlined)) {
+	if (!is_intact(lj, heap, walk, entry, &known->trace, base, inlined)) {
 		known->fingerprint = 0;
 		return false;
 	}
@@ -296,9 +302,11 @@ void lj_add_inlined(struct luajit *lj, struct memory *memory, struct walk *walk)
 			continue;
 
 		struct script_run *run = &walk->runs.items[entry->run];
-		size_t top = run->count && walk->script.items[run->first].marker;
+		bool starts_with_marker = run->count && walk->script.items[run->first].marker;
+		size_t top = starts_with_marker ? 1 : 0;
+
 		if (top < run->count &&
-		    estimate(lj, lj_heap_in(lj, memory), entry,
+		    estimate(lj, lj_heap_in(lj, memory), walk, entry,
 			     &walk->script.items[run->first + top], &inlined, &doubtful)) {
 			if (is_returning(walk, run, top, &inlined))
 				doubtful = true;

@@ -11,6 +11,7 @@ enum {
 	PLACES_PER_ITEM = 16,
 	PLACES_MAX = 2048,
 	CELLS_PER_MICROSECOND = 100,
+	STEPS_PER_MICROSECOND = 4,
 };
 
 enum cost {
@@ -19,6 +20,7 @@ enum cost {
 	COST_POSSIBLE = 3,
 	COST_REPEAT = 5,
 	COST_WRONG = 8,
+	COST_MISPLACED = 2 * COST_WRONG,
 };
 
 struct replayer {
@@ -35,7 +37,14 @@ struct replayer {
 		uint32_t end;
 	})
 	landmarks;
+	size_t work_us; /* counted, not timed, so that a slow machine gets the same estimates */
 };
+
+/* A match is free the first time, and costs `cost` if the node has been matched before. */
+static unsigned if_again(bool again, enum cost cost)
+{
+	return again ? cost : COST_EXACT;
+}
 
 /* What the optimizer makes of an operation, or LuaJIT's own code for a table adds to it. */
 static bool may_become(enum lj_work bytecode, enum lj_work ir)
@@ -55,7 +64,7 @@ static unsigned cost_at_place(const void *context, size_t item, size_t node, boo
 	const struct lj_place *place = &replayer->paths.places.items[node];
 
 	if (step->is_foreign)
-		return place->may_be_foreign ? again * COST_WRONG : 2 * COST_WRONG;
+		return place->may_be_foreign ? if_again(again, COST_WRONG) : COST_MISPLACED;
 	if (step->work == place->work && step->subject == place->subject)
 		return again && !step->continues && step->work <= LJ_WORK_NEW ? COST_REPEAT
 									      : COST_EXACT;
@@ -69,9 +78,10 @@ static unsigned cost_at_place(const void *context, size_t item, size_t node, boo
 
 static bool run(struct replayer *replayer, const struct alignment *problem, uint16_t *node_of_item)
 {
-	replayer->lj->replay_allowance.spent +=
-		(int64_t)(problem->node_count + problem->item_count +
-			  problem->node_count * problem->item_count / CELLS_PER_MICROSECOND);
+	size_t cells = problem->node_count * problem->item_count;
+
+	replayer->work_us +=
+		problem->node_count + problem->item_count + cells / CELLS_PER_MICROSECOND;
 	return problem->item_count && problem->node_count && align(problem, node_of_item);
 }
 
@@ -96,7 +106,8 @@ static bool place_steps(struct replayer *replayer, struct lj_stretch *stretch)
 	while (!problem.nodes[start].starts)
 		start++;
 	for (size_t i = 0, item = 0; i < replayer->step_count; i++) {
-		item += item + 1 < problem.item_count && i > replayer->items[item];
+		if (item + 1 < problem.item_count && i > replayer->items[item])
+			item++;
 		replayer->place_of_step[i] = i < replayer->head_count ? start : place_of_item[item];
 	}
 	return true;
@@ -129,7 +140,7 @@ static void find_landmarks(struct replayer *replayer, addr_t mcode, uint32_t sta
 	       lift(replayer->lj->lifter, replayer->heap.memory, instruction.next, &instruction)) {
 		enum lj_work work = work_of(replayer, &instruction);
 
-		replayer->lj->replay_allowance.spent++;
+		replayer->work_us++;
 		if (work)
 			*VEC_PUSH(replayer->landmarks) =
 				(struct landmark){ work, (uint32_t)(instruction.next - mcode) };
@@ -154,13 +165,14 @@ static unsigned cost_at_step(const void *context, size_t item, size_t node, bool
 
 	switch (work) {
 	case LJ_WORK_COMPARE:
-		return step->is_guard ? again * COST_LIKELY : COST_POSSIBLE;
+		return step->is_guard ? if_again(again, COST_LIKELY) : COST_POSSIBLE;
 	case LJ_WORK_STORE:
-		return step->is_store ? again * COST_LIKELY : COST_POSSIBLE;
+		return step->is_store ? if_again(again, COST_LIKELY) : COST_POSSIBLE;
 	case LJ_WORK_CALL:
-		return may_call(step) ? again * COST_POSSIBLE : COST_REPEAT;
+		return may_call(step) ? if_again(again, COST_POSSIBLE) : COST_REPEAT;
 	default:
-		return step->work == work && step->is_float ? again * COST_REPEAT : COST_WRONG;
+		return step->work == work && step->is_float ? if_again(again, COST_REPEAT)
+							    : COST_WRONG;
 	}
 }
 
@@ -258,8 +270,13 @@ void lj_replay_init(struct lj_replay *replay, struct luajit *lj, struct lj_heap 
 
 	*replay = (struct lj_replay){ 0 };
 	if (stretch.first_ref < LJ_REF_BIAS || stretch.end_ref > trace->end ||
-	    stretch.end_ref - stretch.first_ref - 1 >= REFS_MAX ||
-	    end - snapshot->offset > MACHINE_CODE_MAX || !lj_program_init(&program, heap, trace))
+	    stretch.end_ref <= stretch.first_ref ||
+	    stretch.end_ref - stretch.first_ref > REFS_MAX || end < snapshot->offset ||
+	    end - snapshot->offset > MACHINE_CODE_MAX)
+		return;
+
+	bool is_read = lj_program_init(&program, heap, trace);
+	if (!is_read)
 		return;
 
 	size_t head = number ? 0 : MIN(stretch.first_ref - LJ_REF_BIAS, REFS_MAX);
@@ -276,11 +293,12 @@ void lj_replay_init(struct lj_replay *replay, struct luajit *lj, struct lj_heap 
 		.place_of_step = place_of_step,
 	};
 
-	lj->replay_allowance.spent += (int64_t)program.count / 4;
+	replayer.work_us = program.count / STEPS_PER_MICROSECOND;
 	if (place_steps(&replayer, &stretch)) {
 		find_landmarks(&replayer, trace->mcode.start, snapshot->offset, end);
 		add_spans(replay, &replayer);
 	}
+	budget_spend(&lj->replays, clock_now(), (int64_t)replayer.work_us * NS_PER_US);
 	lj_paths_deinit(&replayer.paths);
 	free(replayer.landmarks.items);
 }

@@ -1,4 +1,4 @@
-#include "remote/ruby/label.h"
+#include "remote/ruby/method.h"
 
 #include <sys/param.h>
 
@@ -42,7 +42,7 @@ static void witness_text(const struct reader *reader, const struct ruby_text *te
 }
 
 /* A new object with all the addresses of a dead one comes from the same churn, and that is
- * short-lived.  Once a label has lasted, its texts are looked at only now and then. */
+ * short-lived.  Once a name has lasted, its texts are looked at only now and then. */
 static size_t count_due(const struct witnesses *witnesses)
 {
 	bool in_full =
@@ -84,27 +84,27 @@ static bool hash_witnesses(struct memory *memory, struct witnesses *witnesses)
 	return true;
 }
 
-void labels_check(const struct ruby_vm *vm, struct label *const *labels, size_t count)
+void ruby_methods_check(const struct ruby_vm *vm, struct method_name *const *names, size_t count)
 {
-	uint8_t bytes[LABEL_BATCH_MAX][WITNESS_MAX * WITNESS_SIZE_MAX];
-	struct memory_span spans[LABEL_BATCH_MAX * WITNESS_MAX];
+	uint8_t bytes[METHOD_BATCH_MAX][WITNESS_MAX * WITNESS_SIZE_MAX];
+	struct memory_span spans[METHOD_BATCH_MAX * WITNESS_MAX];
 	struct memory *memory = vm->base.space->memory;
 	size_t used = 0;
 
 	for (size_t i = 0; i < count; i++)
-		used += list_spans(&labels[i]->witnesses, bytes[i], spans + used);
+		used += list_spans(&names[i]->witnesses, bytes[i], spans + used);
 
 	size_t filled = used ? memory->read(memory, spans, used) : 0;
 	used = 0;
 	for (size_t i = 0; i < count; i++) {
-		struct witnesses *witnesses = &labels[i]->witnesses;
+		struct witnesses *witnesses = &names[i]->witnesses;
 		size_t due = count_due(witnesses);
 		uint64_t expected =
 			due == witnesses->count ? witnesses->hash : witnesses->struct_hash;
 
 		if (!witnesses->provisional && used + due <= filled &&
 		    hash_spans(spans + used, due) == expected) {
-			labels[i]->gc_epoch = vm->snapshot.gc_epoch;
+			names[i]->gc_epoch = vm->notes.gc_epoch;
 			witnesses->checks++;
 		}
 		used += due;
@@ -140,11 +140,11 @@ static void append_path(struct reader *reader, const struct ruby_text *path)
 
 static void append_class(struct reader *reader, addr_t class)
 {
-	bool is_module = object_type(reader->memory, &class) == TYPE_MODULE;
+	bool is_module = ruby_object_type(reader->memory, &class) == TYPE_MODULE;
 	struct ruby_text path;
 
-	if (object_text(reader->vm, reader->memory,
-			accessor_call(reader->vm, RUBY_CLASS_PATH, class, 0), &path)) {
+	if (ruby_object_text(reader->vm, reader->memory,
+			     ruby_accessor_call(reader->vm, RUBY_CLASS_PATH, class, 0), &path)) {
 		witness_text(reader, &path);
 		append_path(reader, &path);
 	} else {
@@ -155,7 +155,7 @@ static void append_class(struct reader *reader, addr_t class)
 
 static void append_instance(struct reader *reader, addr_t singleton)
 {
-	addr_t class = accessor_call(reader->vm, RUBY_CLASS_REAL, singleton, 0);
+	addr_t class = ruby_accessor_call(reader->vm, RUBY_CLASS_REAL, singleton, 0);
 
 	append(reader, "#<");
 	append_class(reader, class);
@@ -165,7 +165,7 @@ static void append_instance(struct reader *reader, addr_t singleton)
 /* "Class#" or "Class." */
 static void append_owner(struct reader *reader, addr_t owner)
 {
-	addr_t attached = object_attached(reader->vm, reader->memory, owner);
+	addr_t attached = ruby_object_attached(reader->vm, reader->memory, owner);
 
 	if (!attached) {
 		append_class(reader, owner);
@@ -173,7 +173,7 @@ static void append_owner(struct reader *reader, addr_t owner)
 		return;
 	}
 
-	enum object_type type = object_type(reader->memory, &attached);
+	enum object_type type = ruby_object_type(reader->memory, &attached);
 	if (type == TYPE_CLASS || type == TYPE_MODULE)
 		append_class(reader, attached);
 	else
@@ -193,8 +193,8 @@ static bool append_method(struct reader *reader, addr_t entry)
 		member(reader, member(reader, entry, RUBY_METHOD_DEFINITION), RUBY_DEFINITION_ID);
 	struct ruby_text name;
 
-	if (!object_text(reader->vm, reader->memory,
-			 accessor_call(reader->vm, RUBY_ID_TO_STRING, id, 0), &name))
+	if (!ruby_object_text(reader->vm, reader->memory,
+			      ruby_accessor_call(reader->vm, RUBY_ID_TO_STRING, id, 0), &name))
 		return false;
 	append_owner(reader, member(reader, entry, RUBY_METHOD_OWNER));
 	append_bytes(reader, name.bytes, name.size);
@@ -223,10 +223,10 @@ static bool append_label(struct reader *reader, const struct callee *callee, add
 {
 	struct ruby_text label, base;
 
-	if (!object_text(reader->vm, reader->memory, member(reader, body, RUBY_BODY_LABEL),
-			 &label) ||
-	    !object_text(reader->vm, reader->memory, member(reader, body, RUBY_BODY_BASE_LABEL),
-			 &base))
+	if (!ruby_object_text(reader->vm, reader->memory, member(reader, body, RUBY_BODY_LABEL),
+			      &label) ||
+	    !ruby_object_text(reader->vm, reader->memory,
+			      member(reader, body, RUBY_BODY_BASE_LABEL), &base))
 		return false;
 	witness_text(reader, &label);
 	if (callee->defined_by_block)
@@ -257,55 +257,54 @@ static struct function *intern(const struct reader *reader, const struct ruby_te
 						    .first_line = first_line });
 }
 
-static bool read_iseq(struct reader *reader, const struct callee *callee, struct label *label)
+static bool read_iseq(struct reader *reader, const struct callee *callee, struct method_name *name)
 {
 	const struct ruby_vm *vm = reader->vm;
 	addr_t iseq = callee->iseq;
 	struct ruby_text path;
 
-	if ((object_type(reader->memory, &iseq) & 0xff) != TYPE_INTERNAL)
+	if ((ruby_object_type(reader->memory, &iseq) & 0xff) != TYPE_INTERNAL)
 		return false;
 
 	addr_t body = member(reader, iseq, RUBY_ISEQ_BODY);
 	witness_struct(reader, callee->iseq + ruby_field(vm, RUBY_ISEQ_BODY), sizeof body);
 	witness_struct(reader, body, ruby_field(vm, RUBY_BODY_FIRST_LINE) + 8);
-	if (!lines_read_table(vm, reader->memory, body, &label->lines) ||
-	    !object_path(vm, reader->memory, member(reader, body, RUBY_BODY_PATH), &path) ||
+	if (!ruby_lines_read_table(vm, reader->memory, body, &name->lines) ||
+	    !ruby_object_path(vm, reader->memory, member(reader, body, RUBY_BODY_PATH), &path) ||
 	    !append_label(reader, callee, body))
 		return false;
 	witness_text(reader, &path);
 
 	int64_t first_line = (int64_t)member(reader, body, RUBY_BODY_FIRST_LINE);
 	bool is_fixnum = ruby_field(vm, RUBY_FIRST_LINE_SIZE) == 8;
-	label->function =
-		intern(reader, &path, (int32_t)(is_fixnum ? first_line >> 1 : first_line));
+	name->function = intern(reader, &path, (int32_t)(is_fixnum ? first_line >> 1 : first_line));
 	return true;
 }
 
-static bool read_c_method(struct reader *reader, addr_t entry, struct label *label)
+static bool read_c_method(struct reader *reader, addr_t entry, struct method_name *name)
 {
 	if (!append_method(reader, entry))
 		return false;
-	label->c_function = member(reader, member(reader, entry, RUBY_METHOD_DEFINITION),
-				   RUBY_DEFINITION_FUNCTION);
-	label->function = intern(reader, NULL, 0);
+	name->c_function = member(reader, member(reader, entry, RUBY_METHOD_DEFINITION),
+				  RUBY_DEFINITION_FUNCTION);
+	name->function = intern(reader, NULL, 0);
 	return true;
 }
 
-bool label_read(struct ruby_vm *vm, const struct callee *callee, struct label *label)
+bool ruby_method_read(struct ruby_vm *vm, const struct callee *callee, struct method_name *name)
 {
-	struct reader reader = { vm, vm->recent, &label->witnesses, { 0 } };
+	struct reader reader = { vm, vm->recent, &name->witnesses, { 0 } };
 	struct callee moved = *callee;
 
-	*label = (struct label){ .gc_epoch = vm->snapshot.gc_epoch };
+	*name = (struct method_name){ .gc_epoch = vm->notes.gc_epoch };
 	if (callee->entry) {
 		/* Its class, definition, name and owner, but not its flags, which the GC changes.
 		 */
 		witness_struct(&reader, callee->entry + 8, ruby_field(vm, RUBY_METHOD_OWNER));
-		if (object_type(reader.memory, &moved.entry) != TYPE_METHOD_ENTRY)
+		if (ruby_object_type(reader.memory, &moved.entry) != TYPE_METHOD_ENTRY)
 			return false;
 	}
-	return (callee->iseq ? read_iseq(&reader, &moved, label)
-			     : read_c_method(&reader, moved.entry, label)) &&
-	       hash_witnesses(reader.memory, &label->witnesses);
+	return (callee->iseq ? read_iseq(&reader, &moved, name)
+			     : read_c_method(&reader, moved.entry, name)) &&
+	       hash_witnesses(reader.memory, &name->witnesses);
 }

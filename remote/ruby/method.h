@@ -1,4 +1,4 @@
-/* label.h - the name of a method or block, the same on every version of Ruby. */
+/* method.h - the name of a method or block, the same on every version of Ruby. */
 #pragma once
 
 #include "remote/ruby/lines.h"
@@ -6,7 +6,7 @@
 enum {
 	WITNESS_MAX = 6,
 	WITNESS_SIZE_MAX = 96,
-	LABEL_BATCH_MAX = 64,
+	METHOD_BATCH_MAX = 64,
 };
 
 /* Pieces of the target's memory that a name was made from, and their hash. */
@@ -28,7 +28,7 @@ struct callee {
 	unsigned depth; /* of environments between the frame and that method's */
 };
 
-struct label {
+struct method_name {
 	struct function *function;
 	struct line_table lines;
 	addr_t c_function;
@@ -36,7 +36,7 @@ struct label {
 	uint64_t gc_epoch; /* when they last agreed */
 };
 
-bool label_read(struct ruby_vm *vm, const struct callee *callee, struct label *label);
+bool ruby_method_read(struct ruby_vm *vm, const struct callee *callee, struct method_name *name);
 
-/* Renews the epoch of each label whose objects are still those that it was read from. */
-void labels_check(const struct ruby_vm *vm, struct label *const *labels, size_t count);
+/* Renews the epoch of each name whose objects are still those that it was read from. */
+void ruby_methods_check(const struct ruby_vm *vm, struct method_name *const *names, size_t count);

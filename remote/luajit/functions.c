@@ -1,0 +1,27 @@
+/* functions.c - what a closure runs, and the keys under which that is named. */
+#include "base/hash.h"
+#include "remote/luajit/vm.h"
+
+bool lj_describe_function(struct lj_heap heap, addr_t closure, const struct lj_function *function,
+			  struct script_frame *frame)
+{
+	if (function->ffid == LJ_FFID_C) {
+		frame->kind = LJ_FRAME_C;
+		return mem_u64(heap.memory, closure + lj_offset(heap, LJ_FUNC_C), &frame->code);
+	}
+	frame->kind = function->proto ? LJ_FRAME_LUA : LJ_FRAME_BUILTIN;
+	frame->code = function->proto ? function->proto : function->ffid;
+	return true;
+}
+
+uint64_t lj_builtin_key(const struct script_frame *frame)
+{
+	return hash_word(frame->kind, frame->code << 2) | 1;
+}
+
+uint64_t lj_proto_key(struct lj_heap heap, const struct lj_proto *proto, char chunk[LUA_CHUNK_MAX])
+{
+	if (!lj_read_string(heap, proto->chunk_name, chunk, LUA_CHUNK_MAX))
+		return 0;
+	return hash_bytes(lj_proto_fingerprint(proto), chunk, strlen(chunk)) | 1;
+}

@@ -1,0 +1,146 @@
+/* raw.c - one raw sample: copying a thread, and walking the copy or the thread itself. */
+#include "remote/sample/raw.h"
+
+enum {
+	STACK_GUESS = 2048,
+};
+
+static void begin_walk(struct capture *capture, const struct thread_state *state,
+		       enum walk_view view, addr_t task)
+{
+	struct target *target = capture->target;
+	struct thread *thread = capture->thread;
+	struct walk_input *input = &capture->capturer->walk.in;
+
+	if (state->thread_pointer)
+		thread->thread_pointer = state->thread_pointer;
+	input->serial++;
+	input->space = &target->space;
+	input->later = (struct later_memory){ target->space.memory };
+	input->view = view;
+	input->tid = thread->inner_tid;
+	input->outer_tid = target->live.tid;
+	input->main_thread = thread->task.tid == target->pid;
+	input->asleep = state->syscall >= 0;
+	input->thread_pointer = thread->thread_pointer;
+	input->pointer_mask = state->pointer_mask;
+	input->task = task;
+	capture->registers = state->regs;
+	page_cache_reset(capture->capturer->cache, target->space.memory);
+}
+
+static struct addr_range known_stack(const struct capture *capture, const struct regs *regs)
+{
+	const struct space *space = &capture->target->space;
+	addr_t sp;
+
+	if (!regs_get(regs, space->cpu->sp, &sp))
+		return (struct addr_range){ 0 };
+	return copy_native_stack(&capture->thread->plan, space, sp);
+}
+
+static void unwind_natives(struct capture *capture)
+{
+	struct capturer *capturer = capture->capturer;
+	struct walk *walk = &capturer->walk;
+	struct reuse *reuse = &capturer->reuses[capture->thread->task.tid % CAPTURE_REUSES];
+	/* Keeping a stack takes time, which must not be part of a pause. */
+	bool may_reuse = walk->in.view == VIEW_COPY;
+	struct unwind_request request = {
+		.leaf = &capture->registers,
+		.vms = capture->target->vms.items,
+		.vm_count = capture->target->vms.count,
+	};
+
+	if (may_reuse)
+		request.root = reuse_find_root(reuse, &walk->in, capture->native_stack);
+	unwind(&capturer->unwinder, walk, &request);
+	if (may_reuse)
+		reuse_keep(reuse, walk, capturer->unwinder.reused);
+}
+
+static void walk_frames(struct capture *capture)
+{
+	struct target *target = capture->target;
+	struct walk *walk = &capture->capturer->walk;
+
+	walk_reset(walk);
+	unwind_natives(capture);
+	if (walk->in.task)
+		walk->native_status = WALK_OK;
+	for (size_t i = 0; i < target->vms.count; i++) {
+		struct vm *vm = target->vms.items[i];
+
+		if (page_cache_has_missed(capture->capturer->cache))
+			return;
+
+		enum walk_status status = vm->runtime->walk(vm, walk);
+		if (walk->script_status == WALK_OK)
+			walk->script_status = status;
+	}
+}
+
+static void walk_at_once(struct capture *capture, const struct thread_state *state,
+			 enum walk_view view, addr_t task)
+{
+	struct addr_range stack = known_stack(capture, &state->regs);
+	addr_t sp;
+
+	if (!stack.end && regs_get(&state->regs, capture->target->space.cpu->sp, &sp))
+		stack = (struct addr_range){ sp, sp + STACK_GUESS };
+	begin_walk(capture, state, view, task);
+	page_cache_begin(capture->capturer->cache, &capture->thread->plan.pages, stack);
+	walk_frames(capture);
+}
+
+void capture_walk_held(struct capture *capture, const struct thread_state *state)
+{
+	walk_at_once(capture, state, VIEW_HELD, 0);
+}
+
+void capture_walk_unheld(struct capture *capture, const struct thread_state *state, addr_t task)
+{
+	walk_at_once(capture, state, VIEW_UNHELD, task);
+}
+
+static void copy_thread(struct capture *capture, const struct thread_state *state)
+{
+	struct capturer *capturer = capture->capturer;
+	struct target *target = capture->target;
+
+	begin_walk(capture, state, VIEW_COPY, 0);
+	page_cache_begin_copy(capturer->cache, &capture->thread->plan.pages, capture->native_stack);
+	for (size_t i = 0; i < target->vms.count; i++) {
+		struct vm *vm = target->vms.items[i];
+
+		if (vm->runtime->copy_stacks)
+			vm->runtime->copy_stacks(vm, &capturer->walk);
+	}
+	page_cache_freeze(capturer->cache);
+}
+
+void capture_held(struct capture *capture, const struct thread_state *state)
+{
+	/* The reference unwinder reads the registers of the held thread by itself. */
+	bool may_copy = !capture->capturer->options.reference_unwinder && !capture->has_missed &&
+			copy_is_trusted(&capture->thread->plan);
+
+	capture->native_stack = known_stack(capture, &state->regs);
+	if (may_copy && capture->native_stack.end)
+		copy_thread(capture, state);
+	else
+		capture_walk_held(capture, state);
+}
+
+bool raw_finish_walk(struct capture *capture)
+{
+	struct capturer *capturer = capture->capturer;
+
+	if (capturer->walk.in.view == VIEW_COPY)
+		walk_frames(capture);
+
+	bool has_missed = page_cache_has_missed(capturer->cache);
+	copy_learn(&capture->thread->plan, capturer->cache, &capturer->walk);
+	capture->has_missed |= has_missed;
+	return !has_missed;
+}
