@@ -6,7 +6,6 @@
 #include <sys/prctl.h>
 
 #include "base/clock.h"
-#include "base/hash.h"
 #include "remote/process/kernel.h"
 #include "remote/process/sentinel.h"
 #include "src/child/crash.h"
@@ -16,8 +15,6 @@
 
 /* A tick this late means that lspy was suspended or starved. */
 #define GAP_NS NS_PER_SECOND
-/* Lesser delays are made up for; after longer ones the schedule starts afresh. */
-#define CATCH_UP_NS (5 * NS_PER_MS)
 /* A tick's cost counts up to this, so that reading a new binary does not stop sampling. */
 #define TICK_COST_MAX_NS (5 * NS_PER_MS)
 
@@ -106,13 +103,7 @@ static void start_totals(struct session *session)
 
 bool session_start(struct session *session, struct sample_options *options, struct err *err)
 {
-	*session = (struct session){
-		.options = options,
-		.tree.loadavg = -1,
-		.random = (uint64_t)clock_now(),
-		.overhead = { .share = options->max_overhead,
-			      .burst_ns = (int64_t)(options->max_overhead * NS_PER_SECOND / 2) },
-	};
+	*session = (struct session){ .options = options, .tree.loadavg = -1 };
 	/* Before the command can use up the processes that the probe needs. */
 	kernel_probe();
 	signals_init(&session->signals, options->command);
@@ -126,19 +117,11 @@ bool session_start(struct session *session, struct sample_options *options, stru
 	sampler_init(&session->sampler, options, &session->tree, &session->recorder);
 	sampler_start(&session->sampler);
 	start_totals(session);
-	session->next_tick = session->totals.started;
+	pace_init(&session->pace, session->recorder.period_ns, options->max_overhead,
+		  session->totals.started);
 	session->end_at =
 		options->duration_ns ? session->totals.started + options->duration_ns : INT64_MAX;
 	return started;
-}
-
-/* From half to one and a half periods, so that periodic work cannot hide between ticks. */
-static int64_t random_interval(struct session *session)
-{
-	int64_t period = session->recorder.period_ns;
-
-	return period / 2 +
-	       (int64_t)((hash_word(hash_word(0, ++session->random), 0) >> 16) % (uint64_t)period);
 }
 
 static void schedule(struct session *session, struct tracer *tracer)
@@ -152,15 +135,14 @@ static void schedule(struct session *session, struct tracer *tracer)
 	session->own_cpu_ns = own_cpu;
 	session->totals.ticks++;
 	session->totals.held_ns += sampler->longest_hold_ns + tracer->failed_ns;
-	budget_spend(&session->overhead, now, MIN(cost, TICK_COST_MAX_NS) + tracer->failed_ns);
+	cost = MIN(cost, TICK_COST_MAX_NS) + tracer->failed_ns;
 	tracer->failed_ns = 0;
-	session->next_tick = MAX(session->next_tick, now - CATCH_UP_NS) + random_interval(session);
-	if (budget_ready_at(&session->overhead) <= session->next_tick)
-		return;
-	session->next_tick = budget_ready_at(&session->overhead) + random_interval(session) / 2;
-	notices_add(&session->catalog.notices,
-		    "lowering the rate to keep the overhead under %g%% (--max-overhead)",
-		    session->options->max_overhead * 100);
+
+	bool keeps_rate = pace_advance(&session->pace, now, cost);
+	if (!keeps_rate)
+		notices_add(&session->catalog.notices,
+			    "lowering the rate to keep the overhead under %g%% (--max-overhead)",
+			    session->options->max_overhead * 100);
 }
 
 struct slice {
@@ -176,14 +158,14 @@ static void sample_slice(struct tracer *tracer, void *context)
 
 	session->own_cpu_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	while (!tracer->spent && session->tree.processes.count) {
-		int64_t wake = MIN(session->next_tick, slice->until);
+		int64_t wake = MIN(session->pace.next_tick, slice->until);
 		struct timespec sleep = clock_timespec(MAX(wake - clock_now(), 0));
 
 		if (ppoll(slice->watched, ARRAY_SIZE(slice->watched), &sleep, &tracer->asleep) ||
 		    clock_now() >= slice->until)
 			break;
 
-		int64_t late = clock_now() - session->next_tick;
+		int64_t late = clock_now() - session->pace.next_tick;
 		if (late > GAP_NS)
 			session->totals.gap_ns += late;
 		sampler_tick(&session->sampler, tracer, late > GAP_NS);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "src/child/signals.h"
+#include "src/sampling/pace.h"
 #include "src/sampling/sampler.h"
 
 struct session {
@@ -21,9 +22,8 @@ struct session {
 	bool over;
 	unsigned requests; /* from signals, not yet reported */
 
-	int64_t end_at, next_tick;
-	uint64_t random;
-	struct budget overhead;
+	int64_t end_at;
+	struct pace pace;
 	int64_t own_cpu_ns;
 
 	/* Of the current profile. */

@@ -83,6 +83,13 @@ void totals_comment(const struct session *session, struct profile *profile)
 		profile_add_comment(profile, session->catalog.notices.texts.items[i]);
 }
 
+/* For the benchmark and the tests. */
+static void say_walks(const struct capture_counts *counts)
+{
+	say("walks: %" PRId64 " of a copy, %" PRId64 " held, %" PRId64 " of those after a miss",
+	    counts->copied, counts->held, counts->missed);
+}
+
 void totals_say(const struct session *session)
 {
 	AUTO(free) char *text = describe(session);
@@ -93,6 +100,8 @@ void totals_say(const struct session *session)
 	    profile_info(session->recorder.profile)->total < session->totals.elapsed_ns / 4 &&
 	    totals_samples(session) < session->totals.ticks / 4)
 		say("the target mostly slept, and CPU time leaves that out; " IDLE_HINT);
+	if (getenv("LSPY_COUNT_WALKS"))
+		say_walks(&session->sampler.capturer.counts);
 }
 
 bool totals_explain_empty(const struct session *session, struct err *err)
