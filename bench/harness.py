@@ -10,7 +10,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Dict, Iterator, List, Optional, Sequence, Tuple
+from typing import Callable, Dict, Iterator, List, Optional, Sequence, Tuple
 
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent / "tests/e2e"))
@@ -19,6 +19,31 @@ from support import packages  # noqa: E402
 LSPY = os.environ.get("LSPY", str(HERE.parent / "lspy"))
 _scratch = tempfile.TemporaryDirectory()
 SCRATCH = Path(_scratch.name)
+REPEATS = int(os.environ.get("REPEATS", 7))
+LSPY_UNLIMITED = "lspy --max-overhead 100"
+LIBUNWIND = "lspy --max-overhead 100 --unwinder libunwind"
+
+
+def label(name: str) -> str:
+    return name.replace(" --max-overhead 100", "")
+
+
+def row(what: str, figure: str, goal: str = "") -> None:
+    print(f"{what:<58} {figure:<34} {goal}".rstrip(), flush=True)
+
+
+def interleaved(names: Sequence[str], repeats: int,
+                measure: Callable[[str], float]) -> Dict[str, List[float]]:
+    """Each round measures all of them, and every other round in reverse, to cancel drift."""
+    figures: Dict[str, List[float]] = {name: [] for name in names}
+    for number in range(repeats):
+        for name in reversed(names) if number % 2 else names:
+            figures[name].append(measure(name))
+    return figures
+
+
+def ratios(these: Sequence[float], those: Sequence[float]) -> List[float]:
+    return [this / that for this, that in zip(these, those)]
 
 
 def compiled(name: str, *flags: str) -> str:
@@ -102,6 +127,17 @@ class Run:
     samples: int = 0
     whole: float = 0
     rate: float = 0  # of samples, not of ticks
+    tick_rate: float = 0
+    cpu: float = 0  # in percent of a core, if cpu_share() made the run
+    copied: int = 0
+    held: int = 0
+    missed: int = 0
+
+    @staticmethod
+    def held_walks(runs: Sequence["Run"]) -> str:
+        walks = max(sum(run.copied + run.held for run in runs), 1)
+        held, missed = sum(run.held for run in runs), sum(run.missed for run in runs)
+        return f"{100 * held / walks:.1f}%; {100 * missed / walks:.2f}% after a miss"
 
     def check(self, expected: float) -> None:
         """A profiler that skips or cuts samples must not look quick for it."""
@@ -120,14 +156,16 @@ def _command(name: str, pid: int, rate: int) -> List[object]:
 
 
 @contextlib.contextmanager
-def profiled(name: str, pid: int, rate: int, settle: float = 0.3) -> Iterator[Run]:
+def profiled(name: str, pid: int, rate: int, settle: float = 0.3,
+             env: Optional[Dict[str, str]] = None) -> Iterator[Run]:
     """`name` is "none", "bare stop", "bare calls", "rbspy", or "lspy" with any options."""
     run = Run(name)
     if name == "none":
         time.sleep(settle)
         yield run
         return
-    with running(_command(name, pid, rate)) as profiler:
+    env = {**os.environ, "LSPY_COUNT_WALKS": "1", **(env or {})}
+    with running(_command(name, pid, rate), env) as profiler:
         run.pid = profiler.pid
         time.sleep(settle)
         assert profiler.poll() is None, profiler.communicate()[0]
@@ -136,11 +174,27 @@ def profiled(name: str, pid: int, rate: int, settle: float = 0.3) -> Iterator[Ru
         while profiler.poll() is None:
             run.peak_mb = max(run.peak_mb, memory_mb(profiler.pid, "VmHWM"))
             time.sleep(0.001)
-        said = re.search(r"(\d+) samples .* in ([\d.]+) s,.*\n.*?([\d.]+)% of stacks whole",
-                         profiler.communicate()[0])
+        output = profiler.communicate()[0]
+    said = re.search(r"(\d+) samples .* in ([\d.]+) s, at (\d+) Hz.*\n.*?([\d.]+)% of stacks whole",
+                     output)
+    walks = re.search(r"walks: (\d+) of a copy, (\d+) held, (\d+)", output)
     if said:
-        run.samples, run.whole = int(said[1]), float(said[3])
+        run.samples, run.tick_rate, run.whole = int(said[1]), float(said[3]), float(said[4])
         run.rate = run.samples / float(said[2])
+    if walks:
+        run.copied, run.held, run.missed = map(int, walks.groups())
+
+
+def cpu_share(name: str, pid: int) -> Run:
+    """A run at 99 Hz, with the CPU time that it takes once it has settled."""
+    seconds = 5
+    with profiled(name, pid, 99, settle=2) as run:
+        before = cpu_seconds(run.pid)
+        time.sleep(seconds)
+        run.cpu = 100 * (cpu_seconds(run.pid) - before) / seconds
+    if name.startswith("lspy"):
+        run.check(99 * seconds)
+    return run
 
 
 @contextlib.contextmanager

@@ -1,6 +1,6 @@
 """The benchmark.  docs/performance.md explains the method.
 
-Usage: run.py [pause] [longest] [throughput] [cpu] [start] [rate] [growth]
+Usage: run.py [pause] [longest] [throughput] [cpu] [rails] [crowd] [start] [rate] [growth]
 """
 import contextlib
 import os
@@ -10,42 +10,25 @@ import sys
 import time
 from pathlib import Path
 from statistics import median
-from typing import Callable, Dict, List, Sequence, Tuple
+from typing import Callable, Dict, List, Tuple
 
-from harness import (LSPY, Target, compiled, cpu_seconds, memory_mb, nginx, own_cpu, profiled,
-                     running, script, suspended, target)
+from harness import (LIBUNWIND, LSPY, LSPY_UNLIMITED, REPEATS, Run, Target, compiled, cpu_share,
+                     interleaved, label, memory_mb, nginx, own_cpu, profiled, ratios, row, running,
+                     script, suspended, target)
+from rails import rails
 
-REPEATS = int(os.environ.get("REPEATS", 7))
 RUNTIMES = os.environ.get("RUNTIMES", "luajit ruby lua5.4").split()
+PEERS = os.environ.get("PEERS") != "0"  # whether to measure rbspy and libunwind too
 TURN = 0.04  # seconds with or without a profiler
 PAIRS = 40 * REPEATS
-LSPY_UNLIMITED = "lspy --max-overhead 100"
-LIBUNWIND = "lspy --max-overhead 100 --unwinder libunwind"
 
 
-def label(name: str) -> str:
-    return name.replace(" --max-overhead 100", "")
+def peers(runtime: str) -> List[str]:
+    names = [LIBUNWIND, "rbspy"] if runtime.startswith("ruby") else [LIBUNWIND]
+    return names if PEERS else []
 
 
-def row(what: str, figure: str, goal: str = "") -> None:
-    print(f"{what:<58} {figure:<34} {goal}".rstrip(), flush=True)
-
-
-def interleaved(names: Sequence[str], repeats: int,
-                measure: Callable[[str], float]) -> Dict[str, List[float]]:
-    """Each round measures all of them, and every other round in reverse, to cancel drift."""
-    figures: Dict[str, List[float]] = {name: [] for name in names}
-    for number in range(repeats):
-        for name in reversed(names) if number % 2 else names:
-            figures[name].append(measure(name))
-    return figures
-
-
-def ratios(these: Sequence[float], those: Sequence[float]) -> List[float]:
-    return [this / that for this, that in zip(these, those)]
-
-
-def median_pause(spinner: Target, name: str) -> float:
+def median_pause(spinner: Target, name: str, runs: List[Run]) -> float:
     # rbspy's and libunwind's pauses are too long for 499 of them to fit into a second.
     rate = 99 if name in ("rbspy", LIBUNWIND) else 499
     with profiled(name, spinner.process.pid, rate) as run:
@@ -53,23 +36,26 @@ def median_pause(spinner: Target, name: str) -> float:
         typical = spinner.answer()[0]
     if name.startswith("lspy"):
         run.check(rate)
+    if name == LSPY_UNLIMITED:
+        runs.append(run)
     return typical
 
 
 def pause() -> None:
-    goals = [(50, "at most 2x"), (500, "at most 5x")]
+    goals = [(50, "at most 1.5x"), (500, "at most 3x")]
     # rbspy is much slower on Ruby 3.4: at 500 frames, too slow to keep up with 99 Hz.
     for runtime in RUNTIMES + ["ruby 3.4"] * ("ruby" in RUNTIMES):
         for frames, goal in goals[:1] if runtime == "ruby 3.4" else goals:
-            names = ["bare stop", LSPY_UNLIMITED, LIBUNWIND]
-            names += ["rbspy"] if runtime.startswith("ruby") else []
+            names = ["bare stop", LSPY_UNLIMITED, *peers(runtime)]
+            runs: List[Run] = []
             with target(*script(runtime, frames)) as spinner:
-                us = interleaved(names, REPEATS, lambda name: median_pause(spinner, name))
+                us = interleaved(names, REPEATS, lambda name: median_pause(spinner, name, runs))
             for name in names:
                 times = median(ratios(us[name], us["bare stop"]))
                 row(f"median pause, {runtime}, {frames} frames: {label(name)}",
                     f"{median(us[name]):.0f} us, {times:.2f}x a bare stop",
                     goal if name == LSPY_UNLIMITED else "")
+            row("  held walks", Run.held_walks(runs))
             if "rbspy" in us:
                 times = median(ratios(us["rbspy"], us[LSPY_UNLIMITED]))
                 row(f"  lspy against rbspy, {runtime}, {frames} frames", f"{times:.1f}x shorter",
@@ -91,27 +77,37 @@ def longest() -> None:
             f"{median(us['lspy']):.0f} us ({median(us['none']):.0f} unprofiled)", "under 2000 us")
 
 
-def report_loss(workload: str, name: str, speed: Callable[[bool], float]) -> None:
+def report_loss(workload: str, name: str, speed: Callable[[bool], float]) -> float:
     """A shared machine's speed drifts by far more than 1%, so take many short pairs."""
     speeds = interleaved(["off", "on"], PAIRS, lambda turn: speed(turn == "on"))
     losses = sorted(100 - 100 * ratio for ratio in ratios(speeds["on"], speeds["off"]))
     # These ranks enclose the true median with 95% confidence.
     middle, reach = len(losses) // 2, round(len(losses) ** 0.5)
     row(f"throughput lost at 99 Hz, {workload}: {label(name)}",
-        f"{losses[middle]:.1f}% ({losses[middle - reach]:.1f} to {losses[middle + reach]:.1f})",
-        "under 1%" if name == "lspy" else "")
+        f"{losses[middle]:.1f}% ({losses[middle - reach]:.1f} to {losses[middle + reach]:.1f})")
+    return losses[middle]
 
 
-def report_profiler(workload: str, name: str, pid: int, speed: Callable[[], float]) -> None:
+def report_profiler(workload: str, name: str, pid: int, speed: Callable[[], float]) -> float:
     def speed_with(on: bool) -> float:
         with contextlib.nullcontext() if on else suspended(run.pid, pid):
             time.sleep(0.015)  # for the profiler to get going again
             return speed()
 
     with profiled(name, pid, 99, settle=1) as run:
-        report_loss(workload, name, speed_with)
+        loss = report_loss(workload, name, speed_with)
     if name.startswith("lspy"):
         run.check(99 * PAIRS * TURN)
+    if name == "lspy":
+        row("  held walks", Run.held_walks([run]))
+    return loss
+
+
+def report_profilers(workload: str, others: List[str], pid: int, speed: Callable[[], float]) -> None:
+    losses = {name: report_profiler(workload, name, pid, speed)
+              for name in ("lspy", "bare stop", *others)}
+    row(f"  lspy beyond a bare stop, {workload}",
+        f"{losses['lspy'] - losses['bare stop']:.1f} points", "at most 1")
 
 
 def script_speed(worker: Target, option: str = "") -> float:
@@ -133,44 +129,53 @@ def nginx_speed(pid: int) -> float:
 
 def throughput() -> None:
     with nginx() as (pid, url), running(["wrk", "-t1", "-c16", "-d15m", url]) as wrk:
-        for name in "lspy", "bare stop", LIBUNWIND:
-            report_profiler("nginx", name, pid, lambda: nginx_speed(pid))
+        report_profilers("nginx", peers("luajit"), pid, lambda: nginx_speed(pid))
         with own_cpu(pid, wrk.pid):
-            for name in "lspy", "bare stop":
-                report_profiler("nginx on its own CPU", name, pid, lambda: nginx_speed(pid))
+            report_profilers("nginx on its own CPU", [], pid, lambda: nginx_speed(pid))
     with target(*script("ruby", 50)) as worker:
-        for name in "lspy", "bare stop", LIBUNWIND, "rbspy":
-            report_profiler("ruby", name, worker.process.pid, lambda: script_speed(worker))
+        report_profilers("ruby", peers("ruby"), worker.process.pid, lambda: script_speed(worker))
     with target(*script("luajit", 50)) as worker:
         report_profiler("luajit", "lspy", worker.process.pid, lambda: script_speed(worker))
         report_loss("luajit", "luajit -jp", lambda on: script_speed(worker, "jp" if on else ""))
 
 
-def own_cost(what: str, name: str, pid: int, goal: str) -> None:
-    seconds = 5
-    with profiled(name, pid, 99, settle=2) as run:
-        before = cpu_seconds(run.pid)
-        time.sleep(seconds)
-        share = 100 * (cpu_seconds(run.pid) - before) / seconds
-    if name.startswith("lspy"):
-        run.check(99 * seconds)
+def own_cost(what: str, name: str, pid: int, goal: str = "") -> None:
+    run = cpu_share(name, pid)
     row(f"own CPU at 99 Hz, {what}: {label(name)}",
-        f"{share:.2f}% of a core, peak {run.peak_mb:.0f} MB", goal)
+        f"{run.cpu:.2f}% of a core, peak {run.peak_mb:.0f} MB", goal)
+
+
+def cpu_against_bare_calls(runtime: str, pid: int) -> None:
+    runs: Dict[str, List[Run]] = {"bare calls": [], "lspy": []}
+
+    def measure(name: str) -> float:
+        runs[name].append(cpu_share(name, pid))
+        return runs[name][-1].cpu
+
+    shares = interleaved(list(runs), (REPEATS + 1) // 2, measure)
+    times = median(ratios(shares["lspy"], shares["bare calls"]))
+    peak_mb = max(run.peak_mb for run in runs["lspy"])
+    row(f"own CPU at 99 Hz, {runtime}: bare calls", f"{median(shares['bare calls']):.2f}% of a core")
+    row(f"own CPU at 99 Hz, {runtime}: lspy",
+        f"{median(shares['lspy']):.2f}%, {times:.2f}x, peak {peak_mb:.0f} MB", "at most 1.7x, 32 MB")
+    row("  held walks", Run.held_walks(runs["lspy"]))
 
 
 def cpu() -> None:
     for runtime in RUNTIMES:
         with target(*script(runtime, 50)) as worker:
             worker.tell("work 1000")
-            peers = ["rbspy"] if runtime == "ruby" else []
-            for name in "lspy", "bare stop", "bare calls", LIBUNWIND, *peers:
-                own_cost(runtime, name, worker.process.pid,
-                         "under 2%, 32 MB" if name == "lspy" else "")
-    with target(compiled("crowd"), 1000, 0) as crowd:
+            cpu_against_bare_calls(runtime, worker.process.pid)
+            for name in peers(runtime):
+                own_cost(runtime, name, worker.process.pid)
+
+
+def crowd() -> None:
+    with target(compiled("crowd"), 1000, 0) as sleepers:
         for name in "lspy", "lspy --idle":
-            own_cost("1,000 sleeping threads", name, crowd.process.pid, "under 5%, 32 MB")
-    with target(compiled("crowd"), 0, 64) as crowd:
-        own_cost("64 idle workers", "lspy -s", crowd.process.pid, "under 5%, 32 MB")
+            own_cost("1,000 sleeping threads", name, sleepers.process.pid, "under 5%, 32 MB")
+    with target(compiled("crowd"), 0, 64) as workers:
+        own_cost("64 idle workers", "lspy -s", workers.process.pid, "under 5%, 32 MB")
 
 
 def time_to_first_sample(pid: int) -> float:
@@ -219,7 +224,8 @@ def growth() -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (pause, longest, throughput, cpu, start, rate, growth)}
+    parts = {part.__name__: part
+             for part in (pause, longest, throughput, cpu, rails, crowd, start, rate, growth)}
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
     for name in sys.argv[1:] or parts:

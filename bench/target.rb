@@ -1,22 +1,7 @@
 # The Ruby twin of target.lua.  A third of its frames are entered from C.
 # Usage: ruby target.rb FRAMES
 require "json"
-
-def now_ns = Process.clock_gettime(Process::CLOCK_MONOTONIC, :nanosecond)
-
-def pause(seconds, stops)
-  GC.disable
-  gaps = []
-  last = now_ns
-  finish = last + (seconds * 1e9).to_i
-  while last < finish
-    now = Process.clock_gettime(Process::CLOCK_MONOTONIC, :nanosecond)
-    gaps << now - last if now - last > 2000
-    last = now
-  end
-  gaps.sort!.reverse!
-  puts "#{(gaps[stops / 2] || 0) / 1e3} #{(gaps[0] || 0) / 1e3}"
-end
+require_relative "pause"
 
 def receipt(seed)
   items = Array.new(20) { |i| { name: "item #{(seed * 31 + i * 7) % 997}", cents: 99 + i * 37 } }
@@ -36,7 +21,7 @@ def descend(levels)
   $stdout.sync = true
   puts "ready"
   while (words = $stdin.gets&.split)
-    words[0] == "pause" ? pause(Float(words[1]), Integer(words[2])) : work(Float(words[1]))
+    words[0] == "pause" ? puts(pause(Float(words[1]), Integer(words[2]))) : work(Float(words[1]))
   end
 end
 
