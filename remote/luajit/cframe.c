@@ -126,13 +126,16 @@ static bool has_return_address(const struct step *step, addr_t cframe)
 	return is_code(step, lj_cframe_return_address(step->lj, step->heap.memory, cframe));
 }
 
+/* The interpreter's C frame is mostly right at sp, even if it was called from code that is new. */
 static bool find_entry(const struct step *step, addr_t reach, struct lj_entry *entry)
 {
 	addr_t sp = step->frame->sp;
 
 	for (addr_t cframe = (sp + STACK_ALIGNMENT - 1) & -(addr_t)STACK_ALIGNMENT;
 	     cframe - sp <= reach; cframe += STACK_ALIGNMENT) {
-		if ((cframe == sp || has_return_address(step, cframe)) &&
+		bool is_expected = cframe == sp && step->frame->module;
+
+		if ((is_expected || has_return_address(step, cframe)) &&
 		    read_live_entry(step->lj, step->heap, cframe, entry)) {
 			entry->anchor = step->walk->native.count - 1;
 			return true;

@@ -197,15 +197,19 @@ static bool reaches_root(struct known_root *root, const struct caller *next, add
 {
 	while (root->count && root->frames[root->count - 1].sp < sp)
 		root->count--;
-	return root->count && !next->interrupted &&
+	return root->count > 1 && !next->interrupted &&
 	       are_same_registers(&root->frames[root->count - 1].regs, &next->regs);
 }
 
-static void add_root(struct unwinder *unwinder, struct walk *walk, struct known_root root)
+static void add_root(struct unwinder *unwinder, struct walk *walk, struct known_root *root,
+		     struct caller *next)
 {
-	for (size_t i = root.count; i--;)
-		*VEC_PUSH(walk->native) = root.frames[i];
-	unwinder->reused = root.count;
+	unwinder->first_reused = walk->native.count;
+	unwinder->reused = root->count - 1;
+	for (size_t i = root->count - 1; i > 0; i--)
+		*VEC_PUSH(walk->native) = root->frames[i];
+	next->regs = root->frames[0].regs;
+	root->count = 0;
 }
 
 static enum walk_status unwind_frames(struct unwinder *unwinder, struct walk *walk,
@@ -221,8 +225,8 @@ static enum walk_status unwind_frames(struct unwinder *unwinder, struct walk *wa
 		bool is_known = reaches_root(&root, &next, sp);
 
 		if (is_known && walk->native.count + root.count <= walk->in.max_depth) {
-			add_root(unwinder, walk, root);
-			return WALK_OK;
+			add_root(unwinder, walk, &root, &next);
+			continue;
 		}
 		if (walk->native.count >= walk->in.max_depth)
 			return WALK_TOO_DEEP;

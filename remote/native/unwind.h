@@ -12,13 +12,14 @@ struct unwinder {
 	const struct module *unopened; /* its unwind tables, which are not opened during a hold */
 	addr_t stranger;               /* an executable mapping at this address */
 
-	size_t reused; /* how many of the last walk's frames came from the known root */
+	size_t first_reused, reused; /* the frames of the last walk that came from the known root */
 };
 
 void unwinder_init(struct unwinder *unwinder, const struct cpu *cpu, bool reference);
 void unwinder_deinit(struct unwinder *unwinder);
 
-/* Frames of an earlier walk, root first, whose part of the stack has not changed. */
+/* Frames of an earlier walk, root first, whose part of the stack has not changed.  The first one's
+ * own step may read more than that, so the unwinder goes on from there. */
 struct known_root {
 	const struct native_frame *frames;
 	size_t count;

@@ -9,10 +9,10 @@ enum {
 	DOUBT_MAX = DOUBT_TOLERATED + COPY_SAMPLES_PER_MISS,
 
 	RED_ZONE = 128,        /* a leaf function may keep things this far below sp */
-	ROOT_FRAME_SIZE = 256, /* enough of the outermost frame to see that it is one */
+	LAST_FRAME_SIZE = 256, /* enough of a thread's first frame to see that it is that */
 	NATIVE_STACK_MAX = 1 << 20,
 
-	/* A larger stack is mostly buffers, and it is quicker to pick its frames out while held. */
+	/* A part of a stack that is larger than this is mostly buffers. */
 	DENSE_BYTES = 32 << 10,
 	DENSE_BYTES_PER_FRAME = 1024,
 };
@@ -46,17 +46,23 @@ bool copy_is_trusted(const struct copy_plan *plan)
 	return plan->doubt < DOUBT_TOLERATED;
 }
 
+/* From the leaf to the outermost frame that has no large buffer below it.  Ruby, for one, keeps a
+ * thread's VM stack in one of its first frames.  The few frames above that are learnt as pages. */
 static struct addr_range stack_worth_copying(const struct walk *walk)
 {
-	const struct addr_range none = { 0 };
-	size_t frames = walk->native.count;
-	addr_t leaf = walk->native.items[0].sp, root = walk->native.items[frames - 1].sp;
-	const struct mapping *mapping = space_mapping_at(walk->in.space, root);
+	const struct native_frame *frames = walk->native.items;
+	size_t last = walk->native.count - 1;
+	addr_t leaf = frames[0].sp;
 
-	if (!mapping || root < leaf || root - leaf > DENSE_BYTES + frames * DENSE_BYTES_PER_FRAME)
-		return none;
+	while (last && (frames[last].sp < leaf ||
+			frames[last].sp - leaf > DENSE_BYTES + last * DENSE_BYTES_PER_FRAME))
+		last--;
+
+	const struct mapping *mapping = space_mapping_at(walk->in.space, frames[last].sp);
+	if (!mapping)
+		return (struct addr_range){ 0 };
 	return (struct addr_range){ MAX(leaf, mapping->range.start),
-				    MIN(root + ROOT_FRAME_SIZE, mapping->range.end) };
+				    MIN(frames[last].sp + LAST_FRAME_SIZE, mapping->range.end) };
 }
 
 void copy_learn(struct copy_plan *plan, struct page_cache *cache, const struct walk *walk)

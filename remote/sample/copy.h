@@ -15,15 +15,14 @@ enum {
 
 /* What one thread's walks have shown.  All zeroes knows nothing. */
 struct copy_plan {
-	struct page_set pages; /* apart from the native stack */
-	struct addr_range
-		stack;  /* the part that the last walk used; empty if it is not worth copying */
-	unsigned doubt; /* in samples: a miss raises it, and each sample lowers it */
+	struct page_set pages;   /* apart from the native stack */
+	struct addr_range stack; /* the part of it that is worth copying whole */
+	unsigned doubt;          /* in samples: a miss raises it, and each sample lowers it */
 };
 
 void copy_plan_deinit(struct copy_plan *plan);
 
-/* The native stack from `sp` to its root.  Empty if the plan does not know that stack. */
+/* The native stack from `sp` up.  Empty if the plan does not know that stack. */
 struct addr_range copy_native_stack(const struct copy_plan *plan, const struct space *space,
 				    addr_t sp);
 

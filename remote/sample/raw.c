@@ -56,7 +56,7 @@ static void unwind_natives(struct capture *capture)
 		request.root = reuse_find_root(reuse, &walk->in, capture->native_stack);
 	unwind(&capturer->unwinder, walk, &request);
 	if (may_reuse)
-		reuse_keep(reuse, walk, capturer->unwinder.reused);
+		reuse_keep(reuse, walk, &capturer->unwinder);
 }
 
 static void walk_frames(struct capture *capture)

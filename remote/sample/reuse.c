@@ -60,14 +60,29 @@ struct known_root reuse_find_root(struct reuse *reuse, const struct walk_input *
 	return (struct known_root){ reuse->frames.items, count };
 }
 
-void reuse_keep(struct reuse *reuse, const struct walk *walk, size_t reused)
+/* Starts the list with the outermost frame in the kept bytes.  Returns that frame's index. */
+static size_t keep_outermost(struct reuse *reuse, const struct walk *walk, struct addr_range kept)
+{
+	reuse->frames.count = 0;
+	for (size_t i = walk->native.count; i--;) {
+		if (range_contains(kept, walk->native.items[i].sp)) {
+			*VEC_PUSH(reuse->frames) = walk->native.items[i];
+			return i;
+		}
+	}
+	return 0;
+}
+
+void reuse_keep(struct reuse *reuse, const struct walk *walk, const struct unwinder *unwinder)
 {
 	struct addr_range kept = { reuse->end - reuse->bytes.count, reuse->end };
+	size_t innermost = unwinder->first_reused;
 
-	if (walk->native_status != WALK_OK)
-		return;
-	reuse->frames.count = reused;
-	for (size_t i = walk->native.count - reused; i--;) {
+	if (unwinder->reused)
+		reuse->frames.count = unwinder->reused + 1;
+	else
+		innermost = keep_outermost(reuse, walk, kept);
+	for (size_t i = innermost; i--;) {
 		const struct native_frame *frame = &walk->native.items[i];
 
 		/* Other steps also read the heap or code, and a VM must see the frames that it

@@ -22,4 +22,4 @@ struct known_root reuse_find_root(struct reuse *reuse, const struct walk_input *
 				  struct addr_range stack);
 
 /* Keeps the frames that the unwinder has just found in that stack. */
-void reuse_keep(struct reuse *reuse, const struct walk *walk, size_t reused);
+void reuse_keep(struct reuse *reuse, const struct walk *walk, const struct unwinder *unwinder);
