@@ -28,7 +28,9 @@ _lspy() {
 	[[ $before != = ]] || before=${COMP_WORDS[COMP_CWORD - 2]}
 	case $before in
 	-p | --pid) _lspy_offer -W "$(cd /proc && echo [0-9]*)" -- "$word" ;;
-	-f | --format) _lspy_offer -W 'pprof flamegraph folded speedscope summary' -- "$word" ;;
+	-f | --format) _lspy_offer -W 'pprof flamegraph folded speedscope firefox summary' -- "$word" ;;
+	--by) _lspy_offer -W 'function line file package pid thread_name vm_state wait' -- "$word" ;;
+	--sort) _lspy_offer -W 'self total' -- "$word" ;;
 	--unwinder) _lspy_offer -W libunwind -- "$word" ;;
 	*)
 		# Anything else is left to bash, which completes file names.

@@ -46,6 +46,10 @@ static uint32_t add_frame(struct builder *builder, uint32_t parent, uint32_t loc
 			profile_function(builder->profile, location->function)->name);
 
 	uint32_t id = add_to_child(builder, parent, *name, sample);
+	struct calltree_node *node = calltree_node(builder->tree, id);
+
+	node->is_frame = true;
+	node->kind = (uint8_t)profile_function(builder->profile, location->function)->kind;
 	if (!builder->is_base) {
 		struct share key = { id, location_id, 0 };
 		struct share *share =
@@ -53,7 +57,7 @@ static uint32_t add_frame(struct builder *builder, uint32_t parent, uint32_t loc
 
 		share->value += sample->amount;
 		if (location->compiled)
-			calltree_node(builder->tree, id)->compiled += sample->amount;
+			node->compiled += sample->amount;
 	}
 	return id;
 }
@@ -96,30 +100,45 @@ static void choose_locations(struct calltree *tree, const struct table *shares)
 	}
 }
 
-static int compare_siblings(const void *a, const void *b, void *tree)
-{
-	const struct calltree_node *left = calltree_node(tree, *(const uint32_t *)a);
-	const struct calltree_node *right = calltree_node(tree, *(const uint32_t *)b);
+/* The nodes that have one name.  Until they are linked, they form a list by `next_sibling`. */
+struct namesakes {
+	const char *name;
+	uint32_t first;
+};
 
-	if (left->parent != right->parent)
-		return left->parent < right->parent ? -1 : 1;
-	return strcmp(left->name, right->name);
+static int last_name_first(const void *a, const void *b)
+{
+	const struct namesakes *left = a, *right = b;
+
+	return strcmp(right->name, left->name);
 }
 
+/* It sorts the names and not the nodes, of which there are far more. */
 static void link_siblings(struct calltree *tree)
 {
-	size_t count = tree->nodes.count - 1;
-	AUTO(free) uint32_t *order = xcalloc(count, sizeof *order);
+	size_t count = strpool_count(&tree->names);
+	AUTO(free) struct namesakes *lists = xcalloc(count, sizeof *lists);
 
-	for (uint32_t i = 0; i < count; i++)
-		order[i] = CALLTREE_ROOT + 1 + i;
-	qsort_r(order, count, sizeof *order, compare_siblings, tree);
-	while (count--) {
-		struct calltree_node *node = calltree_node(tree, order[count]);
-		struct calltree_node *parent = calltree_node(tree, node->parent);
+	for (uint32_t id = tree->nodes.count; id >= CALLTREE_ROOT; id--) {
+		struct calltree_node *node = calltree_node(tree, id);
+		struct namesakes *list = &lists[strpool_index(node->name)];
 
-		node->next_sibling = parent->first_child;
-		parent->first_child = order[count];
+		list->name = node->name;
+		if (id != CALLTREE_ROOT) {
+			node->next_sibling = list->first;
+			list->first = id;
+		}
+	}
+	qsort(lists, count, sizeof *lists, last_name_first);
+	for (size_t i = 0; i < count; i++) {
+		for (uint32_t id = lists[i].first, next; id; id = next) {
+			struct calltree_node *node = calltree_node(tree, id);
+			struct calltree_node *parent = calltree_node(tree, node->parent);
+
+			next = node->next_sibling;
+			node->next_sibling = parent->first_child;
+			parent->first_child = id;
+		}
 	}
 }
 

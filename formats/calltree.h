@@ -17,6 +17,8 @@ struct calltree_node {
 	struct calltree_weight total, base; /* with all that it calls */
 	int64_t compiled;                   /* the part of total.value spent as JIT code */
 	uint32_t location;                  /* the heaviest in view->profile, or 0 */
+	bool is_frame;                      /* and not the root, or that of a thread */
+	uint8_t kind;                       /* if so, its enum profile_kind */
 };
 
 struct calltree {

@@ -4,9 +4,10 @@
 
 #include "formats/folded.h"
 #include "formats/pprof.h"
+#include "formats/summary.h"
+#include "formats/write/firefox.h"
 #include "formats/write/flamegraph.h"
 #include "formats/write/speedscope.h"
-#include "formats/write/summary.h"
 
 const struct format formats[] = {
 	{
@@ -21,6 +22,7 @@ const struct format formats[] = {
 		.suffixes = { ".svg" },
 		.viewer = "xdg-open",
 		.compares = true,
+		.purpose = SLICE_FOR_GRAPH,
 		.write = flamegraph_write,
 	},
 	{
@@ -41,7 +43,17 @@ const struct format formats[] = {
 		.suffixes = { ".summary.txt", ".summary" },
 		.viewer = "less",
 		.compares = true,
+		.purpose = SLICE_FOR_TABLE,
 		.write = summary_write,
+	},
+	{
+		.names = { "firefox" },
+		.suffixes = { ".firefox.json", ".firefox.json.gz" },
+		.viewer = "profiler.firefox.com, by loading",
+		.needs_timeline = true,
+		.gzips = true,
+		.purpose = SLICE_FOR_GRAPH,
+		.write = firefox_write,
 	},
 	{ .names = { NULL } },
 };

@@ -9,6 +9,9 @@ struct format {
 	const char *viewer;      /* a command that shows such a file */
 	bool binary;
 	bool compares; /* it can show a view that has a base */
+	bool needs_timeline;
+	bool gzips; /* a file whose name ends in .gz is compressed */
+	enum slice_purpose purpose;
 
 	/* A failure shows in ferror(out). */
 	void (*write)(FILE *out, const struct view *view);

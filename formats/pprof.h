@@ -34,6 +34,6 @@ struct pprof_limits {
 };
 
 /* Writes the samples after `cursor` as a profile of their own, until a limit is reached.
- * Of a stack that is too deep, the leaf end is kept. */
+ * Of a stack that is too deep, the leaf end is kept.  The timeline is left out. */
 void pprof_write_part(FILE *out, const struct profile *profile, struct profile_cursor *cursor,
 		      const struct pprof_limits *limits);

@@ -28,7 +28,7 @@ struct profile {
 	VEC(const char *) comments;
 	VEC(uint32_t) refinements; /* by location id: the chain that it stands for, or 0 */
 	uint32_t common_labels, last_refined;
-	uint32_t hidden_native; /* if they are hidden: the location for a stack of nothing else */
+	VEC(struct profile_moment) moments;
 	struct table mappings, locations, labels, links, sums;
 
 	/* The stack that was added last, root first.  The next mostly begins alike. */
@@ -100,6 +100,7 @@ void profile_destroy(struct profile *profile)
 	strpool_deinit(&profile->strings);
 	free(profile->functions.items);
 	free(profile->comments.items);
+	free(profile->moments.items);
 	free(profile->refinements.items);
 	free(profile);
 }
@@ -120,6 +121,7 @@ uint32_t profile_add_function(struct profile *profile, const struct profile_func
 	kept.name = profile_add_text(profile, function->name);
 	kept.mangled = profile_add_text(profile, function->mangled);
 	kept.file = profile_add_text(profile, function->file);
+	kept.package = profile_add_text(profile, function->package);
 	*VEC_PUSH(profile->functions) = kept;
 	return (uint32_t)profile->functions.count;
 }
@@ -199,8 +201,8 @@ static uint32_t stack_of(struct profile *profile, const struct profile_sample *s
 	return chain;
 }
 
-void profile_add_values(struct profile *profile, uint32_t stack, uint32_t labels,
-			const int64_t *values)
+uint32_t profile_add_values(struct profile *profile, uint32_t stack, uint32_t labels,
+			    const int64_t *values)
 {
 	const struct sum key = { stack, labels };
 	uint32_t id = table_find(&profile->sums, &key);
@@ -213,25 +215,38 @@ void profile_add_values(struct profile *profile, uint32_t stack, uint32_t labels
 		sum->values[i] += values[i];
 	profile->info.count += values[0];
 	profile->info.total += values[profile->info.value_count - 1];
+	return id;
 }
 
-void profile_add_sample(struct profile *profile, const struct profile_sample *sample)
+uint32_t profile_add_sample(struct profile *profile, const struct profile_sample *sample)
 {
 	uint32_t stack = stack_of(profile, sample);
 	uint32_t labels = profile_add_labels(profile, sample->labels, sample->label_count);
 
-	profile_add_values(profile, stack, labels, sample->values);
+	return profile_add_values(profile, stack, labels, sample->values);
 }
 
-void profile_hide_native(struct profile *profile, bool hidden)
+uint32_t profile_find_sample(const struct profile *profile, uint32_t stack, uint32_t labels)
 {
-	struct profile_function marker = { .kind = PROFILE_MARKER, .name = "[native code]" };
+	const struct sum key = { stack, labels };
 
-	profile->hidden_native = 0;
-	if (hidden)
-		profile->hidden_native = profile_add_location(
-			profile, &(struct profile_location){
-					 .function = profile_add_function(profile, &marker) });
+	return table_find(&profile->sums, &key);
+}
+
+void profile_add_moment(struct profile *profile, const struct profile_moment *moment)
+{
+	if (moment->count || moment->amount)
+		*VEC_PUSH(profile->moments) = *moment;
+}
+
+void profile_allow_fractions(struct profile *profile)
+{
+	for (uint32_t id = 1; id <= profile->sums.count; id++)
+		((struct sum *)table_at(&profile->sums, id))->values[0] *= PROFILE_MILLION;
+	profile->info.total *= PROFILE_MILLION;
+	profile->info.count = profile->info.total;
+	profile->info.unit = profile_add_text(profile, PROFILE_MILLIONTHS);
+	profile->value_types[0].unit = profile->info.unit;
 }
 
 void profile_set_time(struct profile *profile, int64_t start_unix_ns, int64_t duration_ns)
@@ -299,6 +314,22 @@ uint32_t profile_sample_count(const struct profile *profile)
 	return profile->sums.count;
 }
 
+bool profile_is_wall_time(const struct profile *profile)
+{
+	return !strcmp(profile->info.type, "wall");
+}
+
+int64_t profile_count_scale(const struct profile *profile)
+{
+	return strcmp(profile->info.unit, PROFILE_MILLIONTHS) == 0 ? PROFILE_MILLION : 1;
+}
+
+const struct profile_moment *profile_moments(const struct profile *profile, size_t *count)
+{
+	*count = profile->moments.count;
+	return profile->moments.items;
+}
+
 const char *profile_comment(const struct profile *profile, size_t index)
 {
 	return index < profile->comments.count ? profile->comments.items[index] : NULL;
@@ -310,10 +341,6 @@ static void push_location(const struct profile *profile, uint32_t location,
 	uint32_t id =
 		location < profile->refinements.capacity ? profile->refinements.items[location] : 0;
 
-	if (profile->hidden_native &&
-	    profile_function(profile, profile_location(profile, location)->function)->kind ==
-		    PROFILE_NATIVE)
-		return;
 	if (!id)
 		*VEC_PUSH(cursor->locations) = location;
 	for (const struct link *link; id; id = link->parent) {
@@ -340,12 +367,10 @@ bool profile_next(const struct profile *profile, struct profile_cursor *cursor)
 	const struct link *link;
 
 	cursor->locations.count = cursor->labels.count = 0;
-	for (uint32_t id = sum->stack; id; id = link->parent) {
+	for (uint32_t id = cursor->labels_only ? 0 : sum->stack; id; id = link->parent) {
 		link = table_at(&profile->links, id);
 		push_location(profile, link->item, cursor);
 	}
-	if (profile->hidden_native && !cursor->locations.count)
-		*VEC_PUSH(cursor->locations) = profile->hidden_native;
 	push_labels(profile, sum->labels, cursor);
 	push_labels(profile, profile->common_labels, cursor);
 	cursor->sample = (struct profile_sample){

@@ -40,6 +40,11 @@ struct profile_function {
 	const char *name;
 	const char *mangled, *file; /* may be NULL; read back as "" */
 	int64_t first_line;
+
+	/* These are known once the profile has been sliced, and no file keeps them. */
+	const char *package; /* may be NULL; read back as "" */
+	bool own;            /* It is part of the application, and not of a library. */
+	bool asked_about;    /* --callers matches it. */
 };
 
 struct profile_location {
@@ -63,6 +68,16 @@ struct profile_sample {
 	/* The first value and the last.  profile_next() fills them in; adding ignores them. */
 	int64_t count, amount;
 };
+
+/* A part of a sample's values, and when it was taken.  Only profiles of time have any. */
+struct profile_moment {
+	int64_t unix_ns, count, amount;
+	uint32_t sample; /* its number, which is the position of a cursor that has just read it */
+};
+
+/* The unit of a profile whose counts have fractions, and so are multiplied by a million. */
+#define PROFILE_MILLIONTHS "millionths"
+#define PROFILE_MILLION 1000000
 
 /* Such as "cpu" in "nanoseconds". */
 struct profile_value_type {
@@ -104,28 +119,35 @@ void profile_refine_location(struct profile *profile, uint32_t location, const u
  */
 uint32_t profile_last_refined(const struct profile *profile);
 
-/* Adds to an earlier sample with the same stack and labels, if there is one. */
-void profile_add_sample(struct profile *profile, const struct profile_sample *sample);
+/* Adds to an earlier sample with the same stack and labels, if there is one.
+ * Returns the sample's number. */
+uint32_t profile_add_sample(struct profile *profile, const struct profile_sample *sample);
 
 /* The same in steps, for a caller that keeps the ids.  Equal stacks have equal ids, as do equal
  * lists of labels.  A stack is built from its root, starting with 0. */
 uint32_t profile_extend_stack(struct profile *profile, uint32_t callers, uint32_t location);
 uint32_t profile_add_labels(struct profile *profile, const struct profile_label *labels,
 			    size_t count);
-void profile_add_values(struct profile *profile, uint32_t stack, uint32_t labels,
-			const int64_t *values);
+uint32_t profile_add_values(struct profile *profile, uint32_t stack, uint32_t labels,
+			    const int64_t *values);
 
 /* Labels that every sample has, besides its own. */
 void profile_set_labels(struct profile *profile, const struct profile_label *labels, size_t count);
 
-/* Leaves native frames out of the samples that are read from now on, or puts them back. */
-void profile_hide_native(struct profile *profile, bool hidden);
+/* The number of the sample that has this stack and these labels, or 0. */
+uint32_t profile_find_sample(const struct profile *profile, uint32_t stack, uint32_t labels);
+
+/* Puts values that were added already on the timeline. */
+void profile_add_moment(struct profile *profile, const struct profile_moment *moment);
+
+/* Turns a profile of plain counts into one of PROFILE_MILLIONTHS.  Its total must allow that. */
+void profile_allow_fractions(struct profile *profile);
 
 void profile_set_time(struct profile *profile, int64_t start_unix_ns, int64_t duration_ns);
 void profile_add_comment(struct profile *profile, const char *text);
 void profile_clear_comments(struct profile *profile);
 
-/* Roughly how much memory the profile takes, without walking it. */
+/* Roughly how much memory the profile takes besides its timeline, without walking it. */
 size_t profile_bytes(const struct profile *profile);
 
 /* Reading.  What these return is valid until the profile next changes. */
@@ -138,6 +160,14 @@ uint32_t profile_function_count(const struct profile *profile);
 uint32_t profile_location_count(const struct profile *profile);
 uint32_t profile_sample_count(const struct profile *profile); /* distinct ones */
 
+bool profile_is_wall_time(const struct profile *profile);
+
+/* What its values have been multiplied by: 1 or PROFILE_MILLION. */
+int64_t profile_count_scale(const struct profile *profile);
+
+/* In the order of their addition. */
+const struct profile_moment *profile_moments(const struct profile *profile, size_t *count);
+
 /* NULL past the last one. */
 const char *profile_comment(const struct profile *profile, size_t index);
 
@@ -145,6 +175,7 @@ const char *profile_comment(const struct profile *profile, size_t index);
 struct profile_cursor {
 	struct profile_sample sample;
 	uint32_t position; /* how many samples lie behind it */
+	bool labels_only;  /* Set it to leave the stacks out, which is much faster. */
 	VEC(uint32_t) locations;
 	VEC(struct profile_label) labels;
 };

@@ -1,80 +1,185 @@
 #include "formats/ranking.h"
 
-#include <math.h>
+#include <inttypes.h>
 #include <string.h>
 
-void ranking_init(struct ranking *ranking, bool by_line)
+static const struct {
+	const char *title;
+	const char *rest; /* what the time of the other samples is called, or NULL */
+	uint32_t parts_max;
+} headings[RANKING_HEADINGS] = {
+	[RANKING_STATES] = { "VM state", "outside a VM", 8 },
+	[RANKING_WAITS] = { "Waiting", "running", 8 },
+	[RANKING_PACKAGES] = { "Packages", NULL, 6 },
+};
+
+/* The adding of one profile, and the sample that it has come to. */
+struct adding {
+	struct ranking *ranking;
+	const struct profile *profile;
+	enum ranking_side side;
+	const struct profile_sample *sample;
+	uint32_t (*row_ids)[RANKING_ROLES]; /* by location */
+};
+
+void ranking_init(struct ranking *ranking, const struct slice *slice, bool compares)
 {
 	*ranking = (struct ranking){
-		.by_line = by_line,
-		.rows = TABLE_OF(struct ranking_row, kind),
-		.states = TABLE_OF(struct ranking_row, kind),
+		.by = slice->by,
+		.label = slice->label,
+		.about_callers = slice->callers.all.count > 0,
+		.compares = compares,
+		.rows = TABLE_OF(struct ranking_row, file),
 	};
-	/* Like the other views, it merges functions by name, so that releases can be compared. */
-	if (!by_line)
-		ranking->rows.key_size = offsetof(struct ranking_row, file);
+	for (size_t i = 0; i < RANKING_HEADINGS; i++)
+		ranking->headings[i] = TABLE_OF(struct ranking_row, file);
 }
 
 void ranking_guard(struct ranking *ranking)
 {
 	table_deinit(&ranking->rows);
-	table_deinit(&ranking->states);
+	for (size_t i = 0; i < RANKING_HEADINGS; i++)
+		table_deinit(&ranking->headings[i]);
 	strpool_deinit(&ranking->texts);
 }
 
-static uint32_t row_at(struct ranking *ranking, const struct profile *profile, uint32_t id)
+static const struct profile_function *function_at(const struct adding *adding, size_t level)
 {
-	const struct profile_location *location = profile_location(profile, id);
-	const struct profile_function *function = profile_function(profile, location->function);
+	uint32_t location = adding->sample->locations[level];
+
+	return profile_function(adding->profile,
+				profile_location(adding->profile, location)->function);
+}
+
+static uint32_t find_row(struct adding *adding, size_t level, enum ranking_role role)
+{
+	struct ranking *ranking = adding->ranking;
+	const struct profile_function *function = function_at(adding, level);
+	bool is_line = ranking->by == SLICE_BY_LINE || role == RANKING_LINE;
 	struct ranking_row row = {
 		.name = strpool_intern(&ranking->texts, function->name),
+		.role = role,
 		.file = strpool_intern(&ranking->texts, function->file),
-		.line = ranking->by_line ? location->line : 0,
 		.kind = function->kind,
 	};
 
+	/* Every required Ruby file has a function of this name. */
+	bool is_top_level = strstr(row.name, "<top (required)>");
+	if (is_line || is_top_level || (profile_is_script(row.kind) && !ranking->compares))
+		row.own_file = row.file;
+	if (is_line)
+		row.line =
+			profile_location(adding->profile, adding->sample->locations[level])->line;
 	return table_intern(&ranking->rows, &row);
 }
 
-static void add_state(struct ranking *ranking, const struct profile_sample *sample,
-		      enum ranking_side side)
+static void add_to_row(struct adding *adding, struct ranking_row *row, bool is_self)
 {
-	const char *name = profile_sample_label(sample, "vm_state");
+	if (is_self)
+		row->self[adding->side] += adding->sample->amount;
+	if (row->last_sample != adding->ranking->samples)
+		row->total[adding->side] += adding->sample->amount;
+	row->last_sample = adding->ranking->samples;
+}
 
-	if (name) {
-		struct ranking_row key = { .name = strpool_intern(&ranking->texts, name) };
-		struct ranking_row *state =
-			table_at(&ranking->states, table_intern(&ranking->states, &key));
+/* `level` counts from the leaf. */
+static void add_frame(struct adding *adding, size_t level, enum ranking_role role, bool is_self)
+{
+	uint32_t location = adding->sample->locations[level];
+	uint32_t *id = &adding->row_ids[location][role];
+	bool compiled = profile_location(adding->profile, location)->compiled;
 
-		state->self[side] += sample->amount;
+	if (!*id)
+		*id = find_row(adding, level, role);
+
+	struct ranking_row *row = table_at(&adding->ranking->rows, *id);
+	add_to_row(adding, row, is_self);
+	if (compiled && is_self && adding->side == RANKING_MAIN)
+		row->compiled += adding->sample->amount;
+	adding->ranking->has_jit |= compiled;
+}
+
+/* A caller's self time is that of the function asked about, when called from there. */
+static void add_neighbours(struct adding *adding, size_t level)
+{
+	uint32_t location = adding->sample->locations[level];
+
+	if (level + 1 < adding->sample->depth && !function_at(adding, level + 1)->asked_about)
+		add_frame(adding, level + 1, RANKING_CALLER, level == 0);
+	if (level && !function_at(adding, level - 1)->asked_about)
+		add_frame(adding, level - 1, RANKING_CALLEE, level == 1);
+	if (profile_location(adding->profile, location)->line)
+		add_frame(adding, level, RANKING_LINE, level == 0);
+}
+
+static void add_frames(struct adding *adding)
+{
+	for (size_t level = 0; level < adding->sample->depth; level++) {
+		if (adding->ranking->about_callers) {
+			if (!function_at(adding, level)->asked_about)
+				continue;
+			add_neighbours(adding, level);
+		}
+		add_frame(adding, level, RANKING_FUNCTION, level == 0);
 	}
+}
+
+/* Adds to a row that is known by its name alone. */
+static void add_named(struct adding *adding, struct table *rows, const char *name)
+{
+	if (!name)
+		return;
+
+	struct ranking_row key = {
+		.name = strpool_intern(&adding->ranking->texts, name),
+		.file = "",
+		.kind = PROFILE_MARKER,
+	};
+	add_to_row(adding, table_at(rows, table_intern(rows, &key)), true);
+}
+
+/* A builtin has none, and counts for its caller's. */
+static const char *package_of_leaf(const struct adding *adding)
+{
+	for (size_t level = 0; level < adding->sample->depth; level++)
+		if (*function_at(adding, level)->package)
+			return function_at(adding, level)->package;
+	return NULL;
+}
+
+static const char *wait_name(const char *label)
+{
+	if (label && !strcmp(label, SLICE_WAIT_GVL))
+		return "GVL wait";
+	if (label && !strcmp(label, SLICE_WAIT_BLOCKED))
+		return "sleep or I/O";
+	return label;
 }
 
 void ranking_add(struct ranking *ranking, const struct profile *profile, enum ranking_side side)
 {
-	AUTO(free)
-	uint32_t *row_ids = xcalloc(profile_location_count(profile) + 1, sizeof *row_ids);
 	AUTO(profile_cursor) struct profile_cursor cursor = { 0 };
 	const struct profile_sample *sample = &cursor.sample;
+	struct adding adding = { ranking, profile, side, sample, NULL };
 
+	adding.row_ids = xcalloc(profile_location_count(profile) + 1, sizeof *adding.row_ids);
 	while (profile_next(profile, &cursor)) {
 		ranking->samples++;
 		ranking->total[side] += sample->amount;
-		add_state(ranking, sample, side);
-		for (size_t i = 0; i < sample->depth; i++) {
-			uint32_t *id = &row_ids[sample->locations[i]];
+		add_named(&adding, &ranking->headings[RANKING_STATES],
+			  profile_sample_label(sample, "vm_state"));
+		add_named(&adding, &ranking->headings[RANKING_WAITS],
+			  wait_name(profile_sample_label(sample, SLICE_WAIT)));
+		add_named(&adding, &ranking->headings[RANKING_PACKAGES], package_of_leaf(&adding));
+		if (ranking->by == SLICE_BY_LABEL) {
+			AUTO(free) char *name = slice_label_name(sample, ranking->label);
 
-			if (!*id)
-				*id = row_at(ranking, profile, sample->locations[i]);
-
-			struct ranking_row *row = table_at(&ranking->rows, *id);
-			if (i == 0)
-				row->self[side] += sample->amount;
-			if (row->last_sample != ranking->samples)
-				row->total[side] += sample->amount;
-			row->last_sample = ranking->samples;
+			add_named(&adding, &ranking->rows, name);
+		} else {
+			add_frames(&adding);
 		}
 	}
+	free(adding.row_ids);
 }
 
 static void clear_rows(struct table *rows, enum ranking_side side)
@@ -89,92 +194,77 @@ static void clear_rows(struct table *rows, enum ranking_side side)
 void ranking_clear_side(struct ranking *ranking, enum ranking_side side)
 {
 	clear_rows(&ranking->rows, side);
-	clear_rows(&ranking->states, side);
+	for (size_t i = 0; i < RANKING_HEADINGS; i++)
+		clear_rows(&ranking->headings[i], side);
 	ranking->total[side] = 0;
 }
 
-double ranking_change(const struct ranking *ranking, const int64_t values[RANKING_SIDES])
+static void append_share(char **line, const char *separator, const char *name, double percent)
 {
-	return view_percent(values[RANKING_MAIN], ranking->total[RANKING_MAIN]) -
-	       view_percent(values[RANKING_OTHER], ranking->total[RANKING_OTHER]);
+	AUTO(free) char *before = *line;
+
+	*line = xasprintf("%s%s%s %.1f%%", before, separator, name, percent);
 }
 
-struct sorting {
-	const struct ranking *ranking;
-	enum ranking_order order;
-};
-
-static double score(const struct sorting *sorting, const struct ranking_row *row, bool tie_break)
+char *ranking_heading(const struct ranking *ranking, enum ranking_heading heading,
+		      enum ranking_side side)
 {
-	enum ranking_order order = sorting->order;
-	bool by_total = order == RANKING_BY_TOTAL || order == RANKING_BY_OTHER_TOTAL;
-	const int64_t *values = by_total != tie_break ? row->total : row->self;
-
-	if (order == RANKING_BY_CHANGE)
-		return fabs(ranking_change(sorting->ranking, values));
-	return (double)values[order >= RANKING_BY_OTHER_SELF ? RANKING_OTHER : RANKING_MAIN];
-}
-
-static int compare_rows(const void *a, const void *b, void *sorting)
-{
-	const struct ranking_row *left = *(void *const *)a, *right = *(void *const *)b;
-
-	for (int tie_break = 0; tie_break < 2; tie_break++) {
-		double lead = score(sorting, left, tie_break) - score(sorting, right, tie_break);
-
-		if (lead != 0)
-			return lead > 0 ? -1 : 1;
-	}
-
-	int order = strcmp(left->name, right->name);
-	return order ? order : (left > right) - (left < right);
-}
-
-static const struct ranking_row **sort_rows(const struct table *rows, struct sorting sorting)
-{
-	const struct ranking_row **sorted = xcalloc(rows->count, sizeof *sorted);
-
-	for (uint32_t i = 0; i < rows->count; i++)
-		sorted[i] = table_at(rows, i + 1);
-	qsort_r(sorted, rows->count, sizeof *sorted, compare_rows, &sorting);
-	return sorted;
-}
-
-const struct ranking_row **ranking_sort(const struct ranking *ranking, enum ranking_order order)
-{
-	return sort_rows(&ranking->rows, (struct sorting){ ranking, order });
-}
-
-char *ranking_states(const struct ranking *ranking, enum ranking_side side)
-{
-	enum {
-		MOST_STATES = 8
-	};
-	enum ranking_order order = side == RANKING_MAIN ? RANKING_BY_SELF : RANKING_BY_OTHER_SELF;
+	const struct table *table = &ranking->headings[heading];
 	AUTO(free)
-	const struct ranking_row **states =
-		sort_rows(&ranking->states, (struct sorting){ ranking, order });
+	const struct ranking_row **parts =
+		ranking_sort(table, (struct ranking_order){ .side = side });
 	int64_t whole = ranking->total[side], rest = whole;
-	AUTO(free) char *line = NULL;
 
-	for (uint32_t i = 0; i < ranking->states.count && i < MOST_STATES && states[i]->self[side];
-	     i++) {
-		AUTO(free) char *before = line;
+	if (!table->count || !parts[0]->self[side])
+		return NULL;
 
-		line = xasprintf("%s%s%s %.1f%%", i ? before : "", i ? ", " : "", states[i]->name,
-				 view_percent(states[i]->self[side], whole));
-		rest -= states[i]->self[side];
+	char *line = xstrdup(headings[heading].title);
+	for (uint32_t i = 0; i < table->count; i++) {
+		int64_t time = parts[i]->self[side];
+
+		if (time && i < headings[heading].parts_max)
+			append_share(&line, i ? ", " : ": ", parts[i]->name,
+				     view_percent(time, whole));
+		rest -= time;
 	}
-	if (line && rest)
-		return xasprintf("%s, outside a VM %.1f%%", line, view_percent(rest, whole));
-	return TAKE(line);
+	if (rest && headings[heading].rest)
+		append_share(&line, ", ", headings[heading].rest, view_percent(rest, whole));
+	return line;
 }
 
 char *ranking_label(const struct ranking_row *row)
 {
 	if (*row->file && row->line)
-		return xasprintf("%s  %s:%lld", row->name, row->file, (long long)row->line);
-	if (*row->file && row->kind != PROFILE_LUA)
+		return xasprintf("%s  %s:%" PRId64, row->name, row->file, row->line);
+	if (*row->file && row->kind != PROFILE_LUA && row->file != row->name)
 		return xasprintf("%s  %s", row->name, row->file);
 	return xstrdup(row->name);
+}
+
+struct amount ranking_jit_share(const struct ranking *ranking, const struct ranking_row *row)
+{
+	struct amount share = { "" };
+	bool can_be_compiled = profile_is_script(row->kind) && (*row->file || row->compiled);
+
+	if (ranking->has_jit && can_be_compiled && row->self[RANKING_MAIN] &&
+	    row->role != RANKING_CALLER)
+		snprintf(share.text, sizeof share.text, "  [jit %.0f%%]",
+			 view_percent(row->compiled, row->self[RANKING_MAIN]));
+	return share;
+}
+
+const char *ranking_title(const struct ranking *ranking, enum ranking_role role)
+{
+	static const char *const by_role[] = {
+		[RANKING_CALLER] = "CALLED BY",
+		[RANKING_CALLEE] = "CALLS",
+		[RANKING_LINE] = "HOTTEST LINES",
+	};
+	static const char *const by_grouping[] = {
+		[SLICE_BY_FUNCTION] = "FUNCTION", [SLICE_BY_LINE] = "FUNCTION AND LINE",
+		[SLICE_BY_FILE] = "FILE",         [SLICE_BY_PACKAGE] = "PACKAGE",
+		[SLICE_BY_LABEL] = "LABEL",
+	};
+
+	return role == RANKING_FUNCTION ? by_grouping[ranking->by] : by_role[role];
 }

@@ -1,8 +1,11 @@
-/* ranking.h - self and total time of each function or line, over any number of profiles. */
+/* ranking.h - the rows of a table, with self and total time, over any number of profiles.
+ *
+ * The profiles should have been sliced for a table, by the same slice. */
 #pragma once
 
 #include "base/strpool.h"
 #include "base/table.h"
+#include "formats/noise.h"
 #include "formats/view.h"
 
 /* Two sets of figures stand side by side: a profile and its base, or all time and the latest. */
@@ -12,46 +15,78 @@ enum ranking_side {
 	RANKING_SIDES
 };
 
-enum ranking_order {
-	RANKING_BY_SELF,
-	RANKING_BY_TOTAL,
-	RANKING_BY_OTHER_SELF,
-	RANKING_BY_OTHER_TOTAL,
-	RANKING_BY_CHANGE, /* of the share of self time, either way */
+/* Without --callers, every row is a RANKING_FUNCTION. */
+enum ranking_role {
+	RANKING_FUNCTION,
+	RANKING_CALLER,
+	RANKING_CALLEE,
+	RANKING_LINE,
+	RANKING_ROLES
+};
+
+/* The lines that say where the time went, above the rows. */
+enum ranking_heading {
+	RANKING_STATES,
+	RANKING_WAITS,
+	RANKING_PACKAGES,
+	RANKING_HEADINGS
 };
 
 struct ranking_row {
-	const char *name, *file;
-	int64_t line; /* 0 unless the ranking is by line */
+	const char *name;
+	const char *own_file; /* NULL if functions of this name share a row, whatever their file */
+	int64_t line;         /* 0 unless the row is a line */
+	int64_t role;
 
+	const char *file;
 	enum profile_kind kind;
 	int64_t self[RANKING_SIDES], total[RANKING_SIDES];
+	int64_t compiled;     /* the part of self[RANKING_MAIN] that ran as JIT code */
 	uint64_t last_sample; /* so that recursion counts once */
 };
 
 struct ranking {
-	bool by_line;
-	int64_t total[RANKING_SIDES];
+	enum slice_grouping by;
+	const char *label;
+	bool about_callers, compares;
 
-	struct table rows, states;
+	int64_t total[RANKING_SIDES];
+	bool has_jit;
+	struct table rows, headings[RANKING_HEADINGS];
 	struct strpool texts;
 	uint64_t samples;
 };
 
-void ranking_init(struct ranking *ranking, bool by_line);
+/* With `compares`, a function's row does not depend on where its file was installed. */
+void ranking_init(struct ranking *ranking, const struct slice *slice, bool compares);
 void ranking_guard(struct ranking *ranking);
 
 void ranking_add(struct ranking *ranking, const struct profile *profile, enum ranking_side side);
 void ranking_clear_side(struct ranking *ranking, enum ranking_side side);
 
-/* A malloc'd array of the rows.count rows, valid until the ranking changes. */
-const struct ranking_row **ranking_sort(const struct ranking *ranking, enum ranking_order order);
-
-/* By how many points the share of `values`, a row's self or total, exceeds the other side's. */
-double ranking_change(const struct ranking *ranking, const int64_t values[RANKING_SIDES]);
-
-/* A malloc'd line such as "jit 71.0%, gc 29.0%", or NULL if no sample has a vm_state. */
-char *ranking_states(const struct ranking *ranking, enum ranking_side side);
+/* A malloc'd line such as "VM state: jit 71.0%, gc 29.0%", or NULL if there is nothing to say. */
+char *ranking_heading(const struct ranking *ranking, enum ranking_heading heading,
+		      enum ranking_side side);
 
 /* The malloc'd name of a row, with its file and line where the name does not tell them. */
 char *ranking_label(const struct ranking_row *row);
+
+/* Such as "  [jit 71%]", or "" where that would mean nothing. */
+struct amount ranking_jit_share(const struct ranking *ranking, const struct ranking_row *row);
+
+/* What the names in the table are, in capitals, such as "FUNCTION". */
+const char *ranking_title(const struct ranking *ranking, enum ranking_role role);
+
+/* The rest is in ranking_order.c. */
+
+struct ranking_order {
+	bool by_total;
+	enum ranking_side side;
+	const struct noise *noise; /* if set, by the change from the other side, either way */
+};
+
+/* A malloc'd array of the rows, by role and then in `order`.  It is valid until they change. */
+const struct ranking_row **ranking_sort(const struct table *rows, struct ranking_order order);
+
+/* Whether the row's self or total time has changed by more than chance. */
+bool ranking_is_significant(const struct ranking_row *row, const struct noise *noise);

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/param.h>
+#include <unistr.h>
 
 #include "base/clock.h"
 
@@ -59,14 +61,115 @@ static struct amount time_amount(int64_t nanoseconds)
 struct amount view_amount(const struct profile *profile, int64_t value)
 {
 	const char *unit = profile_info(profile)->unit;
-	struct amount amount;
 
 	if (!strcmp(unit, "nanoseconds"))
 		return time_amount(value);
 	if (!strcmp(unit, "bytes"))
 		return scaled(value, 1024, (const char *const[]){ "B", "KiB", "MiB", "GiB" });
-	snprintf(amount.text, sizeof amount.text, "%" PRId64, value);
+	return view_number(profile, value);
+}
+
+struct amount view_number(const struct profile *profile, int64_t value)
+{
+	int64_t scale = profile_count_scale(profile);
+	struct amount amount;
+
+	if (value % scale == 0) {
+		snprintf(amount.text, sizeof amount.text, "%" PRId64, value / scale);
+		return amount;
+	}
+
+	int length = snprintf(amount.text, sizeof amount.text, "%" PRId64 ".%06" PRId64,
+			      value / scale, value % scale);
+	while (amount.text[length - 1] == '0')
+		length--;
+	amount.text[length] = '\0';
 	return amount;
+}
+
+const char *view_unit(const struct profile *profile)
+{
+	return profile_count_scale(profile) > 1 ? "count" : profile_info(profile)->unit;
+}
+
+#define ELLIPSIS "\xe2\x80\xa6"
+
+/* The number of characters. */
+static size_t width_of(const char *text)
+{
+	return u8_mbsnlen((const uint8_t *)text, strlen(text));
+}
+
+static const char *skip_characters(const char *text, size_t count)
+{
+	for (; count && *text; count--)
+		text += u8_strmblen((const uint8_t *)text);
+	return text;
+}
+
+static char *keep_end(const char *text, size_t room)
+{
+	return xasprintf(ELLIPSIS "%s", skip_characters(text, width_of(text) - (room - 1)));
+}
+
+/* Without room for all of "Shop::Cart#total", "Cart#total" says the most. */
+static char *fit_name(const char *name, size_t room)
+{
+	if (width_of(name) <= room)
+		return xstrdup(name);
+
+	const char *last = name;
+	for (const char *colons = strstr(name, "::"); colons; colons = strstr(colons + 1, "::"))
+		last = colons + strlen("::");
+	if (last != name && width_of(last) < room)
+		return keep_end(name, room);
+	if (last != name && room > 2)
+		return xasprintf(ELLIPSIS "%.*s" ELLIPSIS,
+				 (int)(skip_characters(last, room - 2) - last), last);
+	return xasprintf("%.*s" ELLIPSIS, (int)(skip_characters(name, room - 1) - name), name);
+}
+
+/* Where the path begins in "name  path:line", in "name (path:line)" or in a path; or NULL. */
+static const char *find_path(const char *label)
+{
+	const char *gap = strstr(label, "  "), *bracket = strstr(label, " (");
+
+	if (gap)
+		return gap + strlen("  ");
+	if (bracket && label[strlen(label) - 1] == ')' && strchr(bracket, ':'))
+		return bracket + strlen(" (");
+	return strchr(label, '/') && !strpbrk(label, " #") ? label : NULL;
+}
+
+char *view_fit(const char *label, size_t room)
+{
+	enum {
+		SEPARATOR_LENGTH = 2,
+		NAME_ROOM_MIN = 12,
+	};
+
+	if (width_of(label) <= room || !room)
+		return xstrdup(room ? label : "");
+
+	const char *path = find_path(label);
+	if (!path)
+		return fit_name(label, room);
+	if (path == label)
+		return keep_end(label, room);
+
+	const char *file = basename(path);
+	AUTO(free) char *name = xasprintf("%.*s", (int)(path - label - SEPARATOR_LENGTH), label);
+	size_t name_width = width_of(name), file_width = SEPARATOR_LENGTH + width_of(file);
+	if (name_width + file_width < room) {
+		AUTO(free) char *end = keep_end(path, room - name_width - SEPARATOR_LENGTH);
+
+		return xasprintf("%.*s%s", (int)(path - label), label, end);
+	}
+	if (file_width + MIN(name_width, NAME_ROOM_MIN) > room)
+		return fit_name(name, room);
+
+	AUTO(free) char *fitted = fit_name(name, room - file_width);
+	return xasprintf("%s%.2s%s", fitted, path - SEPARATOR_LENGTH, file);
 }
 
 char *view_totals(const struct profile *profile)

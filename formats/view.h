@@ -3,13 +3,17 @@
 
 #include <stdio.h>
 
-#include "formats/profile.h"
+#include "formats/slice/slice.h"
 
 struct view {
 	const struct profile *profile;
 	const struct profile *base; /* to compare with, or NULL */
+	struct slice slice;         /* which both have been through */
 	bool thread_roots;
+
+	bool json;
 	size_t row_limit; /* of a table; 0 for none */
+	int columns;      /* of the terminal that a table goes to; 0 for none */
 };
 
 /* The file name of the main executable, or "profile". */
@@ -27,6 +31,19 @@ struct amount {
 
 /* A value in the profile's unit, for people: "1.25 s", "3.0 MiB", "17". */
 struct amount view_amount(const struct profile *profile, int64_t value);
+
+/* The same for programs: the exact number, in the unit that view_unit() names. */
+struct amount view_number(const struct profile *profile, int64_t value);
+const char *view_unit(const struct profile *profile);
+
+/* With fewer characters than this, a name can hardly be recognised. */
+#define VIEW_USEFUL_ROOM 24
+
+/* A malloc'd copy of a frame's label that has at most `room` characters.  A path loses its
+ * folders first, and then the label loses its front, so that the file's name and the line stay
+ * whole.  If even those do not fit, the function's name is shown alone.
+ * flamegraph.js does the same. */
+char *view_fit(const char *label, size_t room);
 
 /* A malloc'd line such as "4.98 s of CPU time in 493 samples over 5.00 s". */
 char *view_totals(const struct profile *profile);

@@ -4,6 +4,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "formats/read/folded_counts.h"
+
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
 #define DOS_END_OF_FILE "\x1a"
@@ -12,8 +14,17 @@ struct span {
 	const char *start, *end;
 };
 
+/* What the lines of a file have in common. */
+struct layout {
+	size_t stacks, stacks_with_two_counts;
+	struct folded_survey counts[2]; /* the last of each line, and the one before it */
+};
+
+/* It reads one column of counts. */
 struct reader {
 	struct import *import;
+	size_t column, columns; /* The last count of a line is column 0. */
+	bool in_millionths, in_doubt;
 	VEC(uint32_t) stack;
 	VEC(uint32_t) locations; /* by the index of a name in the import's pool */
 };
@@ -50,22 +61,69 @@ static struct span trimmed(struct span span)
 	return span;
 }
 
-/* Digits, which may be followed by ".0". */
-static bool parse_count(struct span word, int64_t *count)
+/* Takes the last word off `line`. */
+static struct span take_last_word(struct span *line)
 {
-	const char *next = word.start;
+	struct span word = { line->end, line->end };
 
-	for (*count = 0; next < word.end && isdigit((unsigned char)*next); next++)
-		if (__builtin_mul_overflow(*count, 10, count) ||
-		    __builtin_add_overflow(*count, *next - '0', count))
-			return false;
-	if (next == word.start)
+	while (word.start > line->start &&
+	       !blank_at((struct span){ line->start, word.start }, true))
+		word.start--;
+	*line = trimmed((struct span){ line->start, word.start });
+	return word;
+}
+
+static bool parse_count(struct span word, struct folded_count *count)
+{
+	return folded_count_parse(word.start, word.end, count);
+}
+
+/* Takes the next line off `text`, and trims it. */
+static struct span take_line(struct span *text)
+{
+	struct span line = { text->start, text->start };
+
+	while (line.end < text->end && *line.end != '\n' && *line.end != '\r')
+		line.end++;
+	text->start = line.end;
+	if (text->start < text->end && *text->start == '\r')
+		text->start++;
+	if (text->start < text->end && *text->start == '\n')
+		text->start++;
+	return trimmed(line);
+}
+
+/* "#<Class:Cart>#build 3" is a stack, and "# run 3" a comment. */
+static bool is_blank_or_comment(struct span line)
+{
+	struct folded_count count;
+
+	if (!length_of(line))
+		return true;
+	if (*line.start != '#')
 		return false;
-	/* Three zeroes might be a thousand. */
-	if (next < word.end && *next == '.' && word.end - next != sizeof ".000" - 1)
-		while (++next < word.end && *next == '0')
-			;
-	return next == word.end;
+	return blank_at((struct span){ line.start + 1, line.end }, false) ||
+	       !parse_count(take_last_word(&line), &count);
+}
+
+static struct layout survey(struct span text)
+{
+	struct layout layout = { 0 };
+
+	while (length_of(text)) {
+		struct span line = take_line(&text);
+		struct folded_count count;
+
+		if (is_blank_or_comment(line) || !parse_count(take_last_word(&line), &count))
+			continue;
+		layout.stacks++;
+		folded_survey_add(&layout.counts[0], &count);
+		if (parse_count(take_last_word(&line), &count) && length_of(line)) {
+			layout.stacks_with_two_counts++;
+			folded_survey_add(&layout.counts[1], &count);
+		}
+	}
+	return layout;
 }
 
 static const char *name_of(struct import *import, struct span frame)
@@ -105,7 +163,7 @@ static bool reject_line(struct span line, struct span word, struct err *err)
 	int shown = (int)MIN(length_of(word), 40);
 
 	if (word.start > line.start && (isdigit((unsigned char)*word.start) || *word.start == '-'))
-		err_set(err, "the count '%.*s' is not a plain whole number of samples", shown,
+		err_set(err, "the count '%.*s' is not a plain number of samples", shown,
 			word.start);
 	else
 		err_set(err, "it ends in '%.*s', not in a count", shown, word.end - shown);
@@ -113,25 +171,48 @@ static bool reject_line(struct span line, struct span word, struct err *err)
 			     "is this something else, or cut short?");
 }
 
+/* Takes the counts off `line`, and gives the value of the reader's column. */
+static bool take_counts(const struct reader *reader, struct span *line, int64_t *value,
+			struct err *err)
+{
+	for (size_t column = 0; column < reader->columns; column++) {
+		struct span whole = *line, word = take_last_word(line);
+		struct folded_count count;
+
+		if (!parse_count(word, &count))
+			return reject_line(whole, word, err);
+		if (column != reader->column)
+			continue;
+		if (count.may_be_thousands && reader->in_doubt) {
+			err_set(err,
+				"the count '%.*s' may be a fraction, or have a point between "
+				"thousands",
+				(int)length_of(word), word.start);
+			return err_hint(err,
+					"take such points out, or give fractions a fourth decimal");
+		}
+		*value = count.whole;
+		if (!reader->in_millionths)
+			continue;
+		if (count.whole >= INT64_MAX / PROFILE_MILLION - 1)
+			return err_set(err, "its count is too large to stand beside fractions");
+		*value = count.whole * PROFILE_MILLION + count.millionths;
+	}
+	return true;
+}
+
 static bool read_line(struct reader *reader, struct span line, struct err *err)
 {
-	struct span word = { line.end, line.end };
-	int64_t count;
+	int64_t count = 0;
+	uint32_t number;
 
-	while (word.start > line.start && !blank_at((struct span){ line.start, word.start }, true))
-		word.start--;
-
-	/* "#<Class:Cart>#build 3" is a stack, and "# run 3" a comment. */
-	bool counted = parse_count(word, &count);
-	if (line.start == line.end ||
-	    (*line.start == '#' &&
-	     (!counted || blank_at((struct span){ line.start + 1, line.end }, false))))
+	if (is_blank_or_comment(line))
 		return true;
-	if (!counted)
-		return reject_line(line, word, err);
+	if (!take_counts(reader, &line, &count, err))
+		return false;
 
 	reader->stack.count = 0;
-	for (const char *end = word.start; end > line.start;) {
+	for (const char *end = line.end; end > line.start;) {
 		const char *separator = memrchr(line.start, ';', (size_t)(end - line.start));
 		struct span frame =
 			trimmed((struct span){ separator ? separator + 1 : line.start, end });
@@ -150,7 +231,7 @@ static bool read_line(struct reader *reader, struct span line, struct err *err)
 		.count = count,
 		.amount = count,
 	};
-	return import_sample(reader->import, &sample, err);
+	return import_sample(reader->import, &sample, &number, err);
 }
 
 static void reader_guard(struct reader *reader)
@@ -159,24 +240,42 @@ static void reader_guard(struct reader *reader)
 	free(reader->locations.items);
 }
 
-bool folded_read(struct import *import, const char *text, size_t size, struct err *err)
+static bool read_column(struct import *import, struct span text, const struct layout *layout,
+			size_t column, size_t columns, struct err *err)
 {
-	static const struct profile_info info = { .type = "samples", .unit = "count", .period = 1 };
-	AUTO(reader) struct reader reader = { .import = import };
-	const char *end = text + size;
+	AUTO(reader)
+	struct reader reader = {
+		.import = import,
+		.column = column,
+		.columns = columns,
+		.in_millionths = layout->counts[column].fractions > 0,
+		.in_doubt = folded_survey_is_in_doubt(&layout->counts[column]),
+	};
+	struct profile_info info = {
+		.type = "samples",
+		.unit = reader.in_millionths ? PROFILE_MILLIONTHS : "count",
+		.period = 1,
+	};
 
 	if (!import_begin(import, &info, err))
 		return false;
-	for (size_t number = 1; text < end; number++) {
-		struct span line = { text, text };
-
-		while (line.end < end && *line.end != '\n' && *line.end != '\r')
-			line.end++;
-		if (!read_line(&reader, trimmed(line), err))
+	for (size_t number = 1; length_of(text); number++)
+		if (!read_line(&reader, take_line(&text), err))
 			return err_prefix(err, "line %zu", number);
-		text = line.end;
-		text += text < end && *text == '\r';
-		text += text < end && *text == '\n';
-	}
 	return true;
+}
+
+bool folded_read(struct import *import, const char *text, size_t size, struct err *err)
+{
+	struct span whole = { text, text + size };
+	struct layout layout = survey(whole);
+
+	if (!layout.stacks || layout.stacks_with_two_counts < layout.stacks)
+		return read_column(import, whole, &layout, 0, 1, err);
+	if (!import->base) {
+		err_set(err, "it has two counts on each line, so it is a comparison already");
+		return err_hint(err, "give it alone, without --diff");
+	}
+	return read_column(import->base, whole, &layout, 1, 2, err) &&
+	       read_column(import, whole, &layout, 0, 2, err);
 }

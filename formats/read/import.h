@@ -10,10 +10,21 @@
 #define IMPORT_MAX_MIB 512
 #define IMPORT_MAX_BYTES ((size_t)IMPORT_MAX_MIB << 20)
 
+/* In frames: twice what `lspy record --max-depth` allows, since inlined functions add to that. */
+#define IMPORT_MAX_DEPTH 200000
+
+/* Times since 1970 and lengths of time stay below this, so that sums of them do not overflow. */
+#define IMPORT_MAX_NS (INT64_C(1) << 62)
+
 /* All zeroes is an empty one. */
 struct import {
 	struct profile *profile; /* NULL before the first file */
 	size_t files;
+
+	/* Where the first counts of folded text with two go.  If it is NULL, that is refused. */
+	struct import *base;
+
+	int64_t scale; /* what the current file's values are multiplied by */
 
 	struct strpool texts;
 	struct table functions;
@@ -21,9 +32,29 @@ struct import {
 
 /* Merges in pprof or folded text, gzipped or not.  After a failure, part of it may be in. */
 bool import_bytes(struct import *import, const uint8_t *bytes, size_t size, struct err *err);
+
+/* The same.  A file that is past a limit is refused before it is held in memory. */
+bool import_file(struct import *import, FILE *file, struct err *err);
+
 void import_guard(struct import *import);
 
+/* Whether two profiles measure the same.  If one counts fractions, the other is made to. */
+bool import_match_units(struct profile *one, struct profile *other);
+
 /* The rest is for the readers. */
+
+enum import_content {
+	IMPORT_TEXT,
+	IMPORT_PPROF,
+	IMPORT_FOREIGN,
+};
+
+/* Both look at the first bytes; the second, of what has been unpacked. */
+bool import_is_gzip(const uint8_t *bytes, size_t size);
+enum import_content import_sniff(const uint8_t *bytes, size_t size);
+
+bool import_check_size(size_t bytes, struct err *err);
+bool import_check_depth(size_t frames, struct err *err);
 
 /* Starts a file.  It fails if the earlier ones measure something else. */
 bool import_begin(struct import *import, const struct profile_info *info, struct err *err);
@@ -34,8 +65,10 @@ const char *import_text(struct import *import, const void *bytes, size_t size);
 /* Equal functions get equal ids.  The texts must come from import_text(). */
 uint32_t import_function(struct import *import, const struct profile_function *function);
 
-/* It takes the sample's `count` and `amount`, not its `values`. */
-bool import_sample(struct import *import, const struct profile_sample *sample, struct err *err);
+/* It takes the sample's `count` and `amount`, not its `values`.  `*number` becomes the
+ * sample's, or 0 if it is empty. */
+bool import_sample(struct import *import, const struct profile_sample *sample, uint32_t *number,
+		   struct err *err);
 
 /* For files that do not say what kind a frame is. */
 enum profile_kind import_guess_kind(const char *name, const char *file);

@@ -14,7 +14,7 @@
 #define CONVERT_BACK "give the pprof file that it was made from"
 #define UNPACK_FIRST "unpack it first; lspy reads only gzip"
 
-static const struct {
+static const struct foreign_file {
 	const char *magic, *what, *advice;
 } foreign_files[] = {
 	{ "\177ELF", "a program or a core file", "for a core file, use `lspy dump --core`" },
@@ -125,28 +125,53 @@ static bool looks_binary(const uint8_t *bytes, size_t size)
 	return false;
 }
 
+static bool is_utf16(const uint8_t *bytes, size_t size)
+{
+	return starts_with(bytes, size, "\xff\xfe") || starts_with(bytes, size, "\xfe\xff");
+}
+
+static const struct foreign_file *find_foreign(const uint8_t *bytes, size_t size)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(foreign_files); i++)
+		if (starts_with(bytes, size, foreign_files[i].magic))
+			return &foreign_files[i];
+	return NULL;
+}
+
+bool import_is_gzip(const uint8_t *bytes, size_t size)
+{
+	return starts_with(bytes, size, GZIP_MAGIC);
+}
+
+enum import_content import_sniff(const uint8_t *bytes, size_t size)
+{
+	if (find_foreign(bytes, size))
+		return IMPORT_FOREIGN;
+	return !is_utf16(bytes, size) && looks_binary(bytes, size) ? IMPORT_PPROF : IMPORT_TEXT;
+}
+
 bool import_bytes(struct import *import, const uint8_t *bytes, size_t size, struct err *err)
 {
 	AUTO(bytes) struct bytes unpacked = { 0 }, converted = { 0 };
 
-	if (starts_with(bytes, size, GZIP_MAGIC)) {
+	if (import_is_gzip(bytes, size)) {
 		if (!gunzip(bytes, size, &unpacked, err))
 			return false;
 		bytes = unpacked.items;
 		size = unpacked.count;
 	}
-	if (starts_with(bytes, size, "\xff\xfe") || starts_with(bytes, size, "\xfe\xff")) {
+	if (is_utf16(bytes, size)) {
 		utf16_to_utf8(bytes, size, &converted);
 		bytes = converted.items;
 		size = converted.count;
 	}
 	if (!size)
 		return err_set(err, "it is empty");
-	for (size_t i = 0; i < ARRAY_SIZE(foreign_files); i++) {
-		if (starts_with(bytes, size, foreign_files[i].magic)) {
-			err_set(err, "it is %s, not pprof or folded text", foreign_files[i].what);
-			return err_hint(err, "%s", foreign_files[i].advice);
-		}
+
+	const struct foreign_file *foreign = find_foreign(bytes, size);
+	if (foreign) {
+		err_set(err, "it is %s, not pprof or folded text", foreign->what);
+		return err_hint(err, "%s", foreign->advice);
 	}
 	if (looks_binary(bytes, size))
 		return pprof_read(import, bytes, size, err);

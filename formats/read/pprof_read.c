@@ -23,6 +23,12 @@ struct entry {
 	size_t first, count; /* for a location: its frames in reader.frames */
 };
 
+/* A sample of the file: its number in the profile, and what of it is not yet on the timeline. */
+struct read_sample {
+	uint32_t number;
+	int64_t count, amount;
+};
+
 struct reader {
 	struct import *import;
 	Pprof__Profile *file;
@@ -39,6 +45,7 @@ struct reader {
 	VEC(uint32_t) frames;
 	VEC(uint32_t) stack;
 	VEC(struct profile_label) labels;
+	VEC(struct read_sample) samples; /* only if the file has a timeline */
 };
 
 static void *allocate(void *data, size_t size)
@@ -196,6 +203,8 @@ static void read_stack(struct reader *reader, const Pprof__Sample *sample)
 	for (size_t i = 0; i < sample->n_locations && !reader->damage; i++) {
 		const struct entry *entry = entry_of(&reader->locations, sample->locations[i]);
 
+		if (reader->stack.count > IMPORT_MAX_DEPTH)
+			return;
 		if (!entry->message)
 			note_damage(reader, "a location is missing");
 		if ((reader->frames_read += entry->count) > MAX_FRAMES)
@@ -244,7 +253,50 @@ static bool read_sample(struct reader *reader, const Pprof__Sample *sample, stru
 		out.count = sample->values[reader->count_index];
 	else if (reader->scale && value > 0)
 		out.count = reader->period ? MAX(out.amount / reader->period, 1) : 1;
-	return import_sample(reader->import, &out, err);
+
+	struct read_sample read = { .count = out.count, .amount = out.amount };
+	if (!import_sample(reader->import, &out, &read.number, err))
+		return false;
+	if (reader->file->n_timeline)
+		*VEC_PUSH(reader->samples) = read;
+	return true;
+}
+
+/* Takes a moment's values from those of its sample, which they must not exceed. */
+static bool place_moment(struct reader *reader, struct profile_moment *moment)
+{
+	if (!moment->sample || moment->sample > reader->samples.count)
+		return false;
+
+	struct read_sample *sample = &reader->samples.items[moment->sample - 1];
+	if (moment->count < 0 || moment->count > sample->count || moment->amount < 0 ||
+	    moment->amount > MIN(sample->amount, IMPORT_MAX_NS / 2))
+		return false;
+	sample->count -= moment->count;
+	sample->amount -= moment->amount;
+	moment->sample = sample->number;
+	return moment->unix_ns >= 0 && moment->unix_ns < IMPORT_MAX_NS;
+}
+
+static bool read_timeline(struct reader *reader, const Pprof__Timeline *piece)
+{
+	size_t length = piece->n_samples;
+	int64_t time = reader->file->start_unix_ns;
+
+	if (!reader->scale || piece->n_steps != length || piece->n_counts != length ||
+	    piece->n_amounts != length)
+		return false;
+	for (size_t i = 0; i < length; i++) {
+		if (__builtin_add_overflow(time, piece->steps[i], &time))
+			return false;
+
+		struct profile_moment moment = { time, piece->counts[i], piece->amounts[i],
+						 piece->samples[i] };
+		if (!place_moment(reader, &moment))
+			return false;
+		profile_add_moment(reader->import->profile, &moment);
+	}
+	return true;
 }
 
 static int64_t nanoseconds_per(const char *unit)
@@ -323,6 +375,7 @@ static void reader_guard(struct reader *reader)
 	free(reader->frames.items);
 	free(reader->stack.items);
 	free(reader->labels.items);
+	free(reader->samples.items);
 }
 
 bool pprof_read(struct import *import, const uint8_t *bytes, size_t size, struct err *err)
@@ -354,6 +407,9 @@ bool pprof_read(struct import *import, const uint8_t *bytes, size_t size, struct
 	for (size_t i = 0; i < file->n_samples && !reader.damage; i++)
 		if (!read_sample(&reader, file->samples[i], err))
 			return false;
+	for (size_t i = 0; i < file->n_timeline && !reader.damage; i++)
+		if (!read_timeline(&reader, file->timeline[i]))
+			note_damage(&reader, "its timeline does not fit its samples");
 	return !reader.damage ||
 	       err_set(err, "a truncated or damaged pprof file: %s", reader.damage);
 }

@@ -5,7 +5,8 @@
 #include <sys/param.h>
 
 #include "base/hash.h"
-#include "formats/calltree.h"
+#include "formats/noise.h"
+#include "formats/write/flame_colours.h"
 #include "formats/write/json.h"
 
 /* In pixels. */
@@ -29,46 +30,27 @@ static const char style_sheet[] =
 	"#frames g { cursor: pointer }\n"
 	"#frames g:hover rect { stroke: #1c1e21 }\n"
 	"#frames .caller { opacity: .55 }\n"
+	"#frames .own text { font-weight: bold }\n"
+	"#frames .noise text { font-style: italic; fill: #6b7078 }\n"
+	"#frames .trunk rect { fill: #454b54 }\n"
+	"#frames .trunk text { fill: #fff }\n"
+	"#frames .cursor rect { stroke: #0b57d0; stroke-width: 2 }\n"
 	"#frames .match rect { fill: #f06ee6 }\n"
 	"#tooltip { pointer-events: none }\n"
 	"#tooltip rect { fill: #1c1e21; opacity: .94 }\n"
 	"#tooltip text { fill: #fff }\n"
-	"#search { width: 100%; height: 100%; box-sizing: border-box; padding: 0 8px;\n"
+	"#controls { display: flex; gap: 14px; height: 100%; justify-content: end;\n"
+	"  font: 13px system-ui, sans-serif; color: #1c1e21; white-space: nowrap }\n"
+	"#controls label { display: flex; align-items: center; cursor: pointer }\n"
+	"#search { width: 220px; box-sizing: border-box; padding: 0 8px;\n"
 	"  font: 13px system-ui, sans-serif; border: 1px solid #b8bdc4; border-radius: 4px }\n";
-
-enum style {
-	LUA,
-	RUBY,
-	COMPILED,
-	NATIVE,
-	COLLECTOR,
-	OTHER,
-	GREW,
-	SHRANK,
-	SAME,
-	STYLE_COUNT
-};
-
-static const struct {
-	const char *legend;
-	int red, green, blue;
-} styles[STYLE_COUNT] = {
-	[LUA] = { "Lua", 134, 182, 242 },
-	[RUBY] = { "Ruby", 242, 142, 142 },
-	[COMPILED] = { "JIT-compiled", 126, 211, 152 },
-	[NATIVE] = { "native", 240, 208, 132 },
-	[COLLECTOR] = { "garbage collector", 192, 164, 236 },
-	[OTHER] = { NULL, 214, 218, 223 },
-	[GREW] = { "larger share than in the base", 244, 112, 100 },
-	[SHRANK] = { "smaller share", 100, 156, 244 },
-	[SAME] = { "the same", 232, 234, 237 },
-};
 
 /* How a node looks.  Many nodes share one. */
 struct look {
-	const char *name, *file, *kind;
+	const char *name, *file, *kind, *package;
 	int64_t line;
-	uint32_t colour, compiled_percent;
+	uint32_t colour;
+	uint16_t compiled_percent, own;
 };
 
 struct graph {
@@ -77,9 +59,10 @@ struct graph {
 	struct calltree tree;
 	struct table looks;
 	uint32_t *look_ids;    /* by node */
-	double largest_change; /* of any node's share, in points */
+	double largest_change; /* of any node */
 	uint32_t rows;         /* that hold a visible frame */
-	bool used[STYLE_COUNT];
+	struct flame_colours colours;
+	struct noise noise;
 };
 
 static int write_xml_bytes(const char *bytes, size_t size, void *out)
@@ -105,8 +88,7 @@ static double share_of(const struct graph *graph, const struct calltree_node *no
 
 static double change_of(const struct graph *graph, const struct calltree_node *node)
 {
-	return share_of(graph, node) -
-	       view_percent(node->base.value, profile_info(graph->view->base)->total);
+	return noise_change(&graph->noise, node->base.value, node->total.value);
 }
 
 static double width_of(const struct graph *graph, const struct calltree_node *node)
@@ -114,85 +96,81 @@ static double width_of(const struct graph *graph, const struct calltree_node *no
 	return (node->parent ? share_of(graph, node) / 100 : 1) * (WIDTH - 2 * MARGIN);
 }
 
-/* The colour of `style`, moved towards that of SAME. */
-static uint32_t faded(enum style style, double strength)
+static uint32_t colour_of(const struct graph *graph, uint32_t id)
 {
-	double rest = 1 - strength;
-	long red = lround(styles[style].red * strength + styles[SAME].red * rest);
-	long green = lround(styles[style].green * strength + styles[SAME].green * rest);
-	long blue = lround(styles[style].blue * strength + styles[SAME].blue * rest);
+	enum {
+		SHADE_BITS = 3,
+		SHADE_STEPS = 32,
+	};
+	const struct calltree_node *node = calltree_node(&graph->tree, id);
 
-	return (uint32_t)(red << 16 | green << 8 | blue);
-}
+	if (graph->view->base) {
+		double change = change_of(graph, node);
+		double strength =
+			graph->largest_change > 0 ? fabs(change) / graph->largest_change : 0;
 
-static uint32_t colour_of(const struct graph *graph, const struct calltree_node *node,
-			  enum style style)
-{
+		return flame_colour(change > 0 ? FLAME_GREW : FLAME_SHRANK,
+				    round(fmin(strength, 1) * SHADE_STEPS) / SHADE_STEPS);
+	}
+
 	/* Neighbours of one kind differ a little, and a function always has the same shade. */
-	if (!graph->view->base)
-		return faded(style,
-			     1 - (hash_bytes(0, node->name, strlen(node->name)) >> 61) / 24.0);
-
-	double change = change_of(graph, node);
-	double strength = graph->largest_change > 0 ? fabs(change) / graph->largest_change : 0;
-	return faded(change > 0 ? GREW : SHRANK, round(strength * 32) / 32);
+	uint64_t shade = hash_bytes(0, node->name, strlen(node->name)) >> (64 - SHADE_BITS);
+	return flame_colour(graph->colours.styles[id], 1 - (double)shade / SHADE_STEPS);
 }
 
-static enum style style_of(const struct calltree_node *node, enum profile_kind kind,
-			   enum style caller)
-{
-	if (!strcmp(node->name, "[gc]") || (kind == PROFILE_NATIVE && caller == COLLECTOR))
-		return COLLECTOR;
-	if (kind == PROFILE_MARKER)
-		return OTHER;
-	if (node->compiled > node->total.value / 2)
-		return COMPILED;
-	return kind == PROFILE_LUA ? LUA : kind == PROFILE_RUBY ? RUBY : NATIVE;
-}
-
-static enum style add_look(struct graph *graph, uint32_t id, enum style caller)
+static uint32_t add_look(struct graph *graph, uint32_t id)
 {
 	const struct calltree_node *node = calltree_node(&graph->tree, id);
-	struct look look = { .name = node->name, .file = "", .kind = "" };
-	enum style style = OTHER;
+	const struct profile *profile = graph->view->profile;
+	struct look look = {
+		.name = node->name,
+		.file = "",
+		.kind = node->is_frame ? view_kind_name(node->kind) : "",
+		.package = "",
+		.colour = colour_of(graph, id),
+		.compiled_percent =
+			(uint16_t)lround(view_percent(node->compiled, node->total.value)),
+	};
 
 	if (node->location) {
-		const struct profile *profile = graph->view->profile;
 		const struct profile_location *location = profile_location(profile, node->location);
 		const struct profile_function *function =
 			profile_function(profile, location->function);
 
-		style = style_of(node, function->kind, caller);
-		look.kind = view_kind_name(function->kind);
 		look.file = function->file;
 		look.line = location->line;
+		look.package = function->package;
+		look.own = function->own;
 		if (!*look.file && function->kind == PROFILE_NATIVE && location->mapping)
 			look.file = profile_mapping(profile, location->mapping)->path;
 	}
-	look.colour = colour_of(graph, node, style);
-	look.compiled_percent = (uint32_t)lround(view_percent(node->compiled, node->total.value));
-	graph->look_ids[id] = table_intern(&graph->looks, &look);
-	graph->used[style] |= !graph->view->base;
-	return style;
+	return table_intern(&graph->looks, &look);
 }
 
-static void choose_looks(struct graph *graph)
+static void measure_changes(struct graph *graph)
 {
-	uint32_t count = graph->tree.nodes.count;
-	AUTO(free) uint8_t *node_styles = xcalloc(count + 1, 1);
+	const struct view *view = graph->view;
 
-	graph->used[GREW] = graph->used[SHRANK] = graph->used[SAME] = graph->view->base != NULL;
-	for (uint32_t id = 1; graph->view->base && id <= count; id++) {
+	noise_init(&graph->noise, view->base, view->profile, view->slice.absolute,
+		   graph->tree.nodes.count);
+	for (uint32_t id = 1; id <= graph->tree.nodes.count; id++) {
 		const struct calltree_node *node = calltree_node(&graph->tree, id);
 
 		if (node->total.value)
 			graph->largest_change =
 				fmax(graph->largest_change, fabs(change_of(graph, node)));
 	}
-	for (uint32_t id = CALLTREE_ROOT; id; id = calltree_next(&graph->tree, id, true)) {
+}
+
+static void choose_looks(struct graph *graph)
+{
+	if (graph->view->base)
+		measure_changes(graph);
+	flame_colours_init(&graph->colours, &graph->tree, graph->view);
+	for (uint32_t id = CALLTREE_ROOT; id <= graph->tree.nodes.count; id++) {
 		const struct calltree_node *node = calltree_node(&graph->tree, id);
 
-		node_styles[id] = add_look(graph, id, node_styles[node->parent]);
+		graph->look_ids[id] = add_look(graph, id);
 		if (width_of(graph, node) >= NARROWEST)
 			graph->rows = MAX(graph->rows, node->depth + 1);
 	}
@@ -215,27 +193,23 @@ static void write_header(const struct graph *graph)
 		write_xml(out, base_totals);
 	}
 	fputs("</text>\n", out);
-	for (enum style style = 0; style < STYLE_COUNT; style++) {
-		if (!graph->used[style] || !styles[style].legend)
+	for (enum flame_style style = 0; style < FLAME_STYLES; style++) {
+		const char *legend = graph->colours.legends[style];
+
+		if (!legend)
 			continue;
 		fprintf(out,
 			"<rect x='%d' y='61' width='12' height='12' rx='2' fill='#%06x'/>"
-			"<text class='legend' x='%d' y='72'>%s</text>\n",
-			x, faded(style, 1), x + 17, styles[style].legend);
-		x += 36 + 7 * (int)strlen(styles[style].legend);
+			"<text class='legend' x='%d' y='72'>",
+			x, flame_colour(style, 1), x + 17);
+		write_xml(out, legend);
+		fputs("</text>\n", out);
+		x += 30 + 7 * (int)strnlen(legend, WIDTH);
 	}
+	if (graph->view->base)
+		fprintf(out, "<text x='%d' y='72' font-style='italic'>%s</text>\n", x,
+			"A name in grey italics has changed within sampling noise.");
 	fputs("</g>\n", out);
-}
-
-/* The bytes that the first `characters` characters of `text` take. */
-static size_t prefix_size(const char *text, size_t characters)
-{
-	size_t size = 0;
-
-	for (; text[size] && characters; characters--)
-		while ((text[++size] & 0xc0) == 0x80)
-			;
-	return size;
 }
 
 static void write_frame(const struct graph *graph, uint32_t id, double x)
@@ -247,7 +221,11 @@ static void write_frame(const struct graph *graph, uint32_t id, double x)
 	uint32_t y = TOP + node->depth * ROW;
 	FILE *out = graph->out;
 
-	fputs("<g><title>", out);
+	if (graph->view->base && node->parent &&
+	    !noise_is_exceeded(&graph->noise, node->base.value, node->total.value))
+		fputs("<g class='noise'><title>", out);
+	else
+		fputs(look->own ? "<g class='own'><title>" : "<g><title>", out);
 	write_xml(out, node->name);
 	fprintf(out,
 		" (%s, %.2f%%)</title>"
@@ -255,11 +233,11 @@ static void write_frame(const struct graph *graph, uint32_t id, double x)
 		view_amount(graph->view->profile, node->total.value).text, share_of(graph, node), x,
 		y, width > 2 ? width - 1 : width, ROW - 1, look->colour);
 	if (room >= 3) {
-		bool cut = node->name[prefix_size(node->name, room)];
+		AUTO(free) char *label = view_fit(node->name, room);
 
 		fprintf(out, "<text x='%.1f' y='%u'>", x + 4, y + ROW - 5);
-		write_xml_bytes(node->name, prefix_size(node->name, room - cut), out);
-		fputs(cut ? "&#8230;</text>" : "</text>", out);
+		write_xml(out, label);
+		fputs("</text>", out);
 	}
 	fputs("</g>\n", out);
 }
@@ -303,24 +281,42 @@ static void write_nodes(const struct graph *graph)
 	}
 }
 
+/* What the script needs to colour and test the changes.  NULL without a base. */
+static json_t *describe_comparison(const struct graph *graph)
+{
+	const struct noise *noise = &graph->noise;
+
+	if (!graph->view->base)
+		return NULL;
+	return json_pack("{ss sb sf sf sf sf sf si si si}", "unit",
+			 profile_info(graph->view->base)->unit, "absolute", noise->absolute,
+			 "samples", noise->main.samples, "baseSamples", noise->base.samples,
+			 "deviations", noise->deviations, "leastOfValue", noise->least_of_value,
+			 "leastOfWhole", noise->least_of_whole, "grew", flame_colour(FLAME_GREW, 1),
+			 "shrank", flame_colour(FLAME_SHRANK, 1), "same",
+			 flame_colour(FLAME_SAME, 1));
+}
+
 static void write_data(const struct graph *graph)
 {
-	const struct profile *base = graph->view->base;
+	const struct view *view = graph->view;
 	FILE *out = graph->out;
 
 	fputs("<metadata id='data'>{\"settings\":", out);
-	write_json(out, json_pack("{si si si sf sf ss ss*}", "margin", MARGIN, "top", TOP, "row",
-				  ROW, "character", CHARACTER, "narrowest", NARROWEST, "unit",
-				  profile_info(graph->view->profile)->unit, "baseUnit",
-				  base ? profile_info(base)->unit : NULL));
+	write_json(out,
+		   json_pack("{si si si sf sf ss sb si so*}", "margin", MARGIN, "top", TOP, "row",
+			     ROW, "character", CHARACTER, "narrowest", NARROWEST, "unit",
+			     profile_info(view->profile)->unit, "inverted", view->slice.inverted,
+			     "labelRoots", view->slice.by == SLICE_BY_LABEL ? 1 : 0, "comparison",
+			     describe_comparison(graph)));
 	fputs(",\n\"looks\":[", out);
 	for (uint32_t id = 1; id <= graph->looks.count; id++) {
 		const struct look *look = table_at(&graph->looks, id);
 
 		fputs(id > 1 ? ",\n" : "", out);
-		write_json(out,
-			   json_pack("[sssIii]", look->name, look->kind, look->file,
-				     (json_int_t)look->line, look->colour, look->compiled_percent));
+		write_json(out, json_pack("[sssIiisi]", look->name, look->kind, look->file,
+					  (json_int_t)look->line, look->colour,
+					  look->compiled_percent, look->package, look->own));
 	}
 	fputs("],\n\"nodes\":[", out);
 	write_nodes(graph);
@@ -347,6 +343,7 @@ void flamegraph_write(FILE *out, const struct view *view)
 	write_data(&graph);
 	fprintf(out, "<script><![CDATA[\n%s]]></script>\n</svg>\n", script);
 
+	flame_colours_guard(&graph.colours);
 	calltree_guard(&graph.tree);
 	table_deinit(&graph.looks);
 	free(graph.look_ids);

@@ -1,7 +1,5 @@
 #include "formats/folded.h"
 
-#include <inttypes.h>
-
 #include "formats/calltree.h"
 
 /* The format has no way to quote its separator. */
@@ -35,8 +33,8 @@ void folded_write(FILE *out, const struct view *view)
 			putc(i + 1 < node->depth ? ';' : ' ', out);
 		}
 		if (view->base)
-			fprintf(out, "%" PRId64 " ", own_base.count);
-		fprintf(out, "%" PRId64 "\n", own.count);
+			fprintf(out, "%s ", view_number(view->base, own_base.count).text);
+		fprintf(out, "%s\n", view_number(view->profile, own.count).text);
 	}
 	free(path.items);
 }

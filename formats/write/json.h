@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdio.h>
 
 #include "base/alloc.h"
 
@@ -12,4 +13,15 @@ static inline void json_emit(json_t *value, json_dump_callback_t write, void *ou
 		out_of_memory();
 	json_dump_callback(value, write, out, JSON_COMPACT | JSON_ENCODE_ANY);
 	json_decref(value);
+}
+
+static inline int json_write_bytes(const char *bytes, size_t size, void *out)
+{
+	fwrite(bytes, 1, size, out);
+	return 0;
+}
+
+static inline void json_write(FILE *out, json_t *value)
+{
+	json_emit(value, json_write_bytes, out);
 }

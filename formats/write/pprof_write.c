@@ -2,15 +2,13 @@
  * small ones, each thing where it is first used.  It is never all in memory twice. */
 #include "formats/pprof.h"
 
-#define ZLIB_CONST
 #include <string.h>
-#include <zlib.h>
+#include <sys/param.h>
 
 #include "base/strpool.h"
 #include "base/table.h"
+#include "formats/gzip_stream.h"
 #include "formats/pprof.pb-c.h"
-
-#define GZIP_WINDOW_BITS (MAX_WBITS + 16)
 
 const struct pprof_kind pprof_kinds[] = {
 	{ "[lua]", PROFILE_LUA, false },     { "[lua jit]", PROFILE_LUA, true },
@@ -20,8 +18,8 @@ const struct pprof_kind pprof_kinds[] = {
 
 struct writer {
 	ProtobufCBuffer sink; /* first, so that append() can find the rest */
-	FILE *out;
-	z_stream gzip;
+	FILE *gzip;
+	size_t unpacked_bytes;
 	const struct profile *profile;
 
 	/* What has been written, by content: equal profiles give equal files. */
@@ -35,23 +33,12 @@ struct writer {
 	VEC(Pprof__Label *) label_pointers;
 };
 
-static void compress_into(struct writer *writer, const uint8_t *bytes, size_t size, int flush)
-{
-	uint8_t packed[4096];
-
-	writer->gzip.next_in = bytes;
-	writer->gzip.avail_in = (uInt)size;
-	do {
-		writer->gzip.next_out = packed;
-		writer->gzip.avail_out = sizeof packed;
-		deflate(&writer->gzip, flush);
-		fwrite(packed, 1, sizeof packed - writer->gzip.avail_out, writer->out);
-	} while (!writer->gzip.avail_out);
-}
-
 static void append(ProtobufCBuffer *sink, size_t size, const uint8_t *bytes)
 {
-	compress_into((struct writer *)sink, bytes, size, Z_NO_FLUSH);
+	struct writer *writer = (struct writer *)sink;
+
+	fwrite_unlocked(bytes, 1, size, writer->gzip);
+	writer->unpacked_bytes += size;
 }
 
 /* Writes a Profile that holds one element of the repeated `field`. */
@@ -223,9 +210,42 @@ static void write_comments(struct writer *writer)
 	EMIT_ONE(writer, comments, string_id(writer, version));
 }
 
+static void write_timeline(struct writer *writer)
+{
+	enum {
+		PIECE = 1024
+	};
+	size_t count;
+	const struct profile_moment *moments = profile_moments(writer->profile, &count);
+	uint32_t samples[PIECE];
+	int64_t steps[PIECE], counts[PIECE], amounts[PIECE];
+
+	for (size_t first = 0; first < count; first += PIECE) {
+		Pprof__Timeline out = PPROF__TIMELINE__INIT;
+		size_t length = MIN(count - first, PIECE);
+		int64_t time = profile_info(writer->profile)->start_unix_ns;
+
+		for (size_t i = 0; i < length; i++) {
+			const struct profile_moment *moment = &moments[first + i];
+
+			samples[i] = moment->sample;
+			steps[i] = moment->unix_ns - time;
+			counts[i] = moment->count;
+			amounts[i] = moment->amount;
+			time = moment->unix_ns;
+		}
+		out.n_samples = out.n_steps = out.n_counts = out.n_amounts = length;
+		out.samples = samples;
+		out.steps = steps;
+		out.counts = counts;
+		out.amounts = amounts;
+		EMIT_ONE(writer, timeline, &out);
+	}
+}
+
 static void writer_guard(struct writer *writer)
 {
-	deflateEnd(&writer->gzip);
+	fclose(writer->gzip);
 	strpool_deinit(&writer->strings);
 	table_deinit(&writer->mappings);
 	table_deinit(&writer->functions);
@@ -236,13 +256,13 @@ static void writer_guard(struct writer *writer)
 	free(writer->label_pointers.items);
 }
 
-void pprof_write_part(FILE *out, const struct profile *profile, struct profile_cursor *cursor,
-		      const struct pprof_limits *limits)
+static void write_file(FILE *out, const struct profile *profile, struct profile_cursor *cursor,
+		       const struct pprof_limits *limits, bool with_timeline)
 {
 	AUTO(writer)
 	struct writer writer = {
 		.sink.append = append,
-		.out = out,
+		.gzip = gzip_stream_open(out),
 		.profile = profile,
 		.mappings = TABLE_OF_KEYS(uint64_t[5]),
 		.functions = TABLE_OF_KEYS(uint64_t[4]),
@@ -250,16 +270,20 @@ void pprof_write_part(FILE *out, const struct profile *profile, struct profile_c
 		.location_ids = xcalloc(profile_location_count(profile) + 1, sizeof(uint32_t)),
 	};
 
-	if (deflateInit2(&writer.gzip, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS, 8,
-			 Z_DEFAULT_STRATEGY) != Z_OK)
-		out_of_memory();
 	write_header(&writer);
-	for (size_t n = 0; n < limits->samples && writer.gzip.total_in < limits->unpacked_bytes &&
+	for (size_t n = 0; n < limits->samples && writer.unpacked_bytes < limits->unpacked_bytes &&
 			   profile_next(profile, cursor);
 	     n++)
 		write_sample(&writer, &cursor->sample, limits);
 	write_comments(&writer);
-	compress_into(&writer, NULL, 0, Z_FINISH);
+	if (with_timeline)
+		write_timeline(&writer);
+}
+
+void pprof_write_part(FILE *out, const struct profile *profile, struct profile_cursor *cursor,
+		      const struct pprof_limits *limits)
+{
+	write_file(out, profile, cursor, limits, false);
 }
 
 void pprof_write(FILE *out, const struct view *view)
@@ -267,5 +291,5 @@ void pprof_write(FILE *out, const struct view *view)
 	static const struct pprof_limits none = { SIZE_MAX, SIZE_MAX, SIZE_MAX, "" };
 	AUTO(profile_cursor) struct profile_cursor cursor = { 0 };
 
-	pprof_write_part(out, view->profile, &cursor, &none);
+	write_file(out, view->profile, &cursor, &none, true);
 }

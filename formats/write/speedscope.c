@@ -1,11 +1,10 @@
 #include "formats/write/speedscope.h"
 
-#include <inttypes.h>
 #include <string.h>
 
-#include "base/strpool.h"
 #include "base/table.h"
 #include "config.h"
+#include "formats/timeline.h"
 #include "formats/write/json.h"
 
 /* The identifier that speedscope recognises its files by. */
@@ -15,50 +14,6 @@ struct frame {
 	const char *name, *file;
 	int64_t first_line;
 };
-
-struct thread {
-	const char *name;
-	int64_t total;
-	VEC(uint32_t) positions; /* of its samples */
-};
-
-static int write_bytes(const char *bytes, size_t size, void *out)
-{
-	fwrite(bytes, 1, size, out);
-	return 0;
-}
-
-static void write_json(FILE *out, json_t *value)
-{
-	json_emit(value, write_bytes, out);
-}
-
-static void group_by_thread(const struct view *view, struct strpool *names, struct table *threads)
-{
-	AUTO(profile_cursor) struct profile_cursor cursor = { 0 };
-
-	while (profile_next(view->profile, &cursor)) {
-		AUTO(free) char *name = view_thread_name(&cursor.sample);
-		struct thread key = { .name = strpool_intern(names,
-							     name ? name : view_program(view)) };
-		struct thread *thread = table_at(threads, table_intern(threads, &key));
-
-		thread->total += cursor.sample.amount;
-		*VEC_PUSH(thread->positions) = cursor.position - 1;
-	}
-	/* speedscope refuses a file without a profile. */
-	if (!threads->count)
-		table_intern(threads, &(struct thread){ .name = view_program(view) });
-}
-
-static int busiest_first(const void *a, const void *b)
-{
-	const struct thread *left = a, *right = b;
-
-	if (left->total != right->total)
-		return left->total > right->total ? -1 : 1;
-	return strcmp(left->name, right->name);
-}
 
 static void write_stack(FILE *out, const struct profile *profile,
 			const struct profile_sample *sample, struct table *frames)
@@ -74,28 +29,28 @@ static void write_stack(FILE *out, const struct profile *profile,
 	putc(']', out);
 }
 
-static void write_thread(FILE *out, const struct profile *profile, const struct thread *thread,
-			 struct table *frames)
+static void write_track(FILE *out, const struct view *view, const struct track *track,
+			struct table *frames)
 {
 	AUTO(profile_cursor) struct profile_cursor cursor = { 0 };
-	AUTO(free) int64_t *weights = xcalloc(thread->positions.count, sizeof *weights);
+	const struct profile *profile = view->profile;
 	const char *unit = profile_info(profile)->unit;
 	bool known_unit = !strcmp(unit, "nanoseconds") || !strcmp(unit, "bytes");
 
 	fputs("{\"type\":\"sampled\",\"name\":", out);
-	write_json(out, json_string(thread->name));
-	fprintf(out, ",\"unit\":\"%s\",\"startValue\":0,\"endValue\":%" PRId64 ",\n\"samples\":[",
-		known_unit ? unit : "none", thread->total);
-	for (size_t i = 0; i < thread->positions.count; i++) {
-		cursor.position = thread->positions.items[i];
+	json_write(out, json_string(track->name ? track->name : view_program(view)));
+	fprintf(out, ",\"unit\":\"%s\",\"startValue\":0,\"endValue\":%s,\n\"samples\":[",
+		known_unit ? unit : "none", view_number(profile, track->total).text);
+	for (size_t i = 0; i < track->moments.count; i++) {
+		cursor.position = track->moments.items[i].sample - 1;
 		profile_next(profile, &cursor);
 		fputs(i ? ",\n" : "", out);
 		write_stack(out, profile, &cursor.sample, frames);
-		weights[i] = cursor.sample.amount;
 	}
 	fputs("],\n\"weights\":[", out);
-	for (size_t i = 0; i < thread->positions.count; i++)
-		fprintf(out, "%s%" PRId64, i ? "," : "", weights[i]);
+	for (size_t i = 0; i < track->moments.count; i++)
+		fprintf(out, "%s%s", i ? "," : "",
+			view_number(profile, track->moments.items[i].amount).text);
 	fputs("]}", out);
 }
 
@@ -105,7 +60,7 @@ static void write_frames(FILE *out, const struct table *frames)
 		const struct frame *frame = table_at(frames, id);
 
 		fputs(id > 1 ? ",\n" : "", out);
-		write_json(out,
+		json_write(out,
 			   json_pack("{ss ss* so*}", "name", frame->name, "file",
 				     *frame->file ? frame->file : NULL, "line",
 				     frame->first_line ? json_integer(frame->first_line) : NULL));
@@ -115,24 +70,17 @@ static void write_frames(FILE *out, const struct table *frames)
 void speedscope_write(FILE *out, const struct view *view)
 {
 	AUTO(table_deinit) struct table frames = TABLE_OF_KEYS(struct frame);
-	AUTO(table_deinit) struct table threads = TABLE_OF(struct thread, total);
-	struct strpool names = { 0 };
+	AUTO(tracks) struct tracks tracks;
 
-	group_by_thread(view, &names, &threads);
-	qsort(threads.records, threads.count, threads.record_size, busiest_first);
-
+	tracks_init(&tracks, view->profile, timeline_coverage(view->profile) == TIMELINE_WHOLE);
 	fputs("{\"$schema\":\"" SCHEMA "\",\"exporter\":\"" PACKAGE_STRING "\",\"name\":", out);
-	write_json(out, json_string(view_program(view)));
+	json_write(out, json_string(view_program(view)));
 	fputs(",\"activeProfileIndex\":0,\n\"profiles\":[", out);
-	for (uint32_t id = 1; id <= threads.count; id++) {
-		struct thread *thread = table_at(&threads, id);
-
+	for (uint32_t id = 1; id <= tracks.all.count; id++) {
 		fputs(id > 1 ? ",\n" : "", out);
-		write_thread(out, view->profile, thread, &frames);
-		free(thread->positions.items);
+		write_track(out, view, table_at(&tracks.all, id), &frames);
 	}
 	fputs("],\n\"shared\":{\"frames\":[", out);
 	write_frames(out, &frames);
 	fputs("]}}\n", out);
-	strpool_deinit(&names);
 }

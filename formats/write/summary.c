@@ -1,68 +1,197 @@
-#include "formats/write/summary.h"
+#include "formats/summary.h"
 
-#include "formats/ranking.h"
+#include <inttypes.h>
+#include <string.h>
 
-static void write_totals(FILE *out, const char *title, const struct profile *profile,
-			 const struct ranking *ranking, enum ranking_side side)
+#include "formats/write/json.h"
+
+struct summary {
+	FILE *out;
+	const struct view *view;
+	struct ranking ranking;
+	struct noise noise;
+};
+
+static void write_headings(const struct summary *summary, const char *title,
+			   const struct profile *profile, enum ranking_side side)
 {
 	AUTO(free) char *totals = view_totals(profile);
-	AUTO(free) char *states = ranking_states(ranking, side);
 
-	fprintf(out, "%s: %s\n", title, totals);
-	if (states)
-		fprintf(out, "  VM state: %s\n", states);
-}
+	fprintf(summary->out, "%s: %s\n", title, totals);
+	for (enum ranking_heading heading = 0; heading < RANKING_HEADINGS; heading++) {
+		AUTO(free) char *line = ranking_heading(&summary->ranking, heading, side);
 
-static void write_cell(FILE *out, const struct view *view, const int64_t values[RANKING_SIDES],
-		       const struct ranking *ranking)
-{
-	double share = view_percent(values[RANKING_MAIN], ranking->total[RANKING_MAIN]);
-
-	if (view->base)
-		fprintf(out, "%6.1f%% %6.1f%% %+7.1f  ",
-			view_percent(values[RANKING_OTHER], ranking->total[RANKING_OTHER]), share,
-			ranking_change(ranking, values));
-	else
-		fprintf(out, "%6.1f%% %9s  ", share,
-			view_amount(view->profile, values[RANKING_MAIN]).text);
-}
-
-static void write_rows(FILE *out, const struct view *view, const struct ranking *ranking)
-{
-	AUTO(free)
-	const struct ranking_row **rows =
-		ranking_sort(ranking, view->base ? RANKING_BY_CHANGE : RANKING_BY_SELF);
-	size_t count = ranking->rows.count;
-	size_t shown = view->row_limit && view->row_limit < count ? view->row_limit : count;
-
-	fputs(view->base ? "\n   BASE   SELF%  CHANGE     BASE  TOTAL%  CHANGE  KIND    FUNCTION\n"
-			 : "\n  SELF%      SELF   TOTAL%     TOTAL  KIND    FUNCTION\n",
-	      out);
-	for (size_t i = 0; i < shown; i++) {
-		AUTO(free) char *label = ranking_label(rows[i]);
-
-		write_cell(out, view, rows[i]->self, ranking);
-		write_cell(out, view, rows[i]->total, ranking);
-		fprintf(out, "%-6s  %s\n", view_kind_name(rows[i]->kind), label);
+		if (line)
+			fprintf(summary->out, "  %s\n", line);
 	}
-	if (shown < count)
-		fprintf(out, "... and %zu more; --limit 0 shows all\n", count - shown);
+}
+
+/* Returns its width. */
+static int write_cell(const struct summary *summary, const int64_t values[RANKING_SIDES])
+{
+	const struct view *view = summary->view;
+	int64_t base = values[RANKING_OTHER], main = values[RANKING_MAIN];
+	double share = view_percent(main, summary->ranking.total[RANKING_MAIN]);
+	FILE *out = summary->out;
+
+	if (!view->base)
+		return fprintf(out, "%6.1f%% %9s  ", share, view_amount(view->profile, main).text);
+
+	char mark = noise_is_exceeded(&summary->noise, base, main) ? ' ' : '~';
+	if (!view->slice.absolute)
+		return fprintf(out, "%6.1f%% %6.1f%% %+7.1f %c ",
+			       view_percent(base, summary->ranking.total[RANKING_OTHER]), share,
+			       100 * noise_change(&summary->noise, base, main), mark);
+
+	AUTO(free)
+	char *change = xasprintf("%c%s", main < base ? '-' : '+',
+				 view_amount(view->profile, imaxabs(main - base)).text);
+	return fprintf(out, "%9s %9s %10s %c ", view_amount(view->base, base).text,
+		       view_amount(view->profile, main).text, change, mark);
+}
+
+static void write_titles(const struct summary *summary, enum ranking_role role)
+{
+	const struct view *view = summary->view;
+	const char *figures = "  SELF%      SELF   TOTAL%     TOTAL  ";
+
+	if (view->base && view->slice.absolute)
+		figures = "     BASE      SELF     CHANGE        BASE     TOTAL     CHANGE   ";
+	else if (view->base)
+		figures = "   BASE   SELF%  CHANGE      BASE  TOTAL%  CHANGE   ";
+	fprintf(summary->out, "\n%sKIND    %s%s\n", figures, ranking_title(&summary->ranking, role),
+		view->base ? "  (~ is within sampling noise)" : "");
+}
+
+static void write_row(const struct summary *summary, const struct ranking_row *row)
+{
+	AUTO(free) char *label = ranking_label(row);
+	struct amount jit = ranking_jit_share(&summary->ranking, row);
+	int used = write_cell(summary, row->self);
+
+	used += write_cell(summary, row->total);
+	used += fprintf(summary->out, "%-6s  ", view_kind_name(row->kind));
+
+	/* On a narrow terminal, a line that wraps is better than one without a name. */
+	int room = summary->view->columns - used - (int)strlen(jit.text);
+	AUTO(free) char *fitted = room >= VIEW_USEFUL_ROOM ? view_fit(label, (size_t)room) : NULL;
+	fprintf(summary->out, "%s%s\n", fitted ? fitted : label, jit.text);
+}
+
+/* How many rows from `first` on have its role. */
+static size_t count_role(const struct ranking_row **rows, size_t first, size_t count)
+{
+	size_t end = first;
+
+	while (end < count && rows[end]->role == rows[first]->role)
+		end++;
+	return end - first;
+}
+
+static size_t within_limit(size_t count, size_t limit)
+{
+	return limit && limit < count ? limit : count;
+}
+
+static void write_table(const struct summary *summary, struct ranking_order order)
+{
+	const struct view *view = summary->view;
+	AUTO(free) const struct ranking_row **rows = ranking_sort(&summary->ranking.rows, order);
+
+	write_headings(summary, view_program(view), view->profile, RANKING_MAIN);
+	if (view->base)
+		write_headings(summary, "base", view->base, RANKING_OTHER);
+	for (size_t i = 0; !view->base && profile_comment(view->profile, i); i++)
+		fprintf(summary->out, "  %s\n", profile_comment(view->profile, i));
+
+	for (size_t first = 0, count; first < summary->ranking.rows.count; first += count) {
+		count = count_role(rows, first, summary->ranking.rows.count);
+
+		size_t shown = within_limit(count, view->row_limit);
+		write_titles(summary, rows[first]->role);
+		for (size_t i = 0; i < shown; i++)
+			write_row(summary, rows[first + i]);
+		if (shown < count)
+			fprintf(summary->out, "... and %zu more; --limit 0 shows all\n",
+				count - shown);
+	}
+}
+
+static void write_json_row(FILE *out, const struct ranking *ranking, const struct ranking_row *row,
+			   const struct profile *profile)
+{
+	static const char *const roles[] = {
+		[RANKING_FUNCTION] = "function",
+		[RANKING_CALLER] = "caller",
+		[RANKING_CALLEE] = "callee",
+		[RANKING_LINE] = "line",
+	};
+
+	fputs("\"name\":", out);
+	json_write(out, json_string(row->name));
+	fprintf(out, ",\"kind\":\"%s\",\"file\":", view_kind_name(row->kind));
+	json_write(out, *row->file ? json_string(row->file) : json_null());
+	fputs(",\"line\":", out);
+	json_write(out, row->line ? json_integer(row->line) : json_null());
+	fprintf(out, ",\"self\":%s,\"total\":%s",
+		view_number(profile, row->self[RANKING_MAIN]).text,
+		view_number(profile, row->total[RANKING_MAIN]).text);
+	if (*ranking_jit_share(ranking, row).text)
+		fprintf(out, ",\"jit\":%s", view_number(profile, row->compiled).text);
+	if (ranking->about_callers)
+		fprintf(out, ",\"role\":\"%s\"", roles[row->role]);
+}
+
+void summary_write_json(FILE *out, const struct ranking *ranking, const struct profile *profile,
+			const struct profile *base, struct ranking_order order, size_t limit)
+{
+	AUTO(free) const struct ranking_row **rows = ranking_sort(&ranking->rows, order);
+
+	fputs("{\"unit\":", out);
+	json_write(out, json_string(view_unit(profile)));
+	fprintf(out, ",\"total\":%s", view_number(profile, ranking->total[RANKING_MAIN]).text);
+	if (base)
+		fprintf(out, ",\"base_total\":%s",
+			view_number(base, ranking->total[RANKING_OTHER]).text);
+	fputs(",\"rows\":[", out);
+	for (size_t first = 0, count; first < ranking->rows.count; first += count) {
+		count = count_role(rows, first, ranking->rows.count);
+		for (size_t i = first; i < first + within_limit(count, limit); i++) {
+			const struct ranking_row *row = rows[i];
+
+			fputs(i ? ",{" : "{", out);
+			write_json_row(out, ranking, row, profile);
+			if (base)
+				fprintf(out,
+					",\"base_self\":%s,\"base_total\":%s,\"significant\":%s",
+					view_number(base, row->self[RANKING_OTHER]).text,
+					view_number(base, row->total[RANKING_OTHER]).text,
+					ranking_is_significant(row, order.noise) ? "true"
+										 : "false");
+			putc('}', out);
+		}
+	}
+	fputs("]}\n", out);
 }
 
 void summary_write(FILE *out, const struct view *view)
 {
-	AUTO(ranking) struct ranking ranking;
-	const char *comment;
+	struct summary summary = { .out = out, .view = view };
+	struct ranking_order order = { .by_total = view->slice.sort_by_total };
 
-	ranking_init(&ranking, false);
-	ranking_add(&ranking, view->profile, RANKING_MAIN);
-	write_totals(out, view_program(view), view->profile, &ranking, RANKING_MAIN);
+	ranking_init(&summary.ranking, &view->slice, view->base != NULL);
+	ranking_add(&summary.ranking, view->profile, RANKING_MAIN);
 	if (view->base) {
-		ranking_add(&ranking, view->base, RANKING_OTHER);
-		write_totals(out, "base", view->base, &ranking, RANKING_OTHER);
-	} else {
-		for (size_t i = 0; (comment = profile_comment(view->profile, i)); i++)
-			fprintf(out, "  %s\n", comment);
+		ranking_add(&summary.ranking, view->base, RANKING_OTHER);
+		/* Each row compares its self time and its total. */
+		noise_init(&summary.noise, view->base, view->profile, view->slice.absolute,
+			   2 * (size_t)summary.ranking.rows.count);
+		order.noise = &summary.noise;
 	}
-	write_rows(out, view, &ranking);
+	if (view->json)
+		summary_write_json(out, &summary.ranking, view->profile, view->base, order,
+				   view->row_limit);
+	else
+		write_table(&summary, order);
+	ranking_guard(&summary.ranking);
 }

@@ -4,10 +4,13 @@
 #include <limits.h>
 #include <stdarg.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/err.h"
 #include "base/text.h"
+#include "formats/slice/explain.h"
+#include "formats/summary.h"
 
 #define PLAIN ""
 #define BOLD "1"
@@ -17,14 +20,20 @@
 #define ALL_TIME RANKING_MAIN
 #define LATEST RANKING_OTHER
 
+enum {
+	COLUMN_SELF = 2,
+	COLUMN_TOTAL = 3,
+	HEADINGS_SCREEN_ROWS_MIN = 12,
+};
+
 static const struct {
 	const char *title;
-	enum ranking_order order;
+	struct ranking_order order;
 } columns[] = {
-	{ "%SELF", RANKING_BY_OTHER_SELF },
-	{ "%TOTAL", RANKING_BY_OTHER_TOTAL },
-	{ "SELF", RANKING_BY_SELF },
-	{ "TOTAL", RANKING_BY_TOTAL },
+	{ "%SELF", { .side = LATEST } },
+	{ "%TOTAL", { .side = LATEST, .by_total = true } },
+	[COLUMN_SELF] = { "SELF", { .side = ALL_TIME } },
+	[COLUMN_TOTAL] = { "TOTAL", { .side = ALL_TIME, .by_total = true } },
 };
 
 /* As in the flame graph. */
@@ -55,11 +64,20 @@ struct page {
 	int row, column;
 };
 
-void top_table_init(struct top_table *table, char *title)
+void top_table_init(struct top_table *table, char *title, const struct slice *slice)
 {
-	*table = (struct top_table){ .title = title, .order = RANKING_BY_SELF };
-	for (size_t i = 0; i < TOP_MODES; i++)
-		ranking_init(&table->rankings[i], i & TOP_BY_LINE);
+	*table = (struct top_table){ .title = title };
+	table->column = slice->sort_by_total ? COLUMN_TOTAL : COLUMN_SELF;
+	for (size_t mode = 0; mode < TOP_MODES; mode++) {
+		struct slice *own = &table->slices[mode];
+
+		*own = *slice;
+		if (mode & TOP_OTHER_ROWS)
+			own->by = slice->by == SLICE_BY_LINE ? SLICE_BY_FUNCTION : SLICE_BY_LINE;
+		if (mode & TOP_NO_NATIVE)
+			own->no_native = true;
+		ranking_init(&table->rankings[mode], own, false);
+	}
 }
 
 void top_table_deinit(struct top_table *table)
@@ -73,11 +91,21 @@ void top_table_deinit(struct top_table *table)
 
 void top_table_add(struct top_table *table, struct profile *profile)
 {
-	for (size_t i = 0; i < TOP_MODES; i++) {
-		profile_hide_native(profile, i & TOP_NO_NATIVE);
-		ranking_add(&table->rankings[i], profile, ALL_TIME);
-		ranking_clear_side(&table->rankings[i], LATEST);
-		ranking_add(&table->rankings[i], profile, LATEST);
+	AUTO(profile_destroy) struct profile *sliced = NULL;
+
+	for (size_t mode = 0; mode < TOP_MODES; mode++) {
+		enum slice_grouping asked = table->slices[0].by;
+		bool merges_frames = asked == SLICE_BY_FILE || asked == SLICE_BY_PACKAGE;
+
+		/* Sampling waits meanwhile, and one slice serves for functions and for lines. */
+		if (!(mode & TOP_OTHER_ROWS) || merges_frames) {
+			profile_destroy(sliced);
+			sliced = slice_apply(&table->slices[mode], SLICE_FOR_TABLE, profile,
+					     &table->outcome);
+		}
+		ranking_add(&table->rankings[mode], sliced, ALL_TIME);
+		ranking_clear_side(&table->rankings[mode], LATEST);
+		ranking_add(&table->rankings[mode], sliced, LATEST);
 	}
 	table->samples += profile_info(profile)->count;
 	table->elapsed_ns += profile_info(profile)->duration_ns;
@@ -89,7 +117,7 @@ static void reset(struct top_table *table)
 {
 	for (size_t i = 0; i < TOP_MODES; i++) {
 		ranking_guard(&table->rankings[i]);
-		ranking_init(&table->rankings[i], i & TOP_BY_LINE);
+		ranking_init(&table->rankings[i], &table->slices[i], false);
 	}
 	table->samples = table->elapsed_ns = 0;
 }
@@ -98,9 +126,9 @@ bool top_table_press(struct top_table *table, int key)
 {
 	table->help_shown = (key == '?' || key == 'h') && !table->help_shown;
 	if (key >= '1' && key < '1' + (int)ARRAY_SIZE(columns))
-		table->order = columns[key - '1'].order;
+		table->column = (size_t)(key - '1');
 	if (key == 'l' || key == 'L')
-		table->mode ^= TOP_BY_LINE;
+		table->mode ^= TOP_OTHER_ROWS;
 	if (key == 'n' || key == 'N')
 		table->mode ^= TOP_NO_NATIVE;
 	if (key == 'r' || key == 'R')
@@ -140,10 +168,25 @@ static void end_line(struct page *page)
 	page->column = 0;
 }
 
+/* Each has a line, if it has anything to say.  Parts that do not fit are left out whole. */
+static void put_headings(struct page *page, const struct top_table *table)
+{
+	for (enum ranking_heading heading = 0; heading < RANKING_HEADINGS; heading++) {
+		AUTO(free) char *line = ranking_heading(&table->rankings[0], heading, LATEST);
+
+		if (!line)
+			continue;
+		while (strlen(line) > (size_t)page->size.columns && strchr(line, ','))
+			*strrchr(line, ',') = '\0';
+		put(page, PLAIN, "%s", line);
+		end_line(page);
+	}
+}
+
 static void put_header(struct page *page, const struct top_table *table)
 {
 	const struct profile_info *info = table->latest ? profile_info(table->latest) : NULL;
-	AUTO(free) char *states = ranking_states(&table->rankings[0], LATEST);
+	struct err unmatched;
 
 	put(page, BOLD, "%s", table->title);
 	end_line(page);
@@ -154,48 +197,73 @@ static void put_header(struct page *page, const struct top_table *table)
 	else if (info)
 		put(page, PLAIN, "   wall time of all threads");
 	end_line(page);
-	if (states)
-		put(page, PLAIN, "VM state: %s", states);
-	else if (info && !info->count)
+	if (info && !info->count) {
 		put(page, PLAIN, "No thread is running; --idle shows where they wait.");
-	end_line(page);
+		end_line(page);
+	} else if (info && !explain_outcome(&table->slices[0], &table->outcome, NULL, &unmatched)) {
+		put(page, PLAIN, "So far, %s.", unmatched.cause);
+		end_line(page);
+	} else if (page->size.rows >= HEADINGS_SCREEN_ROWS_MIN) {
+		put_headings(page, table);
+	}
 	if (page->screen) {
 		put(page, DIM, "%s", table->status ? table->status : "");
 		end_line(page);
 	}
 }
 
-static void put_titles(struct page *page, const struct top_table *table)
+static void put_titles(struct page *page, const struct top_table *table, enum ranking_role role)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(columns); i++)
-		put(page, columns[i].order == table->order ? BOLD ";4" : REVERSE, "%8s ",
-		    columns[i].title);
-	put(page, REVERSE, " KIND    %s",
-	    table->mode & TOP_BY_LINE ? "FUNCTION AND LINE" : "FUNCTION");
+		put(page, i == table->column ? BOLD ";4" : REVERSE, "%8s ", columns[i].title);
+	put(page, REVERSE, " KIND    %s", ranking_title(&table->rankings[table->mode], role));
 	if (page->screen)
 		put(page, REVERSE, "%*s", page->size.columns, "");
 	end_line(page);
 }
 
+static void put_row(struct page *page, const struct top_table *table, const struct ranking_row *row)
+{
+	const struct ranking *ranking = &table->rankings[table->mode];
+	AUTO(free) char *label = ranking_label(row);
+	struct amount jit = ranking_jit_share(ranking, row);
+
+	put(page, PLAIN, "%7.1f%% %7.1f%% %8s %8s  ",
+	    view_percent(row->self[LATEST], ranking->total[LATEST]),
+	    view_percent(row->total[LATEST], ranking->total[LATEST]),
+	    view_amount(table->latest, row->self[ALL_TIME]).text,
+	    view_amount(table->latest, row->total[ALL_TIME]).text);
+	put(page, page->colour ? kind_colours[row->kind] : PLAIN, "%-6s  ",
+	    view_kind_name(row->kind));
+
+	int room = MAX(page->size.columns - page->column, 0);
+	if (room < VIEW_USEFUL_ROOM + (int)strlen(jit.text))
+		jit.text[0] = '\0';
+
+	AUTO(free) char *fitted = view_fit(label, (size_t)room - strlen(jit.text));
+	const char *place = strstr(fitted, "  ");
+	put(page, PLAIN, "%.*s", (int)(place ? (size_t)(place - fitted) : strlen(fitted)), fitted);
+	put(page, DIM, "%s%s", place ? place : "", jit.text);
+	end_line(page);
+}
+
+/* With --callers, the rows of each role have their own titles and a part of the lines. */
 static void put_rows(struct page *page, const struct top_table *table, int last_row)
 {
 	const struct ranking *ranking = &table->rankings[table->mode];
-	AUTO(free) const struct ranking_row **rows = ranking_sort(ranking, table->order);
+	AUTO(free)
+	const struct ranking_row **rows =
+		ranking_sort(&ranking->rows, columns[table->column].order);
+	int roles = ranking->about_callers ? RANKING_ROLES : 1;
+	size_t next = 0;
 
-	for (size_t i = 0; i < ranking->rows.count && page->row < last_row; i++) {
-		const struct ranking_row *row = rows[i];
-		AUTO(free) char *label = ranking_label(row);
-		const char *colour = page->colour ? kind_colours[row->kind] : PLAIN;
+	for (int role = 0; role < roles; role++) {
+		int end = page->row + (last_row - page->row) / (roles - role);
 
-		put(page, PLAIN, "%7.1f%% %7.1f%% %8s %8s  ",
-		    view_percent(row->self[LATEST], ranking->total[LATEST]),
-		    view_percent(row->total[LATEST], ranking->total[LATEST]),
-		    view_amount(table->latest, row->self[ALL_TIME]).text,
-		    view_amount(table->latest, row->total[ALL_TIME]).text);
-		put(page, colour, "%-6s  ", view_kind_name(row->kind));
-		put(page, PLAIN, "%s", row->name);
-		put(page, DIM, "%s", label + strlen(row->name));
-		end_line(page);
+		put_titles(page, table, role);
+		for (; next < ranking->rows.count && rows[next]->role == role; next++)
+			if (page->row < end)
+				put_row(page, table, rows[next]);
 	}
 }
 
@@ -212,13 +280,12 @@ void top_table_draw(const struct top_table *table, FILE *out, struct terminal_si
 			end_line(&page);
 		}
 	} else {
-		put_titles(&page, table);
 		put_rows(&page, table, size.rows - 1);
 	}
 	while (page.row < size.rows - 1)
 		end_line(&page);
 	put(&page, DIM, "1-4 sort   l by %s   n %s native   r reset   ? help   q quit",
-	    table->mode & TOP_BY_LINE ? "function" : "line",
+	    table->slices[table->mode].by == SLICE_BY_LINE ? "function" : "line",
 	    table->mode & TOP_NO_NATIVE ? "show" : "hide");
 	end_line(&page);
 }
@@ -228,7 +295,12 @@ void top_table_print(const struct top_table *table, FILE *out, int rows)
 	struct page page = { .out = out, .size = { INT_MAX, INT_MAX } };
 
 	put_header(&page, table);
-	put_titles(&page, table);
-	put_rows(&page, table, page.row + rows);
+	put_rows(&page, table, page.row + 1 + rows);
 	end_line(&page);
+}
+
+void top_table_print_json(const struct top_table *table, FILE *out)
+{
+	summary_write_json(out, &table->rankings[0], table->latest, NULL,
+			   columns[table->column].order, 0);
 }

@@ -6,7 +6,7 @@
 
 /* Every mode is kept up to date, so that switching loses no history. */
 enum {
-	TOP_BY_LINE = 1,
+	TOP_OTHER_ROWS = 1, /* lines or, if the command line asks for those, functions */
 	TOP_NO_NATIVE = 2,
 	TOP_MODES = 4
 };
@@ -14,16 +14,18 @@ enum {
 struct top_table {
 	char *title, *status; /* its own; the second is the latest notice, or NULL */
 
+	struct slice slices[TOP_MODES]; /* They share their lists with the command's. */
+	struct slice_outcome outcome;
 	struct ranking rankings[TOP_MODES];
 	struct profile *latest; /* the last period's */
 	int64_t samples, elapsed_ns;
 
-	enum ranking_order order;
+	size_t column; /* that the rows are sorted by */
 	unsigned mode;
 	bool help_shown;
 };
 
-void top_table_init(struct top_table *table, char *title);
+void top_table_init(struct top_table *table, char *title, const struct slice *slice);
 void top_table_deinit(struct top_table *table);
 
 /* Takes the profile of one period. */
@@ -38,3 +40,6 @@ void top_table_draw(const struct top_table *table, FILE *out, struct terminal_si
 
 /* Plain text, for a pipe. */
 void top_table_print(const struct top_table *table, FILE *out, int rows);
+
+/* One line with all rows, and their times since the start. */
+void top_table_print_json(const struct top_table *table, FILE *out);

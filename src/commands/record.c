@@ -11,6 +11,7 @@
 #include "src/cli/say.h"
 #include "src/export/continuous.h"
 #include "src/sampling/source_lines.h"
+#include "src/sampling/timeline_sink.h"
 #include "src/sampling/totals.h"
 
 #define PROGRESS_EVERY_NS (500 * NS_PER_MS)
@@ -20,6 +21,8 @@ struct record {
 	struct outputs outputs;
 	struct continuous_options continuous;
 	struct session session;
+	bool wants_timeline;
+	struct timeline_sink timeline;
 	time_t named_at; /* the time in the last default file name */
 };
 
@@ -28,6 +31,7 @@ enum {
 	OPTION_KEEP,
 	OPTION_PUSH,
 	OPTION_LABEL,
+	OPTION_TIMELINE,
 };
 
 static bool take_option(struct record *record, int key, char **argv, struct err *err)
@@ -41,6 +45,9 @@ static bool take_option(struct record *record, int key, char **argv, struct err 
 		return true;
 	case 't':
 		record->outputs.thread_roots = true;
+		return true;
+	case OPTION_TIMELINE:
+		record->wants_timeline = true;
 		return true;
 	case OPTION_EVERY:
 		return options_parse_duration("--every", optarg, &record->continuous.every_ns, err);
@@ -65,6 +72,7 @@ static bool parse(struct record *record, int argc, char **argv, struct err *err)
 		{ "output", required_argument, NULL, 'o' },
 		{ "format", required_argument, NULL, 'f' },
 		{ "threads", no_argument, NULL, 't' },
+		{ "timeline", no_argument, NULL, OPTION_TIMELINE },
 		{ "every", required_argument, NULL, OPTION_EVERY },
 		{ "keep", required_argument, NULL, OPTION_KEEP },
 		{ "push", required_argument, NULL, OPTION_PUSH },
@@ -76,6 +84,7 @@ static bool parse(struct record *record, int argc, char **argv, struct err *err)
 					 NULL)) != -1;)
 		if (!take_option(record, key, argv, err))
 			return false;
+	record->outputs.slice.all_frames = record->options.capture.filter == FRAMES_ALL;
 	return options_take_command(&record->options, argc, argv, err);
 }
 
@@ -208,6 +217,14 @@ static int sample_in_periods(struct record *record)
 	return samples ? 0 : say_error(&empty);
 }
 
+static void start_timeline(struct record *record)
+{
+	struct session *session = &record->session;
+
+	timeline_sink_init(&record->timeline, &session->totals, &session->catalog.notices);
+	recorder_add_sink(&session->recorder, &record->timeline.sink);
+}
+
 static int run_checked(struct record *record, int argc, char **argv)
 {
 	struct err err;
@@ -228,6 +245,8 @@ static int run_checked(struct record *record, int argc, char **argv)
 		    record->options.command[0]);
 	if (!session_start(&record->session, &record->options, &err))
 		return session_finish(&record->session, say_error(&err));
+	if (record->wants_timeline || outputs_need_timeline(&record->outputs))
+		start_timeline(record);
 	if (shares_terminal(&record->session) && isatty(STDERR_FILENO))
 		say("sampling %s (%d); Ctrl-C saves the profile", record->session.program,
 		    record->session.first_pid);
@@ -259,8 +278,10 @@ const struct command record_command = {
 		"Options:\n"
 		"  -o, --output FILE       repeatable; - is standard output\n"
 		"                          (default: lspy-PROGRAM-PID-TIME.pb.gz)\n"
-		"  -f, --format F          pprof, flamegraph, folded, speedscope or summary\n"
+		"  -f, --format F          pprof, flamegraph, folded, speedscope, summary or "
+		"firefox\n"
 		"                          (default: by the file's suffix, else pprof)\n"
+		"      --timeline          keep the time of each sample; firefox implies it\n"
 		"  -t, --threads           a root frame per thread in flame graphs and folded "
 		"text\n" SAMPLE_OPTIONS_HELP "\n"
 		"Continuous profiling:\n"

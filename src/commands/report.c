@@ -1,12 +1,14 @@
-#include <errno.h>
-#include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 
+#include "base/clock.h"
 #include "formats/read/import.h"
+#include "formats/slice/explain.h"
+#include "formats/timeline.h"
 #include "src/cli/help.h"
-#include "src/cli/options.h"
 #include "src/cli/say.h"
+#include "src/cli/slice_options.h"
+#include "src/cli/terminal.h"
+#include "src/export/draft.h"
 #include "src/export/output.h"
 
 #define ROWS_ON_A_TERMINAL 30
@@ -14,33 +16,43 @@
 static const char help[] =
 	"Usage: lspy report [options] FILE...\n"
 	"\n"
-	"Converts, merges or compares profiles.  A FILE is pprof (from any tool) or folded text,\n"
-	"gzipped or not; - is standard input.  Without -f or -o it prints a summary.\n"
+	"Slices, converts, merges or compares profiles.  A FILE is pprof (from any tool) or\n"
+	"folded text, gzipped or not; - is standard input.  Without -f or -o it prints a summary.\n"
 	"\n"
 	"Options:\n"
-	"  -o, --output FILE   repeatable; default: standard output\n"
-	"  -f, --format F      summary, flamegraph, folded, speedscope or pprof;\n"
-	"                      default: from the suffix of the output\n"
-	"      --diff BASE     show how the shares of time differ from BASE; repeatable\n"
-	"  -t, --threads       a root frame per thread in flame graphs and folded text\n"
-	"      --no-native     script frames only; native time goes to their callers\n"
-	"      --limit N       rows of a summary; default: 30 on a terminal, else all (0)\n"
-	"  -q, --quiet         errors only\n"
+	"  -o, --output FILE       repeatable; default: standard output\n"
+	"  -f, --format F          summary, flamegraph, folded, speedscope, firefox or pprof;\n"
+	"                          default: from the suffix of the output\n"
+	"      --diff BASE         show how the shares of time differ from BASE; repeatable\n"
+	"      --absolute          with --diff: compare times, not shares\n"
+	"  -t, --threads           a root frame per thread in flame graphs and folded text\n"
+	"      --limit N           rows of a summary; default: 30 on a terminal, else all (0)\n"
+	"  -q, --quiet             errors only\n"
+	"\n"
+	"Slicing:\n" SLICE_OPTIONS_HELP
+	"      --no-native         script frames only; native time goes to their callers\n"
+	"      --all-frames        also the runtime's own native frames, and whole paths\n"
+	"      --inverted          leaves at the root\n"
+	"      --from T            of a profile with a timeline: leave out its first T\n"
+	"      --to T              likewise, all that comes after T\n"
 	"\n"
 	"Examples:\n"
 	"  lspy report profile.pb.gz\n"
+	"  lspy report --by package profile.pb.gz\n"
+	"  lspy report --app --by line --where vm_state=gc profile.pb.gz\n"
 	"  lspy report -o day.svg profiles/*.pb.gz\n"
 	"  lspy report --diff before.pb.gz -o change.svg after.pb.gz\n";
 
 struct report {
 	struct outputs outputs;
-	bool limit_given, no_native;
+	bool limit_given;
 	VEC(const char *) base_paths;
 	struct import base, main;
 };
 
 static void report_guard(struct report *report)
 {
+	slice_deinit(&report->outputs.slice);
 	outputs_deinit(&report->outputs);
 	free(report->base_paths.items);
 	import_guard(&report->base);
@@ -60,10 +72,12 @@ static bool parse_limit(const char *text, size_t *limit, struct err *err)
 static bool parse_options(struct report *report, int argc, char **argv, struct err *err)
 {
 	enum {
-		DIFF = OPTION_FIRST_FREE,
+		DIFF = OPTION_AFTER_SLICE,
 		LIMIT
 	};
 	static const struct option options[] = {
+		SLICE_LONG_OPTIONS,
+		{ "all-frames", no_argument, NULL, OPTION_ALL_FRAMES },
 		{ "output", required_argument, NULL, 'o' },
 		{ "format", required_argument, NULL, 'f' },
 		{ "diff", required_argument, NULL, DIFF },
@@ -74,7 +88,7 @@ static bool parse_options(struct report *report, int argc, char **argv, struct e
 		{ 0 },
 	};
 
-	for (int option; (option = getopt_long(argc, argv, ":o:f:tq", options, NULL)) != -1;) {
+	for (int option; (option = getopt_long(argc, argv, ":o:f:tqj", options, NULL)) != -1;) {
 		switch (option) {
 		case 'o':
 			*VEC_PUSH(report->outputs.paths) = optarg;
@@ -94,14 +108,23 @@ static bool parse_options(struct report *report, int argc, char **argv, struct e
 				return false;
 			break;
 		case OPTION_NO_NATIVE:
-			report->no_native = true;
+			report->outputs.slice.no_native = true;
+			break;
+		case OPTION_ALL_FRAMES:
+			report->outputs.slice.all_frames = true;
+			break;
+		case 'j':
+			report->outputs.json = true;
 			break;
 		case 'q':
 			say_quietly();
 			break;
 		default:
 			help_if_asked(&report_command, option, argv);
-			return options_reject(option, argv, err);
+			if (!slice_options_has(option))
+				return options_reject(option, argv, err);
+			if (!slice_options_take(&report->outputs.slice, option, err))
+				return false;
 		}
 	}
 	if (optind < argc)
@@ -116,6 +139,8 @@ static void choose_default_output(struct report *report)
 	struct outputs *outputs = &report->outputs;
 	bool terminal = isatty(STDOUT_FILENO);
 
+	if (outputs->json && !outputs->format && outputs->paths.count == 1)
+		outputs->format = "summary";
 	if (!outputs->format && (!outputs->paths.count || (outputs->paths.count == 1 &&
 							   !strcmp(outputs->paths.items[0], "-"))))
 		outputs->format = "summary";
@@ -125,46 +150,105 @@ static void choose_default_output(struct report *report)
 	const struct format *format = outputs_format(outputs, NULL);
 	if (!terminal || format == format_named("summary") || format == format_named("folded"))
 		*VEC_PUSH(outputs->paths) = "-";
-	if (terminal && !report->limit_given)
+	if (terminal)
+		outputs->columns = terminal_size().columns;
+	if (terminal && !report->limit_given && !outputs->json)
 		outputs->row_limit = ROWS_ON_A_TERMINAL;
-}
-
-static bool read_all(int fd, uint8_t **bytes, size_t *size, struct err *err)
-{
-	struct stat status;
-	bool too_large = !fstat(fd, &status) && status.st_size > (off_t)IMPORT_MAX_BYTES;
-
-	for (size_t capacity = 0; !too_large; too_large = *size > IMPORT_MAX_BYTES) {
-		if (*size == capacity) {
-			capacity = capacity * 2 + 65536;
-			*bytes = xreallocarray(*bytes, capacity, 1);
-		}
-
-		ssize_t got = read(fd, *bytes + *size, capacity - *size);
-		if (got <= 0)
-			return !got || err_set(err, "%s", strerror(errno));
-		*size += (size_t)got;
-	}
-	return err_set(err, "too large: lspy reads files of up to %d MiB", IMPORT_MAX_MIB);
 }
 
 static bool load(struct import *import, const char *path, struct err *err)
 {
-	bool piped = !strcmp(path, "-");
-	AUTO(close) int fd = piped ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
-	AUTO(free) uint8_t *bytes = NULL;
-	size_t size = 0;
+	if (!strcmp(path, "-"))
+		return import_file(import, stdin, err) ||
+		       err_prefix(err, "cannot read standard input");
 
-	if (fd < 0)
+	AUTO(fclose) FILE *file = fopen(path, "re");
+	if (!file)
 		return err_errno(err, "cannot read %s", path);
-	return (read_all(fd, &bytes, &size, err) && import_bytes(import, bytes, size, err)) ||
-	       err_prefix(err, "cannot read %s", piped ? "standard input" : path);
+	return import_file(import, file, err) || err_prefix(err, "cannot read %s", path);
 }
 
 static bool has_samples(const struct import *import, const char *what, struct err *err)
 {
 	return profile_sample_count(import->profile) ||
 	       err_set_kind(err, ERR_NO_SAMPLES, "%s holds no samples", what);
+}
+
+static bool all_formats_compare(const struct outputs *outputs)
+{
+	for (size_t i = 0; i < outputs->paths.count; i++)
+		if (!outputs_format(outputs, outputs->paths.items[i])->compares)
+			return false;
+	return outputs->paths.count || outputs_format(outputs, NULL)->compares;
+}
+
+/* Folded text with two counts brings its own base. */
+static bool adopt_base(struct report *report, struct err *err)
+{
+	if (report->outputs.base || !report->base.profile)
+		return true;
+	if (report->base.files != report->main.files) {
+		err_set(err, "some of the files have two counts on each line, and some have one");
+		return err_hint(err, "a comparison adds up only with other comparisons");
+	}
+	if (all_formats_compare(&report->outputs))
+		report->outputs.base = report->base.profile;
+	else
+		say("this format cannot show a difference, so each line's second count is taken");
+	return true;
+}
+
+static bool check_absolute(const struct report *report, struct err *err)
+{
+	if (!report->outputs.slice.absolute)
+		return true;
+	if (!report->outputs.base) {
+		err_set_kind(err, ERR_USAGE, "--absolute goes with --diff");
+		return err_hint(err, "for example: lspy report --absolute --diff BASE FILE");
+	}
+
+	struct profile *base = report->base.profile, *main = report->main.profile;
+	const struct profile_info *before = profile_info(base), *after = profile_info(main);
+	if (import_match_units(base, main))
+		return true;
+	err_set_kind(err, ERR_USAGE, "--absolute cannot compare %s/%s with the base's %s/%s",
+		     after->type, after->unit, before->type, before->unit);
+	return err_hint(err, "without --absolute, their shares are compared");
+}
+
+/* `profile` may be NULL. */
+static bool check_timeline(const struct outputs *outputs, const struct profile *profile,
+			   const char *what, struct err *err)
+{
+	if (!profile || (!outputs->slice.has_stretch && !outputs_need_timeline(outputs)))
+		return true;
+
+	enum timeline_coverage coverage = timeline_coverage(profile);
+	if (coverage == TIMELINE_NONE && outputs->slice.has_stretch) {
+		err_set(err, "%s has no timeline, which --from and --to need", what);
+		return err_hint(err, "record it with --timeline");
+	}
+	if (coverage == TIMELINE_NONE)
+		say("%s was recorded without --timeline, so its samples are in no order of time",
+		    what);
+	if (coverage == TIMELINE_PART)
+		say("only a part of %s is on its timeline, which ends at %.1f s; the rest is left "
+		    "out",
+		    what, (double)timeline_length_ns(profile) / NS_PER_SECOND);
+	return true;
+}
+
+static bool prepare_slice(struct report *report, struct err *err)
+{
+	struct outputs *outputs = &report->outputs;
+	AUTO(name_list) struct name_list keys = { 0 };
+
+	explain_collect_labels(&keys, report->main.profile);
+	if (outputs->base)
+		explain_collect_labels(&keys, outputs->base);
+	return explain_prepare(&outputs->slice, &keys, err) && check_absolute(report, err) &&
+	       check_timeline(outputs, report->main.profile, "the profile", err) &&
+	       check_timeline(outputs, outputs->base, "the base", err);
 }
 
 static bool make_report(struct report *report, int argc, char **argv, struct err *err)
@@ -176,17 +260,19 @@ static bool make_report(struct report *report, int argc, char **argv, struct err
 		if (!load(&report->base, report->base_paths.items[i], err))
 			return false;
 	report->outputs.base = report->base.profile;
+	if (!report->base.profile)
+		report->main.base = &report->base;
+	draft_remove_on_signals();
 	if (!outputs_check(&report->outputs, err))
 		return false;
 	for (int i = optind; i < argc; i++)
 		if (!load(&report->main, argv[i], err))
 			return false;
-	profile_hide_native(report->main.profile, report->no_native);
-	if (report->base.profile)
-		profile_hide_native(report->base.profile, report->no_native);
-	if (report->base.profile && !has_samples(&report->base, "the base", err))
+	if (!adopt_base(report, err))
 		return false;
-	return has_samples(&report->main, "the profile", err) &&
+	if (report->outputs.base && !has_samples(&report->base, "the base", err))
+		return false;
+	return has_samples(&report->main, "the profile", err) && prepare_slice(report, err) &&
 	       outputs_save(&report->outputs, report->main.profile, "lspy-report", err);
 }
 
@@ -200,7 +286,7 @@ static int run(int argc, char **argv)
 
 const struct command report_command = {
 	.name = "report",
-	.summary = "convert, merge or compare profiles",
+	.summary = "slice, convert, merge or compare profiles",
 	.help = help,
 	.run = run,
 };

@@ -4,8 +4,10 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "formats/slice/explain.h"
 #include "src/cli/help.h"
 #include "src/cli/say.h"
+#include "src/cli/slice_options.h"
 #include "src/cli/top_table.h"
 #include "src/sampling/source_lines.h"
 #include "src/sampling/totals.h"
@@ -16,34 +18,60 @@
 struct top {
 	struct sample_options options;
 	int64_t delay_ns;
+	struct slice slice;
+	bool json;
 	struct session session;
 	struct top_table table;
 	bool full_screen, sampled;
 };
 
+enum {
+	OPTION_DELAY = OPTION_AFTER_SLICE
+};
+
+static bool take_option(struct top *top, int key, char **argv, struct err *err)
+{
+	help_if_asked(&top_command, key, argv);
+	if (key == OPTION_DELAY)
+		return options_parse_duration("--delay", optarg, &top->delay_ns, err);
+	if (slice_options_has(key))
+		return slice_options_take(&top->slice, key, err);
+	if (key != 'j')
+		return options_take(&top->options, key, argv, err);
+	top->json = true;
+	return true;
+}
+
+/* There is no profile yet, so every label that a sample can have is allowed. */
+static bool prepare_slice(struct top *top, struct err *err)
+{
+	AUTO(name_list) struct name_list keys = { 0 };
+
+	if (top->slice.has_stretch || top->slice.absolute) {
+		err_set_kind(err, ERR_USAGE, "--from, --to and --absolute need saved profiles");
+		return err_hint(err,
+				"make them with `lspy record`, and read them with `lspy report`");
+	}
+	top->slice.all_frames = top->options.capture.filter == FRAMES_ALL;
+	for (size_t key = 0; key < LABEL_KEY_COUNT; key++)
+		name_list_add(&keys, label_rules[key].name);
+	return explain_prepare(&top->slice, &keys, err);
+}
+
 static bool parse(struct top *top, int argc, char **argv, struct err *err)
 {
-	enum {
-		OPTION_DELAY = OPTION_FIRST_FREE
-	};
 	static const struct option long_options[] = {
 		SAMPLE_LONG_OPTIONS,
+		SLICE_LONG_OPTIONS,
 		{ "delay", required_argument, NULL, OPTION_DELAY },
 		{ 0 },
 	};
 
 	for (int key;
-	     (key = getopt_long(argc, argv, SAMPLE_SHORT_OPTIONS, long_options, NULL)) != -1;) {
-		help_if_asked(&top_command, key, argv);
-
-		bool taken = key == OPTION_DELAY ? options_parse_duration("--delay", optarg,
-									  &top->delay_ns, err)
-						 : options_take(&top->options, key, argv, err);
-
-		if (!taken)
+	     (key = getopt_long(argc, argv, SAMPLE_SHORT_OPTIONS "j", long_options, NULL)) != -1;)
+		if (!take_option(top, key, argv, err))
 			return false;
-	}
-	return options_take_command(&top->options, argc, argv, err);
+	return prepare_slice(top, err) && options_take_command(&top->options, argc, argv, err);
 }
 
 static char *make_title(const struct session *session)
@@ -82,7 +110,10 @@ static void draw(struct top *top)
 static bool print(struct top *top)
 {
 	session_say_notices(&top->session);
-	top_table_print(&top->table, stdout, PLAIN_ROWS);
+	if (top->json)
+		top_table_print_json(&top->table, stdout);
+	else
+		top_table_print(&top->table, stdout, PLAIN_ROWS);
 	return !fflush(stdout);
 }
 
@@ -143,6 +174,8 @@ static int show(struct top *top)
 		if (!top->sampled)
 			return say_error(&err);
 		printed = !(fresh || top->full_screen) || print(top);
+		if (printed && !explain_outcome(&top->slice, &top->table.outcome, NULL, &err))
+			return say_error(&err);
 	}
 	if (printed || errno == EPIPE)
 		return 0;
@@ -161,8 +194,8 @@ static int run_checked(struct top *top, int argc, char **argv)
 		return session_finish(&top->session, say_error(&err));
 
 	setvbuf(stdout, screen, _IOFBF, sizeof screen);
-	top->full_screen = terminal_is_usable();
-	top_table_init(&top->table, make_title(&top->session));
+	top->full_screen = terminal_is_usable() && !top->json;
+	top_table_init(&top->table, make_title(&top->session), &top->slice);
 
 	int status = show(top);
 	top_table_deinit(&top->table);
@@ -176,6 +209,7 @@ static int run(int argc, char **argv)
 	options_init(&top.options);
 
 	int status = run_checked(&top, argc, argv);
+	slice_deinit(&top.slice);
 	options_deinit(&top.options);
 	return status;
 }
@@ -190,11 +224,13 @@ const struct command top_command = {
 		"Options:\n"
 		"      --delay T           time between tables (default 1s)\n" SAMPLE_OPTIONS_HELP
 		"\n"
+		"Slicing:\n" SLICE_OPTIONS_HELP "\n"
 		"Keys: 1 to 4 sort, l shows lines, n hides native frames, r resets, ? helps.\n"
 		"q and Ctrl-C quit, and interrupt COMMAND. NO_COLOR turns colours off.\n"
 		"\n"
 		"Examples:\n"
 		"  lspy top -p 4121\n"
+		"  lspy top --app --by line -p 4121\n"
 		"  lspy top --idle -- ruby server.rb\n"
 		"  lspy top -p 4121 -d 10s --delay 10s > table.txt\n",
 	.run = run,

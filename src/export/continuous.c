@@ -107,6 +107,7 @@ static struct outputs period_outputs(const struct outputs *outputs, const char *
 	struct outputs period = {
 		.format = outputs->format,
 		.thread_roots = outputs->thread_roots,
+		.slice = outputs->slice,
 		/* Rescuing each period from a full disk would fill the next one. */
 		.no_rescue = *stamp,
 		.no_viewer_hint = *stamp,

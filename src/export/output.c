@@ -5,11 +5,19 @@
 #include <libgen.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 
-#include "base/clock.h"
+#include "formats/gzip_stream.h"
+#include "formats/slice/explain.h"
 #include "src/cli/say.h"
+#include "src/export/draft.h"
+
+/* One file to write. */
+struct job {
+	const struct format *format;
+	const struct view *view;
+	bool gzip;
+};
 
 static bool is_standard_output(const char *path)
 {
@@ -36,6 +44,14 @@ const struct format *outputs_format(const struct outputs *outputs, const char *p
 	return named ? named : &formats[0];
 }
 
+bool outputs_need_timeline(const struct outputs *outputs)
+{
+	for (size_t i = 0; i < outputs->paths.count; i++)
+		if (outputs_format(outputs, outputs->paths.items[i])->needs_timeline)
+			return true;
+	return !outputs->paths.count && outputs_format(outputs, NULL)->needs_timeline;
+}
+
 static char *folder_of(const char *path)
 {
 	AUTO(free) char *copy = xstrdup(path);
@@ -43,23 +59,12 @@ static char *folder_of(const char *path)
 	return xstrdup(dirname(copy));
 }
 
-/* Creates a file with a new name in `folder`.  Unlike mkstemp, it leaves the mode to the umask. */
-static int create_unique(const char *folder, const char *prefix, const char *suffix, char **path)
-{
-	uint32_t tag = (uint32_t)clock_now();
-
-	if (getrandom(&tag, sizeof tag, GRND_NONBLOCK) < 0)
-		tag ^= (uint32_t)getpid();
-	*path = xasprintf("%s/%s%08x%s", folder, prefix, tag, suffix);
-	return open(*path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-}
-
 static bool can_create_in(const char *folder)
 {
-	AUTO(free) char *probe = NULL;
-	AUTO(close) int fd = create_unique(folder, ".lspy-", ".tmp", &probe);
+	AUTO(draft) struct draft probe = { 0 };
+	AUTO(close) int fd = draft_create(&probe, folder, ".lspy-", ".tmp");
 
-	return fd >= 0 && !unlink(probe);
+	return fd >= 0;
 }
 
 static bool check_writable(const char *path, struct err *err)
@@ -133,6 +138,10 @@ static bool check_path(const struct outputs *outputs, const char *path, struct e
 		err_set_kind(err, ERR_USAGE, "%s cannot show a difference", format->names[0]);
 		return err_hint(err, "use -f flamegraph, summary or folded");
 	}
+	if (outputs->json && format->purpose != SLICE_FOR_TABLE && outputs->paths.count == 1) {
+		err_set_kind(err, ERR_USAGE, "-j is for the summary, not for %s", format->names[0]);
+		return err_hint(err, "leave out -j, or use -f summary");
+	}
 	if (!outputs->format && is_meant_for_viewing(path)) {
 		err_set_kind(err, ERR_USAGE, "lspy writes no %s files", strrchr(path, '.'));
 		return err_hint(err, "a flame graph for the browser ends in .svg");
@@ -177,7 +186,7 @@ static void discard_write_signals(const sigset_t *held, const sigset_t *before)
 }
 
 /* Closes `fd`.  A failure leaves its cause in errno, as in the functions that follow. */
-static bool write_to(int fd, const struct format *format, const struct view *view)
+static bool write_to(int fd, const struct job *job)
 {
 	sigset_t held, before;
 
@@ -190,7 +199,13 @@ static bool write_to(int fd, const struct format *format, const struct view *vie
 		return false;
 	}
 	hold_write_signals(&held, &before);
-	format->write(out, view);
+	if (job->gzip) {
+		AUTO(fclose) FILE *packed = gzip_stream_open(out);
+
+		job->format->write(packed, job->view);
+	} else {
+		job->format->write(out, job->view);
+	}
 
 	int failure = fflush(out) || ferror(out) ? errno : 0;
 	if (fclose(out) && !failure)
@@ -200,68 +215,59 @@ static bool write_to(int fd, const struct format *format, const struct view *vie
 	return !failure;
 }
 
-static bool remove_after_failure(const char *path)
-{
-	int failure = errno;
-
-	unlink(path);
-	errno = failure;
-	return false;
-}
-
-static bool write_in_place(const char *path, const struct format *format, const struct view *view)
+static bool write_in_place(const char *path, const struct job *job)
 {
 	int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY | O_CLOEXEC, 0666);
 
-	return write_to(fd, format, view);
+	return write_to(fd, job);
 }
 
-static bool write_file(const char *path, const struct format *format, const struct view *view)
+static bool write_file(const char *path, const struct job *job)
 {
 	struct stat status;
 
 	if (is_standard_output(path))
-		return write_to(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), format, view);
+		return write_to(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), job);
 
 	/* Renaming would replace a device, a pipe or a link instead of writing to it. */
 	bool exists = !lstat(path, &status);
 	if (exists && !S_ISREG(status.st_mode))
-		return write_in_place(path, format, view);
+		return write_in_place(path, job);
 
 	AUTO(free) char *folder = folder_of(path);
-	AUTO(free) char *draft = NULL;
-	int fd = create_unique(folder, ".lspy-", ".tmp", &draft);
+	AUTO(draft) struct draft draft = { 0 };
+	int fd = draft_create(&draft, folder, ".lspy-", ".tmp");
 	if (fd < 0)
-		return exists && errno != ENOSPC && write_in_place(path, format, view);
+		return exists && errno != ENOSPC && write_in_place(path, job);
 	if (exists)
 		fchmod(fd, status.st_mode & ACCESSPERMS);
-	if (!write_to(fd, format, view))
-		return remove_after_failure(draft);
-	if (!rename(draft, path))
+	if (!write_to(fd, job))
+		return false;
+	if (!rename(draft.path, path))
 		return true;
-	remove_after_failure(draft);
 	/* A file that is mounted into a container can be written, but not replaced. */
-	return exists && write_in_place(path, format, view);
+	return exists && write_in_place(path, job);
 }
 
 /* pprof, since every other format can be made from it. */
-static void save_elsewhere(const struct view *view, struct err *err)
+static void save_elsewhere(const struct profile *profile, struct err *err)
 {
+	const struct view view = { .profile = profile };
+	const struct job job = { .format = &formats[0], .view = &view };
 	const char *folders[] = { getenv("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm", "." };
 
 	for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
-		AUTO(free) char *path = NULL;
+		AUTO(draft) struct draft draft = { 0 };
 
 		if (!folders[i] || !*folders[i])
 			continue;
 
-		int fd = create_unique(folders[i], "lspy-", formats[0].suffixes[0], &path);
-		if (write_to(fd, &formats[0], view)) {
-			err_hint(err, "the profile is saved in %s instead", path);
+		int fd = draft_create(&draft, folders[i], "lspy-", formats[0].suffixes[0]);
+		if (write_to(fd, &job)) {
+			draft.kept = true;
+			err_hint(err, "the profile is saved in %s instead", draft.path);
 			return;
 		}
-		if (fd >= 0)
-			unlink(path);
 	}
 	err_hint(err, "no temporary folder could take the profile either");
 }
@@ -278,10 +284,60 @@ static void announce(const struct outputs *outputs, const char *path, const stru
 		say("view it with: %s %s%s%s", format->viewer, quote, path, quote);
 }
 
+/* The profiles as one format shows them. */
+struct sliced {
+	struct view view;
+	struct profile *profile, *base; /* NULL where the view has the original */
+};
+
+static void sliced_guard(struct sliced *sliced)
+{
+	profile_destroy(sliced->profile);
+	profile_destroy(sliced->base);
+}
+
+static bool slice_for(struct sliced *sliced, const struct outputs *outputs,
+		      const struct format *format, const struct profile *profile, struct err *err)
+{
+	const struct slice *slice = &outputs->slice;
+	struct slice_outcome outcome = { 0 };
+
+	sliced->view = (struct view){
+		.profile = profile,
+		.base = outputs->base,
+		.slice = *slice,
+		.thread_roots = outputs->thread_roots,
+		.json = outputs->json,
+		.row_limit = outputs->row_limit,
+		.columns = outputs->columns,
+	};
+	if (!slice_changes(slice, format->purpose))
+		return true;
+	sliced->profile = slice_apply(slice, format->purpose, profile, &outcome);
+	sliced->view.profile = sliced->profile;
+	if (outputs->base) {
+		sliced->base = slice_apply(slice, format->purpose, outputs->base, &outcome);
+		sliced->view.base = sliced->base;
+	}
+	if (!explain_outcome(slice, &outcome, profile, err))
+		return false;
+	if (slice->app && !outcome.app_matched)
+		say("no frame matches --app, since none has a file of the application");
+	if (slice->hide.all.count && !outcome.hide_matched)
+		say("no frame matches --hide '%s'", slice->hide.all.items[0].text);
+	return true;
+}
+
+static bool wants_gzip(const struct format *format, const char *path)
+{
+	const char *suffix = strrchr(path, '.');
+
+	return format->gzips && suffix && !strcasecmp(suffix, ".gz");
+}
+
 bool outputs_save(struct outputs *outputs, const struct profile *profile, const char *default_stem,
 		  struct err *err)
 {
-	struct view view = { profile, outputs->base, outputs->thread_roots, outputs->row_limit };
 	AUTO(free) char *default_path = NULL;
 	const char *const *paths = outputs->paths.items;
 	size_t count = outputs->paths.count;
@@ -295,8 +351,12 @@ bool outputs_save(struct outputs *outputs, const struct profile *profile, const 
 	}
 	for (size_t i = 0; i < count; i++) {
 		const struct format *format = outputs_format(outputs, paths[i]);
+		AUTO(sliced) struct sliced sliced = { 0 };
+		struct job job = { format, &sliced.view, wants_gzip(format, paths[i]) };
 
-		if (write_file(paths[i], format, &view)) {
+		if (!slice_for(&sliced, outputs, format, profile, err))
+			return false;
+		if (write_file(paths[i], &job)) {
 			announce(outputs, paths[i], format);
 			kept |= format == &formats[0];
 		} else if (errno != EPIPE || format->binary) { /* `| head` has seen enough */
@@ -311,7 +371,7 @@ bool outputs_save(struct outputs *outputs, const struct profile *profile, const 
 		}
 	}
 	if (failed && !kept)
-		save_elsewhere(&view, err);
+		save_elsewhere(profile, err);
 	return !failed;
 }
 

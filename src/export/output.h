@@ -12,22 +12,29 @@ struct outputs {
 	bool thread_roots;          /* -t */
 	const struct profile *base; /* --diff */
 	size_t row_limit;           /* --limit */
-	bool no_rescue;             /* after a failure, do not save elsewhere */
+	struct slice slice;
+	bool json;      /* -j */
+	int columns;    /* of the terminal, if a table goes to one */
+	bool no_rescue; /* after a failure, do not save elsewhere */
 	bool no_viewer_hint;
 };
 
 /* Finds what would go wrong with saving, before any time is spent. */
 bool outputs_check(struct outputs *outputs, struct err *err);
 
-/* Writes every output and says so.  Without a path, the file is `default_stem` plus the format's
- * suffix.  An output that fails makes it return false, even if the profile could be saved
- * elsewhere; the error's hint then says where. */
+/* Writes every output, sliced as its format needs, and says so.  Without a path, the file is
+ * `default_stem` plus the format's suffix.  An output that fails makes it return false, even if the
+ * profile could be saved elsewhere; the error's hint then says where. */
 bool outputs_save(struct outputs *outputs, const struct profile *profile, const char *default_stem,
 		  struct err *err);
 
 /* The format of `path`, which is NULL for the default file.  Call outputs_check() first. */
 const struct format *outputs_format(const struct outputs *outputs, const char *path);
 
+/* Whether any of the formats shows the times of samples. */
+bool outputs_need_timeline(const struct outputs *outputs);
+
+/* It leaves the slice to its owner. */
 void outputs_deinit(struct outputs *outputs);
 
 /* Whether a format that other text would spoil goes to standard output. */

@@ -4,6 +4,7 @@
 
 #include "extract/elf/lines.h"
 #include "remote/native/names.h"
+#include "src/child/crash.h"
 
 struct pass {
 	struct catalog *catalog;
@@ -49,8 +50,13 @@ static const struct native_name *sources_of(struct catalog *catalog, struct bina
 
 static uint32_t function_id(struct pass *pass, const struct function *function)
 {
-	struct profile_function out = { PROFILE_NATIVE, function->name, function->mangled,
-					function->file, function->first_line };
+	struct profile_function out = {
+		.kind = PROFILE_NATIVE,
+		.name = function->name,
+		.mangled = function->mangled,
+		.file = function->file,
+		.first_line = function->first_line,
+	};
 
 	VEC_RESERVE(pass->function_ids, (size_t)function->id + 1);
 
@@ -80,6 +86,10 @@ static void refine(struct pass *pass, uint32_t id, struct binary *binary)
 
 void source_lines_add(struct session *session)
 {
+	/* Reading DWARF needs memory, which a crash may have left in disorder. */
+	if (crash_cause())
+		return;
+
 	struct pass pass = { .catalog = &session->catalog, .profile = session->recorder.profile };
 	uint32_t mappings = profile_mapping_count(pass.profile);
 	uint32_t locations = profile_location_count(pass.profile);

@@ -59,8 +59,10 @@ def bash_offers(*words):
 
 def test_bash_completion():
     assert bash_offers("re") == ["record", "report"]
-    assert bash_offers("record", "-f", "f") == ["flamegraph", "folded"]
+    assert bash_offers("record", "-f", "f") == ["flamegraph", "folded", "firefox"]
     assert bash_offers("record", "--format", "=", "sp") == ["speedscope"]
+    assert bash_offers("report", "--by", "p") == ["package", "pid"]
+    assert bash_offers("top", "--sort", "") == ["self", "total"]
     assert str(os.getpid()) in bash_offers("top", "-p", "")
     assert "luajit" in bash_offers("record", "--", "luaji")
     for command in COMMANDS:

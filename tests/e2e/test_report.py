@@ -143,12 +143,13 @@ def test_kinds_survive_the_pprof_tool(save, tmp_path):
 
 
 def test_summary(save):
-    assert report(save(TIMED)).splitlines()[:6] == [
+    assert report(save(TIMED)).splitlines() == [
         "profile: 40.0 ms of CPU time in 4 samples",
         "  VM state: jit 75.0%, outside a VM 25.0%",
+        "  Packages: a 75.0%",
         "",
         "  SELF%      SELF   TOTAL%     TOTAL  KIND    FUNCTION",
-        "  75.0%   30.0 ms    75.0%   30.0 ms  lua     hot (a.lua:1)",
+        "  75.0%   30.0 ms    75.0%   30.0 ms  lua     hot (a.lua:1)  [jit 100%]",
         "  25.0%   10.0 ms   100.0%   40.0 ms  native  main  main.c",
     ]
     assert "and 1 more" in report("--limit", 1, save(TIMED))

@@ -46,7 +46,7 @@ def assert_restored(shell):
 
 
 def test_keys(shell, target):
-    start(shell, f"-p {target.pid}", row="")
+    start(shell, f"--all-frames -p {target.pid}", row="")
     shell.keys("4")
     shell.wait_for("native +_start")
     shell.keys("n", "3")
@@ -78,7 +78,7 @@ def test_it_follows_a_resize_and_obeys_no_color(shell, target):
     start(shell, f"-p {target.pid} --no-native --delay 1h", prefix="NO_COLOR=1")
     assert not re.search(r"\x1b\[[39][0-7]m", shell.screen("-e"))
     shell.tmux("resize-window", "-x", 52, "-y", 9)
-    shell.wait_for(r"\Alspy top: luajit(.*\n){5}.*lua +spin \(t\n(.*\n){2}1-4 sort.*\n\Z")
+    shell.wait_for(r"\Alspy top: luajit(.*\n){4}.*lua +spin\n(.*\n){3}1-4 sort.*\n\Z")
 
 
 @pytest.mark.parametrize("ending", ["C-c", "C-\\", "SIGTERM", "SIGABRT", "target"])

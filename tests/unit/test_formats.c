@@ -40,8 +40,10 @@ static struct profile *random_profile(size_t samples)
 	uint32_t locations[24], stack[12];
 
 	for (size_t i = 0; i < ARRAY_SIZE(locations); i++) {
-		struct profile_function function = { random_below(4), random_name(), NULL,
-						     random_name(), random_below(3) };
+		struct profile_function function = { .kind = random_below(4),
+						     .name = random_name(),
+						     .file = random_name(),
+						     .first_line = random_below(3) };
 		bool native = function.kind == PROFILE_NATIVE;
 		bool compiled = !native && function.kind != PROFILE_MARKER && random_below(2);
 
@@ -199,11 +201,13 @@ static void recursion_counts_once_in_a_total(void **state __attribute__((unused)
 	AUTO(ranking) struct ranking ranking;
 	struct err err;
 
-	ranking_init(&ranking, false);
+	ranking_init(&ranking, &(struct slice){ 0 }, false);
 	assert_true(import_bytes(&import, (const uint8_t *)text, strlen(text), &err));
 	ranking_add(&ranking, import.profile, RANKING_MAIN);
 
-	AUTO(free) const struct ranking_row **rows = ranking_sort(&ranking, RANKING_BY_TOTAL);
+	AUTO(free)
+	const struct ranking_row **rows =
+		ranking_sort(&ranking.rows, (struct ranking_order){ .by_total = true });
 	assert_string_equal(rows[1]->name, "f");
 	assert_int_equal(rows[1]->self[RANKING_MAIN], 3);
 	assert_int_equal(rows[1]->total[RANKING_MAIN], 4);

@@ -1,0 +1,79 @@
+#include "formats/noise.h"
+
+#include <math.h>
+#include <string.h>
+
+/* The chance that sampling alone marks anything in a whole view. */
+#define FALSE_ALARM 0.001
+
+#define LEAST_OF_WHOLE 0.005
+#define LEAST_OF_SHARE 0.05
+#define LEAST_OF_AMOUNT 0.10 /* Amounts also move with the speed of the machine. */
+
+static struct noise_side measure(const struct profile *profile)
+{
+	AUTO(profile_cursor) struct profile_cursor cursor = { .labels_only = true };
+	double total = (double)profile_info(profile)->total, squares = 0;
+	double scale = (double)profile_count_scale(profile);
+
+	/* Samples differ in weight when the rate was lowered.  This is Kish's effective size. */
+	while (profile_next(profile, &cursor)) {
+		double amount = (double)cursor.sample.amount;
+
+		squares += amount * amount * scale / fmax((double)cursor.sample.count, 1);
+	}
+	return (struct noise_side){ total, squares > 0 ? total * total / squares : 0 };
+}
+
+void noise_init(struct noise *noise, const struct profile *base, const struct profile *main,
+		bool absolute, size_t comparisons)
+{
+	*noise = (struct noise){
+		.base = measure(base),
+		.main = measure(main),
+		.absolute = absolute,
+		/* Chance exceeds z deviations less often than exp(-z * z / 2). */
+		.deviations = sqrt(2 * log(fmax((double)comparisons, 1) / FALSE_ALARM)),
+		.least_of_value = absolute ? LEAST_OF_AMOUNT : LEAST_OF_SHARE,
+		.least_of_whole = LEAST_OF_WHOLE,
+	};
+}
+
+static double part_of(const struct noise *noise, const struct noise_side *side, double value)
+{
+	double whole = noise->absolute ? fmax(noise->base.total, noise->main.total) : side->total;
+
+	return whole > 0 ? value / whole : 0;
+}
+
+double noise_change(const struct noise *noise, int64_t base, int64_t main)
+{
+	return part_of(noise, &noise->main, (double)main) -
+	       part_of(noise, &noise->base, (double)base);
+}
+
+/* What one sample stands for.  An empty side is taken to have been sampled like the other. */
+static double sample_weight(const struct noise *noise, const struct noise_side *side)
+{
+	if (side->samples <= 0)
+		side = side == &noise->base ? &noise->main : &noise->base;
+	return side->samples > 0 ? part_of(noise, side, side->total) / side->samples : 1;
+}
+
+bool noise_is_exceeded(const struct noise *noise, int64_t base, int64_t main)
+{
+	double before = part_of(noise, &noise->base, (double)base);
+	double after = part_of(noise, &noise->main, (double)main);
+	double change = fabs(after - before);
+
+	if (change < noise->least_of_whole || change < noise->least_of_value * fmax(before, after))
+		return false;
+
+	/* If nothing has changed, both sides estimate one value.  A share's count is binomial,
+	 * and an amount's is taken to be Poisson. */
+	double base_weight = sample_weight(noise, &noise->base);
+	double main_weight = sample_weight(noise, &noise->main);
+	double common = (before * main_weight + after * base_weight) / (base_weight + main_weight);
+	double variance = common * (noise->absolute ? 1 : 1 - common) * (base_weight + main_weight);
+	return change > noise->deviations * sqrt(variance);
+}

@@ -1,0 +1,291 @@
+#include "formats/slice/facts.h"
+
+#include <string.h>
+
+#include "formats/slice/known_names.h"
+#include "formats/slice/paths.h"
+
+#define OWN_PACKAGE "[app]"
+
+struct function_in_binary {
+	uint32_t function, mapping;
+	struct facts *facts;
+};
+
+struct script_file {
+	const char *path;
+	struct path_info info;
+};
+
+/* How many files would get one short path. */
+struct short_path {
+	const char *text;
+	size_t files;
+};
+
+struct added_frame {
+	const char *name;
+	struct slice_frame *frame;
+};
+
+/* What is needed only while the facts are found. */
+struct survey {
+	struct strpool *texts;
+	struct table files, short_paths;
+	struct table runtime_binaries; /* their names */
+};
+
+static struct facts *new_facts(struct frame_facts *all, const struct profile_function *function)
+{
+	struct facts *facts = xcalloc(1, sizeof *facts);
+
+	facts->function = *function;
+	facts->short_name = function->name;
+	facts->short_file = function->file;
+	facts->binary = strpool_intern(&all->texts, "");
+	facts->origin = function->kind == PROFILE_MARKER ? ORIGIN_MARKER : ORIGIN_NATIVE;
+	facts->function.package = function->kind == PROFILE_MARKER ? function->name : "";
+	*VEC_PUSH(all->all) = facts;
+	return facts;
+}
+
+static const char *intern_part(struct strpool *pool, const char *start, const char *end)
+{
+	AUTO(free) char *part = xasprintf("%.*s", (int)(end - start), start);
+
+	return strpool_intern(pool, part);
+}
+
+/* Folded text has no files, but a Lua function's name ends in " (file:line)". */
+static const char *file_in_name(struct strpool *pool, const char *name)
+{
+	const char *bracket = strstr(name, " (");
+	const char *colon = bracket ? strrchr(bracket, ':') : NULL;
+
+	return colon ? intern_part(pool, bracket + strlen(" ("), colon) : "";
+}
+
+static bool is_builtin_file(const char *file)
+{
+	bool is_internal = !strncmp(file, "<internal:", strlen("<internal:")) && !strchr(file, '/');
+
+	return !*file || is_internal || !strncmp(file, "(eval", strlen("(eval"));
+}
+
+static struct script_file *file_of(struct survey *survey, const struct profile_function *function)
+{
+	const char *path = strpool_intern(survey->texts, function->file);
+	uint32_t id = table_find(&survey->files, &path);
+
+	if (id)
+		return table_at(&survey->files, id);
+
+	struct script_file file = { path, path_describe(survey->texts, path, function->kind) };
+	struct short_path key = { .text = file.info.short_path };
+	struct short_path *users =
+		table_at(&survey->short_paths, table_intern(&survey->short_paths, &key));
+
+	users->files++;
+	return table_at(&survey->files, table_intern(&survey->files, &file));
+}
+
+static void survey_script(struct survey *survey, struct facts *facts)
+{
+	struct profile_function *function = &facts->function;
+
+	if (!*function->file && function->kind == PROFILE_LUA)
+		function->file = file_in_name(survey->texts, function->name);
+	if (is_builtin_file(function->file)) {
+		facts->origin = ORIGIN_BUILTIN;
+		facts->is_lua_library = known_name_is(KNOWN_LUA_LIBRARY, function->name);
+		facts->blocks = known_name_is(KNOWN_BLOCKING_BUILTIN, function->name);
+		return;
+	}
+
+	struct path_info *info = &file_of(survey, function)->info;
+	facts->origin = info->is_library ? ORIGIN_LIBRARY : ORIGIN_OWN;
+	if (!info->package && function->kind == PROFILE_LUA)
+		info->package = path_module_named_by(survey->texts, function->file, function->name);
+}
+
+static void survey_native(struct survey *survey, struct facts *facts, const char *binary_path)
+{
+	const char *name = facts->function.name;
+	const char *offset = strstr(name, "+0x");
+
+	facts->nameless = offset != NULL;
+	facts->blocks = known_name_is(KNOWN_BLOCKING_CALL, name);
+	if (*binary_path)
+		facts->binary = strpool_intern(survey->texts, basename(binary_path));
+	else if (offset)
+		facts->binary = intern_part(survey->texts, name, offset);
+
+	if (known_name_is(KNOWN_RUNTIME_BINARY, facts->binary))
+		facts->origin = ORIGIN_RUNTIME;
+	else if (known_name_is(KNOWN_LIBC_BINARY, facts->binary))
+		facts->origin = ORIGIN_LIBC;
+	else if (known_name_is(KNOWN_RUNTIME_ENTRY, name))
+		table_intern(&survey->runtime_binaries, &facts->binary);
+}
+
+static void survey_locations(struct frame_facts *all, struct survey *survey,
+			     const struct profile *profile)
+{
+	AUTO(table_deinit) struct table known = TABLE_OF(struct function_in_binary, facts);
+
+	for (uint32_t id = 1; id <= profile_location_count(profile); id++) {
+		const struct profile_location *location = profile_location(profile, id);
+		struct function_in_binary key = { location->function, location->mapping, NULL };
+		struct function_in_binary *entry = table_at(&known, table_intern(&known, &key));
+
+		if (!entry->facts) {
+			const struct profile_function *function =
+				profile_function(profile, key.function);
+			const char *path =
+				key.mapping ? profile_mapping(profile, key.mapping)->path : "";
+
+			entry->facts = new_facts(all, function);
+			all->has_scripts |= profile_is_script(function->kind);
+			if (profile_is_script(function->kind))
+				survey_script(survey, entry->facts);
+			else if (function->kind == PROFILE_NATIVE)
+				survey_native(survey, entry->facts, path);
+		}
+		all->frames[id] = (struct slice_frame){ entry->facts, *location, 0 };
+	}
+}
+
+/* What the interpreter calls is the runtime's, so this finds one that has no symbols. */
+static void survey_interpreter_calls(const struct frame_facts *all, struct survey *survey,
+				     const struct profile *profile)
+{
+	AUTO(profile_cursor) struct profile_cursor cursor = { 0 };
+	const struct profile_sample *sample = &cursor.sample;
+
+	while (profile_next(profile, &cursor)) {
+		const char *state = profile_sample_label(sample, "vm_state");
+		size_t natives = 0;
+
+		if (!state || strcmp(state, "interpreter") != 0)
+			continue;
+		while (natives < sample->depth &&
+		       slice_frame_is_native(&all->frames[sample->locations[natives]]))
+			natives++;
+		if (!natives || natives == sample->depth)
+			continue;
+
+		const struct facts *callee = all->frames[sample->locations[natives - 1]].facts;
+		if (*callee->binary)
+			table_intern(&survey->runtime_binaries, &callee->binary);
+	}
+}
+
+static void conclude_script(struct survey *survey, struct facts *facts)
+{
+	struct profile_function *function = &facts->function;
+	const struct path_info *info = &file_of(survey, function)->info;
+	const struct short_path *users =
+		table_at(&survey->short_paths, table_find(&survey->short_paths, &info->short_path));
+
+	function->own = !info->is_library;
+	if (info->package)
+		function->package = info->package;
+	else if (function->kind == PROFILE_LUA && *basename(function->file))
+		function->package = path_top_name(survey->texts, basename(function->file));
+	else
+		function->package = OWN_PACKAGE;
+
+	/* Two files must not come to look like one. */
+	facts->short_file = users->files == 1 ? info->short_path : function->file;
+
+	AUTO(free) char *bracketed = xasprintf("(%s:", function->file);
+	const char *place = strstr(function->name, bracketed);
+	if (place) {
+		AUTO(free)
+		char *name = xasprintf("%.*s(%s:%s", (int)(place - function->name), function->name,
+				       facts->short_file, place + strlen(bracketed));
+
+		facts->short_name = strpool_intern(survey->texts, name);
+	}
+}
+
+static void conclude_native(struct survey *survey, struct facts *facts, bool is_the_application)
+{
+	const char *suffix = strstr(facts->binary, ".so");
+
+	facts->function.own = is_the_application;
+	facts->function.package =
+		suffix ? intern_part(survey->texts, facts->binary, suffix) : facts->binary;
+	if (*facts->function.file)
+		facts->short_file =
+			path_describe(survey->texts, facts->function.file, PROFILE_NATIVE)
+				.short_path;
+	if (facts->origin != ORIGIN_NATIVE ||
+	    !table_find(&survey->runtime_binaries, &facts->binary))
+		return;
+	if (known_name_is(KNOWN_RUNTIME_FUNCTION, facts->function.name))
+		facts->origin = ORIGIN_RUNTIME;
+	else if (*facts->binary)
+		facts->origin = ORIGIN_EMBEDDER;
+}
+
+void frame_facts_init(struct frame_facts *all, const struct profile *profile)
+{
+	struct survey survey = {
+		.texts = &all->texts,
+		.files = TABLE_OF(struct script_file, info),
+		.short_paths = TABLE_OF(struct short_path, files),
+		.runtime_binaries = TABLE_OF_KEYS(const char *),
+	};
+	const char *program =
+		profile_mapping_count(profile) ? basename(profile_mapping(profile, 1)->path) : "";
+
+	*all = (struct frame_facts){
+		.frames = xcalloc(profile_location_count(profile) + 1, sizeof *all->frames),
+		.added = TABLE_OF(struct added_frame, frame),
+	};
+	survey_locations(all, &survey, profile);
+	if (all->has_scripts)
+		survey_interpreter_calls(all, &survey, profile);
+	for (size_t i = 0; i < all->all.count; i++) {
+		struct facts *facts = all->all.items[i];
+		bool in_program = *program && !strcmp(facts->binary, program);
+
+		if (facts->origin == ORIGIN_OWN || facts->origin == ORIGIN_LIBRARY)
+			conclude_script(&survey, facts);
+		else if (facts->function.kind == PROFILE_NATIVE)
+			conclude_native(&survey, facts,
+					in_program && !all->has_scripts &&
+						facts->origin == ORIGIN_NATIVE);
+	}
+	table_deinit(&survey.files);
+	table_deinit(&survey.short_paths);
+	table_deinit(&survey.runtime_binaries);
+}
+
+struct slice_frame *frame_facts_add(struct frame_facts *all, enum profile_kind kind,
+				    const char *name)
+{
+	struct added_frame key = { .name = strpool_intern(&all->texts, name) };
+	struct added_frame *added = table_at(&all->added, table_intern(&all->added, &key));
+
+	if (!added->frame) {
+		struct profile_function function = { .kind = kind, .name = key.name, .file = "" };
+
+		added->frame = xcalloc(1, sizeof *added->frame);
+		added->frame->facts = new_facts(all, &function);
+	}
+	return added->frame;
+}
+
+void frame_facts_guard(struct frame_facts *all)
+{
+	for (size_t i = 0; i < all->all.count; i++)
+		free(all->all.items[i]);
+	for (uint32_t id = 1; id <= all->added.count; id++)
+		free(((struct added_frame *)table_at(&all->added, id))->frame);
+	free(all->all.items);
+	free(all->frames);
+	table_deinit(&all->added);
+	strpool_deinit(&all->texts);
+}

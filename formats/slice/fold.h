@@ -1,0 +1,11 @@
+/* fold.h - folding a runtime's native frames into the script frames that they serve. */
+#pragma once
+
+#include "formats/slice/facts.h"
+
+/* It never leaves the stack empty.  `interpreting` says that the innermost script frame was in
+ * the interpreter, and not in a C function. */
+void fold_stack(slice_stack *stack, bool interpreting);
+
+/* Whether the stack ends in a call that sleeps or does I/O.  Ask before folding. */
+bool fold_ends_in_blocking_call(const slice_stack *stack);

@@ -1,0 +1,22 @@
+/* paths.h - what a script's path tells: whose code it is, and a short name for it. */
+#pragma once
+
+#include "base/strpool.h"
+#include "formats/profile.h"
+
+struct path_info {
+	const char *short_path; /* such as "activerecord/relation.rb" */
+	const char *package;    /* NULL if the path does not tell */
+	bool is_library;
+};
+
+/* It looks at the text alone, so the answer is the same on every machine.  The texts of the
+ * result are in `pool`. */
+struct path_info path_describe(struct strpool *pool, const char *path, enum profile_kind kind);
+
+/* The top name of the Lua module in `path`, if a function's name such as "shop.cart.total"
+ * spells the end of that path.  Otherwise NULL. */
+const char *path_module_named_by(struct strpool *pool, const char *path, const char *function);
+
+/* The first folder of `path`, or its file's name up to the first dot. */
+const char *path_top_name(struct strpool *pool, const char *path);

@@ -1,0 +1,392 @@
+#include "formats/slice/slice.h"
+
+#include <string.h>
+
+#include "formats/slice/copy.h"
+#include "formats/slice/fold.h"
+#include "formats/timeline.h"
+
+#define NATIVE_CODE "[native code]"
+
+/* One pass over a profile, and the sample that it has come to. */
+struct pass {
+	const struct slice *slice;
+	enum slice_purpose purpose;
+	struct slice_outcome *outcome;
+	struct frame_facts facts;
+	size_t facts_matched; /* how many of them have been held against the patterns */
+	bool is_wall_time;
+
+	struct profile_sample sample;
+	slice_stack stack;
+	VEC(struct profile_label) labels;
+};
+
+bool slice_compile(struct slice *slice, struct err *err)
+{
+	return patterns_compile(&slice->focus, "--focus", err) &&
+	       patterns_compile(&slice->hide, "--hide", err) &&
+	       patterns_compile(&slice->callers, "--callers", err);
+}
+
+void slice_deinit(struct slice *slice)
+{
+	for (size_t i = 0; i < slice->where.count; i++)
+		free(slice->where.items[i].key);
+	free(slice->where.items);
+	patterns_deinit(&slice->focus);
+	patterns_deinit(&slice->hide);
+	patterns_deinit(&slice->callers);
+}
+
+static bool is_for_people(const struct pass *pass)
+{
+	return pass->purpose != SLICE_FOR_PROGRAMS;
+}
+
+static bool has_label(const struct pass *pass, const char *key, const char *value)
+{
+	const char *found = profile_sample_label(&pass->sample, key);
+
+	return found && !strcmp(found, value);
+}
+
+static void push_frame(struct pass *pass, enum profile_kind kind, const char *name)
+{
+	struct slice_frame *frame = frame_facts_add(&pass->facts, kind, name);
+
+	*VEC_PUSH(pass->stack) = frame;
+}
+
+/* Returns whether the stack had any frame that `is_dropped` holds for. */
+static bool drop_frames(struct pass *pass, bool (*is_dropped)(const struct facts *facts))
+{
+	slice_stack *stack = &pass->stack;
+	size_t before = stack->count;
+
+	stack->count = 0;
+	for (size_t i = 0; i < before; i++)
+		if (!is_dropped(stack->items[i]->facts))
+			stack->items[stack->count++] = stack->items[i];
+	return stack->count < before;
+}
+
+static bool matches(const struct patterns *patterns, const struct facts *facts)
+{
+	const struct profile_function *function = &facts->function;
+
+	if (patterns_match(patterns, function->name) || patterns_match(patterns, function->file))
+		return true;
+	if (facts->short_name != function->name && patterns_match(patterns, facts->short_name))
+		return true;
+	return patterns_match(patterns, facts->short_file);
+}
+
+/* The steps follow.  Each returns false to drop the sample. */
+
+static bool label_blocking_call(struct pass *pass)
+{
+	struct profile_sample *sample = &pass->sample;
+
+	if (!pass->is_wall_time || profile_sample_label(sample, SLICE_WAIT) ||
+	    !fold_ends_in_blocking_call(&pass->stack))
+		return true;
+	pass->labels.count = 0;
+	for (size_t i = 0; i < sample->label_count; i++)
+		*VEC_PUSH(pass->labels) = sample->labels[i];
+	*VEC_PUSH(pass->labels) = (struct profile_label){ SLICE_WAIT, SLICE_WAIT_BLOCKED };
+	sample->labels = pass->labels.items;
+	sample->label_count = pass->labels.count;
+	return true;
+}
+
+static bool select_by_labels(struct pass *pass)
+{
+	for (size_t i = 0; i < pass->slice->where.count; i++) {
+		const struct slice_condition *condition = &pass->slice->where.items[i];
+
+		if (has_label(pass, condition->key, condition->value) == condition->negated)
+			return false;
+	}
+	pass->outcome->labels_matched = true;
+	return true;
+}
+
+/* A recording without native frames keeps the innermost one's name in a label. */
+static bool name_native_code(struct pass *pass)
+{
+	const char *name = profile_sample_label(&pass->sample, "native_leaf");
+
+	if (is_for_people(pass) && name && pass->stack.count == 1 &&
+	    !strcmp(pass->stack.items[0]->facts->function.name, NATIVE_CODE)) {
+		pass->stack.count = 0;
+		push_frame(pass, PROFILE_NATIVE, name);
+	}
+	return true;
+}
+
+static bool fold_runtime(struct pass *pass)
+{
+	if (is_for_people(pass) && !pass->slice->all_frames && pass->facts.has_scripts)
+		fold_stack(&pass->stack, has_label(pass, "vm_state", "interpreter"));
+	return true;
+}
+
+static bool show_gvl_wait(struct pass *pass)
+{
+	if (is_for_people(pass) && has_label(pass, SLICE_WAIT, SLICE_WAIT_GVL))
+		push_frame(pass, PROFILE_MARKER, SLICE_GVL_WAIT);
+	return true;
+}
+
+/* Each function is tried once.  Earlier steps may have added some. */
+static bool match_new_functions(struct pass *pass)
+{
+	for (; pass->facts_matched < pass->facts.all.count; pass->facts_matched++) {
+		struct facts *facts = pass->facts.all.items[pass->facts_matched];
+
+		facts->focused = matches(&pass->slice->focus, facts);
+		facts->hidden = matches(&pass->slice->hide, facts);
+		facts->function.asked_about = matches(&pass->slice->callers, facts);
+	}
+	return true;
+}
+
+static bool focus(struct pass *pass)
+{
+	slice_stack *stack = &pass->stack;
+	size_t first = 0;
+
+	if (!pass->slice->focus.all.count)
+		return true;
+	while (first < stack->count && !stack->items[first]->facts->focused)
+		first++;
+	if (first == stack->count)
+		return false;
+	stack->count -= first;
+	memmove(stack->items, stack->items + first, stack->count * sizeof *stack->items);
+	pass->outcome->focus_matched = true;
+	return true;
+}
+
+static bool is_native(const struct facts *facts)
+{
+	return facts->function.kind == PROFILE_NATIVE;
+}
+
+static bool hide_native(struct pass *pass)
+{
+	slice_stack *stack = &pass->stack;
+
+	if (!pass->slice->no_native)
+		return true;
+
+	struct slice_frame *leaf = stack->count ? stack->items[stack->count - 1] : NULL;
+	drop_frames(pass, is_native);
+	if (stack->count)
+		return true;
+	if (leaf && is_for_people(pass))
+		*VEC_PUSH(*stack) = leaf;
+	else
+		push_frame(pass, PROFILE_MARKER, NATIVE_CODE);
+	return true;
+}
+
+/* The function that --callers asks about stays, since the question is who calls it. */
+static bool is_foreign(const struct facts *facts)
+{
+	return !facts->function.own && !facts->function.asked_about;
+}
+
+static bool keep_application(struct pass *pass)
+{
+	if (!pass->slice->app)
+		return true;
+	drop_frames(pass, is_foreign);
+	if (pass->stack.count)
+		pass->outcome->app_matched = true;
+	else
+		push_frame(pass, PROFILE_MARKER, "[outside the application]");
+	return true;
+}
+
+static bool is_hidden(const struct facts *facts)
+{
+	return facts->hidden;
+}
+
+static bool hide(struct pass *pass)
+{
+	if (!pass->slice->hide.all.count || !drop_frames(pass, is_hidden))
+		return true;
+	pass->outcome->hide_matched = true;
+	if (!pass->stack.count)
+		push_frame(pass, PROFILE_MARKER, "[hidden]");
+	return true;
+}
+
+/* A table keeps the other samples, so that its shares are of the whole. */
+static bool select_by_callers(struct pass *pass)
+{
+	if (!pass->slice->callers.all.count)
+		return true;
+	for (size_t i = 0; i < pass->stack.count; i++) {
+		if (pass->stack.items[i]->facts->function.asked_about) {
+			pass->outcome->callers_matched = true;
+			return true;
+		}
+	}
+	return pass->purpose == SLICE_FOR_TABLE;
+}
+
+static bool is_builtin(const struct facts *facts)
+{
+	return facts->origin == ORIGIN_BUILTIN;
+}
+
+/* A builtin has no file and no package, so its time belongs to those of its caller. */
+static bool charge_builtins_to_callers(struct pass *pass)
+{
+	if (pass->slice->by != SLICE_BY_FILE && pass->slice->by != SLICE_BY_PACKAGE)
+		return true;
+	if (drop_frames(pass, is_builtin) && !pass->stack.count)
+		push_frame(pass, PROFILE_MARKER, "[builtin]");
+	return true;
+}
+
+static bool invert(struct pass *pass)
+{
+	slice_stack *stack = &pass->stack;
+
+	if (!pass->slice->inverted || pass->purpose == SLICE_FOR_TABLE)
+		return true;
+	for (size_t i = 0; i < stack->count / 2; i++) {
+		struct slice_frame *outer = stack->items[i];
+
+		stack->items[i] = stack->items[stack->count - 1 - i];
+		stack->items[stack->count - 1 - i] = outer;
+	}
+	return true;
+}
+
+static bool add_label_root(struct pass *pass)
+{
+	slice_stack *stack = &pass->stack;
+
+	if (pass->slice->by != SLICE_BY_LABEL || pass->purpose == SLICE_FOR_TABLE)
+		return true;
+
+	AUTO(free) char *name = slice_label_name(&pass->sample, pass->slice->label);
+	push_frame(pass, PROFILE_MARKER, name);
+
+	struct slice_frame *root = stack->items[stack->count - 1];
+	memmove(stack->items + 1, stack->items, (stack->count - 1) * sizeof *stack->items);
+	stack->items[0] = root;
+	return true;
+}
+
+static bool (*const steps[])(struct pass *pass) = {
+	label_blocking_call,
+	select_by_labels,
+	name_native_code,
+	fold_runtime,
+	show_gvl_wait,
+	match_new_functions,
+	focus,
+	hide_native,
+	keep_application,
+	hide,
+	select_by_callers,
+	charge_builtins_to_callers,
+	invert,
+	add_label_root,
+};
+
+char *slice_label_name(const struct profile_sample *sample, const char *key)
+{
+	const char *value = profile_sample_label(sample, key);
+
+	return value ? xstrdup(value) : xasprintf("[no %s]", key);
+}
+
+static bool run_steps(struct pass *pass, const struct profile_sample *sample)
+{
+	pass->sample = *sample;
+	VEC_RESERVE(pass->stack, sample->depth);
+	pass->stack.count = sample->depth;
+	for (size_t i = 0; i < sample->depth; i++)
+		pass->stack.items[sample->depth - 1 - i] =
+			&pass->facts.frames[sample->locations[i]];
+	for (size_t i = 0; i < ARRAY_SIZE(steps); i++)
+		if (!steps[i](pass))
+			return false;
+	if (!is_for_people(pass)) {
+		pass->sample.labels = sample->labels;
+		pass->sample.label_count = sample->label_count;
+	}
+	return true;
+}
+
+static void pass_guard(struct pass *pass)
+{
+	frame_facts_guard(&pass->facts);
+	free(pass->stack.items);
+	free(pass->labels.items);
+}
+
+bool slice_changes(const struct slice *slice, enum slice_purpose purpose)
+{
+	return purpose != SLICE_FOR_PROGRAMS || slice->has_stretch || slice->where.count ||
+	       slice->focus.all.count || slice->hide.all.count || slice->callers.all.count ||
+	       slice->no_native || slice->app || slice->inverted || slice->by != SLICE_BY_FUNCTION;
+}
+
+/* `numbers` has the new number of each sample, or 0 for one that was dropped. */
+static void copy_moments(const struct stretch *stretch, const uint32_t *numbers,
+			 struct profile *copy)
+{
+	for (size_t i = 0; i < stretch->moments.count; i++) {
+		struct profile_moment moment = stretch->moments.items[i];
+
+		moment.sample = numbers[moment.sample];
+		if (moment.sample)
+			profile_add_moment(copy, &moment);
+	}
+}
+
+struct profile *slice_apply(const struct slice *slice, enum slice_purpose purpose,
+			    const struct profile *profile, struct slice_outcome *outcome)
+{
+	struct slice_outcome unwanted = { 0 };
+	AUTO(pass)
+	struct pass pass = {
+		.slice = slice,
+		.purpose = purpose,
+		.outcome = outcome ? outcome : &unwanted,
+		.is_wall_time = profile_is_wall_time(profile),
+	};
+	bool ranking_takes_lines = slice->by == SLICE_BY_LINE && purpose == SLICE_FOR_TABLE;
+	AUTO(free) uint32_t *numbers = xcalloc(profile_sample_count(profile) + 1, sizeof *numbers);
+	AUTO(profile_cursor) struct profile_cursor cursor = { 0 };
+	AUTO(stretch) struct stretch stretch;
+	AUTO(copier) struct copier copier;
+
+	frame_facts_init(&pass.facts, profile);
+	stretch_init(&stretch, profile, slice->from_ns, slice->to_ns);
+	copier_init(&copier, profile, ranking_takes_lines ? SLICE_BY_FUNCTION : slice->by,
+		    is_for_people(&pass) && !slice->all_frames);
+	while (profile_next(profile, &cursor)) {
+		if (slice->has_stretch && !stretch_take_values(&stretch, &cursor))
+			continue;
+		pass.outcome->in_stretch = true;
+		if (run_steps(&pass, &cursor.sample))
+			numbers[cursor.position] = copier_add(&copier, &pass.stack, &pass.sample);
+	}
+	copy_moments(&stretch, numbers, copier.profile);
+	if (slice->has_stretch) {
+		profile_set_time(copier.profile, stretch.start_unix_ns, stretch.duration_ns);
+		/* They give the figures of the whole run. */
+		profile_clear_comments(copier.profile);
+	}
+	return TAKE(copier.profile);
+}

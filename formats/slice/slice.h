@@ -1,0 +1,69 @@
+/* slice.h - a question put to a profile, and the profile that answers it.
+ *
+ * Slicing leaves its input alone.  Each sample passes through the steps in slice.c's table. */
+#pragma once
+
+#include "formats/profile.h"
+#include "formats/slice/patterns.h"
+
+#define SLICE_GC "[gc]"
+#define SLICE_GVL_WAIT "[gvl wait]"
+
+/* The label that tells what a thread waits for.  The second value is worked out by slicing. */
+#define SLICE_WAIT "wait"
+#define SLICE_WAIT_GVL "gvl"
+#define SLICE_WAIT_BLOCKED "sleep-or-io"
+
+enum slice_grouping {
+	SLICE_BY_FUNCTION,
+	SLICE_BY_LINE,
+	SLICE_BY_FILE,
+	SLICE_BY_PACKAGE,
+	SLICE_BY_LABEL,
+};
+
+/* What the answer is for. */
+enum slice_purpose {
+	SLICE_FOR_PROGRAMS, /* Frames and names stay as they were recorded. */
+	SLICE_FOR_GRAPH,    /* The runtime's frames are folded, and paths are shortened. */
+	SLICE_FOR_TABLE,    /* Likewise, but lines, labels and callers are left to the ranking. */
+};
+
+struct slice_condition {
+	char *key;
+	const char *value;
+	bool negated;
+};
+
+/* All zeroes asks for the whole profile. */
+struct slice {
+	int64_t from_ns, to_ns; /* since the profile's start; a `to_ns` of 0 is its end */
+	bool has_stretch;
+	VEC(struct slice_condition) where;
+	struct patterns focus, hide, callers;
+	bool all_frames, no_native, app, inverted;
+	enum slice_grouping by;
+	const char *label; /* for SLICE_BY_LABEL */
+
+	/* These two only choose how the answer is shown. */
+	bool sort_by_total, absolute;
+};
+
+/* Call it once, before slice_apply(). */
+bool slice_compile(struct slice *slice, struct err *err);
+void slice_deinit(struct slice *slice);
+
+/* Which option removed the last sample, or matched no frame. */
+struct slice_outcome {
+	bool in_stretch, labels_matched, focus_matched, callers_matched, hide_matched, app_matched;
+};
+
+/* Whether slice_apply() would return anything but an equal profile. */
+bool slice_changes(const struct slice *slice, enum slice_purpose purpose);
+
+/* Returns a new profile.  What matched is added to `outcome`, which may be NULL. */
+struct profile *slice_apply(const struct slice *slice, enum slice_purpose purpose,
+			    const struct profile *profile, struct slice_outcome *outcome);
+
+/* The malloc'd name under which --by shows a sample: the label's value, or "[no KEY]". */
+char *slice_label_name(const struct profile_sample *sample, const char *key);

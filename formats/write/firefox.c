@@ -1,0 +1,309 @@
+#include "formats/write/firefox.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "formats/timeline.h"
+#include "formats/write/firefox_tables.h"
+#include "formats/write/json.h"
+
+enum {
+	PROCESSED_VERSION = 48,
+	GECKO_VERSION = 28,
+
+	/* A stack that stood for many ticks is written once for each, so that any range of the
+	 * track can be selected.  Past this many in all, one entry stands for several. */
+	ENTRIES_WANTED_MAX = 2000000,
+};
+
+enum category {
+	OTHER,
+	LUA,
+	RUBY,
+	NATIVE,
+	JIT,
+	GC,
+	WAITING,
+	CATEGORY_COUNT
+};
+
+static const struct {
+	const char *name, *colour;
+} categories[CATEGORY_COUNT] = {
+	[OTHER] = { "Other", "grey" },
+	[LUA] = { "Lua", "blue" },
+	[RUBY] = { "Ruby", "red" },
+	[NATIVE] = { "Native", "yellow" },
+	[JIT] = { "JIT", "green" },
+	[GC] = { "GC", "orange" },
+	[WAITING] = { "Waiting", "transparent" },
+};
+
+/* A run of samples that have the label becomes a marker. */
+static const struct marker_kind {
+	const char *name, *key, *value;
+	enum category category;
+} marker_kinds[] = {
+	{ "GC", "vm_state", "gc", GC },
+	{ "GVL wait", SLICE_WAIT, SLICE_WAIT_GVL, WAITING },
+};
+
+/* One of the profile's samples, as its thread knows it. */
+struct known_sample {
+	bool is_known;
+	int64_t stack;
+	const struct marker_kind *marker; /* or NULL */
+};
+
+struct writer {
+	FILE *out;
+	const struct profile *profile;
+	bool has_times;
+	int64_t interval_ns, ticks_per_entry;
+	struct known_sample *known; /* by the number of a sample, which belongs to one thread */
+	struct profile_cursor cursor;
+};
+
+static int64_t string_index(struct firefox_thread *thread, const char *text)
+{
+	const char *kept = strpool_intern(&thread->pool, text);
+
+	if (strpool_index(kept) == thread->strings.count)
+		*VEC_PUSH(thread->strings) = kept;
+	return (int64_t)strpool_index(kept);
+}
+
+static int64_t row_index(struct table *table, const void *row)
+{
+	return (int64_t)table_intern(table, row) - 1;
+}
+
+static enum category category_of(const struct profile_function *function, bool compiled,
+				 enum category caller)
+{
+	if (function->kind == PROFILE_MARKER && !strcmp(function->name, SLICE_GC))
+		return GC;
+	if (compiled || !strcmp(function->name, "[jit compiler]"))
+		return JIT;
+	if (function->kind == PROFILE_NATIVE)
+		return caller == GC ? GC : NATIVE;
+	if (function->kind == PROFILE_MARKER)
+		return OTHER;
+	return function->kind == PROFILE_LUA ? LUA : RUBY;
+}
+
+static int64_t add_stack(struct firefox_thread *thread, const struct profile *profile,
+			 const struct profile_sample *sample)
+{
+	enum category category = OTHER;
+	int64_t stack = NONE;
+
+	for (size_t i = sample->depth; i--;) {
+		const struct profile_location *location =
+			profile_location(profile, sample->locations[i]);
+		const struct profile_function *function =
+			profile_function(profile, location->function);
+		struct function_row function_row = { .file = NONE, .line = NONE };
+
+		function_row.name = string_index(thread, function->name);
+		function_row.is_script = profile_is_script(function->kind);
+		if (*function->file)
+			function_row.file = string_index(thread, function->file);
+		if (function->first_line > 0)
+			function_row.line = function->first_line;
+
+		/* The viewer colours a sample by its leaf. */
+		category = category_of(function, location->compiled, category);
+		if (i == 0 && profile_sample_label(sample, SLICE_WAIT))
+			category = WAITING;
+
+		struct frame_row frame = { row_index(&thread->functions, &function_row),
+					   location->line > 0 ? location->line : NONE, category };
+		struct stack_row row = { row_index(&thread->frames, &frame), stack, category };
+		stack = row_index(&thread->stacks, &row);
+	}
+	return stack;
+}
+
+static const struct known_sample *know_sample(struct writer *writer, struct firefox_thread *thread,
+					      uint32_t number)
+{
+	struct known_sample *known = &writer->known[number];
+	const struct profile_sample *sample = &writer->cursor.sample;
+
+	if (known->is_known)
+		return known;
+	writer->cursor.position = number - 1;
+	profile_next(writer->profile, &writer->cursor);
+	known->is_known = true;
+	known->stack = add_stack(thread, writer->profile, sample);
+	for (size_t i = 0; i < ARRAY_SIZE(marker_kinds); i++) {
+		const char *value = profile_sample_label(sample, marker_kinds[i].key);
+
+		if (value && !strcmp(value, marker_kinds[i].value))
+			known->marker = &marker_kinds[i];
+	}
+	thread->name = profile_sample_label(sample, "thread_name");
+	thread->tid = profile_sample_label(sample, "tid");
+	return known;
+}
+
+/* Spreads a moment's ticks over the time that it lasted. */
+static void add_entries(const struct writer *writer, struct firefox_thread *thread, int64_t stack,
+			const struct profile_moment *moment, int64_t time_ns)
+{
+	bool lasts = writer->has_times && profile_is_wall_time(writer->profile);
+
+	for (int64_t done = 0, ticks; done < moment->count; done += ticks) {
+		int64_t offset = lasts ? moment->amount / moment->count * done : 0;
+
+		ticks = lasts ? MIN(writer->ticks_per_entry, moment->count - done) : moment->count;
+		*VEC_PUSH(thread->samples) = (struct sample_row){ stack, time_ns + offset, ticks };
+	}
+}
+
+/* `continues` says that the thread's previous moment was of the same kind. */
+static void add_marker(const struct writer *writer, struct firefox_thread *thread,
+		       const struct marker_kind *kind, bool continues, int64_t start_ns,
+		       int64_t end_ns)
+{
+	if (thread->markers.count) {
+		struct marker_row *last = &thread->markers.items[thread->markers.count - 1];
+
+		if (continues && start_ns - last->end_ns < writer->interval_ns) {
+			last->end_ns = MAX(last->end_ns, end_ns);
+			return;
+		}
+		/* Viewers drop markers that overlap. */
+		last->end_ns = MAX(MIN(last->end_ns, start_ns), last->start_ns);
+	}
+
+	int64_t name = string_index(thread, kind->name);
+	*VEC_PUSH(thread->markers) = (struct marker_row){ name, start_ns, end_ns, kind->category };
+}
+
+static int earliest_first(const void *a, const void *b)
+{
+	const struct sample_row *left = a, *right = b;
+
+	return (left->time_ns > right->time_ns) - (left->time_ns < right->time_ns);
+}
+
+static void fill_thread(struct writer *writer, struct firefox_thread *thread,
+			const struct track *track)
+{
+	const struct profile_info *info = profile_info(writer->profile);
+	const struct marker_kind *previous = NULL;
+
+	for (size_t i = 0; i < track->moments.count; i++) {
+		const struct profile_moment *moment = &track->moments.items[i];
+		const struct known_sample *known = know_sample(writer, thread, moment->sample);
+		int64_t time_ns = writer->has_times ? moment->unix_ns - info->start_unix_ns
+						    : (int64_t)i * writer->interval_ns;
+
+		add_entries(writer, thread, known->stack, moment, time_ns);
+		if (writer->has_times && known->marker && moment->count) {
+			bool lasts = profile_is_wall_time(writer->profile);
+
+			add_marker(writer, thread, known->marker, known->marker == previous,
+				   time_ns,
+				   time_ns + (lasts ? moment->amount : writer->interval_ns));
+		}
+		previous = known->marker;
+	}
+	/* Moments of wall time may overlap by a part of a tick. */
+	if (thread->samples.count)
+		qsort(thread->samples.items, thread->samples.count, sizeof(struct sample_row),
+		      earliest_first);
+}
+
+/* The viewer needs each track's id to differ, also where a thread has changed its name. */
+static char *unique_tid(struct strpool *used, const char *tid, uint32_t track)
+{
+	if (!tid || strpool_find(used, tid))
+		return xasprintf("%s.%u", tid ? tid : "0", track);
+	return xstrdup(strpool_intern(used, tid));
+}
+
+static void write_threads(struct writer *writer, const char *program)
+{
+	AUTO(tracks) struct tracks tracks;
+	struct strpool tids = { 0 };
+	FILE *out = writer->out;
+
+	tracks_init(&tracks, writer->profile, writer->has_times);
+	for (uint32_t id = 1; id <= tracks.all.count; id++) {
+		const struct track *track = table_at(&tracks.all, id);
+		AUTO(firefox_thread)
+		struct firefox_thread thread = {
+			.functions = TABLE_OF_KEYS(struct function_row),
+			.frames = TABLE_OF_KEYS(struct frame_row),
+			.stacks = TABLE_OF_KEYS(struct stack_row),
+		};
+
+		fill_thread(writer, &thread, track);
+
+		AUTO(free) char *tid = unique_tid(&tids, thread.tid, id);
+		bool is_main = track->pid && !strcmp(tid, track->pid);
+		fputs(id > 1 ? ",\n{\"name\":" : "{\"name\":", out);
+		json_write(out, json_string(thread.name ? thread.name : program));
+		fputs(",\"processName\":", out);
+		json_write(out, json_string(program));
+		fputs(",\"pid\":", out);
+		json_write(out, json_string(track->pid ? track->pid : "0"));
+		fputs(",\"tid\":", out);
+		json_write(out, json_string(tid));
+		fprintf(out,
+			",\"isMainThread\":%s,\"processType\":\"default\",\"processStartupTime\":0,"
+			"\"processShutdownTime\":null,\"registerTime\":0,\"unregisterTime\":null,"
+			"\"pausedRanges\":[]",
+			is_main ? "true" : "false");
+		firefox_write_tables(out, writer->profile, &thread);
+		putc('}', out);
+	}
+	strpool_deinit(&tids);
+}
+
+static json_t *make_meta(const struct writer *writer, const char *program)
+{
+	AUTO(free)
+	char *product =
+		xasprintf("%s%s", program, writer->has_times ? "" : " (in no order of time)");
+	json_t *list = json_array();
+
+	for (size_t i = 0; i < CATEGORY_COUNT; i++)
+		json_array_append_new(list,
+				      json_pack("{ss ss s[s]}", "name", categories[i].name, "color",
+						categories[i].colour, "subcategories", "Other"));
+	return json_pack("{sf sf si ss si si si sb so s[] sb sb}", "interval",
+			 (double)writer->interval_ns / NS_PER_MS, "startTime",
+			 (double)profile_info(writer->profile)->start_unix_ns / NS_PER_MS,
+			 "processType", 0, "product", product, "stackwalk", 1, "version",
+			 GECKO_VERSION, "preprocessedProfileVersion", PROCESSED_VERSION,
+			 "symbolicated", true, "categories", list, "markerSchema",
+			 "usesOnlyOneStackType", false, "sourceCodeIsNotOnSearchfox", true);
+}
+
+void firefox_write(FILE *out, const struct view *view)
+{
+	const struct profile_info *info = profile_info(view->profile);
+	bool is_time = !strcmp(info->unit, "nanoseconds") && info->period > 0;
+	struct writer writer = {
+		.out = out,
+		.profile = view->profile,
+		.has_times = timeline_coverage(view->profile) != TIMELINE_NONE,
+		.interval_ns = is_time ? MIN(info->period, NS_PER_SECOND) : NS_PER_MS,
+		.ticks_per_entry = info->count / ENTRIES_WANTED_MAX + 1,
+		.known = xcalloc(profile_sample_count(view->profile) + 1, sizeof *writer.known),
+	};
+
+	/* Perfetto recognises the format by this first key. */
+	fputs("{\"meta\":", out);
+	json_write(out, make_meta(&writer, view_program(view)));
+	fputs(",\n\"libs\":[],\"counters\":[],\"threads\":[", out);
+	write_threads(&writer, view_program(view));
+	fputs("]}\n", out);
+	free(writer.known);
+	profile_cursor_guard(&writer.cursor);
+}

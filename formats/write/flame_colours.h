@@ -1,0 +1,34 @@
+/* flame_colours.h - the colours of a flame graph, and its legend.
+ *
+ * The application's own code has strong colours.  Each of the largest libraries has a pale one. */
+#pragma once
+
+#include "formats/calltree.h"
+
+enum flame_style {
+	FLAME_LUA,
+	FLAME_RUBY,
+	FLAME_COMPILED,
+	FLAME_NATIVE,
+	FLAME_COLLECTOR,
+	FLAME_WAITING,
+	FLAME_MARKER,
+	FLAME_FIRST_PACKAGE,
+	FLAME_OTHER_PACKAGES = FLAME_FIRST_PACKAGE + 6,
+	FLAME_GREW,
+	FLAME_SHRANK,
+	FLAME_SAME,
+	FLAME_STYLES
+};
+
+struct flame_colours {
+	const char *legends[FLAME_STYLES]; /* NULL for a style that the legend leaves out */
+	uint8_t *styles;                   /* by node */
+};
+
+void flame_colours_init(struct flame_colours *colours, const struct calltree *tree,
+			const struct view *view);
+void flame_colours_guard(struct flame_colours *colours);
+
+/* 0xRRGGBB.  As `strength` falls from 1 to 0, it fades to the colour of FLAME_SAME. */
+uint32_t flame_colour(enum flame_style style, double strength);
