@@ -39,6 +39,13 @@ LSPY_LIBRARY([dw], [dwarf_getcfi_elf], [elfutils/libdw.h], [libdw-dev], [elfutil
 LIBS="-lunwind-generic -lunwind $LIBS"
 LSPY_LIBRARY([unwind-ptrace], [_UPT_create], [libunwind-ptrace.h], [libunwind-dev], [libunwind-devel])
 LSPY_LIBRARY([capstone], [cs_open], [capstone/capstone.h], [libcapstone-dev], [capstone-devel])
+dnl Version 6 renames all that belongs to arm64.
+AC_MSG_CHECKING([the version of capstone])
+AC_COMPUTE_INT([capstone_major], [CS_API_MAJOR], [#include <capstone/capstone.h>], [capstone_major=unknown])
+AC_COMPUTE_INT([capstone_minor], [CS_API_MINOR], [#include <capstone/capstone.h>], [capstone_minor=0])
+AC_MSG_RESULT([$capstone_major.$capstone_minor])
+AS_CASE([$capstone_major], [4|5], [], [AC_MSG_ERROR([capstone is version $capstone_major.$capstone_minor, and lspy needs 4 or 5.
+  Install one of those, and name its folders in CPPFLAGS and LDFLAGS.])])
 LSPY_LIBRARY([protobuf-c], [protobuf_c_message_pack], [protobuf-c/protobuf-c.h], [libprotobuf-c-dev], [protobuf-c-devel])
 LSPY_LIBRARY([jansson], [json_dumpf], [jansson.h], [libjansson-dev], [jansson-devel])
 LSPY_LIBRARY([unistring], [u16_to_u8], [unistr.h], [libunistring-dev], [libunistring-devel])

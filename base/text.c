@@ -54,3 +54,10 @@ char *text_escape(const void *bytes, size_t size)
 	*out = '\0';
 	return text;
 }
+
+const char *path_base(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash ? slash + 1 : path;
+}

@@ -6,3 +6,6 @@
 /* Returns a malloc'd copy that is valid UTF-8 and free of control characters:
  * every other byte, NUL included, is written as \xNN.  Clean text is unchanged. */
 char *text_escape(const void *bytes, size_t size);
+
+/* What follows the last slash.  Unlike POSIX's basename(), it never changes `path`. */
+const char *path_base(const char *path);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "formats/folded.h"
 #include "formats/pprof.h"
 #include "formats/summary.h"
@@ -97,7 +98,7 @@ const char *format_suffix_in(const char *path)
 {
 	const struct format *format = NULL;
 	const char *suffix = match_suffix(path, &format);
-	const char *dot = strrchr(basename(path), '.');
+	const char *dot = strrchr(path_base(path), '.');
 
 	return !format && dot ? dot : suffix;
 }

@@ -6,13 +6,14 @@
 #include <unistr.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 
 const char *view_program(const struct view *view)
 {
 	const char *name = "";
 
 	if (profile_mapping_count(view->profile))
-		name = basename(profile_mapping(view->profile, 1)->path);
+		name = path_base(profile_mapping(view->profile, 1)->path);
 	return *name ? name : "profile";
 }
 
@@ -157,7 +158,7 @@ char *view_fit(const char *label, size_t room)
 	if (path == label)
 		return keep_end(label, room);
 
-	const char *file = basename(path);
+	const char *file = path_base(path);
 	AUTO(free) char *name = xasprintf("%.*s", (int)(path - label - SEPARATOR_LENGTH), label);
 	size_t name_width = width_of(name), file_width = SEPARATOR_LENGTH + width_of(file);
 	if (name_width + file_width < room) {

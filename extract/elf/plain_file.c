@@ -2,12 +2,17 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <stdbool.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
 #include "base/guard.h"
+
+/* From statfs(2); a C library need not come with the kernel's headers. */
+enum {
+	PROC_SUPER_MAGIC = 0x9fa0,
+	SYSFS_MAGIC = 0x62656572,
+};
 
 static bool is_plain(int fd)
 {

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/text.h"
 #include "formats/pprof.pb-c.h"
 
 /* A few bytes of input can ask for much memory or time, so both are bounded. */
@@ -137,7 +138,7 @@ static const char *name_by_address(struct reader *reader, const Pprof__Location 
 	uint64_t offset = location->address + (mapping ? mapping->file_offset - mapping->start : 0);
 	AUTO(free)
 	char *name = xasprintf("%.255s%s0x%" PRIx64,
-			       mapping ? basename(text_at(reader, mapping->path)) : "",
+			       mapping ? path_base(text_at(reader, mapping->path)) : "",
 			       mapping ? "+" : "", offset);
 
 	return import_text(reader->import, name, strlen(name));

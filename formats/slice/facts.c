@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "formats/slice/known_names.h"
 #include "formats/slice/paths.h"
 
@@ -116,7 +117,7 @@ static void survey_native(struct survey *survey, struct facts *facts, const char
 	facts->nameless = offset != NULL;
 	facts->blocks = known_name_is(KNOWN_BLOCKING_CALL, name);
 	if (*binary_path)
-		facts->binary = strpool_intern(survey->texts, basename(binary_path));
+		facts->binary = strpool_intern(survey->texts, path_base(binary_path));
 	else if (offset)
 		facts->binary = intern_part(survey->texts, name, offset);
 
@@ -190,8 +191,8 @@ static void conclude_script(struct survey *survey, struct facts *facts)
 	function->own = !info->is_library;
 	if (info->package)
 		function->package = info->package;
-	else if (function->kind == PROFILE_LUA && *basename(function->file))
-		function->package = path_top_name(survey->texts, basename(function->file));
+	else if (function->kind == PROFILE_LUA && *path_base(function->file))
+		function->package = path_top_name(survey->texts, path_base(function->file));
 	else
 		function->package = OWN_PACKAGE;
 
@@ -238,7 +239,7 @@ void frame_facts_init(struct frame_facts *all, const struct profile *profile)
 		.runtime_binaries = TABLE_OF_KEYS(const char *),
 	};
 	const char *program =
-		profile_mapping_count(profile) ? basename(profile_mapping(profile, 1)->path) : "";
+		profile_mapping_count(profile) ? path_base(profile_mapping(profile, 1)->path) : "";
 
 	*all = (struct frame_facts){
 		.frames = xcalloc(profile_location_count(profile) + 1, sizeof *all->frames),

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/table.h"
+#include "base/text.h"
 #include "formats/view.h"
 
 #define BOLD "\033[1m"
@@ -48,7 +49,7 @@ static void write_frame(FILE *out, const struct dump_frame *frame, bool colour)
 	if (frame->file && frame->line)
 		fprintf(out, ":%" PRId64, frame->line);
 	if (frame->binary && !frame->file && !named_after_binary)
-		fprintf(out, "  %s", basename(frame->binary));
+		fprintf(out, "  %s", path_base(frame->binary));
 	if (frame->compiled)
 		fputs("  [jit]", out);
 	else if (frame->inlined)

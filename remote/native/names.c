@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/demangle.h"
+#include "base/text.h"
 #include "extract/elf/cfi.h"
 #include "extract/elf/lines.h"
 
@@ -99,7 +100,7 @@ static void add_outermost(struct catalog *catalog, const struct binary *binary, 
 	const char *symbol = find_symbol(binary, address, function.start);
 	AUTO(free)
 	char *place =
-		xasprintf("%s+0x%" PRIx64, basename(image_path(binary->image)), function.start);
+		xasprintf("%s+0x%" PRIx64, path_base(image_path(binary->image)), function.start);
 	struct function nameless = { .kind = FUNCTION_NATIVE, .name = place, .file = source->file };
 
 	name->has_symbol = symbol;

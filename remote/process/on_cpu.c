@@ -4,6 +4,13 @@
  * values must be learnt for each thread: the higher one means "on a CPU". */
 #include "remote/process/on_cpu.h"
 
+#include "remote/process/kernel.h"
+
+bool on_cpu_can_tell(void)
+{
+	return kernel_has(KERNEL_SCHEDSTAT) && kernel_has(KERNEL_SCHED);
+}
+
 static bool counts_say_on_cpu(struct on_cpu *on_cpu, uint64_t arrivals, uint64_t departures)
 {
 	int64_t difference = (int64_t)(arrivals - departures);
@@ -31,7 +38,7 @@ bool on_cpu_check(struct on_cpu *on_cpu, struct task *task, const struct task_ac
 		  struct task *self, int64_t since_ns)
 {
 	struct task_switches switches;
-	bool is_known = task_read_switches(task, &switches);
+	bool is_known = on_cpu_can_tell() && task_read_switches(task, &switches);
 
 	if (!is_known)
 		return true;

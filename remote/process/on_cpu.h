@@ -13,6 +13,9 @@ struct on_cpu {
 	int64_t difference_while_on; /* its arrivals on a CPU less its departures */
 };
 
+/* False on a kernel where on_cpu_check() is always in doubt. */
+bool on_cpu_can_tell(void);
+
 /* Whether a thread in state R has a CPU.  `activity` must be fresh.  True if in doubt.
  * Pass the calling thread as `self` if the two share a CPU: then it also counts
  * that it had the CPU until the caller took it, at most `since_ns` ago. */

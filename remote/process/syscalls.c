@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 
 #include "base/guard.h"
+#include "remote/process/descriptors.h"
 
 /* Newer than some headers; the same on every CPU. */
 enum {
@@ -21,8 +22,7 @@ static bool is_epoll(long number)
 	return number == SYS_epoll_pwait;
 }
 
-/* The kernel resumes these by itself. */
-static bool is_resumed_wait(long number)
+bool syscall_is_resumed_wait(long number)
 {
 	switch (number) {
 #ifdef SYS_poll
@@ -94,18 +94,15 @@ const char *syscall_queue_kind(long number)
 	return is_epoll(number) || number == EPOLL_PWAIT2 ? "anon_inode:[eventpoll]" : NULL;
 }
 
-static bool works_on(const struct task *task, const struct proc_syscall *call, const char *kind)
+static bool works_on(const struct task *task, const struct proc_syscall *call,
+		     enum descriptor_kind kind)
 {
-	AUTO(free)
-	char *file =
-		proc_read_link("%d/task/%d/fd/%d", task->pid, task->tid, (int)call->arguments[0]);
-
-	return file && strncmp(file, kind, strlen(kind)) == 0;
+	return descriptor_kind(task, (int)call->arguments[0]) == kind;
 }
 
 bool syscall_is_on_socket(const struct task *task, const struct proc_syscall *call)
 {
-	return is_transfer(call->number) && works_on(task, call, "socket:");
+	return is_transfer(call->number) && works_on(task, call, DESCRIPTOR_SOCKET);
 }
 
 bool syscall_survives_stop(const struct task *task, const struct proc_syscall *call)
@@ -114,8 +111,35 @@ bool syscall_survives_stop(const struct task *task, const struct proc_syscall *c
 	if (is_epoll(call->number))
 		return (int)call->arguments[3] < 0;
 	if (call->number == SYS_read || call->number == SYS_readv)
-		return works_on(task, call, "pipe:");
-	return is_resumed_wait(call->number);
+		return works_on(task, call, DESCRIPTOR_PIPE);
+	return syscall_is_resumed_wait(call->number);
+}
+
+bool syscall_is_wait(long number)
+{
+	bool is_other_wait = syscall_needs_restart(number) && !is_transfer(number);
+
+	return is_other_wait || syscall_is_resumed_wait(number);
+}
+
+/* By prefix, because compilers add suffixes such as ".constprop.0". */
+static bool sleeps_in(const struct task *task, const char *const *channels, size_t count)
+{
+	AUTO(free) char *channel = proc_read_file("%d/task/%d/wchan", task->pid, task->tid);
+
+	for (size_t i = 0; channel && i < count; i++)
+		if (strncmp(channel, channels[i], strlen(channels[i])) == 0)
+			return true;
+	return false;
+}
+
+bool syscall_channel_is_on_socket(const struct task *task)
+{
+	static const char *const channels[] = {
+		"sk_", "sock_", "inet_", "unix_", "skb_", "__skb_", "wait_woken",
+	};
+
+	return sleeps_in(task, channels, ARRAY_SIZE(channels));
 }
 
 bool syscall_channel_survives_stop(const struct task *task)
@@ -135,11 +159,6 @@ bool syscall_channel_survives_stop(const struct task *task)
 		"do_wait",
 		"sigsuspend",
 	};
-	AUTO(free) char *channel = proc_read_file("%d/task/%d/wchan", task->pid, task->tid);
 
-	/* By prefix, because compilers add suffixes such as ".constprop.0". */
-	for (size_t i = 0; channel && i < ARRAY_SIZE(channels); i++)
-		if (strncmp(channel, channels[i], strlen(channels[i])) == 0)
-			return true;
-	return false;
+	return sleeps_in(task, channels, ARRAY_SIZE(channels));
 }

@@ -6,6 +6,12 @@
 /* A stop makes it fail with EINTR, and it is safe to run again. */
 bool syscall_needs_restart(long number);
 
+/* After a stop the kernel resumes it by itself, with its deadline, whatever its arguments. */
+bool syscall_is_resumed_wait(long number);
+
+/* It does little but wait: for time to pass, or for an event. */
+bool syscall_is_wait(long number);
+
 /* If it waits on an event queue, how /proc names the descriptor in its first argument; or NULL. */
 const char *syscall_queue_kind(long number);
 
@@ -15,5 +21,6 @@ bool syscall_is_on_socket(const struct task *task, const struct proc_syscall *ca
 /* The sleeper cannot tell that it was stopped: the call goes on, and keeps its deadline. */
 bool syscall_survives_stop(const struct task *task, const struct proc_syscall *call);
 
-/* The same, judged by the kernel function that it sleeps in, for when `call` cannot be read. */
+/* The same two, judged by the kernel function that it sleeps in, for when `call` cannot be read. */
+bool syscall_channel_is_on_socket(const struct task *task);
 bool syscall_channel_survives_stop(const struct task *task);

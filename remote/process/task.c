@@ -88,7 +88,10 @@ static bool estimate_activity(struct task *task, struct task_activity *activity)
 		return false;
 	if (stat.state == 'R')
 		task->times_seen_running++;
-	*activity = (struct task_activity){ stat.cpu_ns, switches + task->times_seen_running };
+
+	/* It counts once more when it is next seen asleep. */
+	uint64_t sightings = 2 * task->times_seen_running - (stat.state == 'R' ? 1 : 0);
+	*activity = (struct task_activity){ stat.cpu_ns, switches + sightings };
 	return true;
 }
 
@@ -119,8 +122,6 @@ bool task_read_switches(struct task *task, struct task_switches *switches)
 {
 	char text[4096], *fraction;
 
-	if (!kernel_has(KERNEL_SCHED))
-		return false;
 	if (!read_file(task, &task->sched_fd, "sched", text, sizeof text))
 		return false;
 
@@ -132,6 +133,25 @@ bool task_read_switches(struct task *task, struct task_switches *switches)
 	switches->last_ran = strtoll(start, &fraction, 10) * NS_PER_MS;
 	switches->last_ran += *fraction == '.' ? strtoll(fraction + 1, NULL, 10) : 0;
 	return true;
+}
+
+static uint64_t io_field(const char *text, const char *key)
+{
+	return strtoull(proc_status_field(text, key), NULL, 10);
+}
+
+void task_read_io(const struct task *task, struct task_io *io)
+{
+	AUTO(close) int fd = proc_open("%d/task/%d/io", task->pid, task->tid);
+	char text[256];
+
+	if (fd < 0 || !proc_reread(fd, text, sizeof text))
+		return;
+
+	/* gVisor misspells the first key. */
+	uint64_t bytes_read = io_field(text, "rchar") + io_field(text, "char");
+	io->read = (struct io_counts){ bytes_read, io_field(text, "syscr") };
+	io->written = (struct io_counts){ io_field(text, "wchar"), io_field(text, "syscw") };
 }
 
 bool task_read_syscall(const struct task *task, struct proc_syscall *call)

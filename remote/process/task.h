@@ -43,5 +43,15 @@ struct task_switches {
 /* False also on kernels that lack the file. */
 bool task_read_switches(struct task *task, struct task_switches *switches);
 
+/* Of the calls like read and write that have ended; those like recv and send are not counted. */
+struct task_io {
+	struct io_counts {
+		uint64_t bytes, calls;
+	} read, written;
+};
+
+/* Leaves `io` as it is if the kernel does not tell. */
+void task_read_io(const struct task *task, struct task_io *io);
+
 /* False if the thread is running (errno is 0) or the file is closed to us. */
 bool task_read_syscall(const struct task *task, struct proc_syscall *call);

@@ -24,7 +24,6 @@
 #endif
 
 enum {
-	FAILURES_IN_A_ROW_MAX = 5,
 	STACK_SIZE = 8 << 20, /* glibc's default; musl's is too small for libdw */
 };
 
@@ -200,15 +199,20 @@ const char *tracer_obstacle(void)
 	return shared.obstacle[0] ? shared.obstacle : NULL;
 }
 
+bool tracer_has_just_failed(void)
+{
+	return shared.tracer.failures_in_a_row;
+}
+
 void tracer_note_failure(struct tracer *tracer, const char *call, int error)
 {
 	tracer->failures_in_a_row++;
-	if (tracer->failures_in_a_row != FAILURES_IN_A_ROW_MAX)
+	if (tracer->failures_in_a_row != TRACER_FAILURES_IN_A_ROW_MAX)
 		return;
 	shared.has_given_up = true;
 	snprintf(shared.obstacle, sizeof shared.obstacle,
-		 "%d attempts in a row to stop a thread failed (%s: %s)", FAILURES_IN_A_ROW_MAX,
-		 call, strerror(error));
+		 "%d attempts in a row to stop a thread failed (%s: %s)",
+		 TRACER_FAILURES_IN_A_ROW_MAX, call, strerror(error));
 }
 
 struct tracer *tracer_of_this_thread(void)

@@ -12,6 +12,10 @@
 
 struct hold;
 
+enum {
+	TRACER_FAILURES_IN_A_ROW_MAX = 5
+};
+
 struct tracer {
 	bool spent;      /* it holds on to such a thread: return from `run` soon */
 	sigset_t asleep; /* the signal mask to sleep with: it lets Ctrl-Z through */
@@ -32,8 +36,9 @@ void tracer_run(void (*run)(struct tracer *tracer, void *context), void *context
 /* Why no thread can be held, as a phrase for the user; NULL if threads can be. */
 const char *tracer_obstacle(void);
 
-/* Counts a failed hold, in which `call` gave `error`.  After several, there are no more holds. */
+/* Counts a failed hold, in which `call` gave `error`.  Too many end the holding. */
 void tracer_note_failure(struct tracer *tracer, const char *call, int error);
+bool tracer_has_just_failed(void);
 
 /* NULL on any other thread.  This and tracer_abandon() may be called by a signal handler. */
 struct tracer *tracer_of_this_thread(void);

@@ -22,7 +22,8 @@ static uint64_t digest_stack(struct memory *memory, addr_t sp)
 {
 	uint8_t bytes[BELOW_SP + ABOVE_SP];
 
-	if (!mem_read(memory, sp - BELOW_SP, bytes, sizeof bytes))
+	/* Where /proc does not show the stack, all work is traceless. */
+	if (!sp || !mem_read(memory, sp - BELOW_SP, bytes, sizeof bytes))
 		return 0;
 	return hash_bytes(0, bytes, sizeof bytes);
 }
@@ -30,13 +31,15 @@ static uint64_t digest_stack(struct memory *memory, addr_t sp)
 void waking_note_sleep(struct waking *waking, const struct task *task, struct memory *memory,
 		       const struct task_activity *activity)
 {
-	struct proc_syscall call;
+	struct proc_syscall call = { 0 };
 
 	if (waking->examined)
 		return;
 	waking->examined = true;
+
+	bool has_call = task_read_syscall(task, &call);
 	waking->in_socket_call =
-		task_read_syscall(task, &call) && syscall_is_on_socket(task, &call);
+		has_call ? syscall_is_on_socket(task, &call) : syscall_channel_is_on_socket(task);
 	if (!waking->in_socket_call)
 		return;
 	waking->sp = call.sp;

@@ -5,6 +5,7 @@
  * takes a sample again. */
 #pragma once
 
+#include "remote/process/caution.h"
 #include "remote/process/hold.h"
 #include "remote/process/task.h"
 #include "remote/sample/copy.h"
@@ -75,6 +76,14 @@ struct sighting {
 	bool has_stat; /* set it if `stat` has just been read, which saves reading it again */
 	struct proc_stat stat;
 	struct task_activity activity; /* a sleeper's stack holds while its activity equals this */
+
+	/* For a caller that watches the thread over time; others leave them zero. */
+	struct caution *caution;
+	bool was_just_awake;
+
+	/* What the capture found and did. */
+	bool was_in_wait; /* a running thread stood in a call that does little but wait */
+	int transfers_cut;
 };
 
 /* In live.c.  A sleeper is stopped only if that is both needed and harmless. */

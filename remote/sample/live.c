@@ -1,6 +1,7 @@
 /* live.c - raw samples of a live thread: holding one that runs, and reading one that sleeps. */
 #include <errno.h>
 #include <sched.h>
+#include <string.h>
 
 #include "remote/process/syscalls.h"
 #include "remote/sample/source.h"
@@ -22,6 +23,16 @@ struct live_source {
 	struct tracer *tracer;
 	enum capture_goal goal;
 	struct sighting *sighting;
+	struct caution *caution;
+
+	/* Of the last raw sample. */
+	enum {
+		FOUND_NOTHING,
+		FOUND_TRANSFER, /* and so did not stop the thread */
+		FOUND_CUT,      /* the stop cut a transfer short */
+		FOUND_SLEEP,    /* in a call that was not known */
+	} found;
+	struct thread_state stopped_at; /* for the last two */
 };
 
 /* Catches up with the process before the thread is held.  True if that took time. */
@@ -48,13 +59,48 @@ static enum capture_result result_of_failed_hold(enum hold_result held)
 	return held == HOLD_REFUSED && errno != ESRCH ? CAPTURE_REFUSED : CAPTURE_MOVED;
 }
 
-static enum capture_result take_running(struct live_source *live, struct capture *capture)
+static struct thread_state state_in_call(const struct cpu *cpu, const struct proc_syscall *call)
 {
-	if (capture->capturer->options.nonblocking) {
-		capture_walk_unheld(capture, &THREAD_STATE_UNKNOWN, 0);
-		return CAPTURE_DONE;
-	}
+	struct thread_state state = THREAD_STATE_UNKNOWN;
 
+	if (!call)
+		return state;
+	state.regs.pc = call->pc;
+	state.syscall = call->number;
+	regs_set(&state.regs, cpu->sp, call->sp);
+	return state;
+}
+
+static bool may_hold(const struct capture *capture)
+{
+	const char *obstacle = tracer_obstacle();
+
+	if (capture->capturer->options.nonblocking)
+		return false;
+	if (obstacle)
+		notices_add(&capture->target->catalog->notices,
+			    "%s: going on as with --nonblocking", obstacle);
+	return !obstacle;
+}
+
+/* After the release, sees what the stop has done. */
+static void review_stop(struct live_source *live, struct capture *capture,
+			const struct thread_state *state)
+{
+	bool was_cut =
+		transfer_was_cut(&capture->thread->task, state, capture->target->space.memory);
+
+	caution_note_release(live->caution);
+	live->stopped_at = *state;
+	if (!was_cut)
+		return;
+	live->found = FOUND_CUT;
+	live->sighting->transfers_cut++;
+	transfer_note_seen(&live->caution->transfers);
+}
+
+static enum capture_result stop_runner(struct live_source *live, struct capture *capture)
+{
 	pid_t tid = capture->thread->task.tid;
 	bool is_elsewhere = live->sighting->stat.cpu != sched_getcpu();
 	AUTO(hold_release) struct hold hold;
@@ -67,17 +113,32 @@ static enum capture_result take_running(struct live_source *live, struct capture
 	if (is_same_thread)
 		capture_held(capture, &hold.state);
 	capture->capturer->held_ns += hold_release(&hold);
-	return is_same_thread ? CAPTURE_DONE : CAPTURE_MOVED;
+	if (!is_same_thread)
+		return CAPTURE_MOVED;
+	live->sighting->was_in_wait = syscall_is_wait(hold.state.syscall);
+	review_stop(live, capture, &hold.state);
+	return CAPTURE_DONE;
 }
 
-static struct thread_state state_of_sleeper(const struct cpu *cpu, const struct proc_syscall *call)
+static enum capture_result take_running(struct live_source *live, struct capture *capture)
 {
-	struct thread_state state = THREAD_STATE_UNKNOWN;
+	const struct space *space = &capture->target->space;
+	struct transfer_risk risk = { .forbids_stop = true };
 
-	state.regs.pc = call->pc;
-	state.syscall = call->number;
-	regs_set(&state.regs, cpu->sp, call->sp);
-	return state;
+	if (may_hold(capture))
+		risk = caution_judge_running(live->caution, &capture->thread->task,
+					     &live->sighting->stat, space->memory);
+	if (!risk.forbids_stop)
+		return stop_runner(live, capture);
+
+	struct thread_state state = state_in_call(space->cpu, risk.call);
+	capture_walk_unheld(capture, &state, 0);
+	if (risk.is_inside)
+		live->found = FOUND_TRANSFER;
+
+	bool has_left = risk.call &&
+			known_calls_find(&live->caution->cut_calls, space->memory) != risk.call;
+	return has_left ? CAPTURE_MOVED : CAPTURE_DONE;
 }
 
 /* After a stop the thread runs once more, just to go back to sleep.  If it has done no more than
@@ -113,6 +174,7 @@ static enum capture_result stop_sleeper(struct live_source *live, struct capture
 	capture->capturer->held_ns += hold_release(&hold);
 	if (!is_there)
 		return CAPTURE_MOVED;
+	review_stop(live, capture, &hold.state);
 	live->sighting->activity = await_sleep(task, &during);
 	return CAPTURE_DONE;
 }
@@ -124,8 +186,9 @@ static bool has_not_run(struct task *task, const struct task_activity *before)
 	return task_read_activity(task, &now) && task_activity_equal(before, &now);
 }
 
-/* `call` is NULL if /proc does not show it. */
-static bool stop_is_harmless(struct task *task, const struct proc_syscall *call)
+/* `call` is NULL if it is not known. */
+static bool stop_is_harmless(struct live_source *live, struct task *task,
+			     const struct proc_syscall *call)
 {
 	struct proc_stat stat;
 
@@ -133,35 +196,41 @@ static bool stop_is_harmless(struct task *task, const struct proc_syscall *call)
 		return false;
 	if (stat.state != 'S')
 		return stat.state == 'T';
+	if (caution_is_blind())
+		return caution_allows_blind_stop(live->caution, task, &stat, call,
+						 live->sighting->was_just_awake);
 	return call ? syscall_survives_stop(task, call) : syscall_channel_survives_stop(task);
 }
 
 static enum capture_result take_sleeping(struct live_source *live, struct capture *capture)
 {
-	const struct capturer *capturer = capture->capturer;
+	const struct space *space = &capture->target->space;
 	struct task_activity *activity = &live->sighting->activity;
 	struct task *task = &capture->thread->task;
-	struct thread_state state = THREAD_STATE_UNKNOWN;
-	struct proc_syscall call;
+	const struct proc_syscall *call = NULL;
+	struct proc_syscall shown;
 
 	if (!task_read_activity(task, activity))
 		return CAPTURE_MOVED;
-
-	bool has_call = task_read_syscall(task, &call);
-	if (has_call)
-		state = state_of_sleeper(capture->target->space.cpu, &call);
+	if (caution_is_blind())
+		call = caution_recall_sleep(live->caution, space->memory);
+	else if (task_read_syscall(task, &shown))
+		call = &shown;
 	else if (errno != EACCES && errno != EPERM && errno != ENOENT)
 		return CAPTURE_MOVED;
+
+	struct thread_state state = state_in_call(space->cpu, call);
 	capture_walk_unheld(capture, &state, 0);
 
-	bool lacks_registers = !has_call || walk_says(&capturer->walk, WALK_UNKNOWN_REGISTER);
-	if (lacks_registers && !capturer->options.nonblocking &&
-	    stop_is_harmless(task, has_call ? &call : NULL) && has_not_run(task, activity)) {
-		enum capture_result result = stop_sleeper(live, capture);
+	bool lacks_registers = !call || walk_says(&capture->capturer->walk, WALK_UNKNOWN_REGISTER);
+	bool is_stopped = lacks_registers && may_hold(capture) &&
+			  stop_is_harmless(live, task, call) && has_not_run(task, activity);
+	enum capture_result result = is_stopped ? stop_sleeper(live, capture) : CAPTURE_REFUSED;
 
-		if (result != CAPTURE_REFUSED)
-			return result;
-	}
+	if (result == CAPTURE_DONE && caution_is_blind() && !call && live->found == FOUND_NOTHING)
+		live->found = FOUND_SLEEP;
+	if (result != CAPTURE_REFUSED)
+		return result;
 	/* What was read belongs together only if the thread has not run meanwhile. */
 	return has_not_run(task, activity) ? CAPTURE_DONE : CAPTURE_MOVED;
 }
@@ -172,6 +241,9 @@ static enum capture_result take(struct source *source, struct capture *capture)
 	struct sighting *sighting = live->sighting;
 	struct task *task = &capture->thread->task;
 
+	live->found = FOUND_NOTHING;
+	sighting->was_in_wait = false;
+
 	/* Never stop a sleeper: look again whenever time has passed. */
 	bool is_alive = sighting->has_stat || task_read_stat(task, &sighting->stat);
 	sighting->has_stat = false;
@@ -181,19 +253,65 @@ static enum capture_result take(struct source *source, struct capture *capture)
 	bool took_time = follow(capture->target, capture->thread, &sighting->stat);
 	if (!capture->target->space.modules.count)
 		return CAPTURE_REFUSED;
+	/* What was learnt of one program does not hold for the next. */
+	if (took_time)
+		caution_clear(live->caution);
 	if (took_time && !task_read_stat(task, &sighting->stat))
 		return CAPTURE_MOVED;
 
+	caution_correct_state(live->caution, &sighting->stat);
 	source->runs = sighting->stat.state == 'R';
 	if (source->runs)
 		return take_running(live, capture);
 	return live->goal == CAPTURE_IF_RUNNING ? CAPTURE_MOVED : take_sleeping(live, capture);
 }
 
+/* The call in which the thread was stopped, with the way to it if the walk found all of that. */
+static struct known_call call_of_stop(const struct thread_state *state, const struct walk *walk)
+{
+	struct known_call known = { .call = { .number = state->syscall, .pc = state->regs.pc } };
+	bool is_usable = state->syscall >= 0 && walk->native_status == WALK_OK;
+
+	memcpy(known.call.arguments, state->arguments, sizeof state->arguments);
+	regs_get(&state->regs, walk->in.space->cpu->sp, &known.call.sp);
+	for (size_t i = 1; is_usable && i < walk->native.count; i++) {
+		const struct native_frame *frame = &walk->native.items[i];
+
+		if (!frame->interrupted)
+			*VEC_PUSH(known.returns) =
+				(struct return_address){ frame->regs.pc, frame->sp };
+	}
+	return known;
+}
+
+static void add_leaf_marker(struct stack *stack, struct target *target, const char *name)
+{
+	size_t count = stack->frames.count;
+
+	VEC_RESERVE(stack->frames, count + 1);
+	memmove(stack->frames.items + 1, stack->frames.items, count * sizeof *stack->frames.items);
+	stack->frames.items[0] =
+		(struct frame){ .function = functions_marker(target->catalog->functions, name) };
+	stack->frames.count++;
+}
+
+static void use_findings(struct live_source *live, struct capturer *capturer, struct target *target,
+			 const struct task *task)
+{
+	if (live->found == FOUND_TRANSFER)
+		add_leaf_marker(&capturer->stack, target, "[large transfer]");
+	if (live->found == FOUND_CUT)
+		caution_learn_cut(live->caution, call_of_stop(&live->stopped_at, &capturer->walk));
+	if (live->found == FOUND_SLEEP)
+		caution_learn_sleep(live->caution, task,
+				    call_of_stop(&live->stopped_at, &capturer->walk));
+}
+
 enum capture_result capture_live(struct capturer *capturer, struct tracer *tracer,
 				 struct target *target, struct thread *thread,
 				 enum capture_goal goal, struct sighting *sighting)
 {
+	struct caution for_once = { 0 };
 	struct live_source live = {
 		.source = { .take = take,
 			    .wants_whole = goal == CAPTURE_WHOLE,
@@ -201,7 +319,12 @@ enum capture_result capture_live(struct capturer *capturer, struct tracer *trace
 		.tracer = tracer,
 		.goal = goal,
 		.sighting = sighting,
+		.caution = sighting->caution ? sighting->caution : &for_once,
 	};
+	enum capture_result result = capture_from(capturer, target, thread, &live.source);
 
-	return capture_from(capturer, target, thread, &live.source);
+	if (result == CAPTURE_DONE)
+		use_findings(&live, capturer, target, &thread->task);
+	caution_clear(&for_once);
+	return result;
 }

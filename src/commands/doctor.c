@@ -93,6 +93,21 @@ static void report_runtimes(const struct target *target)
 		report("limited", "%s", target->catalog->notices.texts.items[i]);
 }
 
+/* Often enough for holds that keep failing to be given up, with the reason. */
+static enum capture_result try_sampling(struct doctor *doctor, struct tree_process *process)
+{
+	enum capture_result result = CAPTURE_MOVED;
+
+	for (int i = 0; i <= TRACER_FAILURES_IN_A_ROW_MAX; i++) {
+		bool had_given_up = tracer_obstacle();
+
+		result = sampler_try(&doctor->capturer, process);
+		if (result == CAPTURE_DONE && (had_given_up || !tracer_has_just_failed()))
+			break;
+	}
+	return result;
+}
+
 static int examine_process(struct doctor *doctor, pid_t pid, bool is_probe)
 {
 	const struct stack *stack = &doctor->capturer.stack;
@@ -103,7 +118,7 @@ static int examine_process(struct doctor *doctor, pid_t pid, bool is_probe)
 
 	struct tree_process *process = doctor->tree.processes.items[0];
 	AUTO(close) int syscall_file = proc_open("%d/syscall", process->target.live.tid);
-	enum capture_result sampled = sampler_try(&doctor->capturer, process);
+	enum capture_result sampled = try_sampling(doctor, process);
 
 	if (!is_probe) {
 		report("ok", "process %d (%s) can be read", process->target.pid, process->name);
@@ -112,6 +127,9 @@ static int examine_process(struct doctor *doctor, pid_t pid, bool is_probe)
 	if (syscall_file < 0 && kernel_has(KERNEL_SYSCALL))
 		report("limited", "--idle cannot see into every sleeping thread: run lspy as the "
 				  "target's user, or add CAP_DAC_READ_SEARCH");
+	/* For a process of the user's, this was among the notices. */
+	if (is_probe && tracer_obstacle())
+		report("limited", "%s: only --nonblocking works", tracer_obstacle());
 	if (sampled != CAPTURE_DONE) {
 		report("blocked",
 		       "no thread could be sampled; if it is exiting or being traced, try again");

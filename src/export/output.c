@@ -240,7 +240,7 @@ static bool write_file(const char *path, const struct job *job)
 	if (fd < 0)
 		return exists && errno != ENOSPC && write_in_place(path, job);
 	if (exists)
-		fchmod(fd, status.st_mode & ACCESSPERMS);
+		fchmod(fd, status.st_mode & (S_IRWXU | S_IRWXG | S_IRWXO));
 	if (!write_to(fd, job))
 		return false;
 	if (!rename(draft.path, path))

@@ -58,6 +58,11 @@ struct worker *worker_start(const struct worker_job *job, struct err *err)
 	pthread_mutex_init(&worker->lock, NULL);
 	pthread_cond_init(&worker->changed, NULL);
 	sigfillset(&all);
+	/* Blocked, these would kill lspy without a call to its handler for crashes. */
+	sigdelset(&all, SIGSEGV);
+	sigdelset(&all, SIGBUS);
+	sigdelset(&all, SIGILL);
+	sigdelset(&all, SIGFPE);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 
 	int failure = pthread_create(&worker->thread, NULL, run, worker);

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "remote/process/kernel.h"
 
 /* A thread that has not run for this long is polled in turn with its kind, not at every tick. */
 #define COLD_AFTER_NS NS_PER_SECOND
@@ -12,6 +13,9 @@
 #define KERNEL_TICK_NS (10 * NS_PER_MS) /* at most; CPU times lag by this much */
 #define TIME_SLICE_NS (3 * NS_PER_MS)   /* at most, for a thread that has rivals */
 #define WAKE_UP_NS (50 * NS_PER_US)
+
+/* A sleep is new if the thread was awake at most this long ago. */
+#define NEW_SLEEP_NS (20 * NS_PER_MS)
 
 #define TASK_BUDGET ((struct budget){ .share = 0.02, .burst_ns = 10 * NS_PER_MS })
 
@@ -68,6 +72,23 @@ static void note_refusal(struct sampler *sampler, struct tree_process *process)
 			    err.cause);
 }
 
+/* So much CPU time without a sample is no longer chance. */
+static bool is_overdue(const struct sampler *sampler, const struct tree_thread *thread)
+{
+	int64_t period = MAX(sampler->interval, sampler->ledger.recorder->period_ns);
+
+	return thread->account.unsampled_ns > UNSAMPLED_PERIODS_MAX * period + KERNEL_TICK_NS;
+}
+
+/* Where the kernel does not tell who has a CPU, a thread that is caught in a wait has most likely
+ * been woken, and is still waiting for one.  Its CPU time is left for its next sample. */
+static bool was_waiting_for_cpu(const struct sampler *sampler, const struct tree_thread *thread,
+				const struct sighting *sighting)
+{
+	return !sampler->options->idle && sighting->was_in_wait && !on_cpu_can_tell() &&
+	       !is_overdue(sampler, thread);
+}
+
 static void sample_thread(struct sampler *sampler, struct tracer *tracer,
 			  struct tree_process *process, struct tree_thread *thread,
 			  struct sighting *sighting)
@@ -78,9 +99,10 @@ static void sample_thread(struct sampler *sampler, struct tracer *tracer,
 		capture_live(capturer, tracer, &process->target, &thread->thread, goal, sighting);
 
 	sampler->longest_hold_ns = MAX(sampler->longest_hold_ns, capturer->held_ns);
+	sampler->transfers_cut += sighting->transfers_cut;
 	if (result == CAPTURE_REFUSED)
 		note_refusal(sampler, process);
-	if (result != CAPTURE_DONE)
+	if (result != CAPTURE_DONE || was_waiting_for_cpu(sampler, thread, sighting))
 		return;
 
 	struct sample_origin origin = { &process->target, thread->thread.task.tid,
@@ -93,20 +115,20 @@ static void sample_thread(struct sampler *sampler, struct tracer *tracer,
 	if (!watch->runnable)
 		watch->activity = sighting->activity;
 	/* A stop shows in a thread's activity.  Without one, it may move and not show it yet. */
-	watch->has_not_moved = !watch->runnable || !capturer->options.nonblocking;
+	bool was_stopped = capturer->walk.in.view != VIEW_UNHELD;
+	watch->has_not_moved = kernel_shows_every_run() && (was_stopped || !watch->runnable);
 }
 
 static bool has_cpu(struct sampler *sampler, struct tracer *tracer, struct tree_thread *thread,
 		    const struct proc_stat *stat)
 {
 	struct watch *watch = &thread->watch;
-	int64_t period = MAX(sampler->interval, sampler->ledger.recorder->period_ns);
 
 	/* It has kept a CPU for most of the time since the last tick. */
 	if (watch->unbroken_ns > MAX(sampler->interval / 2, TIME_SLICE_NS))
 		return true;
-	/* So much CPU time without a sample is no longer chance: the calibration is off. */
-	if (thread->account.unsampled_ns > UNSAMPLED_PERIODS_MAX * period + KERNEL_TICK_NS) {
+	/* The calibration must be off. */
+	if (is_overdue(sampler, thread)) {
 		watch->on_cpu.calibrated = false;
 		return true;
 	}
@@ -164,11 +186,16 @@ static bool look_at(struct sampler *sampler, struct tree_process *process,
 		return false;
 
 	bool has_run = !task_activity_equal(&activity, &watch->activity);
+	bool was_awake = has_run || watch->runnable;
+
+	sighting->was_just_awake =
+		was_awake && sampler->ledger.now - watch->looked_at <= NEW_SLEEP_NS;
+	watch->looked_at = sampler->ledger.now;
 	news->has_run |= has_run;
 	watch->unbroken_ns = 0;
 	if (has_run)
 		note_activity(sampler, thread, &activity);
-	if (!has_run && !watch->runnable) {
+	if (!was_awake) {
 		waking_note_sleep(&watch->waking, task, process->target.space.memory, &activity);
 		return true;
 	}
@@ -186,8 +213,11 @@ static bool look_at(struct sampler *sampler, struct tree_process *process,
 static void poll_thread(struct sampler *sampler, struct tracer *tracer,
 			struct tree_process *process, struct tree_thread *thread, struct news *news)
 {
-	struct sighting sighting = { 0 };
+	struct sighting sighting = { .caution = &thread->watch.caution };
+	pid_t last_used = process->target.live.tid;
 
+	/* Memory is read through a thread's id, and the one that was last used may be gone. */
+	process->target.live.tid = thread->thread.task.tid;
 	if (!thread->watch.active_at) {
 		thread->watch.active_at = sampler->ledger.now;
 		thread->watch.runnable = true;
@@ -197,6 +227,7 @@ static void poll_thread(struct sampler *sampler, struct tracer *tracer,
 	if (thread->gone) {
 		account_close(&sampler->ledger, &thread->account);
 		*news = (struct news){ .has_run = true };
+		process->target.live.tid = last_used;
 		return;
 	}
 
@@ -254,7 +285,7 @@ static void sample_process(struct sampler *sampler, struct tracer *tracer,
 	if (sampler->options->idle)
 		sample_tasks(sampler, process);
 	/* Only a thread that runs can start another. */
-	if (news.has_run)
+	if (news.has_run || !kernel_shows_every_run())
 		tree_update_threads(process, news.threads);
 	if (process->gone)
 		task_accounts_settle(&process->tasks, &sampler->ledger);
@@ -269,8 +300,6 @@ void sampler_tick(struct sampler *sampler, struct tracer *tracer, bool after_gap
 	sampler->interval = after_gap ? ledger->recorder->period_ns : now - ledger->now;
 	ledger->now = now;
 	sampler->after_gap = after_gap;
-	sampler->capturer.options.nonblocking =
-		sampler->options->capture.nonblocking || tracer_obstacle();
 	sampler->longest_hold_ns = 0;
 	sampler->shared_cpu = false;
 

@@ -12,6 +12,7 @@ struct sampler {
 
 	size_t cold_turn; /* where polling of long sleepers goes on */
 	struct budget task_budget;
+	int64_t transfers_cut; /* by stops, during the current profile */
 
 	/* The last tick. */
 	int64_t interval;

@@ -6,6 +6,7 @@
 #include <sys/prctl.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "remote/process/kernel.h"
 #include "remote/process/sentinel.h"
 #include "src/child/crash.h"
@@ -67,7 +68,7 @@ static bool launch(struct session *session, struct sample_options *options, stru
 		return false;
 	session->failure = 0;
 	session->first_pid = signals->child = child;
-	snprintf(session->program, sizeof session->program, "%s", basename(options->command[0]));
+	snprintf(session->program, sizeof session->program, "%s", path_base(options->command[0]));
 	sentinel_start(SENTINEL_IN_GROUP);
 	crash_guard(signals);
 
@@ -99,6 +100,7 @@ static void start_totals(struct session *session)
 	session->totals = (struct session_totals){ .started = clock_now(),
 						   .started_unix_ns = clock_read(CLOCK_REALTIME) };
 	session->sampler.ledger.lost_cpu_ns = 0;
+	session->sampler.transfers_cut = 0;
 }
 
 bool session_start(struct session *session, struct sample_options *options, struct err *err)
@@ -224,9 +226,6 @@ enum session_event session_run(struct session *session, int64_t until, int input
 		if (clock_now() >= until)
 			return SESSION_TIME;
 		tracer_run(sample_slice, &slice);
-		if (tracer_obstacle())
-			notices_add(&session->catalog.notices, "%s: going on as with --nonblocking",
-				    tracer_obstacle());
 	}
 	session->over = true;
 	return SESSION_OVER;

@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "remote/process/kernel.h"
 #include "src/cli/say.h"
 
 #define IDLE_HINT "--idle shows where it waits"
@@ -40,6 +41,52 @@ static void write_stacks(const struct session *session, FILE *out)
 		fputc(')', out);
 }
 
+/* Whether a process is in another pid namespace than lspy. */
+static bool has_foreign_ids(const struct tree *tree)
+{
+	AUTO(free) char *own = proc_read_link("self/ns/pid");
+
+	for (size_t i = 0; own && i < tree->processes.count; i++) {
+		AUTO(free)
+		char *its = proc_read_link("%d/ns/pid", tree->processes.items[i]->target.pid);
+
+		if (its && strcmp(its, own) != 0)
+			return true;
+	}
+	return false;
+}
+
+/* Only what makes this very profile less exact.  `lspy doctor` lists the rest. */
+static void write_lacks(const struct session *session, FILE *out)
+{
+	const struct sample_options *options = session->options;
+	const bool matters[KERNEL_FEATURE_COUNT] = {
+		[KERNEL_SCHEDSTAT] = !options->idle,
+		[KERNEL_SCHED] = !options->idle,
+		[KERNEL_SYSCALL] = options->idle,
+		[KERNEL_NSPID] = options->idle && !kernel_has(KERNEL_NSPID) &&
+				 has_foreign_ids(&session->tree),
+		[KERNEL_LAST_PID] = options->subprocesses,
+	};
+
+	for (enum kernel_feature feature = 0; feature < KERNEL_FEATURE_COUNT; feature++) {
+		if (!matters[feature] || kernel_has(feature))
+			continue;
+
+		AUTO(free) char *lack = kernel_describe_lack(feature);
+		fprintf(out, "%s\n", lack);
+	}
+}
+
+static void write_cuts(int64_t count, FILE *out)
+{
+	if (count)
+		fprintf(out,
+			"a stop cut %" PRId64
+			" large transfer%s short, as a signal would; --nonblocking never does\n",
+			count, count == 1 ? "" : "s");
+}
+
 static char *describe(const struct session *session)
 {
 	const struct session_totals *totals = &session->totals;
@@ -69,6 +116,8 @@ static char *describe(const struct session *session)
 			"%.2f s of CPU time fell to threads that no sample caught; a higher -r "
 			"finds more\n",
 			seconds(missed));
+	write_cuts(session->sampler.transfers_cut, out);
+	write_lacks(session, out);
 	fclose(out);
 	return text;
 }

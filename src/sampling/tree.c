@@ -16,6 +16,7 @@ static struct tree_thread *tree_thread_create(pid_t pid, pid_t tid)
 static void tree_thread_destroy(struct tree_thread *thread)
 {
 	thread_deinit(&thread->thread);
+	caution_clear(&thread->watch.caution);
 	account_deinit(&thread->account);
 	free(thread);
 }

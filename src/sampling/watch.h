@@ -1,6 +1,7 @@
 /* watch.h - what the sampler has seen of one thread, by which it chooses when to sample it. */
 #pragma once
 
+#include "remote/process/caution.h"
 #include "remote/process/on_cpu.h"
 #include "remote/process/waking.h"
 
@@ -9,8 +10,10 @@ struct watch {
 	struct task_activity activity;
 	bool runnable;
 	int64_t active_at;   /* the last tick at which it was found to have run */
+	int64_t looked_at;   /* the last tick at which it was polled */
 	int64_t unbroken_ns; /* CPU time since the last tick, if it came in one piece */
 	bool has_not_moved;  /* since its last sample */
 	struct on_cpu on_cpu;
 	struct waking waking;
+	struct caution caution;
 };
