@@ -6,27 +6,47 @@ enum {
 	SLOTS_MIN = 16,
 };
 
-/* The slot that holds this key, or the empty one where it belongs.  Inlined with a constant
- * `key_size`, it hashes and compares without a loop or a call. */
-static inline __attribute__((always_inline)) uint32_t *probe(const struct table *table,
-							     const void *key, size_t key_size)
+/* A slot holds an id in its low bits.  The rest is a tag: some bits of the key's hash, which spare
+ * a look at nearly every record that has another key. */
+struct position {
+	uint32_t *slot; /* the one that holds the key, or the empty one where it belongs */
+	uint32_t tag;
+};
+
+static uint32_t id_mask(const struct table *table)
 {
-	size_t mask = table->slot_count - 1;
+	return (uint32_t)(table->slot_count - 1);
+}
 
-	for (size_t i = hash_bytes(0, key, key_size) & mask;; i = (i + 1) & mask) {
-		uint32_t id = table->slots[i];
+/* Inlined with a constant `key_size`, it hashes and compares without a loop or a call. */
+static inline __attribute__((always_inline)) struct position probe(const struct table *table,
+								   const void *key, size_t key_size)
+{
+	uint32_t hash = (uint32_t)hash_bytes(0, key, key_size);
+	uint32_t mask = id_mask(table), tag = hash & ~mask;
 
-		if (!id || !memcmp(table_at(table, id), key, key_size))
-			return &table->slots[i];
+	for (uint32_t i = hash & mask;; i = (i + 1) & mask) {
+		uint32_t slot = table->slots[i];
+		bool has_tag = (slot & ~mask) == tag;
+
+		if (!slot || (has_tag && !memcmp(table_at(table, slot & mask), key, key_size)))
+			return (struct position){ &table->slots[i], tag };
 	}
 }
 
-static uint32_t *find_slot(const struct table *table, const void *key)
+static struct position find_position(const struct table *table, const void *key)
 {
 	/* A sample looks up hundreds of keys, and all of them have this size. */
 	if (table->key_size == sizeof(uint64_t))
 		return probe(table, key, sizeof(uint64_t));
 	return probe(table, key, table->key_size);
+}
+
+static void link_record(struct table *table, uint32_t id)
+{
+	struct position position = find_position(table, table_at(table, id));
+
+	*position.slot = position.tag | id;
 }
 
 static void grow(struct table *table)
@@ -39,12 +59,12 @@ static void grow(struct table *table)
 	free(table->slots);
 	table->slots = xcalloc(table->slot_count, sizeof *table->slots);
 	for (uint32_t id = 1; id <= table->count; id++)
-		*find_slot(table, table_at(table, id)) = id;
+		link_record(table, id);
 }
 
 uint32_t table_find(const struct table *table, const void *key)
 {
-	return table->count ? *find_slot(table, key) : 0;
+	return table->count ? *find_position(table, key).slot & id_mask(table) : 0;
 }
 
 uint32_t table_add(struct table *table, const void *key)
@@ -57,7 +77,7 @@ uint32_t table_add(struct table *table, const void *key)
 
 	memset(record, 0, table->record_size);
 	memcpy(record, key, table->key_size);
-	*find_slot(table, key) = id;
+	link_record(table, id);
 	table->count = id;
 	return id;
 }

@@ -36,7 +36,7 @@ static const struct ruby_env *find_known(const struct ruby_vm *vm, addr_t ep)
 	if (!known)
 		return NULL;
 
-	bool is_current = known->lasts ? known->gc_epoch == vm->notes.gc_epoch
+	bool is_current = known->lasts ? known->gc_epoch == vm->notes.gc.epoch
 				       : known->read_in == vm->notes.serial;
 	return is_current ? &known->env : NULL;
 }
@@ -48,7 +48,7 @@ static void keep(struct ruby_vm *vm, const struct walk *walk, addr_t ep, const s
 
 	known->env = *env;
 	known->read_in = vm->notes.serial;
-	known->gc_epoch = vm->notes.gc_epoch;
+	known->gc_epoch = vm->notes.gc.epoch;
 	/* A thread that was not held may have moved, and shown us an `ep` of long ago. */
 	known->lasts = is_sure && walk->in.view != VIEW_UNHELD;
 	vm->notes.has_read_later = true;

@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "remote/ruby/collector.h"
 #include "remote/ruby/objects.h"
 
 enum {
@@ -31,6 +32,12 @@ static void witness_struct(const struct reader *reader, addr_t address, size_t s
 {
 	witness(reader, address, size);
 	reader->witnesses->struct_count = reader->witnesses->count;
+}
+
+static void witness_object(const struct reader *reader, addr_t object, enum ruby_field last)
+{
+	witness_struct(reader, object, ruby_field(reader->vm, last) + sizeof(addr_t));
+	reader->witnesses->object_count = reader->witnesses->count;
 }
 
 /* Its end, where generated names and long paths differ. */
@@ -71,17 +78,49 @@ static uint64_t hash_spans(const struct memory_span *spans, size_t count)
 	return hash;
 }
 
-static bool hash_witnesses(struct memory *memory, struct witnesses *witnesses)
+/* Returns the AND of the objects' flags.  It clears them, since the collector changes them. */
+static uint64_t take_flags(const struct witnesses *witnesses, const struct memory_span *spans)
 {
+	uint64_t all = UINT64_MAX;
+
+	for (size_t i = 0; i < witnesses->object_count; i++) {
+		uint64_t flags;
+
+		memcpy(&flags, spans[i].buffer, sizeof flags);
+		memset(spans[i].buffer, 0, sizeof flags);
+		all &= flags;
+	}
+	return all;
+}
+
+static bool hash_witnesses(const struct reader *reader, struct method_name *name)
+{
+	struct witnesses *witnesses = &name->witnesses;
 	uint8_t bytes[WITNESS_MAX * WITNESS_SIZE_MAX];
 	struct memory_span spans[WITNESS_MAX] = { 0 };
 	size_t count = list_spans(witnesses, bytes, spans);
 
-	if (memory->read(memory, spans, count) != count)
+	if (reader->memory->read(reader->memory, spans, count) != count)
 		return false;
+	name->lease = ruby_lease_for(reader->vm, take_flags(witnesses, spans));
 	witnesses->hash = hash_spans(spans, count);
 	witnesses->struct_hash = hash_spans(spans, witnesses->struct_count);
 	return true;
+}
+
+/* `spans` hold those of its witnesses that are due. */
+static void renew(const struct ruby_vm *vm, struct method_name *name,
+		  const struct memory_span *spans)
+{
+	struct witnesses *witnesses = &name->witnesses;
+	size_t due = count_due(witnesses);
+	uint64_t expected = due == witnesses->count ? witnesses->hash : witnesses->struct_hash;
+	uint64_t flags = take_flags(witnesses, spans);
+
+	if (witnesses->provisional || hash_spans(spans, due) != expected)
+		return;
+	name->lease = ruby_lease_for(vm, flags);
+	witnesses->checks++;
 }
 
 void ruby_methods_check(const struct ruby_vm *vm, struct method_name *const *names, size_t count)
@@ -97,16 +136,10 @@ void ruby_methods_check(const struct ruby_vm *vm, struct method_name *const *nam
 	size_t filled = used ? memory->read(memory, spans, used) : 0;
 	used = 0;
 	for (size_t i = 0; i < count; i++) {
-		struct witnesses *witnesses = &names[i]->witnesses;
-		size_t due = count_due(witnesses);
-		uint64_t expected =
-			due == witnesses->count ? witnesses->hash : witnesses->struct_hash;
+		size_t due = count_due(&names[i]->witnesses);
 
-		if (!witnesses->provisional && used + due <= filled &&
-		    hash_spans(spans + used, due) == expected) {
-			names[i]->gc_epoch = vm->notes.gc_epoch;
-			witnesses->checks++;
-		}
+		if (used + due <= filled)
+			renew(vm, names[i], spans + used);
 		used += due;
 	}
 }
@@ -143,8 +176,8 @@ static void append_class(struct reader *reader, addr_t class)
 	bool is_module = ruby_object_type(reader->memory, &class) == TYPE_MODULE;
 	struct ruby_text path;
 
-	if (ruby_object_text(reader->vm, reader->memory,
-			     ruby_accessor_call(reader->vm, RUBY_CLASS_PATH, class, 0), &path)) {
+	if (ruby_object_text(reader->vm, reader->memory, ruby_object_class_path(reader->vm, class),
+			     &path)) {
 		witness_text(reader, &path);
 		append_path(reader, &path);
 	} else {
@@ -193,8 +226,8 @@ static bool append_method(struct reader *reader, addr_t entry)
 		member(reader, member(reader, entry, RUBY_METHOD_DEFINITION), RUBY_DEFINITION_ID);
 	struct ruby_text name;
 
-	if (!ruby_object_text(reader->vm, reader->memory,
-			      ruby_accessor_call(reader->vm, RUBY_ID_TO_STRING, id, 0), &name))
+	if (!ruby_object_text(reader->vm, reader->memory, ruby_object_id_string(reader->vm, id),
+			      &name))
 		return false;
 	append_owner(reader, member(reader, entry, RUBY_METHOD_OWNER));
 	append_bytes(reader, name.bytes, name.size);
@@ -267,7 +300,7 @@ static bool read_iseq(struct reader *reader, const struct callee *callee, struct
 		return false;
 
 	addr_t body = member(reader, iseq, RUBY_ISEQ_BODY);
-	witness_struct(reader, callee->iseq + ruby_field(vm, RUBY_ISEQ_BODY), sizeof body);
+	witness_object(reader, callee->iseq, RUBY_ISEQ_BODY);
 	witness_struct(reader, body, ruby_field(vm, RUBY_BODY_FIRST_LINE) + 8);
 	if (!ruby_lines_read_table(vm, reader->memory, body, &name->lines) ||
 	    !ruby_object_path(vm, reader->memory, member(reader, body, RUBY_BODY_PATH), &path) ||
@@ -296,15 +329,15 @@ bool ruby_method_read(struct ruby_vm *vm, const struct callee *callee, struct me
 	struct reader reader = { vm, vm->recent, &name->witnesses, { 0 } };
 	struct callee moved = *callee;
 
-	*name = (struct method_name){ .gc_epoch = vm->notes.gc_epoch };
+	*name = (struct method_name){ 0 };
 	if (callee->entry) {
-		/* Its class, definition, name and owner, but not its flags, which the GC changes.
-		 */
-		witness_struct(&reader, callee->entry + 8, ruby_field(vm, RUBY_METHOD_OWNER));
+		/* That covers its class, definition, name and owner. */
+		witness_object(&reader, callee->entry, RUBY_METHOD_OWNER);
 		if (ruby_object_type(reader.memory, &moved.entry) != TYPE_METHOD_ENTRY)
 			return false;
 	}
-	return (callee->iseq ? read_iseq(&reader, &moved, name)
-			     : read_c_method(&reader, moved.entry, name)) &&
-	       hash_witnesses(reader.memory, &name->witnesses);
+
+	bool is_read = callee->iseq ? read_iseq(&reader, &moved, name)
+				    : read_c_method(&reader, moved.entry, name);
+	return is_read && hash_witnesses(&reader, name);
 }

@@ -14,7 +14,8 @@ struct witnesses {
 	addr_t address[WITNESS_MAX];
 	uint8_t size[WITNESS_MAX];
 	uint8_t count;
-	uint8_t struct_count; /* the first ones are Ruby's structs, and the rest texts */
+	uint8_t object_count; /* The first ones are objects, which start with their flags. */
+	uint8_t struct_count; /* Up to here they are Ruby's structs, and the rest are texts. */
 	bool provisional;     /* the name may improve although none of them changes */
 	uint32_t checks;
 	uint64_t hash, struct_hash;
@@ -33,10 +34,10 @@ struct method_name {
 	struct line_table lines;
 	addr_t c_function;
 	struct witnesses witnesses;
-	uint64_t gc_epoch; /* when they last agreed */
+	struct lease lease; /* from when they last agreed */
 };
 
 bool ruby_method_read(struct ruby_vm *vm, const struct callee *callee, struct method_name *name);
 
-/* Renews the epoch of each name whose objects are still those that it was read from. */
+/* Renews the lease of each name whose objects are still those that it was read from. */
 void ruby_methods_check(const struct ruby_vm *vm, struct method_name *const *names, size_t count);

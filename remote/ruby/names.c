@@ -1,9 +1,8 @@
-/* An object that was seen on a stack is neither freed nor moved before the collector
- * enters a new phase.  So a name is checked against the target once per phase, and
- * otherwise costs no read at all. */
+/* A name costs no read while its lease holds, and is then checked against the target again. */
 #include "remote/ruby/names.h"
 
 #include "base/hash.h"
+#include "remote/ruby/collector.h"
 #include "remote/ruby/envs.h"
 #include "remote/ruby/method.h"
 #include "remote/ruby/objects.h"
@@ -11,16 +10,23 @@
 enum {
 	METHODS_MAX = 8192,
 	SLOTS_MAX = 2048,
-	LINES_MAX = 32768,
+	SITES_MAX = 32768,
 	ENV_DEPTH_MAX = 256,
 	SVAR_ENTRY = 8,
 	OUTER_FLAGS = 3,
 };
 
 struct method {
-	uint64_t serial; /* stands for it in the cache of lines */
+	uint64_t serial; /* It tells a method from one that took its place. */
 	uint64_t queued; /* the last walk that put it in a batch */
 	struct method_name name;
+};
+
+/* One position in a method.  Most frames are named by this record alone. */
+struct site {
+	struct found_method found;
+	struct lease lease;
+	uint64_t method_serial;
 };
 
 /* An environment's slot that holds something else than a method entry. */
@@ -39,15 +45,16 @@ void ruby_names_init(struct ruby_vm *vm)
 {
 	vm->methods = CACHE_OF(struct method, METHODS_MAX, NULL);
 	vm->slots = CACHE_OF(struct detour, SLOTS_MAX, NULL);
-	vm->lines = CACHE_OF(int32_t, LINES_MAX, NULL);
+	vm->sites = CACHE_OF(struct site, SITES_MAX, NULL);
 }
 
 void ruby_names_deinit(struct ruby_vm *vm)
 {
 	cache_clear(&vm->methods);
 	cache_clear(&vm->slots);
-	cache_clear(&vm->lines);
+	cache_clear(&vm->sites);
 	free(vm->found.items);
+	free(vm->unfound.items);
 }
 
 static uint64_t key_of(uint64_t first, uint64_t second)
@@ -57,7 +64,7 @@ static uint64_t key_of(uint64_t first, uint64_t second)
 
 static bool is_current(const struct ruby_vm *vm, const struct method *method)
 {
-	return method->name.gc_epoch == vm->notes.gc_epoch;
+	return ruby_lease_holds(vm, method->name.lease);
 }
 
 static struct method *find_cached(struct ruby_vm *vm, const struct callee *callee)
@@ -89,7 +96,7 @@ static addr_t entry_in_slot(const struct namer *namer, addr_t slot)
 	struct detour *detour = cache_get(&vm->slots, slot);
 	addr_t object = slot, entry = slot;
 
-	if (detour && detour->gc_epoch == vm->notes.gc_epoch)
+	if (detour && detour->gc_epoch == vm->notes.gc.epoch)
 		return detour->entry;
 	vm->notes.has_read_later = true;
 
@@ -103,36 +110,86 @@ static addr_t entry_in_slot(const struct namer *namer, addr_t slot)
 		entry = 0;
 	if (entry != slot && namer->walk->in.view != VIEW_UNHELD) {
 		detour = cache_put(&vm->slots, slot);
-		*detour = (struct detour){ entry, vm->notes.gc_epoch };
+		*detour = (struct detour){ entry, vm->notes.gc.epoch };
 	}
 	return entry;
 }
 
-static struct method *find_or_read(struct ruby_vm *vm, const struct callee *callee)
+static uint64_t site_key(const struct callee *callee, addr_t pc)
 {
-	struct method *method = find_cached(vm, callee);
+	return key_of(key_of(callee->iseq, callee->entry), pc);
+}
 
-	return method ? method : read_method(vm, callee);
+static const struct site *find_current_site(const struct ruby_vm *vm, const struct callee *callee,
+					    addr_t pc)
+{
+	const struct site *site = cache_get(&vm->sites, site_key(callee, pc));
+
+	return site && ruby_lease_holds(vm, site->lease) ? site : NULL;
+}
+
+static const struct site *renew_site(struct ruby_vm *vm, const struct method *method,
+				     const struct callee *callee, addr_t pc)
+{
+	struct site *site = cache_get(&vm->sites, site_key(callee, pc));
+
+	if (!site || site->method_serial != method->serial) {
+		vm->notes.has_read_later = true;
+		site = cache_put(&vm->sites, site_key(callee, pc));
+		site->method_serial = method->serial;
+		site->found = (struct found_method){
+			.function = method->name.function,
+			.c_function = method->name.c_function,
+			.line = pc ? ruby_lines_find(vm->recent, &method->name.lines, pc) : 0,
+		};
+	}
+	site->lease = method->name.lease;
+	return site;
+}
+
+/* NULL if the callee is new to us. */
+static const struct site *find_known_site(struct ruby_vm *vm, const struct callee *callee,
+					  addr_t pc)
+{
+	const struct site *site = find_current_site(vm, callee, pc);
+
+	if (site)
+		return site;
+
+	const struct method *method = find_cached(vm, callee);
+	return method ? renew_site(vm, method, callee, pc) : NULL;
+}
+
+static const struct site *find_or_read(struct ruby_vm *vm, const struct callee *callee, addr_t pc)
+{
+	const struct site *site = find_known_site(vm, callee, pc);
+
+	if (site)
+		return site;
+
+	const struct method *method = read_method(vm, callee);
+	return method ? renew_site(vm, method, callee, pc) : NULL;
 }
 
 /* A block belongs to the first method on the way out through its environments. */
-static struct method *find_method(const struct namer *namer, const struct script_frame *frame)
+static const struct site *find_site(const struct namer *namer, const struct script_frame *frame)
 {
 	struct ruby_vm *vm = namer->vm;
 	struct callee callee = { .iseq = frame->code };
 	struct ruby_env env = { frame->detail[DETAIL_ENTRY], frame->detail[DETAIL_OUTER],
 				frame->kind };
+	addr_t pc = frame->position;
 
 	for (; callee.depth < ENV_DEPTH_MAX; callee.depth++) {
 		callee.defined_by_block = !(env.flags & ENV_LOCAL);
 		callee.entry = env.entry;
 
-		struct method *method = env.entry ? find_cached(vm, &callee) : NULL;
-		if (method)
-			return method;
+		const struct site *site = env.entry ? find_known_site(vm, &callee, pc) : NULL;
+		if (site)
+			return site;
 		callee.entry = env.entry ? entry_in_slot(namer, env.entry) : 0;
 		if (callee.entry)
-			return find_or_read(vm, &callee);
+			return find_or_read(vm, &callee, pc);
 		if (env.flags & ENV_LOCAL)
 			break;
 
@@ -142,7 +199,27 @@ static struct method *find_method(const struct namer *namer, const struct script
 			return NULL;
 	}
 	callee.defined_by_block = false;
-	return callee.iseq ? find_or_read(vm, &callee) : NULL;
+	return callee.iseq ? find_or_read(vm, &callee, pc) : NULL;
+}
+
+/* Names the frames that need nothing but their site, and lists the others in vm->unfound. */
+static void find_plain_frames(struct ruby_vm *vm, const struct walk *walk, size_t first)
+{
+	vm->unfound.count = 0;
+	for (struct walk_cursor cursor = { 0 }; walk_next_frame(walk, &vm->base, &cursor);) {
+		const struct script_frame *frame = &walk->script.items[cursor.index];
+		struct callee callee = { frame->code, .entry = frame->detail[DETAIL_ENTRY] };
+
+		if (cursor.index < first)
+			continue;
+
+		const struct site *site =
+			callee.entry ? find_current_site(vm, &callee, frame->position) : NULL;
+		if (site)
+			vm->found.items[cursor.index] = site->found;
+		else
+			*VEC_PUSH(vm->unfound) = cursor.index;
+	}
 }
 
 /* Checks in a few requests most of what naming the frames would check one by one. */
@@ -151,8 +228,8 @@ static void check_methods(struct ruby_vm *vm, const struct walk *walk)
 	struct method_name *names[METHOD_BATCH_MAX];
 	size_t due = 0;
 
-	for (struct walk_cursor cursor = { 0 }; walk_next_frame(walk, &vm->base, &cursor);) {
-		const struct script_frame *frame = &walk->script.items[cursor.index];
+	for (size_t i = 0; i < vm->unfound.count; i++) {
+		const struct script_frame *frame = &walk->script.items[vm->unfound.items[i]];
 		struct method *method =
 			cache_get(&vm->methods, key_of(frame->code, frame->detail[DETAIL_ENTRY]));
 
@@ -169,47 +246,22 @@ static void check_methods(struct ruby_vm *vm, const struct walk *walk)
 		ruby_methods_check(vm, names, due);
 }
 
-static int32_t find_line(struct ruby_vm *vm, const struct method *method, addr_t pc)
-{
-	uint64_t key = key_of(method->serial, pc);
-	int32_t *line = cache_get(&vm->lines, key);
-
-	if (!line) {
-		vm->notes.has_read_later = true;
-		line = cache_put(&vm->lines, key);
-		*line = ruby_lines_find(vm->recent, &method->name.lines, pc);
-	}
-	return *line;
-}
-
-static struct found_method find_for_frame(const struct namer *namer,
-					  const struct script_frame *frame)
-{
-	const struct method *method = find_method(namer, frame);
-
-	if (!method) {
-		/* It may have been freed. */
-		namer->vm->notes.has_read_later = true;
-		return (struct found_method){ 0 };
-	}
-	return (struct found_method){
-		.function = method->name.function,
-		.c_function = method->name.c_function,
-		.line = frame->position ? find_line(namer->vm, method, frame->position) : 0,
-	};
-}
-
 void ruby_names_find(struct ruby_vm *vm, struct memory *memory, const struct walk *walk,
 		     size_t first)
 {
 	const struct namer namer = { vm, memory, walk };
 
-	check_methods(vm, walk);
 	VEC_RESERVE(vm->found, walk->script.count);
-	for (struct walk_cursor cursor = { 0 }; walk_next_frame(walk, &vm->base, &cursor);)
-		if (cursor.index >= first)
-			vm->found.items[cursor.index] =
-				find_for_frame(&namer, &walk->script.items[cursor.index]);
+	find_plain_frames(vm, walk, first);
+	check_methods(vm, walk);
+	for (size_t i = 0; i < vm->unfound.count; i++) {
+		size_t index = vm->unfound.items[i];
+		const struct site *site = find_site(&namer, &walk->script.items[index]);
+
+		vm->found.items[index] = site ? site->found : (struct found_method){ 0 };
+		/* Its method may have been freed. */
+		vm->notes.has_read_later |= !site;
+	}
 }
 
 void ruby_names_fill(const struct ruby_vm *vm, const struct walk *walk, struct frame *named)

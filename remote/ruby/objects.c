@@ -3,6 +3,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/hash.h"
+#include "remote/ruby/collector.h"
 #include "remote/ruby/jit.h"
 
 enum {
@@ -20,16 +22,14 @@ enum {
 	ARRAY_POINTER = 32,
 
 	ACCESSOR_BUDGET = 5000,
+	ANSWERS_MAX = 8192,
 	LOWEST_OBJECT = 4096,
 };
 
-/* The lowest bits of objspace->flags. */
-enum gc_phase {
-	GC_RESTING,
-	GC_MARKING,
-	GC_SWEEPING,
-	GC_COMPACTING,
-	GC_PHASES,
+/* A string that an accessor has returned. */
+struct answer {
+	addr_t string;
+	struct lease lease;
 };
 
 static uint64_t flags_of(struct memory *memory, addr_t object)
@@ -128,32 +128,6 @@ static size_t read_data(struct memory *memory, const struct memory_span *spans, 
 	return done;
 }
 
-static uint64_t epoch_of(uint64_t collections, uint64_t phase)
-{
-	return collections * GC_PHASES + phase;
-}
-
-uint64_t ruby_objects_epoch(const struct ruby_vm *vm, struct memory *memory)
-{
-	uint64_t flags = 0, collections = 0;
-	const struct memory_span spans[] = {
-		{ vm->objspace + ruby_field(vm, RUBY_GC_FLAGS), &flags, sizeof flags },
-		{ vm->objspace + ruby_field(vm, RUBY_GC_COUNT), &collections, sizeof collections },
-	};
-
-	memory->read(memory, spans, ARRAY_SIZE(spans));
-	return epoch_of(collections, flags % GC_PHASES);
-}
-
-bool ruby_objects_have_stayed(const struct ruby_vm *vm, struct later_memory later, uint64_t epoch)
-{
-	uint64_t now = ruby_objects_epoch(vm, later.unchecked);
-	bool was_resting = epoch % GC_PHASES == GC_RESTING;
-
-	/* Marking frees nothing.  If it counted, samples would be lost just before collections. */
-	return now == epoch || (was_resting && now == epoch_of(epoch / GC_PHASES + 1, GC_MARKING));
-}
-
 void ruby_objects_refresh(struct ruby_vm *vm)
 {
 	page_cache_reset(vm->pages, vm->base.space->memory);
@@ -164,6 +138,7 @@ void ruby_objects_init(struct ruby_vm *vm)
 	vm->pages = page_cache_create();
 	vm->recent = page_cache_memory(vm->pages);
 
+	vm->answers = CACHE_OF(struct answer, ANSWERS_MAX, NULL);
 	vm->code.read = read_code;
 	vm->data.read = read_data;
 	vm->eval = eval_create(vm->base.layout.cpu, &vm->code, &vm->data);
@@ -183,6 +158,36 @@ addr_t ruby_accessor_call(struct ruby_vm *vm, enum ruby_field accessor, uint64_t
 	eval_set_argument(vm->eval, 1, second);
 	return eval_call(vm->eval, ruby_address(vm, accessor), ACCESSOR_BUDGET, &result) ? result
 											 : 0;
+}
+
+/* Evaluating an accessor takes as long as many reads.  `argument_flags` is as for a lease. */
+static addr_t call_for_string(struct ruby_vm *vm, enum ruby_field accessor, uint64_t argument,
+			      uint64_t argument_flags)
+{
+	uint64_t key = hash_word(hash_word(0, accessor), argument);
+	struct answer *answer = cache_get(&vm->answers, key);
+
+	if (answer && ruby_lease_holds(vm, answer->lease))
+		return answer->string;
+
+	addr_t string = ruby_accessor_call(vm, accessor, argument, 0);
+	uint64_t flags = flags_of(vm->recent, string);
+	if ((flags & TYPE_MASK) == TYPE_STRING) {
+		answer = cache_put(&vm->answers, key);
+		*answer = (struct answer){ string, ruby_lease_for(vm, flags & argument_flags) };
+	}
+	return string;
+}
+
+addr_t ruby_object_class_path(struct ruby_vm *vm, addr_t class)
+{
+	return call_for_string(vm, RUBY_CLASS_PATH, class, flags_of(vm->recent, class));
+}
+
+addr_t ruby_object_id_string(struct ruby_vm *vm, uint64_t id)
+{
+	/* An ID is no object, and is never used for another name. */
+	return call_for_string(vm, RUBY_ID_TO_STRING, id, UINT64_MAX);
 }
 
 addr_t ruby_object_attached(struct ruby_vm *vm, struct memory *memory, addr_t class)

@@ -45,15 +45,13 @@ void ruby_objects_init(struct ruby_vm *vm);
 /* Empties vm->recent.  It is apart from a walk's cache, which would fetch these pages again. */
 void ruby_objects_refresh(struct ruby_vm *vm);
 
-/* What is on a stack now is neither freed nor moved before this changes. */
-uint64_t ruby_objects_epoch(const struct ruby_vm *vm, struct memory *memory);
-
-/* Whether what was on a stack in that epoch is still where it was. */
-bool ruby_objects_have_stayed(const struct ruby_vm *vm, struct later_memory later, uint64_t epoch);
-
 /* What the function that `accessor` names would return just now; 0 if that cannot be told. */
 addr_t ruby_accessor_call(struct ruby_vm *vm, enum ruby_field accessor, uint64_t first,
 			  uint64_t second);
+
+/* These two are for naming a walk's frames.  They return a string, if there is one. */
+addr_t ruby_object_class_path(struct ruby_vm *vm, addr_t class);
+addr_t ruby_object_id_string(struct ruby_vm *vm, uint64_t id);
 
 /* Whose singleton class this is; 0 if it is none. */
 addr_t ruby_object_attached(struct ruby_vm *vm, struct memory *memory, addr_t class);

@@ -49,6 +49,7 @@ static void detach(struct vm *base)
 	cache_clear(&vm->pushing_sites);
 	cache_clear(&vm->dispatch_sites);
 	cache_clear(&vm->envs);
+	cache_clear(&vm->answers);
 	ruby_names_deinit(vm);
 }
 

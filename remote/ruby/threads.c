@@ -13,6 +13,8 @@
 enum {
 	THREADS_MAX = 1 << 16,
 	QUEUE_MAX = 1024,
+	LIST_PREVIOUS = 8, /* offset */
+	LIST_NODE_SIZE = 16,
 	QUEUE_NODE_REACH = 192, /* a thread's scheduling nodes lie this near its start */
 	PTHREAD_AFTER_EC = 40,  /* until 3.2 moved it into the native thread */
 };
@@ -31,7 +33,7 @@ addr_t ruby_threads_list_head(const struct ruby_vm *vm, addr_t thread)
 
 	/* Backward, since the main thread comes first. */
 	for (size_t i = 0; i < THREADS_MAX && node && is_thread(vm, memory, node); i++)
-		node = ruby_pointer(memory, node + 8);
+		node = ruby_pointer(memory, node + LIST_PREVIOUS);
 	return node == thread ? 0 : node;
 }
 
@@ -193,7 +195,9 @@ bool ruby_threads_waits_for_gvl(const struct ruby_vm *vm, struct memory *memory,
 
 	/* Backward, since a thread is looked at soon after it has joined the queue. */
 	for (size_t i = 0; ruby_has(vm, RUBY_GVL_QUEUE) && i < QUEUE_MAX; i++) {
-		node = ruby_pointer(memory, node + 8);
+		/* The queue is another at each look, so no copy should try to foresee it. */
+		mem_prefetch(memory, (struct addr_range){ node, node + LIST_NODE_SIZE });
+		node = ruby_pointer(memory, node + LIST_PREVIOUS);
 		if (!node || node == head)
 			break;
 		if (node - thread < QUEUE_NODE_REACH)

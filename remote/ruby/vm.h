@@ -45,6 +45,18 @@ struct ruby_thread {
 	struct addr_range machine_stack; /* of the fiber that it was running */
 };
 
+/* The collector at the moment of a sample; see collector.h. */
+struct collector_notes {
+	uint64_t epoch, major_epoch;
+	bool is_running, grants_long_leases;
+};
+
+/* Something that was read from the heap stays true for one epoch, or for one major epoch. */
+struct lease {
+	uint64_t epoch;
+	bool is_long;
+};
+
 /* What the walk in progress leaves for finish_runs and name_frames. */
 struct walk_notes {
 	uint64_t serial;
@@ -53,7 +65,7 @@ struct walk_notes {
 	bool whole;          /* they reach the bottom of the VM stack */
 	bool leaf_is_listed; /* the first of them is ec->cfp itself */
 	bool collecting;     /* this thread runs the collector */
-	uint64_t gc_epoch;   /* no address is reused while this stays the same */
+	struct collector_notes gc;
 	bool has_read_later; /* something was read from the heap after the moment of the sample */
 };
 
@@ -68,6 +80,12 @@ struct ruby_vm {
 	struct vm base;
 	bool ready;
 	addr_t address, objspace;
+
+	struct {
+		addr_t counts; /* of minor and of major collections; 0 until they are found */
+		uint64_t old_flags;
+		uint64_t probed_after; /* so many collections */
+	} ageing;
 
 	struct page_cache *pages; /* behind `recent` */
 	struct memory *recent;    /* the target, as first read since ruby_objects_refresh */
@@ -84,9 +102,10 @@ struct ruby_vm {
 	struct cache call_sites, pushing_sites, dispatch_sites;
 
 	struct walk_notes notes;
-	struct cache envs, slots, methods, lines;
+	struct cache envs, answers, slots, methods, sites;
 	uint64_t method_serial;
 	VEC(struct found_method) found; /* parallel to walk->script */
+	VEC(size_t) unfound;            /* indexes into both */
 };
 
 static inline struct ruby_vm *ruby_vm_of(struct vm *vm)

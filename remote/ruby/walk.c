@@ -1,5 +1,6 @@
 #include "remote/ruby/walk.h"
 
+#include "remote/ruby/collector.h"
 #include "remote/ruby/context.h"
 #include "remote/ruby/names.h"
 #include "remote/ruby/objects.h"
@@ -17,6 +18,9 @@ void ruby_copy_stacks(struct vm *base, const struct walk *walk)
 	struct context context;
 	bool has_context = vm->ready && ruby_threads_guess_context(vm, walk, &context);
 
+	/* This brings the queue into the copy. */
+	if (has_context && walk->in.asleep)
+		ruby_threads_waits_for_gvl(vm, walk->in.memory, context.thread);
 	for (int resumers = 0; has_context && resumers <= RESUMERS_MAX; resumers++) {
 		ruby_context_fetch_stack(vm, walk, &context);
 		has_context = ruby_context_of_resumer(vm, walk->in.memory, &context, &context);
@@ -58,13 +62,12 @@ static bool is_switching_stacks(const struct ruby_vm *vm, const struct walk *wal
 static void read_collector(struct ruby_vm *vm, const struct walk *walk)
 {
 	struct walk_notes *notes = &vm->notes;
-	uint64_t flags = ruby_member(vm, walk->in.memory, vm->objspace, RUBY_GC_FLAGS);
 
-	notes->gc_epoch = ruby_objects_epoch(vm, walk->in.memory);
+	ruby_collector_read(vm, walk);
 	notes->has_read_later = false;
 	/* Every other thread is asleep then, unless it has released the GVL. */
 	notes->collecting =
-		flags & ruby_field(vm, RUBY_GC_RUNNING) && !walk->in.asleep && !walk->in.task &&
+		notes->gc.is_running && !walk->in.asleep && !walk->in.task &&
 		!ruby_member(vm, walk->in.memory, notes->context.thread, RUBY_THREAD_BLOCKING);
 }
 
@@ -143,6 +146,7 @@ void ruby_finish_runs(struct vm *base, struct memory *memory, struct walk *walk)
 
 	if (!has_walked(vm, walk))
 		return;
+	ruby_collector_probe(vm);
 	ruby_objects_refresh(vm);
 	ruby_place_frames(vm, memory, walk);
 }
@@ -158,8 +162,7 @@ enum naming ruby_name_frames(struct vm *base, struct memory *memory, const struc
 	ruby_threads_label(vm, memory, vm->notes.context.thread, labels);
 
 	/* The thread has run on meanwhile, for long if lspy has lost its CPU. */
-	if (vm->notes.has_read_later &&
-	    !ruby_objects_have_stayed(vm, walk->in.later, vm->notes.gc_epoch))
+	if (vm->notes.has_read_later && !ruby_collector_has_spared(vm, walk->in.later))
 		return NAMING_STALE;
 	return NAMING_DONE;
 }

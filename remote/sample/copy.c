@@ -68,11 +68,11 @@ static struct addr_range stack_worth_copying(const struct walk *walk)
 void copy_learn(struct copy_plan *plan, struct page_cache *cache, const struct walk *walk)
 {
 	bool has_missed = page_cache_has_missed(cache);
+	bool could_foresee = walk->in.view == VIEW_HELD && plan->pages.pages.count;
 	bool was_foreseen = page_cache_end(cache, &plan->pages);
 
-	/* A held walk shows what a copy would have done, so a thread earns no trust by being held.
-	 */
-	if (has_missed || (walk->in.view == VIEW_HELD && !was_foreseen))
+	/* A held walk shows what a copy would have done, so being held earns no trust. */
+	if (has_missed || (could_foresee && !was_foreseen))
 		plan->doubt = MIN(plan->doubt + COPY_SAMPLES_PER_MISS, DOUBT_MAX);
 	else if (plan->doubt)
 		plan->doubt--;

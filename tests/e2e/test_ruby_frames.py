@@ -210,6 +210,17 @@ def test_a_method_that_is_collected_before_lspy_names_it_is_not_misnamed(targets
     assert len(checked_job_numbers(profile)) > 5
 
 
+@rubies.each("host", "2.6.6", "4.0.6+yjit")
+def test_young_and_old_methods_are_named_only_while_they_live(targets, ruby):
+    process = targets.start(*ruby.command("ageing.rb"), env=ruby.env, ready="ready")
+    numbers = checked_job_numbers(record_enough(process.pid, 1500))
+
+    for residues in range(0, 8), range(8, 16):
+        kind = [number for number in numbers if number % 16 in residues]
+        assert len(kind) > 10
+        assert sum(number + 1 in numbers for number in kind) > 0.75 * len(kind)
+
+
 @rubies.each("host", "2.7.2", "3.4.8", "4.0.6+yjit")
 def test_reused_and_moved_objects_leave_no_stale_name(targets, ruby):
     process = targets.start(*ruby.command("churn.rb"), env=ruby.env, ready="ready")

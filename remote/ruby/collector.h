@@ -1,0 +1,25 @@
+/* collector.h - for how long what was read from Ruby's heap stays true.
+ *
+ * An object that was seen on a stack is neither freed nor moved before the collector enters a new
+ * phase.  We call that time an epoch.  An old object stays even longer, since only a major
+ * collection frees or moves it. */
+#pragma once
+
+#include "remote/ruby/vm.h"
+
+/* Sets vm->notes.gc, as of the walk's moment. */
+void ruby_collector_read(struct ruby_vm *vm, const struct walk *walk);
+
+/* Looks for what long leases need, until it has found that.  No thread may be held. */
+void ruby_collector_probe(struct ruby_vm *vm);
+
+/* Whether what was on a stack at the walk's moment is still where it was. */
+bool ruby_collector_has_spared(const struct ruby_vm *vm, struct later_memory later);
+
+/* For what was read from objects that are in use.  `flags` is the AND of their first words. */
+struct lease ruby_lease_for(const struct ruby_vm *vm, uint64_t flags);
+
+static inline bool ruby_lease_holds(const struct ruby_vm *vm, struct lease lease)
+{
+	return lease.epoch == (lease.is_long ? vm->notes.gc.major_epoch : vm->notes.gc.epoch);
+}
