@@ -213,8 +213,12 @@ def test_a_method_that_is_collected_before_lspy_names_it_is_not_misnamed(targets
 @rubies.each("host", "2.6.6", "4.0.6+yjit")
 def test_young_and_old_methods_are_named_only_while_they_live(targets, ruby):
     process = targets.start(*ruby.command("ageing.rb"), env=ruby.env, ready="ready")
-    numbers = checked_job_numbers(record_enough(process.pid, 1500))
+    profile = record_enough(process.pid, 3000)
+    jobs = {frame.file for sample in profile.samples for frame in sample.script
+            if frame.file.startswith("job")}
+    numbers = {int(re.fullmatch(r"job(\d+)\.rb", job)[1]) for job in jobs}
 
+    # A stale name would stand in for a later generation, and leave a gap.
     for residues in range(0, 8), range(8, 16):
         kind = [number for number in numbers if number % 16 in residues]
         assert len(kind) > 10

@@ -1,4 +1,5 @@
-# As churn.rb, but most collections are minor, and half the classes grow old before they are dropped.
+# Compiles, runs and drops one numbered block after another.  Half of them grow old first, and the
+# others are freed by minor collections.
 $stdout.sync = true
 
 def work
@@ -8,10 +9,9 @@ def work
 end
 
 def generation(number, minor_collections)
-  eval "class Job#{number}\n  def run#{number}\n    work\n  end\nend", TOPLEVEL_BINDING, "job#{number}.rb"
+  job = eval("-> { work }", TOPLEVEL_BINDING, "job#{number}.rb")
   minor_collections.times { GC.start(full_mark: false) }
-  3.times { Object.const_get("Job#{number}").new.send("run#{number}") }
-  Object.send(:remove_const, "Job#{number}")
+  3.times { job.call }
 end
 
 puts 'ready'
