@@ -40,6 +40,10 @@
 	X(LUA_PROTO_LOCALS_SIZE, "Proto.sizelocvars") \
 	X(LUA_PROTO_UPVALUES, "Proto.upvalues") \
 	X(LUA_PROTO_UPVALUES_SIZE, "Proto.sizeupvalues") \
+	X(LUA_PROTO_CONSTANTS, "Proto.k") \
+	X(LUA_PROTO_CONSTANTS_SIZE, "Proto.sizek") \
+	X(LUA_PROTO_CHILDREN, "Proto.p") \
+	X(LUA_PROTO_CHILDREN_SIZE, "Proto.sizep") \
 	X(LUA_STRING_TEXT, "TString.contents") \
 	X(LUA_NODE_SIZE, "sizeof(Node)") \
 	X(LUA_OP_CALL, "OP_CALL") \

@@ -54,6 +54,7 @@
 	X(LJ_PROTO_SIZEKGC, "GCproto.sizekgc", 0x30, 0x18)        \
 	X(LJ_PROTO_SIZEKN, "GCproto.sizekn", 0x34, 0x1c)          \
 	X(LJ_PROTO_SIZEPT, "GCproto.sizept", 0x38, 0x20)          \
+	X(LJ_PROTO_FLAGS, "GCproto.flags", 0x3d, 0x25)            \
 	X(LJ_PROTO_CHUNKNAME, "GCproto.chunkname", 0x40, 0x28)    \
 	X(LJ_PROTO_FIRSTLINE, "GCproto.firstline", 0x48, 0x2c)    \
 	X(LJ_PROTO_NUMLINE, "GCproto.numline", 0x4c, 0x30)        \

@@ -1,19 +1,19 @@
 #include "remote/lua/codes.h"
 
+#include "base/guard.h"
 #include "base/hash.h"
 
 enum {
 	CODES_MAX = 8192,
 	LINES_MAX = 16384,
 	SETTLED_SAMPLES = 6,
+	SOURCE_DIGESTED = 64 << 10,
 };
 
 struct known_code {
-	uint64_t key;
+	uint64_t key;        /* 0 if the code cannot be read */
 	uint64_t checked_in; /* the last walk in which the key was compared */
 	unsigned samples;    /* in which it has had this key */
-	bool is_main;
-	struct function *function;
 	struct backoff searches;
 };
 
@@ -25,7 +25,7 @@ void lua_codes_init(struct lua_codes *codes, struct vm *vm, const struct lua_cod
 		.by_address = CACHE_OF(struct known_code, CODES_MAX, NULL),
 		.lines = CACHE_OF(int32_t, LINES_MAX, NULL),
 	};
-	lua_names_init(&codes->names, vm->functions);
+	lua_names_init(&codes->names, vm->functions, vm->space);
 }
 
 void lua_codes_deinit(struct lua_codes *codes)
@@ -53,7 +53,8 @@ static bool is_code(const struct script_frame *frame)
 /* Recursion makes long rows of these. */
 static bool repeats(const struct script_frame *frame, const struct script_frame *last)
 {
-	return last && frame->code == last->code && frame->position == last->position;
+	return last && frame->code == last->code && frame->position == last->position &&
+	       frame->detail[LUA_DETAIL_CLOSURE] == last->detail[LUA_DETAIL_CLOSURE];
 }
 
 static uint64_t line_key(uint64_t code_key, const struct script_frame *frame)
@@ -102,13 +103,12 @@ static struct known_code *learn(struct lua_codes *codes, struct memory *memory,
 
 	if (is_readable) {
 		known->key = key;
-		known->function = lua_names_function(&codes->names, key, &code);
-		known->is_main = code.chunk && !code.stripped && !code.first_line;
+		lua_names_add_code(&codes->names, key, &code);
 	}
 	return known;
 }
 
-/* Valid until the next call.  It has no function if the code cannot be read. */
+/* Valid until the next call. */
 static struct known_code *check(struct lua_codes *codes, struct memory *memory,
 				const struct walk *walk, const struct script_frame *frame)
 {
@@ -124,10 +124,10 @@ static struct known_code *check(struct lua_codes *codes, struct memory *memory,
 
 	if (will_forget || (is_settled(known) && !is_same))
 		codes->stale_in = walk->in.serial;
-	if (!is_same || !lua_names_has_function(&codes->names, key))
+	if (!is_same || !lua_names_has_code(&codes->names, key))
 		known = learn(codes, memory, frame, key);
 	known->checked_in = walk->in.serial;
-	if (known->function && !is_settled(known))
+	if (known->key && !is_settled(known))
 		known->samples++;
 	return known;
 }
@@ -151,20 +151,19 @@ static int32_t find_line(struct lua_codes *codes, struct memory *memory, uint64_
 	return *line;
 }
 
-static bool is_due_for_search(const struct known_code *known, int64_t now)
+static addr_t closure_of(const struct script_frame *frame)
 {
-	return !known->is_main && backoff_is_due(&known->searches, now) &&
-	       known->function->name_rank < LUA_RANK_EXPORT;
+	return frame->detail[LUA_DETAIL_BASE] ? frame->detail[LUA_DETAIL_CLOSURE] : 0;
 }
 
-enum naming lua_codes_name(struct lua_codes *codes, struct memory *memory, const struct walk *walk,
-			   struct frame *named, const struct script_frame **nameless)
+/* Returns whether a search is due for any of them.  It is taken as done. */
+static bool name_frames(struct lua_codes *codes, struct memory *memory, const struct walk *walk,
+			struct frame *named)
 {
 	int64_t now = clock_now();
-	bool may_search = budget_allows(&codes->names.searches, now);
+	bool may_search = budget_allows(&codes->names.searches, now), is_due = false;
 	const struct script_frame *last = NULL;
 
-	*nameless = NULL;
 	for (struct walk_cursor cursor = { 0 }; walk_next_frame(walk, codes->vm, &cursor);) {
 		const struct script_frame *frame = &walk->script.items[cursor.index];
 		struct frame *name = &named[cursor.index];
@@ -178,14 +177,38 @@ enum naming lua_codes_name(struct lua_codes *codes, struct memory *memory, const
 		last = frame;
 
 		struct known_code *known = check(codes, memory, walk, frame);
-		if (!known->function)
+		struct lua_choice choice =
+			lua_names_choose(&codes->names, memory, known->key, closure_of(frame));
+		if (!choice.function)
 			continue;
-		name->function = known->function;
+		name->function = choice.function;
 		name->line = frame->position ? find_line(codes, memory, known->key, frame) : 0;
-		if (may_search && is_due_for_search(known, now)) {
+		if (may_search && choice.wants_search && backoff_is_due(&known->searches, now)) {
 			backoff_postpone(&known->searches, LUA_SEARCH_BACKOFF, now);
-			*nameless = *nameless ? *nameless : frame;
+			is_due = true;
 		}
 	}
+	return is_due;
+}
+
+enum naming lua_codes_name(struct lua_codes *codes, struct memory *memory, const struct walk *walk,
+			   struct frame *named)
+{
+	bool wants_search = name_frames(codes, memory, walk, named);
+
+	/* A sibling's name does not reach back to earlier samples, so this one is named again. */
+	if (wants_search) {
+		codes->reader->search(codes->vm, memory, walk);
+		name_frames(codes, memory, walk, named);
+	}
 	return codes->stale_in == walk->in.serial ? NAMING_STALE : NAMING_DONE;
+}
+
+uint64_t lua_source_digest(struct memory *memory, addr_t text)
+{
+	AUTO(free) char *source = xmalloc(SOURCE_DIGESTED);
+
+	return mem_cstring(memory, text, source, SOURCE_DIGESTED)
+		       ? hash_bytes(0, source, strlen(source))
+		       : 0;
 }

@@ -10,6 +10,12 @@
 #include "remote/lua/names.h"
 #include "remote/runtime.h"
 
+/* In a script frame's `detail`.  An inlined frame has no base, and its closure is only a guess. */
+enum {
+	LUA_DETAIL_CLOSURE,
+	LUA_DETAIL_BASE,
+};
+
 /* How one runtime's code is read.  No frame that is passed in is a marker. */
 struct lua_code_reader {
 	/* Tells the frame's code from whatever else may come to its address.  0 if unreadable. */
@@ -21,6 +27,9 @@ struct lua_code_reader {
 
 	/* 0 if unknown. */
 	int32_t (*line)(struct vm *vm, struct memory *memory, const struct script_frame *frame);
+
+	/* Searches for the names of a walk's functions. */
+	void (*search)(struct vm *vm, struct memory *memory, const struct walk *walk);
 };
 
 struct lua_codes {
@@ -45,7 +54,9 @@ void lua_codes_pin(struct lua_codes *codes, const struct walk *walk);
 uint64_t lua_codes_identify(struct lua_codes *codes, struct memory *memory, const struct walk *walk,
 			    const struct script_frame *frame);
 
-/* As runtime.name_frames.  `*nameless` becomes the innermost frame whose function is due for a
- * search for its name, or NULL. */
+/* As runtime.name_frames. */
 enum naming lua_codes_name(struct lua_codes *codes, struct memory *memory, const struct walk *walk,
-			   struct frame *named, const struct script_frame **nameless);
+			   struct frame *named);
+
+/* A digest of the source text at `text`, for a chunk that is named by it. */
+uint64_t lua_source_digest(struct memory *memory, addr_t text);

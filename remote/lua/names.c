@@ -1,79 +1,73 @@
 #include "remote/lua/names.h"
 
-#include <stdio.h>
 #include <string.h>
 
-#include "base/alloc.h"
 #include "base/guard.h"
+#include "base/hash.h"
 
 enum {
 	KEYS_MAX = 32768,
-	SOURCE_SHOWN = 40,
-	STRIPPED_DIGEST_MASK = 0xffffff,
+	CLOSURES_MAX = 32768,
+};
+
+/* What is known of code that has been sampled. */
+struct sampled {
+	struct function *function;
+	struct function *unnamed_sibling; /* NULL until one is sampled */
+	struct lua_origin origin;
+	enum lua_closures closures;
+	bool stripped, is_ambiguous;
+
+	addr_t ran; /* the first closure to be sampled */
+	uint32_t reviewed_after;
+	bool is_defined; /* its definition is known to name it */
+	bool has_siblings, is_shared, is_changed, wants_search;
 };
 
 struct known {
-	struct function *function; /* NULL until it is sampled */
-	char *name;
-	enum lua_rank rank;
-	bool stripped;
+	struct sampled *sampled;
+	addr_t found;   /* the closure that was offered last, or under the name of its definition */
+	bool has_found; /* 0 is an address too */
+	bool found_several, found_definition;
+};
+
+struct known_closure {
+	struct lua_holders holders;
+
+	/* For a sibling with a name of its own. */
+	uint32_t reviewed_after;
+	struct function *function;
+	struct lua_slot slot;
 };
 
 static void release_known(void *record)
 {
-	free(((struct known *)record)->name);
+	free(((struct known *)record)->sampled);
 }
 
-void lua_names_init(struct lua_names *names, struct functions *functions)
+static void release_closure(void *record)
+{
+	lua_holders_deinit(&((struct known_closure *)record)->holders);
+}
+
+void lua_names_init(struct lua_names *names, struct functions *functions, const struct space *space)
 {
 	*names = (struct lua_names){
 		.functions = functions,
 		.by_key = CACHE_OF(struct known, KEYS_MAX, release_known),
+		.by_closure = CACHE_OF(struct known_closure, CLOSURES_MAX, release_closure),
+		.search_count = 1,
 		.searches = LUA_SIDE_WORK,
 	};
+	lua_words_init(&names->words, space);
 }
 
 void lua_names_deinit(struct lua_names *names)
 {
 	cache_clear(&names->by_key);
-}
-
-void lua_chunk_clean(const char *chunk, char cleaned[LUA_CHUNK_MAX])
-{
-	size_t length = strcspn(chunk, "\r\n");
-
-	if (length > SOURCE_SHOWN)
-		length = SOURCE_SHOWN;
-	if (chunk[0] == '@' || chunk[0] == '=')
-		snprintf(cleaned, LUA_CHUNK_MAX, "%s", chunk + 1);
-	else
-		snprintf(cleaned, LUA_CHUNK_MAX, "[string \"%.*s%s\"]", (int)length, chunk,
-			 chunk[length] ? "..." : "");
-}
-
-/* pprof merges functions by name alone, so the name says where the function is. */
-static char *display_name(const char *name, const struct function *function, bool stripped)
-{
-	if (!function->file)
-		return xstrdup(name);
-	if (stripped)
-		return xasprintf("%s (%s:#%06x)", name, function->file,
-				 (unsigned)(function->variant & STRIPPED_DIGEST_MASK));
-	return xasprintf("%s (%s:%d)", name, function->file, function->first_line);
-}
-
-static bool is_main(const struct function *function, bool stripped)
-{
-	return function->file && !stripped && !function->first_line;
-}
-
-static void show(struct lua_names *names, const struct known *known)
-{
-	if (!known->function || !known->name || is_main(known->function, known->stripped))
-		return;
-
-	AUTO(free) char *shown = display_name(known->name, known->function, known->stripped);
-	functions_offer_name(names->functions, known->function, shown, (int)known->rank);
+	cache_clear(&names->by_closure);
+	lua_words_deinit(&names->words);
+	free(names->changed.items);
 }
 
 static struct known *known_for(struct lua_names *names, uint64_t key)
@@ -83,52 +77,259 @@ static struct known *known_for(struct lua_names *names, uint64_t key)
 	return known ? known : cache_put(&names->by_key, key);
 }
 
-struct function *lua_names_function(struct lua_names *names, uint64_t key,
-				    const struct lua_code *code)
+static uint64_t closure_key(uint64_t key, addr_t closure)
 {
-	struct function wanted = { .kind = FUNCTION_LUA, .variant = code->digest };
-	const char *name = "<C function>";
+	return hash_word(hash_word(0, key), closure);
+}
+
+static struct known_closure *find_closure(const struct lua_names *names, uint64_t key,
+					  addr_t closure)
+{
+	return cache_get(&names->by_closure, closure_key(key, closure));
+}
+
+/* pprof merges functions by name alone, so the name says where the function is. */
+static char *display_name(const char *name, const struct function *function,
+			  const struct sampled *code)
+{
+	unsigned tag = function_tag(function);
+
+	if (!function->file)
+		return xstrdup(name);
+	if (code->stripped)
+		return xasprintf("%s (%s:#%06x)", name, function->file, tag);
+	if (code->is_ambiguous)
+		return xasprintf("%s (%s:%d) #%06x", name, function->file, function->first_line,
+				 tag);
+	return xasprintf("%s (%s:%d)", name, function->file, function->first_line);
+}
+
+static bool is_main(const struct function *function, const struct sampled *code)
+{
+	return function->file && !code->stripped && !function->first_line;
+}
+
+static const char *neutral_name(const struct function *function, const struct sampled *code)
+{
+	if (!function->file)
+		return "<C function>";
+	return is_main(function, code) ? "<main>" : "<anonymous>";
+}
+
+/* The record that has this name, and the place of `like`. */
+static struct function *intern(struct lua_names *names, const struct function *like,
+			       const struct sampled *code, const char *name)
+{
+	AUTO(free) char *shown = display_name(name, like, code);
+	struct function wanted = *like;
+
+	wanted.name = shown;
+	return functions_intern(names->functions, &wanted);
+}
+
+static void show(struct lua_names *names, struct function *function, const struct sampled *code,
+		 const char *name, enum lua_rank rank)
+{
+	if (!function || !name)
+		return;
+
+	AUTO(free) char *shown = display_name(name, function, code);
+	functions_offer_name(names->functions, function, shown, (int)rank);
+}
+
+void lua_names_add_code(struct lua_names *names, uint64_t key, const struct lua_code *code)
+{
+	struct function place = { .kind = FUNCTION_LUA, .variant = code->digest };
+	struct known *known = known_for(names, key);
+	struct sampled *sampled = xcalloc(1, sizeof *sampled);
 	char file[LUA_CHUNK_MAX];
 
 	if (code->chunk) {
 		lua_chunk_clean(code->chunk, file);
-		wanted.file = file;
-		wanted.first_line = code->first_line;
-		name = is_main(&wanted, code->stripped) ? "<main>" : "<anonymous>";
+		place.file = file;
+		place.first_line = code->first_line;
+		sampled->is_ambiguous = lua_chunk_is_ambiguous(code->chunk);
 	}
-
-	AUTO(free) char *shown = display_name(name, &wanted, code->stripped);
-	struct known *known = known_for(names, key);
-
-	wanted.name = shown;
-	known->function = functions_intern(names->functions, &wanted);
-	known->stripped = code->stripped;
-	show(names, known);
-	return known->function;
+	sampled->stripped = code->stripped;
+	sampled->closures = code->closures;
+	sampled->has_siblings = code->closures == LUA_CLOSURES_MANY;
+	sampled->function = intern(names, &place, sampled, neutral_name(&place, sampled));
+	sampled->origin = (struct lua_origin){
+		.path = code->chunk && code->chunk[0] == '@' ? sampled->function->file : NULL,
+		.first_line = code->first_line,
+		.binary = code->binary,
+		.is_c = !code->chunk,
+		.is_builtin = code->is_builtin,
+	};
+	free(known->sampled);
+	known->sampled = sampled;
 }
 
-bool lua_names_has_function(const struct lua_names *names, uint64_t key)
+bool lua_names_has_code(const struct lua_names *names, uint64_t key)
 {
 	const struct known *known = cache_get(&names->by_key, key);
 
-	return known && known->function;
+	return known && known->sampled;
 }
 
-void lua_names_offer(struct lua_names *names, uint64_t key, const char *name, enum lua_rank rank)
+static struct lua_name name_of(struct lua_names *names, struct sampled *code,
+			       struct known_closure *closure)
 {
-	struct known *known = known_for(names, key);
+	if (!closure)
+		return (struct lua_name){ 0 };
+	return lua_holders_name(&closure->holders, &names->words, &code->origin);
+}
 
-	if (known->name && !function_name_beats(name, (int)rank, known->name, (int)known->rank))
+/* A closure may die, and a sibling take its address.  Then all that shows is that the code's first
+ * line gives it no name. */
+static bool may_have_siblings(const struct known *known)
+{
+	const struct sampled *code = known->sampled;
+
+	if (code->closures != LUA_CLOSURES_UNCOUNTED)
+		return false;
+	return known->found_several || (known->has_found && known->found != code->ran) ||
+	       (code->origin.source && !code->is_defined);
+}
+
+static void review(struct lua_names *names, uint64_t key, struct known *known)
+{
+	struct sampled *code = known->sampled;
+
+	code->reviewed_after = names->search_count;
+	code->is_changed = false;
+	code->wants_search = false;
+	if (is_main(code->function, code) || code->is_shared)
 		return;
-	free(known->name);
-	known->name = xstrdup(name);
-	known->rank = rank;
-	show(names, known);
+
+	struct lua_name name = name_of(names, code, find_closure(names, key, known->found));
+	code->is_defined |= name.defined_as != NULL;
+	code->has_siblings |= may_have_siblings(known);
+	lua_origin_close(&code->origin);
+
+	code->is_shared = code->has_siblings && name.defined_as;
+	if (code->is_shared) {
+		show(names, code->function, code, name.defined_as, LUA_RANK_SHARED);
+		show(names, code->unnamed_sibling, code, name.defined_as, LUA_RANK_SHARED);
+	} else if (!code->has_siblings) {
+		show(names, code->function, code, name.text, name.rank);
+	}
+	code->wants_search = !code->is_shared &&
+			     (code->function->name_rank < LUA_RANK_EXPORT || name.may_improve);
 }
 
-const char *lua_names_get(const struct lua_names *names, uint64_t key)
+static struct function *unnamed_sibling(struct lua_names *names, struct sampled *code)
 {
-	const struct known *known = cache_get(&names->by_key, key);
+	/* The code's first record may have been named while its closure was the only one. */
+	if (!code->unnamed_sibling) {
+		code->unnamed_sibling = intern(names, code->function, code, "<sibling>");
+		show(names, code->unnamed_sibling, code, neutral_name(code->function, code),
+		     LUA_RANK_ANONYMOUS);
+	}
+	return code->unnamed_sibling;
+}
 
-	return known ? known->name : NULL;
+static void review_sibling(struct lua_names *names, struct sampled *code,
+			   struct known_closure *closure)
+{
+	struct lua_name name = name_of(names, code, closure);
+
+	lua_origin_close(&code->origin);
+	closure->reviewed_after = names->search_count;
+	closure->function = name.text ? intern(names, code->function, code, name.text) : NULL;
+	closure->slot = name.slot;
+}
+
+/* NULL if no place is known to hold it now.  A dead closure's name must not pass to a sibling that
+ * has taken its address. */
+static struct function *named_sibling(struct lua_names *names, struct memory *memory,
+				      struct sampled *code, struct known_closure *closure)
+{
+	if (closure->reviewed_after != names->search_count)
+		review_sibling(names, code, closure);
+	while (closure->function) {
+		struct lua_slot then = closure->slot;
+		struct lua_slot now = lua_slot_read(memory, then.address, then.size);
+
+		if (now.size && now.digest == then.digest)
+			break;
+		lua_holders_remove(&closure->holders, then.address);
+		review_sibling(names, code, closure);
+	}
+	return closure->function;
+}
+
+static void note_running(struct sampled *code, addr_t closure)
+{
+	if (!code->ran)
+		code->ran = closure;
+	if (code->closures == LUA_CLOSURES_UNCOUNTED && closure != code->ran &&
+	    !code->has_siblings) {
+		code->has_siblings = true;
+		code->reviewed_after = 0;
+	}
+}
+
+struct lua_choice lua_names_choose(struct lua_names *names, struct memory *memory, uint64_t key,
+				   addr_t closure)
+{
+	struct known *known = cache_get(&names->by_key, key);
+	struct sampled *code = known ? known->sampled : NULL;
+
+	if (!code)
+		return (struct lua_choice){ 0 };
+	note_running(code, closure);
+	if (code->reviewed_after != names->search_count)
+		review(names, key, known);
+	if (!code->has_siblings || code->is_shared || is_main(code->function, code) ||
+	    code->function->kind == FUNCTION_MARKER)
+		return (struct lua_choice){ code->function, code->wants_search };
+
+	struct known_closure *sibling = closure ? find_closure(names, key, closure) : NULL;
+	struct function *function = sibling ? named_sibling(names, memory, code, sibling) : NULL;
+	if (function)
+		return (struct lua_choice){ function, false };
+	return (struct lua_choice){ unnamed_sibling(names, code), true };
+}
+
+void lua_names_offer(struct lua_names *names, const struct lua_closure *closure,
+		     const struct lua_path *path, enum lua_rank rank, struct lua_slot slot)
+{
+	struct known_closure *held = find_closure(names, closure->key, closure->address);
+
+	if (!held)
+		held = cache_put(&names->by_closure, closure_key(closure->key, closure->address));
+
+	bool is_new = lua_holders_add(&held->holders, path, rank, slot);
+	struct known *known = known_for(names, closure->key);
+
+	known->found_several |= known->has_found && known->found != closure->address;
+	known->has_found = true;
+	if (!known->found_definition)
+		known->found = closure->address;
+	known->found_definition |= rank == LUA_RANK_DEFINITION;
+	if (is_new && known->sampled && !known->sampled->is_changed) {
+		known->sampled->is_changed = true;
+		*VEC_PUSH(names->changed) = closure->key;
+	}
+}
+
+void lua_names_end_search(struct lua_names *names)
+{
+	names->search_count++;
+	for (size_t i = 0; i < names->changed.count; i++) {
+		struct known *known = cache_get(&names->by_key, names->changed.items[i]);
+
+		if (known && known->sampled)
+			review(names, names->changed.items[i], known);
+	}
+	names->changed.count = 0;
+}
+
+bool lua_names_was_offered(const struct lua_names *names, const struct lua_closure *closure,
+			   const char *path)
+{
+	const struct known_closure *held = find_closure(names, closure->key, closure->address);
+
+	return held && lua_holders_has(&held->holders, path);
 }

@@ -1,31 +1,18 @@
 /* names.h - names for Lua functions, which have none of their own.
  *
- * A name is taken only from a place that holds the function: a module's field, a
- * global, a variable.  So no tail call or alias at a call site can mislead.  The best
- * name found so far is shown throughout the profile.  Shared by all Lua runtimes. */
+ * A name is taken only from a place that holds the closure that ran: a module's field, a global, a
+ * variable.  So no tail call or alias at a call site can mislead.  Shared by all Lua runtimes.
+ *
+ * Most code has one closure, and the best name found so far is shown throughout the profile.
+ * Several closures of one code are siblings.  They share the word that their definition gives
+ * them.  If it gives none, each has a name of its own for as long as the same place holds it. */
 #pragma once
 
 #include "base/budget.h"
-#include "base/cache.h"
 #include "base/clock.h"
+#include "remote/lua/chunk.h"
+#include "remote/lua/holders.h"
 #include "remote/target/function.h"
-
-enum {
-	LUA_CHUNK_MAX = 512
-};
-
-/* From worst to best. */
-enum lua_rank {
-	LUA_RANK_NONE,
-	LUA_RANK_ALIAS,      /* some variable that holds it */
-	LUA_RANK_KEY,        /* its key in a nameless table: `__add` */
-	LUA_RANK_FIELD,      /* in a table that a variable names: `Account.new` */
-	LUA_RANK_PATH,       /* further down from a module or global: `ngx.req.read_body` */
-	LUA_RANK_UPVALUE,    /* a variable of its own chunk */
-	LUA_RANK_EXPORT,     /* in a module or global table: `string.gsub` */
-	LUA_RANK_DEFINITION, /* the local that it was defined as */
-	LUA_RANK_HOME,       /* a global, or in the module that defines it: `router.match` */
-};
 
 /* For work that only improves a profile, such as searching for names. */
 #define LUA_SIDE_WORK ((struct budget){ .share = 0.003, .burst_ns = 100 * NS_PER_MS })
@@ -36,32 +23,59 @@ enum lua_rank {
 /* One process's names.  A key is any nonzero number for one function's code there. */
 struct lua_names {
 	struct functions *functions;
-	struct cache by_key;
+	struct lua_words words;
+	struct cache by_key, by_closure;
+	VEC(uint64_t) changed; /* keys of sampled code for which this search has found something */
+	uint32_t search_count;
 	struct budget searches;
 };
 
-void lua_names_init(struct lua_names *names, struct functions *functions);
+void lua_names_init(struct lua_names *names, struct functions *functions,
+		    const struct space *space);
 void lua_names_deinit(struct lua_names *names);
+
+enum lua_closures {
+	LUA_CLOSURES_ALIKE, /* there is one, or nothing in which they could differ */
+	LUA_CLOSURES_MANY,
+	LUA_CLOSURES_UNCOUNTED,
+};
 
 struct lua_code {
 	const char *chunk; /* as the VM holds it; NULL for a C function or builtin */
 	int32_t first_line;
-	bool stripped;
-	uint64_t digest; /* tells functions on one line apart, alike in every process */
+	bool stripped, is_builtin;
+	enum lua_closures closures;
+	uint64_t digest; /* tells it from other code in the same place, alike in every process */
+	addr_t binary;   /* an address in that of a C function, or else in the runtime's */
 };
 
-/* The function's record.  Names found for `key`, before or after, go to it. */
-struct function *lua_names_function(struct lua_names *names, uint64_t key,
-				    const struct lua_code *code);
+/* Call it when the code is first sampled.  Names found for `key`, before or after, go to it. */
+void lua_names_add_code(struct lua_names *names, uint64_t key, const struct lua_code *code);
 
-/* False before lua_names_function, and once so many keys have come that this one is forgotten. */
-bool lua_names_has_function(const struct lua_names *names, uint64_t key);
+struct lua_choice {
+	struct function *function; /* NULL unless the code was added, and is still remembered */
+	bool wants_search;
+};
 
-/* Among names of one rank the shortest wins, whatever the order of the tables. */
-void lua_names_offer(struct lua_names *names, uint64_t key, const char *name, enum lua_rank rank);
+/* The record for a closure that is running, which is 0 if it is unknown. */
+struct lua_choice lua_names_choose(struct lua_names *names, struct memory *memory, uint64_t key,
+				   addr_t closure);
 
-/* The name that `key` has been offered, or NULL.  Valid until the next offer. */
-const char *lua_names_get(const struct lua_names *names, uint64_t key);
+/* False once so many keys have come that this one is forgotten. */
+bool lua_names_has_code(const struct lua_names *names, uint64_t key);
 
-/* Without the `@` or `=`; source text becomes `[string "its first line"]`. */
-void lua_chunk_clean(const char *chunk, char cleaned[LUA_CHUNK_MAX]);
+/* A closure that a search has met.  All C functions without upvalues have the address 0. */
+struct lua_closure {
+	addr_t address;
+	uint64_t key;
+	const char *chunk; /* NULL for a C function or builtin */
+};
+
+void lua_names_offer(struct lua_names *names, const struct lua_closure *closure,
+		     const struct lua_path *path, enum lua_rank rank, struct lua_slot slot);
+
+/* Shows what a search has offered. */
+void lua_names_end_search(struct lua_names *names);
+
+bool lua_names_was_offered(const struct lua_names *names, const struct lua_closure *closure,
+			   const char *path);

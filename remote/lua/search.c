@@ -1,15 +1,12 @@
 #include "remote/lua/search.h"
 
 #include <ctype.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/hash.h"
 
 enum {
-	PATH_MAX_LENGTH = 96,
 	QUEUE_MAX = 16384,
-	SEGMENTS_MAX = 3, /* `ngx.req.get_body_data`, where a module's whole name is one */
 	ROOT_VALUES_MAX = 16384,
 	MODULE_VALUES_MAX = 2048,
 	OTHER_VALUES_MAX = 256, /* more are data, not code */
@@ -27,15 +24,15 @@ enum place {
 struct node {
 	addr_t address;
 	uint64_t chunk; /* a closure's, hashed */
-	uint8_t place, segments;
-	char path[PATH_MAX_LENGTH];
+	uint8_t place;
+	struct lua_path path;
 };
 
 struct lua_search {
 	struct lua_names *names;
 	size_t budget, spent;
 	VEC(struct node) queue;
-	struct cache seen; /* the worth of its best name so far */
+	struct cache seen; /* the best place of each object, and each name that it has had */
 	struct node holder;
 };
 
@@ -45,7 +42,7 @@ struct lua_search *lua_search_create(struct lua_names *names, size_t budget)
 
 	search->names = names;
 	search->budget = budget;
-	search->seen = CACHE_OF(uint64_t, 2 * (size_t)QUEUE_MAX, NULL);
+	search->seen = CACHE_OF(uint8_t, 2 * (size_t)QUEUE_MAX, NULL);
 	return search;
 }
 
@@ -55,48 +52,56 @@ bool lua_search_spend(struct lua_search *search, size_t values)
 	return search->spent <= search->budget;
 }
 
-/* A table is listed again under a better name: any name rather than none, a path rather than
- * a word, and a shorter path. */
-static uint64_t worth_of(const struct node *node)
+bool lua_search_wants_constants(struct lua_search *search, uint64_t key)
 {
-	if (node->place == PLACE_PATH)
-		return PLACE_PATH + PATH_MAX_LENGTH - strlen(node->path);
-	return node->place < PLACE_PATH ? node->place : UINT64_MAX;
+	return lua_words_note_code(&search->names->words, key);
 }
 
+void lua_search_add_constant(struct lua_search *search, const char *text)
+{
+	lua_words_add_constant(&search->names->words, text);
+}
+
+static bool is_module(const struct node *node)
+{
+	return node->place == PLACE_PATH && node->path.count == 1;
+}
+
+/* A table is listed once under each of its names, since any of them may turn out to be data, and
+ * since the order in which they are met differs between runs. */
 static void enqueue(struct lua_search *search, const struct node *node)
 {
-	const uint64_t *seen = cache_get(&search->seen, node->address);
-	bool is_known = seen && *seen >= worth_of(node);
+	uint64_t name = hash_bytes(hash_word(node->address, node->place), node->path.text,
+				   strlen(node->path.text));
+	const uint8_t *best = cache_get(&search->seen, node->address);
+	bool is_outranked = best && (*best > PLACE_PATH || node->place == PLACE_NAMELESS ||
+				     (*best == PLACE_PATH && !is_module(node)));
 
-	/* Every name that a module or a global has is worth trying. */
-	if (!node->address || search->queue.count == QUEUE_MAX ||
-	    (is_known && (node->segments != 1 || *seen == UINT64_MAX)))
+	if (!node->address || search->queue.count == QUEUE_MAX || is_outranked ||
+	    cache_get(&search->seen, name))
 		return;
-	if (!is_known)
-		*(uint64_t *)cache_put(&search->seen, node->address) = worth_of(node);
-	*VEC_PUSH(search->queue) = *node;
-}
 
-static void set_path(char path[PATH_MAX_LENGTH], const char *prefix, const char *name)
-{
-	if (snprintf(path, PATH_MAX_LENGTH, "%s%s%s", prefix, prefix[0] ? "." : "", name) >=
-	    PATH_MAX_LENGTH)
-		snprintf(path, PATH_MAX_LENGTH, "%s", name);
+	/* A root or a module needs no other name. */
+	bool is_final = node->place > PLACE_PATH || (is_module(node) && !node->path.keys);
+	if (!best || is_final)
+		*(uint8_t *)cache_put(&search->seen, node->address) =
+			is_final ? node->place : PLACE_NAMELESS;
+	cache_put(&search->seen, name);
+	*VEC_PUSH(search->queue) = *node;
 }
 
 static void place_field(const struct node *holder, const char *name, struct node *node)
 {
-	bool rooted = holder->place >= PLACE_PATH && holder->segments + 1 < SEGMENTS_MAX;
+	bool is_module_name = holder->place == PLACE_MODULES;
+	bool rooted = holder->place >= PLACE_PATH && holder->path.count + 1 < LUA_PARTS_MAX;
 
 	/* Methods belong to the class, wherever its metatable keeps them. */
-	if (!strcmp(name, "__index")) {
-		node->place = PLACE_NAMELESS;
+	if (!strcmp(name, "__index") || (!is_module_name && !lua_is_identifier(name)))
 		return;
-	}
 	node->place = rooted ? PLACE_PATH : PLACE_VARIABLE;
-	node->segments = rooted ? holder->segments + 1 : 0;
-	set_path(node->path, rooted ? holder->path : "", name);
+	if (rooted)
+		node->path = holder->path;
+	lua_path_append(&node->path, name, !is_module_name);
 }
 
 void lua_search_add_table(struct lua_search *search, enum lua_edge edge, const char *name,
@@ -110,8 +115,7 @@ void lua_search_add_table(struct lua_search *search, enum lua_edge edge, const c
 		place_field(&search->holder, name, &node);
 	} else if (edge != LUA_EDGE_NAMELESS && name[0] && strcmp(name, "self") != 0) {
 		node.place = edge == LUA_EDGE_LIBRARY ? PLACE_PATH : PLACE_VARIABLE;
-		node.segments = edge == LUA_EDGE_LIBRARY;
-		set_path(node.path, "", name);
+		lua_path_append(&node.path, name, false);
 	}
 	enqueue(search, &node);
 }
@@ -150,11 +154,11 @@ static enum lua_rank rank_field(const struct node *holder, const char *name, con
 	case PLACE_MODULES:
 		return is_at_home(name, chunk) ? LUA_RANK_HOME : LUA_RANK_EXPORT;
 	case PLACE_PATH:
-		if (!chunk && is_standard_library(holder->path))
+		if (!chunk && is_standard_library(holder->path.text))
 			return LUA_RANK_HOME;
-		if (holder->segments == 1 && is_at_home(holder->path, chunk))
+		if (is_module(holder) && is_at_home(holder->path.text, chunk))
 			return LUA_RANK_HOME;
-		return holder->segments == 1 ? LUA_RANK_EXPORT : LUA_RANK_PATH;
+		return is_module(holder) ? LUA_RANK_EXPORT : LUA_RANK_PATH;
 	case PLACE_VARIABLE:
 		return LUA_RANK_FIELD;
 	default:
@@ -163,7 +167,7 @@ static enum lua_rank rank_field(const struct node *holder, const char *name, con
 }
 
 void lua_search_add_closure(struct lua_search *search, enum lua_edge edge, const char *name,
-			    const struct lua_closure *closure)
+			    const struct lua_closure *closure, struct lua_slot slot)
 {
 	const struct node *holder = &search->holder;
 	const char *chunk = closure->chunk;
@@ -183,15 +187,17 @@ void lua_search_add_closure(struct lua_search *search, enum lua_edge edge, const
 	else if (edge == LUA_EDGE_UPVALUE && node.chunk == holder->chunk)
 		rank = LUA_RANK_UPVALUE;
 
-	set_path(node.path, edge == LUA_EDGE_FIELD ? holder->path : "", name);
-	lua_names_offer(search->names, closure->key, node.path, rank);
+	if (edge == LUA_EDGE_FIELD)
+		node.path = holder->path;
+	lua_path_append(&node.path, name, edge == LUA_EDGE_FIELD && holder->place != PLACE_MODULES);
+	lua_names_offer(search->names, closure, &node.path, rank, slot);
 }
 
 static size_t values_wanted(const struct node *table)
 {
 	if (table->place == PLACE_MODULES || table->place == PLACE_GLOBALS)
 		return ROOT_VALUES_MAX;
-	return table->segments == 1 ? MODULE_VALUES_MAX : OTHER_VALUES_MAX;
+	return is_module(table) ? MODULE_VALUES_MAX : OTHER_VALUES_MAX;
 }
 
 void lua_search_finish(struct lua_search *search, struct lua_lister *lister)
@@ -204,8 +210,9 @@ void lua_search_finish(struct lua_search *search, struct lua_lister *lister)
 			lister->table(lister, search, search->holder.address,
 				      values_wanted(&search->holder));
 	}
-	/* A value takes about a microsecond.  Counting them makes the names alike on any machine.
-	 */
+	lua_names_end_search(search->names);
+
+	/* A value takes about a microsecond.  A count makes the names alike on any machine. */
 	budget_spend(&search->names->searches, clock_now(), (int64_t)search->spent * NS_PER_US);
 	cache_clear(&search->seen);
 	free(search->queue.items);

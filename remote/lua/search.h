@@ -29,19 +29,17 @@ struct lua_lister {
 	void (*upvalues)(struct lua_lister *lister, struct lua_search *search, addr_t closure);
 };
 
-struct lua_closure {
-	addr_t address;
-	uint64_t key;
-	const char *chunk; /* NULL for a C function or builtin */
-};
-
 /* It looks at no more than `budget` values, and charges them to the names' budget. */
 struct lua_search *lua_search_create(struct lua_names *names, size_t budget);
 
 void lua_search_add_table(struct lua_search *search, enum lua_edge edge, const char *name,
 			  addr_t table);
 void lua_search_add_closure(struct lua_search *search, enum lua_edge edge, const char *name,
-			    const struct lua_closure *closure);
+			    const struct lua_closure *closure, struct lua_slot slot);
+
+/* Whether the search should be told the constants of the code with this key.  True only once. */
+bool lua_search_wants_constants(struct lua_search *search, uint64_t key);
+void lua_search_add_constant(struct lua_search *search, const char *text);
 
 /* Counts values that were looked at, whatever they were.  False once the budget is spent. */
 bool lua_search_spend(struct lua_search *search, size_t values);

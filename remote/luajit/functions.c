@@ -23,5 +23,9 @@ uint64_t lj_proto_key(struct lj_heap heap, const struct lj_proto *proto, char ch
 {
 	if (!lj_read_string(heap, proto->chunk_name, chunk, LUA_CHUNK_MAX))
 		return 0;
-	return hash_bytes(lj_proto_fingerprint(proto), chunk, strlen(chunk)) | 1;
+
+	/* What was found for the only closure does not hold for the next. */
+	uint64_t identity =
+		hash_word(lj_proto_fingerprint(proto), proto->has_made_several_closures);
+	return hash_bytes(identity, chunk, strlen(chunk)) | 1;
 }

@@ -29,6 +29,21 @@ static uint64_t native_digest(const struct luajit *lj, const struct script_frame
 	return hash_bytes(number, path, strlen(path));
 }
 
+static struct lua_code describe_native(struct luajit *lj, struct lj_heap heap,
+				       const struct script_frame *frame)
+{
+	struct lua_code code = { .digest = native_digest(lj, frame) };
+	struct lj_function function;
+
+	code.is_builtin = frame->kind == LJ_FRAME_BUILTIN;
+	code.binary = code.is_builtin ? lj->vm.module->header : frame->code;
+	if (!code.is_builtin &&
+	    (!lj_read_function(heap, frame->detail[LUA_DETAIL_CLOSURE], &function) ||
+	     function.upvalue_count))
+		code.closures = LUA_CLOSURES_MANY;
+	return code;
+}
+
 static bool describe(struct vm *vm, struct memory *memory, const struct script_frame *frame,
 		     struct lua_code *code, char chunk[LUA_CHUNK_MAX])
 {
@@ -36,17 +51,26 @@ static bool describe(struct vm *vm, struct memory *memory, const struct script_f
 	struct lj_proto proto;
 
 	if (frame->kind != LJ_FRAME_LUA) {
-		*code = (struct lua_code){ .digest = native_digest(luajit_of(vm), frame) };
+		*code = describe_native(luajit_of(vm), heap, frame);
 		return true;
 	}
 	if (!lj_read_proto(heap, frame->code, &proto) || !lj_proto_key(heap, &proto, chunk))
 		return false;
+
+	bool is_builtin = proto.first_line == LJ_LINE_BUILTIN;
+	addr_t source = proto.chunk_name + lj_offset(heap, LJ_STRING_TEXT);
 	*code = (struct lua_code){
-		.chunk = proto.first_line == LJ_LINE_BUILTIN ? NULL : chunk,
+		.chunk = is_builtin ? NULL : chunk,
 		.first_line = proto.first_line,
 		.stripped = !proto.lines,
+		.is_builtin = is_builtin,
+		.closures =
+			proto.has_made_several_closures ? LUA_CLOSURES_MANY : LUA_CLOSURES_ALIKE,
 		.digest = lj_proto_digest(heap, &proto),
+		.binary = vm->module->header,
 	};
+	if (lua_chunk_is_source(chunk))
+		code->digest = hash_word(code->digest, lua_source_digest(memory, source));
 	return true;
 }
 
@@ -60,52 +84,11 @@ static int32_t read_line(struct vm *vm, struct memory *memory, const struct scri
 	return lj_proto_line(heap, &proto, frame->position);
 }
 
-const struct lua_code_reader lj_code_reader = { read_key, describe, read_line };
-
-/* New functions are worth a search of the globals, but not every one of them. */
-static void search_globals(struct luajit *lj, struct memory *memory)
-{
-	for (size_t i = 0; i < lj->entries.count; i++) {
-		const struct lj_thread *thread = &lj->entries.items[i].thread;
-		struct lj_universe *universe = lj_universe_of(lj, memory, thread->g);
-		int64_t now = clock_now();
-
-		if (!universe || !budget_allows(&lj->codes.names.searches, now) ||
-		    !backoff_is_due(&universe->searches, now))
-			continue;
-		backoff_postpone(&universe->searches, LUA_SEARCH_BACKOFF, now);
-		lj_search_globals(lj, thread);
-	}
-}
-
-/* A function's name is with itself, its callers or what they can reach. */
-static void search_from(struct luajit *lj, struct memory *memory, const struct walk *walk,
-			const struct script_frame *nameless)
-{
-	AUTO(free) struct script_frame *roots = xcalloc(walk->script.count, sizeof *roots);
-	bool is_reached = false;
-	size_t count = 0;
-
-	for (struct walk_cursor cursor = { 0 }; walk_next_frame(walk, &lj->vm, &cursor);) {
-		const struct script_frame *frame = &walk->script.items[cursor.index];
-
-		is_reached |= frame == nameless;
-		if (is_reached && !frame->marker && frame->code && frame->kind == LJ_FRAME_LUA)
-			roots[count++] = *frame;
-	}
-	search_globals(lj, memory);
-	lj_search_frames(lj, memory, roots, count);
-}
+const struct lua_code_reader lj_code_reader = { read_key, describe, read_line, lj_search };
 
 enum naming luajit_name(struct vm *vm, struct memory *memory, const struct walk *walk,
 			struct frame *named, struct labels *labels)
 {
-	struct luajit *lj = luajit_of(vm);
-	const struct script_frame *nameless;
-	enum naming naming = lua_codes_name(&lj->codes, memory, walk, named, &nameless);
-
 	(void)labels;
-	if (nameless)
-		search_from(lj, memory, walk, nameless);
-	return naming;
+	return lua_codes_name(&luajit_of(vm)->codes, memory, walk, named);
 }

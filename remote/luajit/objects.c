@@ -78,12 +78,17 @@ bool lj_read_function(struct lj_heap heap, addr_t address, struct lj_function *f
 	return true;
 }
 
-bool lj_read_upvalue(struct lj_heap heap, addr_t function, unsigned index, uint64_t *value)
+addr_t lj_upvalue_slot(struct lj_heap heap, addr_t function, unsigned index)
 {
 	addr_t upvalue = lj_read_ref(heap, function + lj_offset(heap, LJ_FUNC_UPVALUES) +
 						   index * lj_offset(heap, LJ_REF_SIZE));
-	addr_t slot =
-		upvalue ? lj_read_ref(heap, upvalue + lj_offset(heap, LJ_UPVALUE_POINTER)) : 0;
+
+	return upvalue ? lj_read_ref(heap, upvalue + lj_offset(heap, LJ_UPVALUE_POINTER)) : 0;
+}
+
+bool lj_read_upvalue(struct lj_heap heap, addr_t function, unsigned index, uint64_t *value)
+{
+	addr_t slot = lj_upvalue_slot(heap, function, index);
 
 	return slot && mem_u64(heap.memory, slot, value);
 }

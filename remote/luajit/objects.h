@@ -85,7 +85,8 @@ struct lj_function {
 
 bool lj_read_function(struct lj_heap heap, addr_t address, struct lj_function *function);
 
-/* The value of a Lua function's upvalue. */
+/* Where the value of a Lua function's upvalue is; 0 if that is unreadable. */
+addr_t lj_upvalue_slot(struct lj_heap heap, addr_t function, unsigned index);
 bool lj_read_upvalue(struct lj_heap heap, addr_t function, unsigned index, uint64_t *value);
 
 /* Cut to fit `size`. */

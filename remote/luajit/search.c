@@ -11,6 +11,7 @@ enum {
 	ARRAY_ITEMS_MAX = 16,
 	REGISTRY_NODES_MAX = 8192,
 	SLOTS_MAX = 256,
+	CONSTANTS_MAX = 2048,
 	WAITING_FRAMES_MAX = 32,
 	CLOSURE_COST = 3, /* its header, its prototype and its chunk's name */
 };
@@ -22,7 +23,23 @@ struct lister {
 	const struct space *space;
 };
 
-static void add_closure(struct lister *lister, enum lua_edge edge, const char *name, addr_t address)
+/* A variable or a table's node. */
+struct holder {
+	enum lua_edge edge;
+	const char *name;
+	addr_t slot;
+};
+
+static const struct holder nameless = { LUA_EDGE_NAMELESS, "", 0 };
+
+static struct lua_slot read_slot(struct lj_heap heap, struct holder holder)
+{
+	size_t size = holder.edge == LUA_EDGE_FIELD ? offsetof(struct lj_node, links) : LJ_SLOT;
+
+	return lua_slot_read(heap.memory, holder.slot, holder.slot ? size : 0);
+}
+
+static void add_closure(struct lister *lister, struct holder holder, addr_t address)
 {
 	struct lua_closure closure = { .address = address };
 	struct script_frame frame = { 0 };
@@ -36,12 +53,15 @@ static void add_closure(struct lister *lister, enum lua_edge edge, const char *n
 		return;
 	if (!function.proto) {
 		closure.key = lj_builtin_key(&frame);
+		if (frame.kind == LJ_FRAME_BUILTIN || !function.upvalue_count)
+			closure.address = 0;
 	} else if (lj_read_proto(lister->heap, function.proto, &proto)) {
 		closure.key = lj_proto_key(lister->heap, &proto, chunk);
 		closure.chunk = proto.first_line == LJ_LINE_BUILTIN ? NULL : chunk;
 	}
 	if (closure.key)
-		lua_search_add_closure(lister->search, edge, name, &closure);
+		lua_search_add_closure(lister->search, holder.edge, holder.name, &closure,
+				       read_slot(lister->heap, holder));
 }
 
 static bool can_hold_names(struct lj_heap heap, uint64_t value)
@@ -51,15 +71,15 @@ static bool can_hold_names(struct lj_heap heap, uint64_t value)
 	       lj_value_type(heap, value) == LJ_USERDATA;
 }
 
-static void add_value(struct lister *lister, enum lua_edge edge, const char *name, uint64_t value)
+static void add_value(struct lister *lister, struct holder holder, uint64_t value)
 {
 	struct lj_heap heap = lister->heap;
 	addr_t object = lj_value_pointer(heap, value);
 
 	if (lj_value_type(heap, value) == LJ_TABLE)
-		lua_search_add_table(lister->search, edge, name, object);
+		lua_search_add_table(lister->search, holder.edge, holder.name, object);
 	else if (lj_value_type(heap, value) == LJ_FUNCTION)
-		add_closure(lister, edge, name, object);
+		add_closure(lister, holder, object);
 	else if (lj_value_type(heap, value) ==
 		 LJ_USERDATA) /* its metatable is where a table's is */
 		lua_search_add_table(
@@ -87,7 +107,9 @@ static void list_table(struct lua_lister *base, struct lua_search *search, addr_
 		return;
 	lua_search_add_table(search, LUA_EDGE_NAMELESS, "", table.metatable);
 	for (size_t i = 0; i < table.node_count && i < most; i++) {
-		if (!mem_read(heap.memory, table.nodes + i * sizeof node, &node, sizeof node))
+		struct holder field = { LUA_EDGE_FIELD, key, table.nodes + i * sizeof node };
+
+		if (!mem_read(heap.memory, field.slot, &node, sizeof node))
 			break;
 		if (!can_hold_names(heap, node.value))
 			continue;
@@ -95,12 +117,11 @@ static void list_table(struct lua_lister *base, struct lua_search *search, addr_
 			return;
 
 		bool named = read_key(heap, &node, key);
-		add_value(lister, named ? LUA_EDGE_FIELD : LUA_EDGE_NAMELESS, named ? key : "",
-			  node.value);
+		add_value(lister, named ? field : nameless, node.value);
 	}
 	for (size_t i = 0; i < table.array_size && i < ARRAY_ITEMS_MAX; i++)
 		if (mem_u64(heap.memory, table.array + i * LJ_SLOT, &value))
-			add_value(lister, LUA_EDGE_NAMELESS, "", value);
+			add_value(lister, nameless, value);
 	lua_search_spend(search, 2 + (table.node_count < most ? table.node_count : most) / 16);
 }
 
@@ -117,10 +138,12 @@ static void list_upvalues(struct lua_lister *base, struct lua_search *search, ad
 		return;
 	for (unsigned i = 0; i < function.upvalue_count && lua_search_spend(search, 1); i++) {
 		char name[LJ_NAME_MAX] = "";
+		struct holder upvalue = { LUA_EDGE_UPVALUE, name,
+					  lj_upvalue_slot(heap, closure, i) };
 
 		lj_next_upvalue_name(heap, &proto.upvalue_names, name);
-		if (lj_read_upvalue(heap, closure, i, &value))
-			add_value(lister, LUA_EDGE_UPVALUE, name, value);
+		if (mem_u64(heap.memory, upvalue.slot, &value))
+			add_value(lister, upvalue, value);
 	}
 }
 
@@ -149,7 +172,7 @@ static void add_locals(struct lister *lister, const struct script_frame *frame)
 	struct lj_proto proto;
 	uint64_t value;
 
-	if (!frame->detail[LJ_DETAIL_BASE] || !lj_read_proto(heap, frame->code, &proto))
+	if (!frame->detail[LUA_DETAIL_BASE] || !lj_read_proto(heap, frame->code, &proto))
 		return;
 
 	struct lj_local local = { .cursor = proto.local_names };
@@ -159,39 +182,65 @@ static void add_locals(struct lister *lister, const struct script_frame *frame)
 
 	while (slot < SLOTS_MAX && lua_search_spend(lister->search, 1) &&
 	       lj_next_local(heap, &local) && local.start <= number) {
-		if (number >= local.end ||
-		    !mem_u64(heap.memory, frame->detail[LJ_DETAIL_BASE] + slot++ * LJ_SLOT, &value))
+		struct holder variable = { LUA_EDGE_VARIABLE, local.name,
+					   frame->detail[LUA_DETAIL_BASE] + slot * LJ_SLOT };
+
+		if (number >= local.end)
 			continue;
-		if (slot <= proto.parameter_count)
-			add_value(lister, LUA_EDGE_NAMELESS, "", value);
-		else if (is_definition(heap, &proto, &local, value))
-			add_value(lister, LUA_EDGE_DEFINITION, local.name, value);
-		else if (!frame->compiled || lj_value_type(heap, value) != LJ_FUNCTION)
-			add_value(lister, LUA_EDGE_VARIABLE, local.name, value);
-		else
-			add_value(lister, LUA_EDGE_NAMELESS, "", value);
+		slot++;
+		if (!mem_u64(heap.memory, variable.slot, &value))
+			return;
+
+		bool is_parameter = slot <= proto.parameter_count;
+		if (!is_parameter && is_definition(heap, &proto, &local, value))
+			variable.edge = LUA_EDGE_DEFINITION;
+		else if (is_parameter ||
+			 (frame->compiled && lj_value_type(heap, value) == LJ_FUNCTION))
+			variable = nameless;
+		add_value(lister, variable, value);
 	}
+}
+
+static void add_constants(struct lister *lister, addr_t address)
+{
+	struct lj_heap heap = lister->heap;
+	char chunk[LUA_CHUNK_MAX], text[LJ_NAME_MAX];
+	struct lj_proto proto;
+
+	if (!lj_read_proto(heap, address, &proto) ||
+	    !lua_search_wants_constants(lister->search, lj_proto_key(heap, &proto, chunk)))
+		return;
+	for (uint32_t i = 0; i < proto.object_count && i < CONSTANTS_MAX; i++)
+		if (lj_read_string(heap, lj_proto_constant(heap, &proto, i), text, sizeof text))
+			lua_search_add_constant(lister->search, text);
 }
 
 static void add_frames(struct lister *lister, const struct script_frame *frames, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
-		if (frames[i].kind != LJ_FRAME_LUA || (i && frames[i].code == frames[i - 1].code))
+		if (frames[i].marker || !frames[i].code || frames[i].kind != LJ_FRAME_LUA ||
+		    (i && frames[i].code == frames[i - 1].code))
 			continue;
-		add_closure(lister, LUA_EDGE_NAMELESS, "", frames[i].detail[LJ_DETAIL_CLOSURE]);
+		add_constants(lister, frames[i].code);
+		add_closure(lister, nameless, frames[i].detail[LUA_DETAIL_CLOSURE]);
 		add_locals(lister, &frames[i]);
 	}
 }
 
-void lj_search_frames(struct luajit *lj, struct memory *memory, const struct script_frame *frames,
-		      size_t count)
+/* A function's name is with itself, its callers or what they can reach. */
+static void search_frames(struct luajit *lj, struct memory *memory, const struct walk *walk)
 {
 	struct lister lister = { { list_table, list_upvalues },
 				 lj_heap_in(lj, memory),
 				 lua_search_create(&lj->codes.names, FRAMES_BUDGET),
 				 lj->vm.space };
 
-	add_frames(&lister, frames, count);
+	for (size_t i = 0; i < walk->runs.count; i++) {
+		const struct script_run *run = &walk->runs.items[i];
+
+		if (run->vm == &lj->vm && run->count)
+			add_frames(&lister, &walk->script.items[run->first], run->count);
+	}
 	lua_search_finish(lister.search, &lister.lister);
 }
 
@@ -214,7 +263,7 @@ static uint64_t find_field(struct lj_heap heap, addr_t address, const char *want
 static void add_root(struct lister *lister, enum lua_edge edge, const char *name, uint64_t value)
 {
 	if (lj_value_type(lister->heap, value) == LJ_TABLE)
-		add_value(lister, edge, name, value);
+		add_value(lister, (struct holder){ edge, name, 0 }, value);
 }
 
 /* The global state holds the registry as a value, and the basic types' metatables as references. */
@@ -255,18 +304,24 @@ static void name_returned_builtins(struct luajit *lj)
 	static const char *const makers[] = { "coroutine.wrap", "ipairs", "string.gmatch" };
 
 	for (addr_t ffid = LJ_FFID_C + 2; ffid <= UINT8_MAX; ffid++) {
-		struct script_frame frame = { .kind = LJ_FRAME_BUILTIN, .code = ffid };
-		const char *name = lua_names_get(&lj->codes.names, lj_builtin_key(&frame));
-		AUTO(free) char *returned = NULL;
+		struct script_frame maker = { .kind = LJ_FRAME_BUILTIN, .code = ffid };
+		struct script_frame made = { .kind = LJ_FRAME_BUILTIN, .code = ffid - 1 };
 
-		for (size_t i = 0; name && i < ARRAY_SIZE(makers) && !returned; i++)
-			if (!strcmp(name, makers[i]))
-				returned = xasprintf("%s()", name);
-		frame.code--;
-		if (returned)
-			lua_names_offer(&lj->codes.names, lj_builtin_key(&frame), returned,
-					LUA_RANK_HOME);
+		for (size_t i = 0; i < ARRAY_SIZE(makers); i++) {
+			struct lua_closure closure = { .key = lj_builtin_key(&maker) };
+			struct lua_path path = { 0 };
+
+			if (!lua_names_was_offered(&lj->codes.names, &closure, makers[i]))
+				continue;
+
+			AUTO(free) char *name = xasprintf("%s()", makers[i]);
+			lua_path_append(&path, name, false);
+			closure.key = lj_builtin_key(&made);
+			lua_names_offer(&lj->codes.names, &closure, &path, LUA_RANK_HOME,
+					(struct lua_slot){ 0 });
+		}
 	}
+	lua_names_end_search(&lj->codes.names);
 }
 
 /* In Tarantool the script that started the fibers waits there, with its locals. */
@@ -281,7 +336,7 @@ static void add_main_thread(struct luajit *lj, struct lister *lister, addr_t thr
 		   lj_list_frames(lj, lister->heap.memory, thread, frames, ARRAY_SIZE(frames)));
 }
 
-void lj_search_globals(struct luajit *lj, const struct lj_thread *thread)
+static void search_globals(struct luajit *lj, const struct lj_thread *thread)
 {
 	struct page_cache *pages = page_cache_create();
 	struct lister lister = { { list_table, list_upvalues },
@@ -295,4 +350,24 @@ void lj_search_globals(struct luajit *lj, const struct lj_thread *thread)
 	lua_search_finish(lister.search, &lister.lister);
 	page_cache_destroy(pages);
 	name_returned_builtins(lj);
+}
+
+void lj_search(struct vm *vm, struct memory *memory, const struct walk *walk)
+{
+	struct luajit *lj = luajit_of(vm);
+
+	search_frames(lj, memory, walk);
+
+	/* New functions are worth a search of the globals, but not every one of them. */
+	for (size_t i = 0; i < lj->entries.count; i++) {
+		const struct lj_thread *thread = &lj->entries.items[i].thread;
+		struct lj_universe *universe = lj_universe_of(lj, memory, thread->g);
+		int64_t now = clock_now();
+
+		if (!universe || !budget_allows(&lj->codes.names.searches, now) ||
+		    !backoff_is_due(&universe->searches, now))
+			continue;
+		backoff_postpone(&universe->searches, LUA_SEARCH_BACKOFF, now);
+		search_globals(lj, thread);
+	}
 }

@@ -25,12 +25,6 @@ enum lj_frame_kind {
 	LJ_FRAME_BUILTIN,
 };
 
-/* In a script frame's `detail`.  Inlined frames have neither. */
-enum {
-	LJ_DETAIL_CLOSURE,
-	LJ_DETAIL_BASE,
-};
-
 /* A C frame that its thread's chain vouches for. */
 struct lj_entry {
 	size_t anchor; /* the native frame: the interpreter, or a trace */
@@ -152,7 +146,5 @@ uint64_t lj_proto_key(struct lj_heap heap, const struct lj_proto *proto, char ch
 bool lj_describe_function(struct lj_heap heap, addr_t closure, const struct lj_function *function,
 			  struct script_frame *frame);
 
-/* search.c: both look for names of functions, and hand them to lj->codes.names. */
-void lj_search_globals(struct luajit *lj, const struct lj_thread *thread);
-void lj_search_frames(struct luajit *lj, struct memory *memory, const struct script_frame *frames,
-		      size_t count);
+/* search.c: as lua_code_reader.search. */
+void lj_search(struct vm *vm, struct memory *memory, const struct walk *walk);

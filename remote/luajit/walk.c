@@ -58,8 +58,8 @@ static bool read_slots(const struct walker *walker, addr_t base, struct level *l
 		.closure = lj_value_pointer(walker->heap, slots[0]),
 		.link = lj_is_gc64(walker->heap) ? slots[1] : slots[0] >> 32,
 	};
-	level->frame.detail[LJ_DETAIL_CLOSURE] = level->closure;
-	level->frame.detail[LJ_DETAIL_BASE] = base;
+	level->frame.detail[LUA_DETAIL_CLOSURE] = level->closure;
+	level->frame.detail[LUA_DETAIL_BASE] = base;
 	return true;
 }
 

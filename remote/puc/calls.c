@@ -25,7 +25,8 @@ bool puc_read_call(struct puc_heap heap, addr_t state, addr_t address, struct pu
 		return false;
 	*call = (struct puc_call){
 		.frame = { .kind = function.is_lua ? PUC_FRAME_LUA : PUC_FRAME_C,
-			   .code = function.code },
+			   .code = function.code,
+			   .detail = { value.payload, slot + PUC_SLOT } },
 		.caller = unless_base(heap, state,
 				      is_array ? address - heap.layout->value[LUA_CI_SIZE]
 					       : puc_pointer(heap, address, LUA_CI_PREVIOUS)),
@@ -36,10 +37,8 @@ bool puc_read_call(struct puc_heap heap, addr_t state, addr_t address, struct pu
 	bool saves_in_state = is_array && address == puc_pointer(heap, state, LUA_L_CI);
 	call->frame.position = saves_in_state ? puc_pointer(heap, state, LUA_L_SAVEDPC)
 					      : puc_pointer(heap, address, LUA_CI_SAVEDPC);
-	call->frame.detail[PUC_DETAIL_CLOSURE] = value.payload;
-	call->frame.detail[PUC_DETAIL_BASE] = layout_has(heap.layout, LUA_CI_BASE)
-						      ? puc_pointer(heap, address, LUA_CI_BASE)
-						      : slot + PUC_SLOT;
+	if (layout_has(heap.layout, LUA_CI_BASE))
+		call->frame.detail[LUA_DETAIL_BASE] = puc_pointer(heap, address, LUA_CI_BASE);
 	return true;
 }
 

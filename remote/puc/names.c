@@ -6,7 +6,10 @@
 
 enum {
 	REGISTRIES_MAX = 256,
-	DIGESTED_BYTES = 64,
+	DIGESTED_BYTES = 4096,
+	DIGESTED_CONSTANTS = 32,
+	DIGESTED_TEXT = 64,
+	DIGESTED_CHILDREN = 16,
 };
 
 static uint64_t read_key(struct vm *vm, struct memory *memory, const struct script_frame *frame)
@@ -20,14 +23,53 @@ static uint64_t read_key(struct vm *vm, struct memory *memory, const struct scri
 	return puc_read_proto(heap, frame->code, &proto) ? puc_proto_key(heap, &proto, chunk) : 0;
 }
 
-/* Tells apart functions that begin on one line, alike in every process. */
+static uint64_t digest_constant(struct puc_heap heap, uint64_t digest, struct puc_value constant)
+{
+	char text[DIGESTED_TEXT];
+
+	if (puc_value_is(constant, PUC_NUMBER))
+		return hash_word(digest, constant.payload);
+	if (puc_value_is(constant, PUC_STRING) &&
+	    puc_read_string(heap, constant.payload, text, sizeof text))
+		return hash_bytes(digest, text, strlen(text));
+	return digest;
+}
+
+/* A hash of what the function does, alike in every process. */
 static uint64_t digest_code(struct puc_heap heap, const struct puc_proto *proto)
 {
-	uint8_t start[DIGESTED_BYTES] = { 0 };
-	uint64_t size = proto->code.end - proto->code.start;
+	uint8_t code[DIGESTED_BYTES];
+	uint64_t digest = proto->code.end - proto->code.start;
+	size_t size = MIN(digest, sizeof code);
+	size_t constants = puc_count(heap, proto->address, LUA_PROTO_CONSTANTS_SIZE);
 
-	mem_read(heap.memory, proto->code.start, start, MIN(size, sizeof start));
-	return hash_bytes(size, start, sizeof start);
+	if (mem_read(heap.memory, proto->code.start, code, size))
+		digest = hash_bytes(digest, code, size);
+	for (size_t i = 0; i < MIN(constants, DIGESTED_CONSTANTS); i++)
+		digest = digest_constant(heap, digest, puc_read_constant(heap, proto->address, i));
+	return digest;
+}
+
+/* Two of Redis's scripts may differ only in the functions that they define. */
+static uint64_t digest_children(struct puc_heap heap, addr_t proto)
+{
+	addr_t children = puc_pointer(heap, proto, LUA_PROTO_CHILDREN), address;
+	size_t count = puc_count(heap, proto, LUA_PROTO_CHILDREN_SIZE);
+	struct puc_proto child;
+	uint64_t digest = 0;
+
+	for (size_t i = 0; i < MIN(count, DIGESTED_CHILDREN); i++)
+		if (mem_u64(heap.memory, children + i * sizeof address, &address) &&
+		    puc_read_proto(heap, address, &child))
+			digest = hash_word(digest, digest_code(heap, &child));
+	return digest;
+}
+
+static uint64_t digest_chunk(struct puc_heap heap, const struct puc_proto *proto, const char *chunk)
+{
+	if (lua_chunk_is_source(chunk))
+		return lua_source_digest(heap.memory, puc_string_text(heap, proto->source));
+	return lua_chunk_is_ambiguous(chunk) ? digest_children(heap, proto->address) : 0;
 }
 
 static bool describe(struct vm *vm, struct memory *memory, const struct script_frame *frame,
@@ -37,12 +79,21 @@ static bool describe(struct vm *vm, struct memory *memory, const struct script_f
 	struct puc_proto proto;
 
 	if (frame->kind == PUC_FRAME_C) {
-		*code = (struct lua_code){ .digest = space_digest(vm->space, frame->code) };
+		*code = (struct lua_code){ .digest = space_digest(vm->space, frame->code),
+					   .binary = frame->code };
+		if (puc_c_has_upvalues(heap, frame->detail[LUA_DETAIL_CLOSURE], frame->code))
+			code->closures = LUA_CLOSURES_MANY;
 		return true;
 	}
 	if (!puc_read_proto(heap, frame->code, &proto) || !puc_proto_key(heap, &proto, chunk))
 		return false;
-	*code = (struct lua_code){ chunk, proto.first_line, .digest = digest_code(heap, &proto) };
+	*code = (struct lua_code){
+		.chunk = chunk,
+		.first_line = proto.first_line,
+		.closures = LUA_CLOSURES_UNCOUNTED,
+		.digest = hash_word(digest_code(heap, &proto), digest_chunk(heap, &proto, chunk)),
+		.binary = vm->module->header,
+	};
 	return true;
 }
 
@@ -57,7 +108,7 @@ static int32_t read_line(struct vm *vm, struct memory *memory, const struct scri
 
 void puc_names_init(struct puc *puc)
 {
-	static const struct lua_code_reader reader = { read_key, describe, read_line };
+	static const struct lua_code_reader reader = { read_key, describe, read_line, puc_search };
 
 	lua_codes_init(&puc->codes, &puc->vm, &reader);
 	puc->registries = CACHE_OF(struct backoff, REGISTRIES_MAX, NULL);
@@ -69,44 +120,11 @@ void puc_names_deinit(struct puc *puc)
 	cache_clear(&puc->registries);
 }
 
-/* New functions are worth a search of the globals, but not every one of them. */
-static void search_globals(struct puc *puc, addr_t registry)
-{
-	struct backoff *searches = cache_get(&puc->registries, registry);
-	int64_t now = clock_now();
-
-	if (!searches)
-		searches = cache_put(&puc->registries, registry);
-	if (!backoff_is_due(searches, now))
-		return;
-	backoff_postpone(searches, LUA_SEARCH_BACKOFF, now);
-	puc_search_globals(puc, registry);
-}
-
-static void search_names(struct puc *puc, struct memory *memory, const struct walk *walk)
-{
-	for (size_t i = 0; i < puc->cursors.count; i++) {
-		addr_t registry =
-			puc_registry(puc_heap_in(puc, memory), puc->cursors.items[i].state);
-
-		if (registry)
-			search_globals(puc, registry);
-	}
-	puc_search_frames(puc, memory, walk);
-}
-
 enum naming puc_name(struct vm *vm, struct memory *memory, const struct walk *walk,
 		     struct frame *named, struct labels *labels)
 {
 	struct puc *puc = puc_of(vm);
-	const struct script_frame *nameless;
 
 	(void)labels;
-	if (!puc->validated)
-		return NAMING_DONE;
-
-	enum naming naming = lua_codes_name(&puc->codes, memory, walk, named, &nameless);
-	if (nameless)
-		search_names(puc, memory, walk);
-	return naming;
+	return puc->validated ? lua_codes_name(&puc->codes, memory, walk, named) : NAMING_DONE;
 }

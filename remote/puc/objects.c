@@ -61,18 +61,24 @@ addr_t puc_registry(struct puc_heap heap, addr_t state)
 		       : 0;
 }
 
-bool puc_read_string(struct puc_heap heap, addr_t string, char *text, size_t size)
+addr_t puc_string_text(struct puc_heap heap, addr_t string)
 {
-	addr_t contents = string + heap.layout->value[LUA_STRING_TEXT];
 	uint8_t short_length;
 
 	if (!puc_is_object(heap, string, PUC_STRING) ||
 	    !mem_u8(heap.memory, string + STRING_SHORT_LENGTH, &short_length))
-		return false;
+		return 0;
 	/* From 5.5, a long string has a negative length here, and its text elsewhere. */
 	if (puc_minor(heap) >= 5 && (int8_t)short_length < 0)
-		contents = puc_pointer(heap, string, LUA_STRING_TEXT);
-	return mem_cstring(heap.memory, contents, text, size);
+		return puc_pointer(heap, string, LUA_STRING_TEXT);
+	return string + heap.layout->value[LUA_STRING_TEXT];
+}
+
+bool puc_read_string(struct puc_heap heap, addr_t string, char *text, size_t size)
+{
+	addr_t contents = puc_string_text(heap, string);
+
+	return contents && mem_cstring(heap.memory, contents, text, size);
 }
 
 bool puc_read_function(struct puc_heap heap, struct puc_value value, struct puc_function *function)
@@ -94,6 +100,22 @@ bool puc_read_function(struct puc_heap heap, struct puc_value value, struct puc_
 	*function = (struct puc_function){ variant == LUA_CLOSURE,
 					   puc_pointer(heap, value.payload, LUA_CLOSURE_CODE) };
 	return function->code;
+}
+
+/* From 5.2, a C function without upvalues is no object: its value is its address. */
+bool puc_c_has_upvalues(struct puc_heap heap, addr_t value, addr_t code)
+{
+	uint8_t count;
+
+	if (puc_minor(heap) > 1)
+		return value != code;
+	return !mem_u8(heap.memory, value + PUC_CLOSURE_UPVALUE_COUNT, &count) || count;
+}
+
+struct puc_value puc_read_constant(struct puc_heap heap, addr_t proto, size_t index)
+{
+	return puc_read_value(heap,
+			      puc_pointer(heap, proto, LUA_PROTO_CONSTANTS) + index * PUC_SLOT);
 }
 
 bool puc_read_proto(struct puc_heap heap, addr_t address, struct puc_proto *proto)

@@ -8,6 +8,7 @@
 /* The low four bits of a tag are the same in all versions. */
 enum puc_type {
 	PUC_NIL = 0,
+	PUC_NUMBER = 3,
 	PUC_STRING = 4,
 	PUC_TABLE = 5,
 	PUC_FUNCTION = 6,
@@ -17,6 +18,7 @@ enum puc_type {
 enum {
 	PUC_TAG = 8, /* in a value, and in the header of an object */
 	PUC_SLOT = 16,
+	PUC_CLOSURE_UPVALUE_COUNT = 11, /* in 5.1 */
 	PUC_INSTRUCTION = 4,
 };
 
@@ -52,6 +54,8 @@ struct puc_value puc_read_value(struct puc_heap heap, addr_t address);
 /* The registry of a lua_State; 0 if `state` is no such thing. */
 addr_t puc_registry(struct puc_heap heap, addr_t state);
 
+/* Where its text is; 0 if it is no string. */
+addr_t puc_string_text(struct puc_heap heap, addr_t string);
 bool puc_read_string(struct puc_heap heap, addr_t string, char *text, size_t size);
 
 struct puc_function {
@@ -61,6 +65,9 @@ struct puc_function {
 
 bool puc_read_function(struct puc_heap heap, struct puc_value value, struct puc_function *function);
 
+/* For the value of a C function, whose address is `code`. */
+bool puc_c_has_upvalues(struct puc_heap heap, addr_t value, addr_t code);
+
 struct puc_proto {
 	addr_t address, source;
 	struct addr_range code;
@@ -68,6 +75,9 @@ struct puc_proto {
 };
 
 bool puc_read_proto(struct puc_heap heap, addr_t address, struct puc_proto *proto);
+
+/* Nil if it cannot be read. */
+struct puc_value puc_read_constant(struct puc_heap heap, addr_t proto, size_t index);
 
 /* A position is the address of the next instruction. */
 static inline bool puc_proto_holds(const struct puc_proto *proto, addr_t position)

@@ -12,6 +12,7 @@ enum {
 	FRAMES_BUDGET = 4000,
 	FIELD_NODES_MAX = 16384,
 	VARIABLES_MAX = 1024,
+	CONSTANTS_MAX = 2048,
 };
 
 struct lister {
@@ -20,15 +21,31 @@ struct lister {
 	struct lua_search *search;
 };
 
-static void add_value(struct lister *lister, enum lua_edge edge, const char *name,
-		      struct puc_value value)
+/* A variable or a table's node. */
+struct holder {
+	enum lua_edge edge;
+	const char *name;
+	addr_t slot;
+};
+
+static const struct holder nameless = { LUA_EDGE_NAMELESS, "", 0 };
+
+static struct lua_slot read_slot(struct puc_heap heap, struct holder holder)
+{
+	/* A node's key ends one word behind its value. */
+	size_t size = holder.edge == LUA_EDGE_FIELD ? PUC_SLOT + sizeof(addr_t) : PUC_TAG + 1;
+
+	return lua_slot_read(heap.memory, holder.slot, holder.slot ? size : 0);
+}
+
+static void add_value(struct lister *lister, struct holder holder, struct puc_value value)
 {
 	struct puc_function function;
 	struct puc_proto proto;
 	char chunk[LUA_CHUNK_MAX];
 
 	if (puc_value_is(value, PUC_TABLE))
-		lua_search_add_table(lister->search, edge, name, value.payload);
+		lua_search_add_table(lister->search, holder.edge, holder.name, value.payload);
 	if (!puc_read_function(lister->heap, value, &function))
 		return;
 
@@ -38,9 +55,12 @@ static void add_value(struct lister *lister, enum lua_edge edge, const char *nam
 				      ? puc_proto_key(lister->heap, &proto, chunk)
 				      : 0;
 		closure.chunk = chunk;
+	} else if (!puc_c_has_upvalues(lister->heap, value.payload, function.code)) {
+		closure.address = 0;
 	}
 	if (closure.key)
-		lua_search_add_closure(lister->search, edge, name, &closure);
+		lua_search_add_closure(lister->search, holder.edge, holder.name, &closure,
+				       read_slot(lister->heap, holder));
 }
 
 static bool read_key(struct puc_heap heap, struct puc_value key, char name[NAME_MAX_LENGTH])
@@ -86,12 +106,13 @@ static void list_table(struct lua_lister *base, struct lua_search *search, addr_
 		if (!puc_value_is(value, PUC_TABLE) && !puc_value_is(value, PUC_FUNCTION))
 			continue;
 
+		addr_t node = table.nodes + i * lister->heap.layout->value[LUA_NODE_SIZE];
+		struct holder field = { LUA_EDGE_FIELD, name, node };
 		bool named = read_key(lister->heap, key, name);
-		add_value(lister, named ? LUA_EDGE_FIELD : LUA_EDGE_NAMELESS, named ? name : "",
-			  value);
+		add_value(lister, named ? field : nameless, value);
 	}
 	for (size_t i = 0; i < MIN(table.array_count, most) && lua_search_spend(search, 1); i++)
-		add_value(lister, LUA_EDGE_NAMELESS, "", puc_read_item(lister->heap, &table, i));
+		add_value(lister, nameless, puc_read_item(lister->heap, &table, i));
 	lua_search_add_table(search, LUA_EDGE_NAMELESS, "", table.metatable);
 }
 
@@ -117,13 +138,13 @@ static void list_upvalues(struct lua_lister *base, struct lua_search *search, ad
 	for (size_t i = 0; i < MIN(count, UINT8_MAX) && lua_search_spend(search, 1); i++) {
 		addr_t upvalue =
 			puc_pointer(heap, closure + (i + 1) * sizeof(addr_t), LUA_CLOSURE_CODE);
-		struct puc_value value =
-			puc_read_value(heap, puc_pointer(heap, upvalue, LUA_UPVALUE_VALUE));
+		addr_t slot = puc_pointer(heap, upvalue, LUA_UPVALUE_VALUE);
+		struct puc_value value = puc_read_value(heap, slot);
 
 		if (!read_name_at(heap, names + i * stride, name))
-			add_value(lister, LUA_EDGE_NAMELESS, "", value);
+			add_value(lister, nameless, value);
 		else if (strcmp(name, "_ENV") != 0)
-			add_value(lister, LUA_EDGE_UPVALUE, name, value);
+			add_value(lister, (struct holder){ LUA_EDGE_UPVALUE, name, slot }, value);
 	}
 }
 
@@ -132,14 +153,11 @@ static void list_upvalues(struct lua_lister *base, struct lua_search *search, ad
 static bool is_definition(struct puc_heap heap, const struct puc_proto *proto, uint32_t start,
 			  struct puc_value value)
 {
-	enum {
-		CLOSURE_UPVALUE_COUNT = 11
-	};
 	uint32_t instruction, opcode_mask = puc_minor(heap) >= 4 ? 127 : 63;
 	uint8_t skipped = 0;
 
 	if (puc_minor(heap) == 1 &&
-	    !mem_u8(heap.memory, value.payload + CLOSURE_UPVALUE_COUNT, &skipped))
+	    !mem_u8(heap.memory, value.payload + PUC_CLOSURE_UPVALUE_COUNT, &skipped))
 		return false;
 	return start > skipped &&
 	       mem_u32(heap.memory,
@@ -151,7 +169,7 @@ static bool is_definition(struct puc_heap heap, const struct puc_proto *proto, u
 static void add_locals(struct lister *lister, const struct script_frame *frame)
 {
 	struct puc_heap heap = lister->heap;
-	addr_t slot = frame->detail[PUC_DETAIL_BASE],
+	addr_t slot = frame->detail[LUA_DETAIL_BASE],
 	       variables = puc_pointer(heap, frame->code, LUA_PROTO_LOCALS);
 	size_t count = puc_count(heap, frame->code, LUA_PROTO_LOCALS_SIZE);
 	char name[NAME_MAX_LENGTH];
@@ -174,17 +192,33 @@ static void add_locals(struct lister *lister, const struct script_frame *frame)
 			continue;
 
 		struct puc_value value = puc_read_value(heap, slot);
+		struct holder holder = { LUA_EDGE_VARIABLE, name, slot };
+
 		slot += PUC_SLOT;
 		/* A parameter's name says what the callee makes of it; "(for state)" is no name. */
 		if (!variable.start || !puc_read_string(heap, variable.name, name, sizeof name) ||
 		    name[0] == '(')
-			add_value(lister, LUA_EDGE_NAMELESS, "", value);
+			holder = nameless;
 		else if (puc_value_is(value, PUC_FUNCTION) &&
 			 is_definition(heap, &proto, variable.start, value))
-			add_value(lister, LUA_EDGE_DEFINITION, name, value);
-		else
-			add_value(lister, LUA_EDGE_VARIABLE, name, value);
+			holder.edge = LUA_EDGE_DEFINITION;
+		add_value(lister, holder, value);
 	}
+}
+
+static void add_constants(struct lister *lister, addr_t address)
+{
+	struct puc_heap heap = lister->heap;
+	size_t count = puc_count(heap, address, LUA_PROTO_CONSTANTS_SIZE);
+	char chunk[LUA_CHUNK_MAX], text[NAME_MAX_LENGTH];
+	struct puc_proto proto;
+
+	if (!puc_read_proto(heap, address, &proto) ||
+	    !lua_search_wants_constants(lister->search, puc_proto_key(heap, &proto, chunk)))
+		return;
+	for (size_t i = 0; i < MIN(count, CONSTANTS_MAX); i++)
+		if (read_key(heap, puc_read_constant(heap, address, i), text))
+			lua_search_add_constant(lister->search, text);
 }
 
 static struct lister start_search(struct puc *puc, struct memory *memory, size_t budget)
@@ -194,7 +228,7 @@ static struct lister start_search(struct puc *puc, struct memory *memory, size_t
 				lua_search_create(&puc->codes.names, budget) };
 }
 
-void puc_search_frames(struct puc *puc, struct memory *memory, const struct walk *walk)
+static void search_frames(struct puc *puc, struct memory *memory, const struct walk *walk)
 {
 	struct lister lister = start_search(puc, memory, FRAMES_BUDGET);
 
@@ -206,8 +240,9 @@ void puc_search_frames(struct puc *puc, struct memory *memory, const struct walk
 			if (frame->marker || frame->kind != PUC_FRAME_LUA ||
 			    (i && frame->code == frame[-1].code))
 				continue;
-			add_value(&lister, LUA_EDGE_NAMELESS, "",
-				  (struct puc_value){ frame->detail[PUC_DETAIL_CLOSURE],
+			add_constants(&lister, frame->code);
+			add_value(&lister, nameless,
+				  (struct puc_value){ frame->detail[LUA_DETAIL_CLOSURE],
 						      PUC_FUNCTION });
 			add_locals(&lister, frame);
 		}
@@ -215,7 +250,7 @@ void puc_search_frames(struct puc *puc, struct memory *memory, const struct walk
 	lua_search_finish(lister.search, &lister.lister);
 }
 
-void puc_search_globals(struct puc *puc, addr_t registry)
+static void search_globals(struct puc *puc, addr_t registry)
 {
 	struct page_cache *pages = page_cache_create();
 	struct lister lister = start_search(puc, page_cache_memory(pages), GLOBALS_BUDGET);
@@ -233,4 +268,26 @@ void puc_search_globals(struct puc *puc, addr_t registry)
 	lua_search_add_table(lister.search, LUA_EDGE_NAMELESS, "", registry);
 	lua_search_finish(lister.search, &lister.lister);
 	page_cache_destroy(pages);
+}
+
+void puc_search(struct vm *vm, struct memory *memory, const struct walk *walk)
+{
+	struct puc *puc = puc_of(vm);
+
+	search_frames(puc, memory, walk);
+
+	/* New functions are worth a search of the globals, but not every one of them. */
+	for (size_t i = 0; i < puc->cursors.count; i++) {
+		addr_t registry =
+			puc_registry(puc_heap_in(puc, memory), puc->cursors.items[i].state);
+		struct backoff *searches = cache_get(&puc->registries, registry);
+		int64_t now = clock_now();
+
+		if (!searches)
+			searches = cache_put(&puc->registries, registry);
+		if (!registry || !backoff_is_due(searches, now))
+			continue;
+		backoff_postpone(searches, LUA_SEARCH_BACKOFF, now);
+		search_globals(puc, registry);
+	}
 }

@@ -10,12 +10,6 @@ enum {
 	PUC_FRAME_C
 };
 
-/* What a script_frame's details are. */
-enum {
-	PUC_DETAIL_CLOSURE,
-	PUC_DETAIL_BASE
-};
-
 /* How far a walk has got in one lua_State. */
 struct puc_cursor {
 	addr_t state;
@@ -97,5 +91,4 @@ enum naming puc_name(struct vm *vm, struct memory *memory, const struct walk *wa
 
 /* search.c */
 struct puc_value puc_find_field(struct puc_heap heap, addr_t address, const char *wanted);
-void puc_search_globals(struct puc *puc, addr_t registry);
-void puc_search_frames(struct puc *puc, struct memory *memory, const struct walk *walk);
+void puc_search(struct vm *vm, struct memory *memory, const struct walk *walk);

@@ -1,8 +1,11 @@
 #include "remote/target/function.h"
 
+#include <utlist.h>
+
 #include "base/guard.h"
 #include "base/hash.h"
 #include "base/strpool.h"
+#include "base/table.h"
 #include "base/text.h"
 
 /* Bounds what a target that makes ever-new code can cost. */
@@ -22,19 +25,31 @@ struct identity {
 struct entry {
 	struct function function;
 	struct identity identity;
+	const char *untagged_name;
+	struct entry *prev, *next; /* among the Lua functions with that name */
 	UT_hash_handle hh;
+};
+
+struct namesakes {
+	const char *name;
+	struct entry *list;
+	bool are_tagged;
 };
 
 struct functions {
 	struct entry *by_identity;
 	VEC(struct entry *) by_id;
+	struct table namesakes;
 	struct strpool texts;
 	bool overflowed;
 };
 
 struct functions *functions_create(void)
 {
-	return xcalloc(1, sizeof(struct functions));
+	struct functions *functions = xcalloc(1, sizeof *functions);
+
+	functions->namesakes = TABLE_OF(struct namesakes, list);
+	return functions;
 }
 
 void functions_destroy(struct functions *functions)
@@ -43,6 +58,7 @@ void functions_destroy(struct functions *functions)
 		return;
 	HASH_RELEASE(functions->by_identity, free);
 	free(functions->by_id.items);
+	table_deinit(&functions->namesakes);
 	strpool_deinit(&functions->texts);
 	free(functions);
 }
@@ -62,6 +78,59 @@ static const char *intern_text(struct functions *functions, const char *text, bo
 	AUTO(free) char *escaped = text_escape(text, strnlen(text, TEXT_LENGTH_MAX));
 	return may_add ? strpool_intern(&functions->texts, escaped)
 		       : strpool_find(&functions->texts, escaped);
+}
+
+static void add_tag(struct functions *functions, struct entry *entry)
+{
+	AUTO(free)
+	char *tagged = xasprintf("%s #%06x", entry->untagged_name, function_tag(&entry->function));
+
+	entry->function.name = strpool_intern(&functions->texts, tagged);
+}
+
+static struct namesakes *namesakes_of(struct functions *functions, const struct entry *entry)
+{
+	struct namesakes wanted = { .name = entry->untagged_name };
+	uint32_t id = table_intern(&functions->namesakes, &wanted);
+
+	return table_at(&functions->namesakes, id);
+}
+
+static void leave_namesakes(struct functions *functions, struct entry *entry)
+{
+	struct namesakes *namesakes = namesakes_of(functions, entry);
+
+	DL_DELETE(namesakes->list, entry);
+	if (namesakes->list && !namesakes->list->next) {
+		namesakes->list->function.name = namesakes->name;
+		namesakes->are_tagged = false;
+	}
+}
+
+static void join_namesakes(struct functions *functions, struct entry *entry)
+{
+	struct namesakes *namesakes = namesakes_of(functions, entry);
+
+	DL_APPEND(namesakes->list, entry);
+	if (namesakes->are_tagged) {
+		add_tag(functions, entry);
+	} else if (namesakes->list->function.variant != entry->function.variant) {
+		namesakes->are_tagged = true;
+		for (struct entry *each = namesakes->list; each; each = each->next)
+			add_tag(functions, each);
+	}
+}
+
+/* `name` is interned. */
+static void set_name(struct functions *functions, struct entry *entry, const char *name)
+{
+	bool may_be_tagged = entry->function.kind == FUNCTION_LUA && entry->function.file;
+
+	if (may_be_tagged && entry->untagged_name)
+		leave_namesakes(functions, entry);
+	entry->untagged_name = entry->function.name = name;
+	if (may_be_tagged)
+		join_namesakes(functions, entry);
 }
 
 static struct function *intern(struct functions *functions, const struct function *wanted,
@@ -84,13 +153,13 @@ static struct function *intern(struct functions *functions, const struct functio
 	entry->identity = identity;
 	entry->function = (struct function){
 		.kind = wanted->kind,
-		.name = identity.name,
 		.mangled = intern_text(functions, wanted->mangled, true),
 		.file = identity.file,
 		.first_line = wanted->first_line,
 		.variant = wanted->variant,
 		.id = (uint32_t)functions->by_id.count,
 	};
+	set_name(functions, entry, identity.name);
 	HASH_ADD(hh, functions->by_identity, identity, sizeof identity, entry);
 	*VEC_PUSH(functions->by_id) = entry;
 	return &entry->function;
@@ -125,10 +194,12 @@ bool function_name_beats(const char *name, int rank, const char *other, int othe
 void functions_offer_name(struct functions *functions, struct function *function, const char *name,
 			  int rank)
 {
+	struct entry *entry = CONTAINER_OF(function, struct entry, function);
+
 	if (function->kind == FUNCTION_MARKER || is_full(functions) ||
-	    !function_name_beats(name, rank, function->name, function->name_rank))
+	    !function_name_beats(name, rank, entry->untagged_name, function->name_rank))
 		return;
-	function->name = intern_text(functions, name, true);
+	set_name(functions, entry, intern_text(functions, name, true));
 	function->name_rank = rank;
 }
 

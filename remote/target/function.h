@@ -28,9 +28,18 @@ struct function {
 	uint32_t id;   /* counts from 0 */
 };
 
+/* Six hexadecimal digits that stand for the variant in a name. */
+static inline unsigned function_tag(const struct function *function)
+{
+	return function->variant & 0xffffff;
+}
+
 /* The one record for all that `wanted` says up to its variant.  The name given
  * here is part of the identity, whatever is shown later.  Texts are copied and
- * escaped.  When the table is full, this returns a marker instead. */
+ * escaped.  When the table is full, this returns a marker instead.
+ *
+ * Viewers merge functions by name.  So if two variants of a Lua function are shown
+ * under one name, each has its tag added. */
 struct function *functions_intern(struct functions *functions, const struct function *wanted);
 
 struct function *functions_marker(struct functions *functions, const char *name);

@@ -1,9 +1,13 @@
 #include "remote/target/space.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 
+#include "base/guard.h"
 #include "base/hash.h"
+#include "extract/elf/plain_file.h"
 
 const struct mapping *space_mapping_at(const struct space *space, addr_t address)
 {
@@ -30,6 +34,30 @@ uint64_t space_digest(const struct space *space, addr_t address)
 	if (!mapping || !mapping->module)
 		return address;
 	return hash_bytes(address - mapping->module->bias, mapping->name, strlen(mapping->name));
+}
+
+bool space_has_constant(const struct space *space, addr_t address, const void *bytes, size_t size)
+{
+	const struct mapping *mapping = space_mapping_at(space, address);
+
+	return mapping && mapping->module &&
+	       image_find_constant(mapping->module->image, bytes, size);
+}
+
+char *space_read_text(const struct space *space, const char *path, size_t most)
+{
+	AUTO(free)
+	char *ours = path[0] == '/' ? xasprintf("%s%s", space->root, path)
+				    : xasprintf("/proc/%d/cwd/%s", space->tid, path);
+	AUTO(close) int fd = plain_file_open(AT_FDCWD, ours);
+	struct stat status;
+
+	if (fd < 0 || fstat(fd, &status))
+		return NULL;
+
+	size_t size = MIN((size_t)status.st_size, most);
+	AUTO(free) char *text = xcalloc(size + 1, 1);
+	return read(fd, text, size) > 0 ? TAKE(text) : NULL;
 }
 
 static bool is_file(const struct map_entry *entry)

@@ -34,6 +34,8 @@ struct space {
 	VEC(struct mapping) mappings; /* by rising address */
 	VEC(struct module *) modules;
 	addr_t stack_start; /* the main thread's sp when the program began; 0 if unknown */
+	const char *root;   /* a prefix that turns its paths into ours */
+	pid_t tid;          /* a thread of it; 0 for a core file */
 	struct strpool names;
 	uint64_t version; /* differs between spaces, and changes with the mappings */
 };
@@ -43,6 +45,12 @@ const struct mapping *space_mapping_at(const struct space *space, addr_t address
 
 /* Stands for the code at `address`, alike in all processes that map its binary. */
 uint64_t space_digest(const struct space *space, addr_t address);
+
+/* Whether the binary that is mapped at `address` has these bytes among its constants. */
+bool space_has_constant(const struct space *space, addr_t address, const void *bytes, size_t size);
+
+/* The first `most` bytes of a file that the process has named; NULL if it cannot be read. */
+char *space_read_text(const struct space *space, const char *path, size_t most);
 
 /* Replaces the mappings, and adds a module for each binary that is new.  Modules
  * that are gone lose `mapped`, and stay until space_drop_unmapped. */

@@ -131,6 +131,8 @@ static void update(struct target *target, const struct map_list *maps, const cha
 {
 	struct space *space = &target->space;
 
+	space->root = target->root;
+	space->tid = target->live.tid;
 	space_update(space, &target->catalog->binaries, maps,
 		     &(struct file_places){ target->root, executable });
 	for (size_t i = target->vms.count; i--;)

@@ -180,12 +180,16 @@ def test_redis(targets, tmp_path):
     connect(path).close()
     targets.start(*tree.command("redis-cli"), "-s", path, "-r", 50000, "eval", EVAL, 0,
                   env=tree.env(), stdout=subprocess.DEVNULL)
+    targets.start(*tree.command("redis-cli"), "-s", path, "-r", 50000, "eval",
+                  EVAL.replace("incr", "decr"), 0, env=tree.env(), stdout=subprocess.DEVNULL)
     profile = record_enough(server.pid, 3000)
     assert profile.share(lambda s: s.whole) >= 0.995, profile
     assert profile.count(lambda s: s.has("_start", "main", "processCommand", "<main>", "bump",
                                          "redis.call", "call", "incrDecrCommand")), profile
     assert profile.share(lambda s: s.script[-1].file == "user_script" or s.has("redis.call"),
                          among=lambda s: s.has("bump")) > 0.99
+    rows = {frame.name for sample in profile.samples for frame in sample.script if frame.file}
+    assert sorted(row.partition(" ")[0] for row in rows) == ["<main>"] * 2 + ["bump"] * 2, rows
 
 
 HAPROXY = """

@@ -2,6 +2,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #include <cmocka.h>
 
@@ -18,6 +19,8 @@ enum {
 	CLASS,
 	EDITOR,
 	API,
+	SESSIONS,
+	SESSION,
 	ENDLESS = 100,
 	FUNCTIONS = 1000000,
 	MATCH,
@@ -25,6 +28,7 @@ enum {
 	METHOD,
 	FLOOR,
 	INSERT,
+	CALLBACK,
 };
 
 static const struct holding {
@@ -47,9 +51,17 @@ static const struct holding {
 	{ CLASS, METHOD, "call" },
 	{ GLOBALS, FLOOR, "floor" },
 	{ MATH, FLOOR, "floor" },
+	{ GLOBALS, SESSIONS, "sessions" },
+	{ SESSIONS, SESSION, "secret" },
+	{ SESSION, CALLBACK, "call" },
+	{ ROUTER, CALLBACK, "token" },
 };
 
+static const char *const constants[] = { "vim",   "api",  "insert", "m",
+					 "match", "call", "floor",  "sessions" };
+
 struct fixture {
+	struct space space;
 	struct lua_names names;
 	struct lua_lister lister;
 	size_t listed;
@@ -57,7 +69,7 @@ struct fixture {
 
 static const char *chunk_of(addr_t function)
 {
-	return function >= FLOOR && function <= INSERT ? NULL : "@app/router.lua";
+	return function >= FLOOR && function <= INSERT ? NULL : "=app/router.lua";
 }
 
 static void list(struct lua_search *search, addr_t holder, enum lua_edge edge)
@@ -69,7 +81,8 @@ static void list(struct lua_search *search, addr_t holder, enum lua_edge edge)
 			lua_search_add_table(search, edge, holdings[i].name, held);
 		else if (holdings[i].holder == holder)
 			lua_search_add_closure(search, edge, holdings[i].name,
-					       &(struct lua_closure){ held, held, chunk_of(held) });
+					       &(struct lua_closure){ held, held, chunk_of(held) },
+					       (struct lua_slot){ 0 });
 	}
 }
 
@@ -93,7 +106,9 @@ static int set_up(void **state)
 {
 	struct fixture *fixture = xcalloc(1, sizeof *fixture);
 
-	lua_names_init(&fixture->names, functions_create());
+	lua_names_init(&fixture->names, functions_create(), &fixture->space);
+	for (size_t i = 0; i < ARRAY_SIZE(constants); i++)
+		lua_words_add_constant(&fixture->names.words, constants[i]);
 	fixture->lister = (struct lua_lister){ list_table, list_upvalues };
 	*state = fixture;
 	return 0;
@@ -111,8 +126,21 @@ static int tear_down(void **state)
 
 static struct function *function_for(struct fixture *fixture, addr_t key)
 {
-	return lua_names_function(&fixture->names, key,
-				  &(struct lua_code){ chunk_of(key), 7, false, key });
+	struct lua_code code = { .chunk = chunk_of(key), .first_line = 7, .digest = key };
+
+	if (!lua_names_has_code(&fixture->names, key))
+		lua_names_add_code(&fixture->names, key, &code);
+	return lua_names_choose(&fixture->names, NULL, key, key).function;
+}
+
+static void offer(struct fixture *fixture, addr_t key, const char *name, enum lua_rank rank)
+{
+	struct lua_closure closure = { key, key, chunk_of(key) };
+	struct lua_path path = { 0 };
+
+	lua_path_append(&path, name, false);
+	lua_names_offer(&fixture->names, &closure, &path, rank, (struct lua_slot){ 0 });
+	lua_names_end_search(&fixture->names);
 }
 
 static void the_best_name_reaches_earlier_and_later_samples(void **state)
@@ -132,6 +160,7 @@ static void the_best_name_reaches_earlier_and_later_samples(void **state)
 	assert_string_equal(function_for(fixture, METHOD)->name, "Route.call (app/router.lua:7)");
 	assert_string_equal(function_for(fixture, FLOOR)->name, "math.floor");
 	assert_string_equal(function_for(fixture, INSERT)->name, "vim.api.insert");
+	assert_string_equal(function_for(fixture, CALLBACK)->name, "call (app/router.lua:7)");
 }
 
 static void a_search_keeps_to_its_budget(void **state)
@@ -146,6 +175,7 @@ static void a_search_keeps_to_its_budget(void **state)
 
 static void the_order_of_offers_does_not_matter(void **state)
 {
+	static const char best[] = "ab (app/router.lua:7)";
 	static const char *const names[] = { "bb", "aaa", "ab" };
 	struct fixture *fixture = *state;
 
@@ -153,10 +183,50 @@ static void the_order_of_offers_does_not_matter(void **state)
 		struct function *function = function_for(fixture, MATCH + 10 + first);
 
 		for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-			lua_names_offer(&fixture->names, MATCH + 10 + first,
-					names[(first + i) % ARRAY_SIZE(names)], LUA_RANK_FIELD);
-		lua_names_offer(&fixture->names, MATCH + 10 + first, "a", LUA_RANK_ALIAS);
-		assert_string_equal(function->name, "ab (app/router.lua:7)");
+			offer(fixture, MATCH + 10 + first, names[(first + i) % ARRAY_SIZE(names)],
+			      LUA_RANK_FIELD);
+		offer(fixture, MATCH + 10 + first, "a", LUA_RANK_ALIAS);
+		assert_memory_equal(function->name, best, strlen(best));
+	}
+}
+
+static void different_code_under_one_name_is_tagged(void **state)
+{
+	struct function *first = function_for(*state, MATCH);
+	struct function *second = function_for(*state, PRIVATE);
+
+	assert_string_equal(first->name, "<anonymous> (app/router.lua:7) #0f4241");
+	assert_string_equal(second->name, "<anonymous> (app/router.lua:7) #0f4242");
+	offer(*state, MATCH, "match", LUA_RANK_HOME);
+	assert_string_equal(first->name, "match (app/router.lua:7)");
+	assert_string_equal(second->name, "<anonymous> (app/router.lua:7)");
+}
+
+static void a_first_line_defines_only_its_own_name(void **state)
+{
+	static const struct {
+		const char *line, *name;
+		bool defines;
+	} cases[] = {
+		{ "local function match(path)", "match", true },
+		{ "function Account:deposit (sum)", "deposit", true },
+		{ "function Account:deposit(sum)", "Account.deposit", true },
+		{ "routes[\"/cart\"] = function()", "/cart", true },
+		{ "{ on_data=function() end }", "on_data", true },
+		{ "function rematch(path)", "match", false },
+		{ "api[name] = function() return drop() end", "drop", false },
+		{ "api[name] = function()", "name", false },
+		{ "function api.drop()", "api", false },
+		{ "", "match", false },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct lua_origin origin = { .first_line = 2 };
+
+		origin.source = xasprintf("function drop()\r\n%s\r\nend", cases[i].line);
+		assert_int_equal(lua_words_defines(NULL, &origin, cases[i].name), cases[i].defines);
+		lua_origin_close(&origin);
 	}
 }
 
@@ -186,6 +256,9 @@ int main(void)
 		cmocka_unit_test_setup_teardown(a_search_keeps_to_its_budget, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(the_order_of_offers_does_not_matter, set_up,
 						tear_down),
+		cmocka_unit_test_setup_teardown(different_code_under_one_name_is_tagged, set_up,
+						tear_down),
+		cmocka_unit_test(a_first_line_defines_only_its_own_name),
 		cmocka_unit_test(chunks_are_named_as_in_tracebacks),
 	};
 

@@ -184,7 +184,7 @@ static struct stretch *stretch_create(struct luajit *lj, struct lj_heap heap,
 		.functions = hash_functions(&from),
 	};
 	if (bottom->code == base->code)
-		bottom->closure = base->detail[LJ_DETAIL_CLOSURE];
+		bottom->closure = base->detail[LUA_DETAIL_CLOSURE];
 	if (stretch->replayed)
 		lj_replay_init(&stretch->replay, lj, heap, trace, number, &from,
 			       has_next ? &to : NULL);
@@ -269,8 +269,8 @@ static void splice(struct walk *walk, struct script_run *run, size_t top,
 		struct script_frame *frame = &frames[top + i];
 
 		if (i + 1 < inlined->count || from->code != frame->code)
-			*frame =
-				(struct script_frame){ .detail[LJ_DETAIL_CLOSURE] = from->closure };
+			*frame = (struct script_frame){ .detail[LUA_DETAIL_CLOSURE] =
+								from->closure };
 		frame->kind = from->kind;
 		frame->code = from->code;
 		frame->position = from->position;

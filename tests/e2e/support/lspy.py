@@ -52,6 +52,14 @@ def record_enough(pid, samples, *arguments, rate=1999, **options):
     raise AssertionError(f"too few samples in\n{profile}")
 
 
+def late_record(pid, samples, *arguments):
+    """lspy shares one CPU with the target, which so runs on before its frames are named."""
+    cpu = min(os.sched_getaffinity(0))
+    os.sched_setaffinity(pid, {cpu})
+    return record_enough(pid, samples, *arguments,
+                         preexec_fn=lambda: os.sched_setaffinity(0, {cpu}))
+
+
 def parked_stacks(process, *arguments, **options):
     """The wall-time profile of a process that has gone to sleep."""
     process.wait_asleep()
