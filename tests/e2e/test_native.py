@@ -1,4 +1,6 @@
 """Native stacks: every way of linking, and every kind of frame."""
+import os
+import platform
 import re
 import signal
 import subprocess
@@ -150,6 +152,34 @@ def test_the_fast_path_agrees_with_libunwind(targets, name):
         used = cpu_seconds(target.pid)
         wait_until(lambda: cpu_seconds(target.pid) > used + 0.005)
     assert deepest >= 7
+
+
+def with_libunwind_counted(pid, *options):
+    """A profile, and how often libunwind-ptrace found a table and read a register for it."""
+    counted = {**os.environ, "LD_PRELOAD": str(build("unwinder_calls.c", "-shared", "-fPIC")),
+               "ASAN_OPTIONS": "verify_asan_link_order=0:exitcode=99"}
+    profile = record("-d", "0.3", "-r", "499", "-p", pid, *options, env=counted)
+    counts = re.findall(r"libunwind-ptrace: (\d+) tables, (\d+) registers", profile.stderr)
+    return profile, *map(int, max(counts, key=lambda count: int(count[0])))
+
+
+def test_the_reference_unwinder_is_libunwind_ptrace(targets):
+    target = targets.start(shapes(), "sort", ready="ready")
+    profile, tables, registers = with_libunwind_counted(target.pid, "--unwinder", "libunwind")
+    frames = sum(sample.count * len(sample.frames) for sample in profile.samples)
+
+    assert tables >= frames > 0
+    assert registers >= profile.count()
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the target's rule is one of x86-64")
+def test_libunwind_ptrace_takes_the_frame_that_the_rule_cache_cannot(targets):
+    target = targets.start(build("realigned.c"), ready="ready")
+    profile, tables, _ = with_libunwind_counted(target.pid)
+
+    assert profile.share(lambda s: s.has("_start", "main", "realigned", "spin")) == 1
+    # It is asked twice for that one frame, and never for the others.
+    assert profile.count() <= tables < 4 * profile.count() + 10
 
 
 @pytest.mark.parametrize("name", ["sort", "luajit", "ruby"])
