@@ -1,10 +1,18 @@
 /* accounts.h - which stack each nanosecond of a thread or task goes to.
  *
- * In CPU mode a sample weighs the CPU time that the kernel has charged since the last one.  In
- * wall mode a stack stands, and earns each tick, until its thread is seen to have moved. */
+ * In wall mode a stack stands, and earns each tick, until its thread is seen to have moved.
+ *
+ * In CPU mode a thread's samples are collected in small batches, and each batch shares evenly the
+ * time that the kernel has charged meanwhile.  One sample's own charge would be a biased weight:
+ * the kernel's figure lags by up to one of its ticks, but not for code that has just woken up or
+ * has just read its CPU clock. */
 #pragma once
 
 #include "src/sampling/recorder.h"
+
+enum {
+	ACCOUNT_BATCH_SIZE = 32,
+};
 
 /* What all the accounts of a recording share. */
 struct ledger {
@@ -28,6 +36,8 @@ int64_t ledger_missed_cpu_ns(const struct ledger *ledger);
 struct account {
 	struct recorded last;
 	int64_t unsampled_ns; /* CPU time that no sample stands for yet */
+	VEC(struct sample_event) batch;
+	int64_t batch_ns;
 
 	/* The ledger's figures when the account was last settled. */
 	int64_t settled_at, settled_ticks, settled_ns;
@@ -45,7 +55,7 @@ void account_add_stack(struct ledger *ledger, struct account *account,
 /* False until the profile that is being recorded has a stack for it. */
 bool account_has_stack(const struct ledger *ledger, const struct account *account);
 
-/* Gives the time that is pending to the last stack, if there is one. */
+/* Emits what is pending.  Time that no sample stands for goes to the last stack, if any. */
 void account_settle(struct ledger *ledger, struct account *account);
 
 /* Settles it for good.  Call account_deinit() as well. */

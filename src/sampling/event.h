@@ -14,7 +14,7 @@ enum event_value {
 };
 
 /* In CPU mode there is one for each sample.  In wall mode one covers all the ticks for which a
- * stack has stood, so it comes late; those of one thread still come in order. */
+ * stack has stood.  Events come late, but those of one thread come in order. */
 struct sample_event {
 	int64_t time_ns; /* by clock_now(): the tick that took it, or the first that it covers */
 	pid_t pid, tid;  /* `tid` is 0 for a task */

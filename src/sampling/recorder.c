@@ -228,6 +228,12 @@ bool recorder_knows(const struct recorder *recorder, const struct recorded *reco
 	return recorded->profile_serial == recorder->profile_serial;
 }
 
+void recorder_send(struct recorder *recorder, const struct sample_event *event)
+{
+	for (size_t i = 0; i < recorder->sinks.count; i++)
+		recorder->sinks.items[i]->take(recorder->sinks.items[i], event);
+}
+
 void recorder_emit(struct recorder *recorder, const struct recorded *recorded, int64_t time_ns,
 		   int64_t samples, int64_t ns)
 {
@@ -236,8 +242,7 @@ void recorder_emit(struct recorder *recorder, const struct recorded *recorded, i
 	event.time_ns = time_ns;
 	event.values[EVENT_SAMPLES] = samples;
 	event.values[EVENT_NANOSECONDS] = ns;
-	for (size_t i = 0; i < recorder->sinks.count; i++)
-		recorder->sinks.items[i]->take(recorder->sinks.items[i], &event);
+	recorder_send(recorder, &event);
 }
 
 void recorder_update_names(struct recorder *recorder)

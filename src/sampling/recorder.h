@@ -59,6 +59,8 @@ void recorder_prepare(struct recorder *recorder, const struct sample_origin *ori
 /* False if `recorded` is empty, or belongs to an earlier profile. */
 bool recorder_knows(const struct recorder *recorder, const struct recorded *recorded);
 
+void recorder_send(struct recorder *recorder, const struct sample_event *event);
+
 /* Sends the sinks an event: `recorded` stands for so many samples and nanoseconds. */
 void recorder_emit(struct recorder *recorder, const struct recorded *recorded, int64_t time_ns,
 		   int64_t samples, int64_t ns);

@@ -1,6 +1,7 @@
 /* From stacks to sample events: the recorder, its sinks, the labels' caps and the accounts. */
 #include "tests/unit/unit.h"
 
+#include "base/clock.h"
 #include "src/sampling/accounts.h"
 
 enum {
@@ -87,6 +88,7 @@ static void test_a_cpu_sample_weighs_what_was_charged_before_it(void **state)
 	account_charge_cpu(&fixture->ledger, &fixture->account, 300);
 	assert_int_equal(ledger_missed_cpu_ns(&fixture->ledger), 300);
 	sample(fixture, "ba", "main");
+	account_settle(&fixture->ledger, &fixture->account);
 	assert_int_equal(event->time_ns, 77);
 	assert_int_equal(event->tid, TID);
 	assert_int_equal(event->values[EVENT_SAMPLES], 1);
@@ -102,6 +104,29 @@ static void test_a_cpu_sample_weighs_what_was_charged_before_it(void **state)
 	assert_int_equal(fixture->events, 1);
 	assert_int_equal(tally_total(&fixture->recorder.tally), 0);
 	assert_int_equal(ledger_missed_cpu_ns(&fixture->ledger), 50);
+}
+
+static void test_a_lagging_clock_favours_no_stack(void **state)
+{
+	struct fixture *fixture = *state;
+	const int64_t *values = fixture->last_event.values;
+
+	/* The kernel's figure catches up only under every other stack. */
+	for (int i = 0; i < ACCOUNT_BATCH_SIZE / 2; i++) {
+		sample(fixture, "ba", "main");
+		account_charge_cpu(&fixture->ledger, &fixture->account, INT64_C(2) * PERIOD_NS);
+		sample(fixture, "ca", "main");
+	}
+	assert_int_equal(fixture->events, ACCOUNT_BATCH_SIZE);
+	assert_int_equal(values[EVENT_NANOSECONDS], PERIOD_NS);
+
+	/* A long time without a sample is not spread over the samples before it. */
+	sample(fixture, "ba", "main");
+	account_charge_cpu(&fixture->ledger, &fixture->account, NS_PER_SECOND);
+	sample(fixture, "da", "main");
+	assert_int_equal(values[EVENT_NANOSECONDS], NS_PER_SECOND);
+	assert_int_equal(profile_info(fixture->recorder.profile)->total,
+			 (int64_t)ACCOUNT_BATCH_SIZE * PERIOD_NS + NS_PER_SECOND);
 }
 
 static void test_a_wall_stack_earns_every_tick_until_it_is_replaced(void **state)
@@ -136,6 +161,7 @@ static void test_a_stack_has_one_id_whatever_came_before_it(void **state)
 		for (size_t i = 1 + roll(&dice, DEPTH_MAX); i--;)
 			path[i] = (char)('a' + (roll(&dice, 4) ? 0 : roll(&dice, FUNCTION_COUNT)));
 		sample(fixture, path, "main");
+		account_settle(&fixture->ledger, &fixture->account);
 
 		size_t index = strpool_index(strpool_intern(&paths, path));
 		if (index == ids.count)
@@ -159,6 +185,7 @@ static void test_values_past_a_labels_cap_become_other(void **state)
 			sample(fixture, "a", pass ? "second" : "first");
 		}
 	}
+	account_settle(&fixture->ledger, &fixture->account);
 	assert_int_equal(profile_sample_count(fixture->recorder.profile), 2 * (cap + 1));
 	while (profile_next(fixture->recorder.profile, &cursor)) {
 		bool is_other = !strcmp(profile_sample_label(&cursor.sample, "wait"), "other");
@@ -174,6 +201,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(test_a_cpu_sample_weighs_what_was_charged_before_it),
+		TEST(test_a_lagging_clock_favours_no_stack),
 		TEST(test_a_wall_stack_earns_every_tick_until_it_is_replaced),
 		TEST(test_a_stack_has_one_id_whatever_came_before_it),
 		TEST(test_values_past_a_labels_cap_become_other),
