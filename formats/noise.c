@@ -3,8 +3,16 @@
 #include <math.h>
 #include <string.h>
 
-/* The chance that sampling alone marks anything in a whole view. */
-#define FALSE_ALARM 0.001
+#include "base/clock.h"
+
+/* A bound on the chance that sampling alone marks anything in a whole view. */
+#define FALSE_ALARM 0.01
+
+/* Samples in quick succession catch the same request or the same collection, so a higher rate
+ * soon stops adding knowledge.  Beyond the first few, one counts for each stretch of this length.
+ */
+#define INDEPENDENT_NS (10 * NS_PER_MS)
+#define FREE_SAMPLES 200
 
 #define LEAST_OF_WHOLE 0.005
 #define LEAST_OF_SHARE 0.05
@@ -22,7 +30,11 @@ static struct noise_side measure(const struct profile *profile)
 
 		squares += amount * amount * scale / fmax((double)cursor.sample.count, 1);
 	}
-	return (struct noise_side){ total, squares > 0 ? total * total / squares : 0 };
+
+	double samples = squares > 0 ? total * total / squares : 0;
+	if (!strcmp(profile_info(profile)->unit, "nanoseconds"))
+		samples = fmin(samples, FREE_SAMPLES + total / INDEPENDENT_NS);
+	return (struct noise_side){ total, samples };
 }
 
 void noise_init(struct noise *noise, const struct profile *base, const struct profile *main,
@@ -32,8 +44,8 @@ void noise_init(struct noise *noise, const struct profile *base, const struct pr
 		.base = measure(base),
 		.main = measure(main),
 		.absolute = absolute,
-		/* Chance exceeds z deviations less often than exp(-z * z / 2). */
-		.deviations = sqrt(2 * log(fmax((double)comparisons, 1) / FALSE_ALARM)),
+		/* Chance exceeds a surprise of s about exp(-s) of the time, at most. */
+		.least_surprise = log(fmax((double)comparisons, 1) / FALSE_ALARM),
 		.least_of_value = absolute ? LEAST_OF_AMOUNT : LEAST_OF_SHARE,
 		.least_of_whole = LEAST_OF_WHOLE,
 	};
@@ -60,6 +72,19 @@ static double sample_weight(const struct noise *noise, const struct noise_side *
 	return side->samples > 0 ? part_of(noise, side, side->total) / side->samples : 1;
 }
 
+static double log_ratio_term(double seen, double expected)
+{
+	return seen > 0 && expected > 0 ? seen * log(seen / expected) : 0;
+}
+
+/* Per sample.  A share's count is binomial, and an amount's is taken to be Poisson. */
+static double surprise_at(const struct noise *noise, double seen, double expected)
+{
+	double of_rest = noise->absolute ? 0 : log_ratio_term(1 - seen, 1 - expected);
+
+	return log_ratio_term(seen, expected) + of_rest;
+}
+
 bool noise_is_exceeded(const struct noise *noise, int64_t base, int64_t main)
 {
 	double before = part_of(noise, &noise->base, (double)base);
@@ -69,11 +94,12 @@ bool noise_is_exceeded(const struct noise *noise, int64_t base, int64_t main)
 	if (change < noise->least_of_whole || change < noise->least_of_value * fmax(before, after))
 		return false;
 
-	/* If nothing has changed, both sides estimate one value.  A share's count is binomial,
-	 * and an amount's is taken to be Poisson. */
+	/* If nothing has changed, both sides estimate one value.  This is the likelihood-ratio
+	 * test of that, which also holds for a few samples and for runs of unequal length. */
 	double base_weight = sample_weight(noise, &noise->base);
 	double main_weight = sample_weight(noise, &noise->main);
 	double common = (before * main_weight + after * base_weight) / (base_weight + main_weight);
-	double variance = common * (noise->absolute ? 1 : 1 - common) * (base_weight + main_weight);
-	return change > noise->deviations * sqrt(variance);
+	double surprise = surprise_at(noise, before, common) / base_weight +
+			  surprise_at(noise, after, common) / main_weight;
+	return surprise > noise->least_surprise;
 }

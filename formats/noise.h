@@ -12,8 +12,8 @@ struct noise_side {
 
 struct noise {
 	struct noise_side base, main;
-	bool absolute;     /* Amounts are compared, and not shares. */
-	double deviations; /* how many standard deviations a change must reach */
+	bool absolute;         /* Amounts are compared, and not shares. */
+	double least_surprise; /* the logarithm of the likelihood ratio that a change must reach */
 
 	/* What it must also reach, as a part of the larger value and of the whole.  Two runs
 	 * never do quite the same, and enough samples would prove as much. */

@@ -3,6 +3,11 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "formats/slice/paths.h"
+
+/* In percent.  A smaller part of a heading would be printed as 0.0%. */
+#define LEAST_SHARE 0.05
+
 static const struct {
 	const char *title;
 	const char *rest; /* what the time of the other samples is called, or NULL */
@@ -147,6 +152,21 @@ static const char *package_of_leaf(const struct adding *adding)
 	return NULL;
 }
 
+/* A finalizer runs in the interpreter, but under the collector's marker.  It counts as the
+ * collector's, so that the heading agrees with that marker's row. */
+static const char *state_of(const struct adding *adding)
+{
+	const char *state = profile_sample_label(adding->sample, "vm_state");
+
+	for (size_t level = 0; state && level < adding->sample->depth; level++) {
+		const struct profile_function *function = function_at(adding, level);
+
+		if (function->kind == PROFILE_MARKER && !strcmp(function->name, SLICE_GC))
+			return "gc";
+	}
+	return state;
+}
+
 static const char *wait_name(const char *label)
 {
 	if (label && !strcmp(label, SLICE_WAIT_GVL))
@@ -166,8 +186,7 @@ void ranking_add(struct ranking *ranking, const struct profile *profile, enum ra
 	while (profile_next(profile, &cursor)) {
 		ranking->samples++;
 		ranking->total[side] += sample->amount;
-		add_named(&adding, &ranking->headings[RANKING_STATES],
-			  profile_sample_label(sample, "vm_state"));
+		add_named(&adding, &ranking->headings[RANKING_STATES], state_of(&adding));
 		add_named(&adding, &ranking->headings[RANKING_WAITS],
 			  wait_name(profile_sample_label(sample, SLICE_WAIT)));
 		add_named(&adding, &ranking->headings[RANKING_PACKAGES], package_of_leaf(&adding));
@@ -215,19 +234,19 @@ char *ranking_heading(const struct ranking *ranking, enum ranking_heading headin
 		ranking_sort(table, (struct ranking_order){ .side = side });
 	int64_t whole = ranking->total[side], rest = whole;
 
-	if (!table->count || !parts[0]->self[side])
+	if (!table->count || view_percent(parts[0]->self[side], whole) < LEAST_SHARE)
 		return NULL;
 
 	char *line = xstrdup(headings[heading].title);
 	for (uint32_t i = 0; i < table->count; i++) {
 		int64_t time = parts[i]->self[side];
 
-		if (time && i < headings[heading].parts_max)
+		if (view_percent(time, whole) >= LEAST_SHARE && i < headings[heading].parts_max)
 			append_share(&line, i ? ", " : ": ", parts[i]->name,
 				     view_percent(time, whole));
 		rest -= time;
 	}
-	if (rest && headings[heading].rest)
+	if (view_percent(rest, whole) >= LEAST_SHARE && headings[heading].rest)
 		append_share(&line, ", ", headings[heading].rest, view_percent(rest, whole));
 	return line;
 }
@@ -236,7 +255,8 @@ char *ranking_label(const struct ranking_row *row)
 {
 	if (*row->file && row->line)
 		return xasprintf("%s  %s:%" PRId64, row->name, row->file, row->line);
-	if (*row->file && row->kind != PROFILE_LUA && row->file != row->name)
+	if (*row->file && row->kind != PROFILE_LUA && row->file != row->name &&
+	    !path_within_name(row->name, row->file))
 		return xasprintf("%s  %s", row->name, row->file);
 	return xstrdup(row->name);
 }

@@ -1,6 +1,7 @@
 #include "formats/view.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistr.h>
@@ -45,7 +46,7 @@ static struct amount scaled(int64_t value, double step, const char *const units[
 	double number = (double)value;
 	size_t unit = 0;
 
-	for (; number >= step && unit < 3; unit++)
+	for (; round(number) >= step && unit < 3; unit++)
 		number /= step;
 	int decimals = !unit || number >= 100 ? 0 : number >= 10 ? 1 : 2;
 	snprintf(amount.text, sizeof amount.text, "%.*f %s", decimals, number, units[unit]);

@@ -9,6 +9,7 @@ struct view {
 	const struct profile *profile;
 	const struct profile *base; /* to compare with, or NULL */
 	struct slice slice;         /* which both have been through */
+	int64_t unsliced_total;     /* of `profile` before that; 0 if it is not known */
 	bool thread_roots;
 
 	bool json;

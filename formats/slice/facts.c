@@ -29,10 +29,16 @@ struct added_frame {
 	struct slice_frame *frame;
 };
 
+struct body_of_builtin {
+	const char *builtin, *binary;
+	struct slice_frame *frame;
+};
+
 /* What is needed only while the facts are found. */
 struct survey {
 	struct strpool *texts;
 	struct table files, short_paths;
+	struct table peer_files, peer_short_paths;
 	struct table runtime_binaries; /* their names */
 };
 
@@ -73,21 +79,47 @@ static bool is_builtin_file(const char *file)
 	return !*file || is_internal || !strncmp(file, "(eval", strlen("(eval"));
 }
 
-static struct script_file *file_of(struct survey *survey, const struct profile_function *function)
+static struct script_file *add_file(struct strpool *texts, struct table *files,
+				    struct table *short_paths,
+				    const struct profile_function *function)
 {
-	const char *path = strpool_intern(survey->texts, function->file);
-	uint32_t id = table_find(&survey->files, &path);
+	const char *path = path_unwrapped(texts, function->file);
+	uint32_t id = table_find(files, &path);
 
 	if (id)
-		return table_at(&survey->files, id);
+		return table_at(files, id);
 
-	struct script_file file = { path, path_describe(survey->texts, path, function->kind) };
+	struct script_file file = { path, path_describe(texts, path, function->kind) };
 	struct short_path key = { .text = file.info.short_path };
-	struct short_path *users =
-		table_at(&survey->short_paths, table_intern(&survey->short_paths, &key));
+	struct short_path *users = table_at(short_paths, table_intern(short_paths, &key));
 
 	users->files++;
-	return table_at(&survey->files, table_intern(&survey->files, &file));
+	return table_at(files, table_intern(files, &file));
+}
+
+static struct script_file *file_of(struct survey *survey, const struct profile_function *function)
+{
+	return add_file(survey->texts, &survey->files, &survey->short_paths, function);
+}
+
+static void survey_peer(struct survey *survey, const struct profile *peer)
+{
+	for (uint32_t id = 1; id <= profile_function_count(peer); id++) {
+		struct profile_function function = *profile_function(peer, id);
+
+		if (!*function.file && function.kind == PROFILE_LUA)
+			function.file = file_in_name(survey->texts, function.name);
+		if (profile_is_script(function.kind) && !is_builtin_file(function.file))
+			add_file(survey->texts, &survey->peer_files, &survey->peer_short_paths,
+				 &function);
+	}
+}
+
+static bool is_ambiguous(const struct table *short_paths, const char *short_path)
+{
+	uint32_t id = table_find(short_paths, &short_path);
+
+	return id && ((const struct short_path *)table_at(short_paths, id))->files > 1;
 }
 
 static void survey_script(struct survey *survey, struct facts *facts)
@@ -95,7 +127,7 @@ static void survey_script(struct survey *survey, struct facts *facts)
 	struct profile_function *function = &facts->function;
 
 	if (!*function->file && function->kind == PROFILE_LUA)
-		function->file = file_in_name(survey->texts, function->name);
+		facts->short_file = function->file = file_in_name(survey->texts, function->name);
 	if (is_builtin_file(function->file)) {
 		facts->origin = ORIGIN_BUILTIN;
 		facts->is_lua_library = known_name_is(KNOWN_LUA_LIBRARY, function->name);
@@ -185,8 +217,6 @@ static void conclude_script(struct survey *survey, struct facts *facts)
 {
 	struct profile_function *function = &facts->function;
 	const struct path_info *info = &file_of(survey, function)->info;
-	const struct short_path *users =
-		table_at(&survey->short_paths, table_find(&survey->short_paths, &info->short_path));
 
 	function->own = !info->is_library;
 	if (info->package)
@@ -197,14 +227,16 @@ static void conclude_script(struct survey *survey, struct facts *facts)
 		function->package = OWN_PACKAGE;
 
 	/* Two files must not come to look like one. */
-	facts->short_file = users->files == 1 ? info->short_path : function->file;
+	if (is_ambiguous(&survey->short_paths, info->short_path) ||
+	    is_ambiguous(&survey->peer_short_paths, info->short_path))
+		return;
+	facts->short_file = info->short_path;
 
-	AUTO(free) char *bracketed = xasprintf("(%s:", function->file);
-	const char *place = strstr(function->name, bracketed);
+	const char *place = path_within_name(function->name, function->file);
 	if (place) {
 		AUTO(free)
-		char *name = xasprintf("%.*s(%s:%s", (int)(place - function->name), function->name,
-				       facts->short_file, place + strlen(bracketed));
+		char *name = xasprintf("%.*s%s%s", (int)(place - function->name), function->name,
+				       facts->short_file, place + strlen(function->file));
 
 		facts->short_name = strpool_intern(survey->texts, name);
 	}
@@ -230,12 +262,15 @@ static void conclude_native(struct survey *survey, struct facts *facts, bool is_
 		facts->origin = ORIGIN_EMBEDDER;
 }
 
-void frame_facts_init(struct frame_facts *all, const struct profile *profile)
+void frame_facts_init(struct frame_facts *all, const struct profile *profile,
+		      const struct profile *peer)
 {
 	struct survey survey = {
 		.texts = &all->texts,
 		.files = TABLE_OF(struct script_file, info),
 		.short_paths = TABLE_OF(struct short_path, files),
+		.peer_files = TABLE_OF(struct script_file, info),
+		.peer_short_paths = TABLE_OF(struct short_path, files),
 		.runtime_binaries = TABLE_OF_KEYS(const char *),
 	};
 	const char *program =
@@ -244,7 +279,10 @@ void frame_facts_init(struct frame_facts *all, const struct profile *profile)
 	*all = (struct frame_facts){
 		.frames = xcalloc(profile_location_count(profile) + 1, sizeof *all->frames),
 		.added = TABLE_OF(struct added_frame, frame),
+		.bodies = TABLE_OF(struct body_of_builtin, frame),
 	};
+	if (peer)
+		survey_peer(&survey, peer);
 	survey_locations(all, &survey, profile);
 	if (all->has_scripts)
 		survey_interpreter_calls(all, &survey, profile);
@@ -261,6 +299,8 @@ void frame_facts_init(struct frame_facts *all, const struct profile *profile)
 	}
 	table_deinit(&survey.files);
 	table_deinit(&survey.short_paths);
+	table_deinit(&survey.peer_files);
+	table_deinit(&survey.peer_short_paths);
 	table_deinit(&survey.runtime_binaries);
 }
 
@@ -279,6 +319,23 @@ struct slice_frame *frame_facts_add(struct frame_facts *all, enum profile_kind k
 	return added->frame;
 }
 
+struct slice_frame *frame_facts_add_body(struct frame_facts *all, const struct facts *builtin,
+					 const struct slice_frame *nameless)
+{
+	struct body_of_builtin key = { builtin->function.name, nameless->facts->binary, NULL };
+	struct body_of_builtin *body = table_at(&all->bodies, table_intern(&all->bodies, &key));
+
+	if (body->frame)
+		return body->frame;
+
+	AUTO(free) char *name = xasprintf("%s [%s]", key.builtin, key.binary);
+	body->frame = frame_facts_add(all, PROFILE_NATIVE, name);
+	body->frame->location.mapping = nameless->location.mapping;
+	body->frame->facts->binary = key.binary;
+	body->frame->facts->function.package = nameless->facts->function.package;
+	return body->frame;
+}
+
 void frame_facts_guard(struct frame_facts *all)
 {
 	for (size_t i = 0; i < all->all.count; i++)
@@ -288,5 +345,6 @@ void frame_facts_guard(struct frame_facts *all)
 	free(all->all.items);
 	free(all->frames);
 	table_deinit(&all->added);
+	table_deinit(&all->bodies);
 	strpool_deinit(&all->texts);
 }

@@ -47,16 +47,22 @@ struct frame_facts {
 	bool has_scripts;
 	VEC(struct facts *) all;
 
-	struct table added;
+	struct table added, bodies;
 	struct strpool texts;
 };
 
-void frame_facts_init(struct frame_facts *all, const struct profile *profile);
+/* `peer` is as for slice_apply(). */
+void frame_facts_init(struct frame_facts *all, const struct profile *profile,
+		      const struct profile *peer);
 void frame_facts_guard(struct frame_facts *all);
 
 /* A frame that is not in the profile.  Equal names give the same frame. */
 struct slice_frame *frame_facts_add(struct frame_facts *all, enum profile_kind kind,
 				    const char *name);
+
+/* A frame such as "cjson.encode [cjson.so]", for code without a symbol that a builtin runs. */
+struct slice_frame *frame_facts_add_body(struct frame_facts *all, const struct facts *builtin,
+					 const struct slice_frame *nameless);
 
 static inline bool slice_frame_is_script(const struct slice_frame *frame)
 {

@@ -55,10 +55,11 @@ static bool serves_script(const struct facts *facts, const struct setting *setti
 	}
 }
 
-/* An address says nothing to a reader, and neither does libc's name for one of its helpers. */
+/* An address says nothing to a reader, and neither do the helpers of a function of libc. */
 static bool is_detail_of(const struct facts *facts, const struct facts *caller)
 {
-	bool is_helper = facts->origin == ORIGIN_LIBC && *facts->function.name == '_';
+	bool is_helper =
+		facts->origin == ORIGIN_LIBC && (*facts->function.name == '_' || !facts->blocks);
 
 	return (facts->nameless || is_helper) && facts->binary == caller->binary;
 }
@@ -108,6 +109,23 @@ void fold_stack(slice_stack *stack, bool interpreting)
 	stack->count = kept;
 	if (setting.caller_folded)
 		end_at_collector(stack);
+}
+
+void fold_name_bodies(slice_stack *stack, struct frame_facts *all)
+{
+	const struct facts *builtin = NULL;
+
+	for (size_t i = 0; i < stack->count; i++) {
+		const struct facts *facts = stack->items[i]->facts;
+
+		/* A name such as "<C function>" would tell less than the address. */
+		if (facts->origin == ORIGIN_BUILTIN && *facts->function.name != '<')
+			builtin = facts;
+		else if (builtin && facts->nameless)
+			stack->items[i] = frame_facts_add_body(all, builtin, stack->items[i]);
+		else
+			builtin = NULL;
+	}
 }
 
 bool fold_ends_in_blocking_call(const slice_stack *stack)

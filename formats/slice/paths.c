@@ -205,14 +205,30 @@ static const char *module_path(const char *path, const char *short_path)
 	return module;
 }
 
+const char *path_unwrapped(struct strpool *pool, const char *path)
+{
+	if (!starts_with(path, "<internal:/"))
+		return strpool_intern(pool, path);
+	path += strlen("<internal:");
+	return intern_part(pool, path, strcspn(path, ">"));
+}
+
+/* Such as `[string "return 1"]`, or nginx's `content_by_lua(nginx.conf:19)`. */
+static bool is_chunk_without_file(const char *path)
+{
+	return *path == '[' || (*path && *path != '/' && path[strlen(path) - 1] == ')');
+}
+
 struct path_info path_describe(struct strpool *pool, const char *path, enum profile_kind kind)
 {
 	struct path_info info = { 0 };
 
-	/* RubyGems wraps its path so, to stay out of warnings. */
-	if (starts_with(path, "<internal:/")) {
-		path += strlen("<internal:");
-		path = intern_part(pool, path, strcspn(path, ">"));
+	if (kind == PROFILE_LUA && is_chunk_without_file(path)) {
+		size_t length = *path == '[' ? 0 : strcspn(path, "(");
+
+		info.short_path = strpool_intern(pool, path);
+		info.package = length ? intern_part(pool, path, length) : "[string]";
+		return info;
 	}
 
 	/* The folder of libraries may be the first of a relative path. */
@@ -236,6 +252,22 @@ struct path_info path_describe(struct strpool *pool, const char *path, enum prof
 	if (module && *module)
 		info.package = path_top_name(pool, module);
 	return info;
+}
+
+const char *path_within_name(const char *name, const char *path)
+{
+	for (const char *bracket = strstr(name, " ("); bracket && *path;
+	     bracket = strstr(bracket + 1, " (")) {
+		const char *place = bracket + strlen(" (");
+
+		if (!starts_with(place, path))
+			continue;
+
+		char next = place[strlen(path)];
+		if (next == ':' || next == ')')
+			return place;
+	}
+	return NULL;
 }
 
 const char *path_module_named_by(struct strpool *pool, const char *path, const char *function)

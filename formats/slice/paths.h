@@ -10,6 +10,13 @@ struct path_info {
 	bool is_library;
 };
 
+/* `path` in `pool`, without the "<internal:...>" by which RubyGems keeps its own out of warnings.
+ */
+const char *path_unwrapped(struct strpool *pool, const char *path);
+
+/* Where `path` stands in a name such as "f (path:3)" or "<main> (path)"; or NULL. */
+const char *path_within_name(const char *name, const char *path);
+
 /* It looks at the text alone, so the answer is the same on every machine.  The texts of the
  * result are in `pool`. */
 struct path_info path_describe(struct strpool *pool, const char *path, enum profile_kind kind);

@@ -4,9 +4,12 @@
 
 #include "formats/slice/copy.h"
 #include "formats/slice/fold.h"
+#include "formats/slice/known_names.h"
 #include "formats/timeline.h"
 
+/* A recording without native frames has this marker, and the innermost one's name in this label. */
 #define NATIVE_CODE "[native code]"
+#define NATIVE_LEAF "native_leaf"
 
 /* One pass over a profile, and the sample that it has come to. */
 struct pass {
@@ -82,14 +85,22 @@ static bool matches(const struct patterns *patterns, const struct facts *facts)
 	return patterns_match(patterns, facts->short_file);
 }
 
+static bool is_blocked(const struct pass *pass)
+{
+	const char *leaf = profile_sample_label(&pass->sample, NATIVE_LEAF);
+
+	if (leaf)
+		return known_name_is(KNOWN_BLOCKING_CALL, leaf);
+	return fold_ends_in_blocking_call(&pass->stack);
+}
+
 /* The steps follow.  Each returns false to drop the sample. */
 
 static bool label_blocking_call(struct pass *pass)
 {
 	struct profile_sample *sample = &pass->sample;
 
-	if (!pass->is_wall_time || profile_sample_label(sample, SLICE_WAIT) ||
-	    !fold_ends_in_blocking_call(&pass->stack))
+	if (!pass->is_wall_time || profile_sample_label(sample, SLICE_WAIT) || !is_blocked(pass))
 		return true;
 	pass->labels.count = 0;
 	for (size_t i = 0; i < sample->label_count; i++)
@@ -112,10 +123,9 @@ static bool select_by_labels(struct pass *pass)
 	return true;
 }
 
-/* A recording without native frames keeps the innermost one's name in a label. */
 static bool name_native_code(struct pass *pass)
 {
-	const char *name = profile_sample_label(&pass->sample, "native_leaf");
+	const char *name = profile_sample_label(&pass->sample, NATIVE_LEAF);
 
 	if (is_for_people(pass) && name && pass->stack.count == 1 &&
 	    !strcmp(pass->stack.items[0]->facts->function.name, NATIVE_CODE)) {
@@ -127,8 +137,10 @@ static bool name_native_code(struct pass *pass)
 
 static bool fold_runtime(struct pass *pass)
 {
-	if (is_for_people(pass) && !pass->slice->all_frames && pass->facts.has_scripts)
-		fold_stack(&pass->stack, has_label(pass, "vm_state", "interpreter"));
+	if (!is_for_people(pass) || pass->slice->all_frames || !pass->facts.has_scripts)
+		return true;
+	fold_stack(&pass->stack, has_label(pass, "vm_state", "interpreter"));
+	fold_name_bodies(&pass->stack, &pass->facts);
 	return true;
 }
 
@@ -355,7 +367,8 @@ static void copy_moments(const struct stretch *stretch, const uint32_t *numbers,
 }
 
 struct profile *slice_apply(const struct slice *slice, enum slice_purpose purpose,
-			    const struct profile *profile, struct slice_outcome *outcome)
+			    const struct profile *profile, const struct profile *peer,
+			    struct slice_outcome *outcome)
 {
 	struct slice_outcome unwanted = { 0 };
 	AUTO(pass)
@@ -371,7 +384,7 @@ struct profile *slice_apply(const struct slice *slice, enum slice_purpose purpos
 	AUTO(stretch) struct stretch stretch;
 	AUTO(copier) struct copier copier;
 
-	frame_facts_init(&pass.facts, profile);
+	frame_facts_init(&pass.facts, profile, peer);
 	stretch_init(&stretch, profile, slice->from_ns, slice->to_ns);
 	copier_init(&copier, profile, ranking_takes_lines ? SLICE_BY_FUNCTION : slice->by,
 		    is_for_people(&pass) && !slice->all_frames);

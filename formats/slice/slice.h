@@ -61,9 +61,11 @@ struct slice_outcome {
 /* Whether slice_apply() would return anything but an equal profile. */
 bool slice_changes(const struct slice *slice, enum slice_purpose purpose);
 
-/* Returns a new profile.  What matched is added to `outcome`, which may be NULL. */
+/* Returns a new profile.  If it is to be compared with a `peer`, both must shorten a path alike.
+ * What matched is added to `outcome`.  Either may be NULL. */
 struct profile *slice_apply(const struct slice *slice, enum slice_purpose purpose,
-			    const struct profile *profile, struct slice_outcome *outcome);
+			    const struct profile *profile, const struct profile *peer,
+			    struct slice_outcome *outcome);
 
 /* The malloc'd name under which --by shows a sample: the label's value, or "[no KEY]". */
 char *slice_label_name(const struct profile_sample *sample, const char *key);

@@ -204,7 +204,7 @@ static void write_header(const struct graph *graph)
 			x, flame_colour(style, 1), x + 17);
 		write_xml(out, legend);
 		fputs("</text>\n", out);
-		x += 30 + 7 * (int)strnlen(legend, WIDTH);
+		x += 36 + 7 * (int)strnlen(legend, WIDTH);
 	}
 	if (graph->view->base)
 		fprintf(out, "<text x='%d' y='72' font-style='italic'>%s</text>\n", x,
@@ -291,10 +291,10 @@ static json_t *describe_comparison(const struct graph *graph)
 	return json_pack("{ss sb sf sf sf sf sf si si si}", "unit",
 			 profile_info(graph->view->base)->unit, "absolute", noise->absolute,
 			 "samples", noise->main.samples, "baseSamples", noise->base.samples,
-			 "deviations", noise->deviations, "leastOfValue", noise->least_of_value,
-			 "leastOfWhole", noise->least_of_whole, "grew", flame_colour(FLAME_GREW, 1),
-			 "shrank", flame_colour(FLAME_SHRANK, 1), "same",
-			 flame_colour(FLAME_SAME, 1));
+			 "leastSurprise", noise->least_surprise, "leastOfValue",
+			 noise->least_of_value, "leastOfWhole", noise->least_of_whole, "grew",
+			 flame_colour(FLAME_GREW, 1), "shrank", flame_colour(FLAME_SHRANK, 1),
+			 "same", flame_colour(FLAME_SAME, 1));
 }
 
 static void write_data(const struct graph *graph)

@@ -138,7 +138,7 @@ function assignRows() {
 // How a node has changed, as a part of the whole; and whether that is more than chance, by the
 // test in noise.c.
 function changeOf(node) {
-  const { absolute, samples, baseSamples, deviations, leastOfValue, leastOfWhole } = comparison;
+  const { absolute, samples, baseSamples, leastSurprise, leastOfValue, leastOfWhole } = comparison;
   const larger = Math.max(tree.total[0], tree.other[0]);
   const after = (value) => value / (absolute ? larger : tree.total[0]) || 0;
   const before = (value) => value / (absolute ? larger : tree.other[0]) || 0;
@@ -146,9 +146,11 @@ function changeOf(node) {
   const weight = after(tree.total[0]) / samples || before(tree.other[0]) / baseSamples;
   const baseWeight = before(tree.other[0]) / baseSamples || weight;
   const common = (then * weight + now * baseWeight) / (weight + baseWeight);
-  const variance = common * (absolute ? 1 : 1 - common) * (weight + baseWeight);
-  const least = Math.max(leastOfWhole, leastOfValue * Math.max(now, then), deviations * Math.sqrt(variance));
-  return { change: now - then, significant: Math.abs(now - then) >= least };
+  const term = (seen, expected) => seen > 0 && expected > 0 ? seen * Math.log(seen / expected) : 0;
+  const surpriseAt = (seen) => term(seen, common) + (absolute ? 0 : term(1 - seen, 1 - common));
+  const surprise = surpriseAt(then) / baseWeight + surpriseAt(now) / weight;
+  const least = Math.max(leastOfWhole, leastOfValue * Math.max(now, then));
+  return { change: now - then, significant: Math.abs(now - then) >= least && surprise > leastSurprise };
 }
 
 function findLargestChange() {
@@ -187,7 +189,7 @@ function amount(value, inUnit) {
   if (!Array.isArray(scale[inUnit]) || !value) return String(value);
   const [step, ...names] = scale[inUnit];
   let index = 0;
-  for (; value >= step && index < 3; index++) value /= step;
+  for (; Math.round(value) >= step && index < 3; index++) value /= step;
   return value.toFixed(!index || value >= 100 ? 0 : value >= 10 ? 1 : 2) + " " + names[index];
 }
 
@@ -244,9 +246,16 @@ function drawFrame(container, node, x, width, isCaller) {
   add(group, "text", { x: x + 4, y: y + row - 5 }, label);
 }
 
+// The new height may bring a scroll bar or take it away, which changes the width.
 function draw() {
-  const { parent, end, total } = tree;
   const pageWidth = svg.getBoundingClientRect().width;
+  drawAt(pageWidth);
+  const widthNow = svg.getBoundingClientRect().width;
+  if (widthNow !== pageWidth) drawAt(widthNow);
+}
+
+function drawAt(pageWidth) {
+  const { parent, end, total } = tree;
   const fullWidth = Math.max(pageWidth - 2 * margin, 1);
   const drawn = document.createDocumentFragment();
   const nextX = [];
@@ -448,4 +457,3 @@ document.title = document.getElementById("title").textContent + " - lspy";
 svg.removeAttribute("viewBox");
 svg.setAttribute("width", "100%");
 showTree();
-draw();  // The first drawing may have brought a scroll bar, which takes some of the width.

@@ -16,8 +16,13 @@ static void write_headings(const struct summary *summary, const char *title,
 			   const struct profile *profile, enum ranking_side side)
 {
 	AUTO(free) char *totals = view_totals(profile);
+	int64_t total = profile_info(profile)->total, whole = summary->view->unsliced_total;
 
-	fprintf(summary->out, "%s: %s\n", title, totals);
+	fprintf(summary->out, "%s: %s", title, totals);
+	if (side == RANKING_MAIN && total < whole)
+		fprintf(summary->out, ", which is %.1f%% of the profile",
+			view_percent(total, whole));
+	putc('\n', summary->out);
 	for (enum ranking_heading heading = 0; heading < RANKING_HEADINGS; heading++) {
 		AUTO(free) char *line = ranking_heading(&summary->ranking, heading, side);
 

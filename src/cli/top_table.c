@@ -100,7 +100,7 @@ void top_table_add(struct top_table *table, struct profile *profile)
 		/* Sampling waits meanwhile, and one slice serves for functions and for lines. */
 		if (!(mode & TOP_OTHER_ROWS) || merges_frames) {
 			profile_destroy(sliced);
-			sliced = slice_apply(&table->slices[mode], SLICE_FOR_TABLE, profile,
+			sliced = slice_apply(&table->slices[mode], SLICE_FOR_TABLE, profile, NULL,
 					     &table->outcome);
 		}
 		ranking_add(&table->rankings[mode], sliced, ALL_TIME);

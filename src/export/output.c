@@ -306,6 +306,7 @@ static bool slice_for(struct sliced *sliced, const struct outputs *outputs,
 		.profile = profile,
 		.base = outputs->base,
 		.slice = *slice,
+		.unsliced_total = profile_info(profile)->total,
 		.thread_roots = outputs->thread_roots,
 		.json = outputs->json,
 		.row_limit = outputs->row_limit,
@@ -313,10 +314,11 @@ static bool slice_for(struct sliced *sliced, const struct outputs *outputs,
 	};
 	if (!slice_changes(slice, format->purpose))
 		return true;
-	sliced->profile = slice_apply(slice, format->purpose, profile, &outcome);
+	sliced->profile = slice_apply(slice, format->purpose, profile, outputs->base, &outcome);
 	sliced->view.profile = sliced->profile;
 	if (outputs->base) {
-		sliced->base = slice_apply(slice, format->purpose, outputs->base, &outcome);
+		sliced->base =
+			slice_apply(slice, format->purpose, outputs->base, profile, &outcome);
 		sliced->view.base = sliced->base;
 	}
 	if (!explain_outcome(slice, &outcome, profile, err))

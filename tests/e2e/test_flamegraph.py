@@ -119,3 +119,87 @@ def test_50000_stacks_make_few_elements(tmp_path):
         browser.press("/")
         browser.type("^leaf7$")
         assert texts(browser, "#matched") == ["Matched: 0.20%"]
+
+
+def ruby(name, file):
+    return ["[ruby]", (name, file, 1)]
+
+
+GEMS = "/usr/lib/ruby/gems/3.1.0/gems"
+TRUNK = [ruby(f"Layer{number}#call", f"{GEMS}/rack-2.2.4/lib/rack/a.rb") for number in range(30)]
+QUERY = ruby("Relation#load", f"{GEMS}/activerecord-6.1.7/lib/active_record/relation.rb")
+INDEX, SHOW = (ruby(f"Carts#{action}", "/srv/app/carts.rb") for action in ("index", "show"))
+RAILS = pprof([([[("sqlite3_step", "", 0)], QUERY, INDEX, *TRUNK], [50, 500_000_000], {}),
+               ([QUERY, SHOW, *TRUNK], [20, 200_000_000], {}),
+               ([SHOW, *TRUNK], [30, 300_000_000], {})])
+
+
+def test_packages_have_pale_colours_and_the_application_a_strong_one(tmp_path):
+    found = {name: colour(shape) for name, shape in shapes(draw(tmp_path, RAILS)).items()}
+
+    def distance(one, other):
+        return sum(abs(a - b) for a, b in zip(found[one], found[other]))
+
+    def saturation(name):
+        return max(found[name]) - min(found[name])
+
+    assert distance("Layer1#call", "Layer2#call") < distance("Layer1#call", "Relation#load")
+    assert saturation("Carts#show") > 2 * max(map(saturation, ["Layer1#call", "Relation#load"]))
+
+
+@pytest.mark.full
+def test_trunk_switches_and_keyboard_in_a_browser(tmp_path):
+    def widths():
+        found = boxes(browser)
+        return {name: round(100 * box["width"] / found["all"]["width"])
+                for name, box in found.items()}
+
+    def first_row():
+        found = boxes(browser)
+        return browser.evaluate(f"""[...frames.children].filter((frame) =>
+            frame.firstChild.getBoundingClientRect().y == {found["all"]["y"]} + row)
+            .map((frame) => frame.textContent)""")
+
+    def click_on(selector):
+        browser.click(*middle(browser.evaluate(
+            f"document.querySelector('{selector}').getBoundingClientRect().toJSON()")))
+
+    with browsers.chromium(tmp_path / "browser") as browser:
+        browser.open(draw(tmp_path, RAILS))
+        folded = boxes(browser)
+        assert len(first_row()) == 1 and "28 frames" in first_row()[0]
+        assert sorted(texts(browser, ".own")) == ["Carts#index", "Carts#show"]
+        click_on(".trunk")
+        assert boxes(browser)["Carts#show"]["y"] - folded["Carts#show"]["y"] == 27 * 18
+        browser.press("t")
+        assert boxes(browser) == folded
+
+        click_on("#inverted")
+        assert first_row() == ["Carts#show", "Relation#load", "sqlite3_step"]
+        click_on("#native")
+        assert first_row() == ["Carts#show", "Relation#load"] and widths()["Relation#load"] == 70
+        browser.press("i")
+        assert set(folded) - set(boxes(browser)) == {"sqlite3_step"}
+        browser.press("n")
+        assert boxes(browser) == folded
+
+        for key in ["ArrowDown"] * 5 + ["ArrowRight"]:
+            browser.press(key)
+        assert texts(browser, ".cursor") == texts(browser, "#tooltip text")[:1] == ["Carts#show"]
+        browser.press("Enter")
+        assert widths()["Carts#show"] == 100 and "Carts#index" not in widths()
+
+
+@pytest.mark.full
+def test_the_script_marks_the_same_noise_as_the_file(tmp_path):
+    (tmp_path / "base").write_text("".join(f"main;f{i} 100\n" for i in range(12)))
+    after = "".join(f"main;f{i} {20 + 15 * i}\n" for i in range(12))
+    for options in (), ("--absolute",):
+        path = draw(tmp_path, after.encode(), "--diff", tmp_path / "base", *options)
+        marked = {frame.find(f"{SVG}title").text.split()[0]
+                  for frame in ElementTree.parse(path).iterfind(f".//{SVG}g[@class='noise']")}
+        assert "f5" in marked and not {"f0", "f11"} & marked
+        with browsers.chromium(tmp_path / "browser") as browser:
+            browser.open(path)
+            assert marked == set(browser.evaluate("""[...frames.querySelectorAll('.noise')]
+                .map((frame) => lookOf(frame.dataset.node).name)"""))

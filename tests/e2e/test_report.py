@@ -5,15 +5,17 @@ import json
 import os
 import re
 import resource
+import signal
 import stat
 import subprocess
-import zlib
 from xml.etree import ElementTree
 
 import pytest
 
 from support import packages
-from support.report import LSPY, folded, pprof, report, run_report
+from support.lspy import SANITIZED
+from support.report import LSPY, folded, message, pprof, report, rows, run_report, shares
+from support.targets import wait_until
 
 CLEAN = "main;caf\u00e9 \U0001f600 (a.lua:3) 12\nmain;#<Class:Cart>#build 5\nmain 1\n"
 STACKS = {"main;caf\u00e9 \U0001f600 (a.lua:3)": 12, "main;#<Class:Cart>#build": 5, "main": 1}
@@ -92,11 +94,59 @@ def test_an_oversized_file_is_not_read(save):
     assert b"too large" in run_report(path).stderr
 
 
-@pytest.mark.full
-def test_a_gzip_bomb_is_stopped(save):
-    packer = zlib.compressobj(wbits=31)
-    megabyte = packer.compress(bytes(1 << 20)) + packer.flush()
-    assert b"too large" in run_report(save(megabyte * 4096)).stderr
+def swelling(piece, megabytes, start=b""):
+    """A small gzip file that unpacks to `piece` over and over."""
+    return gzip.compress(start) + gzip.compress(piece * ((1 << 20) // len(piece))) * megabytes
+
+
+@pytest.mark.parametrize("make, cause", [
+    pytest.param(lambda: swelling(b"\0", 4096), "too large", marks=pytest.mark.full),
+    pytest.param(lambda: swelling(b"a;b 1\n", 600), "too large", marks=pytest.mark.full),
+    (lambda: swelling(b"a", 500), "too large"),
+    (lambda: swelling(b"a;", 400), "frames"),
+    (lambda: b"a;" * 10_000_000 + b"a 1\n", "frames"),
+    (lambda: gzip.compress(TIMED + message((2, message((1, b"\1" * 30_000_000))))), "frames"),
+], ids=["zeroes", "lines", "one line", "packed stack", "stack", "pprof stack"])
+def test_an_absurd_file_is_refused_within_100_mb(save, make, cause):
+    # The sanitizers need more address space than any limit that would prove something.
+    limit = resource.RLIM_INFINITY if SANITIZED else 100_000_000
+    done = run_report(save(make()),
+                      preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (limit, limit)))
+    assert done.returncode == 1 and cause in done.stderr.decode(), done.stderr
+
+
+def test_fractional_counts(save):
+    path = save("main;parse 4.5\nmain;write 1.5e0\n")
+    assert shares("self", path) == {"parse": 75, "write": 25, "main": 0}
+    assert report("-f", "folded", path, save("main;parse 2\n", "whole")) == (
+        "main;parse 6.5\nmain;write 1.5\n")
+
+
+def test_two_counts_are_a_comparison(save):
+    text = "main;parse 30 60\nmain;write 70 40\n"
+    assert {row["name"]: (row["base_self"], row["self"]) for row in rows(save(text))} == {
+        "parse": (30, 60), "write": (70, 40), "main": (0, 0)}
+    assert report("-f", "folded", save(text)) == text
+    assert b"a comparison already" in run_report("--diff", save(text), save(CLEAN, "b")).stderr
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_report_leaves_no_file(save, tmp_path, targets, ending):
+    path = save("".join(f"main;a{i % 300};b{i} 1\n" for i in range(100_000)))
+    running = targets.start(LSPY, "report", "-o", tmp_path / "out.svg", path)
+
+    def is_writing():
+        assert running.poll() is None, "it has finished"
+        running.send_signal(signal.SIGSTOP)
+        os.waitpid(running.pid, os.WUNTRACED)
+        if any(draft.stat().st_size for draft in tmp_path.glob(".lspy-*")):
+            running.send_signal(ending)
+            return True
+        running.send_signal(signal.SIGCONT)
+
+    wait_until(is_writing, "a temporary file")
+    running.send_signal(signal.SIGCONT)
+    assert running.wait(60) == -ending and list(tmp_path.iterdir()) == [path]
 
 
 @pytest.mark.parametrize("arguments, status, message", [

@@ -9,10 +9,16 @@
 
 static char *written(const struct format *format, const struct profile *profile, size_t *size)
 {
+	struct view view = { .profile = profile, .thread_roots = true };
+	AUTO(profile_destroy) struct profile *sliced = NULL;
 	char *text;
 	FILE *out = open_memstream(&text, size);
 
-	format->write(out, &(struct view){ .profile = profile, .thread_roots = true });
+	if (slice_changes(&view.slice, format->purpose)) {
+		sliced = slice_apply(&view.slice, format->purpose, profile, NULL, NULL);
+		view.profile = sliced;
+	}
+	format->write(out, &view);
 	fclose(out);
 	return text;
 }

@@ -1,5 +1,6 @@
 """Running `lspy report`, and making pprof files as other tools write them."""
 
+import json
 import subprocess
 
 from support.lspy import LSPY
@@ -21,6 +22,16 @@ def folded(*paths):
     """Counts by stack, such as {"main;work": 3}."""
     lines = report("-f", "folded", *paths).splitlines()
     return {stack: int(count) for stack, count in (line.rsplit(" ", 1) for line in lines)}
+
+
+def rows(*arguments):
+    return json.loads(report("-j", *arguments))["rows"]
+
+
+def shares(column, *arguments):
+    """The "self" or "total" of each row in percent, by name.  Of namesakes, the first counts."""
+    table = json.loads(report("-j", *arguments))
+    return {row["name"]: 100 * row[column] / table["total"] for row in reversed(table["rows"])}
 
 
 def _varint(number):

@@ -1,0 +1,180 @@
+"""The commands of docs/recipes.md answer their questions on Redmine, and the default views of
+real applications can be read."""
+
+import json
+import os
+import re
+import shlex
+import socket
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from support import browser as browsers
+from support import packages, redmine
+from support.lspy import LSPY, lspy
+from support.luajit_builds import BUILDS, SCRIPTS
+from support.profile import Profile
+from support.report import report, rows
+from support.targets import SOURCES, wait_until
+from support.terminal import Terminal
+from test_luajit_hosts import NGINX_CONFIGURATION, is_listening
+
+pytestmark = pytest.mark.full
+
+RECIPES = (Path(__file__).resolve().parents[2] / "docs/recipes.md").read_text()
+RATE = ("-r", 499, "--max-overhead", 100)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Holds the files that the recipes read, and top's screen."""
+    folder = tmp_path_factory.mktemp("recipes")
+    fault = {"RUBYOPT": f"-r{SOURCES}/ruby/slow_redmine.rb", "SLOW_FLAG": str(folder / "flag")}
+
+    def record(name, seconds, *options):
+        lspy("record", *RATE, "-d", seconds, "-p", server.pid, "-o", folder / name, *options)
+
+    with redmine.serve((LSPY, "record", "-o", folder / "boot.pb.gz", "--"), env=fault):
+        pass
+    with redmine.serve(env=fault) as server, redmine.load(server):
+        record("wall.pb.gz", 2, "--idle")
+        record("cpu.pb.gz", 4)
+        record("after.pb.gz", 4)
+        with Terminal(folder, LSPY, "top", "-p", server.pid, *RATE) as terminal:
+            terminal.wait_for(r"^\d{3,} samples")
+            (folder / "top").write_text(terminal.screen())
+        (folder / "flag").touch()
+        record("before.pb.gz", 3)
+    return folder
+
+
+def answer(folder, question, *options):
+    command = re.search(rf"^## {re.escape(question)}$.*?^lspy report (.*?)$", RECIPES, re.M | re.S)
+    return report(*shlex.split(command[1]), *options, cwd=folder)
+
+
+def table(folder, question):
+    return json.loads(answer(folder, question, "-j"))
+
+
+def own_line(sample):
+    """By where the test has put Redmine, which lspy is not told."""
+    own = [frame for frame in sample.script if re.search(r"/tmp\w+/redmine/", frame.file)]
+    return (own[-1].file.partition("/redmine/")[2], own[-1].line) if own else None
+
+
+def summed(samples, key):
+    sums = Counter()
+    for sample in samples:
+        sums[key(sample)] += sample.nanoseconds
+    del sums[None]
+    return sums
+
+
+def assert_first_lines(found, samples):
+    lines = Counter()
+    for row in found["rows"]:
+        lines[row["file"], row["line"]] += row["self"]
+    for line, time in summed(samples, own_line).most_common(3):
+        assert lines[line] == time, line
+    assert found["total"] == sum(sample.nanoseconds for sample in samples)
+
+
+def check_which_gem_costs_most(folder, samples):
+    def is_in_activerecord(sample):
+        files = [frame.file for frame in sample.script if frame.file.startswith("/")]
+        return bool(files) and "/activerecord-" in files[-1] and "[gc]" not in sample.names
+
+    found = table(folder, "Which gem costs most?")
+    assert found["rows"][0]["name"] == "activerecord"
+    # Native libraries, such as SQLite below it, have rows of their own.
+    assert 0.7 < found["rows"][0]["self"] / summed(samples, is_in_activerecord)[True] <= 1
+    assert {"actionview", "libsqlite3", "[app]"} <= {row["name"] for row in found["rows"]}
+
+
+def check_how_much_is_gvl_wait(folder):
+    wall = Profile((folder / "wall.pb.gz").read_bytes())
+    share = wall.time_share(lambda sample: sample.labels.get("wait") == "gvl",
+                            among=lambda sample: sample.has("Puma::Request#handle_request"))
+    shown = re.search(r"Waiting: .*GVL wait ([\d.]+)%", answer(folder, "How much is GVL wait?"))
+    assert float(shown[1]) == pytest.approx(100 * share, abs=0.06) and share > 0.25
+
+
+def check_which_file_slows_the_boot(folder):
+    files = {os.path.basename(row["file"]): row["total"]
+             for row in reversed(table(folder, "Which file slows the boot?")["rows"])
+             if row["role"] == "function"}
+    assert files["slow_redmine.rb"] == pytest.approx(1e9, rel=0.15)
+    assert files["environment.rb"] > files["application.rb"] > 0 and len(files) > 30
+
+
+def check_did_my_change_help(folder):
+    first = table(folder, "Did my change help?")["rows"][0]
+    assert first["name"] == "Fault.burn" and first["significant"] and first["self"] == 0
+    # Whether a major collection falls into a few seconds is a true difference between them.
+    assert [row for row in rows("--diff", folder / "cpu.pb.gz", folder / "after.pb.gz")
+            if row["significant"] and row["name"] != "[gc]"] == []
+
+
+def check_first_screens(folder):
+    lines = (folder / "top").read_text().splitlines()
+    assert sum(" ruby " in line for line in lines) >= 12, lines
+    assert not any("libruby" in line or re.search(r"\.r?…$", line) for line in lines), lines
+
+    report("-o", folder / "cpu.svg", folder / "cpu.pb.gz")
+    with browsers.chromium(folder / "browser") as browser:
+        browser.call("Emulation.setDeviceMetricsOverride", width=1400, height=900,
+                     deviceScaleFactor=1, mobile=False)
+        browser.open(folder / "cpu.svg")
+        seen = browser.evaluate("""[...frames.children]
+            .filter((frame) => frame.getBoundingClientRect().bottom < innerHeight)
+            .map((frame) => lookOf(frame.dataset.node).name)""")
+    assert {"IssuesController#index", "IssuesController#show"} <= set(seen)
+
+
+# It is one test, so that parallel workers do not each start a server.
+def test_redmine(folder):
+    samples = Profile((folder / "cpu.pb.gz").read_bytes()).samples
+    check_which_gem_costs_most(folder, samples)
+    assert_first_lines(table(folder, "Which of my own lines costs most?"), samples)
+    assert_first_lines(table(folder, "Who triggers the GC?"),
+                       [sample for sample in samples if sample.labels.get("vm_state") == "gc"])
+    check_how_much_is_gvl_wait(folder)
+    check_which_file_slows_the_boot(folder)
+    check_did_my_change_help(folder)
+    assert "CALLED BY" in answer(folder, "Why is this function hot?")
+    check_first_screens(folder)
+
+
+def assert_familiar(path):
+    """Lua's functions, their C code, the collector, and the system calls of any server."""
+    first = rows("--limit", 10, path)
+    familiar = [row for row in first if row["kind"] == "lua" or re.fullmatch(
+        r"\[gc\]|[\w.]+ \[.*\]|writev|recv|epoll_wait", row["name"])]
+    assert len(familiar) >= 8, first
+
+
+def test_neovim_shows_lua(tmp_path):
+    neovim = BUILDS["neovim"]()
+    lspy("record", *RATE, "-o", tmp_path / "a.pb.gz", *neovim.running(SCRIPTS / "editor.lua"),
+         env=neovim.env)
+    assert_familiar(tmp_path / "a.pb.gz")
+
+
+def test_nginx_shows_lua(targets, tmp_path):
+    tree = packages.debian("bookworm", "nginx", "libnginx-mod-http-lua", "lua-resty-core")
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    (tmp_path / "nginx.conf").write_text(NGINX_CONFIGURATION.format(
+        root=tree.root, scripts=SCRIPTS, port=port).replace('"shop"', '"gateway"'))
+    nginx = targets.start(*tree.command("nginx"), "-p", tmp_path, "-c", "nginx.conf",
+                          "-e", "stderr", env=tree.env())
+    wait_until(lambda: is_listening(port), "nginx to listen")
+    targets.start(packages.program("wrk"), "-t1", "-c8", "-d600",
+                  f"http://127.0.0.1:{port}/items/7?count=50&token=c2VjcmV0&sort=by%20name",
+                  stdout=subprocess.DEVNULL)
+    lspy("record", *RATE, "-r", 1999, "-d", 2, "-p", nginx.pid, "-o", tmp_path / "a.pb.gz")
+    assert_familiar(tmp_path / "a.pb.gz")
