@@ -26,7 +26,7 @@ struct dump_thread {
 
 struct dump_process {
 	int pid;
-	const char *name, *program, *signal;
+	const char *name, *title, *program, *signal;
 	VEC(struct dump_thread) threads;
 };
 

@@ -12,6 +12,7 @@
 
 /* The version follows this in a comment, which the pprof tool hides because of the "#". */
 #define PPROF_VERSION_COMMENT "#lspy-format "
+#define PPROF_PROGRAM_COMMENT "#lspy-program "
 
 struct pprof_kind {
 	const char *mapping;

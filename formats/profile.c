@@ -26,6 +26,7 @@ struct profile {
 	struct strpool strings;
 	VEC(struct profile_function) functions;
 	VEC(const char *) comments;
+	const char *program;
 	VEC(uint32_t) refinements; /* by location id: the chain that it stands for, or 0 */
 	uint32_t common_labels, last_refined;
 	VEC(struct profile_moment) moments;
@@ -253,6 +254,16 @@ void profile_set_time(struct profile *profile, int64_t start_unix_ns, int64_t du
 {
 	profile->info.start_unix_ns = start_unix_ns;
 	profile->info.duration_ns = duration_ns;
+}
+
+void profile_set_program(struct profile *profile, const char *name)
+{
+	profile->program = name && *name ? profile_add_text(profile, name) : NULL;
+}
+
+const char *profile_program(const struct profile *profile)
+{
+	return profile->program;
 }
 
 void profile_add_comment(struct profile *profile, const char *text)

@@ -144,6 +144,10 @@ void profile_add_moment(struct profile *profile, const struct profile_moment *mo
 void profile_allow_fractions(struct profile *profile);
 
 void profile_set_time(struct profile *profile, int64_t start_unix_ns, int64_t duration_ns);
+/* What `ps` calls the program that was profiled.  profile_program() is NULL if that is unknown. */
+void profile_set_program(struct profile *profile, const char *name);
+const char *profile_program(const struct profile *profile);
+
 void profile_add_comment(struct profile *profile, const char *text);
 void profile_clear_comments(struct profile *profile);
 

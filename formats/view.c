@@ -13,7 +13,9 @@ const char *view_program(const struct view *view)
 {
 	const char *name = "";
 
-	if (profile_mapping_count(view->profile))
+	if (profile_program(view->profile))
+		name = profile_program(view->profile);
+	else if (profile_mapping_count(view->profile))
 		name = path_base(profile_mapping(view->profile, 1)->path);
 	return *name ? name : "profile";
 }
@@ -22,7 +24,11 @@ char *view_thread_name(const struct profile_sample *sample)
 {
 	const char *name = profile_sample_label(sample, "thread_name");
 	const char *tid = profile_sample_label(sample, "tid");
+	const char *pid = profile_sample_label(sample, "pid");
+	const char *title = profile_sample_label(sample, "process_title");
 
+	if (title && tid && pid && !strcmp(tid, pid))
+		name = title;
 	if (name && tid)
 		return xasprintf("[thread %s: %s]", tid, name);
 	return name || tid ? xasprintf("[thread %s]", name ? name : tid) : NULL;

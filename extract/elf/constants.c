@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
+#include "base/hash.h"
 #include "extract/elf/image_private.h"
 
 enum {
@@ -36,7 +37,7 @@ static addr_t search(const struct image *image, addr_t start, uint64_t length, c
 	return 0;
 }
 
-addr_t image_find_constant(struct image *image, const void *wanted, size_t size)
+static addr_t search_constants(const struct image *image, const void *wanted, size_t size)
 {
 	GElf_Shdr header;
 	addr_t found = 0;
@@ -47,5 +48,19 @@ addr_t image_find_constant(struct image *image, const void *wanted, size_t size)
 		if (!image->segments.items[i].writable)
 			found = search(image, image->segments.items[i].range.start,
 				       image->segments.items[i].file_size, wanted, size);
+	return found;
+}
+
+/* Runtimes that are related ask the same question, one after the other. */
+addr_t image_find_constant(struct image *image, const void *wanted, size_t size)
+{
+	uint64_t hash = hash_bytes(0, wanted, size);
+
+	if (hash == image->absent_constant)
+		return 0;
+
+	addr_t found = search_constants(image, wanted, size);
+	if (!found)
+		image->absent_constant = hash;
 	return found;
 }

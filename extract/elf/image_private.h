@@ -21,6 +21,8 @@ struct image {
 	addr_t eh_frame_hdr;
 	struct memory memory;
 
+	uint64_t absent_constant; /* a hash of the last one that was not found */
+
 	/* Each is built on first use. */
 	struct symbols *symbols;
 	struct relocations *relocations;

@@ -203,6 +203,11 @@ static void index_units(struct lines *lines)
 	sort_spans(&lines->spans);
 }
 
+bool lines_exist(struct image *image, struct image *debug_file)
+{
+	return info_section(image) || info_section(debug_file);
+}
+
 struct lines *lines_open(struct image *image, struct image *debug_file,
 			 const struct debug_search *search)
 {

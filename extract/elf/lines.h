@@ -25,3 +25,6 @@ DEFINE_GUARD(lines_destroy, struct lines *)
  * was really called last.  Returns how many; 0 if DWARF does not cover the address, or has proved
  * unreasonably costly.  For a caller, pass an address inside the call instruction. */
 size_t lines_at(struct lines *lines, addr_t address, struct source_frame frames[LINES_MAX_FRAMES]);
+
+/* Whether there is DWARF to open.  `debug_file` may be NULL. */
+bool lines_exist(struct image *image, struct image *debug_file);

@@ -198,5 +198,7 @@ bool lua_find_functions(struct image *image, struct layout *layout)
 		see_through(eval, image, &range);
 		store(layout, LUA_COLLECT, range);
 	}
+	if (find_named(image, "lua_gc", &range))
+		store(layout, LUA_GC, range);
 	return true;
 }

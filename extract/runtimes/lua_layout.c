@@ -235,10 +235,15 @@ static bool has_text(struct image *image, const char *text)
 	return image_find_constant(image, text, strlen(text));
 }
 
+bool lua_has_messages(struct image *image)
+{
+	return has_text(image, "attempt to compare two %s values") &&
+	       has_text(image, "error in error handling");
+}
+
 enum extract_result lua_extract(struct image *image, struct layout *layout, struct err *err)
 {
-	if (!has_text(image, "error in error handling") ||
-	    !has_text(image, "attempt to compare two %s values") || has_text(image, "LuaJIT"))
+	if (!lua_has_messages(image) || has_text(image, "LuaJIT"))
 		return EXTRACT_ABSENT;
 
 	int exported = minor_by_exports(image), minor = exported ? exported : minor_by_text(image);

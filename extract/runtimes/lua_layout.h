@@ -15,6 +15,8 @@
 	X(LUA_EXECUTE_END, "luaV_execute.end") \
 	X(LUA_COLLECT, "luaC_step") \
 	X(LUA_COLLECT_END, "luaC_step.end") \
+	X(LUA_GC, "lua_gc") \
+	X(LUA_GC_END, "lua_gc.end") \
 	X(LUA_L_G, "lua_State.l_G") \
 	X(LUA_L_CI, "lua_State.ci") \
 	X(LUA_L_BASE_CI, "lua_State.base_ci") \
@@ -58,6 +60,10 @@ enum lua_field {
 };
 
 enum extract_result lua_extract(struct image *image, struct layout *layout, struct err *err);
+
+/* Whether it has the error messages that PUC Lua and LuaJIT share.  It reads only constants, so it
+ * rules out even a huge binary quickly. */
+bool lua_has_messages(struct image *image);
 
 /* Finds the interpreter loop, and the collector if it can.  Part of lua_extract. */
 bool lua_find_functions(struct image *image, struct layout *layout);

@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "extract/code/pattern.h"
 #include "extract/elf/cfi.h"
+#include "extract/runtimes/lua_layout.h"
 #include "extract/runtimes/luajit_cpu.h"
 
 enum {
@@ -397,6 +398,8 @@ enum extract_result luajit_extract(struct image *image, struct layout *layout, s
 	struct symbol symbol;
 	bool known_cpu = luajit_cpu_for(image_cpu(image)), present = false;
 
+	if (!lua_has_messages(image))
+		return EXTRACT_ABSENT;
 	for (size_t i = 0; known_cpu && !present && i < cfi_function_count(image); i++) {
 		struct addr_range code = cfi_function(image, i);
 

@@ -349,11 +349,16 @@ static struct profile_info choose_value(struct reader *reader)
 static bool read_comments(struct reader *reader, struct err *err)
 {
 	size_t prefix = strlen(PPROF_VERSION_COMMENT);
+	size_t program_prefix = strlen(PPROF_PROGRAM_COMMENT);
 
 	for (size_t i = 0; i < reader->file->n_comments; i++) {
 		const char *comment = text_at(reader, reader->file->comments[i]);
 
-		if (strncmp(comment, PPROF_VERSION_COMMENT, prefix) != 0) {
+		if (!strncmp(comment, PPROF_PROGRAM_COMMENT, program_prefix)) {
+			if (reader->import->files == 1)
+				profile_set_program(reader->import->profile,
+						    comment + program_prefix);
+		} else if (strncmp(comment, PPROF_VERSION_COMMENT, prefix) != 0) {
 			if (reader->import->files == 1)
 				profile_add_comment(reader->import->profile, comment);
 		} else if (strtol(comment + prefix, NULL, 10) > PPROF_FORMAT_VERSION) {

@@ -24,6 +24,7 @@ void copier_init(struct copier *copier, const struct profile *source, enum slice
 	profile_set_time(profile, info->start_unix_ns, info->duration_ns);
 	for (size_t i = 0; profile_comment(source, i); i++)
 		profile_add_comment(profile, profile_comment(source, i));
+	profile_set_program(profile, profile_program(source));
 	if (profile_mapping_count(source))
 		profile_add_mapping(profile, profile_mapping(source, 1));
 }

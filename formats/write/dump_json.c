@@ -38,9 +38,9 @@ static json_t *process_to_json(const struct dump_process *process)
 
 	for (size_t i = 0; i < process->threads.count; i++)
 		json_array_append_new(threads, thread_to_json(&process->threads.items[i]));
-	return json_pack("{si ss? ss? ss? so}", "pid", process->pid, "name", process->name,
-			 "program", process->program, "signal", process->signal, "threads",
-			 threads);
+	return json_pack("{si ss? ss? ss? ss? so}", "pid", process->pid, "name", process->name,
+			 "title", process->title, "program", process->program, "signal",
+			 process->signal, "threads", threads);
 }
 
 void dump_write_json(FILE *out, const struct dump *dump)

@@ -116,7 +116,7 @@ static void write_process(struct writer *writer, const struct dump_process *proc
 	FILE *out = writer->out;
 
 	fprintf(out, "Process %d", process->pid);
-	write_if_known(out, " \"", process->name, "\"");
+	write_if_known(out, " \"", process->title ? process->title : process->name, "\"");
 	write_if_known(out, ": ", process->program, "");
 	write_if_known(out, "\nSignal: ", process->signal, "");
 	putc('\n', out);

@@ -145,6 +145,7 @@ static const struct known_sample *know_sample(struct writer *writer, struct fire
 			known->marker = &marker_kinds[i];
 	}
 	thread->name = profile_sample_label(sample, "thread_name");
+	thread->process_title = profile_sample_label(sample, "process_title");
 	thread->tid = profile_sample_label(sample, "tid");
 	return known;
 }
@@ -249,7 +250,7 @@ static void write_threads(struct writer *writer, const char *program)
 		fputs(id > 1 ? ",\n{\"name\":" : "{\"name\":", out);
 		json_write(out, json_string(thread.name ? thread.name : program));
 		fputs(",\"processName\":", out);
-		json_write(out, json_string(program));
+		json_write(out, json_string(thread.process_title ? thread.process_title : program));
 		fputs(",\"pid\":", out);
 		json_write(out, json_string(track->pid ? track->pid : "0"));
 		fputs(",\"tid\":", out);

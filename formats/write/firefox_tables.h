@@ -35,7 +35,7 @@ struct firefox_thread {
 	struct table functions, frames, stacks;
 	VEC(struct sample_row) samples;
 	VEC(struct marker_row) markers;
-	const char *name, *tid; /* its labels, or NULL */
+	const char *name, *tid, *process_title; /* its labels, or NULL */
 };
 
 void firefox_thread_guard(struct firefox_thread *thread);

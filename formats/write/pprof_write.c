@@ -207,6 +207,13 @@ static void write_comments(struct writer *writer)
 
 	for (size_t i = 0; (comment = profile_comment(writer->profile, i)); i++)
 		EMIT_ONE(writer, comments, string_id(writer, comment));
+	if (profile_program(writer->profile)) {
+		AUTO(free)
+		char *program =
+			xasprintf(PPROF_PROGRAM_COMMENT "%s", profile_program(writer->profile));
+
+		EMIT_ONE(writer, comments, string_id(writer, program));
+	}
 	EMIT_ONE(writer, comments, string_id(writer, version));
 }
 

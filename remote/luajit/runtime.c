@@ -1,5 +1,7 @@
+#include "extract/runtimes/collectors.h"
 #include "remote/luajit/inline/inlined.h"
 #include "remote/luajit/vm.h"
+#include "remote/native/collector.h"
 
 enum {
 	UNIVERSES_MAX = 1024
@@ -26,12 +28,41 @@ static enum vm_readiness prepare(struct vm *vm, struct err *err)
 	return lj_probe(lj, err);
 }
 
+/* The walk has put "[gc]" just above the Lua frames, though a C function or the parser may lie
+ * between those and the collector. */
+static void place_collectors(const struct luajit *lj, struct walk *walk)
+{
+	size_t leaf = 0;
+
+	for (size_t i = 0; i < lj->entries.count; i++) {
+		const struct lj_entry *entry = &lj->entries.items[i];
+
+		if (!entry->has_run || entry->anchor >= walk->native.count)
+			continue;
+
+		struct script_run *run = &walk->runs.items[entry->run];
+		size_t anchor = entry->anchor;
+		if (run->state == VM_GC && run->count && entry->anchor != lj->gap_anchor)
+			anchor = collector_find_anchor(&lj->vm, collectors_luajit_begins_at, walk,
+						       leaf, anchor);
+		leaf = entry->anchor + 1;
+		if (anchor == entry->anchor)
+			continue;
+
+		struct script_run marker = { run->vm, anchor, run->first, 1, VM_GC };
+		run->first++;
+		run->count--;
+		*VEC_PUSH(walk->runs) = marker;
+	}
+}
+
 static void finish_runs(struct vm *vm, struct memory *memory, struct walk *walk)
 {
 	struct luajit *lj = luajit_of(vm);
 
 	lj_begin_walk(lj, walk);
 	lj_add_inlined(lj, memory, walk);
+	place_collectors(lj, walk);
 }
 
 static void detach(struct vm *vm)

@@ -19,7 +19,7 @@ struct native_names {
 	struct cache by_address, sources;
 	struct image *debug_file;
 	struct lines *lines;
-	bool lines_opened;
+	bool has_lines, lines_opened;
 	int root_fd; /* kept if DWARF will need a further file, by when the target may be gone */
 };
 
@@ -127,6 +127,7 @@ static struct native_names *names_create(const struct catalog *catalog, struct i
 	names->by_address = CACHE_OF(struct native_name, CACHED_NAMES_MAX, release_name);
 	names->sources = CACHE_OF(struct native_name, CACHED_NAMES_MAX, release_name);
 	names->debug_file = debug_file_open(image, &search);
+	names->has_lines = lines_exist(image, names->debug_file);
 	names->root_fd = -1;
 	if (debug_file_section(names->debug_file ? names->debug_file : image, ".gnu_debugaltlink"))
 		names->root_fd = search.root_fd;
@@ -143,6 +144,7 @@ const struct native_name *native_name_at(struct catalog *catalog, const struct m
 
 	if (!binary->names)
 		binary->names = names_create(catalog, binary->image, root);
+	binary->awaits_lines = binary->names->has_lines;
 
 	struct native_name *name = cache_get(&binary->names->by_address, ~file_address);
 	if (!name) {

@@ -231,6 +231,15 @@ static enum walk_status add_execute(struct activation *activation)
 	return add_activation(activation);
 }
 
+/* A full collection takes no step, but only lua_gc() and a lack of memory start one. */
+static bool begins_collector(const struct puc *puc, const struct walk *walk, size_t index)
+{
+	const struct native_frame *frame = &walk->native.items[index];
+
+	return index + 1 < walk->native.count &&
+	       (is_in(puc, frame, LUA_COLLECT) || (index && is_in(puc, frame, LUA_GC)));
+}
+
 enum walk_status puc_walk(struct vm *vm, struct walk *walk)
 {
 	struct puc *puc = puc_of(vm);
@@ -239,7 +248,7 @@ enum walk_status puc_walk(struct vm *vm, struct walk *walk)
 
 	puc->cursors.count = 0;
 	for (size_t i = 0; status == WALK_OK && i < walk->native.count; i++) {
-		if (is_in(puc, &walk->native.items[i], LUA_COLLECT) && i + 1 < walk->native.count) {
+		if (!activation.collects && begins_collector(puc, walk, i)) {
 			walk_add_run(walk, vm, i + 1, VM_GC);
 			walk_add_frame(walk, (struct script_frame){ .marker = "[gc]" });
 			activation.collects = true;

@@ -3,6 +3,8 @@
 #include "remote/ruby/place.h"
 
 #include "extract/elf/cfi.h"
+#include "extract/runtimes/collectors.h"
+#include "remote/native/collector.h"
 #include "remote/ruby/jit.h"
 #include "remote/ruby/names.h"
 #include "remote/ruby/pushing.h"
@@ -117,6 +119,19 @@ static size_t anchor_below(const struct placement *placement, struct native_span
 					       : span.exec;
 }
 
+/* Where the collector's entry is not to be seen, the marker stands above the leaf's frames. */
+static void mark_collector(struct placement *placement, struct native_span span)
+{
+	size_t anchor = span.exec;
+
+	if (anchor < placement->walk->native.count) {
+		anchor = anchor_below(placement, span, script(placement, placement->next));
+		anchor = collector_find_anchor(&placement->vm->base, collectors_ruby_begins_at,
+					       placement->walk, span.leaf, anchor);
+	}
+	add_marker(placement, anchor, "[gc]");
+}
+
 /* Ruby code reaches a C method through a few functions that only dispatch the call.  Where a
  * tail call has replaced the method's own function, they are known from other samples. */
 static size_t pass_dispatchers(const struct placement *placement, struct native_span span,
@@ -144,7 +159,7 @@ static size_t pass_dispatchers(const struct placement *placement, struct native_
 /* An activation ends with any number of C methods, each of which belongs above its own function.
  * Runs are added from the leaf, but anchors are found from the root. */
 static void add_activation(struct placement *placement, struct native_span span, size_t end,
-			   const char *marker)
+			   bool collects)
 {
 	size_t first = placement->next, in_c = 0, anchors[C_METHODS_MAX], exec = span.exec, found;
 
@@ -162,9 +177,8 @@ static void add_activation(struct placement *placement, struct native_span span,
 		if (find_c_function(placement, span, method, &found))
 			span.exec = found + 1;
 	}
-	if (marker)
-		add_marker(placement, anchor_below(placement, span, script(placement, first)),
-			   marker);
+	if (collects)
+		mark_collector(placement, span);
 	for (size_t i = 0; i < in_c; i++)
 		add_run(placement, anchors[i], first + i, 1);
 	add_run(placement, exec, first + in_c, end - first - in_c);
@@ -277,7 +291,7 @@ static size_t settle_leaf(struct placement *placement)
 }
 
 /* Frames that C pushed with no vm_exec() around them, as when a host calls rb_funcall(). */
-static void add_rest(struct placement *placement, size_t leaf, const char *marker)
+static void add_rest(struct placement *placement, size_t leaf, bool collects)
 {
 	const struct walk *walk = placement->walk;
 	struct native_span span = { leaf, walk->native.count };
@@ -294,14 +308,14 @@ static void add_rest(struct placement *placement, size_t leaf, const char *marke
 				anchor--;
 		}
 	}
-	if (marker)
-		add_marker(placement, anchor, marker);
+	if (collects)
+		mark_collector(placement, (struct native_span){ leaf, anchor });
 	add_run(placement, anchor, placement->next, placement->end - placement->next);
 }
 
 static void add_activations(struct placement *placement, size_t leaf)
 {
-	const char *marker = placement->vm->notes.collecting ? "[gc]" : NULL;
+	bool collects = placement->vm->notes.collecting;
 	size_t first = placement->next;
 
 	while (placement->next < placement->end) {
@@ -316,13 +330,13 @@ static void add_activations(struct placement *placement, size_t leaf)
 				script(placement, first)->position = 0;
 		}
 		if (span.exec == placement->walk->native.count) {
-			add_rest(placement, leaf, marker);
+			add_rest(placement, leaf, collects);
 			return;
 		}
 		join_plumbing(placement, span);
-		add_activation(placement, span, end, marker);
+		add_activation(placement, span, end, collects);
 		leaf = span.exec + 1;
-		marker = NULL;
+		collects = false;
 	}
 }
 

@@ -21,6 +21,27 @@ enum {
 	NO_FAILURE = RUBY_FIELD_COUNT,
 };
 
+/* Offsets and values that all versions share. */
+enum {
+	WORD = sizeof(addr_t),
+	LIST_PREVIOUS = WORD,
+	MAIN_RACTOR_BEFORE_MAIN_THREAD = WORD,
+	DATA_TYPE_MARK_FUNCTION = WORD,
+	DATA_TYPE_FLAGS = WORD - 1, /* in the low bits of the pointer to it */
+};
+
+/* What differs between versions, and is tried both ways. */
+enum {
+	FIRST_MEMBER = 2 * WORD, /* of an object, behind its flags and its class */
+	SECOND_MEMBER = 3 * WORD,
+	OLD_NIL = 8,
+	NEW_NIL = 4,
+};
+
+enum {
+	MARK_FUNCTION_BUDGET = 1000
+};
+
 struct probe {
 	struct ruby_vm *vm;
 	struct memory *memory;
@@ -45,9 +66,9 @@ static size_t context_slot(const struct probe *probe, addr_t thread)
 
 	if (!thread || !mem_read(probe->memory, thread, words, sizeof words))
 		return 0;
-	for (size_t i = ruby_field(probe->vm, RUBY_THREAD_SELF) / 8 + 1; i < THREAD_WORDS; i++)
+	for (size_t i = ruby_field(probe->vm, RUBY_THREAD_SELF) / WORD + 1; i < THREAD_WORDS; i++)
 		if (member(probe, words[i], RUBY_EC_THREAD) == thread)
-			return i * 8;
+			return i * WORD;
 	return 0;
 }
 
@@ -71,7 +92,7 @@ static bool probe_main_thread(struct probe *probe)
 
 		if (slot && is_main_thread(probe, words, i)) {
 			probe->thread = words[i];
-			learn(probe, RUBY_VM_MAIN_THREAD, i * 8);
+			learn(probe, RUBY_VM_MAIN_THREAD, i * WORD);
 			learn(probe, RUBY_THREAD_EC, slot);
 			return true;
 		}
@@ -103,7 +124,7 @@ static bool probe_machine_stack(struct probe *probe)
 
 	if (!mem_read(probe->memory, probe->context.address, words, sizeof words))
 		return false;
-	for (size_t i = ruby_field(probe->vm, RUBY_EC_THREAD) / 8 + 1; i + 2 < ARRAY_SIZE(words);
+	for (size_t i = ruby_field(probe->vm, RUBY_EC_THREAD) / WORD + 1; i + 2 < ARRAY_SIZE(words);
 	     i++) {
 		uint64_t start = words[i], end = words[i + 1], size = words[i + 2];
 
@@ -111,7 +132,7 @@ static bool probe_machine_stack(struct probe *probe)
 		    !is_writable(probe, size) &&
 		    (probe->context.tag ? start - probe->context.tag < 2 * size
 					: is_writable(probe, start - 1))) {
-			learn(probe, RUBY_EC_MACHINE_STACK, i * 8);
+			learn(probe, RUBY_EC_MACHINE_STACK, i * WORD);
 			return true;
 		}
 	}
@@ -136,7 +157,7 @@ static bool probe_frame_size(struct probe *probe)
 {
 	struct script_frame frames[FRAMES_CHECKED];
 
-	for (uint64_t size = FRAME_SIZE_MIN; size <= FRAME_SIZE_MAX; size += 8) {
+	for (uint64_t size = FRAME_SIZE_MIN; size <= FRAME_SIZE_MAX; size += WORD) {
 		if ((probe->context.vm_stack.end - probe->context.cfp) % size == 0 &&
 		    read_root_frames(probe, size, frames)) {
 			learn(probe, RUBY_FRAME_SIZE, size);
@@ -158,7 +179,7 @@ static bool spells(const struct probe *probe, char character)
 
 static bool probe_strings(struct probe *probe)
 {
-	for (uint64_t offset = 16; offset <= 24; offset += 8) {
+	for (uint64_t offset = FIRST_MEMBER; offset <= SECOND_MEMBER; offset += WORD) {
 		learn(probe, RUBY_STRING_EMBEDDED, offset);
 		if (spells(probe, '+') && spells(probe, '*'))
 			return true;
@@ -235,9 +256,9 @@ static bool check_methods(struct probe *probe)
 static bool is_list_head(const struct probe *probe, addr_t head)
 {
 	addr_t next = ruby_pointer(probe->memory, head),
-	       last = ruby_pointer(probe->memory, head + 8);
+	       last = ruby_pointer(probe->memory, head + LIST_PREVIOUS);
 
-	return next && last && ruby_pointer(probe->memory, next + 8) == head &&
+	return next && last && ruby_pointer(probe->memory, next + LIST_PREVIOUS) == head &&
 	       ruby_pointer(probe->memory, last) == head;
 }
 
@@ -245,8 +266,8 @@ static bool is_list_head(const struct probe *probe, addr_t head)
 static addr_t next_list_head(const struct probe *probe, addr_t start)
 {
 	for (size_t i = 1; start && i < SCHEDULER_WORDS; i++)
-		if (is_list_head(probe, start + i * 8))
-			return start + i * 8;
+		if (is_list_head(probe, start + i * WORD))
+			return start + i * WORD;
 	return 0;
 }
 
@@ -254,12 +275,13 @@ static void probe_ractors(const struct probe *probe)
 {
 	struct ruby_vm *vm = probe->vm;
 	addr_t ractor =
-		ruby_pointer(probe->memory, vm->address + ruby_field(vm, RUBY_VM_MAIN_THREAD) - 8);
+		ruby_pointer(probe->memory, vm->address + ruby_field(vm, RUBY_VM_MAIN_THREAD) -
+						    MAIN_RACTOR_BEFORE_MAIN_THREAD);
 	addr_t ractors = next_list_head(probe, vm->address);
 	addr_t queue = next_list_head(probe, ruby_threads_list_head(vm, probe->thread));
 	uint64_t node = ruby_pointer(probe->memory, ractors) - ractor;
 
-	for (uint64_t slot = 0; slot < ruby_field(vm, RUBY_THREAD_EC); slot += 8)
+	for (uint64_t slot = 0; slot < ruby_field(vm, RUBY_THREAD_EC); slot += WORD)
 		if (ruby_pointer(probe->memory, probe->thread + slot) == ractor)
 			learn(probe, RUBY_THREAD_RACTOR, slot);
 	if (node < THREAD_SIZE_MAX) {
@@ -273,7 +295,7 @@ static void probe_ractors(const struct probe *probe)
 static void probe_scheduler(const struct probe *probe)
 {
 	struct ruby_vm *vm = probe->vm;
-	uint64_t before_ec = ruby_field(vm, RUBY_THREAD_EC) - 8;
+	uint64_t before_ec = ruby_field(vm, RUBY_THREAD_EC) - WORD;
 
 	if (ruby_pointer(probe->memory, probe->thread + before_ec) != vm->address)
 		learn(probe, RUBY_THREAD_NATIVE, before_ec);
@@ -294,13 +316,13 @@ static addr_t find_mark_function(const struct probe *probe)
 	addr_t self = member(probe, probe->thread, RUBY_THREAD_SELF);
 	char name[sizeof wanted];
 
-	for (addr_t slot = self + 16; slot <= self + 24; slot += 8) {
-		addr_t type = ruby_pointer(probe->memory, slot) & ~(addr_t)7;
+	for (addr_t slot = self + FIRST_MEMBER; slot <= self + SECOND_MEMBER; slot += WORD) {
+		addr_t type = ruby_pointer(probe->memory, slot) & ~(addr_t)DATA_TYPE_FLAGS;
 
 		if (mem_read(&probe->vm->data, ruby_pointer(probe->memory, type), name,
 			     sizeof name) &&
 		    !memcmp(name, wanted, sizeof name))
-			return ruby_pointer(probe->memory, type + 8);
+			return ruby_pointer(probe->memory, type + DATA_TYPE_MARK_FUNCTION);
 	}
 	return 0;
 }
@@ -315,12 +337,13 @@ static void probe_thread_name(const struct probe *probe)
 	uint64_t last = 0;
 
 	eval_reset(eval);
-	eval_explore(eval, find_mark_function(probe), &(struct eval_options){ .budget = 1000 });
+	eval_explore(eval, find_mark_function(probe),
+		     &(struct eval_options){ .budget = MARK_FUNCTION_BUDGET });
 	for (struct match match = { 0 }; (event = pattern_find(eval, marks, event, &match));
 	     match = (struct match){ 0 }) {
 		uint64_t offset = (uint64_t)match_hole(&match, RUBY_THREAD_NAME);
 		addr_t name = ruby_pointer(probe->memory, probe->thread + offset);
-		bool is_nil = name == 4 || name == 8;
+		bool is_nil = name == NEW_NIL || name == OLD_NIL;
 
 		if (offset > last &&
 		    (is_nil || ruby_object_type(probe->memory, &name) == TYPE_STRING))

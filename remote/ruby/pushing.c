@@ -1,7 +1,13 @@
-/* Such a frame still shows whatever was called last at that depth, and may look
- * perfectly sound.  Only the code can tell: we run it on a little, on paper, and see
- * whether it is about to write the frame's iseq, ep or flags.  That is a property of
- * the place in the code, so each place is tried once. */
+/* pushing.c - noticing a frame that Ruby has only half pushed.
+ *
+ * To push a frame, the VM moves ec->cfp to a free slot and fills that slot in.  A C compiler or a
+ * JIT may put those stores in any order.  So a thread can be stopped when ec->cfp has moved, but
+ * the slot still holds the frame that was last called at that depth.  That old frame is valid in
+ * every field, and nothing in memory gives it away.
+ *
+ * The machine code does.  The evaluator runs the thread's next instructions on paper.  If they
+ * store to the top frame's iseq, ep or environment before they move ec->cfp again, the push is
+ * unfinished.  The answer depends only on the pc, so it is cached. */
 #include "remote/ruby/pushing.h"
 
 #include "remote/ruby/jit.h"
@@ -9,6 +15,7 @@
 enum {
 	LOOK_AHEAD = 150,
 	ENV_REACH = 64,
+	METHOD_ENTRY_BELOW_EP = 2 * sizeof(addr_t),
 };
 
 /* To the end of the function, or of the VM instruction. */
@@ -49,7 +56,7 @@ static bool will_write_frame(struct ruby_vm *vm, struct memory *memory, const st
 			return false;
 		if (address == context->cfp + ruby_field(vm, RUBY_FRAME_ISEQ) ||
 		    address == context->cfp + ruby_field(vm, RUBY_FRAME_EP) || address == ep ||
-		    address == ep - 16)
+		    address == ep - METHOD_ENTRY_BELOW_EP)
 			return true;
 	}
 	return false;

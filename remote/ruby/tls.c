@@ -3,18 +3,26 @@
 #include "remote/ruby/context.h"
 
 enum {
-	LIBC_COUNT = 2,
 	STATIC_TLS_MAX = 1 << 24,
+	DESCRIPTOR_ARGUMENT = sizeof(addr_t), /* behind its function */
 };
 
-/* glibc, then musl.  Both are tried: only the right one leads to a context. */
+enum {
+	GLIBC,
+	MUSL,
+	LIBC_COUNT,
+};
+
+/* Both are tried: only the right one leads to a context. */
 static const struct libc {
 	int vector;      /* from the thread pointer to the address of the dynamic thread vector */
 	unsigned stride; /* of its entries, which start with the address of a module's block */
 	unsigned tid;    /* in struct pthread */
 } libcs[CPU_COUNT][LIBC_COUNT] = {
-	[CPU_X86_64] = { { 8, 16, 720 }, { 8, 8, 48 } },
-	[CPU_ARM64] = { { 0, 16, 208 }, { -8, 8, 32 } },
+	[CPU_X86_64][GLIBC] = { .vector = 8, .stride = 16, .tid = 720 },
+	[CPU_X86_64][MUSL] = { .vector = 8, .stride = 8, .tid = 48 },
+	[CPU_ARM64][GLIBC] = { .vector = 0, .stride = 16, .tid = 208 },
+	[CPU_ARM64][MUSL] = { .vector = -8, .stride = 8, .tid = 32 },
 };
 
 /* `index` is the address of a module number and an offset. */
@@ -22,11 +30,13 @@ static addr_t dynamic_block(const struct libc *libc, const struct walk *walk, ad
 {
 	addr_t vector =
 		ruby_pointer(walk->in.memory, walk->in.thread_pointer + (addr_t)libc->vector);
-	uint64_t pair[2];
+	struct {
+		uint64_t module, offset;
+	} place;
 
-	if (!vector || !mem_read(walk->in.memory, index, pair, sizeof pair))
+	if (!vector || !mem_read(walk->in.memory, index, &place, sizeof place))
 		return 0;
-	return ruby_pointer(walk->in.memory, vector + pair[0] * libc->stride) + pair[1];
+	return ruby_pointer(walk->in.memory, vector + place.module * libc->stride) + place.offset;
 }
 
 static addr_t find_block(const struct ruby_vm *vm, const struct libc *libc, const struct walk *walk)
@@ -40,8 +50,8 @@ static addr_t find_block(const struct ruby_vm *vm, const struct libc *libc, cons
 		return walk->in.thread_pointer;
 
 	/* A descriptor's argument is a distance, or after dlopen() the address of an index. */
-	uint64_t argument =
-		ruby_pointer(walk->in.memory, ruby_address(vm, RUBY_TLS_DESCRIPTOR) + 8);
+	uint64_t argument = ruby_pointer(walk->in.memory, ruby_address(vm, RUBY_TLS_DESCRIPTOR) +
+								  DESCRIPTOR_ARGUMENT);
 	if (argument + STATIC_TLS_MAX < UINT64_C(2) * STATIC_TLS_MAX)
 		return walk->in.thread_pointer + argument;
 	return dynamic_block(libc, walk, argument);

@@ -1,5 +1,7 @@
 #include "remote/sample/capture.h"
 
+#include <sys/param.h>
+
 #include "base/clock.h"
 #include "remote/sample/raw.h"
 
@@ -17,6 +19,7 @@ enum retry {
 	RETRY_NO_REGISTERS, /* and no VM either, so only the mappings can show that one has come */
 	RETRY_VM,           /* a VM asked to be prepared */
 	RETRY_STALE,
+	RETRY_HIDDEN_FRAMES, /* they took the room of those that are shown */
 	RETRY_CUT,
 	RETRY_COUNT,
 };
@@ -47,6 +50,25 @@ static void forget_module(struct capture *capture, int times)
 	target_refresh(capture->target);
 }
 
+/* Beyond this, hidden frames count too: they must not make the pause endless. */
+static size_t deepest_walk(const struct capturer *capturer)
+{
+	enum {
+		FRAMES_FOR_EACH_SHOWN = 4,
+		FRAMES_IN_ANY_CASE = 4096,
+	};
+
+	return FRAMES_FOR_EACH_SHOWN * capturer->options.max_depth + FRAMES_IN_ANY_CASE;
+}
+
+static void walk_deeper(struct capture *capture, int times)
+{
+	struct capturer *capturer = capture->capturer;
+
+	(void)times;
+	capturer->walk.in.max_depth = MIN(2 * capturer->walk.in.max_depth, deepest_walk(capturer));
+}
+
 static void catch_up(struct target *target, bool prepares_all_vms)
 {
 	int64_t start = clock_now();
@@ -75,14 +97,15 @@ static const struct retry_rule {
 	/* It may void the walk, since modules and VMs may be gone after it.  May be NULL. */
 	void (*remedy)(struct capture *capture, int times);
 } retry_rules[RETRY_COUNT] = {
-	[RETRY_MISS] = { 1 },
+	[RETRY_MISS] = { .most = 1 },
 	[RETRY_TRANSITION] = { 8, .remedy = let_run },
 	[RETRY_MODULE_GONE] = { 4, .remedy = forget_module },
 	[RETRY_TABLES] = { 32, .remedy = open_tables },
 	[RETRY_NEW_CODE] = { 3, .costs_upkeep = true, .remedy = reread_mappings },
 	[RETRY_NO_REGISTERS] = { 1, .costs_upkeep = true, .remedy = reread_mappings },
 	[RETRY_VM] = { 3, .costs_upkeep = true, .remedy = reread_mappings },
-	[RETRY_STALE] = { 8 },
+	[RETRY_STALE] = { .most = 8 },
+	[RETRY_HIDDEN_FRAMES] = { 16, .remedy = walk_deeper },
 	[RETRY_CUT] = { 16, .remedy = let_run },
 };
 
@@ -199,8 +222,11 @@ static enum retry name_walk(struct capture *capture, const struct retries *retri
 	    walk->native_status == WALK_UNPREPARED)
 		walk->native_status = WALK_BAD_FRAME;
 
-	enum naming naming = stack_build(&capturer->stack, target, walk, capturer->options.filter);
+	enum naming naming = stack_build(&capturer->stack, target, walk, capturer->options.filter,
+					 capturer->options.max_depth);
 	page_cache_end(capturer->cache, &capture->thread->name_pages);
+	if (capturer->stack.has_room && walk->in.max_depth < deepest_walk(capturer))
+		return RETRY_HIDDEN_FRAMES;
 	return naming == NAMING_STALE ? RETRY_STALE : RETRY_NONE;
 }
 

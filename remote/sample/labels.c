@@ -14,6 +14,7 @@ const struct label_rule label_rules[LABEL_KEY_COUNT] = {
 	[LABEL_PID] = { "pid", KERNEL_IDS },
 	[LABEL_TID] = { "tid", KERNEL_IDS },
 	[LABEL_THREAD_NAME] = { "thread_name", NAMES_MAX },
+	[LABEL_PROCESS_TITLE] = { "process_title", NAMES_MAX },
 	[LABEL_RUNTIME] = { "runtime", OUR_WORDS_MAX },
 	[LABEL_VM_STATE] = { "vm_state", OUR_WORDS_MAX },
 	[LABEL_WAIT] = { "wait", OUR_WORDS_MAX },

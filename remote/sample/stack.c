@@ -137,11 +137,12 @@ void stack_give_up(struct stack *stack, struct target *target, enum walk_status 
 {
 	stack->frames.count = 0;
 	stack->status = status;
+	stack->has_room = false;
 	push_truncation(stack, target->catalog->functions);
 }
 
 enum naming stack_build(struct stack *stack, struct target *target, struct walk *walk,
-			enum frame_filter filter)
+			enum frame_filter filter, size_t max_depth)
 {
 	struct functions *functions = target->catalog->functions;
 
@@ -164,8 +165,9 @@ enum naming stack_build(struct stack *stack, struct target *target, struct walk 
 	stack->status = stack->merged.status;
 	stack->frames.count = 0;
 	push_frames(stack, target, walk, filter);
-	if (stack->frames.count > walk->in.max_depth) {
-		stack->frames.count = walk->in.max_depth;
+	stack->has_room = walk_says(walk, WALK_TOO_DEEP) && stack->frames.count <= max_depth;
+	if (stack->frames.count > max_depth) {
+		stack->frames.count = max_depth;
 		stack->status = WALK_TOO_DEEP;
 	}
 	if (stack->status != WALK_OK)

@@ -13,6 +13,7 @@ enum frame_filter {
 struct stack {
 	VEC(struct frame) frames; /* leaf first; unless whole, the last is "[truncated: reason]" */
 	enum walk_status status;
+	bool has_room;        /* the walk ended at its own limit, but more frames could be shown */
 	struct labels labels; /* with a runtime only if a VM is running on this thread */
 
 	/* Room to work in. */
@@ -21,9 +22,9 @@ struct stack {
 };
 
 /* Merges and names a walk.  The thread must have been released.  A stale stack has no frame but
- * the marker that says so. */
+ * the marker that says so.  `max_depth` counts the frames that pass the filter. */
 enum naming stack_build(struct stack *stack, struct target *target, struct walk *walk,
-			enum frame_filter filter);
+			enum frame_filter filter, size_t max_depth);
 
 /* Leaves nothing of the stack but the marker for `status`. */
 void stack_give_up(struct stack *stack, struct target *target, enum walk_status status);

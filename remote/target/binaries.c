@@ -10,7 +10,8 @@
 
 /* Kept for the next process that wants them, such as a shell's next command. */
 enum {
-	UNUSED_MAX = 32
+	UNUSED_MAX = 32,
+	AWAITING_MAX = 4096, /* Each takes some of the mappings that lspy may have. */
 };
 
 bool binary_is_at(const struct binary *binary, struct memory *memory, addr_t header)
@@ -115,6 +116,7 @@ static void destroy(struct binaries *binaries, struct binary *binary)
 		binaries->forget_names(binary->names);
 	cache_clear(&binary->derived_rules);
 	cache_clear(&binary->frame_distances);
+	cache_clear(&binary->collector_verdicts);
 	image_destroy(binary->image);
 	free(binary->runtimes.items);
 	free(binary);
@@ -124,11 +126,12 @@ void binaries_release(struct binaries *binaries, struct binary *binary)
 {
 	struct binary **all = binaries->all.items;
 	size_t unused = 0, oldest = 0;
+	bool keeps_awaiting = binaries->all.count < AWAITING_MAX;
 
 	if (--binary->users)
 		return;
 	for (size_t i = binaries->all.count; i--;) {
-		if (!all[i]->users) {
+		if (!all[i]->users && !(keeps_awaiting && all[i]->awaits_lines)) {
 			unused++;
 			oldest = i;
 		}

@@ -28,7 +28,9 @@ struct binary {
 	runtimes;
 	struct cache derived_rules; /* for code without CFI */
 	struct cache frame_distances;
+	struct cache collector_verdicts;
 	struct native_names *names;
+	bool awaits_lines; /* a profile has frames of it that its DWARF is still to refine */
 };
 
 /* All zeroes is an empty set. */

@@ -9,6 +9,11 @@
 #include "base/hash.h"
 #include "extract/elf/plain_file.h"
 
+enum {
+	HEADER_REACH = 4, /* in mappings, from a header to its code or data */
+	PADDINGS_MAX = 5,
+};
+
 const struct mapping *space_mapping_at(const struct space *space, addr_t address)
 {
 	size_t low = 0, high = space->mappings.count;
@@ -33,7 +38,9 @@ uint64_t space_digest(const struct space *space, addr_t address)
 
 	if (!mapping || !mapping->module)
 		return address;
-	return hash_bytes(address - mapping->module->bias, mapping->name, strlen(mapping->name));
+
+	const char *path = image_path(mapping->module->image);
+	return hash_bytes(address - mapping->module->bias, path, strlen(path));
 }
 
 bool space_has_constant(const struct space *space, addr_t address, const void *bytes, size_t size)
@@ -44,11 +51,16 @@ bool space_has_constant(const struct space *space, addr_t address, const void *b
 	       image_find_constant(mapping->module->image, bytes, size);
 }
 
+char *space_path(const struct space *space, const char *path)
+{
+	if (path[0] == '/')
+		return xasprintf("%s%s", space->root, path);
+	return xasprintf("/proc/%d/cwd/%s", space->tid, path);
+}
+
 char *space_read_text(const struct space *space, const char *path, size_t most)
 {
-	AUTO(free)
-	char *ours = path[0] == '/' ? xasprintf("%s%s", space->root, path)
-				    : xasprintf("/proc/%d/cwd/%s", space->tid, path);
+	AUTO(free) char *ours = space_path(space, path);
 	AUTO(close) int fd = plain_file_open(AT_FDCWD, ours);
 	struct stat status;
 
@@ -68,14 +80,11 @@ static bool is_file(const struct map_entry *entry)
 /* Code follows its header closely.  Data files are not even looked at. */
 static bool may_be_header(const struct map_list *maps, size_t index)
 {
-	enum {
-		REACH = 4
-	};
 	const struct map_entry *entries = maps->entries.items;
 
 	if (!is_file(&entries[index]) || entries[index].offset || !entries[index].readable)
 		return false;
-	for (size_t i = index; i < MIN(index + REACH, maps->entries.count); i++)
+	for (size_t i = index; i < MIN(index + HEADER_REACH, maps->entries.count); i++)
 		if (entries[i].executable &&
 		    (!is_file(&entries[i]) || strcmp(entries[i].name, entries[index].name) == 0))
 			return true;
@@ -155,6 +164,55 @@ static void claim_mappings(struct space *space, struct module *module, size_t he
 			mappings[i].module = module;
 }
 
+/* Whether the file's earlier parts are missing before mapping `index`. */
+static bool lacks_start(const struct map_list *maps, size_t index)
+{
+	const struct map_entry *entries = maps->entries.items;
+
+	if (!is_file(&entries[index]) || !entries[index].offset || !entries[index].inode)
+		return false;
+
+	bool follows_code = false;
+	for (size_t i = index - MIN(index, (size_t)HEADER_REACH); i < index; i++) {
+		if (!strcmp(entries[i].name, entries[index].name))
+			return false;
+		follows_code |= entries[i].executable;
+	}
+	return follows_code || entries[index].executable;
+}
+
+/* Huge pages are anonymous, or in a file such as /anon_hugepage or one under /dev/hugepages. */
+static bool is_copy(const struct mapping *mapping)
+{
+	return mapping->anonymous || strstr(mapping->name, "huge") ||
+	       strstr(mapping->name, "memfd:");
+}
+
+/* A program may copy its first segments to anonymous huge pages, the header with them.  What is
+ * left of its file lies as far behind the header as in the file, plus the linker's padding. */
+static void find_moved_module(struct space *space, struct binaries *binaries,
+			      const struct map_entry *rest, const struct file_places *places)
+{
+	static const addr_t padding_units[] = { 4 << 10, 64 << 10, 2 << 20 };
+	struct map_entry header = *rest;
+
+	for (size_t i = 0; i < ARRAY_SIZE(padding_units) * PADDINGS_MAX; i++) {
+		addr_t padding = padding_units[i / PADDINGS_MAX] * (i % PADDINGS_MAX);
+
+		header.range.start = rest->range.start - rest->offset - padding;
+
+		const struct mapping *first = space_mapping_at(space, header.range.start);
+		if (!first || !first->readable || first->module || !is_copy(first))
+			continue;
+
+		struct module *module = find_module(space, binaries, &header, places);
+		if (module) {
+			claim_mappings(space, module, (size_t)(first - space->mappings.items));
+			return;
+		}
+	}
+}
+
 void space_update(struct space *space, struct binaries *binaries, const struct map_list *maps,
 		  const struct file_places *places)
 {
@@ -175,6 +233,10 @@ void space_update(struct space *space, struct binaries *binaries, const struct m
 			.name = strpool_intern(&space->names, entry->name),
 		};
 	}
+
+	for (size_t i = 0; i < maps->entries.count; i++)
+		if (lacks_start(maps, i))
+			find_moved_module(space, binaries, &maps->entries.items[i], places);
 
 	/* lld maps a file's first page more than once, so a header must belong to no module yet. */
 	for (size_t i = 0; i < maps->entries.count; i++) {

@@ -180,7 +180,11 @@ static bool read_program(struct target *target, pid_t tid, bool through_file)
 	if (!live_memory_init(&target->live, tid, through_file) || !proc_read_stat(tid, &stat))
 		return false;
 	target->space.stack_start = stat.stack_start;
-	return target_refresh(target);
+	if (!target_refresh(target))
+		return false;
+	target->names.readings = (struct backoff){ 0 };
+	program_names_update(&target->names, &target->space, clock_now());
+	return true;
 }
 
 static void init(struct target *target, struct catalog *catalog, pid_t pid, struct memory *memory)
@@ -230,16 +234,4 @@ void target_deinit(struct target *target)
 	free(target->starting.items);
 	free(target->refused.items);
 	free(target->root);
-}
-
-const struct module *target_program(const struct target *target)
-{
-	AUTO(free) char *path = proc_read_link("%d/exe", target->live.tid);
-
-	if (path)
-		proc_cut_deleted(path);
-	for (size_t i = 0; path && i < target->space.modules.count; i++)
-		if (strcmp(path, image_path(target->space.modules.items[i]->image)) == 0)
-			return target->space.modules.items[i];
-	return NULL;
 }

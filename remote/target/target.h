@@ -5,6 +5,7 @@
 #include "remote/runtime.h"
 #include "remote/target/catalog.h"
 #include "remote/target/live_memory.h"
+#include "remote/target/program.h"
 
 struct target {
 	pid_t pid;
@@ -19,6 +20,7 @@ struct target {
 
 	/* For a live process. */
 	struct live_memory live;
+	struct program_names names;
 	struct budget upkeep; /* for rereading mappings and preparing VMs */
 };
 
@@ -46,6 +48,3 @@ void target_prepare_vms(struct target *target, bool all);
  * fails the checks too, and stays so for as long as its thread waits.  True if one has
  * become ready since the last call: stacks that were captured before lack its frames. */
 bool target_retry_vms(struct target *target);
-
-/* The module of the program itself; NULL if unknown. */
-const struct module *target_program(const struct target *target);

@@ -42,7 +42,7 @@ static bool is_label_key(const char *key, size_t length)
 bool continuous_add_label(struct continuous_options *options, const char *text, struct err *err)
 {
 	static const char *const own[] = { "pid",      "tid",  "thread_name", "runtime",
-					   "vm_state", "wait", "inlining" };
+					   "vm_state", "wait", "inlining",    "process_title" };
 	size_t length = strcspn(text, "=");
 	AUTO(free) char *key = xasprintf("%.*s", (int)length, text);
 	bool taken = false;

@@ -11,6 +11,7 @@ static void start_profile(struct recorder *recorder)
 {
 	recorder->profile = profile_create(recorder->clock, recorder->period_ns);
 	recorder->profile_serial++;
+	recorder->program_pid = 0;
 	recorder->function_ids.count = 0;
 	cache_clear(&recorder->locations);
 	label_ids_clear(&recorder->label_ids);
@@ -171,6 +172,8 @@ static uint32_t labels_id(struct recorder *recorder, const struct sample_origin 
 		labels_set_number(&labels, LABEL_TID, (uint32_t)origin->tid);
 	if (!labels_get(&labels, LABEL_THREAD_NAME))
 		labels_set(&labels, LABEL_THREAD_NAME, origin->name);
+	if (origin->target->names.title[0])
+		labels_set(&labels, LABEL_PROCESS_TITLE, origin->target->names.title);
 	return label_ids_get(&recorder->label_ids, recorder->profile, &labels);
 }
 
@@ -190,10 +193,25 @@ static void prepare_overflow(struct recorder *recorder, struct recorded *recorde
 /* pprof takes the first mapping for the program's. */
 static void add_program(struct recorder *recorder, const struct target *target)
 {
-	const struct module *program = target_program(target);
+	const struct module *program = program_module(&target->space);
 
 	if (program)
 		mapping_id(recorder, program, program->bias + image_entry(program->image));
+}
+
+/* A wrapper such as `env` gives way to the program that it executes. */
+static void name_program(struct recorder *recorder, const struct sample_origin *origin)
+{
+	const struct target *target = origin->target;
+	bool has_executed = target->pid == recorder->program_pid &&
+			    target->generation != recorder->program_generation;
+
+	if (recorder->program_pid && !has_executed)
+		return;
+	recorder->program_pid = target->pid;
+	recorder->program_generation = target->generation;
+	profile_set_program(recorder->profile,
+			    target->names.name[0] ? target->names.name : origin->name);
 }
 
 void recorder_prepare(struct recorder *recorder, const struct sample_origin *origin,
@@ -219,6 +237,7 @@ void recorder_prepare(struct recorder *recorder, const struct sample_origin *ori
 			    "many functions]");
 	if (!profile_mapping_count(recorder->profile))
 		add_program(recorder, origin->target);
+	name_program(recorder, origin);
 	set_stack(recorder, stack->frames.items, stack->frames.count, recorded);
 	recorded->event.labels = labels_id(recorder, origin, stack);
 }
@@ -250,7 +269,8 @@ void recorder_update_names(struct recorder *recorder)
 	for (uint32_t id = 0; id < recorder->function_ids.count; id++) {
 		const struct function *function = functions_at(recorder->catalog->functions, id);
 
-		if (recorder->function_ids.items[id] && function->name_rank)
+		if (recorder->function_ids.items[id] &&
+		    (function->name_rank || function->kind == FUNCTION_LUA))
 			profile_rename_function(recorder->profile, recorder->function_ids.items[id],
 						function->name);
 	}

@@ -31,6 +31,8 @@ struct sample_origin {
 
 struct recorder {
 	struct catalog *catalog;
+	pid_t program_pid; /* the first process in the profile, which is named after it */
+	uint64_t program_generation;
 	enum profile_clock clock;
 	int64_t period_ns;
 

@@ -110,6 +110,7 @@ static void sample_thread(struct sampler *sampler, struct tracer *tracer,
 	struct watch *watch = &thread->watch;
 
 	process->refusals = 0;
+	program_names_update(&process->target.names, &process->target.space, sampler->ledger.now);
 	account_add_stack(&sampler->ledger, &thread->account, &origin, &capturer->stack);
 	watch->runnable = sighting->stat.state == 'R';
 	if (!watch->runnable)

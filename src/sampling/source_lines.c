@@ -103,5 +103,7 @@ void source_lines_add(struct session *session)
 		if (binary)
 			refine(&pass, id, binary);
 	}
+	for (size_t i = 0; i < pass.catalog->binaries.all.count; i++)
+		pass.catalog->binaries.all.items[i]->awaits_lines = false;
 	free(pass.function_ids.items);
 }

@@ -189,6 +189,17 @@ static void capture_thread(struct dumper *dumper, struct tracer *tracer,
 						     : "it did not hold still");
 }
 
+static void add_live_process(struct dumper *dumper, const struct tree_process *process)
+{
+	const struct target *target = &process->target;
+	struct dump *dump = dumper->dump;
+
+	add_process(dumper, target->pid, process->name, program_module(&target->space), 0);
+	if (target->names.title[0])
+		dump->processes.items[dump->processes.count - 1].title =
+			dump_text(dump, target->names.title);
+}
+
 /* Goes on from where the last tracer left off. */
 static void capture_processes(struct tracer *tracer, void *context)
 {
@@ -198,8 +209,7 @@ static void capture_processes(struct tracer *tracer, void *context)
 		struct tree_process *process = dumper->tree.processes.items[dumper->process];
 
 		if (!dumper->thread)
-			add_process(dumper, process->target.pid, process->name,
-				    target_program(&process->target), 0);
+			add_live_process(dumper, process);
 		while (dumper->thread < process->threads.count) {
 			capture_thread(dumper, tracer, process,
 				       process->threads.items[dumper->thread++]);

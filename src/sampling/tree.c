@@ -122,6 +122,8 @@ struct tree_process *tree_add(struct tree *tree, pid_t pid)
 		memcpy(process->name, stat.name, sizeof process->name);
 	target_init_live(&process->target, tree->catalog, pid, access_live_thread(pid),
 			 !kernel_has(KERNEL_VM_READV));
+	if (process->target.names.name[0])
+		memcpy(process->name, process->target.names.name, sizeof process->name);
 	tree_update_threads(process, 0);
 	return *VEC_PUSH(tree->processes) = process;
 }

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support.lspy import parked_stacks
+from support.lspy import parked_stacks, record
 from support.packages import program
 from support.targets import SOURCES, build
 
@@ -102,3 +102,13 @@ def test_damaged_dwarf_costs_only_the_detail(own_frames, tmp_path):
     (tmp_path / "noise").write_bytes(bytes(i * 37 % 251 for i in range(900)))
     run(tmp_path, "objcopy --update-section .debug_abbrev=noise inlined")
     assert [name for name, _, _ in own_frames(tmp_path / "inlined")] == ["main", "outer"]
+
+
+def test_an_early_child_keeps_its_lines_however_many_binaries_follow(tmp_path):
+    for number in range(40):
+        shutil.copy(program("sleep"), tmp_path / f"sleep{number}")
+    script = 'sleep 0.2 | "$0"; for i in $(seq 0 39); do ./sleep$i 0.03; done'
+    profile = record("-s", "--idle", "--", "sh", "-c", script, build("inlined.c", *PLAIN),
+                     cwd=tmp_path)
+
+    assert profile.count(lambda sample: sample.has("main", "outer", "middle", "inner")), profile

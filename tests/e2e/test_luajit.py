@@ -216,3 +216,33 @@ def test_offsets_equal_those_in_the_builds_dwarf(targets, build):
 
     assert len(fields) > 45
     assert dict(zip(fields, map(int, re.findall(r"= (-?\d+)", answers.stdout)))) == fields, answers
+
+
+@pytest.mark.parametrize("lua", ["luajit", "lua5.4"])
+def test_gc_stands_between_the_function_that_allocates_and_the_collector(lua):
+    profile = record("--", packages.program(lua), "-e", """
+        local text = ("x"):rep(500)
+        while os.clock() < 0.3 do for i = 1, 200 do text:gsub("^x", i) end end
+        while os.clock() < 0.4 do collectgarbage() end""")
+
+    def in_gsub(sample):
+        return sample.has("string.gsub", "[gc]")
+
+    def has_allocator_below(sample):
+        return not sample.frames[sample.names.index("[gc]") - 1].is_script
+
+    assert profile.share(has_allocator_below, in_gsub) == 1, profile
+    assert profile.count(lambda sample: sample.has("collectgarbage", "[gc]")), profile
+    assert all(sample.has("[gc]") == (sample.labels.get("vm_state") == "gc")
+               for sample in profile.samples)
+
+
+@pytest.mark.parametrize("options", [[], ["--no-native"]])
+def test_max_depth_counts_only_frames_that_are_shown(targets, options):
+    process = targets.start(*system().running(SCRIPTS / "deep.lua"), ready="ready")
+    whole = parked_stacks(process, *options).hottest()
+    depth = len(whole.frames)
+
+    assert parked_stacks(process, *options, "--max-depth", depth).hottest().names == whole.names
+    assert parked_stacks(process, *options, "--max-depth", 5).hottest().names == [
+        "[truncated: too deep]", *whole.names[-5:]]

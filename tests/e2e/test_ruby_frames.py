@@ -3,6 +3,8 @@ import os
 import re
 from collections import defaultdict
 
+import pytest
+
 from support import rubies
 from support.lspy import parked_stacks, record, record_enough
 from support.targets import build
@@ -252,6 +254,9 @@ def test_reused_and_moved_objects_leave_no_stale_name(targets, ruby):
 
     assert profile.share(lambda sample: "[gc]" in sample.names, collects) == 1
     assert profile.count(lambda sample: sample.has("sandwich_allocate", "[gc]"))
+    # The frames of libruby that allocate stand below the marker.
+    assert profile.share(lambda sample: sample.names[sample.names.index("[gc]") - 1] !=
+                         "sandwich_allocate", lambda s: s.has("sandwich_allocate", "[gc]")) > 0.95
     assert not profile.count(lambda sample: sample.has("Object#work", "[gc]"))
 
 

@@ -1,4 +1,5 @@
 /* Extraction, from stand-ins for the interpreter that are assembled here with chosen offsets. */
+#include <dlfcn.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -8,6 +9,7 @@
 #include <cmocka.h>
 
 #include "extract/code/eval.h"
+#include "extract/elf/cfi.h"
 #include "extract/runtimes/luajit_layout.h"
 
 enum {
@@ -225,9 +227,26 @@ static void a_missing_part_is_named(void **state)
 	assert_non_null(strstr(err.cause, "exit_handler.start"));
 }
 
+/* Indexing the unwind tables of a library such as libLLVM would take seconds. */
+static void a_library_without_lua_is_ruled_out_by_its_constants(void **state)
+{
+	struct layout layout;
+	struct err err;
+	Dl_info libc;
+
+	(void)state;
+	assert_true(dladdr(stdout, &libc));
+
+	AUTO(image_destroy) struct image *image = image_open(libc.dli_fname, &err);
+	assert_non_null(image);
+	assert_int_equal(luajit_extract(image, &layout, &err), EXTRACT_ABSENT);
+	assert_false(cfi_is_loaded(image));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_library_without_lua_is_ruled_out_by_its_constants),
 		cmocka_unit_test(the_traits_of_tarantools_fork),
 		cmocka_unit_test(no_offset_is_assumed),
 		cmocka_unit_test(a_missing_part_is_named),
