@@ -79,6 +79,7 @@ static void survey_one(struct descriptors *found, const struct task *task, int f
 	enum descriptor_kind kind = descriptor_kind(task, fd);
 
 	found->has_generator |= kind == DESCRIPTOR_GENERATOR;
+	found->has_queue |= kind == DESCRIPTOR_QUEUE;
 	found->has_timed_wait |= kind == DESCRIPTOR_SOCKET || kind == DESCRIPTOR_QUEUE;
 	if (kind == DESCRIPTOR_OTHER || kind == DESCRIPTOR_QUEUE || kind == DESCRIPTOR_GENERATOR)
 		return;

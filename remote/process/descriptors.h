@@ -27,7 +27,7 @@ struct file_positions {
 
 struct descriptors {
 	bool is_complete; /* false if there were too many to look at, or none could be seen */
-	bool has_generator;
+	bool has_generator, has_queue;
 	bool has_blocking_stream; /* a pipe or socket that it can write to */
 	bool has_timed_wait; /* a socket or an event queue, on which a wait may have a timeout */
 	struct file_positions read, written;

@@ -7,8 +7,11 @@
 
 #include "base/clock.h"
 
-/* Until a program has used this much CPU time, its system time and its counters say little. */
-#define YOUNG_NS (50 * NS_PER_MS)
+/* Until a program has used this much CPU time, its system time and its counters say little.  If all
+ * of it went to the kernel, it may for longer be in its first transfer, which is not counted yet.
+ */
+#define YOUNG_NS (20 * NS_PER_MS)
+#define YOUNG_IN_KERNEL_NS (100 * NS_PER_MS)
 
 /* The kernel counts CPU time in steps.  The newest step has this weight in the running share of
  * system time, so a single step in the kernel makes a thread suspect. */
@@ -92,13 +95,16 @@ static void examine(struct transfer_watch *watch, struct task *task, bool is_you
 	task_read_io(task, &io);
 
 	uint64_t all_calls = io.read.calls + io.written.calls;
-	bool reads_much = is_young || are_large(reads, io.read, UNCUT_READ_MAX, all_calls);
+	bool reads_much = are_large(reads, io.read, UNCUT_READ_MAX, all_calls);
 	bool writes_much = are_large(writes, io.written, UNCUT_WRITE_MAX, all_calls);
 
 	reads->is_foreseen = writes->is_foreseen = false;
-	if (reads_much || writes_much) {
+	if (is_young || reads_much || writes_much) {
 		struct descriptors open = descriptors_survey(task);
 
+		/* A program such as dd starts at once.  One with an event loop only wants a seed.
+		 */
+		reads_much |= is_young && !open.has_queue;
 		reads->has_files_in_use = files_may_be_in_use(reads, io.read, open.read);
 		writes->has_files_in_use = files_may_be_in_use(writes, io.written, open.written);
 		reads->is_foreseen = reads_much && open.has_generator && !reads->has_files_in_use;
@@ -114,7 +120,8 @@ static void examine(struct transfer_watch *watch, struct task *task, bool is_you
 bool transfer_is_foreseen(struct transfer_watch *watch, struct task *task,
 			  const struct proc_stat *stat)
 {
-	bool is_young = task->tid == task->pid && stat->cpu_ns < YOUNG_NS;
+	int64_t youth_ns = stat->system_ns == stat->cpu_ns ? YOUNG_IN_KERNEL_NS : YOUNG_NS;
+	bool is_young = task->tid == task->pid && stat->cpu_ns < youth_ns;
 
 	weigh_system_time(watch, stat);
 	if (!is_young && watch->system_share < SUSPECT_SHARE)

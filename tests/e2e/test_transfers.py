@@ -49,6 +49,12 @@ def test_a_transfer_that_was_once_cut_has_its_whole_stack():
                          among=lambda sample: MARKER in sample.names) > 0.9, profile
 
 
+def test_a_server_that_takes_a_seed_at_its_start_keeps_its_stacks():
+    profile = record(build("transfers.c"), "seed")
+    assert profile.count(lambda sample: MARKER in sample.names) == 0, profile
+    assert profile.count(lambda sample: sample.has("_start", "compute")), profile
+
+
 def test_script_frames_stand_above_the_marker():
     code = ("def noise(source) = source.sysread(1 << 20); source = File.open('/dev/urandom')\n"
             "200.times { noise(source) }")

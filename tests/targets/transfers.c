@@ -1,11 +1,13 @@
 /* Makes large transfers of one kind for a second, and prints how many there were and how many
- * were short.  With "late", it first computes for a while.
- * Usage: transfers (urandom | zero | getrandom | pipe | file) [late] */
+ * were short.  With "late", it first computes for a while.  With "seed", it only does that,
+ * after a small read of /dev/urandom.
+ * Usage: transfers (urandom | zero | getrandom | pipe | file | seed) [late] */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/random.h>
 #include <time.h>
 #include <unistd.h>
@@ -89,6 +91,13 @@ int main(int argc, char **argv)
 
 	if (argc < 2)
 		return 2;
+
+	if (strcmp(argv[1], "seed") == 0) {
+		epoll_create1(0);
+		read(open_source(argv[1]), buffer, sizeof(long));
+		compute();
+		return 0;
+	}
 
 	int fd = open_source(argv[1]);
 	if (argc > 2)
