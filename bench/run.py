@@ -1,6 +1,7 @@
 """The benchmark.  docs/performance.md explains the method.
 
 Usage: run.py [pause] [longest] [throughput] [cpu] [rails] [crowd] [start] [rate] [growth]
+              [slices]
 """
 import contextlib
 import os
@@ -16,6 +17,7 @@ from harness import (LIBUNWIND, LSPY, LSPY_UNLIMITED, REPEATS, Run, Target, comp
                      interleaved, label, memory_mb, nginx, own_cpu, profiled, ratios, row, running,
                      script, suspended, target)
 from rails import rails
+from slices import slices
 
 RUNTIMES = os.environ.get("RUNTIMES", "luajit ruby lua5.4").split()
 PEERS = os.environ.get("PEERS") != "0"  # whether to measure rbspy and libunwind too
@@ -225,7 +227,8 @@ def growth() -> None:
 
 def main() -> None:
     parts = {part.__name__: part
-             for part in (pause, longest, throughput, cpu, rails, crowd, start, rate, growth)}
+             for part in (pause, longest, throughput, cpu, rails, crowd, start, rate, growth,
+                          slices)}
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
     for name in sys.argv[1:] or parts:

@@ -2,165 +2,277 @@
 
 #include <string.h>
 
-/* How much of a node's time was spent at one location. */
-struct share {
-	uint32_t node, location;
-	int64_t value;
+/* The tree is built by sorting the stacks, one depth at a time.  So its nodes come into being in
+ * the order in which they are read, and a tree that fits no cache is still quick. */
+
+/* A location of either profile, or a name that stands for no function. */
+struct frame {
+	const char *name;
+	uint32_t number;   /* in the order of arrival */
+	uint32_t location; /* in view->profile, or 0 */
+	bool is_call, compiled;
+	uint8_t kind;
+};
+
+struct stack {
+	size_t start; /* in the builder's `calls` */
+	uint32_t depth;
+	bool is_base;
+	struct calltree_weight weight;
+};
+
+/* A stack, and its frame at the depth that is being sorted. */
+struct entry {
+	uint32_t rank; /* of the frame by its name, from 1; 0 if the stack has ended */
+	uint32_t stack;
+};
+
+/* A node whose callees are still to be made, from the entries between `next` and `end`. */
+struct branch {
+	uint32_t node, last_child;
+	size_t next, end;
 };
 
 struct builder {
 	struct calltree *tree;
-	struct table shares;
-	const struct profile *profile;
-	bool is_base;
-	const char **names; /* in the tree's pool, by function id */
+	VEC(struct frame) frames;
+	VEC(uint32_t) plain_frames; /* by the index of a name: its frame's number plus 1, or 0 */
+	VEC(uint32_t) calls;        /* the numbers of each stack's frames, root first */
+	VEC(struct stack) stacks;
+	uint32_t *ranks; /* by the number of a frame */
+	struct entry *entries;
+	VEC(struct branch) branches;
 };
 
-/* `name` is in the tree's pool. */
-static uint32_t add_to_child(struct builder *builder, uint32_t parent, const char *name,
-			     const struct profile_sample *sample)
+static void builder_guard(struct builder *builder)
 {
-	struct calltree *tree = builder->tree;
-	struct calltree_node key = { .name = name, .parent = parent };
-
-	key.depth = parent ? calltree_node(tree, parent)->depth + 1 : 0;
-
-	uint32_t id = table_intern(&tree->nodes, &key);
-	struct calltree_node *node = calltree_node(tree, id);
-	struct calltree_weight *weight = builder->is_base ? &node->base : &node->total;
-
-	weight->count += sample->count;
-	weight->value += sample->amount;
-	return id;
+	free(builder->frames.items);
+	free(builder->plain_frames.items);
+	free(builder->calls.items);
+	free(builder->stacks.items);
+	free(builder->ranks);
+	free(builder->entries);
+	free(builder->branches.items);
 }
 
-static uint32_t add_frame(struct builder *builder, uint32_t parent, uint32_t location_id,
-			  const struct profile_sample *sample)
+static void add_frame(struct builder *builder, struct frame frame)
 {
-	const struct profile_location *location = profile_location(builder->profile, location_id);
-	const char **name = &builder->names[location->function];
+	frame.name = strpool_intern(&builder->tree->names, frame.name);
+	frame.number = (uint32_t)builder->frames.count;
+	*VEC_PUSH(builder->frames) = frame;
+}
 
-	if (!*name)
-		*name = strpool_intern(
-			&builder->tree->names,
-			profile_function(builder->profile, location->function)->name);
+static void add_plain_call(struct builder *builder, const char *name)
+{
+	size_t index = strpool_index(strpool_intern(&builder->tree->names, name));
 
-	uint32_t id = add_to_child(builder, parent, *name, sample);
-	struct calltree_node *node = calltree_node(builder->tree, id);
-
-	node->is_frame = true;
-	node->kind = (uint8_t)profile_function(builder->profile, location->function)->kind;
-	if (!builder->is_base) {
-		struct share key = { id, location_id, 0 };
-		struct share *share =
-			table_at(&builder->shares, table_intern(&builder->shares, &key));
-
-		share->value += sample->amount;
-		if (location->compiled)
-			node->compiled += sample->amount;
+	VEC_RESERVE(builder->plain_frames, index + 1);
+	if (!builder->plain_frames.items[index]) {
+		add_frame(builder, (struct frame){ .name = name });
+		builder->plain_frames.items[index] = (uint32_t)builder->frames.count;
 	}
-	return id;
+	*VEC_PUSH(builder->calls) = builder->plain_frames.items[index] - 1;
 }
 
-static void add_profile(struct builder *builder, const struct profile *profile, bool thread_roots)
+static void add_locations(struct builder *builder, const struct profile *profile, bool is_base)
 {
-	AUTO(free) const char **names = xcalloc(profile_function_count(profile) + 1, sizeof *names);
+	for (uint32_t id = 1; id <= profile_location_count(profile); id++) {
+		const struct profile_location *location = profile_location(profile, id);
+		const struct profile_function *function =
+			profile_function(profile, location->function);
+
+		add_frame(builder, (struct frame){ .name = function->name,
+						   .location = is_base ? 0 : id,
+						   .is_call = true,
+						   .compiled = location->compiled && !is_base,
+						   .kind = (uint8_t)function->kind });
+	}
+}
+
+static void add_profile(struct builder *builder, const struct profile *profile, bool is_base,
+			bool thread_roots)
+{
 	AUTO(profile_cursor) struct profile_cursor cursor = { 0 };
 	const struct profile_sample *sample = &cursor.sample;
-	struct strpool *pool = &builder->tree->names;
+	uint32_t first_frame = (uint32_t)builder->frames.count;
 
-	builder->profile = profile;
-	builder->names = names;
+	add_locations(builder, profile, is_base);
 	while (profile_next(profile, &cursor)) {
 		AUTO(free) char *thread = thread_roots ? view_thread_name(sample) : NULL;
-		uint32_t id = add_to_child(builder, 0, strpool_intern(pool, "all"), sample);
+		struct stack stack = { .start = builder->calls.count,
+				       .is_base = is_base,
+				       .weight = { sample->count, sample->amount } };
 
 		if (thread)
-			id = add_to_child(builder, id, strpool_intern(pool, thread), sample);
+			add_plain_call(builder, thread);
 		if (!sample->depth)
-			add_to_child(builder, id, strpool_intern(pool, "[no frames]"), sample);
+			add_plain_call(builder, "[no frames]");
 		for (size_t i = sample->depth; i--;)
-			id = add_frame(builder, id, sample->locations[i], sample);
+			*VEC_PUSH(builder->calls) = first_frame + sample->locations[i] - 1;
+		stack.depth = (uint32_t)(builder->calls.count - stack.start);
+		*VEC_PUSH(builder->stacks) = stack;
 	}
-	builder->names = NULL;
 }
 
-static void choose_locations(struct calltree *tree, const struct table *shares)
+static int by_name(const void *a, const void *b)
 {
-	AUTO(free) int64_t *heaviest = xcalloc(tree->nodes.count + 1, sizeof *heaviest);
-
-	for (uint32_t id = 1; id <= shares->count; id++) {
-		const struct share *share = table_at(shares, id);
-		struct calltree_node *node = calltree_node(tree, share->node);
-
-		if (!node->location || share->value > heaviest[share->node]) {
-			node->location = share->location;
-			heaviest[share->node] = share->value;
-		}
-	}
+	return strcmp(((const struct frame *)a)->name, ((const struct frame *)b)->name);
 }
 
-/* The nodes that have one name.  Until they are linked, they form a list by `next_sibling`. */
-struct namesakes {
-	const char *name;
-	uint32_t first;
+static void rank_frames(struct builder *builder)
+{
+	builder->ranks = xcalloc(builder->frames.count, sizeof *builder->ranks);
+	if (builder->frames.count)
+		qsort(builder->frames.items, builder->frames.count, sizeof(struct frame), by_name);
+	for (uint32_t i = 0; i < builder->frames.count; i++)
+		builder->ranks[builder->frames.items[i].number] = i + 1;
+}
+
+static const struct frame *frame_at(const struct builder *builder, size_t entry)
+{
+	return &builder->frames.items[builder->entries[entry].rank - 1];
+}
+
+static int by_rank(const void *a, const void *b)
+{
+	const struct entry *left = a, *right = b;
+
+	if (left->rank != right->rank)
+		return left->rank < right->rank ? -1 : 1;
+	return (left->stack > right->stack) - (left->stack < right->stack);
+}
+
+/* Gives the node the weight of the stacks that pass through it, and sorts them by its callees. */
+static void open_branch(struct builder *builder, uint32_t id, size_t first, size_t end)
+{
+	struct calltree_node *node = calltree_node(builder->tree, id);
+	struct entry *entries = builder->entries;
+	bool is_sorted = true;
+
+	for (size_t i = first; i < end; i++) {
+		const struct stack *stack = &builder->stacks.items[entries[i].stack];
+		struct calltree_weight *weight = stack->is_base ? &node->base : &node->total;
+
+		weight->count += stack->weight.count;
+		weight->value += stack->weight.value;
+		entries[i].rank = 0;
+		if (node->depth < stack->depth)
+			entries[i].rank =
+				builder->ranks[builder->calls.items[stack->start + node->depth]];
+		if (i > first && by_rank(&entries[i - 1], &entries[i]) > 0)
+			is_sorted = false;
+	}
+	if (!is_sorted)
+		qsort(entries + first, end - first, sizeof *entries, by_rank);
+	while (first < end && !entries[first].rank)
+		first++;
+	*VEC_PUSH(builder->branches) = (struct branch){ .node = id, .next = first, .end = end };
+}
+
+/* How much of a node's time was spent in one frame. */
+struct share {
+	const struct frame *frame;
+	int64_t value;
+	uint32_t first_stack;
 };
 
-static int last_name_first(const void *a, const void *b)
+/* The profile goes before the base, and of equal shares the one that came first. */
+static bool outweighs(const struct share *one, const struct share *other)
 {
-	const struct namesakes *left = a, *right = b;
-
-	return strcmp(right->name, left->name);
+	if (!one->frame->location != !other->frame->location)
+		return one->frame->location;
+	if (one->value != other->value)
+		return one->value > other->value;
+	return one->first_stack < other->first_stack;
 }
 
-/* It sorts the names and not the nodes, of which there are far more. */
-static void link_siblings(struct calltree *tree)
+/* Takes the branch's next entries that have one frame. */
+static struct share take_share(const struct builder *builder, struct branch *branch)
 {
-	size_t count = strpool_count(&tree->names);
-	AUTO(free) struct namesakes *lists = xcalloc(count, sizeof *lists);
+	struct share share = { .frame = frame_at(builder, branch->next),
+			       .first_stack = builder->entries[branch->next].stack };
 
-	for (uint32_t id = tree->nodes.count; id >= CALLTREE_ROOT; id--) {
-		struct calltree_node *node = calltree_node(tree, id);
-		struct namesakes *list = &lists[strpool_index(node->name)];
+	for (; branch->next < branch->end && frame_at(builder, branch->next) == share.frame;
+	     branch->next++)
+		share.value +=
+			builder->stacks.items[builder->entries[branch->next].stack].weight.value;
+	return share;
+}
 
-		list->name = node->name;
-		if (id != CALLTREE_ROOT) {
-			node->next_sibling = list->first;
-			list->first = id;
-		}
+/* VEC_PUSH would clear the spare room, which would then take as much memory as the nodes. */
+static uint32_t add_node(struct calltree *tree, const struct calltree_node *node)
+{
+	if (tree->nodes.count == tree->nodes.capacity) {
+		tree->nodes.capacity = 2 * tree->nodes.capacity + 1;
+		tree->nodes.items =
+			xreallocarray(tree->nodes.items, tree->nodes.capacity, sizeof *node);
 	}
-	qsort(lists, count, sizeof *lists, last_name_first);
-	for (size_t i = 0; i < count; i++) {
-		for (uint32_t id = lists[i].first, next; id; id = next) {
-			struct calltree_node *node = calltree_node(tree, id);
-			struct calltree_node *parent = calltree_node(tree, node->parent);
+	tree->nodes.items[tree->nodes.count++] = *node;
+	return (uint32_t)tree->nodes.count;
+}
 
-			next = node->next_sibling;
-			node->next_sibling = parent->first_child;
-			parent->first_child = id;
-		}
-	}
+/* Takes the branch's next entries that have one name, and makes a node of them. */
+static uint32_t add_callee(struct builder *builder, struct branch *branch)
+{
+	struct calltree *tree = builder->tree;
+	struct calltree_node node = { .name = frame_at(builder, branch->next)->name,
+				      .parent = branch->node,
+				      .depth = calltree_node(tree, branch->node)->depth + 1 };
+	struct share heaviest = { 0 };
+
+	do {
+		struct share share = take_share(builder, branch);
+
+		if (share.frame->compiled)
+			node.compiled += share.value;
+		if (!heaviest.frame || outweighs(&share, &heaviest))
+			heaviest = share;
+	} while (branch->next < branch->end && frame_at(builder, branch->next)->name == node.name);
+	node.location = heaviest.frame->location;
+	node.is_frame = heaviest.frame->is_call;
+	node.kind = heaviest.frame->kind;
+
+	uint32_t id = add_node(tree, &node);
+	if (branch->last_child)
+		calltree_node(tree, branch->last_child)->next_sibling = id;
+	else
+		calltree_node(tree, branch->node)->first_child = id;
+	branch->last_child = id;
+	return id;
 }
 
 void calltree_init(struct calltree *tree, const struct view *view)
 {
-	struct builder builder = { .tree = tree, .shares = TABLE_OF(struct share, value) };
+	AUTO(builder) struct builder builder = { .tree = tree };
 
-	*tree = (struct calltree){ .nodes = TABLE_OF(struct calltree_node, first_child) };
-	add_to_child(&builder, 0, strpool_intern(&tree->names, "all"),
-		     &(struct profile_sample){ 0 });
-	add_profile(&builder, view->profile, view->thread_roots);
-	builder.is_base = true;
+	*tree = (struct calltree){ 0 };
+	add_profile(&builder, view->profile, false, view->thread_roots);
 	if (view->base)
-		add_profile(&builder, view->base, view->thread_roots);
-	choose_locations(tree, &builder.shares);
-	table_deinit(&builder.shares);
-	link_siblings(tree);
+		add_profile(&builder, view->base, true, view->thread_roots);
+	rank_frames(&builder);
+	builder.entries = xcalloc(builder.stacks.count, sizeof *builder.entries);
+	for (uint32_t i = 0; i < builder.stacks.count; i++)
+		builder.entries[i].stack = i;
+
+	add_node(tree, &(struct calltree_node){ .name = "all" });
+	open_branch(&builder, CALLTREE_ROOT, 0, builder.stacks.count);
+	while (builder.branches.count) {
+		struct branch *branch = &builder.branches.items[builder.branches.count - 1];
+		size_t first = branch->next;
+
+		if (first == branch->end) {
+			builder.branches.count--;
+			continue;
+		}
+
+		uint32_t callee = add_callee(&builder, branch);
+		open_branch(&builder, callee, first, branch->next);
+	}
 }
 
 void calltree_guard(struct calltree *tree)
 {
-	table_deinit(&tree->nodes);
+	free(tree->nodes.items);
 	strpool_deinit(&tree->names);
 }
 

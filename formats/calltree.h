@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/strpool.h"
-#include "base/table.h"
 #include "formats/view.h"
 
 struct calltree_weight {
@@ -22,7 +21,7 @@ struct calltree_node {
 };
 
 struct calltree {
-	struct table nodes;
+	VEC(struct calltree_node) nodes; /* in depth-first order; ids count from 1 */
 	struct strpool names;
 };
 
@@ -33,7 +32,7 @@ void calltree_guard(struct calltree *tree);
 
 static inline struct calltree_node *calltree_node(const struct calltree *tree, uint32_t id)
 {
-	return table_at(&tree->nodes, id);
+	return &tree->nodes.items[id - 1];
 }
 
 /* What was spent in the node itself, in the profile and in the base. */

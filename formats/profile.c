@@ -11,6 +11,12 @@ struct link {
 	uint32_t parent, item;
 };
 
+/* Most links directly follow their parent, and are found there.  The others need an index. */
+struct fork {
+	struct link link;
+	uint32_t id;
+};
+
 struct step {
 	uint32_t location, chain;
 };
@@ -30,10 +36,12 @@ struct profile {
 	VEC(uint32_t) refinements; /* by location id: the chain that it stands for, or 0 */
 	uint32_t common_labels, last_refined;
 	VEC(struct profile_moment) moments;
-	struct table mappings, locations, labels, links, sums;
+	VEC(struct link) links; /* ids count from 1 */
+	struct table mappings, locations, labels, forks, sums;
 
 	/* The stack that was added last, root first.  The next mostly begins alike. */
 	VEC(struct step) recent_stack;
+	bool keeps_stacks_apart;
 };
 
 static bool is_plain_ascii(const char *text)
@@ -71,7 +79,7 @@ struct profile *profile_create_typed(const struct profile_value_type *types, siz
 	profile->locations = TABLE_OF_KEYS(struct profile_location);
 	profile->locations.key_size = offsetof(struct profile_location, compiled) + sizeof(bool);
 	profile->labels = TABLE_OF_KEYS(struct profile_label);
-	profile->links = TABLE_OF_KEYS(struct link);
+	profile->forks = TABLE_OF(struct fork, id);
 	profile->sums = TABLE_OF(struct sum, values);
 	profile->sums.record_size += count * sizeof(int64_t);
 	return profile;
@@ -96,7 +104,8 @@ void profile_destroy(struct profile *profile)
 	table_deinit(&profile->mappings);
 	table_deinit(&profile->locations);
 	table_deinit(&profile->labels);
-	table_deinit(&profile->links);
+	table_deinit(&profile->forks);
+	free(profile->links.items);
 	table_deinit(&profile->sums);
 	strpool_deinit(&profile->strings);
 	free(profile->functions.items);
@@ -137,9 +146,29 @@ void profile_rename_function(struct profile *profile, uint32_t function, const c
 	profile->functions.items[function - 1].name = profile_add_text(profile, name);
 }
 
+static uint32_t add_link(struct profile *profile, struct link link)
+{
+	if (profile->links.count == UINT32_MAX)
+		out_of_memory();
+	*VEC_PUSH(profile->links) = link;
+	return (uint32_t)profile->links.count;
+}
+
 static uint32_t extend_chain(struct profile *profile, uint32_t chain, uint32_t item)
 {
-	return table_intern(&profile->links, &(struct link){ chain, item });
+	struct fork key = { .link = { chain, item } };
+
+	if (chain == profile->links.count)
+		return add_link(profile, key.link);
+
+	const struct link *following = &profile->links.items[chain];
+	if (following->parent == chain && following->item == item)
+		return chain + 1;
+
+	struct fork *fork = table_at(&profile->forks, table_intern(&profile->forks, &key));
+	if (!fork->id)
+		fork->id = add_link(profile, key.link);
+	return fork->id;
 }
 
 void profile_refine_location(struct profile *profile, uint32_t location, const uint32_t *frames,
@@ -196,7 +225,10 @@ static uint32_t stack_of(struct profile *profile, const struct profile_sample *s
 		chain = profile->recent_stack.items[shared++].chain;
 	profile->recent_stack.count = shared;
 	for (size_t i = sample->depth - shared; i--;) {
-		chain = extend_chain(profile, chain, sample->locations[i]);
+		struct link link = { chain, sample->locations[i] };
+
+		chain = profile->keeps_stacks_apart ? add_link(profile, link)
+						    : extend_chain(profile, link.parent, link.item);
 		*VEC_PUSH(profile->recent_stack) = (struct step){ sample->locations[i], chain };
 	}
 	return chain;
@@ -225,6 +257,11 @@ uint32_t profile_add_sample(struct profile *profile, const struct profile_sample
 	uint32_t labels = profile_add_labels(profile, sample->labels, sample->label_count);
 
 	return profile_add_values(profile, stack, labels, sample->values);
+}
+
+void profile_keep_stacks_apart(struct profile *profile)
+{
+	profile->keeps_stacks_apart = true;
 }
 
 uint32_t profile_find_sample(const struct profile *profile, uint32_t stack, uint32_t labels)
@@ -281,8 +318,8 @@ size_t profile_bytes(const struct profile *profile)
 	return profile->strings.bytes +
 	       profile->functions.capacity * sizeof *profile->functions.items +
 	       table_bytes(&profile->mappings) + table_bytes(&profile->locations) +
-	       table_bytes(&profile->labels) + table_bytes(&profile->links) +
-	       table_bytes(&profile->sums);
+	       table_bytes(&profile->labels) + table_bytes(&profile->forks) +
+	       profile->links.count * sizeof(struct link) + table_bytes(&profile->sums);
 }
 
 const struct profile_info *profile_info(const struct profile *profile)
@@ -355,7 +392,7 @@ static void push_location(const struct profile *profile, uint32_t location,
 	if (!id)
 		*VEC_PUSH(cursor->locations) = location;
 	for (const struct link *link; id; id = link->parent) {
-		link = table_at(&profile->links, id);
+		link = &profile->links.items[id - 1];
 		*VEC_PUSH(cursor->locations) = link->item;
 	}
 }
@@ -363,7 +400,7 @@ static void push_location(const struct profile *profile, uint32_t location,
 static void push_labels(const struct profile *profile, uint32_t id, struct profile_cursor *cursor)
 {
 	for (const struct link *link; id; id = link->parent) {
-		link = table_at(&profile->links, id);
+		link = &profile->links.items[id - 1];
 		*VEC_PUSH(cursor->labels) =
 			*(const struct profile_label *)table_at(&profile->labels, link->item);
 	}
@@ -379,7 +416,7 @@ bool profile_next(const struct profile *profile, struct profile_cursor *cursor)
 
 	cursor->locations.count = cursor->labels.count = 0;
 	for (uint32_t id = cursor->labels_only ? 0 : sum->stack; id; id = link->parent) {
-		link = table_at(&profile->links, id);
+		link = &profile->links.items[id - 1];
 		push_location(profile, link->item, cursor);
 	}
 	push_labels(profile, sum->labels, cursor);

@@ -123,8 +123,12 @@ uint32_t profile_last_refined(const struct profile *profile);
  * Returns the sample's number. */
 uint32_t profile_add_sample(struct profile *profile, const struct profile_sample *sample);
 
-/* The same in steps, for a caller that keeps the ids.  Equal stacks have equal ids, as do equal
- * lists of labels.  A stack is built from its root, starting with 0. */
+/* Spares profile_add_sample() the search for an equal stack, which is slow in a large profile.
+ * For one whose readers sum the samples anyway. */
+void profile_keep_stacks_apart(struct profile *profile);
+
+/* Adding a sample in steps, for a caller that keeps the ids.  Equal stacks have equal ids, as do
+ * equal lists of labels.  A stack is built from its root, starting with 0. */
 uint32_t profile_extend_stack(struct profile *profile, uint32_t callers, uint32_t location);
 uint32_t profile_add_labels(struct profile *profile, const struct profile_label *labels,
 			    size_t count);

@@ -40,6 +40,13 @@ static size_t blank_at(struct span span, bool at_end)
 	static const char *const blanks[] = { " ", "\t", BYTE_ORDER_MARK, NO_BREAK_SPACE,
 					      DOS_END_OF_FILE };
 
+	if (!length_of(span))
+		return 0;
+
+	/* Nearly every byte is plain, and this is asked of most. */
+	char edge = at_end ? span.end[-1] : *span.start;
+	if (edge > ' ' && edge <= '~')
+		return 0;
 	for (size_t i = 0; i < ARRAY_SIZE(blanks); i++) {
 		size_t length = strlen(blanks[i]);
 
@@ -128,6 +135,9 @@ static struct layout survey(struct span text)
 
 static const char *name_of(struct import *import, struct span frame)
 {
+	if (!memchr(frame.start, '\\', length_of(frame)))
+		return import_text(import, frame.start, length_of(frame));
+
 	AUTO(free) char *name = xmalloc(length_of(frame));
 	size_t length = 0;
 

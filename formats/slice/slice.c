@@ -388,6 +388,8 @@ struct profile *slice_apply(const struct slice *slice, enum slice_purpose purpos
 	stretch_init(&stretch, profile, slice->from_ns, slice->to_ns);
 	copier_init(&copier, profile, ranking_takes_lines ? SLICE_BY_FUNCTION : slice->by,
 		    is_for_people(&pass) && !slice->all_frames);
+	if (is_for_people(&pass))
+		profile_keep_stacks_apart(copier.profile);
 	while (profile_next(profile, &cursor)) {
 		if (slice->has_stretch && !stretch_take_values(&stretch, &cursor))
 			continue;

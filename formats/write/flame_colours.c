@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/table.h"
+
 static const struct {
 	const char *legend;
 	int red, green, blue;

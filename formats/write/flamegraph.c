@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "base/hash.h"
+#include "base/table.h"
 #include "formats/noise.h"
 #include "formats/write/flame_colours.h"
 #include "formats/write/json.h"
@@ -267,6 +268,20 @@ static void write_json(FILE *out, json_t *value)
 	json_emit(value, write_xml_bytes, out);
 }
 
+/* There are millions of these, and printf would take a third of all the time. */
+static void write_number(FILE *out, uint64_t number)
+{
+	char digits[sizeof "18446744073709551615"];
+	size_t count = 0;
+
+	do {
+		digits[count++] = (char)('0' + number % 10);
+		number /= 10;
+	} while (number);
+	while (count)
+		putc_unlocked(digits[--count], out);
+}
+
 /* Four numbers for each node, callers first: its look, depth, own value, and own count or, in a
  * comparison, own value in the base.  Most of the last two are 0, which keeps the file small. */
 static void write_nodes(const struct graph *graph)
@@ -275,9 +290,15 @@ static void write_nodes(const struct graph *graph)
 		struct calltree_weight own, own_base;
 
 		calltree_own(&graph->tree, id, &own, &own_base);
-		fprintf(graph->out, "%s%u,%u,%" PRId64 ",%" PRId64, id == CALLTREE_ROOT ? "" : ",",
-			graph->look_ids[id] - 1, calltree_node(&graph->tree, id)->depth, own.value,
-			graph->view->base ? own_base.value : own.count);
+
+		int64_t numbers[] = { graph->look_ids[id] - 1,
+				      calltree_node(&graph->tree, id)->depth, own.value,
+				      graph->view->base ? own_base.value : own.count };
+		for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
+			if (i || id != CALLTREE_ROOT)
+				putc_unlocked(',', graph->out);
+			write_number(graph->out, (uint64_t)numbers[i]);
+		}
 	}
 }
 

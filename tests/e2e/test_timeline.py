@@ -69,7 +69,8 @@ def test_speedscope_is_in_the_order_of_time(phases):
     order = [phase_of(names[index] for index in stack)
              for stack in document["profiles"][0]["samples"]]
     assert [phase for phase, _ in itertools.groupby(filter(None, order))] == PHASES
-    assert len(order) == Profile(phases.read_bytes()).count()
+    assert len(order) >= Profile(phases.read_bytes()).count()
+    assert sum(document["profiles"][0]["weights"]) == json.loads(report("-j", phases))["total"]
 
 
 def test_a_stretch_holds_its_phase_alone(phases):
