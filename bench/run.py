@@ -1,7 +1,7 @@
 """The benchmark.  docs/performance.md explains the method.
 
 Usage: run.py [pause] [longest] [throughput] [cpu] [rails] [crowd] [start] [rate] [growth]
-              [slices]
+              [slices] [edges]
 """
 import contextlib
 import os
@@ -13,6 +13,7 @@ from pathlib import Path
 from statistics import median
 from typing import Callable, Dict, List, Tuple
 
+from edges import edges
 from harness import (LIBUNWIND, LSPY, LSPY_UNLIMITED, REPEATS, Run, Target, compiled, cpu_share,
                      interleaved, label, memory_mb, nginx, own_cpu, profiled, ratios, row, running,
                      script, suspended, target)
@@ -228,7 +229,7 @@ def growth() -> None:
 def main() -> None:
     parts = {part.__name__: part
              for part in (pause, longest, throughput, cpu, rails, crowd, start, rate, growth,
-                          slices)}
+                          slices, edges)}
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
     for name in sys.argv[1:] or parts:

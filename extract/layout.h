@@ -33,7 +33,7 @@ struct layout {
 
 enum extract_result {
 	EXTRACT_ABSENT, /* the image does not hold this runtime */
-	EXTRACT_DONE,
+	EXTRACT_DONE,   /* if `err` is set, it says which detail is lost */
 	EXTRACT_FAILED, /* it does, but lspy cannot read it: `err` names the field */
 };
 

@@ -122,25 +122,41 @@ static bool find_by_complaint(struct eval *eval, struct image *image, struct fun
 	return false;
 }
 
-/* The loop is by far the largest function below lua_call(), if that is exported. */
-static bool find_execute(struct eval *eval, struct image *image, struct addr_range *execute)
+static void sort_by_falling_size(struct functions_found *found)
+{
+	if (found->ranges.count)
+		qsort(found->ranges.items, found->ranges.count, sizeof(struct addr_range),
+		      by_falling_size);
+}
+
+/* The loop is by far the largest function below lua_call(). */
+static bool find_below_call(struct eval *eval, struct image *image, struct addr_range *execute)
 {
 	struct functions_found found = { 0 };
 
-	if (find_named(image, "luaV_execute", execute))
-		return true;
 	list_below_call(eval, image, &found);
+	sort_by_falling_size(&found);
+	*execute = found.ranges.count ? found.ranges.items[0] : (struct addr_range){ 0 };
+	free(found.ranges.items);
+	return size_of(*execute) >= EXECUTE_SIZE_MIN;
+}
 
-	bool is_exported = found.ranges.count;
-	if (!is_exported)
-		list_large(image, &found);
-	VEC_RESERVE(found.ranges, 1);
+static bool find_among_large(struct eval *eval, struct image *image, struct addr_range *execute)
+{
+	struct functions_found found = { 0 };
 
-	AUTO(free) struct addr_range *ranges = found.ranges.items;
-	qsort(ranges, found.ranges.count, sizeof *ranges, by_falling_size);
-	*execute = ranges[0];
-	return is_exported ? size_of(*execute) >= EXECUTE_SIZE_MIN
-			   : find_by_complaint(eval, image, &found, execute);
+	list_large(image, &found);
+	sort_by_falling_size(&found);
+
+	bool is_found = find_by_complaint(eval, image, &found, execute);
+	free(found.ranges.items);
+	return is_found;
+}
+
+static bool find_execute(struct eval *eval, struct image *image, struct addr_range *execute)
+{
+	return find_named(image, "luaV_execute", execute) ||
+	       find_below_call(eval, image, execute) || find_among_large(eval, image, execute);
 }
 
 /* All that making a table and making a string have in common is the collector's step. */

@@ -35,6 +35,8 @@ static const struct luajit_cpu x86_64 = {
 	.globals = X86_R14,
 	.trace_push = 16,
 	.mcode_unit = 1,
+	.wide_cframe = { .pc = 8, .previous = 16, .errfunc = -4, .nres = -8 },
+	.narrow_cframe = { .pc = 4, .previous = 8, .errfunc = -4, .nres = -8 },
 	.exit_number = x86_exit_number,
 	.float_work = x86_float_work,
 };
@@ -89,6 +91,7 @@ static const struct luajit_cpu arm64 = {
 	.trace_push = 16,
 	.mcode_unit = 4,
 	.callback_target = 16,
+	.wide_cframe = { .pc = -8, .previous = -16, .errfunc = 20, .nres = 24 },
 	.exit_number = arm64_exit_number,
 	.float_work = arm64_float_work,
 };

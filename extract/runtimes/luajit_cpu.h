@@ -21,6 +21,11 @@ enum lj_work {
 	LJ_WORK_LIBRARY, /* square roots, bits, strings and all that takes a helper */
 };
 
+/* The fields of a C frame, as distances from the one that has the Lua thread. */
+struct luajit_cframe {
+	int8_t pc, previous, errfunc, nres;
+};
+
 struct luajit_cpu {
 	uint8_t base;            /* the register with the running function's first slot */
 	uint8_t kept_base;       /* where that is kept during a call of a light helper */
@@ -29,6 +34,7 @@ struct luajit_cpu {
 	uint8_t trace_push;      /* bytes that sp drops on the way into a trace */
 	uint8_t mcode_unit;      /* bytes in the unit of offsets into a trace */
 	uint8_t callback_target; /* where a page of FFI callback stubs points to the interpreter */
+	struct luajit_cframe wide_cframe, narrow_cframe; /* by the size of a reference */
 
 	/* The low byte of the exit number, if `stub` is the address of an exit stub. */
 	bool (*exit_number)(struct memory *memory, addr_t stub, uint8_t *number);

@@ -57,9 +57,11 @@ struct reading {
 	int64_t globals_bias; /* from the global state to where registers->globals points */
 };
 
+/* A field may show in several places.  The best is read first. */
 static void found(struct reading *reading, enum luajit_field field, int64_t value)
 {
-	layout_set(reading->layout, field, value, ORIGIN_DISASSEMBLY);
+	if (!layout_has(reading->layout, field))
+		layout_set(reading->layout, field, value, ORIGIN_DISASSEMBLY);
 }
 
 static const struct event *block_start(const struct reading *reading, const struct event *event)
@@ -106,31 +108,68 @@ static const struct event *read_field(struct reading *reading, const struct even
 	return event;
 }
 
-/* lj_vm_call(L, base, nres) fills in a C frame at `frame` bytes from the entry's sp. */
+/* For a field that the entry has not shown.  It goes by the first of them that is known. */
+static void complete_c_frame(struct reading *reading)
+{
+	struct layout *layout = reading->layout;
+	const struct luajit_cframe *usual = layout->value[LJ_REF_SIZE] == NARROW_REF_SIZE
+						    ? &reading->registers->narrow_cframe
+						    : &reading->registers->wide_cframe;
+	const struct {
+		enum luajit_field field;
+		int distance;
+	} fields[] = {
+		{ LJ_CFRAME_NRES, usual->nres },       { LJ_CFRAME_PREVIOUS, usual->previous },
+		{ LJ_CFRAME_ERRFUNC, usual->errfunc }, { LJ_CFRAME_L, 0 },
+		{ LJ_CFRAME_PC, usual->pc },
+	};
+	size_t known = 0;
+
+	while (known < ARRAY_SIZE(fields) && !layout_has(layout, fields[known].field))
+		known++;
+	for (size_t i = 0; known < ARRAY_SIZE(fields) && i < ARRAY_SIZE(fields); i++)
+		if (!layout_has(layout, fields[i].field))
+			layout_set(layout, fields[i].field,
+				   layout->value[fields[known].field] - fields[known].distance +
+					   fields[i].distance,
+				   ORIGIN_DERIVED);
+}
+
+/* lj_vm_pcall stands just before lj_vm_call, and has a fourth argument to save. */
+static void read_saved_errfunc(struct reading *reading, const struct event *block, int64_t frame)
+{
+	if (block > reading->first)
+		read_field(reading, block_start(reading, block - 1), LJ_CFRAME_ERRFUNC, -frame,
+			   STORES(REG(reading->layout->cpu->sp), HOLE(FOUND), ARG(3)));
+}
+
+/* An entry from C fills in a C frame at `frame` bytes from the sp that it was called with. */
 static void read_c_frame(struct reading *reading, const struct event *block, int64_t frame)
 {
 	const struct layout *layout = reading->layout;
 	const struct pattern *sp = REG(layout->cpu->sp);
 	const struct pattern *saves_thread = STORES(sp, HOLE(FOUND), ARG(0));
-	const struct event *saved = read_field(reading, block, LJ_CFRAME_L, -frame, saves_thread);
+	int64_t thread, pc;
 
 	int64_t pushed_by_call = layout->cpu->has_link_register ? 0 : RETURN_ADDRESS_SIZE;
 	found(reading, LJ_CFRAME_SIZE, pushed_by_call - frame);
 
-	/* The saved PC starts as L too, which is in no function's bytecode. */
-	if (saved)
-		read_field(reading, saved + 1, LJ_CFRAME_PC, -frame, saves_thread);
-	read_field(reading, block, LJ_CFRAME_NRES, -frame, STORES(sp, HOLE(FOUND), ARG(2)));
+	/* The saved PC starts as L too, which is in no function's bytecode.  One such store alone
+	 * could be either. */
+	const struct event *saved = find_in_block(reading, block, saves_thread, &thread);
+	if (saved && find_in_block(reading, saved + 1, saves_thread, &pc)) {
+		found(reading, LJ_CFRAME_L, thread - frame);
+		found(reading, LJ_CFRAME_PC, pc - frame);
+	}
 	read_field(reading, block, LJ_CFRAME_PREVIOUS, -frame,
 		   STORES(sp, HOLE(FOUND), LOAD(ARG(0), CONST(layout->value[LJ_L_CFRAME]))));
 
-	/* lj_vm_pcall stands just before, and has a fourth argument to save. */
-	if (block > reading->first)
-		read_field(reading, block_start(reading, block - 1), LJ_CFRAME_ERRFUNC, -frame,
-			   STORES(sp, HOLE(FOUND), ARG(3)));
+	/* Only lj_vm_call(L, base, nres) saves its third argument. */
+	if (read_field(reading, block, LJ_CFRAME_NRES, -frame, STORES(sp, HOLE(FOUND), ARG(2))))
+		read_saved_errfunc(reading, block, frame);
 }
 
-/* It goes on to mark the VM as interpreting L. */
+/* lj_vm_call and lj_vm_resume both mark the VM as interpreting L. */
 static void read_global_state(struct reading *reading, const struct event *block)
 {
 	const struct pattern *interpreting = CONST(STORED_STATE_INTERPRETING);
@@ -147,26 +186,37 @@ static void read_global_state(struct reading *reading, const struct event *block
 	read_field(reading, block, LJ_G_CUR_L, 0, STORES(g, HOLE(FOUND), ARG(0)));
 }
 
-/* Of the entries that link a C frame into L, lj_vm_call alone saves its third argument. */
-static void read_entry(struct reading *reading)
+/* The next entry from C: it links a C frame into L.  That of a resume is flagged in its low bit. */
+static const struct event *next_entry(const struct reading *reading, const struct event *after,
+				      struct match *match)
 {
 	const struct pattern *sp = REG(reading->layout->cpu->sp);
 	const struct pattern *links = STORES(ARG(0), HOLE(LJ_L_CFRAME), PLUS(sp, HOLE(FOUND)));
 
-	for (const struct event *event = reading->first; event < reading->end; event++) {
-		struct match match = { 0 };
-		int64_t nres;
+	*match = (struct match){ 0 };
+	return pattern_find(reading->eval, links, after, match);
+}
 
-		if (!pattern_match(reading->eval, links, event, &match))
-			continue;
+/* Reads lj_vm_call, or else all the other entries. */
+static void read_entries(struct reading *reading, bool wants_call)
+{
+	const struct pattern *saves_nres =
+		STORES(REG(reading->layout->cpu->sp), HOLE(FOUND), ARG(2));
+	struct match match;
 
+	for (const struct event *event = next_entry(reading, NULL, &match); event;
+	     event = next_entry(reading, event, &match)) {
 		const struct event *block = block_start(reading, event);
-		if (!find_in_block(reading, block, STORES(sp, HOLE(FOUND), ARG(2)), &nres))
+		int64_t frame = match_hole(&match, FOUND), nres;
+		bool is_call = find_in_block(reading, block, saves_nres, &nres);
+		bool is_resume = frame % RETURN_ADDRESS_SIZE;
+
+		if (is_call != wants_call)
 			continue;
 		found(reading, LJ_L_CFRAME, match_hole(&match, LJ_L_CFRAME));
-		read_c_frame(reading, block, match_hole(&match, FOUND));
 		read_global_state(reading, block);
-		return;
+		if (!is_resume)
+			read_c_frame(reading, block, frame);
 	}
 }
 
@@ -224,10 +274,14 @@ static void read_exit_handler(struct reading *reading, const struct event *insid
 		return;
 	found(reading, LJ_EXIT_HANDLER_START, (int64_t)start[-1].address + 1);
 	found(reading, LJ_EXIT_HANDLER_END, (int64_t)block_end(reading, end)[-1].address);
+
+	/* It clears the base that the trace's entry has noted. */
+	read_field(reading, inside, LJ_G_JIT_BASE, reading->globals_bias,
+		   STORES(REG(reading->registers->globals), HOLE(FOUND), CONST(0)));
 }
 
 /* Forks add states in front, but all end ... C, GC, EXIT, then the compiler's.  The last
- * that the interpreter itself sets is EXIT, or C if there is no compiler. */
+ * that the interpreter itself sets is EXIT, or C if there is no compiler.  It never sets GC. */
 static void read_states(struct reading *reading)
 {
 	struct layout *layout = reading->layout;
@@ -236,6 +290,7 @@ static void read_states(struct reading *reading)
 		STORES_SIZED(ANY, CONST(vmstate), HOLE(FOUND), CONST(VMSTATE_SIZE));
 	const struct event *setter = NULL;
 	int64_t last = 0;
+	unsigned all_set = 0;
 
 	for (const struct event *event = reading->first; event < reading->end; event++) {
 		struct match match = { 0 };
@@ -244,19 +299,27 @@ static void read_states(struct reading *reading)
 			continue;
 
 		int64_t state = ~match_hole(&match, FOUND);
-		if (state > last && state < VMSTATE_COUNT_MAX) {
+		if (state < 0 || state >= VMSTATE_COUNT_MAX)
+			continue;
+		all_set |= 1U << state;
+		if (state > last) {
 			last = state;
 			setter = event;
 		}
 	}
 	if (!setter)
 		return;
-	if (layout_has(layout, LJ_G_TRACES)) {
+
+	bool follows_gc = last > STATE_C_TO_EXIT && all_set >> (last - STATE_C_TO_EXIT) & 1 &&
+			  !(all_set >> (last - STATE_C_TO_EXIT + STATE_C_TO_GC) & 1);
+	if (follows_gc) {
 		found(reading, LJ_STATE_EXIT, last);
 		layout_set(layout, LJ_STATE_C, last - STATE_C_TO_EXIT, ORIGIN_DERIVED);
 		read_exit_handler(reading, setter);
 	} else {
 		found(reading, LJ_STATE_C, last);
+		if (layout_has(layout, LJ_G_TRACES))
+			layout_set(layout, LJ_STATE_EXIT, last + STATE_C_TO_EXIT, ORIGIN_DERIVED);
 	}
 	layout_set(layout, LJ_STATE_GC, layout->value[LJ_STATE_C] + STATE_C_TO_GC, ORIGIN_DERIVED);
 }
@@ -322,8 +385,7 @@ static bool is_complete(const struct layout *layout, struct err *err)
 	for (size_t i = 0; i < ARRAY_SIZE(required); i++)
 		if (!require(layout, required[i], err))
 			return false;
-	return !layout_has(layout, LJ_G_TRACES) ||
-	       (require(layout, LJ_G_JIT_BASE, err) && require(layout, LJ_EXIT_HANDLER_START, err));
+	return !layout_has(layout, LJ_G_TRACES) || require(layout, LJ_G_JIT_BASE, err);
 }
 
 bool luajit_read_interpreter(struct eval *eval, struct addr_range code, struct layout *layout,
@@ -340,7 +402,9 @@ bool luajit_read_interpreter(struct eval *eval, struct addr_range code, struct l
 
 	found(&reading, LJ_INTERPRETER_START, (int64_t)code.start);
 	found(&reading, LJ_INTERPRETER_END, (int64_t)code.end);
-	read_entry(&reading);
+	read_entries(&reading, true);
+	read_entries(&reading, false);
+	complete_c_frame(&reading);
 	if (layout_has(layout, LJ_G_VMSTATE) && read_globals_bias(&reading)) {
 		read_dispatch(&reading);
 		read_trace_entry(&reading);
@@ -408,6 +472,7 @@ enum extract_result luajit_extract(struct image *image, struct layout *layout, s
 			continue;
 		if (luajit_read_interpreter(eval, code, layout, err)) {
 			describe(image, layout);
+			*err = (struct err){ 0 }; /* An earlier candidate may have failed. */
 			return EXTRACT_DONE;
 		}
 		present = layout_has(layout, LJ_G_VMSTATE);

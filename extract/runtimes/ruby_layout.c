@@ -33,15 +33,43 @@ static const struct {
 	{ RUBY_DEFINITION_ID, 32 },
 };
 
-/* Fields that hold the address of the symbol that they are named after. */
-static const enum ruby_field exported[] = { RUBY_ID_TO_STRING, RUBY_CLASS_PATH, RUBY_ATTRIBUTE_GET,
-					    RUBY_CLASS_REAL, RUBY_LATE_CLASS };
+/* Fields that hold the address of a symbol.  The first that is exported counts. */
+static const struct {
+	enum ruby_field field;
+	const char *symbol;
+} exported[] = {
+	{ RUBY_ID_TO_STRING, "rb_id2str" },    { RUBY_CLASS_PATH, "rb_class_path_cached" },
+	{ RUBY_ATTRIBUTE_GET, "rb_attr_get" }, { RUBY_CLASS_REAL, "rb_class_real" },
+	{ RUBY_LATE_CLASS, "rb_cComplex" },    { RUBY_LATE_CLASS, "rb_cRational" },
+};
 
+/* For a field whose own rule has failed.  The first row whose neighbour is known counts, and the
+ * live VM has the last word. */
+static const struct {
+	enum ruby_field field, neighbour;
+	int distance;
+} neighbours[] = {
+	{ RUBY_EC_FIBER, RUBY_EC_THREAD, -8 },
+	{ RUBY_EC_THREAD, RUBY_EC_FIBER, 8 },
+	{ RUBY_BODY_LABEL, RUBY_BODY_FIRST_LINE, -8 },
+	{ RUBY_BODY_LABEL, RUBY_BODY_BASE_LABEL, 8 },
+	{ RUBY_BODY_PATH, RUBY_BODY_BASE_LABEL, -8 },
+	{ RUBY_BODY_PATH, RUBY_BODY_LABEL, -8 }, /* Ruby 4.1 has no base label between them. */
+};
+
+/* Each has at least two ways to it. */
 static const enum ruby_field required[] = {
-	RUBY_EC_THREAD,  RUBY_EC_FIBER,     RUBY_VM_POINTER,      RUBY_GC_RUNNING,
-	RUBY_GC_COUNT,   RUBY_BODY_PATH,    RUBY_BODY_BASE_LABEL, RUBY_BODY_FIRST_LINE,
-	RUBY_BODY_LABEL, RUBY_BODY_LINES,   RUBY_LINE_SIZE,       RUBY_SINGLETON_FLAG,
-	RUBY_EXEC_START, RUBY_ID_TO_STRING, RUBY_CLASS_PATH,      RUBY_LATE_CLASS,
+	RUBY_EC_THREAD,  RUBY_EC_FIBER,   RUBY_VM_POINTER, RUBY_BODY_PATH,
+	RUBY_BODY_LABEL, RUBY_EXEC_START, RUBY_LATE_CLASS,
+};
+
+static const struct {
+	enum ruby_field field;
+	const char *loss;
+} optional[] = {
+	{ RUBY_GC_RUNNING, "collections are not marked as [gc], and samples cost more" },
+	{ RUBY_GC_COUNT, "samples cost more" },
+	{ RUBY_SINGLETON_FLAG, "class methods are shown without their class" },
 };
 
 #define THREAD_POINTER REG(SLOT_THREAD)
@@ -78,12 +106,16 @@ static const struct rule rules[] = {
 	  .call_depth = 1 },
 
 	{ "rb_fiber_current", RETURNS(LOAD(FIBER, ANY)), .call_depth = 1, .first = true },
-	/* To yield, a fiber forgets its resumer. */
+	/* To yield, a fiber forgets its resumer.  A callee may clear other fields before that. */
+	{ "rb_fiber_yield", STORES_SIZED(FIBER, HOLE(RUBY_FIBER_RESUMER), CONST(0), CONST(8)),
+	  .first = true },
 	{ "rb_fiber_yield", STORES_SIZED(FIBER, HOLE(RUBY_FIBER_RESUMER), CONST(0), CONST(8)),
 	  .call_depth = 1, .first = true },
 
 	{ "rb_gc_count", RETURNS(LOAD(OBJSPACE, HOLE(RUBY_GC_COUNT))), .call_depth = 2 },
 	{ "rb_during_gc", LOADS(OBJSPACE, HOLE(RUBY_GC_FLAGS)), .call_depth = 2 },
+	{ "ruby_vm_at_exit", STORES(GLOBAL(HOLE(RUBY_VM_POINTER)), ANY, RESULT_OF(ANY, ANY)),
+	  .first = true },
 
 	{ "rb_iseq_label", RETURNS(LOAD(BODY, HOLE(RUBY_BODY_LABEL))), .call_depth = 1 },
 	{ "rb_iseq_base_label", RETURNS(LOAD(BODY, HOLE(RUBY_BODY_BASE_LABEL))), .call_depth = 1 },
@@ -119,8 +151,10 @@ static void find_line_size(const struct extraction *x)
 	const int64_t *at = x->layout->value;
 	uint64_t offset;
 
-	layout_set(x->layout, RUBY_BODY_LINES, at[RUBY_BODY_LINE_COUNT] - 16, ORIGIN_DERIVED);
-	layout_set(x->layout, RUBY_BODY_LINE_RANKS, at[RUBY_BODY_LINE_COUNT] + 8, ORIGIN_DERIVED);
+	layout_set(x->layout, RUBY_BODY_LINES, at[RUBY_BODY_LINE_COUNT] - RUBY_LINES_BEFORE_COUNT,
+		   ORIGIN_DERIVED);
+	layout_set(x->layout, RUBY_BODY_LINE_RANKS,
+		   at[RUBY_BODY_LINE_COUNT] + RUBY_RANKS_BEHIND_COUNT, ORIGIN_DERIVED);
 	eval_reset(x->eval);
 	eval_poke(x->eval, MOCK_OBJECT + at[RUBY_ISEQ_BODY], MOCK_BODY);
 	eval_poke(x->eval, MOCK_BODY + at[RUBY_BODY_LINES], MOCK_LINES);
@@ -211,8 +245,8 @@ static bool stays_within(void *function, struct eval *eval, const struct instruc
 	return range_contains(*(const struct addr_range *)function, instruction->address);
 }
 
-/* rb_iseq_eval() pushes a frame, and returns what vm_exec() makes of it. */
-static bool find_exec(const struct extraction *x, struct addr_range *exec)
+/* The function pushes a frame, and returns what vm_exec() makes of it. */
+static bool find_exec(const struct extraction *x, const char *function, struct addr_range *exec)
 {
 	const struct pattern *context = EITHER(LOAD(ANY, ANY), RESULT_OF(ANY, ANY));
 	const struct pattern *last_call = EITHER(RETURNS(RESULT_OF(HOLE(RUBY_EXEC_START), ANY)),
@@ -220,7 +254,7 @@ static bool find_exec(const struct extraction *x, struct addr_range *exec)
 	const struct event *event = NULL;
 	struct addr_range caller;
 
-	if (!cfi_function_at(x->image, address_of(x->image, "rb_iseq_eval"), &caller))
+	if (!cfi_function_at(x->image, address_of(x->image, function), &caller))
 		return false;
 	eval_reset(x->eval);
 	eval_explore(x->eval, caller.start,
@@ -259,7 +293,7 @@ static void find_interpreter(const struct extraction *x)
 	struct addr_range exec;
 
 	if (!cfi_function_at(x->image, address_of(x->image, "rb_vm_exec"), &exec) &&
-	    !find_exec(x, &exec))
+	    !find_exec(x, "rb_iseq_eval", &exec) && !find_exec(x, "rb_iseq_eval_main", &exec))
 		return;
 
 	struct addr_range loop = largest_callee(x, exec);
@@ -301,21 +335,35 @@ static void read_version(struct image *image, struct layout *layout)
 	snprintf(layout->version, sizeof layout->version, "Ruby %s", number);
 }
 
+static void fill_from_neighbours(struct layout *layout)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(neighbours); i++) {
+		enum ruby_field field = neighbours[i].field, neighbour = neighbours[i].neighbour;
+
+		if (!layout_has(layout, field) && layout_has(layout, neighbour))
+			layout_set(layout, field, layout->value[neighbour] + neighbours[i].distance,
+				   ORIGIN_DERIVED);
+	}
+}
+
 static void fill(const struct extraction *x)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(constants); i++)
 		layout_set(x->layout, constants[i].field, constants[i].value, ORIGIN_CONSTANT);
 	for (size_t i = 0; i < ARRAY_SIZE(exported); i++) {
-		addr_t address = address_of(x->image, field_names[exported[i]]);
+		addr_t address = address_of(x->image, exported[i].symbol);
 
-		if (address)
-			layout_set(x->layout, exported[i], (int64_t)address, ORIGIN_DISASSEMBLY);
+		if (address && !layout_has(x->layout, exported[i].field))
+			layout_set(x->layout, exported[i].field, (int64_t)address,
+				   ORIGIN_DISASSEMBLY);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(rules); i++)
 		rule_apply(&rules[i], x->eval, x->image, x->layout);
 	if (layout_has(x->layout, RUBY_BODY_LINE_COUNT))
 		find_line_size(x);
-	find_gc_bit(x);
+	fill_from_neighbours(x->layout);
+	if (layout_has(x->layout, RUBY_GC_FLAGS))
+		find_gc_bit(x);
 	find_singleton(x);
 	find_interpreter(x);
 	find_compiler(x);
@@ -344,5 +392,9 @@ enum extract_result ruby_extract(struct image *image, struct layout *layout, str
 			return EXTRACT_FAILED;
 		}
 	}
+	for (size_t i = 0; i < ARRAY_SIZE(optional) && !err->cause[0]; i++)
+		if (!layout_has(layout, optional[i].field))
+			err_set(err, "cannot find %s in the code of %s, so %s",
+				field_names[optional[i].field], layout->version, optional[i].loss);
 	return EXTRACT_DONE;
 }

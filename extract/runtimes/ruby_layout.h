@@ -81,5 +81,12 @@ enum ruby_field {
 	RUBY_FIELD_COUNT
 };
 
-/* Leaves unknown what only a live VM can tell. */
+/* In insns_info: body, positions, size, succ_index_table. */
+enum {
+	RUBY_LINES_BEFORE_COUNT = 16,
+	RUBY_RANKS_BEHIND_COUNT = 8,
+};
+
+/* Leaves unknown what only a live VM can tell.  With EXTRACT_DONE, `err` may name a field
+ * whose loss costs some detail. */
 enum extract_result ruby_extract(struct image *image, struct layout *layout, struct err *err);

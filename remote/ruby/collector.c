@@ -25,6 +25,11 @@ struct progress {
 	uint64_t flags, collections;
 };
 
+static bool has_epochs(const struct ruby_vm *vm)
+{
+	return ruby_has(vm, RUBY_GC_FLAGS) && ruby_has(vm, RUBY_GC_COUNT);
+}
+
 static struct progress read_progress(const struct ruby_vm *vm, struct memory *memory)
 {
 	struct progress now = { 0 };
@@ -34,7 +39,8 @@ static struct progress read_progress(const struct ruby_vm *vm, struct memory *me
 		  sizeof now.collections },
 	};
 
-	memory->read(memory, spans, ARRAY_SIZE(spans));
+	if (ruby_has(vm, RUBY_GC_FLAGS))
+		memory->read(memory, spans, ARRAY_SIZE(spans));
 	return now;
 }
 
@@ -71,7 +77,7 @@ void ruby_collector_read(struct ruby_vm *vm, const struct walk *walk)
 	bool stands_still = walk->in.view != VIEW_UNHELD || walk->in.asleep;
 
 	vm->notes.gc = (struct collector_notes){
-		.epoch = epoch_of(now.collections, phase),
+		.epoch = has_epochs(vm) ? epoch_of(now.collections, phase) : walk->in.serial,
 		.major_epoch = major_epoch,
 		.is_running = is_running(vm, now),
 		.grants_long_leases = major_epoch != NO_MAJOR_EPOCH && has_marked && stands_still,
@@ -103,7 +109,7 @@ void ruby_collector_probe(struct ruby_vm *vm)
 	const struct collector_notes *gc = &vm->notes.gc;
 	uint64_t collections = gc->epoch / GC_PHASES;
 
-	if (vm->ageing.counts || gc->is_running || collections < OLD_AFTER ||
+	if (!has_epochs(vm) || vm->ageing.counts || gc->is_running || collections < OLD_AFTER ||
 	    collections == vm->ageing.probed_after)
 		return;
 	vm->ageing.probed_after = collections;
@@ -121,6 +127,9 @@ void ruby_collector_probe(struct ruby_vm *vm)
 
 bool ruby_collector_has_spared(const struct ruby_vm *vm, struct later_memory later)
 {
+	if (!has_epochs(vm))
+		return true;
+
 	struct progress progress = read_progress(vm, later.unchecked);
 	uint64_t now = epoch_of(progress.collections, progress.flags % GC_PHASES);
 	uint64_t then = vm->notes.gc.epoch;

@@ -2,7 +2,9 @@
  *
  * An object that was seen on a stack is neither freed nor moved before the collector enters a new
  * phase.  We call that time an epoch.  An old object stays even longer, since only a major
- * collection frees or moves it. */
+ * collection frees or moves it.
+ *
+ * Where the collector cannot be read, as when each ractor has its own, an epoch is one sample. */
 #pragma once
 
 #include "remote/ruby/vm.h"

@@ -10,10 +10,12 @@
 #include <sys/param.h>
 
 #include "remote/ruby/envs.h"
+#include "remote/ruby/objects.h"
 
 enum {
 	VM_STACK_WORDS_MAX = 1 << 30,
-	FRAME_WORDS = 5, /* up to ep */
+	FRAME_WORDS = 7,      /* up to jit_return */
+	FRAME_JIT_RETURN = 6, /* a word */
 	FRAME_SP = 8,
 	GROWTH = 512,
 	VALUES_PREFETCH_MAX = 1 << 20,
@@ -110,16 +112,50 @@ static struct script_frame frame_of(const struct ruby_vm *vm, const struct frame
 	};
 }
 
-bool ruby_context_read_frame(const struct ruby_vm *vm, struct memory *memory, addr_t cfp,
-			     struct script_frame *frame)
+/* From Ruby 4.1, ZJIT leaves a frame's pc and iseq unwritten.  Its jit_return then points into the
+ * machine stack, just above the address of a record of both.  Earlier versions have the address of
+ * code there, or one in the VM stack, or whatever the memory held before. */
+static void follow_jit_return(struct memory *memory, const struct context *context,
+			      const struct frame_words *control, struct script_frame *frame)
+{
+	addr_t jit_return = control->words[FRAME_JIT_RETURN];
+	struct {
+		addr_t pc, iseq;
+	} record;
+
+	if (!range_contains(context->machine_stack, jit_return) ||
+	    range_contains(context->vm_stack, jit_return) || frame->kind & FRAME_IN_C)
+		return;
+
+	addr_t address = ruby_pointer(memory, jit_return - sizeof address);
+	if (!mem_read(memory, address, &record, sizeof record) ||
+	    ruby_object_type(memory, &record.iseq) != TYPE_ISEQ)
+		return;
+	frame->code = record.iseq;
+	frame->position = record.pc;
+}
+
+static bool read_control(const struct ruby_vm *vm, struct memory *memory, addr_t cfp,
+			 struct frame_words *control)
+{
+	bool has_jit_return = ruby_field(vm, RUBY_FRAME_SIZE) >= sizeof *control;
+
+	control->words[FRAME_JIT_RETURN] = 0;
+	return mem_read(memory, cfp, control,
+			has_jit_return ? sizeof *control : FRAME_JIT_RETURN * sizeof(addr_t));
+}
+
+bool ruby_context_read_frame(const struct ruby_vm *vm, struct memory *memory,
+			     const struct context *context, addr_t cfp, struct script_frame *frame)
 {
 	struct frame_words control;
 	struct ruby_env env;
 
-	if (!mem_read(memory, cfp, &control, sizeof control) ||
+	if (!read_control(vm, memory, cfp, &control) ||
 	    !ruby_env_read(memory, ep_of(vm, &control), &env))
 		return false;
 	*frame = frame_of(vm, &control, &env);
+	follow_jit_return(memory, context, &control, frame);
 	return is_frame_kind(frame->kind);
 }
 
@@ -187,7 +223,7 @@ static void read_batch(struct ruby_vm *vm, const struct walk *walk, const struct
 	for (batch->count = 0; batch->count < most; batch->count++) {
 		struct frame_words *control = &batch->controls[batch->count];
 
-		if (!mem_read(walk->in.memory, cfp, control, sizeof *control))
+		if (!read_control(vm, walk->in.memory, cfp, control))
 			break;
 		if (!is_leaf(batch, batch->count) &&
 		    ruby_env_is_captured(vm, context, ep_of(vm, control)))
@@ -216,6 +252,7 @@ static enum walk_status add_batch(struct ruby_vm *vm, struct walk *walk,
 		}
 
 		struct script_frame frame = frame_of(vm, &batch->controls[i], &env);
+		follow_jit_return(walk->in.memory, context, &batch->controls[i], &frame);
 		if (!is_listed(&frame))
 			continue;
 		if (!walk_add_frame(walk, frame))

@@ -20,8 +20,8 @@ bool ruby_context_of_resumer(const struct ruby_vm *vm, struct memory *memory,
 			     const struct context *context, struct context *resumer);
 
 /* False unless its environment says that it is a frame. */
-bool ruby_context_read_frame(const struct ruby_vm *vm, struct memory *memory, addr_t cfp,
-			     struct script_frame *frame);
+bool ruby_context_read_frame(const struct ruby_vm *vm, struct memory *memory,
+			     const struct context *context, addr_t cfp, struct script_frame *frame);
 
 /* Prefetches both ends of the VM stack, with some room to grow before that costs a request. */
 void ruby_context_fetch_stack(const struct ruby_vm *vm, const struct walk *walk,

@@ -5,11 +5,23 @@
  * 512 words each follow. */
 #include "remote/ruby/lines.h"
 
+#include <sys/param.h>
+
 enum {
 	DIRECT_RANKS = 54,
 	DIRECT_PER_WORD = 9,
 	BLOCKS_START = DIRECT_RANKS / DIRECT_PER_WORD * 8,
 	BLOCK_BITS = 512,
+};
+
+/* Where a probe looks. */
+enum {
+	COUNT_BEHIND_LABEL_MAX = 80,
+	ENTRY_SIZE_MIN = 8,
+	ENTRY_SIZE_MAX = 16,
+	ENTRIES_PROBED_MIN = 4,
+	ENTRIES_PROBED_MAX = 32,
+	LINES_SPANNED_MAX = 4096,
 };
 
 struct rank_block {
@@ -26,8 +38,11 @@ bool ruby_lines_read_table(const struct ruby_vm *vm, struct memory *memory, addr
 
 	if (!code || !mem_u32(memory, body + ruby_field(vm, RUBY_BODY_SIZE), &size))
 		return false;
+	*table = (struct line_table){ .code = { code, code + size * UINT64_C(8) } };
+	if (!ruby_lines_are_known(vm))
+		return true;
 	*table = (struct line_table){
-		.code = { code, code + size * UINT64_C(8) },
+		.code = table->code,
 		.entries = ruby_member(vm, memory, body, RUBY_BODY_LINES),
 		.ranks = ruby_member(vm, memory, body, RUBY_BODY_LINE_RANKS),
 		.count = (uint32_t)ruby_member(vm, memory, body, RUBY_BODY_LINE_COUNT),
@@ -62,6 +77,64 @@ bool ruby_lines_table_is_sound(struct memory *memory, const struct line_table *t
 {
 	return rank_of(memory, table, (table->code.end - table->code.start) / 8 - 1) ==
 	       table->count;
+}
+
+/* With a wrong size, the entries' events or node ids are read as lines, and some of those are 0. */
+static bool has_plausible_lines(struct memory *memory, const struct line_table *table)
+{
+	uint32_t line, lowest = UINT32_MAX, highest = 0;
+
+	for (uint64_t i = 0; i < MIN(table->count, (uint32_t)ENTRIES_PROBED_MAX); i++) {
+		if (!mem_u32(memory, table->entries + i * table->entry_size, &line))
+			return false;
+		lowest = MIN(lowest, line);
+		highest = MAX(highest, line);
+	}
+	return lowest && highest - lowest < LINES_SPANNED_MAX;
+}
+
+/* 0 unless just one size fits. */
+static uint32_t find_entry_size(struct memory *memory, struct line_table table)
+{
+	uint32_t found = 0;
+
+	for (table.entry_size = ENTRY_SIZE_MIN; table.entry_size <= ENTRY_SIZE_MAX;
+	     table.entry_size += sizeof(uint32_t)) {
+		if (!has_plausible_lines(memory, &table))
+			continue;
+		if (found)
+			return 0;
+		found = table.entry_size;
+	}
+	return found;
+}
+
+void ruby_lines_probe(struct ruby_vm *vm, struct memory *memory, addr_t body)
+{
+	struct layout *layout = &vm->base.layout;
+	uint64_t label = ruby_field(vm, RUBY_BODY_LABEL);
+	struct line_table table;
+
+	if (!ruby_lines_read_table(vm, memory, body, &table))
+		return;
+	for (uint64_t at = label; at <= label + COUNT_BEHIND_LABEL_MAX; at += sizeof(addr_t)) {
+		table.entries = ruby_pointer(memory, body + at - RUBY_LINES_BEFORE_COUNT);
+		table.count = (uint32_t)ruby_pointer(memory, body + at);
+		table.ranks = ruby_pointer(memory, body + at + RUBY_RANKS_BEHIND_COUNT);
+
+		bool is_table = table.count >= ENTRIES_PROBED_MIN &&
+				ruby_lines_table_is_sound(memory, &table);
+		uint32_t entry_size = is_table ? find_entry_size(memory, table) : 0;
+		if (!entry_size)
+			continue;
+		layout_set(layout, RUBY_BODY_LINE_COUNT, (int64_t)at, ORIGIN_PROBE);
+		layout_set(layout, RUBY_BODY_LINES, (int64_t)at - RUBY_LINES_BEFORE_COUNT,
+			   ORIGIN_PROBE);
+		layout_set(layout, RUBY_BODY_LINE_RANKS, (int64_t)at + RUBY_RANKS_BEHIND_COUNT,
+			   ORIGIN_PROBE);
+		layout_set(layout, RUBY_LINE_SIZE, entry_size, ORIGIN_PROBE);
+		return;
+	}
 }
 
 int32_t ruby_lines_find(struct memory *memory, const struct line_table *table, addr_t pc)

@@ -9,6 +9,16 @@ struct line_table {
 	uint32_t count, entry_size;
 };
 
+static inline bool ruby_lines_are_known(const struct ruby_vm *vm)
+{
+	return ruby_has(vm, RUBY_LINE_SIZE);
+}
+
+/* For a build whose code did not show its line tables.  It learns their place and the size of an
+ * entry, if only one choice fits this body. */
+void ruby_lines_probe(struct ruby_vm *vm, struct memory *memory, addr_t body);
+
+/* The table is empty until lines are known. */
 bool ruby_lines_read_table(const struct ruby_vm *vm, struct memory *memory, addr_t body,
 			   struct line_table *table);
 

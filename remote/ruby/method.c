@@ -5,10 +5,13 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "remote/ruby/collector.h"
+#include "remote/ruby/label.h"
 #include "remote/ruby/objects.h"
 
 enum {
-	FULL_CHECK_EVERY = 16
+	FULL_CHECK_EVERY = 16,
+	PARENT_REACH = 24, /* in words, behind the label */
+	NESTED_EVALS_MAX = 8,
 };
 
 struct reader {
@@ -16,6 +19,7 @@ struct reader {
 	struct memory *memory;
 	struct witnesses *witnesses;
 	struct ruby_text name;
+	bool needs_file;
 };
 
 static void witness(const struct reader *reader, addr_t address, size_t size)
@@ -83,7 +87,7 @@ static uint64_t take_flags(const struct witnesses *witnesses, const struct memor
 {
 	uint64_t all = UINT64_MAX;
 
-	for (size_t i = 0; i < witnesses->object_count; i++) {
+	for (size_t i = 0; i < MIN(witnesses->object_count, count_due(witnesses)); i++) {
 		uint64_t flags;
 
 		memcpy(&flags, spans[i].buffer, sizeof flags);
@@ -138,7 +142,7 @@ void ruby_methods_check(const struct ruby_vm *vm, struct method_name *const *nam
 	for (size_t i = 0; i < count; i++) {
 		size_t due = count_due(&names[i]->witnesses);
 
-		if (used + due <= filled)
+		if (due && used + due <= filled)
 			renew(vm, names[i], spans + used);
 		used += due;
 	}
@@ -158,17 +162,14 @@ static void append(struct reader *reader, const char *text)
 	append_bytes(reader, text, strlen(text));
 }
 
-/* A constant of an anonymous module is called "#<Module:0x...>::Name": drop the address. */
-static void append_path(struct reader *reader, const struct ruby_text *path)
+static void append_label(struct reader *reader, struct label label)
 {
-	const char *address = memmem(path->bytes, path->size, ":0x", 3),
-		   *end = path->bytes + path->size;
-	const char *rest = address ? memchr(address, '>', (size_t)(end - address)) : NULL;
+	append_bytes(reader, label.bytes, label.size);
+}
 
-	if (!rest)
-		address = rest = end;
-	append_bytes(reader, path->bytes, (size_t)(address - path->bytes));
-	append_bytes(reader, rest, (size_t)(end - rest));
+static struct label label_of(const struct ruby_text *text)
+{
+	return (struct label){ text->bytes, text->size };
 }
 
 static void append_class(struct reader *reader, addr_t class)
@@ -179,7 +180,7 @@ static void append_class(struct reader *reader, addr_t class)
 	if (ruby_object_text(reader->vm, reader->memory, ruby_object_class_path(reader->vm, class),
 			     &path)) {
 		witness_text(reader, &path);
-		append_path(reader, &path);
+		append_label(reader, label_of(&path));
 	} else {
 		reader->witnesses->provisional = true;
 		append(reader, is_module ? "#<Module>" : "#<Class>");
@@ -195,11 +196,27 @@ static void append_instance(struct reader *reader, addr_t singleton)
 	append(reader, ">");
 }
 
+/* The accessor may only have been caught at a bad moment, so it is asked again. */
+static bool lacks_class_names(struct ruby_vm *vm)
+{
+	if (!vm->spells_classes) {
+		addr_t class = ruby_pointer(vm->recent, ruby_address(vm, RUBY_LATE_CLASS));
+		addr_t path = ruby_object_class_path(vm, class);
+
+		vm->spells_classes = ruby_object_type(vm->recent, &path) == TYPE_STRING;
+	}
+	return !vm->spells_classes;
+}
+
 /* "Class#" or "Class." */
 static void append_owner(struct reader *reader, addr_t owner)
 {
-	addr_t attached = ruby_object_attached(reader->vm, reader->memory, owner);
+	if (lacks_class_names(reader->vm)) {
+		reader->witnesses->provisional = true;
+		return;
+	}
 
+	addr_t attached = ruby_object_attached(reader->vm, reader->memory, owner);
 	if (!attached) {
 		append_class(reader, owner);
 		append(reader, "#");
@@ -226,11 +243,16 @@ static bool append_method(struct reader *reader, addr_t entry)
 		member(reader, member(reader, entry, RUBY_METHOD_DEFINITION), RUBY_DEFINITION_ID);
 	struct ruby_text name;
 
-	if (!ruby_object_text(reader->vm, reader->memory, ruby_object_id_string(reader->vm, id),
-			      &name))
+	bool is_spelt = ruby_object_text(reader->vm, reader->memory,
+					 ruby_object_id_string(reader->vm, id), &name);
+	if (!is_spelt && reader->vm->spells_ids)
 		return false;
+	reader->witnesses->provisional |= !is_spelt;
 	append_owner(reader, member(reader, entry, RUBY_METHOD_OWNER));
-	append_bytes(reader, name.bytes, name.size);
+	if (is_spelt)
+		append_label(reader, label_of(&name));
+	else
+		append(reader, "<method>");
 	return true;
 }
 
@@ -251,35 +273,98 @@ static bool append_block_method(struct reader *reader, const struct callee *call
 	return append_method(reader, callee->entry);
 }
 
-/* A label is a prefix such as "block in ", and the base label: the method's bare name. */
-static bool append_label(struct reader *reader, const struct callee *callee, addr_t body)
+static bool read_label(const struct reader *reader, addr_t body, struct ruby_text *label)
 {
-	struct ruby_text label, base;
+	return ruby_object_text(reader->vm, reader->memory, member(reader, body, RUBY_BODY_LABEL),
+				label);
+}
 
-	if (!ruby_object_text(reader->vm, reader->memory, member(reader, body, RUBY_BODY_LABEL),
-			      &label) ||
-	    !ruby_object_text(reader->vm, reader->memory,
-			      member(reader, body, RUBY_BODY_BASE_LABEL), &base))
+/* The body of the code around it, which is the first iseq that it points at; 0 if there is none. */
+static addr_t parent_of(const struct reader *reader, addr_t body)
+{
+	addr_t label = body + ruby_field(reader->vm, RUBY_BODY_LABEL);
+
+	for (size_t i = 1; i <= PARENT_REACH; i++) {
+		addr_t iseq = ruby_pointer(reader->memory, label + i * sizeof iseq);
+
+		if (ruby_object_type(reader->memory, &iseq) == TYPE_ISEQ)
+			return member(reader, iseq, RUBY_ISEQ_BODY);
+	}
+	return 0;
+}
+
+/* Evaluated code has the label of the code that it was evaluated in, as it had until Ruby 3.3. */
+static void inherit_label(const struct reader *reader, addr_t body, struct ruby_text *label)
+{
+	struct ruby_text outer;
+
+	for (int level = 0; level < NESTED_EVALS_MAX; level++) {
+		struct label base = ruby_label_base(label_of(label));
+
+		if (!ruby_label_is_compiled(base))
+			return;
+		body = parent_of(reader, body);
+		if (!read_label(reader, body, &outer))
+			return;
+
+		size_t kept = label->size - base.size;
+		struct label added = kept ? ruby_label_base(label_of(&outer)) : label_of(&outer);
+		label->size = MIN(kept + added.size, sizeof label->bytes);
+		memcpy(label->bytes + kept, added.bytes, label->size - kept);
+	}
+}
+
+static void append_file(struct reader *reader, const struct ruby_text *path)
+{
+	append(reader, " (");
+	append_label(reader, label_of(path));
+	append(reader, ")");
+}
+
+static void append_template(struct reader *reader, const struct ruby_text *path)
+{
+	const char *slash = memrchr(path->bytes, '/', path->size);
+	size_t start = slash ? (size_t)(slash + 1 - path->bytes) : 0;
+
+	append_bytes(reader, path->bytes + start, path->size - start);
+}
+
+/* A label is a prefix such as "block in ", and then the method's bare name.  Viewers merge
+ * functions by name, so code that is in no method of its own needs its file too. */
+static bool append_code(struct reader *reader, const struct callee *callee, addr_t body,
+			const struct ruby_text *path)
+{
+	struct ruby_text label;
+
+	if (!read_label(reader, body, &label))
 		return false;
 	witness_text(reader, &label);
+	inherit_label(reader, body, &label);
 	if (callee->defined_by_block)
 		return append_block_method(reader, callee, &label);
 
-	size_t prefix = label.size - base.size;
-	if (!callee->entry || base.size > label.size ||
-	    memcmp(label.bytes + prefix, base.bytes, base.size) != 0) {
-		append_bytes(reader, label.bytes, label.size);
-		return true;
+	struct label base = ruby_label_base(label_of(&label));
+	bool is_template = ruby_label_is_template(base), is_body = ruby_label_is_body(base);
+
+	append_bytes(reader, label.bytes, label.size - base.size);
+	if (is_template) {
+		append_template(reader, path);
+	} else {
+		if (callee->entry && !is_body)
+			append_owner(reader, member(reader, callee->entry, RUBY_METHOD_OWNER));
+		append_label(reader, base);
 	}
-	append_bytes(reader, label.bytes, prefix);
-	append_owner(reader, member(reader, callee->entry, RUBY_METHOD_OWNER));
-	append_bytes(reader, base.bytes, base.size);
+	reader->needs_file = is_template || is_body;
 	return true;
 }
 
-static struct function *intern(const struct reader *reader, const struct ruby_text *path,
+static struct function *intern(struct reader *reader, const struct ruby_text *path,
 			       int32_t first_line)
 {
+	reader->name.size = ruby_label_drop_ids(reader->name.bytes, reader->name.size);
+	if (reader->needs_file && path)
+		append_file(reader, path);
+
 	AUTO(free) char *name = text_escape(reader->name.bytes, reader->name.size);
 	AUTO(free) char *file = path ? text_escape(path->bytes, path->size) : NULL;
 
@@ -292,7 +377,7 @@ static struct function *intern(const struct reader *reader, const struct ruby_te
 
 static bool read_iseq(struct reader *reader, const struct callee *callee, struct method_name *name)
 {
-	const struct ruby_vm *vm = reader->vm;
+	struct ruby_vm *vm = reader->vm;
 	addr_t iseq = callee->iseq;
 	struct ruby_text path;
 
@@ -301,10 +386,14 @@ static bool read_iseq(struct reader *reader, const struct callee *callee, struct
 
 	addr_t body = member(reader, iseq, RUBY_ISEQ_BODY);
 	witness_object(reader, callee->iseq, RUBY_ISEQ_BODY);
-	witness_struct(reader, body, ruby_field(vm, RUBY_BODY_FIRST_LINE) + 8);
+	witness_struct(reader, body, ruby_field(vm, RUBY_BODY_LABEL) + 2 * sizeof(addr_t));
+	if (!ruby_lines_are_known(vm)) {
+		ruby_lines_probe(vm, reader->memory, body);
+		reader->witnesses->provisional |= !ruby_lines_are_known(vm);
+	}
 	if (!ruby_lines_read_table(vm, reader->memory, body, &name->lines) ||
 	    !ruby_object_path(vm, reader->memory, member(reader, body, RUBY_BODY_PATH), &path) ||
-	    !append_label(reader, callee, body))
+	    !append_code(reader, callee, body, &path))
 		return false;
 	witness_text(reader, &path);
 
@@ -326,7 +415,7 @@ static bool read_c_method(struct reader *reader, addr_t entry, struct method_nam
 
 bool ruby_method_read(struct ruby_vm *vm, const struct callee *callee, struct method_name *name)
 {
-	struct reader reader = { vm, vm->recent, &name->witnesses, { 0 } };
+	struct reader reader = { vm, vm->recent, .witnesses = &name->witnesses };
 	struct callee moved = *callee;
 
 	*name = (struct method_name){ 0 };

@@ -149,6 +149,8 @@ addr_t ruby_accessor_call(struct ruby_vm *vm, enum ruby_field accessor, uint64_t
 {
 	uint64_t result;
 
+	if (!ruby_has(vm, accessor))
+		return 0;
 	eval_reset(vm->eval);
 	eval_use_data(vm->eval, &vm->data);
 	/* Accessors take the VM's lock unless they believe that there is only one ractor. */

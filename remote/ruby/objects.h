@@ -16,6 +16,7 @@ enum object_type {
 	TYPE_CREF = TYPE_INTERNAL | 1 << 8,
 	TYPE_SVAR = TYPE_INTERNAL | 2 << 8,
 	TYPE_METHOD_ENTRY = TYPE_INTERNAL | 6 << 8,
+	TYPE_ISEQ = TYPE_INTERNAL | 7 << 8,
 };
 
 enum {

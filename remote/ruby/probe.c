@@ -12,6 +12,7 @@ enum {
 	ATTEMPTS = 20, /* the VM runs on meanwhile */
 	VM_WORDS = 64,
 	THREAD_WORDS = 12,
+	RACTOR_WORDS = 96,
 	THREAD_SIZE_MAX = 2048,
 	SCHEDULER_WORDS = 32,
 	MACHINE_STACK_MIN = 32 << 10,
@@ -72,10 +73,27 @@ static size_t context_slot(const struct probe *probe, addr_t thread)
 	return 0;
 }
 
+/* A ractor has the context that it is running, and then its main thread. */
+static void probe_main_ractor(const struct probe *probe, addr_t ractor, addr_t thread)
+{
+	uint64_t words[RACTOR_WORDS];
+	struct context context;
+
+	if (!mem_read(probe->memory, ractor, words, sizeof words))
+		return;
+	for (size_t i = 1; i < RACTOR_WORDS; i++)
+		if (words[i] == thread &&
+		    ruby_context_read(probe->vm, probe->memory, words[i - 1], &context) &&
+		    context_slot(probe, context.thread))
+			learn(probe, RUBY_RACTOR_MAIN_THREAD, i * WORD);
+}
+
 /* In Ruby 3, the VM has the list of ractors, then the main one, then its main thread.
  * In Ruby 2, it has the GVL, then the main thread and the running one. */
 static bool is_main_thread(const struct probe *probe, const uint64_t *words, size_t index)
 {
+	if (!ruby_has(probe->vm, RUBY_RACTOR_MAIN_THREAD) && !ruby_has(probe->vm, RUBY_EC_GLOBAL))
+		probe_main_ractor(probe, words[index - 1], words[index]);
 	if (ruby_has(probe->vm, RUBY_RACTOR_MAIN_THREAD))
 		return member(probe, words[index - 1], RUBY_RACTOR_MAIN_THREAD) == words[index];
 	return context_slot(probe, words[index + 1]);
@@ -148,7 +166,8 @@ static size_t read_root_frames(const struct probe *probe, uint64_t size,
 
 	for (addr_t cfp = context->vm_stack.end - size;
 	     cfp >= context->cfp && count < FRAMES_CHECKED; cfp -= size)
-		if (!ruby_context_read_frame(probe->vm, probe->memory, cfp, &frames[count++]))
+		if (!ruby_context_read_frame(probe->vm, probe->memory, context, cfp,
+					     &frames[count++]))
 			return 0;
 	return count;
 }
@@ -167,35 +186,40 @@ static bool probe_frame_size(struct probe *probe)
 	return false;
 }
 
-/* An operator's ID is its character. */
-static bool spells(const struct probe *probe, char character)
+static bool spells(const struct probe *probe, addr_t string, const char *wanted)
 {
-	addr_t string = ruby_accessor_call(probe->vm, RUBY_ID_TO_STRING, (uint64_t)character, 0);
 	struct ruby_text text;
 
-	return ruby_object_text(probe->vm, probe->memory, string, &text) && text.size == 1 &&
-	       text.bytes[0] == character;
+	return ruby_object_text(probe->vm, probe->memory, string, &text) &&
+	       text.size == strlen(wanted) && !memcmp(text.bytes, wanted, text.size);
 }
 
+/* An operator's ID is its character. */
+static bool spells_ids(const struct probe *probe)
+{
+	return spells(probe, ruby_accessor_call(probe->vm, RUBY_ID_TO_STRING, '+', 0), "+") &&
+	       spells(probe, ruby_accessor_call(probe->vm, RUBY_ID_TO_STRING, '*', 0), "*");
+}
+
+static bool spells_classes(const struct probe *probe)
+{
+	addr_t class = ruby_pointer(probe->memory, ruby_address(probe->vm, RUBY_LATE_CLASS));
+	addr_t path = ruby_accessor_call(probe->vm, RUBY_CLASS_PATH, class, 0);
+
+	return spells(probe, path, "Complex") || spells(probe, path, "Rational");
+}
+
+/* Either accessor shows where a short string has its text.  The other may then be done without. */
 static bool probe_strings(struct probe *probe)
 {
 	for (uint64_t offset = FIRST_MEMBER; offset <= SECOND_MEMBER; offset += WORD) {
 		learn(probe, RUBY_STRING_EMBEDDED, offset);
-		if (spells(probe, '+') && spells(probe, '*'))
+		probe->vm->spells_ids = spells_ids(probe);
+		probe->vm->spells_classes = spells_classes(probe);
+		if (probe->vm->spells_ids || probe->vm->spells_classes)
 			return true;
 	}
 	return false;
-}
-
-static bool check_class_path(struct probe *probe)
-{
-	addr_t self = member(probe, probe->thread, RUBY_THREAD_SELF);
-	addr_t class = ruby_pointer(probe->memory, self + OBJECT_CLASS);
-	struct ruby_text text;
-
-	class = ruby_accessor_call(probe->vm, RUBY_CLASS_REAL, class, 0);
-	return ruby_object_text(probe->vm, probe->memory,
-				ruby_accessor_call(probe->vm, RUBY_CLASS_PATH, class, 0), &text);
 }
 
 static bool check_frames(const struct probe *probe,
@@ -211,15 +235,35 @@ static bool check_frames(const struct probe *probe,
 	return count;
 }
 
+/* 0 for a frame that has no Ruby code, or no position in it. */
+static addr_t body_of(const struct probe *probe, const struct script_frame *frame)
+{
+	if (!frame->position || (frame->kind & FRAME_KIND_MASK) == FRAME_DUMMY)
+		return 0;
+	return member(probe, frame->code, RUBY_ISEQ_BODY);
+}
+
+static bool has_location(const struct probe *probe, const struct script_frame *frame)
+{
+	addr_t body = body_of(probe, frame);
+	struct ruby_text text;
+
+	return !body || (ruby_object_text(probe->vm, probe->memory,
+					  member(probe, body, RUBY_BODY_LABEL), &text) &&
+			 ruby_object_path(probe->vm, probe->memory,
+					  member(probe, body, RUBY_BODY_PATH), &text));
+}
+
 static bool has_lines(const struct probe *probe, const struct script_frame *frame)
 {
+	addr_t body = body_of(probe, frame);
 	struct line_table table;
-	uint32_t kind = frame->kind & FRAME_KIND_MASK;
 
-	if (!frame->code || !frame->position || kind == FRAME_DUMMY)
+	if (!frame->code || !frame->position || (frame->kind & FRAME_KIND_MASK) == FRAME_DUMMY)
 		return true;
-	return ruby_lines_read_table(probe->vm, probe->memory,
-				     member(probe, frame->code, RUBY_ISEQ_BODY), &table) &&
+	if (!ruby_lines_are_known(probe->vm))
+		ruby_lines_probe(probe->vm, probe->memory, body);
+	return ruby_lines_read_table(probe->vm, probe->memory, body, &table) &&
 	       frame->position - table.code.start <= table.code.end - table.code.start &&
 	       ruby_lines_table_is_sound(probe->memory, &table);
 }
@@ -238,7 +282,12 @@ static bool has_method(const struct probe *probe, const struct script_frame *fra
 
 	return ruby_object_type(probe->memory, &entry) == TYPE_METHOD_ENTRY &&
 	       (type == TYPE_CLASS || type == TYPE_MODULE) &&
-	       ruby_object_type(probe->memory, &name) == TYPE_STRING;
+	       (!probe->vm->spells_ids || ruby_object_type(probe->memory, &name) == TYPE_STRING);
+}
+
+static bool check_locations(struct probe *probe)
+{
+	return check_frames(probe, has_location);
 }
 
 static bool check_lines(struct probe *probe)
@@ -359,7 +408,7 @@ static const struct {
 } steps[] = {
 	{ probe_main_thread, RUBY_VM_MAIN_THREAD }, { probe_context, RUBY_EC_CFP },
 	{ probe_frame_size, RUBY_FRAME_SIZE },      { probe_machine_stack, RUBY_EC_MACHINE_STACK },
-	{ probe_strings, RUBY_ID_TO_STRING },       { check_class_path, RUBY_CLASS_PATH },
+	{ probe_strings, RUBY_ID_TO_STRING },       { check_locations, RUBY_BODY_LABEL },
 	{ check_lines, RUBY_BODY_LINE_RANKS },      { check_methods, RUBY_DEFINITION_ID },
 };
 
@@ -379,7 +428,8 @@ static bool is_up(const struct probe *probe)
 
 	vm->address = ruby_pointer(probe->memory, ruby_address(vm, RUBY_VM_POINTER));
 	vm->objspace = member(probe, vm->address, RUBY_VM_OBJSPACE);
-	return vm->objspace && ruby_object_type(probe->memory, &late_class) == TYPE_CLASS &&
+	return vm->address && (vm->objspace || !ruby_has(vm, RUBY_VM_OBJSPACE)) &&
+	       ruby_object_type(probe->memory, &late_class) == TYPE_CLASS &&
 	       (!probe->thread ||
 		member(probe, member(probe, probe->thread, RUBY_THREAD_EC), RUBY_EC_CFP));
 }

@@ -80,6 +80,8 @@ struct ruby_vm {
 	struct vm base;
 	bool ready;
 	addr_t address, objspace;
+	bool spells_ids,
+		spells_classes; /* Ruby's accessors gave right answers when it was probed */
 
 	struct {
 		addr_t counts; /* of minor and of major collections; 0 until they are found */

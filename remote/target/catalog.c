@@ -42,6 +42,9 @@ void catalog_examine(struct catalog *catalog, struct binary *binary)
 		struct err err = { 0 };
 		enum extract_result result = (*runtime)->extract(binary->image, &layout, &err);
 
+		if (result == EXTRACT_DONE && err.cause[0])
+			notices_add(&catalog->notices, "%s: %s", image_path(binary->image),
+				    err.cause);
 		if (result == EXTRACT_DONE)
 			*VEC_PUSH(binary->runtimes) = (struct found_runtime){ *runtime, layout };
 		else if (result == EXTRACT_FAILED)

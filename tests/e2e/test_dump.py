@@ -62,7 +62,7 @@ def test_each_ruby_thread_has_its_name_and_stack(targets):
     (worker,) = (thread for thread in threads if thread["name"] == "worker")
     assert script_lines(worker)[0] == ("Shop#serve", 4)
     assert script_lines(threads[0]) == [
-        ("block in Shop#listen", 10), ("Shop#listen", 10), ("<main>", 17)]
+        ("block in Shop#listen", 10), ("Shop#listen", 10), (f"<main> ({BLOCKED['ruby'][-1]})", 17)]
 
 
 def test_equal_stacks_are_printed_once(targets):

@@ -11,7 +11,7 @@ from support.lspy import lspy
 pytestmark = pytest.mark.full
 RUBIES = {"bookworm": "3.1", "trixie": "3.3"}
 LUAS = ["lua5.1", "lua5.2", "lua5.3", "lua5.4"]
-ADDRESSES = re.compile(r"lua[VC]_|rb_|vm_exec|tls_|current_|single_main")
+ADDRESSES = re.compile(r"lua[VC]_|lua_gc|rb_|vm_exec|tls_|current_|single_main")
 
 
 def tree(suite, architecture):

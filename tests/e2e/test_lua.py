@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from support import packages
+from support.graphs import LUA_EDGES, lua_edges
 from support.lspy import lspy, parked_stacks, record, record_enough
 from support.targets import SOURCES, build, wait_until
 
@@ -85,29 +86,14 @@ def test_a_known_split_by_function_and_by_line(lua):
     assert profile.share(on(6), among=lambda s: s.has("heavy")) > 0.6
 
 
-CALLEES = {
-    "<main>": {"round"},
-    "round": {"lost", "leaf", "table.sort", "string.gsub", "pcall", "next_value", "Money.__add"},
-    "table.sort": {"compare"}, "string.gsub": {"shout"}, "fail": {"error"},
-    "pcall": {"fail", "string.rep", "produce"}, "next_value": {"guarded"},
-    "guarded": {"pcall", "produce"}, "produce": {"leaf", "coroutine.yield"},
-}
-
-
 def test_no_call_is_invented(targets, lua):
     target = targets.start(*lua, SCRIPTS / "graph.lua", ready="ready")
     profile = record_enough(target.pid, 6000, rate=5000)
 
-    def edges(sample):
-        names = [short(frame) for frame in sample.script]
-        names = names[names.index("<main>"):] if "<main>" in names else names
-        return set(zip(names, names[1:]))
-
-    possible = {(caller, callee) for caller, callees in CALLEES.items() for callee in callees}
-    seen = set().union(*map(edges, profile.samples))
+    seen = set().union(*map(lua_edges, profile.samples))
     assert profile.share(lambda s: s.whole) >= 0.995, profile
-    assert profile.share(lambda s: edges(s) - possible) <= 0.001, seen - possible
-    assert len(seen & possible) >= 15
+    assert profile.share(lambda s: lua_edges(s) - LUA_EDGES) <= 0.001, seen - LUA_EDGES
+    assert len(seen & LUA_EDGES) >= 15
     assert profile.count(lambda s: s.has("round", "[gc]") and s.labels["vm_state"] == "gc")
     # C that C calls stands above the frames that call it.
     assert not profile.count(lambda s: s.has("string.rep", "lua_pcallk")

@@ -7,36 +7,12 @@ from collections import Counter
 import pytest
 
 from support import packages
+from support.graphs import can_happen_in_luajit as can_happen
 from support.lspy import FASTEST, lspy, parked_stacks, record
 from support.luajit_builds import BUILDS, EVERY_BUILD, SCRIPTS, SOURCE_BUILDS, system, with_symbols
 
 every_build = pytest.mark.parametrize("build", EVERY_BUILD)
 both_modes = pytest.mark.parametrize("jit", ["on", "off"])
-
-# Who can call whom in states.lua.  The collector and hooks may come in anywhere.
-CALLS = {
-    "<main>": {"run"},
-    "scenes.recursion": {"fib"},
-    "fib": {"fib"},
-    "scenes.sandwich": {"compare_slowly"},
-    "compare_slowly": {"sort_ints"},
-    "sort_ints": {"compare_ints"},
-    "scenes.reentry": {"compare_quickly"},
-    "scenes.coroutines": {"outer_body"},
-    "outer_body": {"inner_body"},
-    "scenes.metamethods": {"variadic"},
-    "variadic": {"Meter.__index", "Meter.__add"},
-    "scenes.errors": {"thrower"},
-    "thrower": {"on_error"},
-    "scenes.garbage": {"keep"},
-    "keep": {"make_pair"},
-    "scenes.hooks": {"hooked", "on_count"},
-    "hooked": {"on_count"},
-    "scenes.compiler": {"branchy"},
-    "scenes.tail_calls": {"tail_caller", "tail_target"},
-    **{caller: {"spin"} for caller in ("compare_ints", "inner_body", "Meter.__index", "Meter.__add",
-                                       "on_error", "finalize", "on_count", "tail_target")},
-}
 
 SCENES = [
     ("scenes.recursion", "fib", "fib", "fib", "fib", "fib", "fib"),
@@ -65,14 +41,6 @@ def run_script(build, script, *arguments, **variables):
     chosen = BUILDS[build]()
     return record(*FASTEST, *arguments, "--", *chosen.running(SCRIPTS / script),
                   env={**chosen.env, **variables})
-
-
-def can_happen(sample):
-    names = [short(frame) for frame in sample.frames
-             if frame.file.endswith("states.lua") or frame.name == "[gc]"]
-    return all(callee in CALLS.get(caller, ()) or callee == "[gc]" or caller == "[gc]" and
-               callee == "finalize" or caller == "run" and callee.startswith("scenes.")
-               for caller, callee in zip(names, names[1:])) and names[0] == "<main>"
 
 
 def in_script(name):

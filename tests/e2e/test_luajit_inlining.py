@@ -106,9 +106,11 @@ def compare(name, program, seconds):
 
 @pytest.mark.parametrize("program, seconds, least", [
     pytest.param("disassemble.lua", 10, 0.9, marks=pytest.mark.full),
-    ("arithmetic.lua", 1, 0.6),  # snapshots alone give 0.4
+    pytest.param("rays.lua", 6, 0.72, marks=pytest.mark.full),
+    ("arithmetic.lua", 3, 0.81),
 ])
 def test_self_time_overlaps_with_jit_p(program, seconds, least):
+    """No bound is more than 10 points below the figure in docs/luajit.md."""
     ours, theirs = compare("system", program, seconds)
 
     assert overlap(ours, theirs) >= least, (ours, theirs)

@@ -19,7 +19,7 @@ def live_layout(targets, ruby):
             if field["value"] is not None}
 
 
-@rubies.each("host", "2.6.6", "2.7.2", "3.2.2")
+@rubies.each("host", "2.6.5", "2.6.6", "2.7.2", "3.2.2")
 def test_offsets_equal_the_mjit_headers(targets, ruby):
     headers = [path for folder in ruby.headers for path in folder.glob("rb_mjit_min_*.h")]
     if not headers:
@@ -63,14 +63,6 @@ def patched(ruby, folder, change):
     return ruby.with_library(library)
 
 
-def gutted(ruby, folder, function):
-    """With a function that Ruby hardly uses replaced by a trap."""
-    listing = subprocess.check_output(["objdump", f"--disassemble={function}", "-F", ruby.library],
-                                      text=True)
-    at = int(re.search(rf"<{function}(@@\w+)?> \(File Offset: (\w+)\):", listing)[2], 16)
-    return patched(ruby, folder, lambda data: data[:at] + b"\xcc\xcc\x20\xd4" + data[at + 4:])
-
-
 def script_stacks(targets, ruby):
     profile = parked_stacks(targets.start(*ruby.command("parked.rb"), env=ruby.env, ready="ready"))
     return {tuple(frame[:4] for frame in sample.script) for sample in profile.samples}
@@ -85,22 +77,6 @@ def test_an_unseen_version_gives_the_same_stacks(targets, ruby, tmp_path):
 
     assert unseen.decode() in lspy("inspect", copy.library).stdout
     assert script_stacks(targets, copy) == script_stacks(targets, ruby)
-
-
-@pytest.mark.parametrize("function, complaint", [
-    ("rb_gc_count", "cannot find objspace.profile.count"),
-    ("rb_class_path_cached", "rb_class_path_cached does not fit the running VM"),
-])
-@rubies.each("host")
-def test_a_misfit_is_refused_by_field(targets, ruby, tmp_path, function, complaint):
-    copy = gutted(ruby, tmp_path, function)
-    process = targets.start(*copy.start, "-e", "puts 'ready'; $stdout.flush; sleep", env=copy.env,
-                            ready="ready")
-    profile = parked_stacks(process)
-
-    assert complaint in profile.stderr
-    assert profile.count(lambda sample: sample.has("_start", "ruby_run_node"))
-    assert not profile.count(lambda sample: sample.script)
 
 
 @rubies.each("host", "2.7.2")

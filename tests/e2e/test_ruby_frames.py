@@ -6,6 +6,7 @@ from collections import defaultdict
 import pytest
 
 from support import rubies
+from support.graphs import is_wrong_in_ruby as is_wrong
 from support.lspy import parked_stacks, record, record_enough
 from support.targets import build
 
@@ -60,7 +61,7 @@ def test_parked_threads_match_backtrace_locations(targets, ruby):
         frames = sample.script
         assert sample.whole, (name, sample.names)
         # Ruby 4 has no frame for Class#new.
-        assert [frame.name.replace("\\xE9", "\\xe9") for frame in frames[2:]
+        assert [frame.label.replace("\\xE9", "\\xe9") for frame in frames[2:]
                 if frame.name != "Class#new"] == NAMES[name], name
         if name == "fibers":
             frames = frames[-4:]  # Ruby's backtrace stops at the running fiber
@@ -107,35 +108,10 @@ def test_short_bursts_under_deep_stacks_get_their_share(targets, ruby, budget):
     assert profile.time_share(lambda s: s.has("Object#burst")) == pytest.approx(0.1, abs=0.015)
 
 
-def is_possible(names):
-    """For graph.rb, whatever has been inlined."""
-    sides = {match[0] for name in names if (match := re.search("Left|Right", name))}
-    calls = {
-        "Object#drive": {"Left#call", "Right#call"},
-        "Left#call": {"Left#leaf", "Left#yielder"},
-        "Left#yielder": {"block in Left#call"},
-        "block in Left#call": {"Left#leaf"},
-        "Left#leaf": {"Integer#pred"},
-        "Right#call": {"Right#leaf", "Array#sum"},
-        "Array#sum": {"block in Right#call"},
-        "block in Right#call": {"Right#leaf"},
-        "Right#leaf": {"Integer#bit_length"},
-        "<main>": {"Object#drive", "Class#new"},
-        "Class#new": {"BasicObject#initialize"},
-    }
-    return len(sides) < 2 and all(callee in calls.get(caller, ())
-                                  for caller, callee in zip(names, names[1:]))
-
-
 @rubies.each()
 def test_no_impossible_edges(targets, ruby):
     process = targets.start(*ruby.command("graph.rb"), env=ruby.env, ready="ready")
     profile = record_enough(process.pid, 3000, rate=4999)
-
-    def is_wrong(sample):
-        names = [frame.name for frame in sample.script]
-        compiling = any(name.startswith("RubyVM::RJIT") for name in names)  # it is Ruby code
-        return "[unknown]" in sample.names or not (compiling or is_possible(names))
 
     wrong = [(sample.count, sample.names[-8:]) for sample in profile.samples if is_wrong(sample)]
     assert profile.share(is_wrong) <= 0.001, wrong

@@ -89,7 +89,7 @@ def test_a_running_fiber_stands_on_its_resumers(targets, ruby):
     order = ["<main>", "Object#consume", "Object#relay", "Object#produce"]
 
     def is_right(sample):
-        seen = [name for name in sample.names if name in order]
+        seen = [frame.label for frame in sample.script if frame.label in order]
         # A fiber that is yielding has already let go of its resumer.
         alone = len(seen) == 1 and sample.has("Fiber.yield")
         return sample.whole and seen and (seen == order[:len(seen)] or alone)

@@ -13,7 +13,8 @@
 #include "extract/runtimes/luajit_layout.h"
 
 enum {
-	CODE_BASE = 0x10000
+	CODE_BASE = 0x10000,
+	DISPATCH_SIZE = 7,
 };
 
 /* As instructions encode them. */
@@ -154,7 +155,7 @@ static bool extract(const struct build *build, size_t cut, struct layout *layout
 	emit_entries(&code, build);
 	if (build->has_compiler)
 		emit_compiler_parts(&code, build);
-	code.size -= cut;
+	code.size = cut < code.size ? code.size - cut : DISPATCH_SIZE;
 
 	struct buffer_memory memory = buffer_memory(CODE_BASE, code.bytes, code.size);
 	AUTO(eval_destroy) struct eval *eval = eval_create(&cpus[CPU_X86_64], &memory.memory, NULL);
@@ -217,14 +218,17 @@ static void no_offset_is_assumed(void **state)
 	}
 }
 
-static void a_missing_part_is_named(void **state)
+static void a_missing_part_is_named_if_it_is_needed(void **state)
 {
 	struct layout layout;
 	struct err err = { 0 };
 
 	(void)state;
-	assert_false(extract(&tarantool, 7, &layout, &err));
-	assert_non_null(strstr(err.cause, "exit_handler.start"));
+	assert_true(extract(&tarantool, DISPATCH_SIZE, &layout, &err));
+	assert_false(layout_has(&layout, LJ_EXIT_HANDLER_START));
+
+	assert_false(extract(&tarantool, SIZE_MAX, &layout, &err));
+	assert_non_null(strstr(err.cause, "lua_State.cframe"));
 }
 
 /* Indexing the unwind tables of a library such as libLLVM would take seconds. */
@@ -249,7 +253,7 @@ int main(void)
 		cmocka_unit_test(a_library_without_lua_is_ruled_out_by_its_constants),
 		cmocka_unit_test(the_traits_of_tarantools_fork),
 		cmocka_unit_test(no_offset_is_assumed),
-		cmocka_unit_test(a_missing_part_is_named),
+		cmocka_unit_test(a_missing_part_is_named_if_it_is_needed),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -7,7 +7,9 @@
 #include <cmocka.h>
 #include <string.h>
 
+#include "remote/ruby/context.h"
 #include "remote/ruby/jit.h"
+#include "remote/ruby/label.h"
 #include "remote/ruby/lines.h"
 
 enum {
@@ -187,6 +189,66 @@ static void test_a_chain_beats_the_scan_once_it_is_confirmed(void **state)
 	assert_int_equal(stepped_slot(&scene), 11);
 }
 
+/* As zjit.h has it after Ruby 4.0.  No such build was at hand. */
+static void test_a_frame_behind_jit_return_is_followed(void **state)
+{
+	enum {
+		ISEQ_FLAGS = 26 | 7 << 12,
+		STALE = 0x5000,
+		PC = 0x6000,
+	};
+	struct heap {
+		uint64_t frame[7], env[3], machine_stack[2], record[2], iseq[1];
+	} heap = {
+		.frame = { STALE, 0, STALE, 0, DATA + offsetof(struct heap, env[2]), 0,
+			   DATA + offsetof(struct heap, machine_stack[1]) },
+		.env[2] = FRAME_METHOD,
+		.machine_stack = { DATA + offsetof(struct heap, record) },
+		.record = { PC, DATA + offsetof(struct heap, iseq) },
+		.iseq = { ISEQ_FLAGS },
+	};
+	struct buffer_memory memory = buffer_memory(DATA, &heap, sizeof heap);
+	struct context context = {
+		.vm_stack = { DATA, DATA + offsetof(struct heap, machine_stack) },
+		.machine_stack = { DATA, DATA + offsetof(struct heap, record) },
+	};
+	struct ruby_vm vm = { 0 };
+	struct script_frame frame;
+
+	(void)state;
+	layout_set(&vm.base.layout, RUBY_FRAME_SIZE, sizeof heap.frame, ORIGIN_PROBE);
+	layout_set(&vm.base.layout, RUBY_FRAME_ISEQ, 16, ORIGIN_CONSTANT);
+	layout_set(&vm.base.layout, RUBY_FRAME_EP, 32, ORIGIN_CONSTANT);
+	assert_true(ruby_context_read_frame(&vm, &memory.memory, &context, DATA, &frame));
+	assert_int_equal(frame.code, heap.record[1]);
+	assert_int_equal(frame.position, PC);
+
+	heap.iseq[0] = 0; /* so the word is only a leftover */
+	assert_true(ruby_context_read_frame(&vm, &memory.memory, &context, DATA, &frame));
+	assert_int_equal(frame.code, STALE);
+}
+
+static void test_only_addresses_and_hashes_are_dropped_from_names(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "#<Module:0x000055d0c0ffee00>::A::#<Class:0x00007f00deadbeef>#b",
+		  "#<Module>::A::#<Class>#b" },
+		{ "Page#_run__4611686018427387904_x", "Page#_run_N_x" },
+		{ "Page#_run_4611686018427387904_x", "Page#_run_N_x" },
+		{ "Migration20240101120000#up", "Migration20240101120000#up" },
+		{ "Crc32#poly_0x04c1", "Crc32#poly_0x04c1" },
+		{ "", "" },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		AUTO(free) char *name = xstrdup(cases[i][0]);
+
+		name[ruby_label_drop_ids(name, strlen(name))] = '\0';
+		assert_string_equal(name, cases[i][1]);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -194,6 +256,8 @@ int main(void)
 		cmocka_unit_test(test_the_region_is_known_by_any_name_and_as_it_grows),
 		cmocka_unit_test(test_code_that_ruby_did_not_enter_is_passed),
 		cmocka_unit_test(test_a_chain_beats_the_scan_once_it_is_confirmed),
+		cmocka_unit_test(test_a_frame_behind_jit_return_is_followed),
+		cmocka_unit_test(test_only_addresses_and_hashes_are_dropped_from_names),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -103,6 +103,29 @@ static void rotate_left(struct instruction *out, const cs_x86_op *to, int64_t bi
 	emit_forget(out, SLOT_NONE);
 }
 
+/* edx:eax = eax * factor, which is how older compilers divide by a constant. */
+static bool lift_widening_multiply(struct instruction *out, const cs_x86_op *factor)
+{
+	enum {
+		SIZE = 4,
+		BITS = 32
+	};
+
+	if (factor->size != SIZE)
+		return false;
+
+	struct operand b = x86_read(out, factor, X86_SECOND);
+	b = emit_unary(out, OP_SIGN_EXTEND, X86_SECOND, b, SIZE);
+
+	struct operand a = emit_unary(out, OP_SIGN_EXTEND, X86_FIRST, in_slot(X86_RAX), SIZE);
+	struct operand product = emit_binary(out, OP_MUL, X86_RESULT, a, b);
+
+	emit_unary(out, OP_MOVE, X86_RAX, product, SIZE);
+	emit_binary(out, OP_SHR, X86_RDX, product, immediate(BITS));
+	emit_forget(out, SLOT_NONE);
+	return true;
+}
+
 /* ADC and SBB. */
 static void lift_with_carry(struct instruction *out, enum op_kind kind, const cs_x86_op *operands)
 {
@@ -158,7 +181,7 @@ static bool lift_computation(struct instruction *out, unsigned id, const cs_x86_
 		return true;
 	case X86_INS_IMUL:
 		if (!from)
-			return false;
+			return lift_widening_multiply(out, to);
 		a = x86_read(out, &operands[count - 2], X86_FIRST);
 		b = read_source(out, &operands[count - 1], to->size);
 		x86_write(out, to, emit_binary(out, OP_MUL, X86_RESULT, a, b));

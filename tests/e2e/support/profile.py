@@ -48,6 +48,11 @@ class Frame(NamedTuple):
     address: int
 
     @property
+    def label(self):
+        """The name without the file that a Ruby body or template has in it."""
+        return self.name.removesuffix(f" ({self.file})")
+
+    @property
     def is_script(self):
         return self.mapping.startswith(("[lua", "[ruby"))
 

@@ -36,6 +36,7 @@ JITS = {
     "bookworm": ["yjit", "mjit-3.1"],
     "trixie": [],
     "lto": ["yjit"],
+    "2.6.5": [],
     "2.6.6": ["mjit-2"],
     "2.7.2": ["mjit-2"],
     "3.2.2": ["mjit"],
