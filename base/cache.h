@@ -28,6 +28,12 @@ void *cache_get(const struct cache *cache, uint64_t key);
 /* A zeroed record for `key`.  It replaces any earlier one. */
 void *cache_put(struct cache *cache, uint64_t key) __attribute__((returns_nonnull));
 
+/* The keys are numbered from 0 to entries.count - 1. */
+static inline uint64_t cache_key_at(const struct cache *cache, size_t index)
+{
+	return *(const uint64_t *)table_at(&cache->entries, (uint32_t)index + 1);
+}
+
 /* Whether the next new key will make it forget. */
 static inline bool cache_is_full(const struct cache *cache)
 {

@@ -1,5 +1,6 @@
 /* Preloaded into a profiler, it times each hold: from just before PTRACE_INTERRUPT until the call
- * that lets the thread go has returned.  The nanoseconds go to the file $HOLD_CLOCK, a line each. */
+ * that lets the thread go has returned.  The nanoseconds go to the file $HOLD_CLOCK, a line each.
+ */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <stdarg.h>

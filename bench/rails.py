@@ -55,8 +55,9 @@ def hold_under_load(name: str, pid: int, runs: List[Run]) -> float:
 
 def pause_rows(server: redmine.Server, worker: int) -> None:
     pids = {"bare stop": worker, LSPY_UNLIMITED: server.pid}
-    for what, measure, goal in [("pause, Redmine, inside a request", pause_in_request, "at most 2x"),
-                                ("hold, Redmine under load", hold_under_load, "")]:
+    rows = [("pause, Redmine, inside a request", pause_in_request, "at most 2x"),
+            ("hold, Redmine under load", hold_under_load, "")]
+    for what, measure, goal in rows:
         runs: Dict[str, List[Run]] = {name: [] for name in pids}
         us = interleaved(list(pids), REPEATS, lambda name: measure(name, pids[name], runs[name]))
         times = median(ratios(us[LSPY_UNLIMITED], us["bare stop"]))

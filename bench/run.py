@@ -106,7 +106,8 @@ def report_profiler(workload: str, name: str, pid: int, speed: Callable[[], floa
     return loss
 
 
-def report_profilers(workload: str, others: List[str], pid: int, speed: Callable[[], float]) -> None:
+def report_profilers(workload: str, others: List[str], pid: int,
+                     speed: Callable[[], float]) -> None:
     losses = {name: report_profiler(workload, name, pid, speed)
               for name in ("lspy", "bare stop", *others)}
     row(f"  lspy beyond a bare stop, {workload}",
@@ -158,9 +159,11 @@ def cpu_against_bare_calls(runtime: str, pid: int) -> None:
     shares = interleaved(list(runs), (REPEATS + 1) // 2, measure)
     times = median(ratios(shares["lspy"], shares["bare calls"]))
     peak_mb = max(run.peak_mb for run in runs["lspy"])
-    row(f"own CPU at 99 Hz, {runtime}: bare calls", f"{median(shares['bare calls']):.2f}% of a core")
+    row(f"own CPU at 99 Hz, {runtime}: bare calls",
+        f"{median(shares['bare calls']):.2f}% of a core")
     row(f"own CPU at 99 Hz, {runtime}: lspy",
-        f"{median(shares['lspy']):.2f}%, {times:.2f}x, peak {peak_mb:.0f} MB", "at most 1.7x, 32 MB")
+        f"{median(shares['lspy']):.2f}%, {times:.2f}x, peak {peak_mb:.0f} MB",
+        "at most 1.7x, 32 MB")
     row("  held walks", Run.held_walks(runs["lspy"]))
 
 

@@ -2,19 +2,47 @@
 
 #include <string.h>
 
+#include "base/hash.h"
 #include "base/text.h"
+
+static void free_threads(dump_threads *threads)
+{
+	for (size_t i = 0; i < threads->count; i++)
+		free(threads->items[i].frames.items);
+	free(threads->items);
+}
 
 void dump_guard(struct dump *dump)
 {
 	for (size_t i = 0; i < dump->processes.count; i++) {
-		struct dump_process *process = &dump->processes.items[i];
-
-		for (size_t k = 0; k < process->threads.count; k++)
-			free(process->threads.items[k].frames.items);
-		free(process->threads.items);
+		free_threads(&dump->processes.items[i].threads);
+		free_threads(&dump->processes.items[i].tasks);
 	}
 	free(dump->processes.items);
 	strpool_deinit(&dump->texts);
+}
+
+/* Texts are interned, so their addresses stand for them. */
+uint64_t dump_stack_digest(const struct dump_thread *thread)
+{
+	uint64_t digest = 0;
+
+	for (size_t i = 0; i < thread->frames.count; i++) {
+		const struct dump_frame *frame = &thread->frames.items[i];
+		const uint64_t details[] = {
+			frame->kind,
+			(uintptr_t)frame->name,
+			(uintptr_t)frame->file,
+			(uint64_t)frame->line,
+			frame->compiled,
+			frame->inlined,
+			(uintptr_t)frame->binary,
+			frame->address,
+		};
+
+		digest = hash_bytes(digest, details, sizeof details);
+	}
+	return digest;
 }
 
 const char *dump_text(struct dump *dump, const char *text)

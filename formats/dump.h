@@ -17,22 +17,29 @@ struct dump_frame {
 	uint64_t address; /* known if `binary` is */
 };
 
+/* A thread or a task. */
 struct dump_thread {
 	int tid;
 	const char *name, *state, *runtime, *vm_state, *wait;
+	const char *endpoint, *method, *path;
+	int64_t age_ms;                /* of the request; -1 if unknown */
 	const char *error;             /* why there is no stack */
 	VEC(struct dump_frame) frames; /* leaf first */
 };
 
+typedef VEC(struct dump_thread) dump_threads;
+
 struct dump_process {
 	int pid;
 	const char *name, *title, *program, *signal;
-	VEC(struct dump_thread) threads;
+	dump_threads threads, tasks;
+	size_t missed_tasks; /* which moved each time that they were read */
 };
 
 /* All zeroes is an empty one. */
 struct dump {
 	VEC(struct dump_process) processes;
+	bool has_tasks; /* They were looked for. */
 	struct strpool texts;
 };
 
@@ -41,7 +48,10 @@ void dump_guard(struct dump *dump);
 /* An escaped copy that lives as long as the dump.  NULL if `text` is NULL or empty. */
 const char *dump_text(struct dump *dump, const char *text);
 
-/* A stack that several threads have is printed once. */
+/* Equal for stacks of one dump that are equal in every detail. */
+uint64_t dump_stack_digest(const struct dump_thread *thread);
+
+/* A stack that several threads or tasks have is printed once. */
 void dump_write_text(FILE *out, const struct dump *dump, bool colour);
 
 /* An array of processes, as docs/views.md describes it. */

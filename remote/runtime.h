@@ -5,6 +5,7 @@
 #include "extract/layout.h"
 #include "remote/sample/walk.h"
 #include "remote/target/function.h"
+#include "remote/vm_task.h"
 
 /* One module's runtime in one process, however many states it runs.  A runtime
  * embeds this at the start of a struct of its own. */
@@ -15,27 +16,16 @@ struct vm {
 	struct functions *functions;
 	struct layout layout; /* this process's copy: probes complete it */
 
+	bool has_sought_hosts;
+	VEC(struct host *) hosts;
+	struct backoff state_searches;
+
 	/* target.c's own, from the first refusal until the VM is ready. */
 	struct {
 		bool stands;
 		struct backoff retries;
 		const char *notice;
 	} refusal;
-};
-
-/* A coroutine, fiber or VM thread that runs on no OS thread just now. */
-struct vm_task {
-	struct vm *vm;
-	addr_t address;
-	const char *state; /* a literal, such as "parked" */
-};
-
-struct vm_tasks {
-	VEC(struct vm_task) all;
-};
-
-enum {
-	VM_TASKS_MAX = 1024,
 };
 
 enum vm_readiness {
@@ -101,9 +91,16 @@ struct runtime {
 	enum naming (*name_frames)(struct vm *vm, struct memory *memory, const struct walk *walk,
 				   struct frame *named, struct labels *labels);
 
-	/* Adds its tasks, until there are VM_TASKS_MAX.  Each is then walked as walk->in.task,
-	 * while the process runs.  May be NULL. */
-	void (*list_tasks)(struct vm *vm, struct memory *memory, struct vm_tasks *tasks);
+	/* Searches the whole process for states that no walk has met.  Called now and then before
+	 * tasks are listed, and followed by `prepare`.  May be NULL. */
+	void (*find_states)(struct vm *vm, struct task_listing *listing);
+
+	/* Visits all that may be tasks within the listing's scope.  The VM may still be starting.
+	 */
+	void (*list_tasks)(struct vm *vm, struct task_listing *listing);
+
+	/* As `walk`, for walk->in.task.  It adds no frame unless that task waits. */
+	enum walk_status (*walk_task)(struct vm *vm, struct walk *walk);
 };
 
 /* Ends with NULL. */

@@ -42,6 +42,7 @@ static const struct api_rule rules[] = {
 	{ 1, 1, "lua_type", -10000, REGISTRY_TAG },
 	{ 2, 4, "lua_type", -1001000, REGISTRY_TAG },
 	{ 5, 5, "lua_type", -(INT32_MAX / 2 + 1000), REGISTRY_TAG },
+	{ 1, 5, "lua_status", 0, RETURNS(LOAD_SIZED(ARG(0), HOLE(LUA_L_STATUS), CONST(1))) },
 	/* Level 1 is the caller. */
 	{ 2, 5, "lua_getstack", 1, LOAD(LOAD(ARG(0), HOLE(LUA_L_CI)), HOLE(LUA_CI_PREVIOUS)) },
 	{ 1, 1, "lua_getinfo", 'S',
@@ -75,6 +76,7 @@ static const struct {
 	int16_t values[MINORS];
 } usual[] = {
 	{ LUA_L_G, LUA_L_G, { 32, 24, 24, 24, 24 } },
+	{ LUA_L_STATUS, LUA_L_STATUS, { 10, 10, 12, 10, 11 } },
 	{ LUA_L_CI, LUA_L_G, { 40, 32, 32, 32, 32 } },
 	{ LUA_L_BASE_CI, LUA_L_CI, { 80, NONE, NONE, NONE, NONE } },
 	{ LUA_L_SAVEDPC, LUA_L_CI, { 48, NONE, NONE, NONE, NONE } },
@@ -84,6 +86,7 @@ static const struct {
 	{ LUA_CI_PREVIOUS, LUA_CI_FUNC, { NONE, 16, 16, 16, 16 } },
 	{ LUA_CI_SAVEDPC, LUA_CI_FUNC, { 24, 56, 40, 32, 32 } },
 	{ LUA_CI_BASE, LUA_CI_SAVEDPC, { 0, 48, 32, NONE, NONE } },
+	{ LUA_CI_EXTRA, LUA_CI_SAVEDPC, { NONE, 40, 56, NONE, NONE } },
 	{ LUA_CI_STATUS, LUA_CI_SAVEDPC, { NONE, 34, 66, 62, 62 } },
 	{ LUA_CI_ENTRY_BIT, LUA_CI_ENTRY_BIT, { NONE, 4, 8, 4, 1 } },
 	{ LUA_CLOSURE_CODE, LUA_CLOSURE_CODE, { 32, 24, 24, 24, 24 } },

@@ -18,6 +18,7 @@
 	X(LUA_GC, "lua_gc") \
 	X(LUA_GC_END, "lua_gc.end") \
 	X(LUA_L_G, "lua_State.l_G") \
+	X(LUA_L_STATUS, "lua_State.status") \
 	X(LUA_L_CI, "lua_State.ci") \
 	X(LUA_L_BASE_CI, "lua_State.base_ci") \
 	X(LUA_L_SAVEDPC, "lua_State.savedpc") \
@@ -27,6 +28,7 @@
 	X(LUA_CI_PREVIOUS, "CallInfo.previous") \
 	X(LUA_CI_SAVEDPC, "CallInfo.savedpc") \
 	X(LUA_CI_BASE, "CallInfo.base") \
+	X(LUA_CI_EXTRA, "CallInfo.extra") \
 	X(LUA_CI_STATUS, "CallInfo.callstatus") \
 	X(LUA_CI_ENTRY_BIT, "CIST_FRESH or CIST_REENTRY") \
 	X(LUA_CLOSURE_CODE, "Closure.p or f") \

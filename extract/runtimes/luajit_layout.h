@@ -35,6 +35,8 @@
 	X(LJ_L_GLREF, "lua_State.glref", -1, -1)                  \
 	X(LJ_L_CFRAME, "lua_State.cframe", -1, -1)                \
 	X(LJ_L_BASE, "lua_State.base", 0x20, 0x10)                \
+	X(LJ_L_TOP, "lua_State.top", 0x28, 0x18)                  \
+	X(LJ_L_STATUS, "lua_State.status", 0x0b, 0x07)            \
 	X(LJ_L_MAXSTACK, "lua_State.maxstack", 0x30, 0x20)        \
 	X(LJ_L_STACK, "lua_State.stack", 0x38, 0x24)              \
 	X(LJ_L_ENV, "lua_State.env", 0x48, 0x2c)                  \

@@ -3,7 +3,20 @@
 #include <inttypes.h>
 #include <jansson.h>
 
+#include "base/table.h"
 #include "formats/view.h"
+
+#define MS_PER_SECOND 1000.0
+
+enum {
+	AGE_DIGITS = 12,
+};
+
+/* Thousands of tasks mostly have a few stacks, and each of those is built once. */
+struct built_stack {
+	uint64_t digest;
+	json_t *frames;
+};
 
 static json_t *number_or_null(json_int_t number)
 {
@@ -20,27 +33,71 @@ static json_t *frame_to_json(const struct dump_frame *frame)
 			 frame->inlined, "binary", frame->binary, "address", address);
 }
 
-static json_t *thread_to_json(const struct dump_thread *thread)
+static json_t *frames_to_json(struct table *built, const struct dump_thread *thread)
 {
-	json_t *frames = json_array();
+	struct built_stack key = { .digest = dump_stack_digest(thread) };
+	struct built_stack *stack = table_at(built, table_intern(built, &key));
 
+	if (stack->frames)
+		return json_incref(stack->frames);
+	stack->frames = json_array();
 	for (size_t i = 0; i < thread->frames.count; i++)
-		json_array_append_new(frames, frame_to_json(&thread->frames.items[i]));
-	return json_pack("{so ss? ss? ss? ss? ss? ss? so}", "tid", number_or_null(thread->tid),
-			 "name", thread->name, "state", thread->state, "runtime", thread->runtime,
-			 "vm_state", thread->vm_state, "wait", thread->wait, "error", thread->error,
-			 "frames", frames);
+		json_array_append_new(stack->frames, frame_to_json(&thread->frames.items[i]));
+	return stack->frames;
 }
 
-static json_t *process_to_json(const struct dump_process *process)
+static void add_request(json_t *object, const struct dump_thread *thread)
 {
-	json_t *threads = json_array();
+	json_t *age = thread->age_ms < 0 ? NULL : json_real((double)thread->age_ms / MS_PER_SECOND);
 
-	for (size_t i = 0; i < process->threads.count; i++)
-		json_array_append_new(threads, thread_to_json(&process->threads.items[i]));
-	return json_pack("{si ss? ss? ss? ss? so}", "pid", process->pid, "name", process->name,
-			 "title", process->title, "program", process->program, "signal",
-			 process->signal, "threads", threads);
+	json_object_update_new(object, json_pack("{ss? ss? ss? so?}", "endpoint", thread->endpoint,
+						 "method", thread->method, "path", thread->path,
+						 "age", age));
+}
+
+static json_t *thread_to_json(const struct dump_thread *thread)
+{
+	return json_pack("{so ss? ss? ss? ss? ss? ss?}", "tid", number_or_null(thread->tid), "name",
+			 thread->name, "state", thread->state, "runtime", thread->runtime,
+			 "vm_state", thread->vm_state, "wait", thread->wait, "error",
+			 thread->error);
+}
+
+static json_t *task_to_json(const struct dump_thread *task)
+{
+	return json_pack("{ss? ss?}", "name", task->name, "runtime", task->runtime);
+}
+
+static json_t *list_to_json(struct table *built, const dump_threads *threads,
+			    json_t *(*to_json)(const struct dump_thread *thread))
+{
+	json_t *list = json_array();
+
+	for (size_t i = 0; i < threads->count; i++) {
+		json_t *object = to_json(&threads->items[i]);
+
+		add_request(object, &threads->items[i]);
+		json_object_set_new(object, "frames", frames_to_json(built, &threads->items[i]));
+		json_array_append_new(list, object);
+	}
+	return list;
+}
+
+static json_t *process_to_json(const struct dump_process *process, bool has_tasks)
+{
+	AUTO(table_deinit) struct table built = TABLE_OF(struct built_stack, frames);
+	json_t *object = json_pack("{si ss? ss? ss? ss? so}", "pid", process->pid, "name",
+				   process->name, "title", process->title, "program",
+				   process->program, "signal", process->signal, "threads",
+				   list_to_json(&built, &process->threads, thread_to_json));
+
+	if (has_tasks) {
+		json_object_set_new(object, "tasks",
+				    list_to_json(&built, &process->tasks, task_to_json));
+		json_object_set_new(object, "missed_tasks",
+				    json_integer((json_int_t)process->missed_tasks));
+	}
+	return object;
 }
 
 void dump_write_json(FILE *out, const struct dump *dump)
@@ -48,8 +105,9 @@ void dump_write_json(FILE *out, const struct dump *dump)
 	json_t *processes = json_array();
 
 	for (size_t i = 0; i < dump->processes.count; i++)
-		json_array_append_new(processes, process_to_json(&dump->processes.items[i]));
-	json_dumpf(processes, out, JSON_INDENT(2));
+		json_array_append_new(processes,
+				      process_to_json(&dump->processes.items[i], dump->has_tasks));
+	json_dumpf(processes, out, JSON_INDENT(2) | JSON_REAL_PRECISION(AGE_DIGITS));
 	putc('\n', out);
 	json_decref(processes);
 }

@@ -11,6 +11,12 @@
 #define DIM "\033[2m"
 #define PLAIN "\033[m"
 
+#define MS_PER_SECOND 1000.0
+
+enum {
+	TASK_LINES_MAX = 5,
+};
+
 struct writer {
 	FILE *out;
 	bool colour;
@@ -24,7 +30,7 @@ struct first_use {
 	int pid, tid;
 };
 
-/* The threads of one process that have the same stack. */
+/* The threads or tasks of one process that have the same stack. */
 struct group {
 	const char *stack;
 	VEC(const struct dump_thread *) threads;
@@ -72,6 +78,20 @@ static const char *stack_text(struct writer *writer, const struct dump_thread *t
 	return strpool_intern(&writer->stacks, text);
 }
 
+static void write_request(FILE *out, const struct dump_thread *thread)
+{
+	bool repeats_name = thread->endpoint == thread->name;
+
+	if (thread->method || thread->path || (thread->endpoint && !repeats_name))
+		putc(',', out);
+	write_if_known(out, " ", thread->method, "");
+	write_if_known(out, " ", thread->path, "");
+	if (!repeats_name)
+		write_if_known(out, thread->path ? " at " : " ", thread->endpoint, "");
+	if (thread->age_ms >= 0)
+		fprintf(out, ", %.1f s old", (double)thread->age_ms / MS_PER_SECOND);
+}
+
 static void write_thread_line(FILE *out, const struct dump_thread *thread)
 {
 	fputs("Thread", out);
@@ -82,6 +102,7 @@ static void write_thread_line(FILE *out, const struct dump_thread *thread)
 	write_if_known(out, ", ", thread->runtime, "");
 	write_if_known(out, ": ", thread->vm_state, "");
 	write_if_known(out, ", waiting: ", thread->wait, "");
+	write_request(out, thread);
 	putc('\n', out);
 }
 
@@ -110,9 +131,92 @@ static void write_group(struct writer *writer, int pid, const struct group *grou
 		table_intern(&writer->printed, &use);
 }
 
-static void write_process(struct writer *writer, const struct dump_process *process)
+static int compare_ages(const void *left, const void *right)
+{
+	int64_t a = (*(const struct dump_thread *const *)left)->age_ms;
+	int64_t b = (*(const struct dump_thread *const *)right)->age_ms;
+
+	return (a < b) - (a > b);
+}
+
+/* The oldest few, unless there is nothing to tell them apart. */
+static void write_task_lines(FILE *out, const struct group *group)
+{
+	size_t count = group->threads.count, shown = 0;
+
+	qsort(group->threads.items, count, sizeof(struct dump_thread *), compare_ages);
+	for (size_t i = 0; i < count && shown < TASK_LINES_MAX; i++) {
+		const struct dump_thread *task = group->threads.items[i];
+
+		if (count > 1 && !task->name && !task->endpoint)
+			continue;
+		fputs("Task", out);
+		write_if_known(out, " \"", task->name, "\"");
+		write_if_known(out, ", ", task->runtime, "");
+		write_request(out, task);
+		putc('\n', out);
+		shown++;
+	}
+	if (shown && shown < count)
+		fprintf(out, "... and %zu more\n", count - shown);
+}
+
+static void write_task_group(FILE *out, const struct group *group)
+{
+	putc('\n', out);
+	if (group->threads.count > 1)
+		fprintf(out, "%zu tasks with the same stack:\n", group->threads.count);
+	write_task_lines(out, group);
+	fputs(group->stack, out);
+}
+
+static int compare_sizes(const void *left, const void *right)
+{
+	const struct group *a = left, *b = right;
+
+	if (a->threads.count != b->threads.count)
+		return a->threads.count < b->threads.count ? 1 : -1;
+	return strcmp(a->stack, b->stack);
+}
+
+/* Threads stay in their order.  Of tasks, the commonest stack comes first. */
+static void write_groups(struct writer *writer, int pid, const dump_threads *threads,
+			 bool are_tasks)
 {
 	AUTO(table_deinit) struct table groups = TABLE_OF(struct group, threads);
+
+	for (size_t i = 0; i < threads->count; i++) {
+		const struct dump_thread *thread = &threads->items[i];
+		struct group key = { .stack = stack_text(writer, thread) };
+		struct group *group = table_at(&groups, table_intern(&groups, &key));
+
+		*VEC_PUSH(group->threads) = thread;
+	}
+	if (are_tasks && groups.count)
+		qsort(table_at(&groups, 1), groups.count, sizeof(struct group), compare_sizes);
+	for (uint32_t id = 1; id <= groups.count; id++) {
+		struct group *group = table_at(&groups, id);
+
+		if (are_tasks)
+			write_task_group(writer->out, group);
+		else
+			write_group(writer, pid, group);
+		free(group->threads.items);
+	}
+}
+
+static void write_task_count(FILE *out, const struct dump_process *process)
+{
+	size_t count = process->tasks.count;
+
+	fprintf(out, "\n%zu suspended task%s", count, count == 1 ? "" : "s");
+	if (process->missed_tasks)
+		fprintf(out, ", and %zu that did not hold still", process->missed_tasks);
+	putc('\n', out);
+}
+
+static void write_process(struct writer *writer, const struct dump_process *process, bool has_tasks)
+{
 	FILE *out = writer->out;
 
 	fprintf(out, "Process %d", process->pid);
@@ -120,19 +224,10 @@ static void write_process(struct writer *writer, const struct dump_process *proc
 	write_if_known(out, ": ", process->program, "");
 	write_if_known(out, "\nSignal: ", process->signal, "");
 	putc('\n', out);
-	for (size_t i = 0; i < process->threads.count; i++) {
-		const struct dump_thread *thread = &process->threads.items[i];
-		struct group key = { .stack = stack_text(writer, thread) };
-		struct group *group = table_at(&groups, table_intern(&groups, &key));
-
-		*VEC_PUSH(group->threads) = thread;
-	}
-	for (uint32_t id = 1; id <= groups.count; id++) {
-		struct group *group = table_at(&groups, id);
-
-		write_group(writer, process->pid, group);
-		free(group->threads.items);
-	}
+	write_groups(writer, process->pid, &process->threads, false);
+	if (has_tasks)
+		write_task_count(out, process);
+	write_groups(writer, process->pid, &process->tasks, true);
 }
 
 void dump_write_text(FILE *out, const struct dump *dump, bool colour)
@@ -142,7 +237,7 @@ void dump_write_text(FILE *out, const struct dump *dump, bool colour)
 	for (size_t i = 0; i < dump->processes.count; i++) {
 		if (i)
 			putc('\n', out);
-		write_process(&writer, &dump->processes.items[i]);
+		write_process(&writer, &dump->processes.items[i], dump->has_tasks);
 	}
 	strpool_deinit(&writer.stacks);
 	table_deinit(&writer.printed);

@@ -4,6 +4,9 @@
 
 enum {
 	STACK_SPARE = 16 * LJ_SLOT, /* a call may put a frame just above maxstack */
+	STATUS_YIELDED = 1,
+	FIELD_NODES_MAX = 8192,
+	FIELD_NAME_MAX = 64,
 };
 
 uint64_t lj_header_uint(struct lj_heap heap, const uint8_t *header, enum luajit_field field,
@@ -47,6 +50,9 @@ bool lj_read_thread(struct lj_heap heap, addr_t address, struct lj_thread *threa
 		.g = lj_header_ref(heap, header, LJ_L_GLREF),
 		.base = lj_header_uint(heap, header, LJ_L_BASE, 8),
 		.stack = lj_header_ref(heap, header, LJ_L_STACK),
+		.stack_limit = lj_header_ref(heap, header, LJ_L_MAXSTACK),
+		.top = lj_header_uint(heap, header, LJ_L_TOP, 8),
+		.is_suspended = lj_header_uint(heap, header, LJ_L_STATUS, 1) == STATUS_YIELDED,
 		.stack_end = lj_header_ref(heap, header, LJ_L_MAXSTACK) + STACK_SPARE,
 		.globals = lj_header_ref(heap, header, LJ_L_ENV),
 		.cframe = lj_header_uint(heap, header, LJ_L_CFRAME, 8) & ~(addr_t)LJ_CFRAME_FLAGS,
@@ -93,6 +99,11 @@ bool lj_read_upvalue(struct lj_heap heap, addr_t function, unsigned index, uint6
 	return slot && mem_u64(heap.memory, slot, value);
 }
 
+addr_t lj_c_upvalue_slot(struct lj_heap heap, addr_t function, unsigned index)
+{
+	return function + lj_offset(heap, LJ_FUNC_C) + sizeof(addr_t) + (addr_t)index * LJ_SLOT;
+}
+
 bool lj_read_string(struct lj_heap heap, addr_t address, char *text, size_t size)
 {
 	uint8_t header[LJ_HEADER_MAX];
@@ -122,6 +133,38 @@ bool lj_read_table(struct lj_heap heap, addr_t address, struct lj_table *table)
 		.node_count = (uint32_t)lj_header_uint(heap, header, LJ_TABLE_HASH_MASK, 4) + 1,
 	};
 	return true;
+}
+
+uint64_t lj_find_field(struct lj_heap heap, addr_t table, const char *wanted)
+{
+	char key[FIELD_NAME_MAX];
+	struct lj_table fields;
+	struct lj_node node;
+
+	if (!lj_read_table(heap, table, &fields))
+		return 0;
+	for (size_t i = 0; i < fields.node_count && i < FIELD_NODES_MAX; i++) {
+		if (!mem_read(heap.memory, fields.nodes + i * sizeof node, &node, sizeof node) ||
+		    lj_value_type(heap, node.key) != LJ_STRING)
+			continue;
+		if (lj_read_string(heap, lj_value_pointer(heap, node.key), key, sizeof key) &&
+		    !strcmp(key, wanted))
+			return node.value;
+	}
+	return 0;
+}
+
+/* The global state holds the registry as a value. */
+addr_t lj_find_registry(struct lj_heap heap, addr_t g)
+{
+	addr_t end = g + lj_offset(heap, LJ_G_DISPATCH);
+	uint64_t value;
+
+	for (addr_t field = g; field < end; field += LJ_SLOT)
+		if (mem_u64(heap.memory, field, &value) && lj_value_type(heap, value) == LJ_TABLE &&
+		    lj_find_field(heap, lj_value_pointer(heap, value), "_LOADED"))
+			return lj_value_pointer(heap, value);
+	return 0;
 }
 
 void lj_read_spans(struct memory *memory, const struct memory_span *spans, size_t count)

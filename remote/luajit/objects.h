@@ -23,6 +23,7 @@ enum {
 	LJ_SLOT = 8,        /* bytes in a value */
 	LJ_INSTRUCTION = 4, /* bytes in a bytecode instruction */
 	LJ_HEADER_MAX = 128,
+	LJ_THREAD_SIZE_MAX = 256,
 	LJ_CFRAME_FLAGS = 3, /* in the low bits of a pointer to a C frame */
 	LJ_FFID_LUA = 0,
 	LJ_FFID_C = 1, /* higher numbers are builtins */
@@ -68,7 +69,9 @@ bool lj_read_header(struct lj_heap heap, addr_t object, enum lj_type type, uint8
 addr_t lj_read_ref(struct lj_heap heap, addr_t address);
 
 struct lj_thread {
-	addr_t address, g, base, stack, stack_end, globals;
+	addr_t address, g, base, top, stack, globals;
+	addr_t stack_limit, stack_end; /* a call may put a frame between these two */
+	bool is_suspended;
 	addr_t cframe; /* the innermost, without its flags; 0 if the thread is not running */
 };
 
@@ -89,6 +92,9 @@ bool lj_read_function(struct lj_heap heap, addr_t address, struct lj_function *f
 addr_t lj_upvalue_slot(struct lj_heap heap, addr_t function, unsigned index);
 bool lj_read_upvalue(struct lj_heap heap, addr_t function, unsigned index, uint64_t *value);
 
+/* A C function has the values themselves. */
+addr_t lj_c_upvalue_slot(struct lj_heap heap, addr_t function, unsigned index);
+
 /* Cut to fit `size`. */
 bool lj_read_string(struct lj_heap heap, addr_t address, char *text, size_t size);
 
@@ -102,6 +108,12 @@ struct lj_node {
 };
 
 bool lj_read_table(struct lj_heap heap, addr_t address, struct lj_table *table);
+
+/* The value of a string key, found without knowing the build's hash function; 0 if it has none. */
+uint64_t lj_find_field(struct lj_heap heap, addr_t table, const char *wanted);
+
+/* 0 if it cannot be found. */
+addr_t lj_find_registry(struct lj_heap heap, addr_t g);
 
 /* Fills all the spans in as few requests as it can, the unreadable ones with zeroes. */
 void lj_read_spans(struct memory *memory, const struct memory_span *spans, size_t count);

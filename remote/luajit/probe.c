@@ -4,7 +4,6 @@
 #include "remote/luajit/vm.h"
 
 enum {
-	MAIN_THREAD_SIZE_MAX = 256,
 	STRING_HEADER_MAX = 40,
 	STATE_COUNT_MAX = 16,
 	TRACE_NUMBER_MAX = 65535,
@@ -22,7 +21,7 @@ static bool probe_main_thread(struct lj_heap heap, addr_t g, struct layout *layo
 {
 	struct lj_thread main;
 
-	for (addr_t size = lj_offset(heap, LJ_L_CFRAME); size <= MAIN_THREAD_SIZE_MAX; size += 8) {
+	for (addr_t size = lj_offset(heap, LJ_L_CFRAME); size <= LJ_THREAD_SIZE_MAX; size += 8) {
 		if (lj_read_thread(heap, g - size, &main) && main.g == g) {
 			layout_set(layout, LJ_G_MAIN_THREAD, -(int64_t)size, ORIGIN_PROBE);
 			return true;

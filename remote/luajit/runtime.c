@@ -87,4 +87,7 @@ const struct runtime luajit_runtime = {
 	.walk = luajit_walk,
 	.finish_runs = finish_runs,
 	.name_frames = luajit_name,
+	.find_states = luajit_find_states,
+	.list_tasks = luajit_list_tasks,
+	.walk_task = luajit_walk_task,
 };

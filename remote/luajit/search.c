@@ -9,7 +9,6 @@ enum {
 	GLOBALS_BUDGET = 60000,
 	FRAMES_BUDGET = 3000,
 	ARRAY_ITEMS_MAX = 16,
-	REGISTRY_NODES_MAX = 8192,
 	SLOTS_MAX = 256,
 	CONSTANTS_MAX = 2048,
 	WAITING_FRAMES_MAX = 32,
@@ -244,45 +243,25 @@ static void search_frames(struct luajit *lj, struct memory *memory, const struct
 	lua_search_finish(lister.search, &lister.lister);
 }
 
-/* The value of a string key, found without knowing the build's hash function. */
-static uint64_t find_field(struct lj_heap heap, addr_t address, const char *wanted)
-{
-	char key[LJ_NAME_MAX];
-	struct lj_table table;
-	struct lj_node node;
-
-	if (!lj_read_table(heap, address, &table))
-		return 0;
-	for (size_t i = 0; i < table.node_count && i < REGISTRY_NODES_MAX; i++)
-		if (mem_read(heap.memory, table.nodes + i * sizeof node, &node, sizeof node) &&
-		    read_key(heap, &node, key) && !strcmp(key, wanted))
-			return node.value;
-	return 0;
-}
-
 static void add_root(struct lister *lister, enum lua_edge edge, const char *name, uint64_t value)
 {
 	if (lj_value_type(lister->heap, value) == LJ_TABLE)
 		add_value(lister, (struct holder){ edge, name, 0 }, value);
 }
 
-/* The global state holds the registry as a value, and the basic types' metatables as references. */
+/* The global state holds the basic types' metatables as references. */
 static void add_global_roots(struct lister *lister, const struct lj_thread *thread)
 {
 	struct lj_heap heap = lister->heap;
-	addr_t end = thread->g + lj_offset(heap, LJ_G_DISPATCH), registry = 0;
-	uint64_t value;
+	addr_t end = thread->g + lj_offset(heap, LJ_G_DISPATCH);
+	addr_t registry = lj_find_registry(heap, thread->g);
 
-	for (addr_t field = thread->g; field < end && !registry; field += LJ_SLOT)
-		if (mem_u64(heap.memory, field, &value) && lj_value_type(heap, value) == LJ_TABLE &&
-		    find_field(heap, lj_value_pointer(heap, value), "_LOADED"))
-			registry = lj_value_pointer(heap, value);
-	add_root(lister, LUA_EDGE_MODULES, "", find_field(heap, registry, "_LOADED"));
+	add_root(lister, LUA_EDGE_MODULES, "", lj_find_field(heap, registry, "_LOADED"));
 	lua_search_add_table(lister->search, LUA_EDGE_GLOBALS, "", thread->globals);
 	lua_search_add_table(lister->search, LUA_EDGE_GLOBALS, "",
 			     lj_read_ref(heap, thread->g + lj_offset(heap, LJ_G_MAIN_THREAD) +
 						       lj_offset(heap, LJ_L_ENV)));
-	add_root(lister, LUA_EDGE_LIBRARY, "file", find_field(heap, registry, "FILE*"));
+	add_root(lister, LUA_EDGE_LIBRARY, "file", lj_find_field(heap, registry, "FILE*"));
 	lua_search_add_table(lister->search, LUA_EDGE_NAMELESS, "", registry);
 
 	for (addr_t field = thread->g; field < end; field += lj_offset(heap, LJ_REF_SIZE)) {
@@ -290,10 +269,10 @@ static void add_global_roots(struct lister *lister, const struct lj_thread *thre
 		char name[LJ_NAME_MAX];
 
 		if (space_mapping_at(lister->space, table) &&
-		    lj_read_string(heap,
-				   lj_value_pointer(heap, find_field(heap, table, "__metatable")),
-				   name, sizeof name) &&
-		    !strcmp(name, "ffi") && find_field(heap, table, "__call"))
+		    lj_read_string(
+			    heap, lj_value_pointer(heap, lj_find_field(heap, table, "__metatable")),
+			    name, sizeof name) &&
+		    !strcmp(name, "ffi") && lj_find_field(heap, table, "__call"))
 			lua_search_add_table(lister->search, LUA_EDGE_LIBRARY, "cdata", table);
 	}
 }

@@ -25,7 +25,7 @@ enum lj_frame_kind {
 	LJ_FRAME_BUILTIN,
 };
 
-/* A C frame that its thread's chain vouches for. */
+/* A C frame that its thread's chain vouches for, or a suspended thread, which has none. */
 struct lj_entry {
 	size_t anchor; /* the native frame: the interpreter, or a trace */
 	addr_t cframe, previous;
@@ -131,6 +131,15 @@ struct cache lj_call_site_cache(void);
 /* The frames of a thread that is not running, leaf first, as far as they can be read. */
 size_t lj_list_frames(struct luajit *lj, struct memory *memory, addr_t thread,
 		      struct script_frame *frames, size_t most);
+
+/* tasks.c */
+void luajit_find_states(struct vm *vm, struct task_listing *listing);
+void luajit_list_tasks(struct vm *vm, struct task_listing *listing);
+enum walk_status luajit_walk_task(struct vm *vm, struct walk *walk);
+
+/* Adds the frames of suspended threads, leaf first, unless one of them is not suspended. */
+enum walk_status lj_walk_suspended(struct luajit *lj, struct walk *walk, const addr_t *threads,
+				   size_t count);
 
 /* names.c */
 extern const struct lua_code_reader lj_code_reader;

@@ -288,6 +288,8 @@ static enum vm_state innermost_state(const struct walker *walker)
 	const int64_t *value = walker->heap.layout->value;
 	uint32_t vmstate = 0;
 
+	if (!entry->cframe)
+		return VM_NATIVE;
 	/* vmstate lags: it says "recording" of all the interpreter does meanwhile. */
 	if (walker->interrupted)
 		return entry->in_trace || entry->exiting ? VM_JIT : VM_INTERPRETER;
@@ -421,7 +423,7 @@ static enum walk_status walk_entries(struct luajit *lj, struct walk *walk)
 	walker.header_size = header_size_in(walker.heap);
 	for (size_t i = 0; i < lj->entries.count && status == WALK_OK; i++) {
 		walker.entry = &lj->entries.items[i];
-		if (!owns_frames(walker.heap, walker.entry))
+		if (walker.entry->cframe && !owns_frames(walker.heap, walker.entry))
 			continue;
 		if (!lj->ready) {
 			lj->unproven = walker.entry->thread.address;
@@ -457,5 +459,5 @@ enum walk_status luajit_walk(struct vm *vm, struct walk *walk)
 	walk->runs.count = runs;
 	walk->script.count = frames;
 	lj->entries.count = 0;
-	return walk->in.asleep ? WALK_BAD_FRAME : status;
+	return walk->in.asleep || walk->in.task ? WALK_BAD_FRAME : status;
 }

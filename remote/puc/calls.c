@@ -14,9 +14,33 @@ addr_t puc_first_call(struct puc_heap heap, addr_t state)
 	return unless_base(heap, state, puc_pointer(heap, state, LUA_L_CI));
 }
 
+addr_t puc_stack_start(struct puc_heap heap, addr_t state)
+{
+	enum {
+		CALLS_MAX = 1 << 20
+	};
+	addr_t call = puc_pointer(heap, state, puc_minor(heap) == 1 ? LUA_L_BASE_CI : LUA_L_CI);
+
+	for (int i = 0; puc_minor(heap) > 1 && unless_base(heap, state, call) && i < CALLS_MAX; i++)
+		call = puc_pointer(heap, call, LUA_CI_PREVIOUS);
+	return puc_pointer(heap, call, LUA_CI_FUNC);
+}
+
+/* In 5.2 and 5.3 a call that yields points at its results, and keeps its function's offset. */
+static addr_t function_slot(struct puc_heap heap, addr_t state, addr_t call)
+{
+	bool has_yielded = layout_has(heap.layout, LUA_CI_EXTRA) &&
+			   call == puc_pointer(heap, state, LUA_L_CI) &&
+			   puc_is_suspended(heap, state);
+
+	if (has_yielded)
+		return puc_stack_start(heap, state) + puc_pointer(heap, call, LUA_CI_EXTRA);
+	return puc_pointer(heap, call, LUA_CI_FUNC);
+}
+
 bool puc_read_call(struct puc_heap heap, addr_t state, addr_t address, struct puc_call *call)
 {
-	addr_t slot = puc_pointer(heap, address, LUA_CI_FUNC);
+	addr_t slot = function_slot(heap, state, address);
 	struct puc_value value = puc_read_value(heap, slot);
 	struct puc_function function;
 	bool is_array = puc_minor(heap) == 1;

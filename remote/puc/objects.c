@@ -7,6 +7,7 @@
 enum {
 	CODE_SIZE_MAX = 1 << 26,
 	LOG_NODES_MAX = 30,
+	STATUS_YIELDED = 1,
 	/* Bytes that follow an object's tag and mark. */
 	CLOSURE_IS_C = 10,
 	STRING_SHORT_LENGTH = 11,
@@ -61,6 +62,15 @@ addr_t puc_registry(struct puc_heap heap, addr_t state)
 		       : 0;
 }
 
+bool puc_is_suspended(struct puc_heap heap, addr_t state)
+{
+	uint8_t status;
+
+	return puc_is_object(heap, state, PUC_THREAD) &&
+	       mem_u8(heap.memory, state + heap.layout->value[LUA_L_STATUS], &status) &&
+	       status == STATUS_YIELDED;
+}
+
 addr_t puc_string_text(struct puc_heap heap, addr_t string)
 {
 	uint8_t short_length;
@@ -87,7 +97,7 @@ bool puc_read_function(struct puc_heap heap, struct puc_value value, struct puc_
 		LUA_CLOSURE,
 		LIGHT_C_FUNCTION
 	};
-	uint8_t variant = value.tag >> 4 & 3;
+	uint8_t variant = puc_variant(value);
 
 	if (!puc_value_is(value, PUC_FUNCTION))
 		return false;
@@ -222,16 +232,14 @@ bool puc_read_table(struct puc_heap heap, addr_t address, struct puc_table *tabl
 }
 
 /* 5.5 keeps an array's values below its address, and its tags above a four-byte header. */
-struct puc_value puc_read_item(struct puc_heap heap, const struct puc_table *table, size_t index)
+bool puc_read_item(struct puc_heap heap, const struct puc_table *table, size_t index,
+		   struct puc_value *item)
 {
-	struct puc_value item;
-
 	if (puc_minor(heap) < 5)
-		return puc_read_value(heap, table->array + index * PUC_SLOT);
-	if (mem_u8(heap.memory, table->array + sizeof(uint32_t) + index, &item.tag) &&
-	    mem_u64(heap.memory, table->array - (index + 1) * sizeof item.payload, &item.payload))
-		return item;
-	return (struct puc_value){ 0 };
+		return mem_read(heap.memory, table->array + index * PUC_SLOT, item, PUC_TAG + 1);
+	return mem_u8(heap.memory, table->array + sizeof(uint32_t) + index, &item->tag) &&
+	       mem_u64(heap.memory, table->array - (index + 1) * sizeof item->payload,
+		       &item->payload);
 }
 
 /* A value, then a key.  From 5.4, the key's tag is packed behind the value's. */

@@ -12,11 +12,13 @@ enum puc_type {
 	PUC_STRING = 4,
 	PUC_TABLE = 5,
 	PUC_FUNCTION = 6,
+	PUC_USERDATA = 7,
 	PUC_THREAD = 8,
 };
 
 enum {
 	PUC_TAG = 8, /* in a value, and in the header of an object */
+	PUC_TYPE_MASK = 15,
 	PUC_SLOT = 16,
 	PUC_CLOSURE_UPVALUE_COUNT = 11, /* in 5.1 */
 	PUC_INSTRUCTION = 4,
@@ -45,7 +47,19 @@ struct puc_value {
 
 static inline bool puc_value_is(struct puc_value value, enum puc_type type)
 {
-	return (value.tag & 15) == type;
+	return (value.tag & PUC_TYPE_MASK) == type;
+}
+
+/* From 5.2, the two bits above the type tell kinds of functions, numbers and the like apart. */
+static inline uint8_t puc_variant(struct puc_value value)
+{
+	return value.tag >> 4 & 3;
+}
+
+/* A C function without upvalues, which is no object. */
+static inline bool puc_is_light_function(struct puc_value value)
+{
+	return puc_value_is(value, PUC_FUNCTION) && puc_variant(value) == 1;
 }
 
 /* Nil if it cannot be read. */
@@ -53,6 +67,9 @@ struct puc_value puc_read_value(struct puc_heap heap, addr_t address);
 
 /* The registry of a lua_State; 0 if `state` is no such thing. */
 addr_t puc_registry(struct puc_heap heap, addr_t state);
+
+/* Whether this lua_State has yielded. */
+bool puc_is_suspended(struct puc_heap heap, addr_t state);
 
 /* Where its text is; 0 if it is no string. */
 addr_t puc_string_text(struct puc_heap heap, addr_t string);
@@ -100,6 +117,7 @@ struct puc_table {
 };
 
 bool puc_read_table(struct puc_heap heap, addr_t address, struct puc_table *table);
-struct puc_value puc_read_item(struct puc_heap heap, const struct puc_table *table, size_t index);
+bool puc_read_item(struct puc_heap heap, const struct puc_table *table, size_t index,
+		   struct puc_value *item);
 bool puc_read_node(struct puc_heap heap, const struct puc_table *table, size_t index,
 		   struct puc_value *key, struct puc_value *value);

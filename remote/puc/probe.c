@@ -32,8 +32,10 @@ static bool has_string_keys(struct puc_heap heap, addr_t address)
 }
 
 /* Tables changed within 5.2, and Redis adds a field.  They are needed only for names. */
-static void probe_tables(struct puc_heap heap, struct layout *layout, addr_t registry)
+void puc_probe_tables(struct puc *puc, addr_t registry)
 {
+	struct puc_heap heap = puc_heap_in(puc, puc->vm.space->memory);
+	struct layout *layout = &puc->vm.layout;
 	static const struct {
 		uint8_t log_size, nodes;
 	} shapes[] = { { 11, 24 }, { 11, 32 }, { 16, 40 } };
@@ -98,7 +100,6 @@ void puc_examine(struct puc *puc, struct memory *memory, addr_t state)
 enum vm_readiness puc_prepare(struct vm *vm, struct err *err)
 {
 	struct puc *puc = puc_of(vm);
-	struct puc_heap heap = puc_heap_in(puc, vm->space->memory);
 
 	if (puc->validated || !puc->has_verdict)
 		return puc->validated ? VM_READY : VM_STARTING;
@@ -107,7 +108,7 @@ enum vm_readiness puc_prepare(struct vm *vm, struct err *err)
 		err_set(err, "%s does not fit the running Lua", vm->layout.names[puc->verdict]);
 		return ++puc->failures < FAILURES_MAX ? VM_STARTING : VM_REFUSED;
 	}
-	probe_tables(heap, &vm->layout, puc->registry);
+	puc_probe_tables(puc, puc->registry);
 	puc_names_init(puc);
 	puc->validated = true;
 	return VM_READY;

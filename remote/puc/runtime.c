@@ -7,6 +7,7 @@ static void detach(struct vm *vm)
 	if (puc->validated)
 		puc_names_deinit(puc);
 	free(puc->cursors.items);
+	free(puc->main_threads.items);
 }
 
 /* It needs no step: the interpreter is compiled C, and has unwind tables like any other. */
@@ -18,4 +19,7 @@ const struct runtime lua_runtime = {
 	.detach = detach,
 	.walk = puc_walk,
 	.name_frames = puc_name,
+	.find_states = puc_find_states,
+	.list_tasks = puc_list_tasks,
+	.walk_task = puc_walk_task,
 };

@@ -111,8 +111,10 @@ static void list_table(struct lua_lister *base, struct lua_search *search, addr_
 		bool named = read_key(lister->heap, key, name);
 		add_value(lister, named ? field : nameless, value);
 	}
-	for (size_t i = 0; i < MIN(table.array_count, most) && lua_search_spend(search, 1); i++)
-		add_value(lister, nameless, puc_read_item(lister->heap, &table, i));
+	for (size_t i = 0; i < MIN(table.array_count, most) && lua_search_spend(search, 1) &&
+			   puc_read_item(lister->heap, &table, i, &value);
+	     i++)
+		add_value(lister, nameless, value);
 	lua_search_add_table(search, LUA_EDGE_NAMELESS, "", table.metatable);
 }
 

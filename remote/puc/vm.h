@@ -36,6 +36,7 @@ struct puc {
 	uint32_t position_votes[REG_COUNT];
 
 	VEC(struct puc_cursor) cursors; /* of the last walk */
+	VEC(addr_t) main_threads;       /* as of the last search for them */
 
 	struct lua_codes codes;
 	struct cache registries; /* when to search each again */
@@ -61,6 +62,9 @@ struct puc_call {
 addr_t puc_first_call(struct puc_heap heap, addr_t state);
 bool puc_read_call(struct puc_heap heap, addr_t state, addr_t address, struct puc_call *call);
 
+/* The first slot of a state's stack; 0 if it cannot be read. */
+addr_t puc_stack_start(struct puc_heap heap, addr_t state);
+
 /* Whether luaV_execute was entered to run this Lua function. */
 bool puc_call_is_entry(struct puc_heap heap, addr_t address, const struct puc_call *caller);
 
@@ -82,6 +86,14 @@ enum walk_status puc_walk(struct vm *vm, struct walk *walk);
 /* probe.c: a walk examines a state while it stands still, and puc_prepare draws the conclusion. */
 void puc_examine(struct puc *puc, struct memory *memory, addr_t state);
 enum vm_readiness puc_prepare(struct vm *vm, struct err *err);
+
+/* It needs no call to be running. */
+void puc_probe_tables(struct puc *puc, addr_t registry);
+
+/* tasks.c */
+void puc_find_states(struct vm *vm, struct task_listing *listing);
+void puc_list_tasks(struct vm *vm, struct task_listing *listing);
+enum walk_status puc_walk_task(struct vm *vm, struct walk *walk);
 
 /* names.c */
 void puc_names_init(struct puc *puc);

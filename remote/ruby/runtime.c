@@ -4,7 +4,7 @@
 #include "remote/ruby/names.h"
 #include "remote/ruby/objects.h"
 #include "remote/ruby/probe.h"
-#include "remote/ruby/threads.h"
+#include "remote/ruby/tasks.h"
 #include "remote/ruby/walk.h"
 
 enum {
@@ -64,5 +64,6 @@ const struct runtime ruby_runtime = {
 	.walk = ruby_walk,
 	.finish_runs = ruby_finish_runs,
 	.name_frames = ruby_name_frames,
-	.list_tasks = ruby_threads_list_parked,
+	.list_tasks = ruby_tasks_list,
+	.walk_task = ruby_walk_task,
 };

@@ -172,11 +172,6 @@ bool ruby_threads_guess_context(const struct ruby_vm *vm, const struct walk *wal
 enum finding ruby_threads_find_context(struct ruby_vm *vm, const struct walk *walk,
 				       struct context *context)
 {
-	if (walk->in.task)
-		return ruby_context_of_thread(vm, walk->in.memory, walk->in.task, context)
-			       ? FOUND
-			       : NOT_RUBY;
-
 	if (ruby_threads_guess_context(vm, walk, context) && is_running(vm, walk, context))
 		return FOUND;
 
@@ -206,19 +201,20 @@ bool ruby_threads_waits_for_gvl(const struct ruby_vm *vm, struct memory *memory,
 	return false;
 }
 
-void ruby_threads_list_parked(struct vm *base, struct memory *memory, struct vm_tasks *tasks)
+void ruby_threads_list_parked(struct ruby_vm *vm, struct task_listing *listing)
 {
-	struct ruby_vm *vm = ruby_vm_of(base);
+	struct memory *memory = vm->base.space->memory;
 
-	if (!vm->ready || !ruby_has(vm, RUBY_THREAD_NATIVE))
+	if (!ruby_has(vm, RUBY_THREAD_NATIVE))
 		return;
 	if (budget_allows(&vm->listings, clock_now()))
 		list_threads(vm);
-	for (size_t i = 0; i < vm->threads.count && tasks->all.count < VM_TASKS_MAX; i++) {
+	for (size_t i = 0; i < vm->threads.count; i++) {
 		addr_t thread = vm->threads.items[i].address;
 
 		if (!ruby_member(vm, memory, thread, RUBY_THREAD_NATIVE))
-			*VEC_PUSH(tasks->all) = (struct vm_task){ base, thread, "parked" };
+			listing->visit(listing,
+				       &(struct vm_task){ TASK_PARKED, thread, .vm = &vm->base });
 	}
 }
 

@@ -21,7 +21,7 @@ addr_t ruby_threads_list_head(const struct ruby_vm *vm, addr_t thread);
 
 bool ruby_threads_waits_for_gvl(const struct ruby_vm *vm, struct memory *memory, addr_t thread);
 
-void ruby_threads_list_parked(struct vm *base, struct memory *memory, struct vm_tasks *tasks);
+void ruby_threads_list_parked(struct ruby_vm *vm, struct task_listing *listing);
 
 /* Sets the thread's name, if Ruby has one for it. */
 void ruby_threads_label(const struct ruby_vm *vm, struct memory *memory, addr_t thread,

@@ -5,6 +5,7 @@
 #include "remote/ruby/names.h"
 #include "remote/ruby/objects.h"
 #include "remote/ruby/place.h"
+#include "remote/ruby/tasks.h"
 #include "remote/ruby/threads.h"
 
 enum {
@@ -129,7 +130,22 @@ enum walk_status ruby_walk(struct vm *base, struct walk *walk)
 	mark_plumbing(vm, walk);
 	accept_coroutine_root(walk, context);
 	read_collector(vm, walk);
-	if ((walk->in.asleep || walk->in.task) &&
+	if (walk->in.asleep && ruby_threads_waits_for_gvl(vm, walk->in.memory, context->thread))
+		labels_set(&walk->labels, LABEL_WAIT, "gvl");
+	return add_runs(vm, walk);
+}
+
+enum walk_status ruby_walk_task(struct vm *base, struct walk *walk)
+{
+	struct ruby_vm *vm = ruby_vm_of(base);
+	struct context *context = &vm->notes.context;
+	bool waits = ruby_tasks_find_context(vm, walk, context);
+
+	vm->notes.run = SIZE_MAX;
+	if (!waits)
+		return WALK_OK;
+	read_collector(vm, walk);
+	if (walk->in.task->kind == TASK_PARKED &&
 	    ruby_threads_waits_for_gvl(vm, walk->in.memory, context->thread))
 		labels_set(&walk->labels, LABEL_WAIT, "gvl");
 	return add_runs(vm, walk);

@@ -93,29 +93,38 @@ static void reread_mappings(struct capture *capture, int times)
 
 static const struct retry_rule {
 	int most; /* in one capture */
-	bool costs_upkeep;
+	bool costs_upkeep, rereads_mappings;
 	/* It may void the walk, since modules and VMs may be gone after it.  May be NULL. */
 	void (*remedy)(struct capture *capture, int times);
 } retry_rules[RETRY_COUNT] = {
 	[RETRY_MISS] = { .most = 1 },
 	[RETRY_TRANSITION] = { 8, .remedy = let_run },
-	[RETRY_MODULE_GONE] = { 4, .remedy = forget_module },
+	[RETRY_MODULE_GONE] = { 4, .rereads_mappings = true, .remedy = forget_module },
 	[RETRY_TABLES] = { 32, .remedy = open_tables },
-	[RETRY_NEW_CODE] = { 3, .costs_upkeep = true, .remedy = reread_mappings },
-	[RETRY_NO_REGISTERS] = { 1, .costs_upkeep = true, .remedy = reread_mappings },
-	[RETRY_VM] = { 3, .costs_upkeep = true, .remedy = reread_mappings },
+	[RETRY_NEW_CODE] = { 3, .costs_upkeep = true, .rereads_mappings = true,
+			     .remedy = reread_mappings },
+	[RETRY_NO_REGISTERS] = { 1, .costs_upkeep = true, .rereads_mappings = true,
+				 .remedy = reread_mappings },
+	[RETRY_VM] = { 3, .costs_upkeep = true, .rereads_mappings = true,
+		       .remedy = reread_mappings },
 	[RETRY_STALE] = { .most = 8 },
 	[RETRY_HIDDEN_FRAMES] = { 16, .remedy = walk_deeper },
 	[RETRY_CUT] = { 16, .remedy = let_run },
 };
 
-static bool may_retry(const struct capture *capture, const struct retries *retries, enum retry why)
+static bool is_used_up(const struct capture *capture, const struct retries *retries, enum retry why)
 {
 	const struct retry_rule *rule = &retry_rules[why];
 
-	if (rule->costs_upkeep && !budget_allows(&capture->target->upkeep, clock_now()))
+	return retries->counts[why] == rule->most ||
+	       (rule->rereads_mappings && capture->source->keeps_mappings);
+}
+
+static bool may_retry(const struct capture *capture, const struct retries *retries, enum retry why)
+{
+	if (retry_rules[why].costs_upkeep && !budget_allows(&capture->target->upkeep, clock_now()))
 		return false;
-	return retries->counts[why] < rule->most;
+	return !is_used_up(capture, retries, why);
 }
 
 void thread_init(struct thread *thread, pid_t pid, pid_t tid)
@@ -137,12 +146,15 @@ void capturer_init(struct capturer *capturer, const struct capture_options *opti
 	unwinder_init(&capturer->unwinder, cpu_of_host(), options->reference_unwinder);
 	capturer->walk.in.memory = page_cache_memory(capturer->cache);
 	capturer->walk.in.max_depth = options->max_depth;
+	capturer->walk.in.requests = options->requests;
+	thread_init(&capturer->no_thread, 0, 0);
 }
 
 void capturer_deinit(struct capturer *capturer)
 {
 	stack_deinit(&capturer->stack);
 	walk_deinit(&capturer->walk);
+	thread_deinit(&capturer->no_thread);
 	for (size_t i = 0; i < CAPTURE_REUSES; i++)
 		reuse_deinit(&capturer->reuses[i]);
 	unwinder_deinit(&capturer->unwinder);
@@ -262,7 +274,7 @@ static void count_sample(struct capturer *capturer, const struct capture *captur
 enum capture_result capture_from(struct capturer *capturer, struct target *target,
 				 struct thread *thread, struct source *source)
 {
-	struct capture capture = { .capturer = capturer, .target = target, .thread = thread };
+	struct capture capture = { capturer, target, thread, .source = source };
 	struct retries retries = { 0 };
 
 	capturer->held_ns = 0;
@@ -277,7 +289,7 @@ enum capture_result capture_from(struct capturer *capturer, struct target *targe
 			return result;
 
 		enum retry why = examine(&capture, source, &retries);
-		if (retries.counts[why] == retry_rules[why].most)
+		if (is_used_up(&capture, &retries, why))
 			break;
 		retries.counts[why]++;
 		if (retry_rules[why].remedy)
@@ -291,45 +303,20 @@ enum capture_result capture_from(struct capturer *capturer, struct target *targe
 struct still_source {
 	struct source source;
 	const struct thread_state *state;
-	addr_t task;
 };
 
 static enum capture_result take_still(struct source *source, struct capture *capture)
 {
 	const struct still_source *still = CONTAINER_OF(source, struct still_source, source);
 
-	capture_walk_unheld(capture, still->state, still->task);
+	capture_walk_unheld(capture, still->state, NULL);
 	return CAPTURE_DONE;
 }
 
 void capture_still(struct capturer *capturer, struct target *target, struct thread *thread,
 		   const struct thread_state *state)
 {
-	struct still_source still = { { .take = take_still }, state, 0 };
+	struct still_source still = { { .take = take_still }, state };
 
 	capture_from(capturer, target, thread, &still.source);
-}
-
-void capture_list_tasks(struct capturer *capturer, struct target *target, struct vm_tasks *tasks)
-{
-	tasks->all.count = 0;
-	page_cache_reset(capturer->cache, target->space.memory);
-	for (size_t i = 0; i < target->vms.count; i++) {
-		struct vm *vm = target->vms.items[i];
-
-		if (vm->runtime->list_tasks)
-			vm->runtime->list_tasks(vm, page_cache_memory(capturer->cache), tasks);
-	}
-}
-
-void capture_task(struct capturer *capturer, struct target *target, const struct vm_task *task)
-{
-	struct still_source still = { { .take = take_still },
-				      &THREAD_STATE_UNKNOWN,
-				      task->address };
-	struct thread no_thread;
-
-	thread_init(&no_thread, target->pid, 0);
-	capture_from(capturer, target, &no_thread, &still.source);
-	thread_deinit(&no_thread);
 }

@@ -17,6 +17,7 @@ struct capture_options {
 	enum frame_filter filter;
 	bool reference_unwinder;
 	bool nonblocking;
+	struct request_options requests;
 };
 
 /* What captures remember about one thread. */
@@ -50,6 +51,7 @@ struct capturer {
 	struct reuse reuses[CAPTURE_REUSES];
 	struct walk walk;
 	struct capture_counts counts;
+	struct thread no_thread; /* what captures remember about tasks */
 
 	/* The outcome of the last capture. */
 	struct stack stack;
@@ -94,7 +96,3 @@ enum capture_result capture_live(struct capturer *capturer, struct tracer *trace
 /* For a thread that cannot move, as in a core file. */
 void capture_still(struct capturer *capturer, struct target *target, struct thread *thread,
 		   const struct thread_state *state);
-
-/* Replaces `tasks` with those of all the target's VMs. */
-void capture_list_tasks(struct capturer *capturer, struct target *target, struct vm_tasks *tasks);
-void capture_task(struct capturer *capturer, struct target *target, const struct vm_task *task);

@@ -18,6 +18,10 @@ enum label_key {
 	LABEL_WAIT,
 	LABEL_INLINING,
 	LABEL_NATIVE_LEAF,
+	LABEL_TASK,
+	LABEL_ENDPOINT,
+	LABEL_METHOD,
+	LABEL_PATH,
 	LABEL_KEY_COUNT,
 };
 
@@ -31,7 +35,7 @@ extern const struct label_rule label_rules[LABEL_KEY_COUNT];
 #define LABEL_OTHER "other"
 
 enum {
-	LABEL_VALUE_SIZE = 64,
+	LABEL_VALUE_SIZE = 128,
 };
 
 /* A value for each key; an empty one is no label.  Equal vectors are equal byte for byte, and all
@@ -43,6 +47,9 @@ struct labels {
 /* Copies `value`, cut to fit. */
 void labels_set(struct labels *labels, enum label_key key, const char *value);
 void labels_set_number(struct labels *labels, enum label_key key, uint32_t number);
+
+/* A hash of all the values. */
+uint64_t labels_digest(const struct labels *labels);
 
 /* NULL if there is none. */
 const char *labels_get(const struct labels *labels, enum label_key key);

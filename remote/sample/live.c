@@ -132,7 +132,7 @@ static enum capture_result take_running(struct live_source *live, struct capture
 		return stop_runner(live, capture);
 
 	struct thread_state state = state_in_call(space->cpu, risk.call);
-	capture_walk_unheld(capture, &state, 0);
+	capture_walk_unheld(capture, &state, NULL);
 	if (risk.is_inside)
 		live->found = FOUND_TRANSFER;
 
@@ -220,7 +220,7 @@ static enum capture_result take_sleeping(struct live_source *live, struct captur
 		return CAPTURE_MOVED;
 
 	struct thread_state state = state_in_call(space->cpu, call);
-	capture_walk_unheld(capture, &state, 0);
+	capture_walk_unheld(capture, &state, NULL);
 
 	bool lacks_registers = !call || walk_says(&capture->capturer->walk, WALK_UNKNOWN_REGISTER);
 	bool is_stopped = lacks_registers && may_hold(capture) &&

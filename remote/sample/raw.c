@@ -1,12 +1,14 @@
 /* raw.c - one raw sample: copying a thread, and walking the copy or the thread itself. */
 #include "remote/sample/raw.h"
 
+#include "remote/host.h"
+
 enum {
 	STACK_GUESS = 2048,
 };
 
 static void begin_walk(struct capture *capture, const struct thread_state *state,
-		       enum walk_view view, addr_t task)
+		       enum walk_view view, const struct vm_task *task)
 {
 	struct target *target = capture->target;
 	struct thread *thread = capture->thread;
@@ -21,7 +23,7 @@ static void begin_walk(struct capture *capture, const struct thread_state *state
 	input->tid = thread->inner_tid;
 	input->outer_tid = target->live.tid;
 	input->main_thread = thread->task.tid == target->pid;
-	input->asleep = state->syscall >= 0;
+	input->asleep = state->syscall >= 0 || (task && state->regs.pc);
 	input->thread_pointer = thread->thread_pointer;
 	input->pointer_mask = state->pointer_mask;
 	input->task = task;
@@ -59,15 +61,11 @@ static void unwind_natives(struct capture *capture)
 		reuse_keep(reuse, walk, &capturer->unwinder);
 }
 
-static void walk_frames(struct capture *capture)
+static void walk_vms(struct capture *capture)
 {
 	struct target *target = capture->target;
 	struct walk *walk = &capture->capturer->walk;
 
-	walk_reset(walk);
-	unwind_natives(capture);
-	if (walk->in.task)
-		walk->native_status = WALK_OK;
 	for (size_t i = 0; i < target->vms.count; i++) {
 		struct vm *vm = target->vms.items[i];
 
@@ -80,8 +78,51 @@ static void walk_frames(struct capture *capture)
 	}
 }
 
+static enum walk_status walk_task(struct walk *walk)
+{
+	const struct vm_task *task = walk->in.task;
+
+	if (task->host)
+		return task->host->kind->walk_task(task->host, walk);
+	return task->vm->runtime->walk_task(task->vm, walk);
+}
+
+static void walk_hosts(struct capture *capture)
+{
+	const struct target *target = capture->target;
+	struct walk *walk = &capture->capturer->walk;
+
+	for (size_t i = 0; i < target->vms.count; i++) {
+		const struct vm *vm = target->vms.items[i];
+
+		for (size_t k = 0; k < vm->hosts.count; k++) {
+			struct host *host = vm->hosts.items[k];
+
+			if (host->kind->walk && !page_cache_has_missed(capture->capturer->cache))
+				host->kind->walk(host, walk);
+		}
+	}
+}
+
+static void walk_frames(struct capture *capture)
+{
+	struct walk *walk = &capture->capturer->walk;
+	bool has_only_script_frames = walk->in.task && !capture->registers.pc;
+
+	walk_reset(walk);
+	unwind_natives(capture);
+	if (has_only_script_frames) {
+		walk->native_status = WALK_OK;
+		walk->script_status = walk_task(walk);
+	} else {
+		walk_vms(capture);
+	}
+	if (walk->in.requests.endpoints)
+		walk_hosts(capture);
+}
+
 static void walk_at_once(struct capture *capture, const struct thread_state *state,
-			 enum walk_view view, addr_t task)
+			 enum walk_view view, const struct vm_task *task)
 {
 	struct addr_range stack = known_stack(capture, &state->regs);
 	addr_t sp;
@@ -95,10 +136,11 @@ static void walk_at_once(struct capture *capture, const struct thread_state *sta
 
 void capture_walk_held(struct capture *capture, const struct thread_state *state)
 {
-	walk_at_once(capture, state, VIEW_HELD, 0);
+	walk_at_once(capture, state, VIEW_HELD, NULL);
 }
 
-void capture_walk_unheld(struct capture *capture, const struct thread_state *state, addr_t task)
+void capture_walk_unheld(struct capture *capture, const struct thread_state *state,
+			 const struct vm_task *task)
 {
 	walk_at_once(capture, state, VIEW_UNHELD, task);
 }
@@ -108,7 +150,7 @@ static void copy_thread(struct capture *capture, const struct thread_state *stat
 	struct capturer *capturer = capture->capturer;
 	struct target *target = capture->target;
 
-	begin_walk(capture, state, VIEW_COPY, 0);
+	begin_walk(capture, state, VIEW_COPY, NULL);
 	page_cache_begin_copy(capturer->cache, &capture->thread->plan.pages, capture->native_stack);
 	for (size_t i = 0; i < target->vms.count; i++) {
 		struct vm *vm = target->vms.items[i];

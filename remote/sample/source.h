@@ -9,6 +9,8 @@ struct capture {
 	struct target *target;
 	struct thread *thread;
 
+	const struct source *source;
+
 	/* capture.c's own. */
 	bool has_missed;
 	struct regs registers;
@@ -21,8 +23,9 @@ struct source {
 	enum capture_result (*take)(struct source *source, struct capture *capture);
 
 	bool runs; /* the thread moves on by itself, so waiting may help; `take` may set it */
-	bool wants_whole; /* see CAPTURE_WHOLE */
-	int moves_max;    /* how often to try again after CAPTURE_MOVED */
+	bool wants_whole;    /* see CAPTURE_WHOLE */
+	bool keeps_mappings; /* the caller is going through the target's mappings or VMs */
+	int moves_max;       /* how often to try again after CAPTURE_MOVED */
 };
 
 /* For a thread that is held.  It is copied if that is likely to be enough, and walked otherwise. */
@@ -30,7 +33,8 @@ void capture_held(struct capture *capture, const struct thread_state *state);
 
 /* These walk at once, so capturer->walk has the result. */
 void capture_walk_held(struct capture *capture, const struct thread_state *state);
-void capture_walk_unheld(struct capture *capture, const struct thread_state *state, addr_t task);
+void capture_walk_unheld(struct capture *capture, const struct thread_state *state,
+			 const struct vm_task *task);
 
 /* Takes raw samples until one gives a good stack, or trying again would not help. */
 enum capture_result capture_from(struct capturer *capturer, struct target *target,

@@ -2,11 +2,26 @@
 
 #include <string.h>
 
+#include "remote/host.h"
 #include "remote/native/names.h"
 
 static void push_marker(struct stack *stack, struct functions *functions, const char *name)
 {
 	*VEC_PUSH(stack->frames) = (struct frame){ .function = functions_marker(functions, name) };
+}
+
+/* False if what a host has read is stale. */
+static bool name_request(struct stack *stack, const struct vm *vm, const struct walk *walk)
+{
+	for (size_t i = 0; walk->in.requests.endpoints && i < vm->hosts.count; i++) {
+		struct host *host = vm->hosts.items[i];
+		enum naming naming =
+			host->kind->label ? host->kind->label(host, walk, stack) : NAMING_DONE;
+
+		if (naming == NAMING_STALE)
+			return false;
+	}
+	return true;
 }
 
 /* False if a name is stale. */
@@ -23,6 +38,8 @@ static bool name_script_frames(struct stack *stack, struct target *target, const
 							      stack->script.items, &stack->labels);
 
 		in_time &= naming == NAMING_DONE;
+		if (in_time)
+			in_time = name_request(stack, vm, walk);
 	}
 	return in_time;
 }
@@ -138,6 +155,9 @@ void stack_give_up(struct stack *stack, struct target *target, enum walk_status 
 	stack->frames.count = 0;
 	stack->status = status;
 	stack->has_room = false;
+	labels_set(&stack->labels, LABEL_ENDPOINT, "");
+	labels_set(&stack->labels, LABEL_METHOD, "");
+	labels_set(&stack->labels, LABEL_PATH, "");
 	push_truncation(stack, target->catalog->functions);
 }
 
@@ -153,6 +173,7 @@ enum naming stack_build(struct stack *stack, struct target *target, struct walk 
 			vm->runtime->finish_runs(vm, walk->in.memory, walk);
 	}
 	stack->labels = walk->labels;
+	stack->age_ms = -1;
 	label_innermost_run(stack, walk);
 
 	bool in_time = name_script_frames(stack, target, walk);

@@ -15,6 +15,7 @@ struct stack {
 	enum walk_status status;
 	bool has_room;        /* the walk ended at its own limit, but more frames could be shown */
 	struct labels labels; /* with a runtime only if a VM is running on this thread */
+	int64_t age_ms;       /* of the request, if the walk was asked for details; -1 if unknown */
 
 	/* Room to work in. */
 	struct merged merged;

@@ -11,6 +11,7 @@
 #include "remote/target/space.h"
 
 struct vm;
+struct vm_task;
 
 /* Why a stack is not whole.  It becomes a root frame "[truncated: reason]". */
 enum walk_status {
@@ -101,6 +102,13 @@ enum walk_view {
 	VIEW_UNHELD, /* a sleeper or a task, which may move meanwhile; or a core file */
 };
 
+/* What to find out about the request that a stack works for. */
+struct request_options {
+	bool endpoints;
+	bool paths;   /* the method and the path too */
+	bool details; /* the method and the age too, for a dump */
+};
+
 /* What a walk is given.  Nothing changes it. */
 struct walk_input {
 	const struct space *space;
@@ -113,10 +121,11 @@ struct walk_input {
 	int tid;       /* as the target knows it */
 	int outer_tid; /* as lspy does; 0 unless the process lives */
 	bool main_thread;
-	bool asleep;           /* in a system call */
-	addr_t thread_pointer; /* the TLS base; 0 if this thread has never been stopped */
-	addr_t pointer_mask;   /* clears the signature of a return address */
-	addr_t task;           /* see runtime.list_tasks: such a walk has no native frames */
+	bool asleep;                /* in a system call */
+	addr_t thread_pointer;      /* the TLS base; 0 if this thread has never been stopped */
+	addr_t pointer_mask;        /* clears the signature of a return address */
+	const struct vm_task *task; /* NULL for a thread */
+	struct request_options requests;
 };
 
 struct walk {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "remote/host.h"
 
 #define UPKEEP ((struct budget){ .share = 0.05, .burst_ns = 300 * NS_PER_MS })
 #define REFUSAL_BACKOFF ((struct backoff_rule){ NS_PER_MS / 10, 1.25, 600 * NS_PER_SECOND })
@@ -18,11 +19,47 @@ static void remove_vm(struct vm **vms, size_t *count, const struct vm *vm)
 	*count = kept;
 }
 
+static void destroy_host(struct host *host)
+{
+	if (host->kind->detach)
+		host->kind->detach(host);
+	free(host);
+}
+
+static void attach_host(struct target *target, struct vm *vm, const struct host_kind *kind)
+{
+	struct host *host = xcalloc(1, kind->size);
+	struct err err = { 0 };
+
+	*host = (struct host){ kind, vm, &target->catalog->notices };
+
+	enum extract_result result = kind->attach(host, &err);
+	if (result == EXTRACT_DONE) {
+		*VEC_PUSH(vm->hosts) = host;
+		return;
+	}
+	if (result == EXTRACT_FAILED)
+		notices_add(host->notices, "%s: %s, so stacks will have no endpoint", kind->name,
+			    err.cause);
+	destroy_host(host);
+}
+
+static void attach_hosts(struct target *target, struct vm *vm)
+{
+	vm->has_sought_hosts = true;
+	for (const struct host_kind *const *kind = host_kinds; *kind; kind++)
+		if ((*kind)->runtime == vm->runtime)
+			attach_host(target, vm, *kind);
+}
+
 static void detach(struct target *target, struct vm *vm)
 {
 	remove_vm(target->vms.items, &target->vms.count, vm);
 	remove_vm(target->starting.items, &target->starting.count, vm);
 	remove_vm(target->refused.items, &target->refused.count, vm);
+	for (size_t i = 0; i < vm->hosts.count; i++)
+		destroy_host(vm->hosts.items[i]);
+	free(vm->hosts.items);
 	if (vm->runtime->detach)
 		vm->runtime->detach(vm);
 	free(vm);
@@ -39,6 +76,8 @@ static void accept_vm(struct target *target, struct vm *vm)
 	struct notices *notices = &target->catalog->notices;
 
 	remove_vm(target->starting.items, &target->starting.count, vm);
+	if (!vm->has_sought_hosts)
+		attach_hosts(target, vm);
 	if (!vm->refusal.stands)
 		return;
 	if (!notices_withdraw(notices, vm->refusal.notice))

@@ -11,7 +11,8 @@ void options_init(struct sample_options *options)
 {
 	*options = (struct sample_options){ .rate = 99,
 					    .max_overhead = 0.05,
-					    .capture.max_depth = 4096 };
+					    .capture = { .max_depth = 4096,
+							 .requests.endpoints = true } };
 }
 
 void options_deinit(struct sample_options *options)
@@ -113,6 +114,14 @@ bool options_reject(int key, char **argv, struct err *err)
 	return err_hint(err, "`lspy %s --help` lists the options", argv[0]);
 }
 
+static bool check_requests(const struct request_options *requests, struct err *err)
+{
+	if (requests->paths && !requests->endpoints)
+		return err_set_kind(err, ERR_USAGE,
+				    "give either --paths or --no-endpoints, not both");
+	return true;
+}
+
 static bool take_capture_option(struct capture_options *capture, int key, char **argv,
 				struct err *err)
 {
@@ -132,6 +141,12 @@ static bool take_capture_option(struct capture_options *capture, int key, char *
 	case OPTION_NONBLOCKING:
 		capture->nonblocking = true;
 		return true;
+	case OPTION_PATHS:
+		capture->requests.paths = true;
+		return check_requests(&capture->requests, err);
+	case OPTION_NO_ENDPOINTS:
+		capture->requests.endpoints = false;
+		return check_requests(&capture->requests, err);
 	case OPTION_MAX_DEPTH:
 		if (!options_parse_count("--max-depth", optarg, 100000, &depth, err))
 			return false;
@@ -159,6 +174,9 @@ bool options_take(struct sample_options *options, int key, char **argv, struct e
 		return parse_overhead(optarg, &options->max_overhead, err);
 	case 'i':
 		options->idle = true;
+		return true;
+	case OPTION_TASKS:
+		options->tasks = options->idle = true;
 		return true;
 	case 's':
 		options->subprocesses = true;

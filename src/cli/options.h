@@ -11,7 +11,7 @@ struct sample_options {
 	double rate;
 	double max_overhead; /* a share, not a percentage */
 	int64_t duration_ns; /* 0: no limit */
-	bool idle, subprocesses, keep_root;
+	bool idle, tasks, subprocesses, keep_root;
 	struct capture_options capture;
 	VEC(const char *) debug_dirs;
 };
@@ -25,6 +25,9 @@ enum {
 	OPTION_DEBUG_DIR,
 	OPTION_MAX_OVERHEAD,
 	OPTION_NO_DROP_ROOT,
+	OPTION_TASKS,
+	OPTION_PATHS,
+	OPTION_NO_ENDPOINTS,
 	OPTION_FIRST_FREE, /* for a command's own long options */
 };
 
@@ -37,6 +40,9 @@ enum {
 	{ "subprocesses", no_argument, NULL, 's' }, \
 	{ "native", no_argument, NULL, 'n' }, \
 	{ "quiet", no_argument, NULL, 'q' }, \
+	{ "tasks", no_argument, NULL, OPTION_TASKS }, \
+	{ "paths", no_argument, NULL, OPTION_PATHS }, \
+	{ "no-endpoints", no_argument, NULL, OPTION_NO_ENDPOINTS }, \
 	{ "nonblocking", no_argument, NULL, OPTION_NONBLOCKING }, \
 	{ "no-native", no_argument, NULL, OPTION_NO_NATIVE }, \
 	{ "all-frames", no_argument, NULL, OPTION_ALL_FRAMES }, \
@@ -46,6 +52,9 @@ enum {
 
 #define STACK_OPTIONS_HELP \
 	"  -s, --subprocesses      also descendants, present and future\n" \
+	"      --tasks             also coroutines and fibers that are suspended\n" \
+	"      --paths             also each request's method and path\n" \
+	"      --no-endpoints      read nothing about requests\n" \
 	"      --nonblocking       never stop a thread; less exact\n" \
 	"      --no-native         script frames only (-n, --native is the default)\n" \
 	"      --all-frames        also the runtime's own plumbing\n" \
@@ -68,7 +77,8 @@ enum {
 	"  -p, --pid PID           attach to a running process; repeatable\n" \
 	"  -d, --duration T        0.5, 30s, 5m (default: until it exits, or Ctrl-C)\n" \
 	"  -r, --rate HZ           samples a second, 1 to 10000 (default 99)\n" \
-	"  -i, --idle              wall time of all threads, not CPU time\n" \
+	"  -i, --idle              wall time of all threads, not CPU time;\n" \
+	"                          --tasks implies it\n" \
 	"      --max-overhead PCT  lower the rate rather than hold a thread for more\n" \
 	"                          than this share of the time (default 5)\n" \
 	"      --no-drop-root      under sudo, run COMMAND as root too\n" \

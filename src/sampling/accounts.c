@@ -106,10 +106,11 @@ void account_settle(struct ledger *ledger, struct account *account)
 	int64_t cpu_ns = take_unsampled(ledger, account);
 	int64_t wall_ns = ledger->watched_ns - account->settled_ns;
 	int64_t ticks = ledger->ticks - account->settled_ticks;
+	int64_t weight = 1 + account->others;
 
 	if (ledger->is_wall && wall_ns > 0)
-		recorder_emit(ledger->recorder, &account->last, account->settled_at, ticks,
-			      wall_ns);
+		recorder_emit(ledger->recorder, &account->last, account->settled_at, weight * ticks,
+			      weight * wall_ns);
 	else if (cpu_ns > 0)
 		recorder_emit(ledger->recorder, &account->last, ledger->now, 0, cpu_ns);
 	account_open(ledger, account);

@@ -38,6 +38,7 @@ struct account {
 	int64_t unsampled_ns; /* CPU time that no sample stands for yet */
 	VEC(struct sample_event) batch;
 	int64_t batch_ns;
+	int64_t others; /* tasks that were not read, and that this one stands for too */
 
 	/* The ledger's figures when the account was last settled. */
 	int64_t settled_at, settled_ticks, settled_ns;

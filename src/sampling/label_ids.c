@@ -1,7 +1,5 @@
 #include "src/sampling/label_ids.h"
 
-#include "base/hash.h"
-
 enum {
 	CACHED_VECTORS_MAX = 16384,
 };
@@ -47,7 +45,7 @@ static uint32_t add_to_profile(struct label_ids *ids, struct profile *profile,
 
 uint32_t label_ids_get(struct label_ids *ids, struct profile *profile, const struct labels *labels)
 {
-	uint64_t hash = hash_bytes(0, labels, sizeof *labels);
+	uint64_t hash = labels_digest(labels);
 	uint32_t *id = cache_get(&ids->by_hash, hash);
 
 	if (!id) {

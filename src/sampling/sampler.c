@@ -17,8 +17,6 @@
 /* A sleep is new if the thread was awake at most this long ago. */
 #define NEW_SLEEP_NS (20 * NS_PER_MS)
 
-#define TASK_BUDGET ((struct budget){ .share = 0.02, .burst_ns = 10 * NS_PER_MS })
-
 enum {
 	COLD_POLLS_MIN = 16,
 	REFUSALS_BEFORE_NOTICE = 20,
@@ -33,9 +31,9 @@ void sampler_init(struct sampler *sampler, const struct sample_options *options,
 		.options = options,
 		.tree = tree,
 		.ledger = { .recorder = recorder, .is_wall = options->idle },
-		.task_budget = TASK_BUDGET,
 	};
 	capturer_init(&sampler->capturer, &options->capture);
+	task_sampler_init(&sampler->tasks, &sampler->capturer, &sampler->ledger, options->tasks);
 }
 
 void sampler_deinit(struct sampler *sampler)
@@ -237,17 +235,6 @@ static void poll_thread(struct sampler *sampler, struct tracer *tracer,
 		sample_thread(sampler, tracer, process, thread, &sighting);
 }
 
-static void sample_tasks(struct sampler *sampler, struct tree_process *process)
-{
-	int64_t start = clock_now();
-
-	if (process->tasks.is_current || budget_ready_at(&sampler->task_budget) > start)
-		return;
-	task_accounts_sample(&process->tasks, &sampler->ledger, &sampler->capturer,
-			     &process->target);
-	budget_spend(&sampler->task_budget, clock_now(), clock_now() - start);
-}
-
 /* Cold threads are numbered as they are met.  Those from `first` up to `end` are polled. */
 struct cold_turn {
 	size_t met, first, end;
@@ -284,7 +271,7 @@ static void sample_process(struct sampler *sampler, struct tracer *tracer,
 	if (news.has_run)
 		process->tasks.is_current = false;
 	if (sampler->options->idle)
-		sample_tasks(sampler, process);
+		task_sampler_sample(&sampler->tasks, &process->tasks, &process->target);
 	/* Only a thread that runs can start another. */
 	if (news.has_run || !kernel_shows_every_run())
 		tree_update_threads(process, news.threads);
@@ -308,8 +295,10 @@ void sampler_tick(struct sampler *sampler, struct tracer *tracer, bool after_gap
 	struct cold_turn turn = { .first = sampler->cold_turn,
 				  .end = sampler->cold_turn + cold_polls };
 	tree_discover(tree);
+	task_sampler_begin_tick(&sampler->tasks);
 	for (size_t i = 0; i < tree->processes.count; i++)
 		sample_process(sampler, tracer, tree->processes.items[i], &turn);
+	task_sampler_end_tick(&sampler->tasks);
 	tree_drop_gone(tree);
 
 	sampler->cold_turn = turn.end < turn.met ? turn.end : 0;
@@ -324,7 +313,7 @@ void sampler_flush(struct sampler *sampler)
 		for (size_t j = 0; j < process->threads.count; j++)
 			account_settle(&sampler->ledger, &process->threads.items[j]->account);
 		task_accounts_settle(&process->tasks, &sampler->ledger);
-		process->tasks.is_current = false;
+		task_accounts_end_profile(&process->tasks);
 	}
 }
 

@@ -11,7 +11,7 @@ struct sampler {
 	struct ledger ledger;
 
 	size_t cold_turn; /* where polling of long sleepers goes on */
-	struct budget task_budget;
+	struct task_sampler tasks;
 	int64_t transfers_cut; /* by stops, during the current profile */
 
 	/* The last tick. */

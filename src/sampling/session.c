@@ -101,6 +101,7 @@ static void start_totals(struct session *session)
 						   .started_unix_ns = clock_read(CLOCK_REALTIME) };
 	session->sampler.ledger.lost_cpu_ns = 0;
 	session->sampler.transfers_cut = 0;
+	session->sampler.tasks.totals = (struct task_totals){ 0 };
 }
 
 bool session_start(struct session *session, struct sample_options *options, struct err *err)

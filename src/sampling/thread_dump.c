@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "remote/native/names.h"
+#include "remote/sample/tasks.h"
 #include "remote/target/core.h"
 #include "src/sampling/session.h"
 
@@ -15,6 +16,7 @@ struct kept_frame {
 /* Reading DWARF is slow, so frames are described only once all threads have been captured. */
 struct kept_stack {
 	size_t process, thread; /* whose it is, in the dump */
+	bool is_task;
 	VEC(struct kept_frame) frames;
 };
 
@@ -23,6 +25,9 @@ struct dumper {
 	struct capturer capturer;
 	struct dump *dump;
 	VEC(struct kept_stack) stacks;
+
+	struct task_listing listing;
+	struct target *listed;
 
 	/* For live processes: how far it has come. */
 	struct tree tree;
@@ -56,11 +61,18 @@ static void keep_frames(struct kept_stack *kept, const struct stack *stack)
 	}
 }
 
+static dump_threads *list_of(struct dump *dump, const struct kept_stack *stack)
+{
+	struct dump_process *process = &dump->processes.items[stack->process];
+
+	return stack->is_task ? &process->tasks : &process->threads;
+}
+
 /* The stack is the capturer's, unless there is a `failure`. */
 static void add_thread(struct dumper *dumper, pid_t tid, const char *name, const char *state,
 		       const char *failure)
 {
-	static const struct stack none;
+	static const struct stack none = { .age_ms = -1 };
 	const struct stack *stack = failure ? &none : &dumper->capturer.stack;
 	const struct labels *labels = &stack->labels;
 	const char *vm_name = labels_get(labels, LABEL_THREAD_NAME);
@@ -69,30 +81,42 @@ static void add_thread(struct dumper *dumper, pid_t tid, const char *name, const
 
 	kept->process = dump->processes.count - 1;
 
-	struct dump_process *process = &dump->processes.items[kept->process];
-	kept->thread = process->threads.count;
+	kept->is_task = labels_get(labels, LABEL_TASK);
+
+	dump_threads *threads = list_of(dump, kept);
+	kept->thread = threads->count;
 	keep_frames(kept, stack);
-	*VEC_PUSH(process->threads) = (struct dump_thread){
+	*VEC_PUSH(*threads) = (struct dump_thread){
 		.tid = tid,
 		.name = dump_text(dump, vm_name ? vm_name : name),
 		.state = dump_text(dump, state),
 		.runtime = dump_text(dump, labels_get(labels, LABEL_RUNTIME)),
 		.vm_state = dump_text(dump, labels_get(labels, LABEL_VM_STATE)),
 		.wait = dump_text(dump, labels_get(labels, LABEL_WAIT)),
+		.endpoint = dump_text(dump, labels_get(labels, LABEL_ENDPOINT)),
+		.method = dump_text(dump, labels_get(labels, LABEL_METHOD)),
+		.path = dump_text(dump, labels_get(labels, LABEL_PATH)),
+		.age_ms = stack->age_ms,
 		.error = failure,
 	};
 }
 
+static void add_task(struct task_listing *listing, const struct vm_task *task)
+{
+	struct dumper *dumper = CONTAINER_OF(listing, struct dumper, listing);
+	struct dump *dump = dumper->dump;
+	enum task_outcome outcome = tasks_capture(&dumper->capturer, dumper->listed, task);
+
+	if (outcome == TASK_CAPTURED)
+		add_thread(dumper, 0, NULL, tasks_kind_name(task->kind), NULL);
+	if (outcome == TASK_MISSED)
+		dump->processes.items[dump->processes.count - 1].missed_tasks++;
+}
+
 static void add_tasks(struct dumper *dumper, struct target *target)
 {
-	struct vm_tasks tasks = { 0 };
-
-	capture_list_tasks(&dumper->capturer, target, &tasks);
-	for (size_t i = 0; i < tasks.all.count; i++) {
-		capture_task(&dumper->capturer, target, &tasks.all.items[i]);
-		add_thread(dumper, 0, NULL, tasks.all.items[i].state, NULL);
-	}
-	free(tasks.all.items);
+	dumper->listed = target;
+	tasks_list(target, &dumper->listing);
 }
 
 static struct dump_frame describe_frame(struct dump *dump, const struct kept_frame *kept,
@@ -120,8 +144,7 @@ static struct dump_frame describe_frame(struct dump *dump, const struct kept_fra
 static void describe_stack(struct dump *dump, struct catalog *catalog,
 			   const struct kept_stack *stack)
 {
-	struct dump_process *process = &dump->processes.items[stack->process];
-	struct dump_thread *thread = &process->threads.items[stack->thread];
+	struct dump_thread *thread = &list_of(dump, stack)->items[stack->thread];
 
 	for (size_t i = 0; i < stack->frames.count; i++) {
 		const struct kept_frame *kept = &stack->frames.items[i];
@@ -142,9 +165,15 @@ static void describe_stack(struct dump *dump, struct catalog *catalog,
 static void dumper_init(struct dumper *dumper, struct dump *dump, struct catalog *catalog,
 			const struct sample_options *options)
 {
+	struct capture_options capture = options->capture;
+
 	dumper->catalog = catalog;
 	dumper->dump = dump;
-	capturer_init(&dumper->capturer, &options->capture);
+	dumper->listing.scope = options->tasks ? TASKS_ALL : TASKS_PARKED;
+	dumper->listing.visit = add_task;
+	dump->has_tasks = options->tasks;
+	capture.requests.details = true;
+	capturer_init(&dumper->capturer, &capture);
 }
 
 static void dumper_finish(struct dumper *dumper)

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "remote/process/kernel.h"
 #include "src/cli/say.h"
+#include "src/sampling/task_hint.h"
 
 #define IDLE_HINT "--idle shows where it waits"
 
@@ -117,6 +118,7 @@ static char *describe(const struct session *session)
 			"finds more\n",
 			seconds(missed));
 	write_cuts(session->sampler.transfers_cut, out);
+	task_totals_write(&session->sampler.tasks.totals, watched, out);
 	write_lacks(session, out);
 	fclose(out);
 	return text;
@@ -149,6 +151,10 @@ void totals_say(const struct session *session)
 	    profile_info(session->recorder.profile)->total < session->totals.elapsed_ns / 4 &&
 	    totals_samples(session) < session->totals.ticks / 4)
 		say("the target mostly slept, and CPU time leaves that out; " IDLE_HINT);
+	if (session->options->idle && !session->options->tasks &&
+	    task_hint_is_due(session->recorder.profile, &session->catalog))
+		say("the target mostly waits in its event loop; --tasks shows what its coroutines "
+		    "or fibers wait for");
 	if (getenv("LSPY_COUNT_WALKS"))
 		say_walks(&session->sampler.capturer.counts);
 }

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from support.cores import gcore
 from support.lspy import lspy
 from support.packages import program
 from support.targets import SOURCES, build, state, wait_until
@@ -37,12 +38,6 @@ def script_lines(thread):
 
 def stacks(processes):
     return {thread["tid"]: thread["frames"] for thread in processes[0]["threads"]}
-
-
-def gcore(process, folder):
-    subprocess.run([program("gdb"), "-nx", "-batch", "-readnever", "-p", str(process.pid),
-                    "-ex", f"gcore {folder}/core"], check=True, capture_output=True)
-    return folder / "core"
 
 
 def test_lua(targets):

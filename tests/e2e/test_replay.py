@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from support.cores import gcore
 from support.lspy import LSPY
 from support.packages import program
 from support.targets import SOURCES, Targets
@@ -63,8 +64,7 @@ def saved(request, tmp_path_factory):
         for core in saved.cores:
             saved.places.append(process.read_line().split()[1:])
             process.wait_asleep()
-            subprocess.run([program("gdb"), "-nx", "-batch", "-readnever", "-p", str(process.pid),
-                            "-ex", f"gcore {core}"], check=True, capture_output=True)
+            gcore(process, folder, core.name)
             process.send_line()
     yield saved
     for core in saved.cores:

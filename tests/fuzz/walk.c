@@ -4,7 +4,7 @@
 
 #include "extract/elf/cfi.h"
 #include "extract/elf/image_private.h"
-#include "remote/sample/capture.h"
+#include "remote/sample/tasks.h"
 #include "remote/target/core.h"
 #include "tests/fuzz/damage.h"
 #include "tests/fuzz/target.h"
@@ -96,22 +96,39 @@ static struct thread_state state_of(size_t index, unsigned choices)
 	return (choices & NOT_STOPPED) == NOT_STOPPED ? THREAD_STATE_UNKNOWN : thread.state;
 }
 
+struct task_checker {
+	struct task_listing listing;
+	struct capturer *capturer;
+	struct target *target;
+	size_t count;
+};
+
+static void check_task(struct task_listing *listing, const struct vm_task *task)
+{
+	struct task_checker *checker = CONTAINER_OF(listing, struct task_checker, listing);
+
+	checker->count++;
+	if (checker->count > TASKS_MAX)
+		return;
+
+	enum task_outcome outcome = tasks_capture(checker->capturer, checker->target, task);
+	if (outcome == TASK_CAPTURED)
+		check_stack(&checker->capturer->stack);
+}
+
 static void capture_all(struct target *target, unsigned choices)
 {
 	struct capturer *capturer = &capturers[!!(choices & LIBUNWIND)];
-	struct vm_tasks tasks = { 0 };
+	struct task_checker checker = { { TASKS_PARKED, .visit = check_task },
+					capturer,
+					.target = target };
 
 	for (size_t i = 0; i < core->threads.count; i++) {
 		struct thread_state state = state_of(i, choices);
 
 		capture(capturer, target, core->threads.items[i].tid, &state);
 	}
-	capture_list_tasks(capturer, target, &tasks);
-	for (size_t i = 0; i < tasks.all.count && i < TASKS_MAX; i++) {
-		capture_task(capturer, target, &tasks.all.items[i]);
-		check_stack(&capturer->stack);
-	}
-	free(tasks.all.items);
+	tasks_list(target, &checker.listing);
 }
 
 static void attach(struct target *target, struct memory *through)

@@ -1,0 +1,43 @@
+/* host.h - what lspy asks of a program or framework that runs requests or jobs on a VM. */
+#pragma once
+
+#include "base/notices.h"
+#include "remote/runtime.h"
+
+struct stack;
+
+/* One host on one VM.  A kind of host embeds this at the start of a struct of its own. */
+struct host {
+	const struct host_kind *kind;
+	struct vm *vm;
+	struct notices *notices;
+};
+
+/* Only `attach` is required. */
+struct host_kind {
+	const char *name;
+	const struct runtime *runtime;
+	size_t size; /* lspy allocates the host, zeroed, and fills in its struct host */
+
+	/* Called once for each VM of that runtime, when it is ready.  A host that is there but does
+	 * not fit gets a notice, and the VM's stacks stay as they are. */
+	enum extract_result (*attach)(struct host *host, struct err *err);
+	void (*detach)(struct host *host);
+
+	/* These two find out whose request a stack is.  The first follows runtime.walk, and can
+	 * read the moment of the sample.  The second follows runtime.name_frames. */
+	void (*walk)(struct host *host, struct walk *walk);
+	enum naming (*label)(struct host *host, const struct walk *walk, struct stack *stack);
+
+	/* For a host that keeps a list of its tasks, which is cheaper than the VM's search. */
+	void (*list_tasks)(struct host *host, struct task_listing *listing);
+
+	/* Such a host also has one of these.  The first is as runtime.walk_task.  The second is for
+	 * tasks with a native stack, which are then walked as threads are; false if it does not
+	 * wait. */
+	enum walk_status (*walk_task)(struct host *host, struct walk *walk);
+	bool (*task_registers)(struct host *host, addr_t task, struct regs *regs);
+};
+
+/* Ends with NULL. */
+extern const struct host_kind *const host_kinds[];

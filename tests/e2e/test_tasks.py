@@ -1,0 +1,127 @@
+"""Suspended coroutines and fibers, in `dump --tasks` and `record --tasks`."""
+import itertools
+import json
+import os
+import re
+
+import pytest
+
+from support import luas, rubies
+from support.cores import gcore
+from support.lspy import lspy, record
+from support.luajit_builds import BUILDS, EVERY_BUILD
+from support.packages import program
+from support.targets import SOURCES
+
+
+def dump_tasks(*arguments):
+    (process,) = json.loads(lspy("dump", "--tasks", "--json", *arguments).stdout)
+    assert process["missed_tasks"] == 0
+    return process["tasks"]
+
+
+def start(targets, *command, **options):
+    process = targets.start(*command, ready="ready", **options)
+    process.wait_asleep()
+    return process
+
+
+def lua_stacks(tasks):
+    """As coroutines.lua prints them.  Tarantool has coroutines and fibers of its own."""
+    return sorted(" ".join(str(frame["line"] or "C") for frame in task["frames"])
+                  for task in tasks if not task["name"]
+                  and any("coroutines.lua" in frame["name"] for frame in task["frames"]))
+
+
+@pytest.mark.parametrize("name", luas.EVERY_LUA)
+def test_lua_coroutines_equal_the_vms_own_stacks(targets, name):
+    process = start(targets, *luas.command(name), "coroutines.lua", cwd=SOURCES)
+    tasks = dump_tasks(process.pid)
+
+    assert lua_stacks(tasks) == sorted(process.preamble)
+    assert len(tasks) == len(process.preamble) > 30
+    assert {task["frames"][0]["name"] for task in tasks} == {"coroutine.yield"}
+
+
+@pytest.mark.parametrize("name", EVERY_BUILD)
+def test_luajit_coroutines_equal_the_vms_own_stacks(targets, name):
+    build = BUILDS[name]()
+    process = start(targets, *build.running("coroutines.lua"), env=build.env, cwd=SOURCES)
+
+    assert lua_stacks(dump_tasks(process.pid)) == sorted(process.preamble)
+
+
+def without_repeats(lines):
+    """Ruby gives a C method the line of its caller."""
+    return [line for line, _ in itertools.groupby(lines)]
+
+
+def ruby_stacks(tasks):
+    return sorted(without_repeats(frame["line"] for frame in task["frames"]
+                                  if (frame["file"] or "").endswith("suspended.rb"))
+                  for task in tasks)
+
+
+@rubies.each()
+def test_ruby_fibers_equal_the_vms_own_stacks(targets, ruby):
+    process = start(targets, *ruby.command("suspended.rb"), env=ruby.env)
+    expected = sorted(without_repeats(map(int, line.split())) for line in process.preamble)
+
+    assert ruby_stacks(dump_tasks(process.pid)) == expected
+    assert len(expected) > 20
+
+
+PROGRAMS = {"luajit": ["luajit", "coroutines.lua"], "lua5.4": ["lua5.4", "coroutines.lua"],
+            "ruby": ["ruby", "--disable-gems", "ruby/suspended.rb"]}
+
+
+def start_program(targets, runtime, copies):
+    name, *arguments = PROGRAMS[runtime]
+    return start(targets, program(name), *arguments, cwd=SOURCES,
+                 env={**os.environ, "COPIES": str(copies)})
+
+
+@pytest.mark.parametrize("runtime", PROGRAMS)
+def test_a_core_file_gives_the_live_tasks(targets, tmp_path, runtime):
+    process = start_program(targets, runtime, 3)
+    live = dump_tasks(process.pid)
+    core = gcore(process, tmp_path)
+    saved = dump_tasks("--core", core)
+    core.unlink()
+
+    assert live and sorted(map(str, saved)) == sorted(map(str, live))
+
+
+def test_equal_tasks_are_printed_once_and_only_when_asked_for(targets):
+    process = start_program(targets, "luajit", 40)
+    text = lspy("dump", "--tasks", process.pid).stdout
+
+    assert re.search(rf"\n{len(process.preamble)} suspended tasks\n\n40 tasks with the same stack:\n"
+                     r" +lua +coroutine\.yield\n +lua +pause \(coroutines.lua:5\)", text), text
+    assert "task" not in lspy("dump", process.pid).stdout
+    assert "tasks" not in json.loads(lspy("dump", "--json", process.pid).stdout)[0]
+
+
+def is_task(sample):
+    return sample.labels.get("task") == "suspended"
+
+
+@pytest.mark.parametrize("runtime", PROGRAMS)
+def test_each_task_that_waits_gets_all_of_the_time(targets, runtime):
+    process = start_program(targets, runtime, 20)
+    profile = record("--tasks", "-d", 0.5, "-p", process.pid)
+    main = profile.seconds(lambda sample: sample.labels.get("tid") == str(process.pid))
+
+    assert profile.types[-1] == ("wall", "nanoseconds")
+    assert profile.seconds(is_task) == pytest.approx(len(process.preamble) * main)
+    assert not record("--idle", "-d", 0.1, "-p", process.pid).count(is_task)
+
+
+def test_a_crowd_of_tasks_is_sampled_and_weighted(targets):
+    """One round reads about 256 of them, so the bound is five standard deviations of its count."""
+    process = start_program(targets, "luajit", 5000)
+    profile = record("--tasks", "-d", 1, "-p", process.pid)
+    main = profile.seconds(lambda sample: not is_task(sample))
+
+    assert profile.seconds(is_task) == pytest.approx(len(process.preamble) * main, rel=0.31)
+    assert re.search(r"each stands for up to 20 tasks", profile.stderr)
