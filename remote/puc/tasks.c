@@ -10,6 +10,7 @@
 enum {
 	WORD = sizeof(addr_t),
 	STATE_SIZE_MAX = 4096,
+	STACK_SIZE_MAX = 64 << 20,
 	STATES_MAX = 4096,
 	THREAD_TOP = 16,            /* offset */
 	CLOSURE_ENVIRONMENT = 24,   /* in 5.1 */
@@ -44,7 +45,12 @@ static bool is_open(struct puc_heap heap, addr_t main_thread)
 
 	if (puc_minor(heap) == 1 && !mem_u32(heap.memory, global + STRINGS_IN_USE, &strings))
 		return false;
-	return strings && puc_registry(heap, main_thread);
+	if (!strings || !puc_registry(heap, main_thread))
+		return false;
+
+	/* A value that holds a thread starts as a thread does. */
+	addr_t stack = puc_stack_start(heap, main_thread);
+	return stack && read_word(heap, main_thread + THREAD_TOP) - stack < STACK_SIZE_MAX;
 }
 
 struct state_scan {
@@ -56,18 +62,6 @@ struct state_scan {
 static addr_t distance(struct puc_heap heap, addr_t thread, addr_t global)
 {
 	return puc_minor(heap) >= 5 ? thread - global : global - thread;
-}
-
-/* Coroutines may lie near their global state too, but none as near as the main thread. */
-static void add_main_thread(struct puc *puc, struct puc_heap heap, addr_t thread, addr_t global)
-{
-	size_t count = puc->main_threads.count;
-	addr_t *last = count ? &puc->main_threads.items[count - 1] : NULL;
-
-	if (!last || puc_pointer(heap, *last, LUA_L_G) != global)
-		*VEC_PUSH(puc->main_threads) = thread;
-	else if (distance(heap, thread, global) < distance(heap, *last, global))
-		*last = thread;
 }
 
 static void look_for_states(struct heap_scan *scan, addr_t address, const uint8_t *bytes,
@@ -85,7 +79,7 @@ static void look_for_states(struct heap_scan *scan, addr_t address, const uint8_
 		memcpy(&global, bytes + at + global_offset, sizeof global);
 		if (distance(heap, address + at, global) < STATE_SIZE_MAX &&
 		    is_open(heap, address + at))
-			add_main_thread(puc, heap, address + at, global);
+			*VEC_PUSH(puc->main_threads) = address + at;
 	}
 }
 
@@ -246,7 +240,7 @@ static void open_object(struct lua_reach *reach, struct lua_object object)
 	openers[value.tag & PUC_TYPE_MASK](CONTAINER_OF(reach, struct search, reach), value);
 }
 
-static void search_state(struct search *search, addr_t main_thread)
+static void add_state(struct search *search, addr_t main_thread)
 {
 	addr_t registry = puc_registry(search->heap, main_thread);
 
@@ -254,12 +248,8 @@ static void search_state(struct search *search, addr_t main_thread)
 		puc_probe_tables(search->puc, registry);
 	if (!layout_has(search->heap.layout, LUA_TABLE_NODES))
 		return;
-	lua_reach_init(&search->reach, open_object);
 	lua_reach_add(&search->reach, (struct lua_object){ main_thread, PUC_THREAD });
 	add_table(search, registry);
-
-	bool is_whole = lua_reach_finish(&search->reach);
-	search->listing->is_cut |= !is_whole;
 }
 
 void puc_list_tasks(struct vm *vm, struct task_listing *listing)
@@ -274,9 +264,14 @@ void puc_list_tasks(struct vm *vm, struct task_listing *listing)
 	struct search search = { .heap = puc_heap_in(puc, block_cache_memory(blocks)),
 				 .puc = puc,
 				 .listing = listing };
+	/* One search serves all, since a coroutine near its global state passes for a main one. */
+	lua_reach_init(&search.reach, open_object);
 	for (size_t i = 0; i < puc->main_threads.count; i++)
 		if (is_open(search.heap, puc->main_threads.items[i]))
-			search_state(&search, puc->main_threads.items[i]);
+			add_state(&search, puc->main_threads.items[i]);
+
+	bool is_whole = lua_reach_finish(&search.reach);
+	listing->is_cut |= !is_whole;
 }
 
 enum walk_status puc_walk_task(struct vm *vm, struct walk *walk)

@@ -7,14 +7,12 @@ import resource
 import shutil
 import signal
 import struct
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from support.cores import gcore
 from support.lspy import lspy
-from support.packages import program
 from support.targets import SOURCES, build, state, wait_until
 
 BLOCKED = {"luajit": ("luajit", "blocked.lua"), "ruby": ("ruby", "--disable-gems", "blocked.rb")}

@@ -96,7 +96,8 @@ def test_equal_tasks_are_printed_once_and_only_when_asked_for(targets):
     process = start_program(targets, "luajit", 40)
     text = lspy("dump", "--tasks", process.pid).stdout
 
-    assert re.search(rf"\n{len(process.preamble)} suspended tasks\n\n40 tasks with the same stack:\n"
+    assert re.search(rf"\n{len(process.preamble)} suspended tasks\n\n"
+                     r"40 tasks with the same stack:\n"
                      r" +lua +coroutine\.yield\n +lua +pause \(coroutines.lua:5\)", text), text
     assert "task" not in lspy("dump", process.pid).stdout
     assert "tasks" not in json.loads(lspy("dump", "--json", process.pid).stdout)[0]
