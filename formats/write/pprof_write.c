@@ -29,6 +29,7 @@ struct writer {
 
 	uint32_t *location_ids; /* in the file, by id in the profile */
 	VEC(uint64_t) stack;
+	VEC(struct profile_label) changed_labels;
 	VEC(Pprof__Label) labels;
 	VEC(Pprof__Label *) label_pointers;
 };
@@ -147,27 +148,34 @@ static uint64_t location_id(struct writer *writer, uint32_t id)
 }
 
 static void write_sample(struct writer *writer, const struct profile_sample *sample,
-			 const struct pprof_limits *limits)
+			 const struct pprof_part *part)
 {
 	Pprof__Sample out = PPROF__SAMPLE__INIT;
 
 	writer->stack.count = 0;
-	for (size_t i = 0; i < sample->depth && i < limits->depth; i++) {
+	for (size_t i = 0; i < sample->depth && i < part->depth; i++) {
 		uint64_t id = location_id(writer, sample->locations[i]);
 
 		*VEC_PUSH(writer->stack) = id;
 	}
-	VEC_RESERVE(writer->labels, sample->label_count);
-	VEC_RESERVE(writer->label_pointers, sample->label_count);
-	for (size_t i = 0; i < sample->label_count; i++) {
+
+	writer->changed_labels.count = 0;
+	for (size_t i = 0; i < sample->label_count; i++)
+		*VEC_PUSH(writer->changed_labels) = sample->labels[i];
+
+	struct profile_label *labels = writer->changed_labels.items;
+	out.n_labels = sample->label_count;
+	if (part->change_labels)
+		out.n_labels = part->change_labels(part->context, labels, sample->label_count);
+	VEC_RESERVE(writer->labels, out.n_labels);
+	VEC_RESERVE(writer->label_pointers, out.n_labels);
+	for (size_t i = 0; i < out.n_labels; i++) {
 		Pprof__Label *label = &writer->labels.items[i];
 
-		if (!strcmp(sample->labels[i].key, limits->omitted_label))
-			continue;
-		writer->label_pointers.items[out.n_labels++] = label;
+		writer->label_pointers.items[i] = label;
 		pprof__label__init(label);
-		label->key = string_id(writer, sample->labels[i].key);
-		label->text = string_id(writer, sample->labels[i].value);
+		label->key = string_id(writer, labels[i].key);
+		label->text = string_id(writer, labels[i].value);
 	}
 	out.n_locations = writer->stack.count;
 	out.locations = writer->stack.items;
@@ -177,7 +185,7 @@ static void write_sample(struct writer *writer, const struct profile_sample *sam
 	EMIT_ONE(writer, samples, &out);
 }
 
-static void write_header(struct writer *writer)
+static void write_header(struct writer *writer, int64_t start_unix_ns)
 {
 	const struct profile_info *info = profile_info(writer->profile);
 	Pprof__ValueType measure = PPROF__VALUE_TYPE__INIT;
@@ -192,7 +200,7 @@ static void write_header(struct writer *writer)
 	out.default_sample_type = measure.type;
 	out.period_type = &measure;
 	out.period = info->period;
-	out.start_unix_ns = info->start_unix_ns;
+	out.start_unix_ns = start_unix_ns;
 	out.duration_ns = info->duration_ns;
 	pprof__profile__pack_to_buffer(&out, &writer->sink);
 
@@ -259,12 +267,13 @@ static void writer_guard(struct writer *writer)
 	table_deinit(&writer->locations);
 	free(writer->location_ids);
 	free(writer->stack.items);
+	free(writer->changed_labels.items);
 	free(writer->labels.items);
 	free(writer->label_pointers.items);
 }
 
 static void write_file(FILE *out, const struct profile *profile, struct profile_cursor *cursor,
-		       const struct pprof_limits *limits, bool with_timeline)
+		       const struct pprof_part *part, bool with_timeline)
 {
 	AUTO(writer)
 	struct writer writer = {
@@ -277,26 +286,31 @@ static void write_file(FILE *out, const struct profile *profile, struct profile_
 		.location_ids = xcalloc(profile_location_count(profile) + 1, sizeof(uint32_t)),
 	};
 
-	write_header(&writer);
-	for (size_t n = 0; n < limits->samples && writer.unpacked_bytes < limits->unpacked_bytes &&
+	write_header(&writer, part->start_unix_ns);
+	for (size_t n = 0; n < part->samples && writer.unpacked_bytes < part->unpacked_bytes &&
 			   profile_next(profile, cursor);
 	     n++)
-		write_sample(&writer, &cursor->sample, limits);
+		write_sample(&writer, &cursor->sample, part);
 	write_comments(&writer);
 	if (with_timeline)
 		write_timeline(&writer);
 }
 
 void pprof_write_part(FILE *out, const struct profile *profile, struct profile_cursor *cursor,
-		      const struct pprof_limits *limits)
+		      const struct pprof_part *part)
 {
-	write_file(out, profile, cursor, limits, false);
+	write_file(out, profile, cursor, part, false);
 }
 
 void pprof_write(FILE *out, const struct view *view)
 {
-	static const struct pprof_limits none = { SIZE_MAX, SIZE_MAX, SIZE_MAX, "" };
+	const struct pprof_part whole = {
+		.samples = SIZE_MAX,
+		.depth = SIZE_MAX,
+		.unpacked_bytes = SIZE_MAX,
+		.start_unix_ns = profile_info(view->profile)->start_unix_ns,
+	};
 	AUTO(profile_cursor) struct profile_cursor cursor = { 0 };
 
-	write_file(out, view->profile, &cursor, &none, true);
+	write_file(out, view->profile, &cursor, &whole, true);
 }

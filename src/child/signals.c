@@ -119,8 +119,11 @@ static unsigned handle(struct signals *signals, const struct signalfd_siginfo *i
 	if (wraps || signal == SIGTSTP)
 		pass_on(signals, info);
 	/* nohup means it, but a shell ignores SIGINT for any command with `&`. */
-	if (signal == SIGINT || signal == SIGTERM || (signal == SIGHUP && !is_ignored(SIGHUP)))
-		return SIGNALS_END;
+	if (signal == SIGINT || signal == SIGTERM || (signal == SIGHUP && !is_ignored(SIGHUP))) {
+		signals->end_is_due = wraps && signals->command_decides;
+		/* The command may take its time, and lspy be killed with it meanwhile. */
+		return signals->end_is_due ? SIGNALS_SAVE : SIGNALS_END;
+	}
 	if (signal == SIGUSR1 && !wraps)
 		return SIGNALS_SAVE;
 	return signal == SIGWINCH || signal == SIGCONT ? SIGNALS_REDRAW : 0;
@@ -135,6 +138,8 @@ unsigned signals_handle(struct signals *signals)
 		requests |= handle(signals, &info);
 	reap(signals);
 	follow_child_stop(signals);
+	if (signals->end_is_due && !signals->child)
+		requests |= SIGNALS_END;
 	return requests;
 }
 

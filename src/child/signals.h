@@ -13,6 +13,10 @@ struct signals {
 	sigset_t inherited_mask;
 	pid_t child;      /* 0 when attached, and once it has exited */
 	int child_status; /* as a shell would give it */
+
+	/* Set it, and a signal ends the sampling only once the command has exited. */
+	bool command_decides;
+	bool end_is_due;
 };
 
 /* What signals asked for; any number of these. */

@@ -194,6 +194,7 @@ static int sample_in_periods(struct record *record)
 
 	if (!continuous)
 		return say_error(&err);
+	session->signals.command_decides = true;
 	for (;;) {
 		show_progress(session);
 

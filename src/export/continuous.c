@@ -13,22 +13,31 @@
 
 #define DEFAULT_PUSH_PERIOD_NS (10 * NS_PER_SECOND)
 #define SHORTEST_PERIOD_NS (50 * NS_PER_MS)
+#define MS_PER_SECOND 1000
 #define BACKLOG_PROFILES 16
 #define BACKLOG_BYTES (64 << 20)
 #define MAX_LABELS 20 /* Pyroscope takes 30 on a series, and lspy has some of its own */
 
+/* Where the files of one -o go. */
+struct destination {
+	char *before, *after; /* what stands around the stamp in a file's path */
+	const struct format *format;
+	VEC(char *) kept; /* the paths of the files that were written, oldest first */
+};
+
+typedef VEC(struct destination) destinations;
+
 struct continuous {
 	const struct continuous_options *options;
 	const struct outputs *outputs;
-	char *stem;
 	struct worker *worker;
 	struct push *push;
 	size_t submitted;
 	atomic_size_t lost;
 
 	/* The worker's own. */
-	time_t last_second;
-	VEC(char *) stamps; /* of the periods whose files are kept, oldest first */
+	int64_t last_ms; /* in the latest stamp */
+	destinations destinations;
 };
 
 static bool is_label_key(const char *key, size_t length)
@@ -85,53 +94,76 @@ static bool writes_files(const struct continuous_options *options, const struct 
 	return !options->url || outputs->paths.count || options->keep;
 }
 
-/* `path` with the stamp before its suffix; or, if it is a folder, the default name in it. */
-static char *period_path(const struct outputs *outputs, const char *path, const char *stem,
-			 const char *stamp)
+/* The stamp goes before the suffix of `path`; or, if that is a folder, into the default name in
+ * it.  This is settled once, since the folder may be gone for a while. */
+static struct destination destination_of(const struct outputs *outputs, const char *path,
+					 const char *stem)
 {
 	const char *suffix = format_suffix_in(path);
 	struct stat status;
 
-	if (!*stamp)
-		return xstrdup(path);
 	if (stat(path, &status) || !S_ISDIR(status.st_mode))
-		return xasprintf("%.*s-%s%s", (int)(suffix - path), path, stamp, suffix);
-	return xasprintf("%s%s%s-%s%s", path, path[strlen(path) - 1] == '/' ? "" : "/", stem, stamp,
-			 outputs_format(outputs, NULL)->suffixes[0]);
+		return (struct destination){
+			.before = xasprintf("%.*s-", (int)(suffix - path), path),
+			.after = xstrdup(suffix),
+			.format = outputs_format(outputs, path),
+		};
+
+	const struct format *format = outputs_format(outputs, NULL);
+	const char *slash = path[strlen(path) - 1] == '/' ? "" : "/";
+	return (struct destination){
+		.before = xasprintf("%s%s%s-", path, slash, stem),
+		.after = xstrdup(format->suffixes[0]),
+		.format = format,
+	};
 }
 
-/* The outputs of one period.  They own their paths. */
-static struct outputs period_outputs(const struct outputs *outputs, const char *stem,
-				     const char *stamp)
+static destinations find_destinations(const struct outputs *outputs, const char *stem)
 {
-	struct outputs period = {
+	destinations all = { 0 };
+
+	for (size_t i = 0; i < outputs->paths.count; i++)
+		*VEC_PUSH(all) = destination_of(outputs, outputs->paths.items[i], stem);
+	if (!all.count)
+		*VEC_PUSH(all) = destination_of(outputs, ".", stem);
+	return all;
+}
+
+static void destinations_guard(destinations *all)
+{
+	for (size_t i = 0; i < all->count; i++) {
+		struct destination *destination = &all->items[i];
+
+		for (size_t file = 0; file < destination->kept.count; file++)
+			free(destination->kept.items[file]);
+		free(destination->kept.items);
+		free(destination->before);
+		free(destination->after);
+	}
+	free(all->items);
+}
+
+static char *path_at(const struct destination *destination, const char *stamp)
+{
+	return xasprintf("%s%s%s", destination->before, stamp, destination->after);
+}
+
+/* `path` must outlive the result, which needs no outputs_deinit(). */
+static struct outputs one_output(const struct outputs *outputs, const char **path)
+{
+	return (struct outputs){
+		.paths = { .items = path, .count = 1 },
 		.format = outputs->format,
 		.thread_roots = outputs->thread_roots,
 		.slice = outputs->slice,
 		/* Rescuing each period from a full disk would fill the next one. */
-		.no_rescue = *stamp,
-		.no_viewer_hint = *stamp,
+		.no_rescue = true,
+		.no_viewer_hint = true,
 	};
-
-	for (size_t i = 0; i < outputs->paths.count; i++)
-		*VEC_PUSH(period.paths) =
-			period_path(outputs, outputs->paths.items[i], stem, stamp);
-	if (!outputs->paths.count)
-		*VEC_PUSH(period.paths) = period_path(outputs, ".", stem, stamp);
-	return period;
-}
-
-static void period_guard(struct outputs *period)
-{
-	for (size_t i = 0; i < period->paths.count; i++)
-		free((char *)period->paths.items[i]);
-	outputs_deinit(period);
 }
 
 static bool check_files(const struct outputs *outputs, struct err *err)
 {
-	AUTO(period) struct outputs period = period_outputs(outputs, "lspy", "YYYYMMDD-HHMMSS");
-
 	for (size_t i = 0; i < outputs->paths.count; i++) {
 		const char *path = outputs->paths.items[i];
 		struct stat status;
@@ -142,7 +174,17 @@ static bool check_files(const struct outputs *outputs, struct err *err)
 					    "--every writes a file per period, so -o must name a "
 					    "file or a folder");
 	}
-	return outputs_check(&period, err);
+
+	AUTO(destinations) destinations all = find_destinations(outputs, "lspy");
+	for (size_t i = 0; i < all.count; i++) {
+		AUTO(free) char *path = path_at(&all.items[i], "YYYYMMDD-HHMMSS");
+		const char *paths[] = { path };
+		struct outputs output = one_output(outputs, paths);
+
+		if (!outputs_check(&output, err))
+			return false;
+	}
+	return true;
 }
 
 bool continuous_check(struct continuous_options *options, struct outputs *outputs, struct err *err)
@@ -165,49 +207,80 @@ bool continuous_check(struct continuous_options *options, struct outputs *output
 /* When the period began.  In UTC, so that no name comes twice when the clocks go back. */
 static char *make_stamp(struct continuous *continuous, const struct profile *profile)
 {
-	int64_t start = profile_info(profile)->start_unix_ns;
-	time_t second = start / NS_PER_SECOND;
-	bool precise =
-		continuous->options->every_ns < NS_PER_SECOND || second == continuous->last_second;
+	int64_t start_ms = profile_info(profile)->start_unix_ns / NS_PER_MS;
+
+	/* A period that was cut short must not be overwritten by the next. */
+	if (start_ms <= continuous->last_ms && start_ms > continuous->last_ms - MS_PER_SECOND)
+		start_ms = continuous->last_ms + 1;
+
+	time_t second = start_ms / MS_PER_SECOND;
+	bool precise = continuous->options->every_ns < NS_PER_SECOND ||
+		       second == continuous->last_ms / MS_PER_SECOND;
 	struct tm calendar;
 	char text[32];
 
-	if (!continuous->options->every_ns)
-		return xstrdup("");
-	continuous->last_second = second;
+	continuous->last_ms = start_ms;
 	strftime(text, sizeof text, "%Y%m%d-%H%M%S", gmtime_r(&second, &calendar));
-	return precise ? xasprintf("%s_%03d", text, (int)(start % NS_PER_SECOND / NS_PER_MS))
+	return precise ? xasprintf("%s_%03d", text, (int)(start_ms % MS_PER_SECOND))
 		       : xstrdup(text);
 }
 
-static void remove_oldest(struct continuous *continuous)
+/* Only a file that was written counts, so a full disk costs none of the good ones. */
+static void keep_newest(struct destination *destination, const char *path, size_t count)
 {
-	char **stamps = continuous->stamps.items;
-	AUTO(free) char *oldest = stamps[0];
-	AUTO(period)
-	struct outputs period = period_outputs(continuous->outputs, continuous->stem, oldest);
+	*VEC_PUSH(destination->kept) = xstrdup(path);
+	if (destination->kept.count <= count)
+		return;
 
-	for (size_t i = 0; i < period.paths.count; i++)
-		unlink(period.paths.items[i]);
-	memmove(stamps, stamps + 1, --continuous->stamps.count * sizeof *stamps);
+	char **paths = destination->kept.items;
+	unlink(paths[0]);
+	free(paths[0]);
+	destination->kept.count--;
+	memmove(paths, paths + 1, destination->kept.count * sizeof *paths);
+}
+
+static bool write_period(struct continuous *continuous, const struct profile *profile)
+{
+	AUTO(free) char *stamp = make_stamp(continuous, profile);
+	bool whole = true;
+
+	for (size_t i = 0; i < continuous->destinations.count; i++) {
+		struct destination *destination = &continuous->destinations.items[i];
+		AUTO(free) char *path = path_at(destination, stamp);
+		const char *paths[] = { path };
+		struct outputs output = one_output(continuous->outputs, paths);
+		struct err err;
+
+		output.format = destination->format->names[0];
+		if (!outputs_save(&output, profile, NULL, &err)) {
+			say_error(&err);
+			whole = false;
+		} else if (continuous->options->keep) {
+			keep_newest(destination, path, (size_t)continuous->options->keep);
+		}
+	}
+	return whole;
+}
+
+/* With --push and no --every, the whole run is one period, and its files have no stamp. */
+static bool write_run(struct continuous *continuous, const struct profile *profile)
+{
+	struct outputs outputs = *continuous->outputs;
+	struct err err;
+
+	if (outputs_save(&outputs, profile, NULL, &err))
+		return true;
+	say_error(&err);
+	return false;
 }
 
 static void write_files(struct continuous *continuous, const struct profile *profile)
 {
-	AUTO(free) char *stamp = make_stamp(continuous, profile);
-	AUTO(period)
-	struct outputs period = period_outputs(continuous->outputs, continuous->stem, stamp);
-	struct err err;
+	bool whole = continuous->options->every_ns ? write_period(continuous, profile)
+						   : write_run(continuous, profile);
 
-	if (!outputs_save(&period, profile, NULL, &err)) {
-		say_error(&err);
+	if (!whole)
 		continuous->lost++;
-	}
-	if (!continuous->options->keep)
-		return;
-	*VEC_PUSH(continuous->stamps) = TAKE(stamp);
-	if (continuous->stamps.count > (size_t)continuous->options->keep)
-		remove_oldest(continuous);
 }
 
 static void save(void *context, void *profile)
@@ -239,7 +312,8 @@ struct continuous *continuous_start(const struct continuous_options *options,
 
 	continuous->options = options;
 	continuous->outputs = outputs;
-	continuous->stem = xstrdup(stem);
+	if (options->every_ns)
+		continuous->destinations = find_destinations(outputs, stem);
 	if (options->url)
 		continuous->push = push_start(options->url, options->labels.items,
 					      options->labels.count, program, err);
@@ -265,10 +339,7 @@ bool continuous_finish(struct continuous *continuous, struct err *err)
 	if (continuous->lost)
 		whole = err_set(err, "%zu of %zu periods could not be written",
 				(size_t)continuous->lost, continuous->submitted);
-	for (size_t i = 0; i < continuous->stamps.count; i++)
-		free(continuous->stamps.items[i]);
-	free(continuous->stamps.items);
-	free(continuous->stem);
+	destinations_guard(&continuous->destinations);
 	free(continuous);
 	return whole;
 }

@@ -13,26 +13,18 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "formats/pprof.h"
 #include "src/cli/say.h"
+#include "src/export/uploads.h"
 #include "src/export/worker.h"
 
 #define ATTEMPTS 6
 #define FIRST_PAUSE_NS (250 * NS_PER_MS) /* doubles after each attempt */
 #define REQUEST_TIMEOUT_MS 15000L
-#define GRACE_NS (3 * NS_PER_SECOND) /* for the backlog, when lspy ends */
-#define BACKLOG_UPLOADS 32
+#define GRACE_NS (3 * NS_PER_SECOND) /* for each upload that is waiting, when lspy ends */
+#define BACKLOG_PROFILES 32
 #define BACKLOG_BYTES (8 << 20)
 #define MAX_SECRET 8192
-
-/* Pyroscope's defaults.  It takes 4 MiB; the rest is room for the sample that crosses the line.
- * It makes a series of each set of labels, which thread ids would multiply without end. */
-static const struct pprof_limits server_limits = {
-	.samples = 16000,
-	.depth = 1000,
-	.unpacked_bytes = 3 << 20,
-	.omitted_label = "tid",
-};
+#define MAX_LABEL_VALUE 2048
 
 /* libcurl is loaded only for --push.  With its TLS and LDAP libraries it would add 9 MB to every
  * run, and lspy would not start where it is missing. */
@@ -63,14 +55,10 @@ static bool load_curl(struct err *err)
 	return err_hint(err, "install libcurl4 (Debian, Ubuntu) or libcurl (Fedora)");
 }
 
-struct upload {
-	char *query, *body;
-	size_t size;
-};
-
 struct push {
 	char *url, *name;
 	struct worker *worker;
+	struct upload_history history;
 	size_t queued;
 	_Atomic int64_t deadline;
 	atomic_size_t dropped;
@@ -154,12 +142,18 @@ bool push_check(const char *url, const struct profile_label *labels, size_t labe
 {
 	AUTO(credentials) struct credentials credentials = { 0 };
 
-	for (size_t i = 0; i < label_count; i++)
+	for (size_t i = 0; i < label_count; i++) {
+		if (strlen(labels[i].value) > MAX_LABEL_VALUE)
+			return err_set_kind(
+				err, ERR_USAGE,
+				"Pyroscope cannot take over %d bytes in the value of label %s",
+				MAX_LABEL_VALUE, labels[i].key);
 		if (strpbrk(labels[i].value, ",={}"))
 			return err_set_kind(
 				err, ERR_USAGE,
 				"Pyroscope cannot take , = { or } in the value of label %s",
 				labels[i].key);
+	}
 	return load_curl(err) && check_url(url, err) && read_credentials(&credentials, err);
 }
 
@@ -193,10 +187,9 @@ static struct curl_slist *add_header(struct curl_slist *headers, const char *sta
 	return header ? curl.slist_append(headers, header) : headers;
 }
 
-static CURLcode post(struct push *push, const struct upload *upload,
+static CURLcode post(struct push *push, const char *url, const struct upload *upload,
 		     const struct credentials *credentials)
 {
-	AUTO(free) char *url = xasprintf("%s?name=%s&%s", push->url, push->name, upload->query);
 	struct curl_slist *headers = add_header(NULL, "Content-Type: ", "application/octet-stream");
 
 	headers = add_header(headers, "Expect:", "");
@@ -221,16 +214,21 @@ enum outcome {
 	REFUSED
 };
 
-static enum outcome attempt(struct push *push, const struct upload *upload, struct err *err)
+static enum outcome attempt(struct push *push, const char *url, const struct upload *upload,
+			    struct err *err)
 {
 	/* Read each time, since mounted secrets are rotated. */
 	AUTO(credentials) struct credentials credentials = { 0 };
 	long status = 0;
 
+	if (upload_is_too_old(upload, clock_read(CLOCK_REALTIME))) {
+		err_set(err, "it has waited until it is too old for the server");
+		return REFUSED;
+	}
 	if (!read_credentials(&credentials, err))
 		return TRY_AGAIN;
 
-	CURLcode result = post(push, upload, &credentials);
+	CURLcode result = post(push, url, upload, &credentials);
 	if (result != CURLE_OK) {
 		err_set(err, "%s",
 			result == CURLE_ABORTED_BY_CALLBACK ? "the server has not answered"
@@ -254,16 +252,15 @@ static void pause_for(struct push *push, int64_t nanoseconds)
 		nanosleep(&step, NULL);
 }
 
-static void upload_destroy(struct upload *upload)
+static void deliver_part(struct push *push, const struct uploads *uploads,
+			 const struct upload *upload)
 {
-	free(upload->query);
-	free(upload->body);
-	free(upload);
-}
-
-static void deliver(void *context, void *upload)
-{
-	struct push *push = context;
+	AUTO(free)
+	char *url = xasprintf("%s?name=%s&from=%" PRId64 "&until=%" PRId64 "&sampleRate=%" PRId64
+			      "&format=pprof&spyName=" PACKAGE_NAME,
+			      push->url, push->name, upload->unix_ns / NS_PER_SECOND,
+			      MAX(uploads->end_unix_ns, upload->unix_ns) / NS_PER_SECOND,
+			      uploads->rate);
 	enum outcome outcome = TRY_AGAIN;
 	struct err err = { 0 };
 
@@ -271,25 +268,38 @@ static void deliver(void *context, void *upload)
 		pause_for(push, n ? FIRST_PAUSE_NS << (n - 1) : 0);
 		if (out_of_time(push))
 			break;
-		outcome = attempt(push, upload, &err);
+		outcome = attempt(push, url, upload, &err);
 	}
-	push->dropped += outcome != DELIVERED;
-	if (outcome != DELIVERED && err.kind) {
+	if (outcome == DELIVERED) {
+		/* A server that makes progress is waited for. */
+		if (push->deadline != INT64_MAX)
+			push->deadline = clock_now() + GRACE_NS;
+		return;
+	}
+	push->dropped++;
+	if (err.kind) {
 		err_prefix(&err, "dropped an upload to %s", push->url);
 		say_error(&err);
 	}
-	upload_destroy(upload);
 }
 
-static void drop(void *context, void *upload)
+static void deliver(void *push, void *item)
 {
+	AUTO(uploads_destroy) struct uploads *uploads = item;
+
+	for (size_t i = 0; i < uploads->parts.count; i++)
+		deliver_part(push, uploads, &uploads->parts.items[i]);
+}
+
+static void drop(void *context, void *item)
+{
+	AUTO(uploads_destroy) struct uploads *uploads = item;
 	struct push *push = context;
 	struct err err;
 
-	push->dropped++;
+	push->dropped += uploads->parts.count;
 	err_set(&err, "dropped an upload to %s: the backlog is full", push->url);
 	say_error(&err);
-	upload_destroy(upload);
 }
 
 /* "service{key=value,...}", escaped for a URL. */
@@ -336,6 +346,7 @@ static void push_destroy(struct push *push)
 	curl.free(push->name);
 	curl.easy_cleanup(push->handle);
 	curl.global_cleanup();
+	series_deinit(&push->history.series);
 	free(push->url);
 	free(push);
 }
@@ -348,6 +359,7 @@ struct push *push_start(const char *url, const struct profile_label *labels, siz
 
 	push->url = ingest_url(url);
 	push->deadline = INT64_MAX;
+	push->history.series = (struct series){ .fixed = labels, .fixed_count = label_count };
 	if (curl.global_init(CURL_GLOBAL_DEFAULT) || !(push->handle = curl.easy_init())) {
 		err_set(err, "cannot start libcurl");
 		return NULL;
@@ -362,32 +374,19 @@ struct push *push_start(const char *url, const struct profile_label *labels, siz
 	curl.easy_setopt(push->handle, CURLOPT_XFERINFODATA, push);
 	curl.easy_setopt(push->handle, CURLOPT_NOPROGRESS, 0L);
 	push->worker = worker_start(
-		&(struct worker_job){ deliver, drop, push, BACKLOG_UPLOADS, BACKLOG_BYTES }, err);
+		&(struct worker_job){ deliver, drop, push, BACKLOG_PROFILES, BACKLOG_BYTES }, err);
 	return push->worker ? TAKE(push) : NULL;
 }
 
 void push_profile(struct push *push, const struct profile *profile)
 {
-	AUTO(profile_cursor) struct profile_cursor cursor = { 0 };
-	const struct profile_info *info = profile_info(profile);
+	if (!profile_sample_count(profile))
+		return;
 
-	while (cursor.position < profile_sample_count(profile)) {
-		struct upload *upload = xcalloc(1, sizeof *upload);
-		FILE *out = open_memstream(&upload->body, &upload->size);
-
-		if (!out)
-			out_of_memory();
-		pprof_write_part(out, profile, &cursor, &server_limits);
-		fclose(out);
-		upload->query =
-			xasprintf("from=%" PRId64 "&until=%" PRId64 "&sampleRate=%" PRId64
-				  "&format=pprof&spyName=" PACKAGE_NAME,
-				  info->start_unix_ns / NS_PER_SECOND,
-				  (info->start_unix_ns + info->duration_ns) / NS_PER_SECOND,
-				  (NS_PER_SECOND + info->period / 2) / MAX(info->period, 1));
-		push->queued++;
-		worker_give(push->worker, upload, upload->size);
-	}
+	/* The parts wait as one item, so that a large profile cannot crowd out its own. */
+	struct uploads *uploads = uploads_create(profile, &push->history);
+	push->queued += uploads->parts.count;
+	worker_give(push->worker, uploads, uploads->bytes);
 }
 
 bool push_finish(struct push *finished, struct err *err)

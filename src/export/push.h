@@ -10,7 +10,8 @@ struct push;
 bool push_check(const char *url, const struct profile_label *labels, size_t label_count,
 		struct err *err);
 
-/* Call push_check() first.  The service is called `program`, unless a label is service_name. */
+/* Call push_check() first.  The service is called `program`, unless a label is service_name.
+ * The labels must outlive the result. */
 struct push *push_start(const char *url, const struct profile_label *labels, size_t label_count,
 			const char *program, struct err *err);
 

@@ -4,16 +4,19 @@ import base64
 import gzip
 import os
 import re
+import resource
+import select
 import signal
 import socket
 import subprocess
+import time
 
 import pytest
 
-from support.lspy import FAST, LSPY, lspy
+from support.lspy import FAST, LSPY, lspy, wait_for_ticks
 from support.profile import Profile, _message
-from support.pyroscope import STALL, Pyroscope
-from support.targets import SOURCES, wait_until
+from support.pyroscope import BURST_BYTES, STALL, Pyroscope
+from support.targets import PATIENCE, SOURCES, wait_until
 
 
 @pytest.fixture
@@ -38,6 +41,11 @@ def finish(recording, status=0):
     errors = recording.communicate(timeout=60)[1].decode()
     assert recording.returncode == status, errors
     return errors
+
+
+def error_line(recording):
+    assert select.select([recording.stderr], [], [], PATIENCE)[0], "lspy says nothing"
+    return recording.stderr.readline().decode()
 
 
 def span(data):
@@ -69,7 +77,7 @@ def test_keep_deletes_only_its_own_oldest_files(start, tmp_path):
     recording = start("--every", "0.05", "--keep", "2", "-o", "out")
     early = "".join(recording.stderr.readline().decode() for _ in range(5))
     written = re.findall(r"wrote (\S+)", early + finish(recording))
-    assert len(written) >= 4
+    assert len(set(written)) == len(written) >= 4
     assert set((tmp_path / "out").iterdir()) == {stranger, *(tmp_path / n for n in written[-2:])}
 
 
@@ -82,6 +90,61 @@ def test_a_period_that_cannot_be_written_is_reported_and_the_next_is_tried(start
     folder.mkdir()
     wait_until(lambda: list(folder.glob("app*")), "a further file")
     assert "periods could not be written" in finish(recording, status=1)
+
+
+def test_keep_spares_the_good_files_when_writes_fail(start, tmp_path):
+    recording = start("--every", "0.05", "--keep", "3", "-o", "app.pb.gz")
+    lines = iter(lambda: error_line(recording), "")
+
+    def read_until(text, times):
+        found = (line for line in lines if text in line)
+        return [next(found) for _ in range(times)]
+
+    read_until("wrote", 4)
+    resource.prlimit(recording.pid, resource.RLIMIT_FSIZE, (0, 0))
+    read_until("File too large", 5)
+    assert "periods could not be written" in finish(recording, status=1)
+    assert len([Profile(path.read_bytes()) for path in tmp_path.iterdir()]) == 3
+
+
+@pytest.fixture
+def wrap(targets, tmp_path):
+    """Starts a recording of a command that survives signals, and exits 7 when its input ends."""
+    def wrap(*arguments):
+        script = 'trap("HUP") {}; trap("TERM") {}; puts "ready"; $stdout.flush; $stdin.read; exit 7'
+        return targets.start(LSPY, "record", "--idle", "--every", "0.05", *arguments, "ruby",
+                             "--disable-gems", "-e", script, ready="ready", cwd=tmp_path,
+                             stderr=subprocess.PIPE, env={**os.environ, "no_proxy": "*"})
+    return wrap
+
+
+def test_a_folder_that_vanishes_costs_periods_and_nothing_else(wrap, tmp_path):
+    (folder := tmp_path / "out").mkdir()
+    recording = wrap("-q", "--keep", "2", "-o", "out")
+    wait_until(lambda: list(folder.glob("lspy*")), "a file")
+    folder.rename(tmp_path / "moved")
+    assert "cannot write out/lspy-" in error_line(recording)
+    folder.mkdir()
+    wait_until(lambda: list(folder.glob("lspy*")), "a further file")
+    assert b"periods could not be written" in recording.communicate(timeout=60)[1]
+    assert recording.returncode == 7 and sorted(os.listdir(tmp_path)) == ["moved", "out"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGTERM])
+def test_a_signal_that_the_command_survives_does_not_end_the_recording(wrap, tmp_path, number):
+    with Pyroscope() as server:
+        recording = wrap("-q", "--push", server.url, "-o", ".")
+        recording.send_signal(number)
+        wanted = len(os.listdir(tmp_path)) + 6
+        wait_until(lambda: min(len(os.listdir(tmp_path)), len(server.accepted)) > wanted, "periods")
+        assert recording.communicate(timeout=60)[1] == b"" and recording.returncode == 7
+
+
+def test_a_signal_that_ends_the_command_ends_the_recording_despite_its_orphans(targets, tmp_path):
+    recording = targets.start(LSPY, "record", "-s", "--idle", "--every", "1h", "sh", "-c",
+                              "sleep 100 & echo ready; wait", ready="ready", cwd=tmp_path)
+    recording.terminate()
+    assert recording.wait(60) == 128 + signal.SIGTERM
 
 
 @pytest.mark.parametrize("options", [(), ("--every", "1h")], ids=["once", "periods"])
@@ -115,6 +178,34 @@ def test_push(start, tmp_path):
         "Bearer s3cret", "team")
     sample = Profile(upload.body).hottest()
     assert sample.has("_start", "rank") and "tid" not in sample.labels
+
+
+def test_every_sample_of_a_split_upload_arrives(start, targets, tmp_path):
+    deep = targets.start("luajit", "-joff", "ever_deep.lua", ready="ready", cwd=SOURCES)
+    saved = tmp_path / "app.pb.gz"
+
+    def is_large():
+        recording.send_signal(signal.SIGUSR1)
+        time.sleep(0.3)
+        return saved.exists() and len(gzip.decompress(saved.read_bytes())) > 1.2 * BURST_BYTES
+
+    with Pyroscope() as server:
+        recording = start("-q", "-r", "15", "--max-overhead", "100", "--push", server.url,
+                          "-o", saved, pid=deep.pid)
+        wait_for_ticks(recording, 3)
+        wait_until(is_large, "a large profile")
+        finish(recording)
+    assert len(server.accepted) >= 2 and server.count() == Profile(saved.read_bytes()).count()
+
+
+def test_workers_that_come_and_go_make_few_series(targets, tmp_path):
+    with Pyroscope() as server:
+        lspy("record", "-s", "--idle", "--every", "0.2", "--push", server.url, "-o", ".", "sh",
+             "-c", "for _ in $(seq 6); do for _ in $(seq 30); do sleep 0.3 & done; wait; done",
+             cwd=tmp_path, env={**os.environ, "no_proxy": "*"})
+    files = [Profile(path.read_bytes()) for path in tmp_path.iterdir()]
+    assert len({sample.labels.get("pid") for file in files for sample in file.samples}) > 110
+    assert len(server.series()) < 110 and server.count() == sum(file.count() for file in files)
 
 
 def test_a_deep_stack_is_pushed_with_its_leaf(start, targets):
@@ -175,6 +266,7 @@ def test_a_dead_server_costs_the_upload_and_not_the_file(start, tmp_path):
     ("--push 127.0.0.1:1", 2, "http or https"),
     ("--push http://me:s3cret@127.0.0.1:1", 2, "LSPY_PUSH_PASSWORD"),
     ("--push http://127.0.0.1:1 --label a=b,c", 2, "label a"),
+    pytest.param("--push http://127.0.0.1:1 --label a=" + "b" * 2049, 2, "over 2048", id="long"),
 ])
 def test_bad_input(sleeper, tmp_path, arguments, status, message):
     done = lspy("record", *arguments.split(), "-p", sleeper.pid, status=status, cwd=tmp_path)

@@ -184,7 +184,8 @@ static void parts_add_up_to_the_whole(void **state __attribute__((unused)))
 		FILE *out = open_memstream(&part, &size);
 
 		pprof_write_part(out, profile, &cursor,
-				 &(struct pprof_limits){ 100, 4, SIZE_MAX, "" });
+				 &(struct pprof_part){
+					 .samples = 100, .depth = 4, .unpacked_bytes = SIZE_MAX });
 		fclose(out);
 		assert_true(import_bytes(&import, (uint8_t *)part, size, &err));
 	}

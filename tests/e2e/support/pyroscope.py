@@ -6,11 +6,14 @@ import re
 import threading
 import time
 import urllib.parse
+from collections import defaultdict
 from dataclasses import dataclass
 
-from support.profile import _message
+from support.profile import Profile, _message
 
 STALL = "stall"
+BURST_BYTES, BYTES_PER_SECOND = 2 << 20, 4 << 20  # unpacked
+MAX_SERIES = 5000
 
 
 @dataclass
@@ -18,6 +21,18 @@ class Upload:
     query: dict
     headers: dict
     body: bytes
+
+    @property
+    def milliseconds(self):
+        """Its time, as exactly as queries see it.  The server takes it from the body."""
+        return _message(gzip.decompress(self.body))[9][0] // 10**6
+
+    def series(self):
+        """Its samples by their labels."""
+        found = defaultdict(list)
+        for sample in Profile(self.body).samples:
+            found[(self.query["name"], *sorted(sample.labels.items()))].append(sample)
+        return found
 
 
 def complaint(upload):
@@ -31,6 +46,7 @@ def complaint(upload):
         "name": re.fullmatch(r"[\w.-]+\{([\w.]+=[^,={}]+,?)*\}", upload.query["name"], re.ASCII),
         "time": time.time() - 3600 < int(upload.query["from"]) <= int(upload.query["until"])
         < time.time() + 600,
+        "stamp": time.time() - 3600 < upload.milliseconds / 1000 < time.time() + 600,
         "size": len(plain) <= 4 << 20,
         "samples": len(samples) <= 16000,
         "labels": all(len(sample.get(3, [])) <= 100 for sample in samples),
@@ -54,10 +70,12 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             return
         if url.path != "/ingest":
             status = 404
+        elif not self.server.is_within_rate(upload):
+            status, answer = 429, "push rate limit exceeded"
         elif problem := complaint(upload):
             status, answer = 422, problem
-        if status == 200:
-            self.server.accepted.append(upload)
+        elif status == 200 and not self.server.store(upload):
+            status, answer = 429, "maximum active series limit exceeded"
         self.send_response(status)
         self.send_header("Content-Length", len(answer))
         self.end_headers()
@@ -74,9 +92,38 @@ class Pyroscope(http.server.ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.behave = behave
         self.requests, self.accepted = [], []
+        self.stored = {}  # samples, by series and millisecond
+        self.allowance, self.allowed_at = BURST_BYTES, time.monotonic()
         self.closing = threading.Event()
         self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def is_within_rate(self, upload):
+        now, size = time.monotonic(), len(gzip.decompress(upload.body))
+        self.allowance = min(self.allowance + (now - self.allowed_at) * BYTES_PER_SECOND,
+                             BURST_BYTES)
+        self.allowed_at = now
+        if size > self.allowance:
+            return False
+        self.allowance -= size
+        return True
+
+    def store(self, upload):
+        """A series keeps only the first profile of a millisecond, and the client is not told."""
+        series, stamp = upload.series(), upload.milliseconds
+        if len(self.series() | set(series)) > MAX_SERIES:
+            return False
+        for labels, samples in series.items():
+            self.stored.setdefault((labels, stamp), samples)
+        self.accepted.append(upload)
+        return True
+
+    def series(self):
+        return {labels for labels, _ in self.stored}
+
+    def count(self):
+        """The number of samples that a query would find."""
+        return sum(sample.count for samples in self.stored.values() for sample in samples)
 
     def __exit__(self, *_):
         self.closing.set()
