@@ -28,6 +28,15 @@ static inline bool budget_allows(const struct budget *budget, int64_t now)
 	return budget_ready_at(budget) <= now;
 }
 
+/* Lets off so much of what was spent that more may be spent by `latest`. */
+static inline void budget_forgive(struct budget *budget, int64_t latest)
+{
+	int64_t excess = budget_ready_at(budget) - latest;
+
+	if (excess > 0)
+		budget->even_at -= excess;
+}
+
 /* When to try again something that has not helped yet.  All zeroes is due. */
 struct backoff {
 	int64_t due_at, interval;

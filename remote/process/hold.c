@@ -30,6 +30,7 @@ static void await_stop(struct hold *hold, bool elsewhere)
 		if (stop->kind != STOP_NOT_YET)
 			return;
 	}
+	hold->was_slow = true;
 	if (hold->tracer->has_alarm)
 		set_alarm(hold, DEADLINE_NS);
 

@@ -21,7 +21,8 @@ struct hold {
 	struct tracer *tracer;
 	pid_t tid; /* 0 unless held */
 	struct stop stop;
-	bool restart; /* the stop has failed a system call */
+	bool restart;  /* the stop has failed a system call */
+	bool was_slow; /* the stop did not come at once */
 	bool alarm_set;
 	int64_t since;
 	struct thread_state state;

@@ -6,6 +6,10 @@
 
 #include "remote/process/kernel.h"
 
+enum {
+	YOUNG_ARRIVALS_MAX = 64
+};
+
 bool on_cpu_can_tell(void)
 {
 	return kernel_has(KERNEL_SCHEDSTAT) && kernel_has(KERNEL_SCHED);
@@ -14,6 +18,11 @@ bool on_cpu_can_tell(void)
 static bool counts_say_on_cpu(struct on_cpu *on_cpu, uint64_t arrivals, uint64_t departures)
 {
 	int64_t difference = (int64_t)(arrivals - departures);
+
+	/* A young thread has hardly drifted, and it may end before anything is learnt of it. */
+	if (!on_cpu->calibrated && arrivals < YOUNG_ARRIVALS_MAX)
+		*on_cpu = (struct on_cpu){ .calibrated = true, .difference_while_on = 1 };
+
 	int64_t difference_while_off = on_cpu->difference_while_on - 1;
 
 	if (!on_cpu->calibrated || difference > on_cpu->difference_while_on)

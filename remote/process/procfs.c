@@ -9,6 +9,7 @@
 #include <stdarg.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "base/clock.h"
@@ -63,6 +64,18 @@ char *proc_read_link(const char *format, ...)
 	return xstrdup(destination);
 }
 
+bool proc_may_keep(int fd)
+{
+	/* For binaries, output and the like. */
+	enum {
+		SPARE_FILES = 64
+	};
+	struct rlimit limit;
+	int failed = getrlimit(RLIMIT_NOFILE, &limit);
+
+	return !failed && fd >= 0 && (rlim_t)fd + SPARE_FILES < limit.rlim_cur;
+}
+
 bool proc_reread(int fd, char *text, size_t size)
 {
 	ssize_t length = pread(fd, text, size - 1, 0);
@@ -108,6 +121,8 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat)
 		FLAGS = 9,
 		USER_TIME = 14,
 		SYSTEM_TIME,
+		REAPED_USER_TIME,
+		REAPED_SYSTEM_TIME,
 		THREADS = 20,
 		START_TIME = 22,
 		VIRTUAL_SIZE,
@@ -145,6 +160,8 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat)
 		.cpu_ns = (int64_t)((field[USER_TIME] + field[SYSTEM_TIME]) *
 				    (NS_PER_SECOND / TICKS_PER_SECOND)),
 		.system_ns = (int64_t)(field[SYSTEM_TIME] * (NS_PER_SECOND / TICKS_PER_SECOND)),
+		.reaped_ns = (int64_t)((field[REAPED_USER_TIME] + field[REAPED_SYSTEM_TIME]) *
+				       (NS_PER_SECOND / TICKS_PER_SECOND)),
 		.start_time = field[START_TIME],
 		.stack_start = field[STACK_START],
 	};
@@ -176,6 +193,14 @@ bool proc_read_stat(pid_t pid, struct proc_stat *stat)
 	if (is_read)
 		proc_complete_stat(pid, stat);
 	return is_read;
+}
+
+int64_t proc_read_cpu_clock(pid_t pid)
+{
+	clockid_t clock;
+	int error = clock_getcpuclockid(pid, &clock);
+
+	return error ? -1 : clock_read(clock);
 }
 
 bool proc_parse_syscall(const char *text, struct proc_syscall *call)

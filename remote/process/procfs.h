@@ -12,6 +12,9 @@ int proc_open(const char *format, ...) PRINTF_LIKE(1);
 char *proc_read_file(const char *format, ...) PRINTF_LIKE(1);
 char *proc_read_link(const char *format, ...) PRINTF_LIKE(1);
 
+/* Whether a file that has just been opened may stay open: false near the limit on open files. */
+bool proc_may_keep(int fd);
+
 /* Reads a small file from its start again, as a string. */
 bool proc_reread(int fd, char *text, size_t size);
 
@@ -32,6 +35,7 @@ struct proc_stat {
 	int threads;
 	int cpu;                   /* where it last ran; -1 if the kernel does not say */
 	int64_t cpu_ns, system_ns; /* in all, and the part of it in the kernel */
+	int64_t reaped_ns;         /* of the children that its process has waited for */
 	uint64_t start_time;
 	addr_t stack_start; /* changes at an exec; 0 without permission, or while exiting */
 	bool is_bare;       /* the kernel leaves out addresses and the CPU, as gVisor does */
@@ -44,6 +48,9 @@ void proc_complete_stat(pid_t pid, struct proc_stat *stat);
 
 /* Sums over the threads of process `pid`. */
 bool proc_read_stat(pid_t pid, struct proc_stat *stat);
+
+/* The CPU time of all the threads that a process has had.  -1 once it has been reaped. */
+int64_t proc_read_cpu_clock(pid_t pid);
 
 /* Where a sleeping thread entered the kernel. */
 struct proc_syscall {

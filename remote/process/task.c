@@ -8,11 +8,6 @@
 #include "base/guard.h"
 #include "remote/process/kernel.h"
 
-/* Descriptors left for binaries, output and the like. */
-enum {
-	SPARE_FILES = 64
-};
-
 void task_raise_file_limit(void)
 {
 	struct rlimit limit;
@@ -39,15 +34,13 @@ void task_deinit(struct task *task)
 
 static bool read_file(const struct task *task, int *kept, const char *name, char *text, size_t size)
 {
-	struct rlimit limit;
-
 	if (*kept >= 0)
 		return proc_reread(*kept, text, size);
 
 	AUTO(close) int fd = proc_open("%d/task/%d/%s", task->pid, task->tid, name);
 	if (fd < 0 || !proc_reread(fd, text, size))
 		return false;
-	if (!getrlimit(RLIMIT_NOFILE, &limit) && (rlim_t)fd + SPARE_FILES < limit.rlim_cur) {
+	if (proc_may_keep(fd)) {
 		*kept = fd;
 		fd = -1;
 	}

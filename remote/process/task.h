@@ -4,6 +4,7 @@
  * once it is gone they fail, whoever gets its id next. */
 #pragma once
 
+#include "base/clock.h"
 #include "remote/process/procfs.h"
 
 struct task {
@@ -12,6 +13,9 @@ struct task {
 	int stat_fd, schedstat_fd, sched_fd;
 	uint64_t times_seen_running; /* stands in for counts that the kernel lacks */
 };
+
+/* The CPU time of a running thread lags by a tick of the kernel, which is at most this long. */
+#define TASK_CLOCK_LAG_NS (10 * NS_PER_MS)
 
 /* Changes whenever the thread gets a CPU, and at the kernel's tick while it has one.
  * But unless kernel_shows_every_run(), a short run between two looks can go unnoticed. */

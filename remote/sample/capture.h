@@ -84,7 +84,9 @@ struct sighting {
 	bool was_just_awake;
 
 	/* What the capture found and did. */
-	bool was_in_wait; /* a running thread stood in a call that does little but wait */
+	long call; /* the system call in which a running thread was stopped, or -1 */
+	uint64_t
+		slices_at_slow_stop; /* if that stop was slow to come from another CPU; or else 0 */
 	int transfers_cut;
 };
 

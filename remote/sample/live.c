@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <string.h>
 
+#include "remote/process/kernel.h"
 #include "remote/process/syscalls.h"
 #include "remote/sample/source.h"
 
@@ -99,6 +100,15 @@ static void review_stop(struct live_source *live, struct capture *capture,
 	transfer_note_seen(&live->caution->transfers);
 }
 
+static uint64_t count_slices(struct task *task)
+{
+	struct task_activity activity = { 0 };
+
+	if (kernel_has(KERNEL_SCHEDSTAT))
+		task_read_activity(task, &activity);
+	return activity.slices;
+}
+
 static enum capture_result stop_runner(struct live_source *live, struct capture *capture)
 {
 	pid_t tid = capture->thread->task.tid;
@@ -110,12 +120,14 @@ static enum capture_result stop_runner(struct live_source *live, struct capture 
 		return result_of_failed_hold(held);
 
 	bool is_same_thread = hold.tid == tid;
+	if (is_elsewhere && hold.was_slow && hold.state.syscall >= 0)
+		live->sighting->slices_at_slow_stop = count_slices(&capture->thread->task);
 	if (is_same_thread)
 		capture_held(capture, &hold.state);
 	capture->capturer->held_ns += hold_release(&hold);
 	if (!is_same_thread)
 		return CAPTURE_MOVED;
-	live->sighting->was_in_wait = syscall_is_wait(hold.state.syscall);
+	live->sighting->call = hold.state.syscall;
 	review_stop(live, capture, &hold.state);
 	return CAPTURE_DONE;
 }
@@ -242,7 +254,8 @@ static enum capture_result take(struct source *source, struct capture *capture)
 	struct task *task = &capture->thread->task;
 
 	live->found = FOUND_NOTHING;
-	sighting->was_in_wait = false;
+	sighting->call = -1;
+	sighting->slices_at_slow_stop = 0;
 
 	/* Never stop a sleeper: look again whenever time has passed. */
 	bool is_alive = sighting->has_stat || task_read_stat(task, &sighting->stat);

@@ -30,6 +30,14 @@ static void append(struct iovec *vectors, size_t *count, uintptr_t start, size_t
 		vectors[(*count)++] = (struct iovec){ (void *)start, size };
 }
 
+static ssize_t read_file(const struct live_memory *live, const struct iovec *vectors, size_t count,
+			 addr_t address)
+{
+	AUTO(close) int for_once = live->mem_fd < 0 ? proc_open("%d/mem", live->tid) : -1;
+
+	return preadv(MAX(live->mem_fd, for_once), vectors, (int)count, (off_t)address);
+}
+
 /* Reads as many spans as one system call can, and says how many that was in `*tried`. */
 static size_t read_batch(const struct live_memory *live, const struct memory_span *spans,
 			 size_t *tried)
@@ -40,16 +48,15 @@ static size_t read_batch(const struct live_memory *live, const struct memory_spa
 	for (; !count || count < MIN(*tried, BATCH); count++) {
 		const struct memory_span *span = &spans[count];
 
-		if (live->mem_fd >= 0 && count && span[-1].address + span[-1].size != span->address)
+		if (live->through_file && count &&
+		    span[-1].address + span[-1].size != span->address)
 			break;
 		append(local, &locals, (uintptr_t)span->buffer, span->size);
 		append(remote, &remotes, span->address, span->size);
 	}
 	*tried = count;
-	if (live->mem_fd >= 0)
-		return spans_within(
-			spans, count,
-			preadv(live->mem_fd, local, (int)locals, (off_t)spans->address));
+	if (live->through_file)
+		return spans_within(spans, count, read_file(live, local, locals, spans->address));
 	return spans_within(spans, count,
 			    process_vm_readv(live->tid, local, locals, remote, remotes, 0));
 }
@@ -75,9 +82,14 @@ bool live_memory_init(struct live_memory *live, pid_t tid, bool through_file)
 	*live = (struct live_memory){
 		.memory.read = read_spans,
 		.tid = tid,
+		.through_file = through_file,
 		.mem_fd = through_file ? proc_open("%d/mem", tid) : -1,
 	};
-	return !through_file || live->mem_fd >= 0;
+	if (live->mem_fd < 0)
+		return !through_file;
+	if (!proc_may_keep(live->mem_fd))
+		live_memory_deinit(live);
+	return true;
 }
 
 void live_memory_deinit(struct live_memory *live)

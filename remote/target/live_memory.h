@@ -7,8 +7,9 @@
 
 struct live_memory {
 	struct memory memory;
-	pid_t tid;  /* any live thread: a leader that has exited shows no memory */
-	int mem_fd; /* /proc/PID/mem, if that stands in for process_vm_readv */
+	pid_t tid;         /* any live thread: a leader that has exited shows no memory */
+	bool through_file; /* /proc/PID/mem stands in for process_vm_readv */
+	int mem_fd;        /* that file, unless lspy is short of files and opens it for each read */
 };
 
 /* False, with errno, if `through_file` and the file does not open. */

@@ -254,7 +254,7 @@ void target_init_fixed(struct target *target, struct catalog *catalog, pid_t pid
 
 bool target_restart(struct target *target)
 {
-	bool through_file = target->live.mem_fd >= 0;
+	bool through_file = target->live.through_file;
 
 	update(target, &(struct map_list){ 0 }, NULL);
 	live_memory_deinit(&target->live);

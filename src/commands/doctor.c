@@ -8,8 +8,9 @@
 #include "remote/process/kernel.h"
 #include "remote/process/rights.h"
 #include "src/cli/command.h"
+#include "src/cli/options.h"
 #include "src/cli/say.h"
-#include "src/sampling/session.h"
+#include "src/sampling/trial.h"
 
 struct doctor {
 	struct catalog catalog;
@@ -101,7 +102,7 @@ static enum capture_result try_sampling(struct doctor *doctor, struct tree_proce
 	for (int i = 0; i <= TRACER_FAILURES_IN_A_ROW_MAX; i++) {
 		bool had_given_up = tracer_obstacle();
 
-		result = sampler_try(&doctor->capturer, process);
+		result = trial_capture(&doctor->capturer, process);
 		if (result == CAPTURE_DONE && (had_given_up || !tracer_has_just_failed()))
 			break;
 	}

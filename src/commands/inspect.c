@@ -6,8 +6,9 @@
 #include "base/text.h"
 #include "remote/process/kernel.h"
 #include "src/cli/command.h"
+#include "src/cli/options.h"
 #include "src/cli/say.h"
-#include "src/sampling/session.h"
+#include "src/sampling/trial.h"
 
 static const char *const origin_names[] = {
 	[ORIGIN_UNKNOWN] = "unknown",   [ORIGIN_DISASSEMBLY] = "disassembly",
@@ -107,7 +108,7 @@ static bool inspect_process(struct catalog *catalog, pid_t pid, json_t *found, s
 		capturer_init(&capturer, &(struct capture_options){
 						 .max_depth = 4096,
 						 .nonblocking = !kernel_has(KERNEL_PTRACE) });
-		sampler_try(&capturer, tree.processes.items[0]);
+		trial_capture(&capturer, tree.processes.items[0]);
 		capturer_deinit(&capturer);
 	}
 	for (size_t i = 0; target && i < target->vms.count; i++) {

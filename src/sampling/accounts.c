@@ -1,11 +1,11 @@
 #include "src/sampling/accounts.h"
 
-#include "base/clock.h"
+#include <sys/param.h>
 
-/* A charge that exceeds a few periods by more than this is neither chance nor lag. */
-#define LAG_MAX_NS (10 * NS_PER_MS)
+#include "remote/process/task.h"
 
 enum {
+	/* A thread that uses so many periods of CPU time is all but sure to be sampled. */
 	USUAL_PERIODS_MAX = 6,
 };
 
@@ -15,11 +15,6 @@ void ledger_end_tick(struct ledger *ledger, int64_t interval_ns)
 	ledger->watched_ns += interval_ns;
 }
 
-int64_t ledger_missed_cpu_ns(const struct ledger *ledger)
-{
-	return ledger->unsampled_cpu_ns + ledger->lost_cpu_ns;
-}
-
 void account_open(const struct ledger *ledger, struct account *account)
 {
 	account->settled_at = ledger->now;
@@ -27,20 +22,19 @@ void account_open(const struct ledger *ledger, struct account *account)
 	account->settled_ns = ledger->watched_ns;
 }
 
-void account_charge_cpu(struct ledger *ledger, struct account *account, int64_t ns)
+void account_charge_cpu(const struct ledger *ledger, struct account *account, int64_t ns)
 {
 	if (ledger->is_wall)
 		return;
 	account->unsampled_ns += ns;
-	ledger->unsampled_cpu_ns += ns;
+	account->charged_ns += ns;
 }
 
-static int64_t take_unsampled(struct ledger *ledger, struct account *account)
+static int64_t take_unsampled(struct account *account)
 {
 	int64_t ns = account->unsampled_ns;
 
 	account->unsampled_ns = 0;
-	ledger->unsampled_cpu_ns -= ns;
 	return ns;
 }
 
@@ -69,12 +63,22 @@ static void add_to_batch(struct ledger *ledger, struct account *account, int64_t
 	account->batch_ns += ns;
 }
 
+bool account_is_overdue(const struct ledger *ledger, const struct account *account)
+{
+	int64_t period = MAX(ledger->interval_ns, ledger->recorder->period_ns);
+
+	return account->unsampled_ns > USUAL_PERIODS_MAX * period + TASK_CLOCK_LAG_NS;
+}
+
 static void add_cpu_sample(struct ledger *ledger, struct account *account)
 {
-	int64_t ns = take_unsampled(ledger, account);
 	/* The thread could not be sampled for a while, and this is the best stack for that time. */
-	bool stands_alone = ns > USUAL_PERIODS_MAX * ledger->recorder->period_ns + LAG_MAX_NS;
+	bool stands_alone = account_is_overdue(ledger, account);
+	int64_t ns = take_unsampled(account);
 
+	account->samples++;
+	account->stood_for_ns += ledger->sample_worth_ns;
+	account->sampled_at = ledger->now;
 	if (stands_alone)
 		emit_batch(ledger, account);
 	add_to_batch(ledger, account, ns);
@@ -103,7 +107,7 @@ void account_settle(struct ledger *ledger, struct account *account)
 		return;
 	emit_batch(ledger, account);
 
-	int64_t cpu_ns = take_unsampled(ledger, account);
+	int64_t cpu_ns = take_unsampled(account);
 	int64_t wall_ns = ledger->watched_ns - account->settled_ns;
 	int64_t ticks = ledger->ticks - account->settled_ticks;
 	int64_t weight = 1 + account->others;
@@ -116,10 +120,11 @@ void account_settle(struct ledger *ledger, struct account *account)
 	account_open(ledger, account);
 }
 
-void account_close(struct ledger *ledger, struct account *account)
+int64_t account_close(struct ledger *ledger, struct account *account)
 {
 	account_settle(ledger, account);
-	ledger->lost_cpu_ns += take_unsampled(ledger, account);
+	account->charged_ns = account->samples = account->stood_for_ns = 0;
+	return take_unsampled(account);
 }
 
 void account_deinit(struct account *account)

@@ -19,18 +19,18 @@ struct ledger {
 	struct recorder *recorder;
 	bool is_wall;
 
-	int64_t now;        /* the time of the last tick */
-	int64_t ticks;      /* that are over */
-	int64_t watched_ns; /* the time that they cover */
+	int64_t now;             /* the time of the last tick */
+	int64_t interval_ns;     /* from the one before it */
+	int64_t sample_worth_ns; /* the CPU time that a sample at that tick stands for, on average
+				  */
+	int64_t ticks;           /* that are over */
+	int64_t watched_ns;      /* the time that they cover */
 
-	/* CPU time that no sample stands for: of threads that live, and of those that ended. */
-	int64_t unsampled_cpu_ns, lost_cpu_ns;
+	/* The CPU time under each marker in the current profile. */
+	int64_t unsampled_threads_ns, unsampled_processes_ns;
 };
 
 void ledger_end_tick(struct ledger *ledger, int64_t interval_ns);
-
-/* The CPU time that is in no profile. */
-int64_t ledger_missed_cpu_ns(const struct ledger *ledger);
 
 /* All zeroes is one that is not open yet. */
 struct account {
@@ -40,6 +40,10 @@ struct account {
 	int64_t batch_ns;
 	int64_t others; /* tasks that were not read, and that this one stands for too */
 
+	/* In CPU mode, since it was last closed: its time, its samples and their worth. */
+	int64_t charged_ns, samples, stood_for_ns;
+	int64_t sampled_at;
+
 	/* The ledger's figures when the account was last settled. */
 	int64_t settled_at, settled_ticks, settled_ns;
 };
@@ -47,7 +51,10 @@ struct account {
 /* Wall time counts from this tick on. */
 void account_open(const struct ledger *ledger, struct account *account);
 
-void account_charge_cpu(struct ledger *ledger, struct account *account, int64_t ns);
+void account_charge_cpu(const struct ledger *ledger, struct account *account, int64_t ns);
+
+/* Whether it has so much CPU time without a sample that this is neither chance nor lag. */
+bool account_is_overdue(const struct ledger *ledger, const struct account *account);
 
 /* Takes a new sample. */
 void account_add_stack(struct ledger *ledger, struct account *account,
@@ -59,6 +66,6 @@ bool account_has_stack(const struct ledger *ledger, const struct account *accoun
 /* Emits what is pending.  Time that no sample stands for goes to the last stack, if any. */
 void account_settle(struct ledger *ledger, struct account *account);
 
-/* Settles it for good.  Call account_deinit() as well. */
-void account_close(struct ledger *ledger, struct account *account);
+/* Settles it, and returns the CPU time for which it has no stack.  It can be used again. */
+int64_t account_close(struct ledger *ledger, struct account *account);
 void account_deinit(struct account *account);

@@ -25,15 +25,28 @@ static pid_t newest_id(const struct tree *tree)
 
 /* A daemon's parent may be gone before we look, but a fork keeps its randomised
  * stack address.  A sibling has it too, and so does the sibling's living parent. */
-static bool is_orphan_of_member(const struct tree *tree, const struct proc_stat *stat)
+static bool is_orphan_with_stack(const struct proc_stat *stat, addr_t stack_start)
 {
 	struct proc_stat parent;
 
-	for (size_t i = 0; stat->stack_start && i < tree->processes.count; i++)
-		if (tree->processes.items[i]->target.space.stack_start == stat->stack_start)
-			return proc_read_stat(stat->parent, &parent) &&
-			       parent.stack_start != stat->stack_start;
+	if (!stack_start || stat->stack_start != stack_start)
+		return false;
+
+	bool has_parent = proc_read_stat(stat->parent, &parent);
+	return has_parent && parent.stack_start != stack_start;
+}
+
+static bool is_orphan_of_member(const struct tree *tree, const struct proc_stat *stat)
+{
+	for (size_t i = 0; i < tree->processes.count; i++)
+		if (is_orphan_with_stack(stat, tree->processes.items[i]->target.space.stack_start))
+			return true;
 	return false;
+}
+
+static bool is_zombie(const struct proc_stat *stat)
+{
+	return stat->state == 'Z' && stat->threads <= 1;
 }
 
 static bool consider(struct tree *tree, pid_t pid, bool is_new)
@@ -41,8 +54,7 @@ static bool consider(struct tree *tree, pid_t pid, bool is_new)
 	struct proc_stat stat;
 
 	if (pid == sentinel_pid() || pid == getpid() || tree_find(tree, pid) ||
-	    !proc_read_stat(pid, &stat) || stat.is_thread ||
-	    (stat.state == 'Z' && stat.threads <= 1))
+	    !proc_read_stat(pid, &stat) || stat.is_thread || is_zombie(&stat))
 		return false;
 	if (!(tree->adopter && stat.parent == tree->adopter) && !tree_find(tree, stat.parent) &&
 	    !(is_new && is_orphan_of_member(tree, &stat)))
@@ -51,15 +63,24 @@ static bool consider(struct tree *tree, pid_t pid, bool is_new)
 	return true;
 }
 
-static void consider_all(struct tree *tree)
+/* The caller frees the ids. */
+static struct id_list list_processes(void)
 {
 	AUTO(close) int directory = proc_open(".");
 	struct id_list all = { 0 };
+
+	proc_list_ids(directory, &all);
+	return all;
+}
+
+static void consider_all(struct tree *tree)
+{
 	size_t known = tree->processes.count;
 	int64_t start = clock_now();
+	struct id_list all = list_processes();
 
 	/* Ids wrap around, so a child can come before its parent. */
-	for (bool again = directory >= 0 && proc_list_ids(directory, &all); again;) {
+	for (bool again = true; again;) {
 		again = false;
 		for (size_t i = 0; i < all.ids.count; i++)
 			again = consider(tree, all.ids.items[i], false) || again;
@@ -73,6 +94,44 @@ static void consider_all(struct tree *tree)
 	tree->listed_newest = tree->newest;
 }
 
+static int64_t time_of_zombies(const struct tree *tree)
+{
+	struct id_list all = list_processes();
+	int64_t ns = 0;
+
+	for (size_t i = 0; i < all.ids.count; i++) {
+		struct proc_stat stat;
+		bool is_there = proc_read_stat(all.ids.items[i], &stat);
+
+		if (is_there && is_zombie(&stat) && tree_find(tree, stat.parent) &&
+		    !tree_find(tree, all.ids.items[i]))
+			ns += stat.cpu_ns + stat.reaped_ns;
+	}
+	free(all.ids.items);
+	return ns;
+}
+
+bool tree_root_left_daemon(const struct tree *tree)
+{
+	const struct tree_root *root = &tree->root;
+	const struct tree_process *kept = tree_find(tree, root->pid);
+	addr_t stack_start = kept ? kept->target.space.stack_start : root->stack_start;
+	struct id_list all = list_processes();
+	bool is_found = false;
+
+	for (size_t i = 0; i < all.ids.count && !is_found; i++) {
+		pid_t pid = all.ids.items[i];
+		struct proc_stat stat;
+		bool is_other =
+			pid != root->pid && pid != root->parent && proc_read_stat(pid, &stat);
+
+		is_found = is_other && stat.start_time >= root->start_time &&
+			   is_orphan_with_stack(&stat, stack_start);
+	}
+	free(all.ids.items);
+	return is_found;
+}
+
 void tree_follow(struct tree *tree, pid_t adopter)
 {
 	tree->follows = true;
@@ -81,6 +140,7 @@ void tree_follow(struct tree *tree, pid_t adopter)
 	tree->loadavg = proc_open("loadavg");
 	tree->scanned = tree->newest = newest_id(tree);
 	consider_all(tree);
+	tree->first_zombies_ns = time_of_zombies(tree);
 }
 
 void tree_discover(struct tree *tree)
@@ -101,6 +161,6 @@ void tree_discover(struct tree *tree)
 
 	/* Some sandboxes show a constant there, which is then below our own id. */
 	bool may_have_forked = tree->newest != tree->listed_newest || tree->newest < getpid();
-	if (!in_reach || (may_have_forked && budget_ready_at(&tree->listing) <= clock_now()))
+	if (!in_reach || (may_have_forked && budget_allows(&tree->listing, clock_now())))
 		consider_all(tree);
 }

@@ -5,23 +5,17 @@
 
 #include "base/clock.h"
 #include "remote/process/kernel.h"
+#include "src/sampling/reaped.h"
 
-/* A thread that has not run for this long is polled in turn with its kind, not at every tick. */
-#define COLD_AFTER_NS NS_PER_SECOND
-#define COLD_POLL_COST_NS (250 * NS_PER_US) /* one such poll for this much time */
-
-#define KERNEL_TICK_NS (10 * NS_PER_MS) /* at most; CPU times lag by this much */
-#define TIME_SLICE_NS (3 * NS_PER_MS)   /* at most, for a thread that has rivals */
-#define WAKE_UP_NS (50 * NS_PER_US)
+#define LATE_MAX_NS (100 * NS_PER_MS)
 
 /* A sleep is new if the thread was awake at most this long ago. */
 #define NEW_SLEEP_NS (20 * NS_PER_MS)
 
+#define REREADING ((struct backoff_rule){ .first_ns = 100 * NS_PER_MS })
+
 enum {
-	COLD_POLLS_MIN = 16,
 	REFUSALS_BEFORE_NOTICE = 20,
-	/* A thread that uses so many periods of CPU time is all but sure to be sampled. */
-	UNSAMPLED_PERIODS_MAX = 6,
 };
 
 void sampler_init(struct sampler *sampler, const struct sample_options *options, struct tree *tree,
@@ -32,6 +26,7 @@ void sampler_init(struct sampler *sampler, const struct sample_options *options,
 		.tree = tree,
 		.ledger = { .recorder = recorder, .is_wall = options->idle },
 	};
+	sleepers_init(&sampler->sleepers);
 	capturer_init(&sampler->capturer, &options->capture);
 	task_sampler_init(&sampler->tasks, &sampler->capturer, &sampler->ledger, options->tasks);
 }
@@ -50,8 +45,11 @@ void sampler_start(struct sampler *sampler)
 			struct tree_thread *thread = process->threads.items[j];
 
 			task_read_activity(&thread->thread.task, &thread->watch.activity);
+			thread->watch.charged_until_ns = thread->watch.activity.run_ns;
 		}
+		uncaught_skip(&process->uncaught, process->target.pid);
 	}
+	reaped_start(sampler->tree);
 	sampler->ledger.now = clock_now();
 }
 
@@ -70,26 +68,21 @@ static void note_refusal(struct sampler *sampler, struct tree_process *process)
 			    err.cause);
 }
 
-/* So much CPU time without a sample is no longer chance. */
-static bool is_overdue(const struct sampler *sampler, const struct tree_thread *thread)
+/* False if the sample is to be dropped. */
+static bool admit(struct sampler *sampler, const struct candidate *candidate,
+		  const struct account *account, const struct sighting *sighting)
 {
-	int64_t period = MAX(sampler->interval, sampler->ledger.recorder->period_ns);
+	bool is_in_doubt = !sampler->ledger.is_wall &&
+			   fairness_doubts(&sampler->fairness, candidate, sighting);
 
-	return thread->account.unsampled_ns > UNSAMPLED_PERIODS_MAX * period + KERNEL_TICK_NS;
-}
-
-/* Where the kernel does not tell who has a CPU, a thread that is caught in a wait has most likely
- * been woken, and is still waiting for one.  Its CPU time is left for its next sample. */
-static bool was_waiting_for_cpu(const struct sampler *sampler, const struct tree_thread *thread,
-				const struct sighting *sighting)
-{
-	return !sampler->options->idle && sighting->was_in_wait && !on_cpu_can_tell() &&
-	       !is_overdue(sampler, thread);
+	if (is_in_doubt && candidate->is_overdue)
+		sampler->counts.doubted_ns += account->unsampled_ns;
+	return !is_in_doubt || candidate->is_overdue;
 }
 
 static void sample_thread(struct sampler *sampler, struct tracer *tracer,
 			  struct tree_process *process, struct tree_thread *thread,
-			  struct sighting *sighting)
+			  const struct candidate *candidate, struct sighting *sighting)
 {
 	struct capturer *capturer = &sampler->capturer;
 	enum capture_goal goal = sampler->options->idle ? CAPTURE_ANY_STATE : CAPTURE_IF_RUNNING;
@@ -97,19 +90,26 @@ static void sample_thread(struct sampler *sampler, struct tracer *tracer,
 		capture_live(capturer, tracer, &process->target, &thread->thread, goal, sighting);
 
 	sampler->longest_hold_ns = MAX(sampler->longest_hold_ns, capturer->held_ns);
-	sampler->transfers_cut += sighting->transfers_cut;
+	sampler->counts.transfers_cut += sighting->transfers_cut;
 	if (result == CAPTURE_REFUSED)
 		note_refusal(sampler, process);
-	if (result != CAPTURE_DONE || was_waiting_for_cpu(sampler, thread, sighting))
+
+	bool is_kept =
+		result == CAPTURE_DONE && admit(sampler, candidate, &thread->account, sighting);
+	if (!is_kept)
 		return;
 
 	struct sample_origin origin = { &process->target, thread->thread.task.tid,
 					.name = sighting->stat.name };
 	struct watch *watch = &thread->watch;
+	uint32_t last_stack = thread->account.last.event.stack;
 
 	process->refusals = 0;
 	program_names_update(&process->target.names, &process->target.space, sampler->ledger.now);
 	account_add_stack(&sampler->ledger, &thread->account, &origin, &capturer->stack);
+	if (!kernel_shows_every_run() && thread->account.last.event.stack != last_stack)
+		sleepers_note_active(&sampler->sleepers, &watch->sleeper, sampler->ledger.now);
+	backoff_postpone(&watch->rereading, REREADING, sampler->ledger.now);
 	watch->runnable = sighting->stat.state == 'R';
 	if (!watch->runnable)
 		watch->activity = sighting->activity;
@@ -118,52 +118,60 @@ static void sample_thread(struct sampler *sampler, struct tracer *tracer,
 	watch->has_not_moved = kernel_shows_every_run() && (was_stopped || !watch->runnable);
 }
 
-static bool has_cpu(struct sampler *sampler, struct tracer *tracer, struct tree_thread *thread,
-		    const struct proc_stat *stat)
+static bool may_have_moved(const struct watch *watch, int64_t now)
 {
-	struct watch *watch = &thread->watch;
-
-	/* It has kept a CPU for most of the time since the last tick. */
-	if (watch->unbroken_ns > MAX(sampler->interval / 2, TIME_SLICE_NS))
-		return true;
-	/* The calibration must be off. */
-	if (is_overdue(sampler, thread)) {
-		watch->on_cpu.calibrated = false;
-		return true;
-	}
-	return on_cpu_check(&watch->on_cpu, &thread->thread.task, &watch->activity,
-			    stat->cpu == sched_getcpu() ? &tracer->self : NULL,
-			    clock_now() - sampler->ledger.now + WAKE_UP_NS);
+	if (!kernel_shows_every_run() && !watch->runnable &&
+	    sleeper_is_long_asleep(&watch->sleeper, now))
+		return backoff_is_due(&watch->rereading, now);
+	return !watch->has_not_moved;
 }
 
 static bool is_due(struct sampler *sampler, struct tracer *tracer, struct tree_process *process,
-		   struct tree_thread *thread, const struct proc_stat *stat)
+		   struct tree_thread *thread, const struct candidate *candidate)
 {
 	struct watch *watch = &thread->watch;
 
 	if (watch->runnable && waking_is_under_way(&watch->waking, process->target.space.memory))
 		return false;
 	if (sampler->options->idle)
-		return !watch->has_not_moved ||
+		return may_have_moved(watch, sampler->ledger.now) ||
 		       !account_has_stack(&sampler->ledger, &thread->account);
-	return watch->runnable && !watch->has_not_moved && has_cpu(sampler, tracer, thread, stat);
+	return watch->runnable && !watch->has_not_moved &&
+	       fairness_allows(&sampler->fairness, &sampler->ledger, candidate, &tracer->self);
 }
 
-static void note_activity(struct sampler *sampler, struct tree_thread *thread,
-			  const struct task_activity *activity)
+/* Charges a thread for its time up to `run_ns`, and returns how much that is. */
+static int64_t charge(struct sampler *sampler, struct tree_process *process,
+		      struct tree_thread *thread, int64_t run_ns)
 {
-	struct watch *watch = &thread->watch;
+	struct ledger *ledger = &sampler->ledger;
 	/* An exec by another thread brings that thread's figures along, which may be any. */
-	int64_t most = sampler->ledger.watched_ns + sampler->interval + KERNEL_TICK_NS;
-	int64_t ran = MIN(MAX(activity->run_ns - watch->activity.run_ns, 0), most);
+	int64_t most = ledger->watched_ns + ledger->interval_ns + TASK_CLOCK_LAG_NS;
+	int64_t ran = MIN(MAX(run_ns - thread->watch.charged_until_ns, 0), most);
+
+	thread->watch.charged_until_ns = run_ns;
+	process->uncaught.booked_ns += ran;
+	if (!sampler->after_gap)
+		account_charge_cpu(ledger, &thread->account, ran);
+	return ran;
+}
+
+static void note_activity(struct sampler *sampler, struct tree_process *process,
+			  struct tree_thread *thread, const struct task_activity *activity)
+{
+	const struct ledger *ledger = &sampler->ledger;
+	struct watch *watch = &thread->watch;
+	int64_t ran = charge(sampler, process, thread, activity->run_ns);
 	bool in_one_piece = activity->slices == watch->activity.slices ||
 			    activity->slices == watch->activity.slices + 1;
+	/* In wall time, a job counts even if it does nothing but wait. */
+	int64_t work = ledger->is_wall ? MAX(ran, ledger->recorder->period_ns) : ran;
 
-	if (!sampler->after_gap)
-		account_charge_cpu(&sampler->ledger, &thread->account, ran);
+	if (!watch->runnable)
+		sleepers_note_waking(&sampler->sleepers, &watch->sleeper, ledger->now, work);
+	sleepers_note_active(&sampler->sleepers, &watch->sleeper, ledger->now);
 	watch->unbroken_ns = in_one_piece ? ran : 0;
 	watch->activity = *activity;
-	watch->active_at = sampler->ledger.now;
 	watch->has_not_moved = false;
 }
 
@@ -193,7 +201,7 @@ static bool look_at(struct sampler *sampler, struct tree_process *process,
 	news->has_run |= has_run;
 	watch->unbroken_ns = 0;
 	if (has_run)
-		note_activity(sampler, thread, &activity);
+		note_activity(sampler, process, thread, &activity);
 	if (!was_awake) {
 		waking_note_sleep(&watch->waking, task, process->target.space.memory, &activity);
 		return true;
@@ -205,7 +213,8 @@ static bool look_at(struct sampler *sampler, struct tree_process *process,
 		return false;
 	watch->runnable = sighting->stat.state == 'R';
 	news->threads = (size_t)sighting->stat.threads;
-	sampler->shared_cpu |= watch->runnable && sighting->stat.cpu == sched_getcpu();
+	reaped_note_stat(sampler->tree, process, &sighting->stat);
+	sampler->found_runnable |= watch->runnable;
 	return true;
 }
 
@@ -217,92 +226,161 @@ static void poll_thread(struct sampler *sampler, struct tracer *tracer,
 
 	/* Memory is read through a thread's id, and the one that was last used may be gone. */
 	process->target.live.tid = thread->thread.task.tid;
-	if (!thread->watch.active_at) {
-		thread->watch.active_at = sampler->ledger.now;
+	if (!thread->watch.looked_at) {
+		sleepers_note_active(&sampler->sleepers, &thread->watch.sleeper,
+				     sampler->ledger.now);
 		thread->watch.runnable = true;
 		account_open(&sampler->ledger, &thread->account);
 	}
 	thread->gone = !look_at(sampler, process, thread, &sighting, news);
 	if (thread->gone) {
-		account_close(&sampler->ledger, &thread->account);
+		uncaught_collect(&process->uncaught, &sampler->ledger, &thread->account, true);
 		*news = (struct news){ .has_run = true };
 		process->target.live.tid = last_used;
 		return;
 	}
 
-	bool due = is_due(sampler, tracer, process, thread, &sighting.stat);
+	const struct candidate candidate = {
+		.watch = &thread->watch,
+		.task = &thread->thread.task,
+		.shares_cpu = sighting.has_stat && sighting.stat.cpu == sched_getcpu(),
+		.is_overdue = account_is_overdue(&sampler->ledger, &thread->account),
+	};
+	bool due = is_due(sampler, tracer, process, thread, &candidate);
+
+	sampler->shared_cpu |= thread->watch.runnable && candidate.shares_cpu;
 	if (due)
-		sample_thread(sampler, tracer, process, thread, &sighting);
+		sample_thread(sampler, tracer, process, thread, &candidate, &sighting);
 }
 
-/* Cold threads are numbered as they are met.  Those from `first` up to `end` are polled. */
-struct cold_turn {
-	size_t met, first, end;
-};
-
-static bool takes_turn(const struct sampler *sampler, const struct watch *watch,
-		       struct cold_turn *turn)
+static void settle_process(struct sampler *sampler, struct tree_process *process)
 {
-	bool is_cold = watch->active_at && !watch->runnable &&
-		       sampler->ledger.now - watch->active_at > COLD_AFTER_NS;
-	size_t number = turn->met;
+	struct sample_origin origin = { &process->target, .name = process->name };
 
-	if (!is_cold)
-		return true;
-	turn->met++;
-	return sampler->after_gap || (number >= turn->first && number < turn->end);
+	task_accounts_settle(&process->tasks, &sampler->ledger);
+	if (sampler->ledger.is_wall)
+		return;
+
+	uncaught_settle(&process->uncaught, &sampler->ledger, &origin);
+
+	bool is_reaped = proc_read_cpu_clock(process->target.pid) < 0;
+	if (process->gone || is_reaped)
+		reaped_note_end(sampler->tree, process);
+}
+
+/* A short thread would be over by the next tick. */
+static void poll_new_threads(struct sampler *sampler, struct tracer *tracer,
+			     struct tree_process *process, struct news *news)
+{
+	tree_update_threads(process, news->threads);
+	for (size_t i = 0; i < process->threads.count && !tracer->spent; i++)
+		if (!process->threads.items[i]->watch.looked_at)
+			poll_thread(sampler, tracer, process, process->threads.items[i], news);
 }
 
 static void sample_process(struct sampler *sampler, struct tracer *tracer,
-			   struct tree_process *process, struct cold_turn *turn)
+			   struct tree_process *process)
 {
 	struct news news = { .has_run = !process->threads.count };
 	bool has_new_vm = target_retry_vms(&process->target);
+	int64_t now = sampler->ledger.now;
 
 	for (size_t i = 0; has_new_vm && i < process->threads.count; i++)
 		process->threads.items[i]->watch.has_not_moved = false;
 	for (size_t i = 0; i < process->threads.count && !tracer->spent; i++) {
 		struct tree_thread *thread = process->threads.items[i];
-		bool is_polled = takes_turn(sampler, &thread->watch, turn);
+		bool is_polled =
+			thread->watch.runnable || sampler->after_gap ||
+			sleepers_is_polled(&sampler->sleepers, &thread->watch.sleeper, now);
 
 		if (is_polled)
 			poll_thread(sampler, tracer, process, thread, &news);
 	}
+	/* Only a thread that runs can start another. */
+	if (news.has_run || news.threads || !kernel_shows_every_run())
+		poll_new_threads(sampler, tracer, process, &news);
 	if (news.has_run)
 		process->tasks.is_current = false;
-	if (sampler->options->idle)
+
+	if (sampler->ledger.is_wall)
 		task_sampler_sample(&sampler->tasks, &process->tasks, &process->target);
-	/* Only a thread that runs can start another. */
-	if (news.has_run || !kernel_shows_every_run())
-		tree_update_threads(process, news.threads);
+	else if (sampler->after_gap)
+		uncaught_skip(&process->uncaught, process->target.pid);
+	else if (process->gone)
+		uncaught_read_clock(&process->uncaught, process->target.pid);
+	else if (news.has_run)
+		uncaught_watch_clock(&process->uncaught, process->target.pid, now);
 	if (process->gone)
-		task_accounts_settle(&process->tasks, &sampler->ledger);
+		settle_process(sampler, process);
 }
 
-void sampler_tick(struct sampler *sampler, struct tracer *tracer, bool after_gap)
+void sampler_tick(struct sampler *sampler, struct tracer *tracer, int64_t late_ns)
 {
+	bool after_gap = late_ns > SAMPLER_GAP_NS;
 	struct ledger *ledger = &sampler->ledger;
 	struct tree *tree = sampler->tree;
-	int64_t now = clock_now();
+	int64_t now = clock_now(), reaped_before_gap = after_gap ? reaped_unsampled_ns(tree) : 0;
 
-	sampler->interval = after_gap ? ledger->recorder->period_ns : now - ledger->now;
+	ledger->interval_ns = after_gap ? ledger->recorder->period_ns : now - ledger->now;
 	ledger->now = now;
 	sampler->after_gap = after_gap;
 	sampler->longest_hold_ns = 0;
-	sampler->shared_cpu = false;
+	sampler->shared_cpu = sampler->found_runnable = false;
 
-	size_t cold_polls = MAX(sampler->interval / COLD_POLL_COST_NS, COLD_POLLS_MIN);
-	struct cold_turn turn = { .first = sampler->cold_turn,
-				  .end = sampler->cold_turn + cold_polls };
+	fairness_begin_tick(&sampler->fairness, late_ns);
+	ledger->sample_worth_ns = fairness_sample_worth(&sampler->fairness, ledger->interval_ns);
+	sleepers_begin_tick(&sampler->sleepers, now, ledger->interval_ns);
 	tree_discover(tree);
 	task_sampler_begin_tick(&sampler->tasks);
 	for (size_t i = 0; i < tree->processes.count; i++)
-		sample_process(sampler, tracer, tree->processes.items[i], &turn);
+		sample_process(sampler, tracer, tree->processes.items[i]);
 	task_sampler_end_tick(&sampler->tasks);
 	tree_drop_gone(tree);
 
-	sampler->cold_turn = turn.end < turn.met ? turn.end : 0;
-	ledger_end_tick(ledger, sampler->interval);
+	if (after_gap)
+		tree->reaped_ns -= reaped_unsampled_ns(tree) - reaped_before_gap;
+	if (sampler->found_runnable)
+		sampler->counts.runnable_ticks++;
+	sampler->after_gap = false;
+	ledger_end_tick(ledger, ledger->interval_ns);
+}
+
+/* After a long time without a tick, the clocks hold much that the profile leaves out. */
+static bool may_read_clocks(const struct sampler *sampler)
+{
+	const struct ledger *ledger = &sampler->ledger;
+
+	return !ledger->is_wall &&
+	       clock_now() - ledger->now < 2 * ledger->interval_ns + LATE_MAX_NS;
+}
+
+void sampler_read_clock(struct sampler *sampler, pid_t pid)
+{
+	struct tree_process *process = tree_find(sampler->tree, pid);
+
+	if (process && may_read_clocks(sampler))
+		uncaught_read_clock(&process->uncaught, pid);
+}
+
+static void stop_clocks(struct sampler *sampler, struct tree_process *process)
+{
+	for (size_t i = 0; i < process->threads.count; i++) {
+		struct tree_thread *thread = process->threads.items[i];
+		struct task_activity activity;
+
+		thread->gone = !task_read_activity(&thread->thread.task, &activity);
+		if (!thread->gone)
+			charge(sampler, process, thread, activity.run_ns);
+	}
+	uncaught_read_clock(&process->uncaught, process->target.pid);
+}
+
+void sampler_stop(struct sampler *sampler)
+{
+	bool may_read = may_read_clocks(sampler);
+
+	for (size_t i = 0; may_read && i < sampler->tree->processes.count; i++)
+		stop_clocks(sampler, sampler->tree->processes.items[i]);
 }
 
 void sampler_flush(struct sampler *sampler)
@@ -310,49 +388,15 @@ void sampler_flush(struct sampler *sampler)
 	for (size_t i = 0; i < sampler->tree->processes.count; i++) {
 		struct tree_process *process = sampler->tree->processes.items[i];
 
-		for (size_t j = 0; j < process->threads.count; j++)
-			account_settle(&sampler->ledger, &process->threads.items[j]->account);
-		task_accounts_settle(&process->tasks, &sampler->ledger);
+		for (size_t j = 0; j < process->threads.count; j++) {
+			struct tree_thread *thread = process->threads.items[j];
+
+			uncaught_collect(&process->uncaught, &sampler->ledger, &thread->account,
+					 thread->gone);
+		}
+		settle_process(sampler, process);
 		task_accounts_end_profile(&process->tasks);
 	}
-}
-
-struct trial {
-	struct capturer *capturer;
-	struct tree_process *process;
-	size_t next;
-	enum capture_result result;
-};
-
-static bool is_over(const struct trial *trial)
-{
-	bool has_found_vm = trial->result == CAPTURE_DONE &&
-			    labels_get(&trial->capturer->stack.labels, LABEL_RUNTIME);
-
-	return has_found_vm || trial->next == trial->process->threads.count;
-}
-
-static void try_threads(struct tracer *tracer, void *context)
-{
-	struct trial *trial = context;
-	struct tree_process *process = trial->process;
-
-	for (; !is_over(trial) && !tracer->spent; trial->next++) {
-		struct thread *thread = &process->threads.items[trial->next]->thread;
-		struct sighting sighting = { 0 };
-		enum capture_result result = capture_live(trial->capturer, tracer, &process->target,
-							  thread, CAPTURE_ANY_STATE, &sighting);
-
-		if (trial->result != CAPTURE_DONE)
-			trial->result = result;
-	}
-}
-
-enum capture_result sampler_try(struct capturer *capturer, struct tree_process *process)
-{
-	struct trial trial = { capturer, process, .result = CAPTURE_MOVED };
-
-	while (!is_over(&trial))
-		tracer_run(try_threads, &trial);
-	return trial.result;
+	if (!sampler->ledger.is_wall)
+		reaped_settle(sampler->tree, &sampler->ledger);
 }

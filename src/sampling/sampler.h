@@ -2,7 +2,11 @@
 #pragma once
 
 #include "src/cli/options.h"
+#include "src/sampling/fairness.h"
 #include "src/sampling/tree.h"
+
+/* A tick this late means that lspy was suspended or starved. */
+#define SAMPLER_GAP_NS NS_PER_SECOND
 
 struct sampler {
 	const struct sample_options *options;
@@ -10,12 +14,19 @@ struct sampler {
 	struct capturer capturer;
 	struct ledger ledger;
 
-	size_t cold_turn; /* where polling of long sleepers goes on */
+	struct fairness fairness;
+	struct sleepers sleepers;
 	struct task_sampler tasks;
-	int64_t transfers_cut; /* by stops, during the current profile */
+
+	/* Of the current profile. */
+	struct sampler_counts {
+		int64_t transfers_cut;  /* by stops */
+		int64_t runnable_ticks; /* at which a thread had a CPU or wanted one */
+		int64_t doubted_ns;     /* of samples that were kept for want of fair ones */
+	} counts;
 
 	/* The last tick. */
-	int64_t interval;
+	bool found_runnable;
 	int64_t longest_hold_ns;
 	bool shared_cpu; /* a sampled thread wanted the CPU that lspy was on */
 	bool after_gap;
@@ -28,11 +39,14 @@ void sampler_deinit(struct sampler *sampler);
 /* Starts the clocks: what threads did before now is not part of the profile. */
 void sampler_start(struct sampler *sampler);
 
-/* With `after_gap`, the time since the last tick is left out of the profile. */
-void sampler_tick(struct sampler *sampler, struct tracer *tracer, bool after_gap);
+/* After a gap, the time since the last tick is left out of the profile. */
+void sampler_tick(struct sampler *sampler, struct tracer *tracer, int64_t late_ns);
+
+/* Call before lspy reaps its command, whose CPU clock then goes. */
+void sampler_read_clock(struct sampler *sampler, pid_t pid);
+
+/* Stops the clocks.  No tick may follow. */
+void sampler_stop(struct sampler *sampler);
 
 /* Counts all time that is still pending. */
 void sampler_flush(struct sampler *sampler);
-
-/* Captures threads until one shows a VM, or all have been tried. */
-enum capture_result sampler_try(struct capturer *capturer, struct tree_process *process);

@@ -14,10 +14,11 @@
 #include "src/cli/say.h"
 #include "src/sampling/totals.h"
 
-/* A tick this late means that lspy was suspended or starved. */
-#define GAP_NS NS_PER_SECOND
 /* A tick's cost counts up to this, so that reading a new binary does not stop sampling. */
 #define TICK_COST_MAX_NS (5 * NS_PER_MS)
+
+/* Polling every thread of a large pool delays none of them, but it needs a limit too. */
+#define SWEEP_WEIGHT 0.25
 
 static void note_lack(struct notices *notices, enum kernel_feature feature)
 {
@@ -99,8 +100,9 @@ static void start_totals(struct session *session)
 {
 	session->totals = (struct session_totals){ .started = clock_now(),
 						   .started_unix_ns = clock_read(CLOCK_REALTIME) };
-	session->sampler.ledger.lost_cpu_ns = 0;
-	session->sampler.transfers_cut = 0;
+	session->sampler.ledger.unsampled_threads_ns = 0;
+	session->sampler.ledger.unsampled_processes_ns = 0;
+	session->sampler.counts = (struct sampler_counts){ 0 };
 	session->sampler.tasks.totals = (struct task_totals){ 0 };
 }
 
@@ -131,10 +133,13 @@ static void schedule(struct session *session, struct tracer *tracer)
 {
 	const struct sampler *sampler = &session->sampler;
 	int64_t now = clock_now(), own_cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
-	/* On a shared CPU, all that lspy does is time that the target does not get. */
-	int64_t cost = MAX(sampler->longest_hold_ns,
-			   sampler->shared_cpu ? own_cpu - session->own_cpu_ns : 0);
+	int64_t worked = own_cpu - session->own_cpu_ns, cost = sampler->longest_hold_ns;
 
+	/* On a shared CPU, all that lspy does is time that the target does not get. */
+	if (sampler->shared_cpu)
+		cost = MAX(cost, worked);
+	if (sleepers_were_swept(&sampler->sleepers))
+		cost = MAX(cost, (int64_t)(SWEEP_WEIGHT * (double)worked));
 	session->own_cpu_ns = own_cpu;
 	session->totals.ticks++;
 	session->totals.held_ns += sampler->longest_hold_ns + tracer->failed_ns;
@@ -169,9 +174,9 @@ static void sample_slice(struct tracer *tracer, void *context)
 			break;
 
 		int64_t late = clock_now() - session->pace.next_tick;
-		if (late > GAP_NS)
+		if (late > SAMPLER_GAP_NS)
 			session->totals.gap_ns += late;
-		sampler_tick(&session->sampler, tracer, late > GAP_NS);
+		sampler_tick(&session->sampler, tracer, late);
 		schedule(session, tracer);
 	}
 }
@@ -205,6 +210,8 @@ enum session_event session_run(struct session *session, int64_t until, int input
 	};
 
 	while (!session->over) {
+		if (slice.watched[0].revents && !crash_cause())
+			sampler_read_clock(&session->sampler, session->signals.child);
 		session->requests |= signals_handle(&session->signals);
 		session->totals.elapsed_ns =
 			MIN(clock_now(), session->end_at) - session->totals.started;
@@ -228,6 +235,8 @@ enum session_event session_run(struct session *session, int64_t until, int input
 			return SESSION_TIME;
 		tracer_run(sample_slice, &slice);
 	}
+	if (!session->over && !crash_cause())
+		sampler_stop(&session->sampler);
 	session->over = true;
 	return SESSION_OVER;
 }

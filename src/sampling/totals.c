@@ -12,6 +12,9 @@
 
 #define IDLE_HINT "--idle shows where it waits"
 
+/* Less of the profile than this is not worth a line. */
+#define NOTABLE_SHARE 0.01
+
 int64_t totals_samples(const struct session *session)
 {
 	return tally_total(&session->recorder.tally);
@@ -88,11 +91,35 @@ static void write_cuts(int64_t count, FILE *out)
 			count, count == 1 ? "" : "s");
 }
 
+static void write_unsampled(const struct session *session, int64_t ns, const char *whose,
+			    const char *marker, FILE *out)
+{
+	double total = (double)profile_info(session->recorder.profile)->total;
+
+	if ((double)ns > NOTABLE_SHARE * total)
+		fprintf(out,
+			"%.2f s of CPU time fell to %s that no sample caught, shown as %s; a "
+			"higher "
+			"-r finds more\n",
+			seconds(ns), whose, marker);
+}
+
+static void write_doubts(const struct session *session, FILE *out)
+{
+	double total = (double)MAX(profile_info(session->recorder.profile)->total, 1);
+	double share = (double)session->sampler.counts.doubted_ns / total;
+
+	if (share > NOTABLE_SHARE)
+		fprintf(out,
+			"the machine was too busy for lspy to choose its moments: up to %.0f%% of "
+			"the time may be shown in system calls that did not use it\n",
+			ceil(100 * share));
+}
+
 static char *describe(const struct session *session)
 {
 	const struct session_totals *totals = &session->totals;
 	double watched = seconds(MAX(totals->elapsed_ns - totals->gap_ns, 1));
-	int64_t missed = ledger_missed_cpu_ns(&session->sampler.ledger);
 	char *text;
 	size_t size;
 	FILE *out = open_memstream(&text, &size);
@@ -111,13 +138,12 @@ static char *describe(const struct session *session)
 			"lspy itself was stopped or starved for %.1f s, which the profile leaves "
 			"out\n",
 			seconds(totals->gap_ns));
-	if (missed > session->recorder.period_ns &&
-	    missed > profile_info(session->recorder.profile)->total / 20)
-		fprintf(out,
-			"%.2f s of CPU time fell to threads that no sample caught; a higher -r "
-			"finds more\n",
-			seconds(missed));
-	write_cuts(session->sampler.transfers_cut, out);
+	write_unsampled(session, session->sampler.ledger.unsampled_threads_ns, "threads",
+			UNSAMPLED_THREADS, out);
+	write_unsampled(session, session->sampler.ledger.unsampled_processes_ns, "processes",
+			UNSAMPLED_PROCESSES, out);
+	write_doubts(session, out);
+	write_cuts(session->sampler.counts.transfers_cut, out);
 	task_totals_write(&session->sampler.tasks.totals, watched, out);
 	write_lacks(session, out);
 	fclose(out);
@@ -141,16 +167,36 @@ static void say_walks(const struct capture_counts *counts)
 	    counts->copied, counts->held, counts->missed);
 }
 
+static bool has_exited(const struct session *session)
+{
+	return !session->tree.processes.count ||
+	       (session->options->command && !session->signals.child);
+}
+
+static void explain_little_cpu_time(const struct session *session)
+{
+	const struct session_totals *totals = &session->totals;
+	bool is_little = profile_info(session->recorder.profile)->total < totals->elapsed_ns / 4;
+
+	if (session->options->idle || !is_little || totals->gap_ns)
+		return;
+	if (session->sampler.counts.runnable_ticks > totals->ticks / 2)
+		say("the target mostly waited for a CPU, which CPU time leaves out");
+	else if (totals_samples(session) < totals->ticks / 4)
+		say("the target mostly slept, and CPU time leaves that out; " IDLE_HINT);
+}
+
 void totals_say(const struct session *session)
 {
 	AUTO(free) char *text = describe(session);
 
 	for (char *rest = text, *line; *(line = strsep(&rest, "\n"));)
 		say("%s", line);
-	if (!session->options->idle &&
-	    profile_info(session->recorder.profile)->total < session->totals.elapsed_ns / 4 &&
-	    totals_samples(session) < session->totals.ticks / 4)
-		say("the target mostly slept, and CPU time leaves that out; " IDLE_HINT);
+	explain_little_cpu_time(session);
+	if (!session->options->subprocesses && has_exited(session) &&
+	    tree_root_left_daemon(&session->tree))
+		say("%s has exited, but a fork of it runs on as a daemon; add -s to follow it",
+		    session->program);
 	if (session->options->idle && !session->options->tasks &&
 	    task_hint_is_due(session->recorder.profile, &session->catalog))
 		say("the target mostly waits in its event loop; --tasks shows what its coroutines "
@@ -164,10 +210,8 @@ bool totals_explain_empty(const struct session *session, struct err *err)
 	enum {
 		ENOUGH_TICKS = 5
 	};
-	bool exited = !session->tree.processes.count ||
-		      (session->options->command && !session->signals.child);
 
-	if (exited && session->totals.ticks < ENOUGH_TICKS) {
+	if (has_exited(session) && session->totals.ticks < ENOUGH_TICKS) {
 		err_set_kind(err, ERR_NO_SAMPLES, "no samples: %s exited before one could be taken",
 			     session->program);
 		err_hint(err, "give it more work, or raise the rate with -r");

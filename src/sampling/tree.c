@@ -1,6 +1,7 @@
 #include "src/sampling/tree.h"
 
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "remote/process/kernel.h"
@@ -16,6 +17,7 @@ static struct tree_thread *tree_thread_create(pid_t pid, pid_t tid)
 static void tree_thread_destroy(struct tree_thread *thread)
 {
 	thread_deinit(&thread->thread);
+	sleeper_leave_line(&thread->watch.sleeper);
 	caution_clear(&thread->watch.caution);
 	account_deinit(&thread->account);
 	free(thread);
@@ -67,21 +69,42 @@ static void add_new_threads(struct tree_process *process, const struct id_list *
 		      compare_threads);
 }
 
-/* The open directory belongs to this very process, and is empty once its id is free for reuse. */
-void tree_update_threads(struct tree_process *process, size_t counted)
+/* An open directory belongs to this very process, and is empty once its id is free for reuse.
+ * One that is opened anew may be another's. */
+static int reopen_task_directory(const struct tree_process *process)
+{
+	struct proc_stat stat;
+	bool is_there = proc_read_stat(process->target.pid, &stat);
+
+	if (!is_there || stat.start_time != process->start_time)
+		return -1;
+	return proc_open("%d/task", process->target.pid);
+}
+
+static size_t count_threads(const struct tree_process *process)
 {
 	enum {
 		OWN_LINKS = 2
 	};
+	struct stat directory;
+	int failed = fstat(process->task_directory, &directory);
+
+	return failed ? 0 : directory.st_nlink - OWN_LINKS;
+}
+
+void tree_update_threads(struct tree_process *process, size_t counted)
+{
 	struct id_list list = { 0 };
 	struct proc_stat leader;
-	struct stat directory;
 
-	if (!counted && !fstat(process->task_directory, &directory))
-		counted = directory.st_nlink - OWN_LINKS;
+	if (!counted)
+		counted = count_threads(process);
 	if (!drop_gone_threads(process) && process->threads.count && counted == process->listed)
 		return;
-	proc_list_ids(process->task_directory, &list);
+
+	AUTO(close)
+	int for_once = process->task_directory < 0 ? reopen_task_directory(process) : -1;
+	proc_list_ids(MAX(process->task_directory, for_once), &list);
 	add_new_threads(process, &list);
 	process->listed = list.ids.count;
 	free(list.ids.items);
@@ -98,6 +121,7 @@ static void destroy_process(struct tree_process *process)
 		tree_thread_destroy(process->threads.items[i]);
 	free(process->threads.items);
 	task_accounts_deinit(&process->tasks);
+	uncaught_deinit(&process->uncaught);
 	target_deinit(&process->target);
 	close_guard(&process->task_directory);
 	free(process);
@@ -115,11 +139,20 @@ struct tree_process *tree_find(const struct tree *tree, pid_t pid)
 struct tree_process *tree_add(struct tree *tree, pid_t pid)
 {
 	struct tree_process *process = xcalloc(1, sizeof *process);
-	struct proc_stat stat;
+	struct proc_stat stat = { 0 };
 
 	process->task_directory = proc_open("%d/task", pid);
-	if (proc_read_stat(pid, &stat))
-		memcpy(process->name, stat.name, sizeof process->name);
+	if (!proc_may_keep(process->task_directory)) {
+		close_guard(&process->task_directory);
+		process->task_directory = -1;
+	}
+	proc_read_stat(pid, &stat);
+	memcpy(process->name, stat.name, sizeof process->name);
+	process->start_time = stat.start_time;
+	if (!tree->root.pid) {
+		tree->root = (struct tree_root){ pid, stat.parent, .start_time = stat.start_time };
+		memcpy(tree->root.name, stat.name, sizeof tree->root.name);
+	}
 	target_init_live(&process->target, tree->catalog, pid, access_live_thread(pid),
 			 !kernel_has(KERNEL_VM_READV));
 	if (process->target.names.name[0])
@@ -145,6 +178,8 @@ void tree_drop_gone(struct tree *tree)
 	for (size_t i = 0; i < before; i++) {
 		struct tree_process *process = tree->processes.items[i];
 
+		if (process->gone && process->target.pid == tree->root.pid)
+			tree->root.stack_start = process->target.space.stack_start;
 		if (process->gone)
 			destroy_process(process);
 		else

@@ -3,6 +3,7 @@
 
 #include "remote/process/access.h"
 #include "src/sampling/tasks.h"
+#include "src/sampling/uncaught.h"
 #include "src/sampling/watch.h"
 
 struct tree_thread {
@@ -15,17 +16,34 @@ struct tree_thread {
 struct tree_process {
 	struct target target;
 	char name[64];
-	int task_directory;
-	size_t listed; /* threads at the last listing, zombies included */
+	uint64_t start_time;
+	int task_directory; /* -1 if lspy is short of files */
+	size_t listed;      /* threads at the last listing, zombies included */
 	bool gone;
 	int refusals;                      /* in a row */
 	VEC(struct tree_thread *) threads; /* by id */
 	struct task_accounts tasks;
+	struct uncaught uncaught;
+
+	/* With -s, by its last stat. */
+	struct kinship {
+		pid_t parent;
+		bool has_watched_parent;
+		int64_t reaped_ns;
+	} kinship;
 };
 
 struct tree {
 	struct catalog *catalog;
 	VEC(struct tree_process *) processes;
+
+	/* The first process, which may be gone. */
+	struct tree_root {
+		pid_t pid, parent;
+		char name[64];
+		uint64_t start_time;
+		addr_t stack_start; /* of its last program; set when it is dropped */
+	} root;
 
 	/* For following descendants. */
 	bool follows;
@@ -34,6 +52,8 @@ struct tree {
 	pid_t scanned, newest; /* the kernel's last pid, two looks ago and at the last one */
 	struct budget listing; /* of all processes */
 	pid_t listed_newest;
+	int64_t reaped_ns;        /* the running balance of reaped.c */
+	int64_t first_zombies_ns; /* of children that had ended when lspy came */
 };
 
 bool tree_init(struct tree *tree, struct catalog *catalog, struct err *err);
@@ -45,6 +65,9 @@ bool tree_attach(struct tree *tree, pid_t pid, bool will_stop, struct err *err);
 /* Adds the present descendants, and lets tree_discover find future ones. */
 void tree_follow(struct tree *tree, pid_t adopter);
 void tree_discover(struct tree *tree);
+
+/* For a first process that has ended: whether a fork of it lives on, as a daemon does. */
+bool tree_root_left_daemon(const struct tree *tree);
 
 /* Drops threads that are gone and adds new ones.  Quick if nothing changed.
  * `counted` is their number by a fresh /proc stat, or 0 if none was read. */

@@ -2,7 +2,7 @@
 #include "tests/unit/unit.h"
 
 #include "base/clock.h"
-#include "src/sampling/accounts.h"
+#include "src/sampling/uncaught.h"
 
 enum {
 	PID = 41,
@@ -86,24 +86,23 @@ static void test_a_cpu_sample_weighs_what_was_charged_before_it(void **state)
 
 	fixture->ledger.now = 77;
 	account_charge_cpu(&fixture->ledger, &fixture->account, 300);
-	assert_int_equal(ledger_missed_cpu_ns(&fixture->ledger), 300);
+	assert_int_equal(fixture->account.unsampled_ns, 300);
 	sample(fixture, "ba", "main");
 	account_settle(&fixture->ledger, &fixture->account);
 	assert_int_equal(event->time_ns, 77);
 	assert_int_equal(event->tid, TID);
 	assert_int_equal(event->values[EVENT_SAMPLES], 1);
 	assert_int_equal(event->values[EVENT_NANOSECONDS], 300);
-	assert_int_equal(ledger_missed_cpu_ns(&fixture->ledger), 0);
+	assert_int_equal(fixture->account.unsampled_ns, 0);
 	assert_int_equal(profile_info(fixture->recorder.profile)->total, 300);
 
 	/* The next profile has no stack to give this time to. */
 	profile_destroy(recorder_take(&fixture->recorder));
 	account_charge_cpu(&fixture->ledger, &fixture->account, 50);
-	account_close(&fixture->ledger, &fixture->account);
+	assert_int_equal(account_close(&fixture->ledger, &fixture->account), 50);
 	assert_int_equal(fixture->restarts, 1);
 	assert_int_equal(fixture->events, 1);
 	assert_int_equal(tally_total(&fixture->recorder.tally), 0);
-	assert_int_equal(ledger_missed_cpu_ns(&fixture->ledger), 50);
 }
 
 static void test_a_lagging_clock_favours_no_stack(void **state)
@@ -127,6 +126,42 @@ static void test_a_lagging_clock_favours_no_stack(void **state)
 	assert_int_equal(values[EVENT_NANOSECONDS], NS_PER_SECOND);
 	assert_int_equal(profile_info(fixture->recorder.profile)->total,
 			 (int64_t)ACCOUNT_BATCH_SIZE * PERIOD_NS + NS_PER_SECOND);
+}
+
+/* One thread in two is caught.  Then as much is hidden as if nine more had not been. */
+static void test_a_short_thread_stands_for_its_like_but_not_for_more(void **state)
+{
+	const int64_t job_ns = 5 * NS_PER_MS;
+	struct fixture *fixture = *state;
+	struct ledger *ledger = &fixture->ledger;
+	const struct sample_origin origin = { &fixture->target, .name = "main" };
+	const int64_t hidden[] = { 0, 9 * job_ns }, marked[] = { 0, 17 * job_ns / 2 };
+	struct uncaught uncaught = { 0 };
+	int64_t total = 0;
+
+	ledger->sample_worth_ns = 2 * job_ns;
+	for (size_t round = 0; round < ARRAY_SIZE(hidden); round++) {
+		struct account missed = { 0 };
+
+		account_charge_cpu(ledger, &fixture->account, job_ns);
+		sample(fixture, "ba", "caught");
+		uncaught_collect(&uncaught, ledger, &fixture->account, true);
+		account_charge_cpu(ledger, &missed, job_ns);
+		uncaught_collect(&uncaught, ledger, &missed, true);
+		uncaught.hidden_ns = hidden[round];
+		uncaught_settle(&uncaught, ledger, &origin);
+
+		total += 2 * job_ns + hidden[round];
+		assert_int_equal(profile_info(fixture->recorder.profile)->total, total);
+		assert_int_equal(ledger->unsampled_threads_ns, marked[round]);
+	}
+	assert_int_equal(fixture->last_event.tid, 0);
+	assert_int_equal(fixture->last_event.values[EVENT_SAMPLES], 0);
+
+	/* Nothing is paid twice. */
+	uncaught_settle(&uncaught, ledger, &origin);
+	assert_int_equal(profile_info(fixture->recorder.profile)->total, total);
+	uncaught_deinit(&uncaught);
 }
 
 static void test_a_wall_stack_earns_every_tick_until_it_is_replaced(void **state)
@@ -202,6 +237,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(test_a_cpu_sample_weighs_what_was_charged_before_it),
 		TEST(test_a_lagging_clock_favours_no_stack),
+		TEST(test_a_short_thread_stands_for_its_like_but_not_for_more),
 		TEST(test_a_wall_stack_earns_every_tick_until_it_is_replaced),
 		TEST(test_a_stack_has_one_id_whatever_came_before_it),
 		TEST(test_values_past_a_labels_cap_become_other),
