@@ -72,12 +72,12 @@ static bool files_may_be_in_use(const struct transfer_way *way, struct io_counts
 
 	if (!files.digest || files.any_at_start)
 		return files.any_at_start;
-	if (!way->files.digest)
-		return files.sum > bytes / 2;
 
-	/* A file that is read again and again can stand where it stood. */
-	bool may_be_rewound = way->has_files_in_use && files.sum >= bytes / MAX(calls, 1);
-	return files.digest != way->files.digest || may_be_rewound;
+	/* A file that is read whole again and again can always be found at its end. */
+	uint64_t per_call = bytes / MAX(calls, 1);
+	if (files.sum >= per_call / 2 && files.sum <= 2 * per_call)
+		return true;
+	return way->files.digest ? files.digest != way->files.digest : files.sum > bytes / 2;
 }
 
 static void note_counts(struct transfer_way *way, struct io_counts now, uint64_t all_calls)
@@ -102,14 +102,12 @@ static void examine(struct transfer_watch *watch, struct task *task, bool is_you
 	if (is_young || reads_much || writes_much) {
 		struct descriptors open = descriptors_survey(task);
 
-		/* A program such as dd starts at once.  One with an event loop only wants a seed.
-		 */
-		reads_much |= is_young && !open.has_queue;
-		reads->has_files_in_use = files_may_be_in_use(reads, io.read, open.read);
-		writes->has_files_in_use = files_may_be_in_use(writes, io.written, open.written);
-		reads->is_foreseen = reads_much && open.has_generator && !reads->has_files_in_use;
-		writes->is_foreseen =
-			writes_much && open.has_blocking_stream && !writes->has_files_in_use;
+		/* dd starts at once.  A program with an event loop or input files wants a seed. */
+		reads_much |= is_young && !open.has_queue && !open.read.digest;
+		reads->is_foreseen = reads_much && open.has_generator &&
+				     !files_may_be_in_use(reads, io.read, open.read);
+		writes->is_foreseen = writes_much && open.has_blocking_stream &&
+				      !files_may_be_in_use(writes, io.written, open.written);
 		reads->files = open.read;
 		writes->files = open.written;
 	}

@@ -15,7 +15,7 @@ struct transfer_way {
 	struct io_counts counts;
 	uint64_t all_calls_at_last; /* reads and writes, when one of this kind had last ended */
 	struct file_positions files;
-	bool has_files_in_use, is_foreseen;
+	bool is_foreseen;
 };
 
 /* Per thread; all zeroes at first. */
