@@ -227,21 +227,27 @@ static bool would_have_gone_on(const struct transfer_call *call, const struct ta
 		       : descriptors_survey(task).has_generator;
 }
 
-bool transfer_was_cut(const struct task *task, const struct thread_state *state,
-		      struct memory *memory)
+static const struct transfer_call *find_call(long number)
 {
-	for (size_t i = 0; state->result > 0 && i < ARRAY_SIZE(transfer_calls); i++) {
-		const struct transfer_call *call = &transfer_calls[i];
+	for (size_t i = 0; i < ARRAY_SIZE(transfer_calls); i++)
+		if (transfer_calls[i].number == number)
+			return &transfer_calls[i];
+	return NULL;
+}
 
-		if (call->number != state->syscall)
-			continue;
-		/* A generator gives at least a page, so most other reads need no look at /proc. */
-		if (call->condition == ON_GENERATOR && state->result < UNCUT_READ_MAX)
-			return false;
+bool transfer_is_short(const struct thread_state *state, struct memory *memory)
+{
+	const struct transfer_call *call = find_call(state->syscall);
 
-		uint64_t length = length_asked_for(call, state->arguments, memory);
-		return (uint64_t)state->result < length &&
-		       would_have_gone_on(call, task, state->arguments);
-	}
-	return false;
+	if (!call || state->result <= 0)
+		return false;
+	/* A generator gives at least a page, so most other reads need no further look. */
+	if (call->condition == ON_GENERATOR && state->result < UNCUT_READ_MAX)
+		return false;
+	return (uint64_t)state->result < length_asked_for(call, state->arguments, memory);
+}
+
+bool transfer_was_cut(const struct task *task, const struct thread_state *state)
+{
+	return would_have_gone_on(find_call(state->syscall), task, state->arguments);
 }

@@ -37,6 +37,9 @@ bool transfer_is_foreseen(struct transfer_watch *watch, struct task *task,
 /* For a thread that is known to be in such a transfer, or to have just been. */
 void transfer_note_seen(struct transfer_watch *watch);
 
-/* Whether the stop that found the thread in `state` has made a transfer return early. */
-bool transfer_was_cut(const struct task *task, const struct thread_state *state,
-		      struct memory *memory);
+/* Whether a thread is returning from a transfer with less than it asked for.  It must still be
+ * held, since the lengths may be on its stack. */
+bool transfer_is_short(const struct thread_state *state, struct memory *memory);
+
+/* If so, whether the stop is why.  This can wait until after the release. */
+bool transfer_was_cut(const struct task *task, const struct thread_state *state);

@@ -86,10 +86,9 @@ static bool may_hold(const struct capture *capture)
 
 /* After the release, sees what the stop has done. */
 static void review_stop(struct live_source *live, struct capture *capture,
-			const struct thread_state *state)
+			const struct thread_state *state, bool is_short)
 {
-	bool was_cut =
-		transfer_was_cut(&capture->thread->task, state, capture->target->space.memory);
+	bool was_cut = is_short && transfer_was_cut(&capture->thread->task, state);
 
 	caution_note_release(live->caution);
 	live->stopped_at = *state;
@@ -124,11 +123,13 @@ static enum capture_result stop_runner(struct live_source *live, struct capture 
 		live->sighting->slices_at_slow_stop = count_slices(&capture->thread->task);
 	if (is_same_thread)
 		capture_held(capture, &hold.state);
+
+	bool is_short = transfer_is_short(&hold.state, capture->target->space.memory);
 	capture->capturer->held_ns += hold_release(&hold);
 	if (!is_same_thread)
 		return CAPTURE_MOVED;
 	live->sighting->call = hold.state.syscall;
-	review_stop(live, capture, &hold.state);
+	review_stop(live, capture, &hold.state, is_short);
 	return CAPTURE_DONE;
 }
 
@@ -183,10 +184,12 @@ static enum capture_result stop_sleeper(struct live_source *live, struct capture
 	bool is_there = hold.tid == task->tid && task_read_activity(task, &during);
 	if (is_there)
 		capture_walk_held(capture, &hold.state);
+
+	bool is_short = transfer_is_short(&hold.state, capture->target->space.memory);
 	capture->capturer->held_ns += hold_release(&hold);
 	if (!is_there)
 		return CAPTURE_MOVED;
-	review_stop(live, capture, &hold.state);
+	review_stop(live, capture, &hold.state, is_short);
 	live->sighting->activity = await_sleep(task, &during);
 	return CAPTURE_DONE;
 }

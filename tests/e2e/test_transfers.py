@@ -55,6 +55,12 @@ def test_a_server_that_takes_a_seed_at_its_start_keeps_its_stacks():
     assert profile.count(lambda sample: sample.has("_start", "compute")), profile
 
 
+def test_a_whole_write_is_not_taken_for_a_cut_one_when_its_vector_changes():
+    profile = record(build("transfers.c"), "vector")
+    assert profile.count(lambda sample: sample.has("_start", "writev")), profile
+    assert "a stop cut" not in profile.stderr
+
+
 def test_script_frames_stand_above_the_marker():
     code = ("def noise(source) = source.sysread(1 << 20); source = File.open('/dev/urandom')\n"
             "200.times { noise(source) }")

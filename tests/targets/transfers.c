@@ -1,7 +1,7 @@
 /* Makes large transfers of one kind for a second, and prints how many there were and how many
  * were short.  With "late", it first computes for a while.  With "seed", it only does that,
  * after a small read of /dev/urandom.
- * Usage: transfers (urandom | zero | getrandom | pipe | file | seed) [late] */
+ * Usage: transfers (urandom | zero | getrandom | pipe | file | seed | vector) [late] */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <stdio.h>
@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/random.h>
+#include <sys/uio.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -77,6 +78,20 @@ __attribute__((noinline)) void compute(void)
 		continue;
 }
 
+/* Between the calls, its vector asks for more than they wrote. */
+static void write_and_reuse_vector(void)
+{
+	volatile struct iovec vector = { buffer, 0 };
+	int fd = open("/dev/null", O_WRONLY);
+
+	for (int round = 0; round < 200000; round++) {
+		vector.iov_len = 1;
+		writev(fd, (struct iovec *)&vector, 1);
+		for (int step = 0; step < 2000; step++)
+			vector.iov_len = SIZE;
+	}
+}
+
 static double now(void)
 {
 	struct timespec time;
@@ -92,6 +107,10 @@ int main(int argc, char **argv)
 	if (argc < 2)
 		return 2;
 
+	if (strcmp(argv[1], "vector") == 0) {
+		write_and_reuse_vector();
+		return 0;
+	}
 	if (strcmp(argv[1], "seed") == 0) {
 		epoll_create1(0);
 		read(open_source(argv[1]), buffer, sizeof(long));
