@@ -14,12 +14,17 @@ enum {
 	AWAITING_MAX = 4096, /* Each takes some of the mappings that lspy may have. */
 };
 
-bool binary_is_at(const struct binary *binary, struct memory *memory, addr_t header)
+static bool has_head(struct memory *memory, addr_t header, const uint8_t *expected)
 {
 	uint8_t head[BINARY_HEAD_SIZE];
 
 	return mem_read(memory, header, head, sizeof head) &&
-	       memcmp(head, binary->head, sizeof head) == 0;
+	       memcmp(head, expected, sizeof head) == 0;
+}
+
+bool binary_is_at(const struct binary *binary, struct memory *memory, addr_t header)
+{
+	return has_head(memory, header, binary->head);
 }
 
 static struct image *open_if_same(const char *path, const struct map_entry *header,
@@ -76,7 +81,11 @@ static struct image *open_image(struct binaries *binaries, struct memory *memory
 					  "names"
 					: "give the folder that holds the original with --sysroot");
 	}
-	return image_open_memory(memory, header->range.start, header->name, &err);
+
+	/* After an exec or an exit in between, the copy has holes, and would be kept for others. */
+	AUTO(image_destroy)
+	struct image *copy = image_open_memory(memory, header->range.start, header->name, &err);
+	return has_head(memory, header->range.start, head) ? TAKE(copy) : NULL;
 }
 
 struct binary *binaries_acquire(struct binaries *binaries, struct memory *memory,

@@ -216,7 +216,11 @@ static bool read_program(struct target *target, pid_t tid, bool through_file)
 
 	target->generation++;
 	target->upkeep = UPKEEP;
-	if (!live_memory_init(&target->live, tid, through_file) || !proc_read_stat(tid, &stat))
+
+	/* In this order, an exec in between is noticed at the next sample. */
+	bool has_stat = proc_read_stat(tid, &stat);
+	bool has_memory = live_memory_init(&target->live, tid, through_file);
+	if (!has_stat || !has_memory)
 		return false;
 	target->space.stack_start = stat.stack_start;
 	if (!target_refresh(target))
