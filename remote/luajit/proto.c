@@ -9,6 +9,7 @@ enum {
 	LOOK_BACK_MAX = 1 << 20,
 	DIGEST_INSTRUCTIONS = 1024,
 	DIGEST_CONSTANTS = 32,
+	HAS_CHILDREN = 0x01,
 	SEVERAL_CLOSURES = 0xc0, /* the top three bits of the flags count them, up to seven */
 	NAME_LENGTH_MAX = 4096,
 	HIDDEN_NAME_COUNT = 7, /* a first byte below this stands for a whole name */
@@ -34,6 +35,7 @@ bool lj_parse_proto(struct lj_heap heap, addr_t address, const uint8_t *header,
 		.line_count = (uint32_t)lj_header_uint(heap, header, LJ_PROTO_NUMLINE, 4),
 		.first_line = (int32_t)lj_header_uint(heap, header, LJ_PROTO_FIRSTLINE, 4),
 		.parameter_count = (uint8_t)lj_header_uint(heap, header, LJ_PROTO_PARAMETERS, 1),
+		.has_children = lj_header_uint(heap, header, LJ_PROTO_FLAGS, 1) & HAS_CHILDREN,
 		.has_made_several_closures =
 			lj_header_uint(heap, header, LJ_PROTO_FLAGS, 1) & SEVERAL_CLOSURES,
 	};

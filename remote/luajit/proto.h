@@ -20,7 +20,7 @@ struct lj_proto {
 	uint32_t size, object_count, number_count, line_count;
 	int32_t first_line;
 	uint8_t parameter_count;
-	bool has_made_several_closures;
+	bool has_children, has_made_several_closures;
 };
 
 bool lj_parse_proto(struct lj_heap heap, addr_t address, const uint8_t *header,

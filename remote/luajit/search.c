@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "remote/lua/search.h"
+#include "remote/luajit/bytecode.h"
 #include "remote/luajit/vm.h"
 #include "remote/target/page_cache.h"
 
@@ -124,6 +125,44 @@ static void list_table(struct lua_lister *base, struct lua_search *search, addr_
 	lua_search_spend(search, 2 + (table.node_count < most ? table.node_count : most) / 16);
 }
 
+/* If `local` begins just behind the instruction that makes a closure, it names all of those. */
+static void add_definition(struct lister *lister, const struct lj_proto *parent,
+			   const struct lj_local *local)
+{
+	struct lj_heap heap = lister->heap;
+	addr_t address = parent->bytecode.start + (addr_t)(local->start - 1) * LJ_INSTRUCTION;
+	char chunk[LUA_CHUNK_MAX];
+	struct lj_proto child;
+	uint32_t instruction;
+
+	if (!local->start || !mem_u32(heap.memory, address, &instruction) ||
+	    bc_op(instruction) != BC_FNEW ||
+	    !lj_read_proto(heap, lj_proto_constant(heap, parent, bc_d(instruction)), &child) ||
+	    !child.has_made_several_closures)
+		return;
+
+	struct lua_closure closure = { .key = lj_proto_key(heap, &child, chunk), .chunk = chunk };
+	if (closure.key)
+		lua_search_add_closure(lister->search, LUA_EDGE_DEFINITION, local->name, &closure,
+				       (struct lua_slot){ 0 });
+}
+
+/* A function's inner functions may run long after it has returned, or be inlined in a trace. */
+static void add_definitions(struct lister *lister, const struct lj_proto *proto)
+{
+	struct lj_local local = { .cursor = proto->local_names };
+	bool has_local = proto->has_children && lj_next_local(lister->heap, &local);
+
+	while (has_local && lua_search_spend(lister->search, 1)) {
+		struct lj_local last = local;
+
+		/* In `local a, b = 1, function`, both begin there. */
+		has_local = lj_next_local(lister->heap, &local);
+		if (!has_local || local.start != last.start)
+			add_definition(lister, proto, &last);
+	}
+}
+
 static void list_upvalues(struct lua_lister *base, struct lua_search *search, addr_t closure)
 {
 	struct lister *lister = CONTAINER_OF(base, struct lister, lister);
@@ -144,6 +183,7 @@ static void list_upvalues(struct lua_lister *base, struct lua_search *search, ad
 		if (mem_u64(heap.memory, upvalue.slot, &value))
 			add_value(lister, upvalue, value);
 	}
+	add_definitions(lister, &proto);
 }
 
 /* `local function f` and `local f = function` both start the variable within the function's lines.

@@ -75,6 +75,18 @@ def test_a_closure_never_has_a_siblings_name(lua, scene):
         assert profile.share(lambda sample: name(sample) == "api.select", name) > 0.9, profile
 
 
+def test_luajit_names_inner_functions_without_source_or_a_live_variable():
+    profile = run("luajit", "-e", """
+        local function make(rounds)
+          local limit, inner = rounds, function(n) local x = 0 for i = 1, n do x = x + i end end
+          return { inner }
+        end
+        while os.clock() < 0.2 do make(1)[1](100000) end""")
+
+    assert {name for name in script_names(profile) if name.endswith(":3)")} == {
+        "inner ((command line):3)"}
+
+
 @pytest.mark.full
 @pytest.mark.parametrize("lua, version", [("luajit", "5.1"), ("lua5.1", "5.1"), ("lua5.4", "5.4")])
 def test_a_c_closure_is_named_for_the_one_that_ran(lua, version):
