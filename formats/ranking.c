@@ -1,6 +1,5 @@
 #include "formats/ranking.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "formats/slice/paths.h"
@@ -254,7 +253,7 @@ char *ranking_heading(const struct ranking *ranking, enum ranking_heading headin
 char *ranking_label(const struct ranking_row *row)
 {
 	if (*row->file && row->line)
-		return xasprintf("%s  %s:%" PRId64, row->name, row->file, row->line);
+		return path_name_with_line(row->name, row->file, row->line);
 	if (*row->file && row->kind != PROFILE_LUA && row->file != row->name &&
 	    !path_within_name(row->name, row->file))
 		return xasprintf("%s  %s", row->name, row->file);

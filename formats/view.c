@@ -137,14 +137,17 @@ static char *fit_name(const char *name, size_t room)
 	return xasprintf("%.*s" ELLIPSIS, (int)(skip_characters(name, room - 1) - name), name);
 }
 
-/* Where the path begins in "name  path:line", in "name (path:line)" or in a path; or NULL. */
+/* Where the path begins in "name  path:line", in "name (path:line)", in "name (path)" or in a path;
+ * or NULL. */
 static const char *find_path(const char *label)
 {
-	const char *gap = strstr(label, "  "), *bracket = strstr(label, " (");
+	const char *gap = strstr(label, "  "), *bracket = NULL;
 
 	if (gap)
 		return gap + strlen("  ");
-	if (bracket && label[strlen(label) - 1] == ')' && strchr(bracket, ':'))
+	for (const char *next = strstr(label, " ("); next; next = strstr(next + 1, " ("))
+		bracket = next;
+	if (bracket && label[strlen(label) - 1] == ')' && strpbrk(bracket, ":./"))
 		return bracket + strlen(" (");
 	return strchr(label, '/') && !strpbrk(label, " #") ? label : NULL;
 }

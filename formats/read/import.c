@@ -176,7 +176,8 @@ enum profile_kind import_guess_kind(const char *name, const char *file)
 {
 	if (ends_with(file, ".lua") || strstr(name, ".lua:"))
 		return PROFILE_LUA;
-	if (ends_with(file, ".rb") || strstr(name, ".rb:"))
+	if (ends_with(file, ".rb") || strstr(name, ".rb:") || ends_with(name, ".rb)") ||
+	    ends_with(name, ".erb)"))
 		return PROFILE_RUBY;
 	if (*name == '[' && ends_with(name, "]"))
 		return PROFILE_MARKER;

@@ -1,6 +1,6 @@
 #include "formats/slice/copy.h"
 
-#include <inttypes.h>
+#include "formats/slice/paths.h"
 
 struct known_function {
 	const char *name, *mangled, *file;
@@ -92,8 +92,7 @@ static uint32_t add_location(struct copier *copier, const struct slice_frame *fr
 	if (makes_groups(copier))
 		return add_group(copier, frame->facts, function.file);
 	if (copier->by == SLICE_BY_LINE && location.line) {
-		name_with_line =
-			xasprintf("%s  %s:%" PRId64, function.name, function.file, location.line);
+		name_with_line = path_name_with_line(function.name, function.file, location.line);
 		function.name = name_with_line;
 	}
 	location.function = add_function(copier, &function);

@@ -1,6 +1,7 @@
 #include "formats/slice/paths.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <string.h>
 
 /* Where installed libraries are kept.  The first that occurs in a path counts. */
@@ -268,6 +269,15 @@ const char *path_within_name(const char *name, const char *path)
 			return place;
 	}
 	return NULL;
+}
+
+char *path_name_with_line(const char *name, const char *path, int64_t line)
+{
+	const char *place = path_within_name(name, path);
+
+	if (place && !strcmp(place + strlen(path), ")"))
+		return xasprintf("%.*s%s:%" PRId64 ")", (int)(place - name), name, path, line);
+	return xasprintf("%s  %s:%" PRId64, name, path, line);
 }
 
 const char *path_module_named_by(struct strpool *pool, const char *path, const char *function)

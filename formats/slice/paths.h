@@ -17,6 +17,9 @@ const char *path_unwrapped(struct strpool *pool, const char *path);
 /* Where `path` stands in a name such as "f (path:3)" or "<main> (path)"; or NULL. */
 const char *path_within_name(const char *name, const char *path);
 
+/* A malloc'd "name  path:line"; or "name (path:line)" for a name that ends in " (path)". */
+char *path_name_with_line(const char *name, const char *path, int64_t line);
+
 /* It looks at the text alone, so the answer is the same on every machine.  The texts of the
  * result are in `pool`. */
 struct path_info path_describe(struct strpool *pool, const char *path, enum profile_kind kind);

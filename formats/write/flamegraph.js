@@ -208,7 +208,7 @@ function fitName(name, room) {
 
 function fit(label, room) {
   if (label.length <= room) return label;
-  const parts = /^(.*?)( {2})(.*)$/.exec(label) ?? /^(.*?)( \()(.*:.*\))$/.exec(label);
+  const parts = /^(.*?)( {2})(.*)$/.exec(label) ?? /^(.*)( \()(.*[:./].*\))$/.exec(label);
   if (!parts) return label.includes("/") && !/[ #]/.test(label) ? keepEnd(label, room) : fitName(label, room);
   const [, name, separator, path] = parts;
   const file = separator + path.split("/").pop();

@@ -202,6 +202,14 @@ def test_paths(save, kind, path, short, package, own):
     assert [row["file"] for row in rows("--all-frames", profile)] == [path]
 
 
+def test_a_name_that_carries_its_file_shows_it_once_and_short(save):
+    file = "/srv/shop/config/boot.rb"
+    path = save(timed(([ruby(f"<top (required)> ({file})", file, 8)], 1, {})))
+    assert report(path).endswith("ruby    <top (required)> (config/boot.rb)\n")
+    assert report("--by", "line", path).endswith("ruby    <top (required)> (config/boot.rb:8)\n")
+    assert rows(save(report("-f", "folded", path)))[0]["kind"] == "ruby"
+
+
 def test_two_files_never_share_a_short_path_not_even_in_a_comparison(save):
     def handler(site, time):
         return [lua(f"run (/srv/{site}/lua/init.lua:1)", f"/srv/{site}/lua/init.lua", 2)], time, {}
