@@ -14,11 +14,11 @@ import pytest
 
 from support import browser as browsers
 from support import packages, redmine
-from support.lspy import LSPY, lspy
+from support.lspy import LSPY, lspy, wait_for_ticks
 from support.luajit_builds import BUILDS, SCRIPTS
 from support.profile import Profile
 from support.report import report, rows
-from support.targets import SOURCES, wait_until
+from support.targets import SOURCES, Targets, wait_until
 from support.terminal import Terminal
 from test_luajit_hosts import NGINX_CONFIGURATION, is_listening
 
@@ -37,17 +37,30 @@ def folder(tmp_path_factory):
     def record(name, seconds, *options):
         lspy("record", *RATE, "-d", seconds, "-p", server.pid, "-o", folder / name, *options)
 
+    def record_equal_work(name):
+        with Targets() as targets:
+            recording = targets.start(LSPY, "record", "-q", *RATE, "-p", server.pid,
+                                      "-o", folder / name)
+            wait_for_ticks(recording)
+            for _ in range(3):
+                server.check_pages()
+            recording.terminate()
+            assert recording.wait(60) == 0
+
     with redmine.serve((LSPY, "record", "-o", folder / "boot.pb.gz", "--"), env=fault):
         pass
-    with redmine.serve(env=fault) as server, redmine.load(server):
-        record("wall.pb.gz", 2, "--idle")
-        record("cpu.pb.gz", 4)
-        record("after.pb.gz", 4)
-        with Terminal(folder, LSPY, "top", "-p", server.pid, *RATE) as terminal:
-            terminal.wait_for(r"^\d{3,} samples")
-            (folder / "top").write_text(terminal.screen())
+    with redmine.serve(env=fault) as server:
+        with redmine.load(server):
+            record("wall.pb.gz", 2, "--idle")
+            record("cpu.pb.gz", 4)
+            with Terminal(folder, LSPY, "top", "-p", server.pid, *RATE) as terminal:
+                terminal.wait_for(r"^\d{3,} samples")
+                (folder / "top").write_text(terminal.screen())
+        server.check_pages()
+        record_equal_work("after.pb.gz")
+        record_equal_work("again.pb.gz")
         (folder / "flag").touch()
-        record("before.pb.gz", 3)
+        record_equal_work("before.pb.gz")
     return folder
 
 
@@ -115,8 +128,8 @@ def check_did_my_change_help(folder):
     first = table(folder, "Did my change help?")["rows"][0]
     assert first["name"] == "Fault.burn" and first["significant"] and first["self"] == 0
     # Whether a major collection falls into a few seconds is a true difference between them.
-    assert [row for row in rows("--diff", folder / "cpu.pb.gz", folder / "after.pb.gz")
-            if row["significant"] and row["name"] != "[gc]"] == []
+    same = rows("--where", "vm_state!=gc", "--diff", folder / "after.pb.gz", folder / "again.pb.gz")
+    assert [row for row in same if row["significant"]] == []
 
 
 def check_first_screens(folder):

@@ -1,5 +1,6 @@
 """Whatever befalls lspy, its command runs on, gets its signals, and gives lspy its status."""
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -57,10 +58,11 @@ def await_words(process, text):
 @as_any_pid
 @pytest.mark.parametrize("mishap, cause", [
     ("segv", "Segmentation fault"), ("overflow", "Segmentation fault"),
-    ("memory", "out of memory")])
+    ("memory", "out of memory|Segmentation fault")])
 def test_a_crash_during_a_hold(targets, tmp_path, prefix, mishap, cause):
     outer, pid = wrap(targets, tmp_path, prefix, simulated(MISHAP=mishap, MISHAP_AT=600))
-    assert f"sampling crashed ({cause})" in await_words(outer, "wrote")
+    # Not every library checks what malloc returns.
+    assert re.search(rf"sampling crashed \(({cause})\)", await_words(outer, "wrote"))
     os.kill(pid, signal.SIGUSR2)
     assert outer.wait(60) == 42
     assert Profile((tmp_path / "out").read_bytes()).count() > 100
