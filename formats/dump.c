@@ -7,8 +7,10 @@
 
 static void free_threads(dump_threads *threads)
 {
-	for (size_t i = 0; i < threads->count; i++)
+	for (size_t i = 0; i < threads->count; i++) {
 		free(threads->items[i].frames.items);
+		free(threads->items[i].locals.items);
+	}
 	free(threads->items);
 }
 
@@ -41,6 +43,10 @@ uint64_t dump_stack_digest(const struct dump_thread *thread)
 		};
 
 		digest = hash_bytes(digest, details, sizeof details);
+	}
+	for (size_t i = 0; i < thread->locals.count; i++) {
+		digest = hash_word(digest, (uintptr_t)thread->locals.items[i].name);
+		digest = hash_word(digest, (uintptr_t)thread->locals.items[i].value);
 	}
 	return digest;
 }

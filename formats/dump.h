@@ -8,23 +8,32 @@
 #include "base/strpool.h"
 #include "formats/profile.h"
 
+struct dump_local {
+	const char *name, *value; /* The value is NULL if it cannot be known. */
+	bool is_argument;
+};
+
 struct dump_frame {
 	enum profile_kind kind;
 	const char *name, *file;
 	int64_t line;
 	bool compiled, inlined;
 	const char *binary;
-	uint64_t address; /* known if `binary` is */
+	uint64_t address;                /* known if `binary` is */
+	size_t first_local, local_count; /* among its thread's */
 };
 
 /* A thread or a task. */
 struct dump_thread {
 	int tid;
 	const char *name, *state, *runtime, *vm_state, *wait;
+	const char *call,
+		*waits_on; /* a sleeper's system call, and what is behind its descriptors */
 	const char *endpoint, *method, *path;
 	int64_t age_ms;                /* of the request; -1 if unknown */
 	const char *error;             /* why there is no stack */
 	VEC(struct dump_frame) frames; /* leaf first */
+	VEC(struct dump_local) locals;
 };
 
 typedef VEC(struct dump_thread) dump_threads;
@@ -39,7 +48,7 @@ struct dump_process {
 /* All zeroes is an empty one. */
 struct dump {
 	VEC(struct dump_process) processes;
-	bool has_tasks; /* They were looked for. */
+	bool has_tasks, has_locals; /* They were looked for. */
 	struct strpool texts;
 };
 

@@ -37,6 +37,9 @@ struct host_kind {
 	 * wait. */
 	enum walk_status (*walk_task)(struct host *host, struct walk *walk);
 	bool (*task_registers)(struct host *host, addr_t task, struct regs *regs);
+
+	/* Whether the walk shows a task that has not begun, has ended or is pooled. */
+	bool (*task_is_idle)(struct host *host, const struct walk *walk);
 };
 
 /* Ends with NULL. */

@@ -78,6 +78,10 @@ struct runtime {
 	/* Adds this thread's runs, leaf first.  What it added stays if it fails. */
 	enum walk_status (*walk)(struct vm *vm, struct walk *walk);
 
+	/* Adds the variables of the frames that `walk` or `walk_task` has just added to
+	 * walk->locals. The walk is never that of a copy. */
+	void (*read_locals)(struct vm *vm, struct walk *walk);
+
 	/* The next two are called after the release.  In `memory`, what the walk has read is
 	 * unchanged, and the rest is the target as it is now. */
 
@@ -102,6 +106,8 @@ struct runtime {
 	/* As `walk`, for walk->in.task.  It adds no frame unless that task waits. */
 	enum walk_status (*walk_task)(struct vm *vm, struct walk *walk);
 };
+
+extern const struct runtime luajit_runtime, lua_runtime, ruby_runtime;
 
 /* Ends with NULL. */
 extern const struct runtime *const runtimes[];

@@ -37,6 +37,7 @@
 	X(LUA_PROTO_CODE_SIZE, "Proto.sizecode") \
 	X(LUA_PROTO_SOURCE, "Proto.source") \
 	X(LUA_PROTO_FIRST_LINE, "Proto.linedefined") \
+	X(LUA_PROTO_PARAMETERS, "Proto.numparams") \
 	X(LUA_PROTO_LINES, "Proto.lineinfo") \
 	X(LUA_PROTO_ABS_LINES, "Proto.abslineinfo") \
 	X(LUA_PROTO_ABS_LINES_SIZE, "Proto.sizeabslineinfo") \

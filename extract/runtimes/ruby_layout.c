@@ -30,7 +30,7 @@ static const struct {
 	{ RUBY_FRAME_EP, 32 },      { RUBY_BODY_SIZE, 4 },
 	{ RUBY_BODY_CODE, 8 },      { RUBY_METHOD_DEFINITION, 16 },
 	{ RUBY_METHOD_OWNER, 32 },  { RUBY_DEFINITION_FUNCTION, 8 },
-	{ RUBY_DEFINITION_ID, 32 },
+	{ RUBY_DEFINITION_ID, 32 }, { RUBY_FRAME_SELF, 24 },
 };
 
 /* Fields that hold the address of a symbol.  The first that is exported counts. */
@@ -70,6 +70,9 @@ static const struct {
 	{ RUBY_GC_RUNNING, "collections are not marked as [gc], and samples cost more" },
 	{ RUBY_GC_COUNT, "samples cost more" },
 	{ RUBY_SINGLETON_FLAG, "class methods are shown without their class" },
+	{ RUBY_BODY_LOCALS, "frames have no locals and no endpoint" },
+	{ RUBY_BODY_LOCAL_COUNT, "frames have no locals and no endpoint" },
+	{ RUBY_HASH_EMBEDS, "hashes cannot be read for locals, jobs or paths" },
 };
 
 #define THREAD_POINTER REG(SLOT_THREAD)
@@ -123,6 +126,11 @@ static const struct rule rules[] = {
 	{ "rb_iseq_first_lineno",
 	  LOADS_SIZED(BODY, HOLE(RUBY_BODY_FIRST_LINE), HOLE(RUBY_FIRST_LINE_SIZE)),
 	  .call_depth = 1 },
+	/* It looks at the number of locals, and then at the first of them. */
+	{ "rb_iseq_local_variables", LOADS_SIZED(BODY, HOLE(RUBY_BODY_LOCAL_COUNT), CONST(4)),
+	  .call_depth = 1, .first = true },
+	{ "rb_iseq_local_variables", LOADS(LOAD(BODY, HOLE(RUBY_BODY_LOCALS)), CONST(0)),
+	  .call_depth = 1, .first = true },
 	/* A table of one entry needs no search. */
 	{ "rb_iseq_line_no",
 	  COMPARES(LOAD_SIZED(BODY, HOLE(RUBY_BODY_LINE_COUNT), CONST(4)), CONST(1)),
@@ -168,6 +176,37 @@ static void find_line_size(const struct extraction *x)
 	if (eval_call(x->eval, address_of(x->image, "rb_iseq_line_no"), MOCK_BUDGET, &offset) &&
 	    offset)
 		layout_set(x->layout, RUBY_LINE_SIZE, (int64_t)offset, ORIGIN_DISASSEMBLY);
+}
+
+/* Asks for the size of a hash that has one table inside it and another behind a pointer. */
+static void find_hash_shape(const struct extraction *x)
+{
+	enum {
+		LARGE_HASH = 0x8008,
+		TABLE_POINTER = 16,
+		EMBEDDED_TABLE = 24,
+		TABLE_COUNT = 16,
+		FIXNUM_OF_ONE = 3,
+		PAIR_SIZE = 16,
+		PAIR_WITH_HASH_SIZE = 24,
+	};
+	uint64_t size;
+
+	eval_reset(x->eval);
+	eval_poke(x->eval, MOCK_OBJECT, LARGE_HASH);
+	eval_poke(x->eval, MOCK_OBJECT + TABLE_POINTER, MOCK_BODY);
+	eval_poke(x->eval, MOCK_OBJECT + EMBEDDED_TABLE + TABLE_COUNT, 1);
+	eval_poke(x->eval, MOCK_BODY + TABLE_COUNT, 2);
+	eval_set_argument(x->eval, 0, MOCK_OBJECT);
+	if (!eval_call(x->eval, address_of(x->image, "rb_hash_size"), MOCK_BUDGET, &size))
+		return;
+	layout_set(x->layout, RUBY_HASH_EMBEDS, size == FIXNUM_OF_ONE, ORIGIN_DISASSEMBLY);
+
+	/* Small hashes stopped keeping each key's hash in the release that began to move objects.
+	 */
+	bool moves_objects = address_of(x->image, "rb_gc_location");
+	layout_set(x->layout, RUBY_HASH_PAIR_SIZE, moves_objects ? PAIR_SIZE : PAIR_WITH_HASH_SIZE,
+		   ORIGIN_DERIVED);
 }
 
 /* Tries each bit on rb_during_gc(). */
@@ -365,6 +404,7 @@ static void fill(const struct extraction *x)
 	if (layout_has(x->layout, RUBY_GC_FLAGS))
 		find_gc_bit(x);
 	find_singleton(x);
+	find_hash_shape(x);
 	find_interpreter(x);
 	find_compiler(x);
 }

@@ -41,6 +41,7 @@
 	FIELD(FRAME_SIZE, "control_frame_size")                                             \
 	FIELD(FRAME_PC, "control_frame.pc")                                                 \
 	FIELD(FRAME_ISEQ, "control_frame.iseq")                                             \
+	FIELD(FRAME_SELF, "control_frame.self")                                             \
 	FIELD(FRAME_EP, "control_frame.ep")                                                 \
 	FIELD(ISEQ_BODY, "iseq.body")                                                       \
 	FIELD(BODY_SIZE, "body.iseq_size")                                                  \
@@ -53,12 +54,16 @@
 	FIELD(BODY_LINES, "body.insns_info.body")                                           \
 	FIELD(BODY_LINE_COUNT, "body.insns_info.size")                                      \
 	FIELD(BODY_LINE_RANKS, "body.insns_info.succ_index_table")                          \
+	FIELD(BODY_LOCALS, "body.local_table")                                              \
+	FIELD(BODY_LOCAL_COUNT, "body.local_table_size")                                    \
 	FIELD(LINE_SIZE, "insn_info_entry_size")                                            \
 	FIELD(METHOD_DEFINITION, "method_entry.def")                                        \
 	FIELD(METHOD_OWNER, "method_entry.owner")                                           \
 	FIELD(DEFINITION_FUNCTION, "method_definition.cfunc")                               \
 	FIELD(DEFINITION_ID, "method_definition.original_id")                               \
 	FIELD(STRING_EMBEDDED, "string.embed.ary")                                          \
+	FIELD(HASH_EMBEDS, "hash_embeds_its_table")                                         \
+	FIELD(HASH_PAIR_SIZE, "small_hash_pair_size")                                       \
 	FIELD(SINGLETON_FLAG, "singleton_flag")                                             \
 	FIELD(CLASS_ATTACHED, "class.attached_object") /* or, before 3.3, the next field */ \
 	FIELD(ATTACHED_ID, "attached_id")                                                   \

@@ -18,6 +18,11 @@ struct built_stack {
 	json_t *frames;
 };
 
+struct builder {
+	const struct dump *dump;
+	struct table stacks;
+};
+
 static json_t *number_or_null(json_int_t number)
 {
 	return number ? json_integer(number) : json_null();
@@ -33,16 +38,37 @@ static json_t *frame_to_json(const struct dump_frame *frame)
 			 frame->inlined, "binary", frame->binary, "address", address);
 }
 
-static json_t *frames_to_json(struct table *built, const struct dump_thread *thread)
+static json_t *locals_to_json(const struct dump_thread *thread, const struct dump_frame *frame)
+{
+	json_t *locals = json_array();
+
+	for (size_t i = frame->first_local; i < frame->first_local + frame->local_count; i++) {
+		const struct dump_local *local = &thread->locals.items[i];
+
+		json_array_append_new(locals,
+				      json_pack("{ss? ss? sb}", "name", local->name, "value",
+						local->value, "argument", local->is_argument));
+	}
+	return locals;
+}
+
+static json_t *frames_to_json(struct builder *builder, const struct dump_thread *thread)
 {
 	struct built_stack key = { .digest = dump_stack_digest(thread) };
-	struct built_stack *stack = table_at(built, table_intern(built, &key));
+	struct built_stack *stack =
+		table_at(&builder->stacks, table_intern(&builder->stacks, &key));
 
 	if (stack->frames)
 		return json_incref(stack->frames);
 	stack->frames = json_array();
-	for (size_t i = 0; i < thread->frames.count; i++)
-		json_array_append_new(stack->frames, frame_to_json(&thread->frames.items[i]));
+	for (size_t i = 0; i < thread->frames.count; i++) {
+		json_t *frame = frame_to_json(&thread->frames.items[i]);
+
+		if (builder->dump->has_locals)
+			json_object_set_new(frame, "locals",
+					    locals_to_json(thread, &thread->frames.items[i]));
+		json_array_append_new(stack->frames, frame);
+	}
 	return stack->frames;
 }
 
@@ -57,10 +83,10 @@ static void add_request(json_t *object, const struct dump_thread *thread)
 
 static json_t *thread_to_json(const struct dump_thread *thread)
 {
-	return json_pack("{so ss? ss? ss? ss? ss? ss?}", "tid", number_or_null(thread->tid), "name",
-			 thread->name, "state", thread->state, "runtime", thread->runtime,
-			 "vm_state", thread->vm_state, "wait", thread->wait, "error",
-			 thread->error);
+	return json_pack("{so ss? ss? ss? ss? ss? ss? ss? ss?}", "tid", number_or_null(thread->tid),
+			 "name", thread->name, "state", thread->state, "runtime", thread->runtime,
+			 "vm_state", thread->vm_state, "wait", thread->wait, "call", thread->call,
+			 "waits_on", thread->waits_on, "error", thread->error);
 }
 
 static json_t *task_to_json(const struct dump_thread *task)
@@ -68,7 +94,7 @@ static json_t *task_to_json(const struct dump_thread *task)
 	return json_pack("{ss? ss?}", "name", task->name, "runtime", task->runtime);
 }
 
-static json_t *list_to_json(struct table *built, const dump_threads *threads,
+static json_t *list_to_json(struct builder *builder, const dump_threads *threads,
 			    json_t *(*to_json)(const struct dump_thread *thread))
 {
 	json_t *list = json_array();
@@ -77,23 +103,22 @@ static json_t *list_to_json(struct table *built, const dump_threads *threads,
 		json_t *object = to_json(&threads->items[i]);
 
 		add_request(object, &threads->items[i]);
-		json_object_set_new(object, "frames", frames_to_json(built, &threads->items[i]));
+		json_object_set_new(object, "frames", frames_to_json(builder, &threads->items[i]));
 		json_array_append_new(list, object);
 	}
 	return list;
 }
 
-static json_t *process_to_json(const struct dump_process *process, bool has_tasks)
+static json_t *process_to_json(struct builder *builder, const struct dump_process *process)
 {
-	AUTO(table_deinit) struct table built = TABLE_OF(struct built_stack, frames);
 	json_t *object = json_pack("{si ss? ss? ss? ss? so}", "pid", process->pid, "name",
 				   process->name, "title", process->title, "program",
 				   process->program, "signal", process->signal, "threads",
-				   list_to_json(&built, &process->threads, thread_to_json));
+				   list_to_json(builder, &process->threads, thread_to_json));
 
-	if (has_tasks) {
+	if (builder->dump->has_tasks) {
 		json_object_set_new(object, "tasks",
-				    list_to_json(&built, &process->tasks, task_to_json));
+				    list_to_json(builder, &process->tasks, task_to_json));
 		json_object_set_new(object, "missed_tasks",
 				    json_integer((json_int_t)process->missed_tasks));
 	}
@@ -102,12 +127,14 @@ static json_t *process_to_json(const struct dump_process *process, bool has_task
 
 void dump_write_json(FILE *out, const struct dump *dump)
 {
+	struct builder builder = { dump, TABLE_OF(struct built_stack, frames) };
 	json_t *processes = json_array();
 
 	for (size_t i = 0; i < dump->processes.count; i++)
 		json_array_append_new(processes,
-				      process_to_json(&dump->processes.items[i], dump->has_tasks));
+				      process_to_json(&builder, &dump->processes.items[i]));
 	json_dumpf(processes, out, JSON_INDENT(2) | JSON_REAL_PRECISION(AGE_DIGITS));
 	putc('\n', out);
 	json_decref(processes);
+	table_deinit(&builder.stacks);
 }

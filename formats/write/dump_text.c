@@ -63,6 +63,18 @@ static void write_frame(FILE *out, const struct dump_frame *frame, bool colour)
 	fputs(colour ? PLAIN "\n" : "\n", out);
 }
 
+static void write_locals(FILE *out, const struct dump_thread *thread,
+			 const struct dump_frame *frame)
+{
+	for (size_t i = frame->first_local; i < frame->first_local + frame->local_count; i++) {
+		const struct dump_local *local = &thread->locals.items[i];
+
+		fprintf(out, "              %-5s  ", local->is_argument ? "arg" : "local");
+		write_if_known(out, "", local->name, "");
+		fprintf(out, " = %s\n", local->value ? local->value : "(unknown)");
+	}
+}
+
 static const char *stack_text(struct writer *writer, const struct dump_thread *thread)
 {
 	AUTO(free) char *text = NULL;
@@ -72,8 +84,10 @@ static const char *stack_text(struct writer *writer, const struct dump_thread *t
 	if (!out)
 		out_of_memory();
 	write_if_known(out, "    no stack: ", thread->error, "\n");
-	for (size_t i = 0; i < thread->frames.count; i++)
+	for (size_t i = 0; i < thread->frames.count; i++) {
 		write_frame(out, &thread->frames.items[i], writer->colour);
+		write_locals(out, thread, &thread->frames.items[i]);
+	}
 	fclose(out);
 	return strpool_intern(&writer->stacks, text);
 }
@@ -103,6 +117,8 @@ static void write_thread_line(FILE *out, const struct dump_thread *thread)
 	write_if_known(out, ": ", thread->vm_state, "");
 	write_if_known(out, ", waiting: ", thread->wait, "");
 	write_request(out, thread);
+	write_if_known(out, ", in ", thread->call, "");
+	write_if_known(out, " on ", thread->waits_on, "");
 	putc('\n', out);
 }
 

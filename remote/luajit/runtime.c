@@ -85,6 +85,7 @@ const struct runtime luajit_runtime = {
 	.detach = detach,
 	.step = luajit_step,
 	.walk = luajit_walk,
+	.read_locals = luajit_read_locals,
 	.finish_runs = finish_runs,
 	.name_frames = luajit_name,
 	.find_states = luajit_find_states,

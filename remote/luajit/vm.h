@@ -141,6 +141,9 @@ enum walk_status luajit_walk_task(struct vm *vm, struct walk *walk);
 enum walk_status lj_walk_suspended(struct luajit *lj, struct walk *walk, const addr_t *threads,
 				   size_t count);
 
+/* locals.c */
+void luajit_read_locals(struct vm *vm, struct walk *walk);
+
 /* names.c */
 extern const struct lua_code_reader lj_code_reader;
 enum naming luajit_name(struct vm *vm, struct memory *memory, const struct walk *walk,

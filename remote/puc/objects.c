@@ -128,6 +128,15 @@ struct puc_value puc_read_constant(struct puc_heap heap, addr_t proto, size_t in
 			      puc_pointer(heap, proto, LUA_PROTO_CONSTANTS) + index * PUC_SLOT);
 }
 
+bool puc_read_variable(struct puc_heap heap, addr_t proto, size_t index,
+		       struct puc_variable *variable)
+{
+	addr_t variables = puc_pointer(heap, proto, LUA_PROTO_LOCALS);
+
+	return mem_read(heap.memory, variables + index * sizeof *variable, variable,
+			sizeof *variable);
+}
+
 bool puc_read_proto(struct puc_heap heap, addr_t address, struct puc_proto *proto)
 {
 	/* 5.4 put a type for upvalues before that for prototypes. */

@@ -96,6 +96,15 @@ bool puc_read_proto(struct puc_heap heap, addr_t address, struct puc_proto *prot
 /* Nil if it cannot be read. */
 struct puc_value puc_read_constant(struct puc_heap heap, addr_t proto, size_t index);
 
+/* A local variable, and the instructions over which it is in scope.  They come by their start. */
+struct puc_variable {
+	addr_t name;
+	uint32_t start, end;
+};
+
+bool puc_read_variable(struct puc_heap heap, addr_t proto, size_t index,
+		       struct puc_variable *variable);
+
 /* A position is the address of the next instruction. */
 static inline bool puc_proto_holds(const struct puc_proto *proto, addr_t position)
 {

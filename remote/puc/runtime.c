@@ -18,6 +18,7 @@ const struct runtime lua_runtime = {
 	.prepare = puc_prepare,
 	.detach = detach,
 	.walk = puc_walk,
+	.read_locals = puc_read_locals,
 	.name_frames = puc_name,
 	.find_states = puc_find_states,
 	.list_tasks = puc_list_tasks,

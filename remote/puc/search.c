@@ -171,15 +171,11 @@ static bool is_definition(struct puc_heap heap, const struct puc_proto *proto, u
 static void add_locals(struct lister *lister, const struct script_frame *frame)
 {
 	struct puc_heap heap = lister->heap;
-	addr_t slot = frame->detail[LUA_DETAIL_BASE],
-	       variables = puc_pointer(heap, frame->code, LUA_PROTO_LOCALS);
+	addr_t slot = frame->detail[LUA_DETAIL_BASE];
 	size_t count = puc_count(heap, frame->code, LUA_PROTO_LOCALS_SIZE);
 	char name[NAME_MAX_LENGTH];
 	struct puc_proto proto;
-	struct {
-		addr_t name;
-		uint32_t start, end;
-	} variable;
+	struct puc_variable variable;
 
 	if (!puc_read_proto(heap, frame->code, &proto) || frame->position <= proto.code.start)
 		return;
@@ -187,8 +183,7 @@ static void add_locals(struct lister *lister, const struct script_frame *frame)
 	uint64_t now = (frame->position - proto.code.start) / PUC_INSTRUCTION - 1;
 	for (size_t i = 0;
 	     i < MIN(count, VARIABLES_MAX) && lua_search_spend(lister->search, 1) &&
-	     mem_read(heap.memory, variables + i * sizeof variable, &variable, sizeof variable) &&
-	     variable.start <= now;
+	     puc_read_variable(heap, frame->code, i, &variable) && variable.start <= now;
 	     i++) {
 		if (now >= variable.end)
 			continue;

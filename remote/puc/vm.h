@@ -95,6 +95,9 @@ void puc_find_states(struct vm *vm, struct task_listing *listing);
 void puc_list_tasks(struct vm *vm, struct task_listing *listing);
 enum walk_status puc_walk_task(struct vm *vm, struct walk *walk);
 
+/* locals.c */
+void puc_read_locals(struct vm *vm, struct walk *walk);
+
 /* names.c */
 void puc_names_init(struct puc *puc);
 void puc_names_deinit(struct puc *puc);

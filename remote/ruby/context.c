@@ -202,6 +202,7 @@ void ruby_context_fetch_stack(const struct ruby_vm *vm, const struct walk *walk,
 
 /* Control frames that follow each other, leaf first. */
 struct batch {
+	addr_t first;
 	bool has_leaf;
 	size_t count;
 	struct frame_words controls[BATCH_FRAMES];
@@ -219,6 +220,7 @@ static void read_batch(struct ruby_vm *vm, const struct walk *walk, const struct
 	addr_t captured[BATCH_FRAMES];
 	size_t captured_count = 0;
 
+	batch->first = cfp;
 	batch->has_leaf = cfp == context->cfp;
 	for (batch->count = 0; batch->count < most; batch->count++) {
 		struct frame_words *control = &batch->controls[batch->count];
@@ -255,6 +257,7 @@ static enum walk_status add_batch(struct ruby_vm *vm, struct walk *walk,
 		follow_jit_return(walk->in.memory, context, &batch->controls[i], &frame);
 		if (!is_listed(&frame))
 			continue;
+		frame.detail[DETAIL_CONTROL] = batch->first + i * ruby_field(vm, RUBY_FRAME_SIZE);
 		if (!walk_add_frame(walk, frame))
 			return WALK_TOO_DEEP;
 		*leaf_is_listed |= is_leaf(batch, i);

@@ -19,7 +19,10 @@ enum {
 
 	ARRAY_EMBEDDED = 0x2000,
 	ARRAY_ITEMS = 16,
+	ARRAY_LENGTH = 16,
 	ARRAY_POINTER = 32,
+	ARRAY_LENGTH_SHIFT = 15, /* An embedded array has its length in the flags. */
+	ARRAY_LENGTH_MASK = 127,
 
 	ACCESSOR_BUDGET = 5000,
 	ANSWERS_MAX = 8192,
@@ -75,13 +78,24 @@ bool ruby_object_text(const struct ruby_vm *vm, struct memory *memory, addr_t st
 	return true;
 }
 
+struct addr_range ruby_object_items(struct memory *memory, addr_t array)
+{
+	uint64_t flags = flags_of(memory, array);
+	addr_t items = array + ARRAY_ITEMS;
+	uint64_t count = flags >> ARRAY_LENGTH_SHIFT & ARRAY_LENGTH_MASK;
+
+	if (!(flags & ARRAY_EMBEDDED)) {
+		items = ruby_pointer(memory, array + ARRAY_POINTER);
+		count = ruby_pointer(memory, array + ARRAY_LENGTH);
+	}
+	return (struct addr_range){ items, items + count * sizeof(uint64_t) };
+}
+
 bool ruby_object_path(const struct ruby_vm *vm, struct memory *memory, addr_t path,
 		      struct ruby_text *text)
 {
 	if (ruby_object_type(memory, &path) == TYPE_ARRAY)
-		path = ruby_pointer(memory, flags_of(memory, path) & ARRAY_EMBEDDED
-						    ? path + ARRAY_ITEMS
-						    : ruby_pointer(memory, path + ARRAY_POINTER));
+		path = ruby_pointer(memory, ruby_object_items(memory, path).start);
 	return ruby_object_text(vm, memory, path, text);
 }
 

@@ -8,9 +8,13 @@ enum object_type {
 	TYPE_NONE = 0,
 	TYPE_CLASS = 2,
 	TYPE_MODULE = 3,
+	TYPE_FLOAT = 4,
 	TYPE_STRING = 5,
 	TYPE_ARRAY = 7,
+	TYPE_HASH = 8,
 	TYPE_DATA = 12,
+	TYPE_SYMBOL = 20,
+	TYPE_UNDEF = 22, /* From here on, none is a value of a program. */
 	TYPE_INTERNAL = 26,
 	TYPE_MOVED = 30,
 	TYPE_CREF = TYPE_INTERNAL | 1 << 8,
@@ -36,6 +40,9 @@ enum object_type ruby_object_type(struct memory *memory, addr_t *object);
 
 bool ruby_object_text(const struct ruby_vm *vm, struct memory *memory, addr_t string,
 		      struct ruby_text *text);
+
+/* Where an array's values are. */
+struct addr_range ruby_object_items(struct memory *memory, addr_t array);
 
 /* An iseq's path is a string, or an array that starts with one. */
 bool ruby_object_path(const struct ruby_vm *vm, struct memory *memory, addr_t path,

@@ -1,6 +1,7 @@
 /* runtime.c - CRuby's row in the table of runtimes. */
 #include "remote/ruby/envs.h"
 #include "remote/ruby/jit.h"
+#include "remote/ruby/locals.h"
 #include "remote/ruby/names.h"
 #include "remote/ruby/objects.h"
 #include "remote/ruby/probe.h"
@@ -9,6 +10,7 @@
 
 enum {
 	TIDS_MAX = 8192,
+	KEYS_MAX = 4096,
 	SITES_MAX = 32768,
 };
 
@@ -24,6 +26,7 @@ static enum vm_readiness prepare(struct vm *base, struct err *err)
 		vm->thread_of_tid = CACHE_OF(addr_t, TIDS_MAX, NULL);
 		vm->pushing_sites = CACHE_OF(bool, SITES_MAX, NULL);
 		vm->dispatch_sites = CACHE_OF(bool, SITES_MAX, NULL);
+		vm->keys = CACHE_OF(uint64_t, KEYS_MAX, NULL);
 		vm->listings = LISTING_BUDGET;
 		ruby_envs_init(vm);
 		ruby_objects_init(vm);
@@ -50,6 +53,7 @@ static void detach(struct vm *base)
 	cache_clear(&vm->dispatch_sites);
 	cache_clear(&vm->envs);
 	cache_clear(&vm->answers);
+	cache_clear(&vm->keys);
 	ruby_names_deinit(vm);
 }
 
@@ -62,6 +66,7 @@ const struct runtime ruby_runtime = {
 	.copy_stacks = ruby_copy_stacks,
 	.step = ruby_jit_step,
 	.walk = ruby_walk,
+	.read_locals = ruby_locals_read,
 	.finish_runs = ruby_finish_runs,
 	.name_frames = ruby_name_frames,
 	.list_tasks = ruby_tasks_list,

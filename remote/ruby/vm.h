@@ -10,8 +10,9 @@
 /* What script_frame's fields hold for Ruby:
  * code is the iseq, position the pc (0 if it is stale), and kind the flags of the environment. */
 enum {
-	DETAIL_ENTRY, /* ep[-2]: a method entry, something that leads to one, or 0 */
-	DETAIL_OUTER, /* ep[-1] */
+	DETAIL_ENTRY,   /* ep[-2]: a method entry, something that leads to one, or 0 */
+	DETAIL_OUTER,   /* ep[-1] */
+	DETAIL_CONTROL, /* the address of its control frame */
 };
 
 /* ep[0] */
@@ -104,7 +105,7 @@ struct ruby_vm {
 	struct cache call_sites, pushing_sites, dispatch_sites;
 
 	struct walk_notes notes;
-	struct cache envs, answers, slots, methods, sites;
+	struct cache envs, answers, keys, slots, methods, sites;
 	uint64_t method_serial;
 	VEC(struct found_method) found; /* parallel to walk->script */
 	VEC(size_t) unfound;            /* indexes into both */

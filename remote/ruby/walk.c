@@ -2,6 +2,7 @@
 
 #include "remote/ruby/collector.h"
 #include "remote/ruby/context.h"
+#include "remote/ruby/locals.h"
 #include "remote/ruby/names.h"
 #include "remote/ruby/objects.h"
 #include "remote/ruby/place.h"
@@ -165,6 +166,7 @@ void ruby_finish_runs(struct vm *base, struct memory *memory, struct walk *walk)
 	ruby_collector_probe(vm);
 	ruby_objects_refresh(vm);
 	ruby_place_frames(vm, memory, walk);
+	ruby_locals_doubt_jit(vm, walk);
 }
 
 enum naming ruby_name_frames(struct vm *base, struct memory *memory, const struct walk *walk,

@@ -147,6 +147,7 @@ void capturer_init(struct capturer *capturer, const struct capture_options *opti
 	capturer->walk.in.memory = page_cache_memory(capturer->cache);
 	capturer->walk.in.max_depth = options->max_depth;
 	capturer->walk.in.requests = options->requests;
+	capturer->walk.in.wants_locals = options->locals;
 	thread_init(&capturer->no_thread, 0, 0);
 }
 

@@ -17,6 +17,7 @@ struct capture_options {
 	enum frame_filter filter;
 	bool reference_unwinder;
 	bool nonblocking;
+	bool locals;
 	struct request_options requests;
 };
 

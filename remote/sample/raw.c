@@ -104,6 +104,18 @@ static void walk_hosts(struct capture *capture)
 	}
 }
 
+static void read_locals(struct capture *capture)
+{
+	const struct target *target = capture->target;
+	struct walk *walk = &capture->capturer->walk;
+
+	/* A thread that runs on while it is read would show values of many moments. */
+	if (!walk->in.task && !walk->native.count)
+		return;
+	for (size_t i = 0; i < target->vms.count; i++)
+		target->vms.items[i]->runtime->read_locals(target->vms.items[i], walk);
+}
+
 static void walk_frames(struct capture *capture)
 {
 	struct walk *walk = &capture->capturer->walk;
@@ -119,6 +131,8 @@ static void walk_frames(struct capture *capture)
 	}
 	if (walk->in.requests.endpoints)
 		walk_hosts(capture);
+	if (walk->in.wants_locals)
+		read_locals(capture);
 }
 
 static void walk_at_once(struct capture *capture, const struct thread_state *state,
@@ -165,6 +179,7 @@ void capture_held(struct capture *capture, const struct thread_state *state)
 {
 	/* The reference unwinder reads the registers of the held thread by itself. */
 	bool may_copy = !capture->capturer->options.reference_unwinder && !capture->has_missed &&
+			!capture->capturer->options.locals &&
 			copy_is_trusted(&capture->thread->plan);
 
 	capture->native_stack = known_stack(capture, &state->regs);

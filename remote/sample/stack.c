@@ -51,6 +51,7 @@ static void push_script(struct stack *stack, struct functions *functions, const 
 	struct frame named = stack->script.items[index];
 
 	named.compiled = frame->compiled;
+	named.key = walk->locals.all.count ? script_frame_key(frame) : 0;
 	if (frame->marker)
 		push_marker(stack, functions, frame->marker);
 	else if (!named.function)

@@ -89,6 +89,11 @@ static uint64_t digest_walk(const struct walk *walk)
 		digest = hash_word(hash_word(digest, frame->code), frame->position);
 		digest = hash_bytes(digest, frame->detail, sizeof frame->detail);
 	}
+	for (size_t i = 0; i < walk->locals.all.count; i++) {
+		const struct value_text *value = &walk->locals.all.items[i].value;
+
+		digest = hash_bytes(digest, value->text, value->length);
+	}
 	return digest;
 }
 
@@ -108,7 +113,10 @@ static bool walk_once(struct capture *capture, const struct vm_task *task)
 	if (host && host->kind->task_registers &&
 	    !host->kind->task_registers(host, task->address, &state.regs))
 		return false;
+	state.regs.pc &= state.pointer_mask;
 	capture_walk_unheld(capture, &state, task);
+	if (host && host->kind->task_is_idle && host->kind->task_is_idle(host, walk))
+		return false;
 	return walk->native.count || walk->script.count || walk->script_status != WALK_OK;
 }
 

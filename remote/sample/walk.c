@@ -55,6 +55,7 @@ bool walk_add_frame(struct walk *walk, struct script_frame frame)
 
 void walk_reset(struct walk *walk)
 {
+	walk->locals.all.count = 0;
 	walk->native.count = walk->script.count = walk->runs.count = 0;
 	walk->native_status = walk->script_status = WALK_OK;
 	walk->labels = (struct labels){ 0 };
@@ -62,6 +63,7 @@ void walk_reset(struct walk *walk)
 
 void walk_deinit(struct walk *walk)
 {
+	free(walk->locals.all.items);
 	free(walk->native.items);
 	free(walk->script.items);
 	free(walk->runs.items);

@@ -7,7 +7,9 @@
 
 #include "base/alloc.h"
 #include "base/cpu.h"
+#include "base/hash.h"
 #include "remote/sample/labels.h"
+#include "remote/sample/locals.h"
 #include "remote/target/space.h"
 
 struct vm;
@@ -69,11 +71,17 @@ static inline addr_t native_frame_address(const struct native_frame *frame)
 struct script_frame {
 	addr_t code;
 	addr_t position;
-	uint64_t detail[2];
+	uint64_t detail[3];
 	uint32_t kind;
 	bool compiled;
 	const char *marker; /* a literal such as "[gc]": the frame is shown as that */
 };
+
+/* Tells a frame from the others of its walk, also once finish_runs has moved it. */
+static inline uint64_t script_frame_key(const struct script_frame *frame)
+{
+	return hash_bytes(frame->code, frame->detail, sizeof frame->detail);
+}
 
 /* Anchors of runs that belong under no native frame. */
 #define ANCHOR_ROOT SIZE_MAX       /* below the native root, like a fiber's resumers */
@@ -126,6 +134,7 @@ struct walk_input {
 	addr_t pointer_mask;        /* clears the signature of a return address */
 	const struct vm_task *task; /* NULL for a thread */
 	struct request_options requests;
+	bool wants_locals;
 };
 
 struct walk {
@@ -137,6 +146,7 @@ struct walk {
 	enum walk_status native_status; /* a VM clears it on recognising a coroutine's root */
 	enum walk_status script_status;
 	struct labels labels; /* whoever knows a value sets it */
+	struct locals locals;
 };
 
 static inline bool walk_says(const struct walk *walk, enum walk_status status)

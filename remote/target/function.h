@@ -64,6 +64,8 @@ struct frame {
 	int32_t line;  /* 0 if unknown */
 	bool compiled; /* a script frame that was running as JIT code */
 
+	uint64_t key; /* a script frame's, under which its walk has its locals */
+
 	/* Native frames only. */
 	addr_t address;
 	const struct module *module;

@@ -35,18 +35,21 @@ static bool parse(struct request *request, int argc, char **argv, struct err *er
 	static const struct option long_options[] = {
 		STACK_LONG_OPTIONS,
 		{ "json", no_argument, NULL, 'j' },
+		{ "locals", no_argument, NULL, 'l' },
 		{ "core", required_argument, NULL, OPTION_CORE },
 		{ "sysroot", required_argument, NULL, OPTION_SYSROOT },
 		{ 0 },
 	};
 	/* There is no command to run, so options may follow the pid: the "+" is left out. */
-	static const char short_options[] = STACK_SHORT_OPTIONS "j";
+	static const char short_options[] = STACK_SHORT_OPTIONS "jl";
 
 	for (int key;
 	     (key = getopt_long(argc, argv, short_options + 1, long_options, NULL)) != -1;) {
 		help_if_asked(&dump_command, key, argv);
 		if (key == 'j')
 			request->json = true;
+		else if (key == 'l')
+			request->options.capture.locals = true;
 		else if (key == OPTION_CORE)
 			request->core = optarg;
 		else if (key == OPTION_SYSROOT)
@@ -133,9 +136,11 @@ const struct command dump_command = {
 		"  -p, --pid PID           a running process; repeatable\n"
 		"      --core FILE         a core file, from the kernel or from gcore\n"
 		"      --sysroot DIR       look for the core's binaries under DIR first\n"
+		"  -l, --locals            also arguments and locals, which may hold secrets\n"
 		"  -j, --json              JSON instead of text\n" STACK_OPTIONS_HELP "\n"
 		"Examples:\n"
 		"  lspy dump 4121\n"
+		"  lspy dump --tasks --locals 4121\n"
 		"  lspy dump -s -j -p 4121\n"
 		"  lspy dump --core core.4121 --sysroot ./image\n",
 	.run = run,

@@ -11,6 +11,7 @@ struct kept_frame {
 	struct frame frame; /* its module may be gone by the time it is described */
 	struct binary *binary;
 	addr_t file_address;
+	size_t first_local, local_count;
 };
 
 /* Reading DWARF is slow, so frames are described only once all threads have been captured. */
@@ -55,9 +56,33 @@ static void keep_frames(struct kept_stack *kept, const struct stack *stack)
 
 		*VEC_PUSH(kept->frames) =
 			(struct kept_frame){ *frame, module ? module->binary : NULL,
-					     module ? frame->address - module->bias : 0 };
+					     .file_address =
+						     module ? frame->address - module->bias : 0 };
 		if (module)
 			module->binary->users++;
+	}
+}
+
+static void keep_locals(struct dumper *dumper, struct kept_stack *kept, struct dump_thread *thread)
+{
+	const struct locals *locals = &dumper->capturer.walk.locals;
+
+	for (size_t i = 0; i < kept->frames.count; i++) {
+		struct kept_frame *frame = &kept->frames.items[i];
+
+		frame->first_local = thread->locals.count;
+		for (size_t k = 0; frame->frame.key && k < locals->all.count; k++) {
+			const struct local *local = &locals->all.items[k];
+
+			if (local->frame != frame->frame.key)
+				continue;
+			*VEC_PUSH(thread->locals) = (struct dump_local){
+				dump_text(dumper->dump, local->name),
+				local->is_known ? dump_text(dumper->dump, local->value.text) : NULL,
+				local->is_argument,
+			};
+			frame->local_count++;
+		}
 	}
 }
 
@@ -99,6 +124,7 @@ static void add_thread(struct dumper *dumper, pid_t tid, const char *name, const
 		.age_ms = stack->age_ms,
 		.error = failure,
 	};
+	keep_locals(dumper, kept, &threads->items[kept->thread]);
 }
 
 static void add_task(struct task_listing *listing, const struct vm_task *task)
@@ -138,6 +164,8 @@ static struct dump_frame describe_frame(struct dump *dump, const struct kept_fra
 		.inlined = inlined,
 		.binary = kept->binary ? dump_text(dump, image_path(kept->binary->image)) : NULL,
 		.address = kept->frame.address,
+		.first_local = kept->first_local,
+		.local_count = kept->local_count,
 	};
 }
 
@@ -172,6 +200,7 @@ static void dumper_init(struct dumper *dumper, struct dump *dump, struct catalog
 	dumper->listing.scope = options->tasks ? TASKS_ALL : TASKS_PARKED;
 	dumper->listing.visit = add_task;
 	dump->has_tasks = options->tasks;
+	dump->has_locals = capture.locals;
 	capture.requests.details = true;
 	capturer_init(&dumper->capturer, &capture);
 }

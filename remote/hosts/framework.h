@@ -1,0 +1,37 @@
+/* framework.h - for hosts that are written in Ruby: finding the frames of their known methods.
+ *
+ * What such a frame holds is in the sample's copy, and the objects behind it are read afterwards.
+ * So these hosts add nothing to the pause. */
+#pragma once
+
+#include "remote/host.h"
+#include "remote/ruby/values.h"
+#include "remote/sample/stack.h"
+
+enum {
+	LANDMARKS_MAX = 2,
+};
+
+/* The host of a framework is this struct.  All zeroes is the start. */
+struct framework {
+	struct host host;
+	size_t functions_seen;
+	VEC(const struct function *) landmarks[LANDMARKS_MAX];
+};
+
+/* As host_kind.attach and .detach.  A framework may be loaded at any time, so it is always there.
+ */
+enum extract_result framework_attach(struct host *host, struct err *err);
+void framework_detach(struct host *host);
+
+/* For each of the methods `names`, the outermost frame that runs it, or NULL. */
+void framework_find(struct host *host, const char *const names[LANDMARKS_MAX],
+		    const struct walk *walk, const struct stack *stack,
+		    const struct script_frame *frames[LANDMARKS_MAX]);
+
+/* Sets the endpoint to the string or symbol under `key`.  False if there is none. */
+bool framework_label_by_key(struct ruby_vm *vm, uint64_t hash, const char *key,
+			    struct labels *labels);
+
+/* Stale if the collector may have freed what has been read since the sample. */
+enum naming framework_conclude(const struct host *host, const struct walk *walk);

@@ -1,0 +1,443 @@
+/* nginx.c - the request behind a Lua thread in nginx, and the list of those that wait.
+ *
+ * The Lua module runs each handler in a coroutine, which it anchors in a table of the registry.
+ * The coroutine names its request: in a word that OpenResty's LuaJIT has for that, or else in a
+ * global of its own. */
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "remote/hosts/native.h"
+#include "remote/hosts/request.h"
+#include "remote/luajit/vm.h"
+#include "remote/sample/stack.h"
+#include "remote/target/block_cache.h"
+
+#define REQUEST_GLOBAL "__ngx_req"
+
+/* A reload may put another location at a cached address. */
+#define LOCATIONS_LAST_NS NS_PER_SECOND
+
+/* Light userdata keeps at least these bits of an address. */
+#define LIGHT_ADDRESS_MASK ((UINT64_C(1) << 39) - 1)
+
+enum nginx_field {
+	REQUEST_METHOD,
+	REQUEST_METHOD_TEXT,
+	REQUEST_CONFIGURATION,
+	NGINX_REQUIRED,
+	THREAD_REQUEST = NGINX_REQUIRED,
+};
+
+static const char *const field_names[] = { "request.method", "request.method_name",
+					   "request.loc_conf", "lua_State.exdata" };
+
+static const struct rule rules[] = {
+	{ "ngx_http_lua_ffi_req_get_method", RETURNS(LOAD(ARG(0), HOLE(REQUEST_METHOD))),
+	  .first = true },
+	/* It stores the text's length through its third argument. */
+	{ "ngx_http_lua_ffi_req_get_method_name",
+	  STORES(ARG(2), CONST(0), LOAD(ARG(0), HOLE(REQUEST_METHOD_TEXT))), .first = true },
+	{ "ngx_http_update_location_config",
+	  LOADS(ADD(LOAD(ARG(0), HOLE(REQUEST_CONFIGURATION)), ANY), CONST(0)), .first = true },
+	{ "lua_getexdata", RETURNS(LOAD(ARG(0), HOLE(THREAD_REQUEST))), .first = true },
+};
+
+enum {
+	WORD = sizeof(addr_t),
+	SIGNATURE = 0x50545448, /* "HTTP" */
+	CONTEXTS_BEFORE_CONFIGURATION = 3 * WORD,
+	METHOD_SIZE = 16,
+	LOCATIONS_MAX = 4096,
+	MODULES_MAX = 1024,
+	REGISTRY_NODES_MAX = 1 << 16,
+	ANCHORS_MAX = 1 << 22,
+
+	NESTING_MAX = 32,
+	COROUTINES_MAX = 4096, /* of one request */
+	NO_REFERENCE = -2,
+	STATUS_SHIFT = 1,
+	STATUS_MASK = 7,
+	STATUS_RUNNING = 0,
+	STATUS_RESUMING = 2,
+};
+
+struct text {
+	uint64_t size;
+	addr_t bytes;
+};
+
+/* A request, around its method's number. */
+struct request_middle {
+	int64_t start_seconds, start_ms;
+	uint64_t method, version;
+	struct text line, uri, query, extension, raw_uri, method_text;
+};
+
+/* The start of the Lua module's record for one request. */
+struct lua_context {
+	addr_t vm, request, resume, current, coroutines;
+};
+
+/* The start of a list of nginx's, whose first part is inside it. */
+struct list {
+	addr_t last;
+	struct list_part {
+		addr_t items;
+		uint64_t count;
+		addr_t next;
+	} part;
+	uint64_t item_size;
+};
+
+/* The start of the Lua module's record for one coroutine. */
+struct coroutine {
+	addr_t data, thread, parent;
+};
+
+struct nginx {
+	struct host host;
+	struct layout layout;
+	bool uses_global;
+	addr_t core_module, lua_module, anchors_key, cached_time;
+
+	struct cache locations; /* names, by the address of a location's configuration */
+	int64_t locations_since;
+	struct task_listing *listing; /* while tasks are listed */
+
+	uint64_t started_in; /* the walk whose request began at `started_ms` */
+	int64_t started_ms;
+};
+
+static struct nginx *nginx_of(struct host *host)
+{
+	return CONTAINER_OF(host, struct nginx, host);
+}
+
+static struct lj_heap heap_in(const struct nginx *nginx, struct memory *memory)
+{
+	return lj_heap_in(luajit_of(nginx->host.vm), memory);
+}
+
+static addr_t middle_offset(const struct nginx *nginx)
+{
+	return host_field(&nginx->layout, REQUEST_METHOD) - offsetof(struct request_middle, method);
+}
+
+static enum extract_result attach(struct host *host, struct err *err)
+{
+	struct nginx *nginx = nginx_of(host);
+	const struct module *lua =
+		host_find_symbol(host, "ngx_http_lua_module", &nginx->lua_module);
+
+	if (!lua || !host_find_symbol(host, "ngx_http_core_module", &nginx->core_module))
+		return EXTRACT_ABSENT;
+	host_find_symbol(host, "ngx_http_lua_coroutines_key", &nginx->anchors_key);
+	host_find_symbol(host, "ngx_cached_time", &nginx->cached_time);
+	nginx->locations = CACHE_OF(
+		struct { char name[LABEL_VALUE_SIZE]; }, LOCATIONS_MAX, NULL);
+	nginx->uses_global = image_find_constant(lua->image, REQUEST_GLOBAL, sizeof REQUEST_GLOBAL);
+	nginx->layout.names = field_names;
+	if (!host_extract(host, rules, ARRAY_SIZE(rules), &nginx->layout,
+			  nginx->uses_global ? NGINX_REQUIRED : NGINX_REQUIRED + 1, err))
+		return EXTRACT_FAILED;
+	if (middle_offset(nginx) + offsetof(struct request_middle, method_text) !=
+	    host_field(&nginx->layout, REQUEST_METHOD_TEXT)) {
+		err_set(err, "its requests have unknown fields before %s",
+			field_names[REQUEST_METHOD_TEXT]);
+		return EXTRACT_FAILED;
+	}
+	return EXTRACT_DONE;
+}
+
+static void detach(struct host *host)
+{
+	cache_clear(&nginx_of(host)->locations);
+}
+
+/* The upper bits of light userdata may be a number in a table of LuaJIT's.  An address that lacks
+ * them is completed from one that lies in the same heap. */
+static addr_t request_in_global(const struct nginx *nginx, struct lj_heap heap,
+				const struct lj_thread *thread)
+{
+	uint64_t value = lj_find_field(heap, thread->globals, REQUEST_GLOBAL);
+	addr_t heap_start = host_pointer(nginx->host.vm->space->memory, nginx->cached_time);
+
+	return value ? (heap_start & ~LIGHT_ADDRESS_MASK) | (value & LIGHT_ADDRESS_MASK) : 0;
+}
+
+static addr_t request_of(const struct nginx *nginx, struct memory *memory,
+			 const struct lj_thread *thread)
+{
+	if (nginx->uses_global)
+		return request_in_global(nginx, heap_in(nginx, memory), thread);
+	return host_pointer(memory, thread->address + host_field(&nginx->layout, THREAD_REQUEST));
+}
+
+/* A module's first word is its index in each request's arrays. */
+static addr_t entry_for_module(struct memory *memory, struct memory *constants, addr_t array,
+			       addr_t module)
+{
+	uint64_t index = host_pointer(constants, module);
+
+	return array && index < MODULES_MAX ? host_pointer(memory, array + index * WORD) : 0;
+}
+
+/* A location's configuration never changes, so it need not be read during a hold. */
+static const char *location_name(struct nginx *nginx, struct later_memory later,
+				 addr_t configurations)
+{
+	int64_t now = clock_now();
+	struct text text;
+
+	if (now - nginx->locations_since > LOCATIONS_LAST_NS) {
+		cache_clear(&nginx->locations);
+		nginx->locations_since = now;
+	}
+
+	char *name = cache_get(&nginx->locations, configurations);
+	if (name)
+		return name;
+	name = cache_put(&nginx->locations, configurations);
+
+	addr_t own = entry_for_module(later.unchecked, later.unchecked, configurations,
+				      nginx->core_module);
+	bool is_read =
+		mem_read(later.unchecked, own, &text, sizeof text) &&
+		mem_read(later.unchecked, text.bytes, name, MIN(text.size, LABEL_VALUE_SIZE - 1));
+	if (!is_read)
+		name[0] = '\0';
+	return name;
+}
+
+/* A thread keeps the address of its last request, which may be over.  nginx's own frames have that
+ * of the request that they are working on. */
+static bool is_on_stack(const struct walk *walk, addr_t request)
+{
+	for (size_t i = 0; i < walk->native.count; i++) {
+		const struct regs *regs = &walk->native.items[i].regs;
+
+		for (uint32_t left = regs->known & walk->in.space->cpu->callee_saved; left;
+		     left &= left - 1)
+			if (regs->value[__builtin_ctz(left)] == request)
+				return true;
+	}
+	return false;
+}
+
+static void label_details(struct walk *walk, const struct request_middle *middle)
+{
+	struct request_options options = walk->in.requests;
+	char method[METHOD_SIZE], path[REQUEST_PATH_MAX];
+	size_t method_size = MIN(middle->method_text.size, sizeof method);
+	size_t path_size = MIN(middle->uri.size, sizeof path);
+
+	if ((options.paths || options.details) &&
+	    mem_read(walk->in.memory, middle->method_text.bytes, method, method_size))
+		request_set_method(&walk->labels, method, method_size);
+	if (options.paths && mem_read(walk->in.memory, middle->uri.bytes, path, path_size))
+		request_set_path(&walk->labels, path, path_size);
+}
+
+static void walk_host(struct host *host, struct walk *walk)
+{
+	struct nginx *nginx = nginx_of(host);
+	struct luajit *lj = luajit_of(host->vm);
+	struct memory *memory = walk->in.memory;
+	const struct vm_task *task = walk->in.task;
+	struct request_middle middle;
+	uint32_t signature;
+
+	/* Only the outermost thread is sure to belong to the request. */
+	lj_begin_walk(lj, walk);
+	if (!lj->entries.count || (task && task->host != host))
+		return;
+
+	addr_t request =
+		request_of(nginx, memory, &lj->entries.items[lj->entries.count - 1].thread);
+	if (!request || (!task && !is_on_stack(walk, request)))
+		return;
+	mem_prefetch(memory, (struct addr_range){ request,
+						  request + middle_offset(nginx) + sizeof middle });
+	if (!mem_u32(memory, request, &signature) || signature != SIGNATURE ||
+	    !mem_read(memory, request + middle_offset(nginx), &middle, sizeof middle))
+		return;
+
+	/* A timer has a request only in name. */
+	if (!middle.method_text.size) {
+		if (task)
+			labels_set(&walk->labels, LABEL_THREAD_NAME, "timer");
+		return;
+	}
+
+	addr_t configurations =
+		host_pointer(memory, request + host_field(&nginx->layout, REQUEST_CONFIGURATION));
+	labels_set(&walk->labels, LABEL_ENDPOINT,
+		   location_name(nginx, walk->in.later, configurations));
+	label_details(walk, &middle);
+	nginx->started_in = walk->in.serial;
+	nginx->started_ms = middle.start_seconds * (NS_PER_SECOND / NS_PER_MS) + middle.start_ms;
+}
+
+/* For a core file, the time at which nginx last woke is the latest there is. */
+static int64_t now_ms(const struct nginx *nginx)
+{
+	const struct space *space = nginx->host.vm->space;
+	int64_t time[2] = { 0 };
+
+	if (space->tid)
+		return clock_read(CLOCK_REALTIME) / NS_PER_MS;
+	mem_read(space->memory, host_pointer(space->memory, nginx->cached_time), time, sizeof time);
+	return (int64_t)((uint64_t)time[0] * (NS_PER_SECOND / NS_PER_MS) + (uint64_t)time[1]);
+}
+
+static enum naming label_age(struct host *host, const struct walk *walk, struct stack *stack)
+{
+	const struct nginx *nginx = nginx_of(host);
+
+	if (walk->in.requests.details && nginx->started_in == walk->in.serial)
+		stack->age_ms = MAX(now_ms(nginx) - nginx->started_ms, -1);
+	return NAMING_DONE;
+}
+
+/* Its record ends in its reference and its flags, in a build with assertions before padding. */
+static bool is_being_run(struct memory *memory, addr_t end)
+{
+	int32_t words[3];
+
+	if (!mem_read(memory, end - sizeof words, words, sizeof words))
+		return false;
+
+	bool is_padded = words[1] != NO_REFERENCE;
+	uint32_t status = (uint32_t)words[is_padded ? 1 : 2] >> STATUS_SHIFT & STATUS_MASK;
+	return (!is_padded || words[0] == NO_REFERENCE) &&
+	       (status == STATUS_RUNNING || status == STATUS_RESUMING);
+}
+
+/* Coroutines that Lua code resumes are run by the module, so their parents are suspended too. */
+static addr_t find_child(struct memory *memory, const struct list *list, addr_t parent)
+{
+	struct list_part part = list->part;
+	struct coroutine child, above;
+
+	for (size_t left = COROUTINES_MAX; left; left--) {
+		if (!part.count) {
+			if (!part.next || !mem_read(memory, part.next, &part, sizeof part))
+				return 0;
+			continue;
+		}
+		if (!mem_read(memory, part.items, &child, sizeof child))
+			return 0;
+		part.items += list->item_size;
+		part.count--;
+		if (child.parent && is_being_run(memory, part.items) &&
+		    mem_read(memory, child.parent, &above, sizeof above) && above.thread == parent)
+			return child.thread;
+	}
+	return 0;
+}
+
+static bool read_coroutines(const struct nginx *nginx, const struct walk *walk, addr_t request,
+			    struct list *list)
+{
+	struct memory *memory = walk->in.memory;
+	addr_t contexts =
+		host_pointer(memory, request + host_field(&nginx->layout, REQUEST_CONFIGURATION) -
+					     CONTEXTS_BEFORE_CONFIGURATION);
+	addr_t own = entry_for_module(memory, memory, contexts, nginx->lua_module);
+	struct lua_context context;
+
+	return mem_read(memory, own, &context, sizeof context) && context.request == request &&
+	       context.coroutines && mem_read(memory, context.coroutines, list, sizeof *list);
+}
+
+static enum walk_status walk_task(struct host *host, struct walk *walk)
+{
+	const struct nginx *nginx = nginx_of(host);
+	addr_t threads[NESTING_MAX], *innermost = &threads[NESTING_MAX - 1];
+	struct lj_thread root;
+	struct list list;
+
+	if (!lj_read_thread(heap_in(nginx, walk->in.memory), walk->in.task->address, &root) ||
+	    !root.is_suspended)
+		return WALK_OK;
+	*innermost = root.address;
+
+	bool has_children =
+		read_coroutines(nginx, walk, request_of(nginx, walk->in.memory, &root), &list);
+	while (has_children && innermost > threads) {
+		addr_t child = find_child(walk->in.memory, &list, *innermost);
+
+		if (!child)
+			break;
+		innermost--;
+		*innermost = child;
+	}
+
+	size_t count = (size_t)(threads + NESTING_MAX - innermost);
+	for (size_t i = 0; nginx->listing->scope == TASKS_ALL && i < count; i++)
+		table_intern(&nginx->listing->covered, &innermost[i]);
+	return lj_walk_suspended(luajit_of(host->vm), walk, innermost, count);
+}
+
+static bool find_anchors(const struct nginx *nginx, struct lj_heap heap, addr_t g,
+			 struct lj_table *anchors)
+{
+	struct lj_table registry;
+	struct lj_node node;
+
+	if (!lj_read_table(heap, lj_find_registry(heap, g), &registry))
+		return false;
+	for (size_t i = 0; i < MIN(registry.node_count, REGISTRY_NODES_MAX); i++)
+		if (mem_read(heap.memory, registry.nodes + i * sizeof node, &node, sizeof node) &&
+		    !((node.key ^ nginx->anchors_key) & LIGHT_ADDRESS_MASK) &&
+		    lj_value_type(heap, node.value) == LJ_TABLE)
+			return lj_read_table(heap, lj_value_pointer(heap, node.value), anchors);
+	return false;
+}
+
+static void visit_slots(struct nginx *nginx, struct lj_heap heap, addr_t first, size_t count,
+			size_t stride)
+{
+	uint64_t value;
+
+	for (size_t i = 0;
+	     i < MIN(count, ANCHORS_MAX) && mem_u64(heap.memory, first + i * stride, &value); i++) {
+		struct vm_task task = { TASK_SUSPENDED, lj_value_pointer(heap, value),
+					nginx->host.vm, &nginx->host };
+
+		if (lj_value_type(heap, value) == LJ_THREAD)
+			nginx->listing->visit(nginx->listing, &task);
+	}
+}
+
+static void list_tasks(struct host *host, struct task_listing *listing)
+{
+	struct nginx *nginx = nginx_of(host);
+	const struct cache *states = &luajit_of(host->vm)->universes;
+	AUTO(block_cache_destroy)
+	struct block_cache *blocks = block_cache_create(host->vm->space->memory);
+	struct lj_heap heap = heap_in(nginx, block_cache_memory(blocks));
+	struct lj_table anchors;
+
+	nginx->listing = listing;
+	for (size_t i = 0; i < states->entries.count; i++) {
+		if (!find_anchors(nginx, heap, cache_key_at(states, i), &anchors))
+			continue;
+		visit_slots(nginx, heap, anchors.array, anchors.array_size, LJ_SLOT);
+		visit_slots(nginx, heap, anchors.nodes, anchors.node_count, sizeof(struct lj_node));
+	}
+	nginx->listing = NULL;
+}
+
+const struct host_kind nginx_host = {
+	.name = "nginx",
+	.runtime = &luajit_runtime,
+	.size = sizeof(struct nginx),
+	.attach = attach,
+	.detach = detach,
+	.walk = walk_host,
+	.label = label_age,
+	.list_tasks = list_tasks,
+	.walk_task = walk_task,
+};

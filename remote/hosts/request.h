@@ -1,0 +1,17 @@
+/* request.h - a request's method and path as labels, with nothing of a user in them. */
+#pragma once
+
+#include "remote/sample/labels.h"
+
+enum {
+	REQUEST_PATH_MAX = 512, /* No more than this is ever needed. */
+};
+
+/* One that HTTP does not define becomes "other". */
+void request_set_method(struct labels *labels, const char *method, size_t size);
+
+/* The query is dropped, and each segment that may be data becomes ":id". */
+void request_set_path(struct labels *labels, const char *path, size_t size);
+
+/* For a name that the target's program has given. */
+void request_set_endpoint(struct labels *labels, const char *name, size_t size);

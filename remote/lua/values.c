@@ -1,0 +1,99 @@
+#include "remote/lua/values.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+enum {
+	PLACES_MAX = 1024, /* of a table, empty ones included */
+	NAME_SIZE = 32,
+};
+
+static bool show_plainly(const struct lua_value_reader *reader, struct lua_value value,
+			 struct value_text *text)
+{
+	switch (value.kind) {
+	case LUA_VALUE_NIL:
+		value_text_add(text, "nil");
+		return true;
+	case LUA_VALUE_WORD:
+		value_text_add(text, "%s", value.word);
+		return true;
+	case LUA_VALUE_INTEGER:
+		value_text_add(text, "%" PRId64, value.integer);
+		return true;
+	case LUA_VALUE_FLOAT:
+		value_text_add_float(text, value.number, reader->has_integers);
+		return true;
+	case LUA_VALUE_STRING:
+		return value_text_add_string(text, reader->memory, value.address, value.length);
+	case LUA_VALUE_TABLE:
+		value_text_add(text, "{...}");
+		return true;
+	default:
+		return false;
+	}
+}
+
+static bool read_identifier(const struct lua_value_reader *reader, struct lua_value key,
+			    char name[NAME_SIZE])
+{
+	if (key.kind != LUA_VALUE_STRING || !key.length || key.length >= NAME_SIZE ||
+	    !mem_read(reader->memory, key.address, name, key.length))
+		return false;
+	name[key.length] = '\0';
+	for (size_t i = 0; i < key.length; i++)
+		if (!isalnum((unsigned char)name[i]) && name[i] != '_')
+			return false;
+	return !isdigit((unsigned char)name[0]);
+}
+
+static bool show_key(const struct lua_value_reader *reader, struct lua_value key,
+		     struct value_text *text)
+{
+	char name[NAME_SIZE];
+
+	if (read_identifier(reader, key, name)) {
+		value_text_add(text, "%s = ", name);
+		return true;
+	}
+	value_text_add(text, "[");
+
+	bool is_shown = show_plainly(reader, key, text);
+	value_text_add(text, "] = ");
+	return is_shown;
+}
+
+static bool show_table(const struct lua_value_reader *reader, addr_t table, struct value_text *text)
+{
+	struct lua_value key, value;
+	int64_t next_in_sequence = 1;
+	size_t shown = 0;
+
+	value_text_add(text, "{");
+	for (size_t i = 0; reader->read_entry(reader, table, i, &key, &value); i++) {
+		if (value.kind == LUA_VALUE_NIL && i < PLACES_MAX)
+			continue;
+		value_text_add(text, "%s", shown ? ", " : "");
+		if (shown == VALUE_ENTRIES_MAX || i >= PLACES_MAX) {
+			value_text_add(text, "...");
+			break;
+		}
+		shown++;
+		if (key.kind == LUA_VALUE_INTEGER && key.integer == next_in_sequence)
+			next_in_sequence++;
+		else if (!show_key(reader, key, text))
+			return false;
+		if (!show_plainly(reader, value, text))
+			return false;
+	}
+	value_text_add(text, "}");
+	return true;
+}
+
+bool lua_value_show(const struct lua_value_reader *reader, struct lua_value value,
+		    struct value_text *text)
+{
+	if (value.kind == LUA_VALUE_TABLE)
+		return show_table(reader, value.address, text);
+	return show_plainly(reader, value, text);
+}

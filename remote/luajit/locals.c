@@ -1,0 +1,182 @@
+/* locals.c - the arguments and locals of LuaJIT's frames. */
+#include <string.h>
+
+#include "remote/lua/values.h"
+#include "remote/luajit/bytecode.h"
+#include "remote/luajit/vm.h"
+
+/* The types that are no objects. */
+enum {
+	TYPE_FALSE = 1,
+	TYPE_TRUE = 2,
+	TYPE_LIGHT_USERDATA = 3,
+	TYPE_INTEGER = 13, /* only in builds that keep integers apart */
+
+	/* With 32-bit references, a light userdata spills into its tag. */
+	NARROW_LIGHT_FIRST = 0x8000,
+	NARROW_INTEGER = 0x10000,
+};
+
+enum {
+	VARIABLES_MAX = 4096,
+};
+
+struct reader {
+	struct lua_value_reader values;
+	struct lj_heap heap;
+};
+
+static uint32_t type_of(struct lj_heap heap, uint64_t slot)
+{
+	uint32_t type = lj_value_type(heap, slot);
+
+	if (lj_is_gc64(heap) || type < NARROW_LIGHT_FIRST || type > NARROW_INTEGER)
+		return type;
+	return type == NARROW_INTEGER ? TYPE_INTEGER : TYPE_LIGHT_USERDATA;
+}
+
+static struct lua_value decode_object(struct lj_heap heap, addr_t object, enum lj_type type)
+{
+	uint8_t header[LJ_HEADER_MAX];
+
+	if (!lj_read_header(heap, object, type, header, lj_offset(heap, LJ_STRING_TEXT)))
+		return (struct lua_value){ .kind = LUA_VALUE_BROKEN };
+	if (type == LJ_TABLE)
+		return (struct lua_value){ LUA_VALUE_TABLE, .address = object };
+	return (struct lua_value){ LUA_VALUE_STRING,
+				   .address = object + lj_offset(heap, LJ_STRING_TEXT),
+				   .length = lj_header_uint(heap, header, LJ_STRING_LENGTH, 4) };
+}
+
+static struct lua_value decode(struct lj_heap heap, uint64_t slot)
+{
+	static const char *const words[TYPE_INTEGER] = {
+		[TYPE_FALSE] = "false",
+		[TYPE_TRUE] = "true",
+		[TYPE_LIGHT_USERDATA] = "userdata",
+		[LJ_THREAD] = "thread",
+		[LJ_CDATA] = "cdata",
+		[LJ_FUNCTION] = "function",
+		[LJ_USERDATA] = "userdata",
+	};
+	uint32_t type = type_of(heap, slot);
+	struct lua_value value = { .kind = LUA_VALUE_FLOAT };
+
+	if (type == LJ_NIL)
+		return (struct lua_value){ .kind = LUA_VALUE_NIL };
+	if (type == LJ_STRING || type == LJ_TABLE)
+		return decode_object(heap, lj_value_pointer(heap, slot), type);
+	if (type == TYPE_INTEGER)
+		return (struct lua_value){ LUA_VALUE_INTEGER, .integer = (int32_t)slot };
+	if (type < TYPE_INTEGER)
+		return (struct lua_value){ words[type] ? LUA_VALUE_WORD : LUA_VALUE_BROKEN,
+					   .word = words[type] };
+	memcpy(&value.number, &slot, sizeof slot);
+	return value;
+}
+
+static bool read_entry(const struct lua_value_reader *values, addr_t address, size_t index,
+		       struct lua_value *key, struct lua_value *value)
+{
+	struct lj_heap heap = CONTAINER_OF(values, struct reader, values)->heap;
+	struct lj_table table;
+	struct lj_node node;
+
+	if (!lj_read_table(heap, address, &table))
+		return false;
+	if (index < table.array_size) {
+		if (!mem_u64(heap.memory, table.array + index * LJ_SLOT, &node.value))
+			return false;
+		*key = (struct lua_value){ LUA_VALUE_INTEGER, .integer = (int64_t)index };
+		*value = decode(heap, node.value);
+		return true;
+	}
+	index -= table.array_size;
+	if (index >= table.node_count ||
+	    !mem_read(heap.memory, table.nodes + index * sizeof node, &node, sizeof node))
+		return false;
+	*value = decode(heap, node.value);
+	*key = value->kind == LUA_VALUE_NIL ? *value : decode(heap, node.key);
+	return true;
+}
+
+static void add_frame(const struct reader *reader, struct walk *walk,
+		      const struct script_frame *frame, bool is_fresh)
+{
+	struct lj_heap heap = reader->heap;
+	struct lj_proto proto;
+	addr_t slot = 0;
+
+	if (!lj_read_proto(heap, frame->code, &proto))
+		return;
+
+	/* At the first instruction, only the arguments are in scope. */
+	addr_t now =
+		frame->position ? (frame->position - proto.bytecode.start) / LJ_INSTRUCTION : 0;
+	struct lj_local variable = { .cursor = proto.local_names };
+	for (int i = 0;
+	     i < VARIABLES_MAX && lj_next_local(heap, &variable) && variable.start <= now; i++) {
+		uint64_t bits;
+
+		if (now >= variable.end)
+			continue;
+
+		addr_t address = frame->detail[LUA_DETAIL_BASE] + slot * LJ_SLOT;
+		slot++;
+		if (!variable.name[0])
+			continue;
+
+		struct local *local = locals_add(&walk->locals, script_frame_key(frame),
+						 variable.name, slot <= proto.parameter_count);
+		if (!local)
+			return;
+		local->is_known =
+			is_fresh && mem_u64(heap.memory, address, &bits) &&
+			lua_value_show(&reader->values, decode(heap, bits), &local->value);
+	}
+}
+
+/* A trace that calls a function which it cannot compile leaves a continuation under it. */
+static bool was_called_by_trace(struct lj_heap heap, const struct script_frame *frame)
+{
+	size_t link_size = lj_is_gc64(heap) ? LJ_SLOT : sizeof(uint32_t);
+	uint64_t link;
+
+	return frame->kind != LJ_FRAME_LUA &&
+	       mem_uint(heap.memory, frame->detail[LUA_DETAIL_BASE] - link_size, link_size,
+			&link) &&
+	       link_type(link) == LINK_CONTINUATION;
+}
+
+/* A trace keeps its values in registers, and on its way out it stores only those that will be used
+ * again.  How many callers it had inlined by then is not known, so all of them are in doubt. */
+static void add_run(const struct reader *reader, struct walk *walk, const struct script_run *run)
+{
+	bool is_under_trace = false;
+
+	for (size_t i = run->first; i < run->first + run->count; i++) {
+		const struct script_frame *frame = &walk->script.items[i];
+
+		if (frame->marker)
+			continue;
+		is_under_trace |= was_called_by_trace(reader->heap, frame);
+		if (frame->kind == LJ_FRAME_LUA)
+			add_frame(reader, walk, frame, !is_under_trace && !frame->compiled);
+	}
+}
+
+void luajit_read_locals(struct vm *vm, struct walk *walk)
+{
+	struct luajit *lj = luajit_of(vm);
+	struct reader reader = { { walk->in.memory, .read_entry = read_entry },
+				 lj_heap_in(lj, walk->in.memory) };
+
+	lj_begin_walk(lj, walk);
+	for (size_t i = 0; i < lj->entries.count; i++) {
+		const struct lj_entry *entry = &lj->entries.items[i];
+
+		/* The handler of a trace's exit is in the midst of rewriting the frames. */
+		if (entry->has_run && !entry->exiting)
+			add_run(&reader, walk, &walk->runs.items[entry->run]);
+	}
+}

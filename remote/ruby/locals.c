@@ -1,0 +1,154 @@
+/* A frame's locals lie below the three words that end its environment, the arguments first. */
+#include "remote/ruby/locals.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/guard.h"
+#include "base/text.h"
+#include "remote/ruby/envs.h"
+#include "remote/ruby/values.h"
+
+enum {
+	LOCALS_MAX = 4096,
+	PARAMETERS = 16, /* offset, in a body */
+	HAS_BLOCK_PARAMETER = 1 << 6,
+	BLOCK_PARAMETER_IS_SET = 0x200, /* among an environment's flags */
+	LEAVES_ASCII = 0x80,
+};
+
+/* The start of an iseq's description of its parameters. */
+struct parameters {
+	uint32_t flags, count;
+	uint32_t leading, optional, rest_start, trailing_start, trailing, block;
+};
+
+struct variables {
+	addr_t ids;
+	uint32_t count;
+	struct parameters parameters;
+};
+
+static bool read_variables(const struct ruby_vm *vm, const struct script_frame *frame,
+			   struct variables *variables)
+{
+	addr_t body = ruby_member(vm, vm->recent, frame->code, RUBY_ISEQ_BODY);
+
+	variables->ids = ruby_member(vm, vm->recent, body, RUBY_BODY_LOCALS);
+	variables->count = (uint32_t)ruby_member(vm, vm->recent, body, RUBY_BODY_LOCAL_COUNT);
+	return variables->ids && variables->count <= LOCALS_MAX &&
+	       mem_read(vm->recent, body + PARAMETERS, &variables->parameters,
+			sizeof variables->parameters);
+}
+
+static bool read_value(const struct ruby_vm *vm, const struct walk *walk,
+		       const struct script_frame *frame, const struct variables *variables,
+		       uint32_t index, uint64_t *value)
+{
+	addr_t ep = ruby_member(vm, walk->in.memory, frame->detail[DETAIL_CONTROL], RUBY_FRAME_EP);
+	addr_t end = ep - offsetof(struct ruby_env, flags);
+	/* A captured environment is in no copy. */
+	struct memory *memory = frame->kind & ENV_ESCAPED ? vm->recent : walk->in.memory;
+
+	return ep && mem_u64(memory, end - (variables->count - index) * sizeof *value, value);
+}
+
+/* Ruby's own variables have no name, or one that no program could write. */
+static bool read_name(struct ruby_vm *vm, const struct variables *variables, uint32_t index,
+		      struct ruby_text *name)
+{
+	uint64_t id = ruby_pointer(vm->recent, variables->ids + index * sizeof id);
+	addr_t string = id && vm->spells_ids ? ruby_object_id_string(vm, id) : 0;
+
+	if (!ruby_object_text(vm, vm->recent, string, name) || !name->size)
+		return false;
+
+	unsigned char first = (unsigned char)name->bytes[0];
+	return isalpha(first) || first == '_' || first >= LEAVES_ASCII;
+}
+
+uint64_t ruby_locals_self(const struct ruby_vm *vm, const struct walk *walk,
+			  const struct script_frame *frame)
+{
+	return ruby_member(vm, walk->in.memory, frame->detail[DETAIL_CONTROL], RUBY_FRAME_SELF);
+}
+
+uint64_t ruby_locals_first_argument(struct ruby_vm *vm, const struct walk *walk,
+				    const struct script_frame *frame)
+{
+	struct variables variables;
+	uint64_t value;
+
+	if (!read_variables(vm, frame, &variables) || !variables.parameters.count)
+		return 0;
+	return read_value(vm, walk, frame, &variables, 0, &value) ? value : 0;
+}
+
+bool ruby_locals_first_is_named(struct ruby_vm *vm, const struct script_frame *frame,
+				const char *name)
+{
+	struct variables variables;
+	struct ruby_text text;
+
+	return read_variables(vm, frame, &variables) && variables.parameters.count &&
+	       read_name(vm, &variables, 0, &text) && text.size == strlen(name) &&
+	       !memcmp(text.bytes, name, text.size);
+}
+
+/* Ruby makes the Proc for a `&block` parameter only when that is first used. */
+static bool is_unset_block(const struct script_frame *frame, const struct variables *variables,
+			   uint32_t index)
+{
+	return variables->parameters.flags & HAS_BLOCK_PARAMETER &&
+	       index == variables->parameters.block && !(frame->kind & BLOCK_PARAMETER_IS_SET);
+}
+
+static void add_frame(struct ruby_vm *vm, struct walk *walk, const struct script_frame *frame)
+{
+	struct variables variables;
+	struct ruby_text name;
+	uint64_t value;
+
+	if (!read_variables(vm, frame, &variables))
+		return;
+	for (uint32_t i = 0; i < variables.count; i++) {
+		if (!read_name(vm, &variables, i, &name))
+			continue;
+
+		AUTO(free) char *escaped = text_escape(name.bytes, name.size);
+		struct local *local = locals_add(&walk->locals, script_frame_key(frame), escaped,
+						 i < variables.parameters.count);
+		if (!local)
+			return;
+		local->is_known = !is_unset_block(frame, &variables, i) &&
+				  read_value(vm, walk, frame, &variables, i, &value) &&
+				  ruby_value_show(vm, value, &local->value);
+	}
+}
+
+void ruby_locals_read(struct vm *base, struct walk *walk)
+{
+	struct ruby_vm *vm = ruby_vm_of(base);
+
+	if (!vm->ready)
+		return;
+	ruby_objects_refresh(vm);
+	for (struct walk_cursor cursor = { 0 }; walk_next_frame(walk, base, &cursor);)
+		if (walk->script.items[cursor.index].code)
+			add_frame(vm, walk, &walk->script.items[cursor.index]);
+}
+
+void ruby_locals_doubt_jit(struct ruby_vm *vm, struct walk *walk)
+{
+	for (struct walk_cursor cursor = { 0 };
+	     walk->locals.all.count && walk_next_frame(walk, &vm->base, &cursor);) {
+		const struct script_frame *frame = &walk->script.items[cursor.index];
+
+		/* Placing the frames has taken away the position of a leaf in JIT code. */
+		for (size_t i = 0; frame->code && !frame->position && i < walk->locals.all.count;
+		     i++)
+			if (walk->locals.all.items[i].frame == script_frame_key(frame))
+				walk->locals.all.items[i].is_known = false;
+	}
+}

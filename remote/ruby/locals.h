@@ -1,0 +1,20 @@
+/* locals.h - the receiver, the arguments and the locals of a walk's Ruby frames. */
+#pragma once
+
+#include "remote/ruby/vm.h"
+
+/* These give 0, which is Ruby's false, for what cannot be read. */
+uint64_t ruby_locals_self(const struct ruby_vm *vm, const struct walk *walk,
+			  const struct script_frame *frame);
+uint64_t ruby_locals_first_argument(struct ruby_vm *vm, const struct walk *walk,
+				    const struct script_frame *frame);
+
+bool ruby_locals_first_is_named(struct ruby_vm *vm, const struct script_frame *frame,
+				const char *name);
+
+/* As runtime.read_locals. */
+void ruby_locals_read(struct vm *base, struct walk *walk);
+
+/* JIT code keeps its locals in registers until it calls out.  Call this once the frames are
+ * placed, when it is known which of them run such code. */
+void ruby_locals_doubt_jit(struct ruby_vm *vm, struct walk *walk);
