@@ -89,6 +89,8 @@ static bool is_blocked(const struct pass *pass)
 {
 	const char *leaf = profile_sample_label(&pass->sample, NATIVE_LEAF);
 
+	if (profile_sample_label(&pass->sample, "task"))
+		return true;
 	if (leaf)
 		return known_name_is(KNOWN_BLOCKING_CALL, leaf);
 	return fold_ends_in_blocking_call(&pass->stack);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "formats/write/endpoint_table.h"
 #include "formats/write/json.h"
 
 struct summary {
@@ -108,6 +109,8 @@ static void write_table(const struct summary *summary, struct ranking_order orde
 		write_headings(summary, "base", view->base, RANKING_OTHER);
 	for (size_t i = 0; !view->base && profile_comment(view->profile, i); i++)
 		fprintf(summary->out, "  %s\n", profile_comment(view->profile, i));
+	if (!view->base)
+		endpoint_table_write(summary->out, view);
 
 	for (size_t first = 0, count; first < summary->ranking.rows.count; first += count) {
 		count = count_role(rows, first, summary->ranking.rows.count);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "remote/native/names.h"
+#include "remote/process/waiting.h"
 #include "remote/sample/tasks.h"
 #include "remote/target/core.h"
 #include "src/sampling/session.h"
@@ -33,6 +34,7 @@ struct dumper {
 	/* For live processes: how far it has come. */
 	struct tree tree;
 	size_t process, thread;
+	struct peers peers; /* of that process */
 };
 
 static void add_process(struct dumper *dumper, pid_t pid, const char *name,
@@ -230,6 +232,24 @@ static const char *state_name(char letter)
 	}
 }
 
+/* For the thread that was added last.  It must still be in the sleep that its stack shows. */
+static void add_wait(struct dumper *dumper, struct target *target, struct task *task,
+		     const struct sighting *sighting)
+{
+	struct dump *dump = dumper->dump;
+	dump_threads *threads = &dump->processes.items[dump->processes.count - 1].threads;
+	struct task_activity activity;
+	struct waiting waiting;
+
+	if (sighting->stat.state == 'R' ||
+	    !waiting_describe(task, target->space.memory, &dumper->peers, &waiting) ||
+	    !task_read_activity(task, &activity) ||
+	    !task_activity_equal(&activity, &sighting->activity))
+		return;
+	threads->items[threads->count - 1].call = dump_text(dump, waiting.call);
+	threads->items[threads->count - 1].waits_on = dump_text(dump, waiting.on);
+}
+
 static void capture_thread(struct dumper *dumper, struct tracer *tracer,
 			   struct tree_process *process, struct tree_thread *thread)
 {
@@ -238,13 +258,15 @@ static void capture_thread(struct dumper *dumper, struct tracer *tracer,
 						  &thread->thread, CAPTURE_WHOLE, &sighting);
 	struct proc_stat stat = sighting.stat;
 
-	if (result == CAPTURE_DONE)
+	if (result == CAPTURE_DONE) {
 		add_thread(dumper, thread->thread.task.tid, stat.name, state_name(stat.state),
 			   NULL);
-	else if (task_read_stat(&thread->thread.task, &stat))
+		add_wait(dumper, &process->target, &thread->thread.task, &sighting);
+	} else if (task_read_stat(&thread->thread.task, &stat)) {
 		add_thread(dumper, thread->thread.task.tid, stat.name, state_name(stat.state),
 			   result == CAPTURE_REFUSED ? "lspy may not stop it"
 						     : "it did not hold still");
+	}
 }
 
 static void add_live_process(struct dumper *dumper, const struct tree_process *process)
@@ -275,6 +297,7 @@ static void capture_processes(struct tracer *tracer, void *context)
 				return;
 		}
 		add_tasks(dumper, &process->target);
+		peers_clear(&dumper->peers);
 		dumper->thread = 0;
 	}
 }

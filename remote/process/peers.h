@@ -1,0 +1,20 @@
+/* peers.h - the addresses of a process's sockets, from the tables of its network namespace. */
+#pragma once
+
+#include "remote/process/task.h"
+
+enum {
+	PEER_TABLES = 5,
+};
+
+/* For one process.  All zeroes has read no table yet. */
+struct peers {
+	char *tables[PEER_TABLES];
+};
+
+/* Leaves it empty and usable. */
+void peers_clear(struct peers *peers);
+
+/* For a descriptor's link such as "socket:[123]", a malloc'd text such as
+ * "tcp 10.0.0.2:40312 -> 10.0.0.7:5432".  NULL if it is no socket, or one of another kind. */
+char *peers_describe(struct peers *peers, const struct task *task, const char *link);
