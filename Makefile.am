@@ -12,8 +12,8 @@ bashcompletiondir = $(datadir)/bash-completion/completions
 bashcompletion_DATA = completions/lspy.bash
 
 EXTRA_DIST = .ci .clang-format .clang-tidy LICENSE README.md autogen.sh bench/. completions docs \
-	examples scripts tests/arm64 tests/e2e tests/fuzz/parked.rb tests/fuzz/traced.lua \
-	tests/released tests/targets tests/unit/explored.h tests/unit/unit.h
+	examples scripts tests/arm64 tests/e2e tests/fuzz/host_core.py tests/fuzz/parked.rb \
+	tests/fuzz/traced.lua tests/released tests/targets tests/unit/explored.h tests/unit/unit.h
 
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +

@@ -1,13 +1,12 @@
 """LuaJIT inside other programs: embedded, loaded late, several at once, nginx and Tarantool."""
 import os
 import re
-import socket
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from support import packages
+from support import nginx, packages
 from support.lspy import FAST, LSPY, parked_stacks, record, record_enough
 from support.luajit_builds import BUILDS, SCRIPTS, system
 from support.profile import Profile
@@ -127,46 +126,12 @@ def test_tarantool_fibers_keep_their_own_stacks():
     assert not profile.count(lambda sample: spins(sample) and sample.has("<main>"))
 
 
-NGINX_CONFIGURATION = """
-load_module {root}/usr/lib/nginx/modules/ndk_http_module.so;
-load_module {root}/usr/lib/nginx/modules/ngx_http_lua_module.so;
-daemon off;
-master_process off;
-pcre_jit on;
-pid nginx.pid;
-error_log stderr;
-events {{}}
-http {{
-    access_log off;
-    client_body_temp_path temp; proxy_temp_path temp; fastcgi_temp_path temp;
-    uwsgi_temp_path temp; scgi_temp_path temp;
-    lua_package_path "{scripts}/?.lua;{root}/usr/share/lua/5.1/?.lua;;";
-    server {{
-        listen 127.0.0.1:{port};
-        location / {{ content_by_lua_block {{ require("shop").handle() }} }}
-    }}
-}}
-"""
-
-
-def is_listening(port):
-    with socket.socket() as client:
-        return client.connect_ex(("127.0.0.1", port)) == 0
-
-
 @pytest.mark.full
 def test_nginx_under_load_and_then_idle(targets, tmp_path):
-    tree = packages.debian("bookworm", "nginx", "libnginx-mod-http-lua", "lua-resty-core")
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
-    (tmp_path / "nginx.conf").write_text(
-        NGINX_CONFIGURATION.format(root=tree.root, scripts=SCRIPTS, port=port))
-    nginx = targets.start(*tree.command("nginx"), "-p", tmp_path, "-c", "nginx.conf",
-                          "-e", "stderr", env=tree.env())
-    wait_until(lambda: nginx.poll() is None and is_listening(port), "nginx to listen")
-    load = targets.start(packages.program("wrk"), "-t1", "-c8", "-d600",
-                         f"http://127.0.0.1:{port}/cart/7", stdout=subprocess.DEVNULL)
-    profile = record_enough(nginx.pid, 3000)
+    server = nginx.serve(targets, tmp_path,
+                         'location / { content_by_lua_block { require("shop").handle() } }')
+    load = nginx.load(targets, server.url("/cart/7"), 8)
+    profile = record_enough(server.pid, 3000)
     load.kill()
     load.wait()
 
@@ -179,8 +144,8 @@ def test_nginx_under_load_and_then_idle(targets, tmp_path):
     assert handles("sign", "ngx.md5", "ngx_http_lua_ffi_md5"), profile
     assert handles("re_match_helper", "[generated code]"), profile
 
-    sockets = Path(f"/proc/{nginx.pid}/fd")
+    sockets = Path(f"/proc/{server.pid}/fd")
     wait_until(lambda: sum("socket" in os.path.realpath(link) for link in sockets.iterdir()) < 4,
                "nginx to close its connections")
-    idle = parked_stacks(nginx).hottest()
+    idle = parked_stacks(server.process).hottest()
     assert idle.whole and idle.has("main", "epoll_wait") and not idle.script, idle.names

@@ -1,40 +1,26 @@
 """-s on real servers whose workers come and go: an nginx reload, and a puma cluster."""
 import os
 import signal
-import socket
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from support import packages
+from support import nginx, packages
 from support.lspy import FAST, LSPY, wait_for_ticks
 from support.profile import Profile
-from support.targets import cpu_seconds, wait_until
+from support.targets import cpu_seconds, free_port, wait_until
 
 pytestmark = pytest.mark.full
 
-NGINX_CONFIGURATION = """
-load_module {root}/usr/lib/nginx/modules/ndk_http_module.so;
-load_module {root}/usr/lib/nginx/modules/ngx_http_lua_module.so;
-daemon off; worker_processes 1; pid nginx.pid; error_log stderr;
-events {{}}
-http {{
-    access_log off; client_body_temp_path temp; proxy_temp_path temp;
-    fastcgi_temp_path temp; uwsgi_temp_path temp; scgi_temp_path temp;
-    lua_package_path "{root}/usr/share/lua/5.1/?.lua;;";
-    server {{
-        listen 127.0.0.1:{port};
-        location / {{ content_by_lua_block {{
-            local function {name}()
-                local sum = 0
-                for i = 1, 1e6 do sum = sum + i % {divisor} end
-                return sum
-            end
-            ngx.say({name}())
-        }} }}
-    }}
-}}
+LOCATION = """
+location / {{ content_by_lua_block {{
+    local function {name}()
+        local sum = 0
+        for i = 1, 1e6 do sum = sum + i % {divisor} end
+        return sum
+    end
+    ngx.say({name}())
+}} }}
 """
 
 RACK_APPLICATION = """
@@ -45,11 +31,6 @@ run Shop.new
 """
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        return spare.getsockname()[1]
-
-
 def workers(master):
     return {int(pid) for file in Path(f"/proc/{master.pid}/task").glob("*/children")
             for pid in file.read_text().split()}
@@ -58,8 +39,7 @@ def workers(master):
 def keep_busy(targets, port, pids):
     """Sends requests, each on a new connection, until all of these workers have done some work."""
     goals = {pid: cpu_seconds(pid) + 0.4 for pid in pids}
-    load = targets.start(packages.program("wrk"), "-t1", "-c4", "-d600", "-H", "Connection: close",
-                         f"http://127.0.0.1:{port}/", stdout=subprocess.DEVNULL)
+    load = nginx.load(targets, f"http://127.0.0.1:{port}/", 4, "-H", "Connection: close")
     wait_until(lambda: all(cpu_seconds(pid) > goal for pid, goal in goals.items()), "work")
     load.kill()
     load.wait()
@@ -83,20 +63,12 @@ def pids_in(profile, *frames):
 
 
 def test_an_nginx_reload_brings_new_workers_with_new_code(targets, tmp_path):
-    tree = packages.debian("bookworm", "nginx", "libnginx-mod-http-lua", "lua-resty-core")
-    port = free_port()
-
-    def configure(name, divisor):
-        (tmp_path / "nginx.conf").write_text(NGINX_CONFIGURATION.format(
-            root=tree.root, port=port, name=name, divisor=divisor))
-
-    configure("before", 7)
-    master = targets.start(*tree.command("nginx"), "-p", tmp_path, "-c", "nginx.conf",
-                           "-e", "stderr", env=tree.env())
+    server = nginx.serve(targets, tmp_path, LOCATION.format(name="before", divisor=7), master=True)
+    master, port = server.process, server.port
     old = wait_until(lambda: workers(master), "a worker")
     recorder = follow(targets, master)
     keep_busy(targets, port, old)
-    configure("after", 11)
+    nginx.configure(tmp_path, port, LOCATION.format(name="after", divisor=11), master=True)
     master.send_signal(signal.SIGHUP)
     new = wait_until(lambda: not (now := workers(master)) & old and now, "a new worker")
     keep_busy(targets, port, new)

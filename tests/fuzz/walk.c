@@ -119,7 +119,7 @@ static void check_task(struct task_listing *listing, const struct vm_task *task)
 static void capture_all(struct target *target, unsigned choices)
 {
 	struct capturer *capturer = &capturers[!!(choices & LIBUNWIND)];
-	struct task_checker checker = { { TASKS_PARKED, .visit = check_task },
+	struct task_checker checker = { { TASKS_ALL, .visit = check_task },
 					capturer,
 					.target = target };
 
@@ -145,8 +145,11 @@ static void open_core(const char *path)
 	core = core_open(path, &catalog.notices, &err);
 	assert(core);
 	for (size_t i = 0; i < ARRAY_SIZE(capturers); i++)
-		capturer_init(&capturers[i], &(struct capture_options){ .max_depth = MAX_DEPTH,
-									.reference_unwinder = i });
+		capturer_init(&capturers[i],
+			      &(struct capture_options){ .max_depth = MAX_DEPTH,
+							 .reference_unwinder = i,
+							 .locals = true,
+							 .requests = { true, true, true } });
 }
 
 static void load_walk(const char *path)

@@ -176,6 +176,16 @@ class Tree:
             env["LUA_PATH"] = "".join(f"{folder}/?.lua;" for folder in lua) + ";"
         return env
 
+    def gem_env(self) -> Dict[str, str]:
+        """As env(), for a program that also needs the tree's gems."""
+        env = self.env()
+        gems = [*self.root.glob("usr/share/rubygems-integration/*"),
+                *self.libraries.glob("rubygems-integration/*"),
+                *self.root.glob("usr/lib/ruby/gems/*")]
+        libraries = [env["RUBYLIB"], *self.libraries.glob("ruby/vendor_ruby/*")]
+        return {**env, "GEM_PATH": ":".join(map(str, gems)),
+                "RUBYLIB": ":".join(map(str, libraries)), "LANG": "C.UTF-8"}
+
 
 def _unpack(archives: Sequence[Path], tree: Tree) -> None:
     for name in "bin", "sbin", "lib", "lib64":

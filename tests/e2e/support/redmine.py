@@ -94,13 +94,8 @@ def _tree() -> packages.Tree:
 
 
 def _environment() -> Dict[str, str]:
-    tree = _tree()
-    gems = [*tree.root.glob("usr/share/rubygems-integration/*"),
-            *tree.libraries.glob("rubygems-integration/*"), *tree.root.glob("usr/lib/ruby/gems/*")]
-    libraries = [tree.env()["RUBYLIB"], *tree.libraries.glob("ruby/vendor_ruby/*")]
-    return {**tree.env(), "GEM_PATH": ":".join(map(str, gems)),
-            "RUBYLIB": ":".join(map(str, libraries)), "RAILS_ENV": "production",
-            "BUNDLE_WITHOUT": "test", "SECRET_KEY_BASE": "0" * 64, "LANG": "C.UTF-8"}
+    return {**_tree().gem_env(), "RAILS_ENV": "production", "BUNDLE_WITHOUT": "test",
+            "SECRET_KEY_BASE": "0" * 64}
 
 
 def _install(folder: Path) -> None:

@@ -4,6 +4,7 @@ import hashlib
 import os
 import select
 import signal
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -20,6 +21,16 @@ def wait_until(condition, what="the condition", timeout=PATIENCE):
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
         time.sleep(0.005)
     return result
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        return spare.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
 
 
 def build(source, *flags, compiler="cc"):

@@ -1,0 +1,84 @@
+/* A request's method and path as labels. */
+#include "tests/unit/unit.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/guard.h"
+#include "remote/hosts/request.h"
+
+enum {
+	ROUNDS = 20000,
+};
+
+static const char *path_label(const char *path, size_t size)
+{
+	static struct labels labels;
+
+	request_set_path(&labels, path, size);
+	return labels.values[LABEL_PATH];
+}
+
+static void test_words_stay_and_data_goes(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "/", "/" },
+		{ "/api/v2/oauth2/", "/api/v2/oauth2/" },
+		{ "/users/1234/avatar.png", "/users/:id/avatar.png" },
+		{ "/issues/7.json", "/issues/:id.json" },
+		{ "/cart?token=secret#top", "/cart" },
+		{ "/cart;jsessionid=secret", "/cart" },
+		{ "/to/someone@example.org", "/to/:id" },
+		{ "/to/someone%40example.org", "/to/:id" },
+		{ "/a/f47ac10b-58cc-4372-a567-0e02b2c3d479/b", "/a/:id/b" },
+		{ "/reset/aGVsbGZWRzaWRlQWxs", "/reset/:id" },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+		assert_string_equal(path_label(cases[i][0], strlen(cases[i][0])), cases[i][1]);
+}
+
+static void test_no_query_and_no_odd_byte_gets_through(void **state)
+{
+	static const char signs[] = "//aB1.-?@%\n\xff";
+	uint64_t dice = 1;
+
+	(void)state;
+	for (int round = 0; round < ROUNDS; round++) {
+		char path[2 * REQUEST_PATH_MAX];
+		size_t size = roll(&dice, round % 2 ? sizeof path : sizeof signs);
+
+		for (size_t i = 0; i < size; i++)
+			path[i] = signs[roll(&dice, sizeof signs - 1)];
+
+		const char *query = memchr(path, '?', size);
+		AUTO(free) char *label = xstrdup(path_label(path, size));
+		assert_null(strpbrk(label, "?@%\n\xff"));
+		if (query)
+			assert_string_equal(label, path_label(path, (size_t)(query - path)));
+	}
+}
+
+static void test_a_made_up_method_is_not_shown(void **state)
+{
+	struct labels labels;
+
+	(void)state;
+	request_set_method(&labels, "POST /", strlen("POST"));
+	assert_string_equal(labels.values[LABEL_METHOD], "POST");
+	request_set_method(&labels, "POSTER", strlen("POSTER"));
+	assert_string_equal(labels.values[LABEL_METHOD], LABEL_OTHER);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_words_stay_and_data_goes),
+		cmocka_unit_test(test_no_query_and_no_odd_byte_gets_through),
+		cmocka_unit_test(test_a_made_up_method_is_not_shown),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
