@@ -35,4 +35,5 @@ struct task_listing {
 
 	struct table covered; /* addresses of coroutines that are part of a host's task */
 	bool is_cut;          /* a search has met its limit, so tasks may be missing */
+	bool is_cheap;        /* hosts had lists of them all, so nothing was searched */
 };

@@ -10,6 +10,11 @@
 
 enum {
 	READ_IN_FULL = 256, /* Of more tasks than this, about as many are chosen by chance. */
+
+	/* Requests move in convoys, so many small rounds tell more than a few full ones.  Where a
+	 * list costs next to nothing, a round reads a part of it. */
+	SMALL_ROUND = 16,
+	SMALL_ROUND_STRIDE_MAX = 8,
 };
 
 void task_accounts_settle(struct task_accounts *tasks, struct ledger *ledger)
@@ -76,6 +81,14 @@ static bool is_chosen(struct task_sampler *sampler, size_t stride)
 	return hash_word(hash_word(0, sampler->dice), 0) % stride == 0;
 }
 
+static size_t choose_stride(const struct round *round)
+{
+	size_t stride = howmany(MAX(round->expected, round->tasks->listed), READ_IN_FULL);
+	size_t small = MIN(howmany(round->expected, SMALL_ROUND), SMALL_ROUND_STRIDE_MAX);
+
+	return round->listing.is_cheap ? MAX(stride, small) : stride;
+}
+
 static void visit(struct task_listing *listing, const struct vm_task *task)
 {
 	struct round *round = CONTAINER_OF(listing, struct round, listing);
@@ -84,7 +97,7 @@ static void visit(struct task_listing *listing, const struct vm_task *task)
 
 	tasks->listed++;
 
-	size_t stride = howmany(MAX(round->expected, tasks->listed), READ_IN_FULL);
+	size_t stride = choose_stride(round);
 	bool is_read = is_chosen(sampler, stride);
 	if (!is_read) {
 		tasks->is_current = false;
