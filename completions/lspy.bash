@@ -29,7 +29,7 @@ _lspy() {
 	case $before in
 	-p | --pid) _lspy_offer -W "$(cd /proc && echo [0-9]*)" -- "$word" ;;
 	-f | --format) _lspy_offer -W 'pprof flamegraph folded speedscope firefox summary' -- "$word" ;;
-	--by) _lspy_offer -W 'function line file package pid thread_name vm_state wait' -- "$word" ;;
+	--by) _lspy_offer -W 'function line file package pid thread_name vm_state wait endpoint' -- "$word" ;;
 	--sort) _lspy_offer -W 'self total' -- "$word" ;;
 	--unwinder) _lspy_offer -W libunwind -- "$word" ;;
 	*)
