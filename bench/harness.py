@@ -10,6 +10,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import Callable, Dict, Iterator, List, Optional, Sequence, Tuple
 
 HERE = Path(__file__).resolve().parent
@@ -20,6 +21,7 @@ LSPY = os.environ.get("LSPY", str(HERE.parent / "lspy"))
 _scratch = tempfile.TemporaryDirectory()
 SCRATCH = Path(_scratch.name)
 REPEATS = int(os.environ.get("REPEATS", 7))
+PAUSE_RATE = 499
 LSPY_UNLIMITED = "lspy --max-overhead 100"
 LIBUNWIND = "lspy --max-overhead 100 --unwinder libunwind"
 
@@ -195,6 +197,28 @@ def cpu_share(name: str, pid: int) -> Run:
     if name.startswith("lspy"):
         run.check(99 * seconds)
     return run
+
+
+def whole_run(command: str, *arguments: object,
+              output: Path = Path(os.devnull)) -> Tuple[float, float]:
+    """The seconds and peak megabytes that one of lspy's commands takes."""
+    begun = time.monotonic()
+    # A child inherits this script's peak memory, so GNU time's own child is measured.
+    with output.open("w") as out:
+        done = subprocess.run(["time", "-f", "%M", LSPY, command, "-q", *map(str, arguments)],
+                              stdout=out, stderr=subprocess.PIPE, check=True)
+    return time.monotonic() - begun, int(done.stderr) / 1024
+
+
+def median_hold(name: str, pid: int, runs: List[Run]) -> float:
+    """In microseconds, by a clock in the profiler, for a target that cannot watch its own."""
+    holds = SCRATCH / "holds"
+    clock = {"LD_PRELOAD": compiled("hold_clock", "-shared", "-fPIC"), "HOLD_CLOCK": str(holds)}
+    holds.write_text("")
+    with profiled(name, pid, PAUSE_RATE, settle=2, env=clock) as run:
+        pass
+    runs.append(run)
+    return median(int(line) for line in holds.read_text().split()) / 1000
 
 
 @contextlib.contextmanager

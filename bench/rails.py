@@ -5,12 +5,11 @@ from pathlib import Path
 from statistics import median
 from typing import Dict, Iterator, List
 
-from harness import (HERE, LSPY_UNLIMITED, REPEATS, SCRATCH, Run, compiled, cpu_share, interleaved,
-                     profiled, ratios, row)
+from harness import (HERE, LSPY_UNLIMITED, PAUSE_RATE, REPEATS, SCRATCH, Run, cpu_share,
+                     interleaved, median_hold, profiled, ratios, row)
 from support import redmine
 
-ORDER, ANSWER, HOLDS = (SCRATCH / name for name in ("order", "answer", "holds"))
-PAUSE_RATE = 499
+ORDER, ANSWER = SCRATCH / "order", SCRATCH / "answer"
 WARM_UP = 3  # seconds in which Rails fills its caches
 
 
@@ -44,19 +43,10 @@ def pause_in_request(name: str, pid: int, runs: List[Run]) -> float:
     return float(ANSWER.read_text().split()[0])
 
 
-def hold_under_load(name: str, pid: int, runs: List[Run]) -> float:
-    clock = {"LD_PRELOAD": compiled("hold_clock", "-shared", "-fPIC"), "HOLD_CLOCK": str(HOLDS)}
-    HOLDS.write_text("")
-    with profiled(name, pid, PAUSE_RATE, settle=2, env=clock) as run:
-        pass
-    runs.append(run)
-    return median(int(line) for line in HOLDS.read_text().split()) / 1000
-
-
 def pause_rows(server: redmine.Server, worker: int) -> None:
     pids = {"bare stop": worker, LSPY_UNLIMITED: server.pid}
     rows = [("pause, Redmine, inside a request", pause_in_request, "at most 2x"),
-            ("hold, Redmine under load", hold_under_load, "")]
+            ("hold, Redmine under load", median_hold, "")]
     for what, measure, goal in rows:
         runs: Dict[str, List[Run]] = {name: [] for name in pids}
         us = interleaved(list(pids), REPEATS, lambda name: measure(name, pids[name], runs[name]))

@@ -1,7 +1,7 @@
 """The benchmark.  docs/performance.md explains the method.
 
 Usage: run.py [pause] [longest] [throughput] [cpu] [rails] [crowd] [start] [rate] [growth]
-              [slices] [edges]
+              [slices] [edges] [tasks]
 """
 import contextlib
 import os
@@ -19,6 +19,7 @@ from harness import (LIBUNWIND, LSPY, LSPY_UNLIMITED, REPEATS, Run, Target, comp
                      script, suspended, target)
 from rails import rails
 from slices import slices
+from tasks import tasks
 
 RUNTIMES = os.environ.get("RUNTIMES", "luajit ruby lua5.4").split()
 PEERS = os.environ.get("PEERS") != "0"  # whether to measure rbspy and libunwind too
@@ -232,7 +233,7 @@ def growth() -> None:
 def main() -> None:
     parts = {part.__name__: part
              for part in (pause, longest, throughput, cpu, rails, crowd, start, rate, growth,
-                          slices, edges)}
+                          slices, edges, tasks)}
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
     for name in sys.argv[1:] or parts:

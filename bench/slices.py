@@ -1,12 +1,11 @@
 """The benchmark's rows for `lspy report` on large profiles."""
 import random
 import subprocess
-import time
 from pathlib import Path
 from statistics import median
 from typing import Dict, Iterator, List, Tuple
 
-from harness import LSPY, REPEATS, SCRATCH, interleaved, ratios, row
+from harness import LSPY, REPEATS, SCRATCH, interleaved, ratios, row, whole_run
 from support.report import message
 
 STACKS = 50_000
@@ -73,11 +72,7 @@ def rails_profile() -> Path:
 
 def cost(*arguments: object) -> Tuple[float, float]:
     """The seconds and peak megabytes of a report."""
-    begun = time.monotonic()
-    # A child inherits this script's peak memory, so GNU time's own child is measured.
-    done = subprocess.run(["time", "-f", "%M", LSPY, "report", "-q", *map(str, arguments)],
-                          stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True)
-    return time.monotonic() - begun, int(done.stderr) / 1024
+    return whole_run("report", *arguments)
 
 
 def growth_rows() -> None:
