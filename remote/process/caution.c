@@ -50,6 +50,15 @@ struct transfer_risk caution_judge_running(struct caution *caution, struct task 
 	};
 }
 
+bool caution_awaits_channel(struct caution *caution, const struct task *task)
+{
+	bool is_pending = kernel_has(KERNEL_WCHAN) && syscall_channel_is_pending(task);
+
+	if (!is_pending || !caution->pending_since)
+		caution->pending_since = is_pending ? clock_now() : 0;
+	return is_pending && clock_now() - caution->pending_since < RESUMING_MAX_NS;
+}
+
 bool caution_is_blind(void)
 {
 	return KNOWN_CALLS_WORK && !kernel_has(KERNEL_SYSCALL) && !kernel_has(KERNEL_WCHAN);

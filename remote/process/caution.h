@@ -13,6 +13,7 @@ struct caution {
 	struct known_calls cut_calls, sleeps;
 	int64_t in_call_since_ns, system_ns; /* CPU times since it has been found in a cut call */
 	int64_t released_at;                 /* noted only where lspy is blind */
+	int64_t pending_since;               /* of its channel; 0 if that is known */
 	int wasted_stops; /* of its sleeps: these lengthened a timeout, and taught nothing */
 };
 
@@ -28,6 +29,9 @@ struct transfer_risk {
 /* Call before each stop of a running thread, with its fresh `stat`. */
 struct transfer_risk caution_judge_running(struct caution *caution, struct task *task,
 					   const struct proc_stat *stat, struct memory *memory);
+
+/* For a sleeper whose call /proc hides: whether a later look will tell more about it. */
+bool caution_awaits_channel(struct caution *caution, const struct task *task);
 
 /* Whether sleepers are known only by what stops have found, as under gVisor. */
 bool caution_is_blind(void);

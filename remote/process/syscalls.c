@@ -133,6 +133,13 @@ static bool sleeps_in(const struct task *task, const char *const *channels, size
 	return false;
 }
 
+bool syscall_channel_is_pending(const struct task *task)
+{
+	static const char *const channels[] = { "0" };
+
+	return sleeps_in(task, channels, ARRAY_SIZE(channels));
+}
+
 bool syscall_channel_is_on_socket(const struct task *task)
 {
 	static const char *const channels[] = {

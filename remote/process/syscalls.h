@@ -24,3 +24,7 @@ bool syscall_survives_stop(const struct task *task, const struct proc_syscall *c
 /* The same two, judged by the kernel function that it sleeps in, for when `call` cannot be read. */
 bool syscall_channel_is_on_socket(const struct task *task);
 bool syscall_channel_survives_stop(const struct task *task);
+
+/* The kernel names no function while a thread that has just gone to sleep is still in a run queue,
+ * which on a busy CPU takes some milliseconds. */
+bool syscall_channel_is_pending(const struct task *task);

@@ -234,6 +234,12 @@ static enum capture_result take_sleeping(struct live_source *live, struct captur
 	else if (errno != EACCES && errno != EPERM && errno != ENOENT)
 		return CAPTURE_MOVED;
 
+	/* A stack that is cut now would stand for the whole sleep. */
+	bool is_early =
+		!call && live->sighting->caution && caution_awaits_channel(live->caution, task);
+	if (is_early)
+		return CAPTURE_MOVED;
+
 	struct thread_state state = state_in_call(space->cpu, call);
 	capture_walk_unheld(capture, &state, NULL);
 
