@@ -15,26 +15,36 @@
 #define FREE_SAMPLES 200
 
 #define LEAST_OF_WHOLE 0.005
+#define LEAST_OF_HEAVIEST 2 /* After a stall, one sample may stand for a long time. */
 #define LEAST_OF_SHARE 0.05
 #define LEAST_OF_AMOUNT 0.10 /* Amounts also move with the speed of the machine. */
 
 static struct noise_side measure(const struct profile *profile)
 {
 	AUTO(profile_cursor) struct profile_cursor cursor = { .labels_only = true };
-	double total = (double)profile_info(profile)->total, squares = 0;
+	double total = (double)profile_info(profile)->total, squares = 0, heaviest = 0;
 	double scale = (double)profile_count_scale(profile);
 
 	/* Samples differ in weight when the rate was lowered.  This is Kish's effective size. */
 	while (profile_next(profile, &cursor)) {
 		double amount = (double)cursor.sample.amount;
+		double weight = amount * scale / fmax((double)cursor.sample.count, 1);
 
-		squares += amount * amount * scale / fmax((double)cursor.sample.count, 1);
+		squares += amount * weight;
+		heaviest = fmax(heaviest, fmin(weight, amount));
 	}
 
 	double samples = squares > 0 ? total * total / squares : 0;
 	if (!strcmp(profile_info(profile)->unit, "nanoseconds"))
 		samples = fmin(samples, FREE_SAMPLES + total / INDEPENDENT_NS);
-	return (struct noise_side){ total, samples };
+	return (struct noise_side){ total, samples, heaviest };
+}
+
+static double part_of(const struct noise *noise, const struct noise_side *side, double value)
+{
+	double whole = noise->absolute ? fmax(noise->base.total, noise->main.total) : side->total;
+
+	return whole > 0 ? value / whole : 0;
 }
 
 void noise_init(struct noise *noise, const struct profile *base, const struct profile *main,
@@ -47,15 +57,11 @@ void noise_init(struct noise *noise, const struct profile *base, const struct pr
 		/* Chance exceeds a surprise of s about exp(-s) of the time, at most. */
 		.least_surprise = log(fmax((double)comparisons, 1) / FALSE_ALARM),
 		.least_of_value = absolute ? LEAST_OF_AMOUNT : LEAST_OF_SHARE,
-		.least_of_whole = LEAST_OF_WHOLE,
 	};
-}
 
-static double part_of(const struct noise *noise, const struct noise_side *side, double value)
-{
-	double whole = noise->absolute ? fmax(noise->base.total, noise->main.total) : side->total;
-
-	return whole > 0 ? value / whole : 0;
+	double heaviest = fmax(part_of(noise, &noise->base, noise->base.heaviest),
+			       part_of(noise, &noise->main, noise->main.heaviest));
+	noise->least_of_whole = fmax(LEAST_OF_WHOLE, LEAST_OF_HEAVIEST * heaviest);
 }
 
 double noise_change(const struct noise *noise, int64_t base, int64_t main)

@@ -7,7 +7,8 @@
 
 struct noise_side {
 	double total;
-	double samples; /* how many of equal weight would give as exact a profile */
+	double samples;  /* how many of equal weight would give as exact a profile */
+	double heaviest; /* the amount of one sample */
 };
 
 struct noise {

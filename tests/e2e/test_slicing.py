@@ -306,6 +306,19 @@ def test_a_stripped_ruby_shows_its_methods(tmp_path):
     assert {"Object#work", "Hash#merge"} <= {row["name"] for row in first}, first
 
 
+def test_one_heavy_sample_is_no_change(tmp_path):
+    def sample(name, count, ms):
+        return [[(name, "", 0)]], (count, ms * 10**6), {}
+
+    (tmp_path / "base").write_bytes(pprof([sample("work", 400, 800)]))
+    (tmp_path / "stall").write_bytes(pprof([sample("work", 400, 800), sample("new", 1, 60)]))
+    (tmp_path / "slow").write_bytes(pprof([sample("work", 400, 800), sample("new", 30, 60)]))
+
+    for name, is_change in ("stall", False), ("slow", True):
+        found = rows("--diff", tmp_path / "base", tmp_path / name)
+        assert any(row["significant"] for row in found) == is_change
+
+
 @pytest.mark.parametrize("command", [("luajit", "access_log.lua"), ("ruby", "shop.rb")],
                          ids=["lua", "ruby"])
 def test_two_runs_of_one_program_do_not_differ(tmp_path, command):
