@@ -173,7 +173,8 @@ def test_a_dump_says_what_a_sleeper_waits_for(targets, tmp_path):
 
     def waits():
         threads = {thread["name"]: thread for thread in dump(process.pid)["threads"]}
-        return all(threads.get(name, {}).get("waits_on") for name in ("client", "reader")) and threads
+        wanted = (threads.get(name, {}) for name in ("client", "reader"))
+        return all(thread.get("waits_on") for thread in wanted) and threads
 
     threads = wait_until(waits, "both threads to wait")
 

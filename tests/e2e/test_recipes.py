@@ -5,22 +5,20 @@ import json
 import os
 import re
 import shlex
-import socket
-import subprocess
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from support import browser as browsers
-from support import packages, redmine
+from support import nginx, redmine
 from support.lspy import LSPY, lspy, wait_for_ticks
 from support.luajit_builds import BUILDS, SCRIPTS
 from support.profile import Profile
 from support.report import report, rows
-from support.targets import SOURCES, Targets, wait_until
+from support.targets import SOURCES, Targets
 from support.terminal import Terminal
-from test_luajit_hosts import NGINX_CONFIGURATION, is_listening
+from test_nginx_requests import LOCATIONS
 
 pytestmark = pytest.mark.full
 
@@ -52,6 +50,7 @@ def folder(tmp_path_factory):
     with redmine.serve(env=fault) as server:
         with redmine.load(server):
             record("wall.pb.gz", 2, "--idle")
+            record("requests.pb.gz", 2, "--tasks")
             record("cpu.pb.gz", 4)
             with Terminal(folder, LSPY, "top", "-p", server.pid, *RATE) as terminal:
                 terminal.wait_for(r"^\d{3,} samples")
@@ -64,13 +63,14 @@ def folder(tmp_path_factory):
     return folder
 
 
-def answer(folder, question, *options):
-    command = re.search(rf"^## {re.escape(question)}$.*?^lspy report (.*?)$", RECIPES, re.M | re.S)
-    return report(*shlex.split(command[1]), *options, cwd=folder)
+def answer(folder, question, *options, step=0):
+    recipe = re.search(rf"^## {re.escape(question)}$(.*?)(^## |\Z)", RECIPES, re.M | re.S)[1]
+    command = re.findall(r"^lspy report (.*?)(?: +# .*)?$", recipe, re.M)[step]
+    return report(*shlex.split(command), *options, cwd=folder)
 
 
-def table(folder, question):
-    return json.loads(answer(folder, question, "-j"))
+def table(folder, question, step=0):
+    return json.loads(answer(folder, question, "-j", step=step))
 
 
 def own_line(sample):
@@ -132,6 +132,14 @@ def check_did_my_change_help(folder):
     assert [row for row in same if row["significant"]] == []
 
 
+def check_why_is_this_request_slow(folder):
+    endpoints = [row["name"] for row in table(folder, "Why is this request slow?")["rows"]]
+    lines = table(folder, "Why is this request slow?", step=2)["rows"]
+    assert {"IssuesController#index", "IssuesController#show"} <= set(endpoints)
+    assert any("app/views/issues/show" in (row["file"] or "") for row in lines)
+    assert not any("app/views/issues/index" in (row["file"] or "") for row in lines)
+
+
 def check_first_screens(folder):
     lines = (folder / "top").read_text().splitlines()
     assert sum(" ruby " in line for line in lines) >= 12, lines
@@ -159,6 +167,7 @@ def test_redmine(folder):
     check_which_file_slows_the_boot(folder)
     check_did_my_change_help(folder)
     assert "CALLED BY" in answer(folder, "Why is this function hot?")
+    check_why_is_this_request_slow(folder)
     check_first_screens(folder)
 
 
@@ -178,16 +187,19 @@ def test_neovim_shows_lua(tmp_path):
 
 
 def test_nginx_shows_lua(targets, tmp_path):
-    tree = packages.debian("bookworm", "nginx", "libnginx-mod-http-lua", "lua-resty-core")
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
-    (tmp_path / "nginx.conf").write_text(NGINX_CONFIGURATION.format(
-        root=tree.root, scripts=SCRIPTS, port=port).replace('"shop"', '"gateway"'))
-    nginx = targets.start(*tree.command("nginx"), "-p", tmp_path, "-c", "nginx.conf",
-                          "-e", "stderr", env=tree.env())
-    wait_until(lambda: is_listening(port), "nginx to listen")
-    targets.start(packages.program("wrk"), "-t1", "-c8", "-d600",
-                  f"http://127.0.0.1:{port}/items/7?count=50&token=c2VjcmV0&sort=by%20name",
-                  stdout=subprocess.DEVNULL)
-    lspy("record", *RATE, "-r", 1999, "-d", 2, "-p", nginx.pid, "-o", tmp_path / "a.pb.gz")
+    server = nginx.serve(targets, tmp_path,
+                         'location / { content_by_lua_block { require("gateway").handle() } }')
+    nginx.load(targets, server.url("/items/7?count=50&token=c2VjcmV0&sort=by%20name"), 8)
+    lspy("record", *RATE, "-r", 1999, "-d", 2, "-p", server.pid, "-o", tmp_path / "a.pb.gz")
     assert_familiar(tmp_path / "a.pb.gz")
+
+
+def test_why_a_request_is_slow_in_nginx(targets, tmp_path):
+    server = nginx.serve(targets, tmp_path, LOCATIONS)
+    nginx.load(targets, server.url("/checkout"), 50)
+    lspy("record", "--tasks", "-d", 2, "-p", server.pid, "-o", tmp_path / "requests.pb.gz")
+    endpoints = table(tmp_path, "Why is this request slow?")["rows"]
+    lines = table(tmp_path, "Why is this request slow?", step=1)["rows"]
+
+    assert [row["name"] for row in endpoints[:2]] == ["/checkout", "/backend"]
+    assert [row["name"].split()[0] for row in lines[:3]] == ["doze", "ask_backend", "nap"]

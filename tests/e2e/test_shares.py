@@ -2,6 +2,7 @@
 import errno
 import os
 import re
+import statistics
 
 import pytest
 
@@ -94,12 +95,17 @@ def test_a_low_limit_on_open_files_leaves_no_process_out(targets, memory):
 
 
 def test_a_busy_cpu_moves_little_time_into_a_cheap_call(targets):
+    """One run's share has a standard deviation of most of a point, so the middle one counts."""
+    def unadmitted_excess():
+        profile = record("-r", 499, program("luajit"), SOURCES / "cheap_call.lua", 2.5,
+                         prefix=ONE_CPU)
+        said = re.search(r"up to (\d+)% of the time may be shown in system calls", profile.stderr)
+        admitted = int(said[1]) / 100 if said else 0
+        assert admitted < 0.25
+        return profile.time_share(lambda s: s.has("os.clock")) - float(profile.stdout) - admitted
+
     targets.start(*ONE_CPU, build("shapes.c"), ready="ready")
-    profile = record("-r", 499, program("luajit"), SOURCES / "cheap_call.lua", 1.5, prefix=ONE_CPU)
-    admitted = re.search(r"up to (\d+)% of the time may be shown in system calls", profile.stderr)
-    excess = profile.time_share(lambda s: s.has("os.clock")) - float(profile.stdout)
-    assert excess < 0.05 + (int(admitted[1]) / 100 if admitted else 0), profile
-    assert not admitted or int(admitted[1]) < 25
+    assert statistics.median(unadmitted_excess() for _ in range(3)) < 0.05
 
 
 def test_a_target_that_waits_for_a_cpu_is_not_said_to_have_slept(targets):
