@@ -76,8 +76,12 @@ static bool launch(struct session *session, struct sample_options *options, stru
 	if (!tree_init(&session->tree, &session->catalog, err))
 		return false;
 	choose_method(&session->tree, options);
-	if (!tree_attach(&session->tree, child, !options->capture.nonblocking, err) &&
-	    err->kind != ERR_NO_PROCESS)
+
+	bool is_attached = tree_attach(&session->tree, child, !options->capture.nonblocking, err);
+	/* The command runs on, but a script must learn that it will never get a profile here. */
+	if (!is_attached && err->kind == ERR_DENIED)
+		session->failure = EXIT_WRAPPER_FAILED;
+	if (!is_attached && err->kind != ERR_NO_PROCESS)
 		return false;
 	if (options->subprocesses)
 		tree_follow(&session->tree, getpid());

@@ -59,7 +59,8 @@ struct profile *session_take_profile(struct session *session);
 
 /* Waits for the command, if there is one, and frees everything.  Given the status that
  * an attached lspy would exit with, it returns the one to exit with: once a command has been
- * started, that is the command's, whatever has become of the profile. */
+ * started, that is the command's, whatever has become of the profile, unless lspy may not read it.
+ */
 int session_finish(struct session *session, int status);
 
 /* Attaches to options->pids, for a command that has no session. */
