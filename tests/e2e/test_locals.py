@@ -87,7 +87,7 @@ def check_ruby(process, *where):
 
 @rubies.each(jits=False)
 def test_ruby_locals_equal_binding(targets, ruby):
-    process = start(targets, *ruby.command("locals.rb"), env={**ruby.env, "LANG": "C.UTF-8"})
+    process = start(targets, *ruby.command("locals.rb"), env=ruby.env)
     check_ruby(process, process.pid)
 
 

@@ -1,5 +1,6 @@
 # Waits under frames with many kinds of locals.  For each frame, innermost first, it prints its
 # variables as its Binding lists them.
+Encoding.default_external = 'UTF-8'
 $stdout.sync = true
 $bindings = []
 
