@@ -14,6 +14,9 @@
 #define INDEPENDENT_NS (10 * NS_PER_MS)
 #define FREE_SAMPLES 200
 
+/* A census counts everything, so any change in it is real. */
+#define CENSUS_SAMPLES 1e18
+
 #define LEAST_OF_WHOLE 0.005
 #define LEAST_OF_HEAVIEST 2 /* After a stall, one sample may stand for a long time. */
 #define LEAST_OF_SHARE 0.05
@@ -58,6 +61,12 @@ void noise_init(struct noise *noise, const struct profile *base, const struct pr
 		.least_surprise = log(fmax((double)comparisons, 1) / FALSE_ALARM),
 		.least_of_value = absolute ? LEAST_OF_AMOUNT : LEAST_OF_SHARE,
 	};
+
+	if (profile_is_heap(base) && profile_is_heap(main)) {
+		noise->base.samples = noise->main.samples = CENSUS_SAMPLES;
+		noise->least_of_value = 0;
+		return;
+	}
 
 	double heaviest = fmax(part_of(noise, &noise->base, noise->base.heaviest),
 			       part_of(noise, &noise->main, noise->main.heaviest));

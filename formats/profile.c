@@ -362,6 +362,11 @@ uint32_t profile_sample_count(const struct profile *profile)
 	return profile->sums.count;
 }
 
+bool profile_is_heap(const struct profile *profile)
+{
+	return !strcmp(profile_info(profile)->type, PROFILE_HEAP_TYPE) && profile_program(profile);
+}
+
 bool profile_is_wall_time(const struct profile *profile)
 {
 	return !strcmp(profile->info.type, "wall");

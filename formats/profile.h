@@ -79,6 +79,10 @@ struct profile_moment {
 #define PROFILE_MILLIONTHS "millionths"
 #define PROFILE_MILLION 1000000
 
+/* The last value type of a census of a heap, whose stacks are paths and not calls. */
+#define PROFILE_HEAP_TYPE "inuse_space"
+#define PROFILE_GARBAGE "[garbage]"
+
 /* Such as "cpu" in "nanoseconds". */
 struct profile_value_type {
 	const char *type, *unit;
@@ -168,6 +172,8 @@ uint32_t profile_function_count(const struct profile *profile);
 uint32_t profile_location_count(const struct profile *profile);
 uint32_t profile_sample_count(const struct profile *profile); /* distinct ones */
 
+/* Whether it is a census by lspy.  Other tools give that type to sampled calls. */
+bool profile_is_heap(const struct profile *profile);
 bool profile_is_wall_time(const struct profile *profile);
 
 /* What its values have been multiplied by: 1 or PROFILE_MILLION. */

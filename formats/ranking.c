@@ -116,6 +116,18 @@ static void add_neighbours(struct adding *adding, size_t level)
 		add_frame(adding, level, RANKING_LINE, level == 0);
 }
 
+static bool is_garbage(const struct adding *adding)
+{
+	const struct profile_sample *sample = adding->sample;
+
+	if (!adding->ranking->is_heap)
+		return false;
+
+	const struct profile_location *root =
+		profile_location(adding->profile, sample->locations[sample->depth - 1]);
+	return !strcmp(profile_function(adding->profile, root->function)->name, PROFILE_GARBAGE);
+}
+
 static void add_frames(struct adding *adding)
 {
 	for (size_t level = 0; level < adding->sample->depth; level++) {
@@ -124,7 +136,8 @@ static void add_frames(struct adding *adding)
 				continue;
 			add_neighbours(adding, level);
 		}
-		add_frame(adding, level, RANKING_FUNCTION, level == 0);
+		add_frame(adding, level, is_garbage(adding) ? RANKING_GARBAGE : RANKING_FUNCTION,
+			  level == 0);
 	}
 }
 
@@ -181,6 +194,7 @@ void ranking_add(struct ranking *ranking, const struct profile *profile, enum ra
 	const struct profile_sample *sample = &cursor.sample;
 	struct adding adding = { ranking, profile, side, sample, NULL };
 
+	ranking->is_heap = profile_is_heap(profile);
 	adding.row_ids = xcalloc(profile_location_count(profile) + 1, sizeof *adding.row_ids);
 	while (profile_next(profile, &cursor)) {
 		ranking->samples++;
@@ -233,7 +247,8 @@ char *ranking_heading(const struct ranking *ranking, enum ranking_heading headin
 		ranking_sort(table, (struct ranking_order){ .side = side });
 	int64_t whole = ranking->total[side], rest = whole;
 
-	if (!table->count || view_percent(parts[0]->self[side], whole) < LEAST_SHARE)
+	if (ranking->is_heap || !table->count ||
+	    view_percent(parts[0]->self[side], whole) < LEAST_SHARE)
 		return NULL;
 
 	char *line = xstrdup(headings[heading].title);
@@ -275,6 +290,7 @@ struct amount ranking_jit_share(const struct ranking *ranking, const struct rank
 const char *ranking_title(const struct ranking *ranking, enum ranking_role role)
 {
 	static const char *const by_role[] = {
+		[RANKING_GARBAGE] = "NOT YET COLLECTED",
 		[RANKING_CALLER] = "CALLED BY",
 		[RANKING_CALLEE] = "CALLS",
 		[RANKING_LINE] = "HOTTEST LINES",
@@ -285,5 +301,7 @@ const char *ranking_title(const struct ranking *ranking, enum ranking_role role)
 		[SLICE_BY_LABEL] = "LABEL",
 	};
 
+	if (role == RANKING_FUNCTION && ranking->is_heap)
+		return "PATH OR CLASS";
 	return role == RANKING_FUNCTION ? by_grouping[ranking->by] : by_role[role];
 }

@@ -15,9 +15,10 @@ enum ranking_side {
 	RANKING_SIDES
 };
 
-/* Without --callers, every row is a RANKING_FUNCTION. */
+/* Without --callers, every row is a RANKING_FUNCTION, or of a heap's garbage. */
 enum ranking_role {
 	RANKING_FUNCTION,
+	RANKING_GARBAGE,
 	RANKING_CALLER,
 	RANKING_CALLEE,
 	RANKING_LINE,
@@ -48,7 +49,7 @@ struct ranking_row {
 struct ranking {
 	enum slice_grouping by;
 	const char *label;
-	bool about_callers, compares;
+	bool about_callers, compares, is_heap;
 
 	int64_t total[RANKING_SIDES];
 	bool has_jit;

@@ -66,6 +66,11 @@ static struct amount time_amount(int64_t nanoseconds)
 	return scaled(nanoseconds, 1000, (const char *const[]){ "ns", "us", "ms", "s" });
 }
 
+struct amount view_bytes(int64_t bytes)
+{
+	return scaled(bytes, 1024, (const char *const[]){ "B", "KiB", "MiB", "GiB" });
+}
+
 struct amount view_amount(const struct profile *profile, int64_t value)
 {
 	const char *unit = profile_info(profile)->unit;
@@ -73,7 +78,7 @@ struct amount view_amount(const struct profile *profile, int64_t value)
 	if (!strcmp(unit, "nanoseconds"))
 		return time_amount(value);
 	if (!strcmp(unit, "bytes"))
-		return scaled(value, 1024, (const char *const[]){ "B", "KiB", "MiB", "GiB" });
+		return view_bytes(value);
 	return view_number(profile, value);
 }
 
@@ -189,6 +194,8 @@ char *view_totals(const struct profile *profile)
 	struct amount total = view_amount(profile, info->total);
 	bool cpu = !strcmp(info->type, "cpu");
 
+	if (profile_is_heap(profile))
+		return xasprintf("%s in %" PRId64 " objects", total.text, info->count);
 	if (!cpu && strcmp(info->type, "wall") != 0)
 		return xasprintf("%s %s", total.text, info->type);
 	return xasprintf("%s of %s time in %" PRId64 " sample%s%s%s", total.text,

@@ -3,6 +3,7 @@
 
 #include "base/budget.h"
 #include "extract/layout.h"
+#include "remote/census.h"
 #include "remote/sample/walk.h"
 #include "remote/target/function.h"
 #include "remote/vm_task.h"
@@ -105,6 +106,13 @@ struct runtime {
 
 	/* As `walk`, for walk->in.task.  It adds no frame unless that task waits. */
 	enum walk_status (*walk_task)(struct vm *vm, struct walk *walk);
+
+	/* Adds the counters of the states that walks or searches have met.  It is called between
+	 * samples, so it must be quick.  False if it has none to give. */
+	bool (*read_counters)(struct vm *vm, struct vm_counters *counters);
+
+	/* Called after `find_states`, and only if `read_counters` gives some. */
+	void (*take_census)(struct vm *vm, struct census *census);
 };
 
 extern const struct runtime luajit_runtime, lua_runtime, ruby_runtime;

@@ -9,7 +9,7 @@
 #include "src/cli/say.h"
 
 static const struct command *const commands[] = {
-	&record_command, &dump_command,    &top_command,
+	&record_command, &dump_command,    &top_command,    &heap_command,
 	&report_command, &inspect_command, &doctor_command,
 };
 

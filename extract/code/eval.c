@@ -324,6 +324,14 @@ static bool is_tls_resolver(struct eval *eval, struct value target)
 	       relocation.type == types[eval_cpu(eval)->id];
 }
 
+/* In a live process, a call may lead into a library that we were not given. */
+static bool has_code_at(struct eval *eval, addr_t address)
+{
+	struct instruction first;
+
+	return decode(eval, address, &first);
+}
+
 static enum outcome call(struct eval *eval, const struct instruction *instruction,
 			 struct value target, unsigned call_depth)
 {
@@ -331,7 +339,8 @@ static enum outcome call(struct eval *eval, const struct instruction *instructio
 	record(eval, EVENT_CALL, 8, target, value_of(0));
 	if (ends_function(eval, instruction))
 		return LOST;
-	if (!target.expr && eval->position.depth < call_depth) {
+	if (!target.expr && eval->position.depth < call_depth &&
+	    has_code_at(eval, target.constant)) {
 		enter(eval, target.constant, instruction->next);
 		return GOES_ON;
 	}

@@ -29,6 +29,8 @@
 	X(LJ_G_TRACES, "global_State.J.trace", -1, -1)            \
 	X(LJ_G_DISPATCH, "global_State.dispatch", -1, -1)         \
 	X(LJ_G_MAIN_THREAD, "global_State.main_thread", -1, -1)   \
+	X(LJ_G_COLLECTOR, "global_State.gc", -1, -1)              \
+	X(LJ_G_STRINGS, "global_State.str.tab", -1, -1)           \
 	X(LJ_STATE_C, "vmstate.C", -1, -1)                        \
 	X(LJ_STATE_GC, "vmstate.GC", -1, -1)                      \
 	X(LJ_STATE_EXIT, "vmstate.EXIT", -1, -1)                  \
@@ -82,8 +84,8 @@
 	X(LJ_SNAPSHOT_MCOFS, "SnapShot.mcofs", -1, -1)
 
 /* Some fields may stay unknown.  A build without the compiler has no jit_base,
- * traces or exit handler, and LuaJIT 2.0 has no cur_L.  Strings and the main
- * thread are probed in the first live VM, snapshots in its first trace; older
+ * traces or exit handler, and LuaJIT 2.0 has no cur_L.  Strings, the collector
+ * and the main thread are probed in the first live VM, snapshots in its first trace; older
  * ones have no mcofs. */
 enum luajit_field {
 #define X(field, name, wide, narrow) field,

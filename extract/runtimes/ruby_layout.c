@@ -38,9 +38,10 @@ static const struct {
 	enum ruby_field field;
 	const char *symbol;
 } exported[] = {
-	{ RUBY_ID_TO_STRING, "rb_id2str" },    { RUBY_CLASS_PATH, "rb_class_path_cached" },
-	{ RUBY_ATTRIBUTE_GET, "rb_attr_get" }, { RUBY_CLASS_REAL, "rb_class_real" },
-	{ RUBY_LATE_CLASS, "rb_cComplex" },    { RUBY_LATE_CLASS, "rb_cRational" },
+	{ RUBY_ID_TO_STRING, "rb_id2str" },        { RUBY_CLASS_PATH, "rb_class_path_cached" },
+	{ RUBY_ATTRIBUTE_GET, "rb_attr_get" },     { RUBY_CLASS_REAL, "rb_class_real" },
+	{ RUBY_OBJECT_SIZE, "rb_obj_memsize_of" }, { RUBY_LATE_CLASS, "rb_cComplex" },
+	{ RUBY_LATE_CLASS, "rb_cRational" },
 };
 
 /* For a field whose own rule has failed.  The first row whose neighbour is known counts, and the

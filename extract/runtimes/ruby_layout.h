@@ -38,6 +38,11 @@
 	FIELD(GC_FLAGS, "objspace.flags")                                                   \
 	FIELD(GC_RUNNING, "during_gc_mask")                                                 \
 	FIELD(GC_COUNT, "objspace.profile.count")                                           \
+	FIELD(PAGE_LIST, "objspace.heap_pages.sorted")                                      \
+	FIELD(PAGE_LIST_HAS_HEADER, "page_list_has_header")                                 \
+	FIELD(PAGE_FIRST_SLOT, "heap_page.start")                                           \
+	FIELD(PAGE_SLOT_COUNT, "heap_page.total_slots")                                     \
+	FIELD(PAGE_SIZE, "heap_page_size")                                                  \
 	FIELD(FRAME_SIZE, "control_frame_size")                                             \
 	FIELD(FRAME_PC, "control_frame.pc")                                                 \
 	FIELD(FRAME_ISEQ, "control_frame.iseq")                                             \
@@ -77,6 +82,7 @@
 	FIELD(CLASS_PATH, "rb_class_path_cached")                                           \
 	FIELD(ATTRIBUTE_GET, "rb_attr_get")                                                 \
 	FIELD(CLASS_REAL, "rb_class_real")                                                  \
+	FIELD(OBJECT_SIZE, "rb_obj_memsize_of")                                             \
 	FIELD(LATE_CLASS, "rb_cComplex") /* set near the end of booting */
 
 enum ruby_field {

@@ -18,7 +18,7 @@ struct pass {
 	struct slice_outcome *outcome;
 	struct frame_facts facts;
 	size_t facts_matched; /* how many of them have been held against the patterns */
-	bool is_wall_time;
+	bool is_wall_time, is_heap;
 
 	struct profile_sample sample;
 	slice_stack stack;
@@ -268,6 +268,24 @@ static bool charge_builtins_to_callers(struct pass *pass)
 	return true;
 }
 
+/* A heap's frames mean little alone, so a table shows each with those above it. */
+static bool spell_paths(struct pass *pass)
+{
+	slice_stack *stack = &pass->stack;
+
+	if (!pass->is_heap || pass->purpose != SLICE_FOR_TABLE || pass->slice->callers.all.count)
+		return true;
+	for (size_t i = 1; i < stack->count; i++) {
+		const struct profile_function *holder = &stack->items[i - 1]->facts->function;
+		AUTO(free)
+		char *path = xasprintf("%s" SLICE_PATH_SEPARATOR "%s", holder->name,
+				       stack->items[i]->facts->function.name);
+
+		stack->items[i] = frame_facts_add(&pass->facts, holder->kind, path);
+	}
+	return true;
+}
+
 static bool invert(struct pass *pass)
 {
 	slice_stack *stack = &pass->stack;
@@ -312,6 +330,7 @@ static bool (*const steps[])(struct pass *pass) = {
 	hide,
 	select_by_callers,
 	charge_builtins_to_callers,
+	spell_paths,
 	invert,
 	add_label_root,
 };
@@ -379,6 +398,7 @@ struct profile *slice_apply(const struct slice *slice, enum slice_purpose purpos
 		.purpose = purpose,
 		.outcome = outcome ? outcome : &unwanted,
 		.is_wall_time = profile_is_wall_time(profile),
+		.is_heap = profile_is_heap(profile),
 	};
 	bool ranking_takes_lines = slice->by == SLICE_BY_LINE && purpose == SLICE_FOR_TABLE;
 	AUTO(free) uint32_t *numbers = xcalloc(profile_sample_count(profile) + 1, sizeof *numbers);

@@ -6,6 +6,7 @@
 #include "formats/profile.h"
 #include "formats/slice/patterns.h"
 
+#define SLICE_PATH_SEPARATOR " > "
 #define SLICE_GC "[gc]"
 #define SLICE_GVL_WAIT "[gvl wait]"
 

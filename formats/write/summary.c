@@ -43,7 +43,9 @@ static int write_cell(const struct summary *summary, const int64_t values[RANKIN
 	if (!view->base)
 		return fprintf(out, "%6.1f%% %9s  ", share, view_amount(view->profile, main).text);
 
-	char mark = noise_is_exceeded(&summary->noise, base, main) ? ' ' : '~';
+	char mark = summary->ranking.is_heap || noise_is_exceeded(&summary->noise, base, main)
+			    ? ' '
+			    : '~';
 	if (!view->slice.absolute)
 		return fprintf(out, "%6.1f%% %6.1f%% %+7.1f %c ",
 			       view_percent(base, summary->ranking.total[RANKING_OTHER]), share,
@@ -66,7 +68,7 @@ static void write_titles(const struct summary *summary, enum ranking_role role)
 	else if (view->base)
 		figures = "   BASE   SELF%  CHANGE      BASE  TOTAL%  CHANGE   ";
 	fprintf(summary->out, "\n%sKIND    %s%s\n", figures, ranking_title(&summary->ranking, role),
-		view->base ? "  (~ is within sampling noise)" : "");
+		view->base && !summary->ranking.is_heap ? "  (~ is within sampling noise)" : "");
 }
 
 static void write_row(const struct summary *summary, const struct ranking_row *row)
@@ -129,9 +131,8 @@ static void write_json_row(FILE *out, const struct ranking *ranking, const struc
 			   const struct profile *profile)
 {
 	static const char *const roles[] = {
-		[RANKING_FUNCTION] = "function",
-		[RANKING_CALLER] = "caller",
-		[RANKING_CALLEE] = "callee",
+		[RANKING_FUNCTION] = "function", [RANKING_GARBAGE] = "garbage",
+		[RANKING_CALLER] = "caller",     [RANKING_CALLEE] = "callee",
 		[RANKING_LINE] = "line",
 	};
 

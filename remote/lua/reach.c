@@ -1,44 +1,274 @@
 #include "remote/lua/reach.h"
 
+#include <string.h>
 #include <sys/param.h>
+#include <utlist.h>
 
 enum {
-	OBJECTS_MAX = 3 << 20, /* as many as fit into 40 MB */
-	VALUES_MAX = 64 << 20,
+	/* An entry is one word, since millions may wait: an address, then a kind, then a way. */
+	WAY_BITS = 16,
+	KIND_BITS = 3,
+	ADDRESS_BITS = 48,
+
+	WEAK_ROUNDS_MAX = 16,
 };
 
-void lua_reach_init(struct lua_reach *reach,
-		    void (*open)(struct lua_reach *reach, struct lua_object object))
+/* Each is opened in the order of its addresses, so that a page of the heap is read once for it. */
+struct lua_batch {
+	struct lua_batch *prev, *next;
+	VEC(uint64_t) entries;
+};
+
+static uint64_t make_entry(struct lua_object object, lua_way way)
 {
-	*reach = (struct lua_reach){ open, TABLE_OF_KEYS(addr_t), .values_left = VALUES_MAX };
+	uint64_t place = object.address / LUA_OBJECT_ALIGNMENT;
+
+	return (place << KIND_BITS | object.kind) << WAY_BITS | way;
 }
 
-void lua_reach_add(struct lua_reach *reach, struct lua_object object)
+static struct lua_object object_of(uint64_t entry)
 {
-	if (!object.address || reach->seen.count == OBJECTS_MAX ||
-	    table_find(&reach->seen, &object.address))
+	return (struct lua_object){ (entry >> (KIND_BITS + WAY_BITS)) * LUA_OBJECT_ALIGNMENT,
+				    (entry >> WAY_BITS) % (1 << KIND_BITS) };
+}
+
+void lua_reach_init(struct lua_reach *reach, struct lua_graph *graph, struct lua_observer *observer,
+		    struct lua_reach_limits limits)
+{
+	*reach = (struct lua_reach){ graph, observer, .left = limits };
+	lua_marks_init(&reach->marks, graph->memory);
+}
+
+void lua_reach_deinit(struct lua_reach *reach)
+{
+	lua_marks_deinit(&reach->marks);
+	free(reach->weak_tables.items);
+}
+
+static bool is_new(struct lua_reach *reach, struct lua_object object)
+{
+	return object.address && !lua_marks_has(&reach->marks, object.address, LUA_MARK_REACHED);
+}
+
+static bool mark(struct lua_reach *reach, addr_t address)
+{
+	bool is_marked = !(address >> ADDRESS_BITS) &&
+			 lua_marks_set(&reach->marks, address, LUA_MARK_REACHED);
+
+	reach->missed += !is_marked;
+	return is_marked;
+}
+
+static void enqueue(struct lua_reach *reach, struct lua_object object, lua_way way)
+{
+	struct lua_batch *last = reach->batches ? reach->batches->prev : NULL;
+
+	if (!reach->left.objects || !reach->left.pending) {
+		reach->is_cut = true;
 		return;
-	table_add(&reach->seen, &object.address);
-	*VEC_PUSH(reach->pending) = object;
+	}
+	reach->left.objects--;
+	reach->left.pending--;
+	if (!last || last->entries.count == reach->left.batch) {
+		last = xcalloc(1, sizeof *last);
+		DL_APPEND(reach->batches, last);
+	}
+	*VEC_PUSH(last->entries) = make_entry(object, way);
+}
+
+static void mark_and_enqueue(struct lua_reach *reach, struct lua_object object, lua_way way)
+{
+	bool is_marked = mark(reach, object.address);
+
+	if (is_marked)
+		enqueue(reach, object, way);
+}
+
+void lua_reach_add_link(struct lua_reach *reach, struct lua_object object,
+			const struct lua_link *link)
+{
+	lua_way way = (lua_way)reach->holder;
+
+	/* What garbage holds may have been freed.  Only an upvalue may be on no list of its own. */
+	if (reach->phase == LUA_REACH_GARBAGE) {
+		if (object.kind == LUA_KIND_UPVALUE && reach->graph->has_unlisted_upvalues &&
+		    is_new(reach, object))
+			mark_and_enqueue(reach, object, way);
+		return;
+	}
+	if (!is_new(reach, object))
+		return;
+
+	bool is_wanted = reach->observer->follow(reach->observer, link, object.kind, &way);
+	if (is_wanted)
+		mark_and_enqueue(reach, object, way);
+}
+
+bool lua_reach_wants_names(const struct lua_reach *reach)
+{
+	return reach->observer->names_variables && reach->phase != LUA_REACH_GARBAGE;
+}
+
+/* A weak table waits for the end, so that it takes nothing from a true holder. */
+bool lua_reach_enter_table(struct lua_reach *reach, unsigned weakness)
+{
+	if (reach->phase != LUA_REACH_STRONG)
+		return reach->phase == LUA_REACH_WEAK;
+	if (!weakness || reach->observer->follows_weak_references)
+		return true;
+	*VEC_PUSH(reach->weak_tables) = reach->holder;
+	return false;
+}
+
+/* A string is a value, and so is never dropped from a weak table. */
+static bool will_be_dropped(struct lua_reach *reach, struct lua_object object)
+{
+	return object.kind != LUA_KIND_STRING && is_new(reach, object);
+}
+
+void lua_reach_add_entry(struct lua_reach *reach, const struct lua_entry *entry)
+{
+	unsigned weakness = reach->phase == LUA_REACH_WEAK ? entry->weakness : 0;
+	struct lua_link link = { entry->key_text ? LUA_HOLD_FIELD : LUA_HOLD_ITEM, entry->key_text,
+				 .node_count = entry->node_count };
+
+	if ((weakness & LUA_WEAK_KEYS && will_be_dropped(reach, entry->key)) ||
+	    (weakness & LUA_WEAK_VALUES && will_be_dropped(reach, entry->value)))
+		return;
+	lua_reach_add_link(reach, entry->value, &link);
+	link.hold = entry->key_text ? LUA_HOLD_KEY : LUA_HOLD_ITEM;
+	lua_reach_add_link(reach, entry->key, &link);
 }
 
 size_t lua_reach_allow(struct lua_reach *reach, size_t count)
 {
-	size_t allowed = MIN(count, reach->values_left);
+	size_t wanted = MIN(count, reach->left.values_at_once);
+	size_t allowed = MIN(wanted, reach->left.values);
 
-	reach->values_left -= allowed;
+	reach->left.values -= allowed;
+	reach->is_cut |= allowed < wanted;
 	return allowed;
 }
 
-bool lua_reach_finish(struct lua_reach *reach)
+void lua_reach_note_listed(struct lua_reach *reach, addr_t object)
 {
-	while (reach->pending.count) {
-		reach->pending.count--;
-		reach->open(reach, reach->pending.items[reach->pending.count]);
-	}
+	if (object)
+		lua_marks_set(&reach->marks, object, LUA_MARK_LISTED);
+}
 
-	bool is_whole = reach->values_left && reach->seen.count < OBJECTS_MAX;
-	table_deinit(&reach->seen);
-	free(reach->pending.items);
-	return is_whole;
+/* Its kind is read when it is opened. */
+static void add_garbage(void *context, addr_t address)
+{
+	struct lua_reach *reach = context;
+	struct lua_object object = { .address = address };
+
+	if (is_new(reach, object))
+		mark_and_enqueue(reach, object, (lua_way)reach->holder);
+}
+
+static void open_entry(struct lua_reach *reach, uint64_t entry)
+{
+	struct lua_graph *graph = reach->graph;
+	struct lua_object object = object_of(entry);
+	struct lua_opened opened = { 0 };
+
+	reach->holder = entry;
+	if (reach->phase == LUA_REACH_GARBAGE && object.kind != LUA_KIND_UPVALUE)
+		object.kind = graph->kind_at(graph, object.address);
+
+	bool is_open = object.kind != LUA_KIND_COUNT && graph->open(graph, reach, object, &opened);
+	reach->missed += !is_open;
+	if (!is_open || reach->phase == LUA_REACH_WEAK)
+		return;
+	reach->observer->visit(reach->observer, object, &opened, (lua_way)entry);
+	if (reach->phase == LUA_REACH_GARBAGE)
+		add_garbage(reach, opened.next);
+	else if (reach->observer->wants_garbage)
+		lua_reach_note_listed(reach, opened.next);
+}
+
+static int by_value(const void *left, const void *right)
+{
+	uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+
+	return (a > b) - (a < b);
+}
+
+static void drain(struct lua_reach *reach)
+{
+	while (reach->batches) {
+		struct lua_batch *batch = reach->batches;
+
+		DL_DELETE(reach->batches, batch);
+		qsort(batch->entries.items, batch->entries.count, sizeof(uint64_t), by_value);
+		for (size_t i = 0; i < batch->entries.count; i++)
+			open_entry(reach, batch->entries.items[i]);
+		reach->left.pending += batch->entries.count;
+		free(batch->entries.items);
+		free(batch);
+	}
+}
+
+/* What one weak table keeps alive may be the key of another, so this goes on until it finds
+ * nothing. */
+static void search_weak_tables(struct lua_reach *reach)
+{
+	for (int round = 0; round < WEAK_ROUNDS_MAX; round++) {
+		reach->phase = LUA_REACH_WEAK;
+		for (size_t i = 0; i < reach->weak_tables.count; i++)
+			open_entry(reach, reach->weak_tables.items[i]);
+		reach->phase = LUA_REACH_STRONG;
+		if (!reach->batches)
+			return;
+		drain(reach);
+	}
+	reach->is_cut = true;
+}
+
+static void add_roots(struct lua_reach *reach, enum lua_root_kind kind, const bool *is_claimed)
+{
+	for (size_t i = 0; i < reach->graph->roots.count; i++) {
+		const struct lua_root *root = &reach->graph->roots.items[i];
+
+		if (root->kind == kind && is_claimed[i])
+			enqueue(reach, root->object, reach->observer->root_ways[kind]);
+	}
+}
+
+void lua_reach_search(struct lua_reach *reach)
+{
+	const struct lua_graph *graph = reach->graph;
+	bool *is_claimed = xcalloc(graph->roots.count + 1, sizeof *is_claimed);
+
+	/* A root keeps its own name, even if an earlier one leads to it. */
+	for (size_t i = 0; i < graph->roots.count; i++) {
+		struct lua_object root = graph->roots.items[i].object;
+
+		if (is_new(reach, root))
+			is_claimed[i] = mark(reach, root.address);
+	}
+	for (enum lua_root_kind kind = 0; kind < LUA_ROOT_COUNT; kind++) {
+		add_roots(reach, kind, is_claimed);
+		/* Modules and globals are searched together, so that the shorter path wins. */
+		if (kind != LUA_ROOT_MODULES)
+			drain(reach);
+	}
+	free(is_claimed);
+	search_weak_tables(reach);
+}
+
+/* The lists are followed in pieces, each from an object that was reached, so that a break in one
+ * loses little. */
+void lua_reach_search_garbage(struct lua_reach *reach, lua_way way)
+{
+	reach->graph->note_lists(reach->graph, reach);
+	reach->phase = LUA_REACH_GARBAGE;
+	reach->holder = way;
+	lua_marks_visit_unreached(&reach->marks, add_garbage, reach);
+	drain(reach);
+}
+
+unsigned lua_weakness_of(const char *mode)
+{
+	return (strchr(mode, 'k') ? LUA_WEAK_KEYS : 0) | (strchr(mode, 'v') ? LUA_WEAK_VALUES : 0);
 }

@@ -63,12 +63,19 @@ static bool is_word_character(char character)
 	return isalnum((unsigned char)character) || character == '_';
 }
 
-bool lua_is_identifier(const char *text)
+size_t lua_word_length(const char *text)
 {
 	size_t length = 0;
 
 	while (is_word_character(text[length]))
 		length++;
+	return length;
+}
+
+bool lua_is_identifier(const char *text)
+{
+	size_t length = lua_word_length(text);
+
 	return length && !text[length] && !isdigit((unsigned char)text[0]);
 }
 
@@ -83,13 +90,20 @@ static void blank_comments(char *source)
 	}
 }
 
+char *lua_read_source(const struct space *space, const char *path)
+{
+	char *source = space_read_text(space, path, SOURCE_SIZE_MAX);
+
+	if (source)
+		blank_comments(source);
+	return source;
+}
+
 static const char *source_of(const struct lua_words *words, struct lua_origin *origin)
 {
 	if (origin->path && !origin->has_opened) {
 		origin->has_opened = true;
-		origin->source = space_read_text(words->space, origin->path, SOURCE_SIZE_MAX);
-		if (origin->source)
-			blank_comments(origin->source);
+		origin->source = lua_read_source(words->space, origin->path);
 	}
 	return origin->source ? origin->source : "";
 }

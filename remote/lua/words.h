@@ -46,4 +46,10 @@ bool lua_words_defines(const struct lua_words *words, struct lua_origin *origin,
 /* Frees the source, if a question has needed it. */
 void lua_origin_close(struct lua_origin *origin);
 
+/* A malloc'd copy with blanks for its comments; NULL if it cannot be read. */
+char *lua_read_source(const struct space *space, const char *path);
+
+/* How many letters, digits and underscores `text` starts with. */
+size_t lua_word_length(const char *text);
+
 bool lua_is_identifier(const char *text);

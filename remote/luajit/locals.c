@@ -17,10 +17,6 @@ enum {
 	NARROW_INTEGER = 0x10000,
 };
 
-enum {
-	VARIABLES_MAX = 4096,
-};
-
 struct reader {
 	struct lua_value_reader values;
 	struct lj_heap heap;
@@ -105,29 +101,20 @@ static void add_frame(const struct reader *reader, struct walk *walk,
 {
 	struct lj_heap heap = reader->heap;
 	struct lj_proto proto;
-	addr_t slot = 0;
+	uint64_t bits;
 
 	if (!lj_read_proto(heap, frame->code, &proto))
 		return;
+	for (struct lj_scope scope = lj_scope_at(&proto, frame->position);
+	     lj_next_in_scope(heap, &scope);) {
+		addr_t address = frame->detail[LUA_DETAIL_BASE] + scope.slot * LJ_SLOT;
 
-	/* At the first instruction, only the arguments are in scope. */
-	addr_t now =
-		frame->position ? (frame->position - proto.bytecode.start) / LJ_INSTRUCTION : 0;
-	struct lj_local variable = { .cursor = proto.local_names };
-	for (int i = 0;
-	     i < VARIABLES_MAX && lj_next_local(heap, &variable) && variable.start <= now; i++) {
-		uint64_t bits;
-
-		if (now >= variable.end)
+		if (!scope.local.name[0])
 			continue;
 
-		addr_t address = frame->detail[LUA_DETAIL_BASE] + slot * LJ_SLOT;
-		slot++;
-		if (!variable.name[0])
-			continue;
-
-		struct local *local = locals_add(&walk->locals, script_frame_key(frame),
-						 variable.name, slot <= proto.parameter_count);
+		struct local *local =
+			locals_add(&walk->locals, script_frame_key(frame), scope.local.name,
+				   scope.slot < proto.parameter_count);
 		if (!local)
 			return;
 		local->is_known =

@@ -10,6 +10,7 @@
 enum lj_type {
 	LJ_NIL = 0,
 	LJ_STRING = 4,
+	LJ_UPVALUE = 5,
 	LJ_THREAD = 6,
 	LJ_PROTO = 7,
 	LJ_FUNCTION = 8,

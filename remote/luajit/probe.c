@@ -147,10 +147,12 @@ enum vm_readiness lj_probe(struct luajit *lj, struct err *err)
 	lj->unproven = 0;
 	if (!lj->ready && (running || find_thread_on_stack(lj, &thread))) {
 		lj->ready = validate(lj, &thread, err);
-		if (lj->ready)
+		if (lj->ready) {
 			lj_universe_of(lj, live.memory, thread.g);
-		else if (running && ++lj->refusals >= REFUSALS_MAX)
+			lj_probe_collector(lj, thread.g);
+		} else if (running && ++lj->refusals >= REFUSALS_MAX) {
 			return VM_REFUSED;
+		}
 	}
 	return lj->ready ? VM_READY : VM_STARTING;
 }

@@ -11,6 +11,7 @@ enum {
 	DIGEST_CONSTANTS = 32,
 	HAS_CHILDREN = 0x01,
 	SEVERAL_CLOSURES = 0xc0, /* the top three bits of the flags count them, up to seven */
+	VARIABLES_MAX = 4096,
 	NAME_LENGTH_MAX = 4096,
 	HIDDEN_NAME_COUNT = 7, /* a first byte below this stands for a whole name */
 };
@@ -181,4 +182,25 @@ bool lj_next_local(struct lj_heap heap, struct lj_local *local)
 		return false;
 	local->end = local->start;
 	return add_varint(heap, &local->cursor, &local->end);
+}
+
+struct lj_scope lj_scope_at(const struct lj_proto *proto, addr_t position)
+{
+	return (struct lj_scope){
+		.local.cursor = proto->local_names,
+		.now = position ? (position - proto->bytecode.start) / LJ_INSTRUCTION : 0,
+	};
+}
+
+bool lj_next_in_scope(struct lj_heap heap, struct lj_scope *scope)
+{
+	while (scope->passed < VARIABLES_MAX && lj_next_local(heap, &scope->local) &&
+	       scope->local.start <= scope->now) {
+		scope->passed++;
+		if (scope->now < scope->local.end) {
+			scope->slot = scope->given++;
+			return true;
+		}
+	}
+	return false;
 }

@@ -57,3 +57,16 @@ struct lj_local {
 
 /* Locals come in order of their start; those alive at one time fill the slots from 0. */
 bool lj_next_local(struct lj_heap heap, struct lj_local *local);
+
+/* The variables that are in scope at one instruction. */
+struct lj_scope {
+	struct lj_local local;
+	addr_t slot; /* of that one, from the frame's base */
+
+	addr_t now;
+	unsigned passed, given;
+};
+
+/* With the position 0, only the arguments are. */
+struct lj_scope lj_scope_at(const struct lj_proto *proto, addr_t position);
+bool lj_next_in_scope(struct lj_heap heap, struct lj_scope *scope);

@@ -91,4 +91,6 @@ const struct runtime luajit_runtime = {
 	.find_states = luajit_find_states,
 	.list_tasks = luajit_list_tasks,
 	.walk_task = luajit_walk_task,
+	.read_counters = luajit_read_counters,
+	.take_census = luajit_take_census,
 };

@@ -49,6 +49,13 @@ static uint32_t read_table(struct lj_heap heap, addr_t g, addr_t *table)
 	return size;
 }
 
+uint32_t lj_trace_slots(struct lj_heap heap, addr_t g)
+{
+	addr_t table;
+
+	return layout_has(heap.layout, LJ_G_TRACES) ? read_table(heap, g, &table) : 0;
+}
+
 addr_t lj_trace_by_number(struct lj_heap heap, addr_t g, uint32_t number)
 {
 	addr_t table;

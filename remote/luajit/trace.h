@@ -9,6 +9,9 @@ struct addr_range lj_trace_mcode(struct lj_heap heap, addr_t trace);
 /* How far a trace lowers sp for its own use. */
 addr_t lj_trace_frame_size(struct lj_heap heap, addr_t trace);
 
+/* Numbers of traces are below this. */
+uint32_t lj_trace_slots(struct lj_heap heap, addr_t g);
+
 /* The trace with that number, or 0. */
 addr_t lj_trace_by_number(struct lj_heap heap, addr_t g, uint32_t number);
 

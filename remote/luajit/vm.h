@@ -141,6 +141,11 @@ enum walk_status luajit_walk_task(struct vm *vm, struct walk *walk);
 enum walk_status lj_walk_suspended(struct luajit *lj, struct walk *walk, const addr_t *threads,
 				   size_t count);
 
+/* heap.c */
+void lj_probe_collector(struct luajit *lj, addr_t g);
+bool luajit_read_counters(struct vm *vm, struct vm_counters *counters);
+void luajit_take_census(struct vm *vm, struct census *census);
+
 /* locals.c */
 void luajit_read_locals(struct vm *vm, struct walk *walk);
 

@@ -10,7 +10,6 @@ enum {
 	TYPE_LIGHT_USERDATA = 2,
 	SHORT_LENGTH = 11, /* offset, in a string */
 	LONG_LENGTH = 16,
-	VARIABLES_MAX = 4096,
 };
 
 struct reader {
@@ -103,37 +102,22 @@ static void add_frame(const struct reader *reader, struct walk *walk,
 		      const struct script_frame *frame)
 {
 	struct puc_heap heap = reader->heap;
-	size_t count = MIN(puc_count(heap, frame->code, LUA_PROTO_LOCALS_SIZE), VARIABLES_MAX);
-	struct puc_variable variable;
+	char name[LOCAL_NAME_SIZE];
 	struct puc_proto proto;
-	uint8_t parameters;
-	size_t slot = 0;
 
-	if (!puc_read_proto(heap, frame->code, &proto) ||
-	    !mem_u8(heap.memory, frame->code + heap.layout->value[LUA_PROTO_PARAMETERS],
-		    &parameters))
+	if (!puc_read_proto(heap, frame->code, &proto))
 		return;
+	for (struct puc_scope scope = puc_scope_at(heap, &proto, frame->position);
+	     puc_next_in_scope(heap, &scope);) {
+		addr_t address = frame->detail[LUA_DETAIL_BASE] + scope.slot * PUC_SLOT;
 
-	/* Where the position is unknown, only the arguments are sure to be in scope. */
-	bool has_position = frame->position > proto.code.start;
-	uint64_t now =
-		has_position ? (frame->position - proto.code.start) / PUC_INSTRUCTION - 1 : 0;
-	for (size_t i = 0; i < count && puc_read_variable(heap, frame->code, i, &variable); i++) {
-		bool is_argument = i < parameters;
-		bool is_in_scope = has_position && variable.start <= now && now < variable.end;
-		char name[LOCAL_NAME_SIZE];
-
-		if (!is_argument && !is_in_scope)
-			continue;
-
-		addr_t address = frame->detail[LUA_DETAIL_BASE] + slot * PUC_SLOT;
-		slot++;
 		/* "(for state)" is no name. */
-		if (!puc_read_string(heap, variable.name, name, sizeof name) || name[0] == '(')
+		if (!puc_read_string(heap, scope.variable.name, name, sizeof name) ||
+		    name[0] == '(')
 			continue;
 
 		struct local *local =
-			locals_add(&walk->locals, script_frame_key(frame), name, is_argument);
+			locals_add(&walk->locals, script_frame_key(frame), name, scope.is_argument);
 		struct puc_value value;
 		if (!local)
 			return;

@@ -120,11 +120,23 @@ void puc_names_deinit(struct puc *puc)
 	cache_clear(&puc->registries);
 }
 
+static void note_globals(struct puc *puc, struct memory *memory)
+{
+	for (size_t i = 0; i < puc->cursors.count; i++) {
+		addr_t global =
+			puc_pointer(puc_heap_in(puc, memory), puc->cursors.items[i].state, LUA_L_G);
+
+		if (!cache_get(&puc->globals, global))
+			cache_put(&puc->globals, global);
+	}
+}
+
 enum naming puc_name(struct vm *vm, struct memory *memory, const struct walk *walk,
 		     struct frame *named, struct labels *labels)
 {
 	struct puc *puc = puc_of(vm);
 
 	(void)labels;
+	note_globals(puc, memory);
 	return puc->validated ? lua_codes_name(&puc->codes, memory, walk, named) : NAMING_DONE;
 }

@@ -7,17 +7,23 @@
 enum {
 	CODE_SIZE_MAX = 1 << 26,
 	LOG_NODES_MAX = 30,
+	VARIABLES_MAX = 4096,
 	STATUS_YIELDED = 1,
 	/* Bytes that follow an object's tag and mark. */
 	CLOSURE_IS_C = 10,
 	STRING_SHORT_LENGTH = 11,
 };
 
+addr_t puc_word(struct puc_heap heap, addr_t address)
+{
+	addr_t word;
+
+	return mem_u64(heap.memory, address, &word) ? word : 0;
+}
+
 addr_t puc_pointer(struct puc_heap heap, addr_t object, enum lua_field field)
 {
-	addr_t pointer;
-
-	return mem_u64(heap.memory, object + heap.layout->value[field], &pointer) ? pointer : 0;
+	return puc_word(heap, object + heap.layout->value[field]);
 }
 
 uint32_t puc_count(struct puc_heap heap, addr_t object, enum lua_field field)
@@ -156,6 +162,38 @@ bool puc_read_proto(struct puc_heap heap, addr_t address, struct puc_proto *prot
 	return code && size && size <= CODE_SIZE_MAX && proto->first_line >= 0;
 }
 
+struct puc_scope puc_scope_at(struct puc_heap heap, const struct puc_proto *proto, addr_t position)
+{
+	addr_t passed = position > proto->code.start ? position - proto->code.start : 0;
+	struct puc_scope scope = {
+		.proto = proto->address,
+		.now = (int64_t)(passed / PUC_INSTRUCTION) - 1,
+		.count = MIN(puc_count(heap, proto->address, LUA_PROTO_LOCALS_SIZE), VARIABLES_MAX),
+	};
+
+	if (!mem_u8(heap.memory, proto->address + heap.layout->value[LUA_PROTO_PARAMETERS],
+		    &scope.parameters))
+		scope.count = 0;
+	return scope;
+}
+
+bool puc_next_in_scope(struct puc_heap heap, struct puc_scope *scope)
+{
+	struct puc_variable *variable = &scope->variable;
+
+	while (scope->passed < scope->count &&
+	       puc_read_variable(heap, scope->proto, scope->passed, variable)) {
+		scope->is_argument = scope->passed < scope->parameters;
+		scope->passed++;
+		if (scope->is_argument ||
+		    (variable->start <= scope->now && scope->now < variable->end)) {
+			scope->slot = scope->given++;
+			return true;
+		}
+	}
+	return false;
+}
+
 static uint32_t absolute_line(struct puc_heap heap, addr_t proto, uint32_t instruction)
 {
 	addr_t entries = puc_pointer(heap, proto, LUA_PROTO_ABS_LINES);
@@ -212,6 +250,23 @@ int32_t puc_line(struct puc_heap heap, const struct puc_proto *proto, addr_t pos
 	return line <= INT32_MAX ? (int32_t)line : 0;
 }
 
+/* 5.4 may keep a length in place of the array's size, which is then the next power of two. */
+static size_t whole_array(struct puc_heap heap, addr_t table, size_t limit)
+{
+	enum {
+		FLAGS = 10,
+		LIMIT_IS_LENGTH = 0x80
+	};
+	size_t size = 1;
+	uint8_t flags;
+
+	if (!limit || !mem_u8(heap.memory, table + FLAGS, &flags) || !(flags & LIMIT_IS_LENGTH))
+		return limit;
+	while (size < limit)
+		size *= 2;
+	return size;
+}
+
 /* Until 5.2.3: metatable, array, node, lastfree, gclist, sizearray.
  * Since then:  sizearray, array, node, lastfree, metatable.  5.5 has no lastfree. */
 bool puc_read_table(struct puc_heap heap, addr_t address, struct puc_table *table)
@@ -236,7 +291,8 @@ bool puc_read_table(struct puc_heap heap, addr_t address, struct puc_table *tabl
 		     &array_count))
 		return false;
 	table->node_count = (size_t)1 << log_count;
-	table->array_count = array_count;
+	table->array_count =
+		puc_minor(heap) == 4 ? whole_array(heap, address, array_count) : array_count;
 	return true;
 }
 

@@ -35,6 +35,7 @@ static inline int puc_minor(struct puc_heap heap)
 }
 
 /* These give 0 for what cannot be read. */
+addr_t puc_word(struct puc_heap heap, addr_t address);
 addr_t puc_pointer(struct puc_heap heap, addr_t object, enum lua_field field);
 uint32_t puc_count(struct puc_heap heap, addr_t object, enum lua_field field);
 
@@ -111,6 +112,21 @@ static inline bool puc_proto_holds(const struct puc_proto *proto, addr_t positio
 	return position >= proto->code.start && position <= proto->code.end &&
 	       (position - proto->code.start) % PUC_INSTRUCTION == 0;
 }
+
+/* The variables that are in scope at one instruction. */
+struct puc_scope {
+	struct puc_variable variable;
+	size_t slot; /* of that one, from the frame's base */
+	bool is_argument;
+
+	addr_t proto;
+	int64_t now; /* -1 if the position is unknown; then only the arguments are sure to be */
+	size_t count, passed, given;
+	uint8_t parameters;
+};
+
+struct puc_scope puc_scope_at(struct puc_heap heap, const struct puc_proto *proto, addr_t position);
+bool puc_next_in_scope(struct puc_heap heap, struct puc_scope *scope);
 
 /* 0 if the code was stripped. */
 int32_t puc_line(struct puc_heap heap, const struct puc_proto *proto, addr_t position);

@@ -1,5 +1,18 @@
 #include "remote/puc/vm.h"
 
+enum {
+	STATES_MAX = 4096,
+};
+
+static enum vm_readiness prepare(struct vm *vm, struct err *err)
+{
+	struct puc *puc = puc_of(vm);
+
+	if (!puc->globals.limit)
+		puc->globals = CACHE_OF(addr_t, STATES_MAX, NULL);
+	return puc_prepare(vm, err);
+}
+
 static void detach(struct vm *vm)
 {
 	struct puc *puc = puc_of(vm);
@@ -7,7 +20,7 @@ static void detach(struct vm *vm)
 	if (puc->validated)
 		puc_names_deinit(puc);
 	free(puc->cursors.items);
-	free(puc->main_threads.items);
+	cache_clear(&puc->globals);
 }
 
 /* It needs no step: the interpreter is compiled C, and has unwind tables like any other. */
@@ -15,7 +28,7 @@ const struct runtime lua_runtime = {
 	.name = "lua",
 	.vm_size = sizeof(struct puc),
 	.extract = lua_extract,
-	.prepare = puc_prepare,
+	.prepare = prepare,
 	.detach = detach,
 	.walk = puc_walk,
 	.read_locals = puc_read_locals,
@@ -23,4 +36,6 @@ const struct runtime lua_runtime = {
 	.find_states = puc_find_states,
 	.list_tasks = puc_list_tasks,
 	.walk_task = puc_walk_task,
+	.read_counters = puc_read_counters,
+	.take_census = puc_take_census,
 };

@@ -84,7 +84,7 @@ struct puc_value puc_find_field(struct puc_heap heap, addr_t address, const char
 	for (size_t i = 0; i < MIN(table.node_count, FIELD_NODES_MAX) &&
 			   puc_read_node(heap, &table, i, &key, &value);
 	     i++)
-		if (puc_value_is(value, PUC_TABLE) && read_key(heap, key, name) &&
+		if (!puc_value_is(value, PUC_NIL) && read_key(heap, key, name) &&
 		    strcmp(name, wanted) == 0)
 			return value;
 	return (struct puc_value){ 0 };

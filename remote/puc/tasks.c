@@ -2,55 +2,39 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "remote/lua/reach.h"
-#include "remote/puc/vm.h"
-#include "remote/target/block_cache.h"
+#include "remote/lua/coroutines.h"
+#include "remote/puc/graph.h"
+#include "remote/puc/shapes.h"
 #include "remote/target/heap_scan.h"
 
 enum {
 	WORD = sizeof(addr_t),
 	STATE_SIZE_MAX = 4096,
 	STACK_SIZE_MAX = 64 << 20,
-	STATES_MAX = 4096,
-	THREAD_TOP = 16,            /* offset */
-	CLOSURE_ENVIRONMENT = 24,   /* in 5.1 */
-	CLOSURE_UPVALUE_COUNT = 10, /* from 5.2 */
-	STRINGS_IN_USE = 8,         /* in the global state of 5.1 */
+	STRINGS_IN_USE = 8, /* an offset in the table of strings */
 };
 
-/* Where userdata keeps what it holds, by Lua's minor version.  0 if it has no such thing. */
-static const struct {
-	uint8_t metatable, environment, value_tag, value, value_count, values;
-} userdata_shapes[] = {
-	[1] = { 16, .environment = 24 },
-	[2] = { 16, .environment = 24 },
-	[3] = { 16, .value_tag = 10, .value = 32 },
-	[4] = { 24, .value_count = 10, .values = 40 },
-	[5] = { 24, .value_count = 10, .values = 40 },
-};
-
-static addr_t read_word(struct puc_heap heap, addr_t address)
+/* Closing a state empties its table of strings. */
+bool puc_global_is_open(struct puc_heap heap, addr_t global)
 {
-	addr_t word;
+	addr_t registry_tag = global + (addr_t)heap.layout->value[LUA_G_REGISTRY_TAG];
+	struct puc_value registry = puc_read_value(heap, registry_tag - PUC_TAG);
+	uint32_t strings;
 
-	return mem_u64(heap.memory, address, &word) ? word : 0;
+	return mem_u32(heap.memory, global + puc_shape(heap)->global.strings + STRINGS_IN_USE,
+		       &strings) &&
+	       strings && puc_value_is(registry, PUC_TABLE);
 }
 
-/* From 5.2, closing a state ends the calls of all its coroutines.  In 5.1 they may all look as they
- * did, but the table of strings is empty. */
 static bool is_open(struct puc_heap heap, addr_t main_thread)
 {
-	addr_t global = puc_pointer(heap, main_thread, LUA_L_G);
-	uint32_t strings = 1;
-
-	if (puc_minor(heap) == 1 && !mem_u32(heap.memory, global + STRINGS_IN_USE, &strings))
-		return false;
-	if (!strings || !puc_registry(heap, main_thread))
+	if (!puc_registry(heap, main_thread) ||
+	    !puc_global_is_open(heap, puc_pointer(heap, main_thread, LUA_L_G)))
 		return false;
 
 	/* A value that holds a thread starts as a thread does. */
 	addr_t stack = puc_stack_start(heap, main_thread);
-	return stack && read_word(heap, main_thread + THREAD_TOP) - stack < STACK_SIZE_MAX;
+	return stack && puc_word(heap, main_thread + PUC_THREAD_TOP) - stack < STACK_SIZE_MAX;
 }
 
 struct state_scan {
@@ -64,6 +48,17 @@ static addr_t distance(struct puc_heap heap, addr_t thread, addr_t global)
 	return puc_minor(heap) >= 5 ? thread - global : global - thread;
 }
 
+/* A coroutine may lie near its global state too, but not as near. */
+static void add_main_thread(struct puc *puc, struct puc_heap heap, addr_t global, addr_t thread)
+{
+	addr_t *known = cache_get(&puc->globals, global);
+
+	if (!known)
+		known = cache_put(&puc->globals, global);
+	if (!*known || distance(heap, thread, global) < distance(heap, *known, global))
+		*known = thread;
+}
+
 static void look_for_states(struct heap_scan *scan, addr_t address, const uint8_t *bytes,
 			    size_t size)
 {
@@ -71,7 +66,7 @@ static void look_for_states(struct heap_scan *scan, addr_t address, const uint8_
 	struct puc_heap heap = puc_heap_in(puc, puc->vm.space->memory);
 	size_t global_offset = MIN((size_t)heap.layout->value[LUA_L_G], HEAP_SCAN_OVERLAP - WORD);
 
-	for (size_t at = 0; at < size && puc->main_threads.count < STATES_MAX; at += WORD) {
+	for (size_t at = 0; at < size && !cache_is_full(&puc->globals); at += WORD) {
 		addr_t global;
 
 		if (bytes[at + PUC_TAG] != PUC_THREAD)
@@ -79,7 +74,7 @@ static void look_for_states(struct heap_scan *scan, addr_t address, const uint8_
 		memcpy(&global, bytes + at + global_offset, sizeof global);
 		if (distance(heap, address + at, global) < STATE_SIZE_MAX &&
 		    is_open(heap, address + at))
-			*VEC_PUSH(puc->main_threads) = address + at;
+			add_main_thread(puc, heap, global, address + at);
 	}
 }
 
@@ -87,111 +82,33 @@ void puc_find_states(struct vm *vm, struct task_listing *listing)
 {
 	struct state_scan states = { { look_for_states }, puc_of(vm) };
 
-	states.puc->main_threads.count = 0;
+	cache_clear(&states.puc->globals);
 
 	bool is_whole = heap_scan_run(vm->space, &states.scan);
-	listing->is_cut |= !is_whole || states.puc->main_threads.count == STATES_MAX;
+	listing->is_cut |= !is_whole || cache_is_full(&states.puc->globals);
+}
+
+addr_t puc_searchable_state(struct puc *puc, size_t index)
+{
+	struct puc_heap heap = puc_heap_in(puc, puc->vm.space->memory);
+	addr_t main_thread =
+		*(addr_t *)cache_get(&puc->globals, cache_key_at(&puc->globals, index));
+
+	if (!is_open(heap, main_thread))
+		return 0;
+	if (!layout_has(heap.layout, LUA_TABLE_NODES))
+		puc_probe_tables(puc, puc_registry(heap, main_thread));
+	return layout_has(heap.layout, LUA_TABLE_NODES) ? main_thread : 0;
 }
 
 struct search {
-	struct lua_reach reach;
-	struct puc_heap heap;
 	struct puc *puc;
 	struct task_listing *listing;
 };
 
-static void add_table(struct search *search, addr_t table)
+static void visit(void *context, addr_t state)
 {
-	lua_reach_add(&search->reach, (struct lua_object){ table, PUC_TABLE });
-}
-
-static void add_value(struct search *search, struct puc_value value)
-{
-	bool is_closure = puc_value_is(value, PUC_FUNCTION) && !puc_is_light_function(value);
-
-	if (is_closure || puc_value_is(value, PUC_TABLE) || puc_value_is(value, PUC_THREAD) ||
-	    puc_value_is(value, PUC_USERDATA))
-		lua_reach_add(&search->reach, (struct lua_object){ value.payload, value.tag });
-}
-
-static void add_values(struct search *search, addr_t first, size_t count)
-{
-	size_t allowed = lua_reach_allow(&search->reach, count);
-	struct puc_value value;
-
-	for (size_t i = 0; i < allowed; i++) {
-		if (!mem_read(search->heap.memory, first + i * PUC_SLOT, &value, PUC_TAG + 1))
-			return;
-		add_value(search, value);
-	}
-}
-
-static void open_table(struct search *search, struct puc_value object)
-{
-	struct puc_value key, value;
-	struct puc_table table;
-
-	if (!puc_read_table(search->heap, object.payload, &table))
-		return;
-	add_table(search, table.metatable);
-
-	size_t items = lua_reach_allow(&search->reach, table.array_count);
-	for (size_t i = 0; i < items && puc_read_item(search->heap, &table, i, &value); i++)
-		add_value(search, value);
-
-	size_t nodes = lua_reach_allow(&search->reach, table.node_count);
-	for (size_t i = 0; i < nodes && puc_read_node(search->heap, &table, i, &key, &value); i++) {
-		/* The key of an empty node may have been freed. */
-		if (puc_value_is(value, PUC_NIL))
-			continue;
-		add_value(search, value);
-		add_value(search, key);
-	}
-}
-
-static void open_function(struct search *search, struct puc_value object)
-{
-	struct puc_heap heap = search->heap;
-	addr_t upvalues = object.payload + heap.layout->value[LUA_CLOSURE_CODE] + WORD;
-	addr_t count_at = puc_minor(heap) == 1 ? PUC_CLOSURE_UPVALUE_COUNT : CLOSURE_UPVALUE_COUNT;
-	struct puc_function function;
-	uint8_t count;
-
-	if (!puc_read_function(heap, object, &function) ||
-	    !mem_u8(heap.memory, object.payload + count_at, &count))
-		return;
-	if (puc_minor(heap) == 1)
-		add_table(search, read_word(heap, object.payload + CLOSURE_ENVIRONMENT));
-	if (!function.is_lua) {
-		add_values(search, upvalues, count);
-		return;
-	}
-	for (size_t i = 0; i < count; i++) {
-		addr_t upvalue = read_word(heap, upvalues + i * WORD);
-
-		add_values(search, puc_pointer(heap, upvalue, LUA_UPVALUE_VALUE), 1);
-	}
-}
-
-static void open_userdata(struct search *search, struct puc_value object)
-{
-	struct puc_heap heap = search->heap;
-	const __auto_type shape = userdata_shapes[puc_minor(heap)];
-	addr_t address = object.payload;
-	struct puc_value value = { read_word(heap, address + shape.value), PUC_NIL };
-	uint16_t count;
-
-	add_table(search, read_word(heap, address + shape.metatable));
-	if (shape.environment)
-		add_table(search, read_word(heap, address + shape.environment));
-	if (shape.value && mem_u8(heap.memory, address + shape.value_tag, &value.tag))
-		add_value(search, value);
-	if (shape.values && mem_u16(heap.memory, address + shape.value_count, &count))
-		add_values(search, address + shape.values, count);
-}
-
-static void visit(struct search *search, addr_t state)
-{
+	const struct search *search = context;
 	struct puc *puc = search->puc;
 	struct err err;
 
@@ -204,74 +121,24 @@ static void visit(struct search *search, addr_t state)
 			       &(struct vm_task){ TASK_SUSPENDED, state, .vm = &puc->vm });
 }
 
-static void open_thread(struct search *search, struct puc_value object)
-{
-	struct puc_heap heap = search->heap;
-	addr_t state = object.payload;
-
-	if (!puc_is_object(heap, state, PUC_THREAD))
-		return;
-
-	bool waits = puc_is_suspended(heap, state);
-	if (waits)
-		visit(search, state);
-
-	/* From 5.4, a Lua function that is running keeps values above the state's own top. */
-	addr_t call = puc_first_call(heap, state);
-	addr_t call_top = call && !waits && puc_minor(heap) >= 4
-				  ? puc_pointer(heap, call + WORD, LUA_CI_FUNC)
-				  : 0;
-	addr_t top = MAX(read_word(heap, state + THREAD_TOP), call_top);
-	addr_t stack = puc_stack_start(heap, state);
-	if (stack && top > stack)
-		add_values(search, stack, (top - stack) / PUC_SLOT);
-}
-
-static void open_object(struct lua_reach *reach, struct lua_object object)
-{
-	static void (*const openers[])(struct search *, struct puc_value) = {
-		[PUC_TABLE] = open_table,
-		[PUC_FUNCTION] = open_function,
-		[PUC_USERDATA] = open_userdata,
-		[PUC_THREAD] = open_thread,
-	};
-	struct puc_value value = { object.address, (uint8_t)object.type };
-
-	openers[value.tag & PUC_TYPE_MASK](CONTAINER_OF(reach, struct search, reach), value);
-}
-
-static void add_state(struct search *search, addr_t main_thread)
-{
-	addr_t registry = puc_registry(search->heap, main_thread);
-
-	if (!layout_has(search->heap.layout, LUA_TABLE_NODES))
-		puc_probe_tables(search->puc, registry);
-	if (!layout_has(search->heap.layout, LUA_TABLE_NODES))
-		return;
-	lua_reach_add(&search->reach, (struct lua_object){ main_thread, PUC_THREAD });
-	add_table(search, registry);
-}
-
 void puc_list_tasks(struct vm *vm, struct task_listing *listing)
 {
-	struct puc *puc = puc_of(vm);
+	struct search search = { puc_of(vm), listing };
 
 	if (listing->scope == TASKS_PARKED)
 		return;
+	for (size_t i = 0; i < search.puc->globals.entries.count; i++) {
+		addr_t main_thread = puc_searchable_state(search.puc, i);
+		struct puc_graph graph;
 
-	AUTO(block_cache_destroy)
-	struct block_cache *blocks = block_cache_create(vm->space->memory);
-	struct search search = { .heap = puc_heap_in(puc, block_cache_memory(blocks)),
-				 .puc = puc,
-				 .listing = listing };
-	/* One search serves all, since a coroutine near its global state passes for a main one. */
-	lua_reach_init(&search.reach, open_object);
-	for (size_t i = 0; i < puc->main_threads.count; i++)
-		if (is_open(search.heap, puc->main_threads.items[i]))
-			add_state(&search, puc->main_threads.items[i]);
+		if (!main_thread)
+			continue;
+		puc_graph_init(&graph, search.puc, main_thread);
 
-	bool is_whole = lua_reach_finish(&search.reach);
-	listing->is_cut |= !is_whole;
+		bool is_whole = lua_visit_coroutines(&graph.graph, visit, &search);
+		listing->is_cut |= !is_whole;
+		puc_graph_deinit(&graph);
+	}
 }
 
 enum walk_status puc_walk_task(struct vm *vm, struct walk *walk)

@@ -36,7 +36,7 @@ struct puc {
 	uint32_t position_votes[REG_COUNT];
 
 	VEC(struct puc_cursor) cursors; /* of the last walk */
-	VEC(addr_t) main_threads;       /* as of the last search for them */
+	struct cache globals; /* the main thread of each, or 0 if only a walk has met it */
 
 	struct lua_codes codes;
 	struct cache registries; /* when to search each again */
@@ -94,6 +94,16 @@ void puc_probe_tables(struct puc *puc, addr_t registry);
 void puc_find_states(struct vm *vm, struct task_listing *listing);
 void puc_list_tasks(struct vm *vm, struct task_listing *listing);
 enum walk_status puc_walk_task(struct vm *vm, struct walk *walk);
+
+/* Whether a global state has not been closed. */
+bool puc_global_is_open(struct puc_heap heap, addr_t global);
+
+/* The main thread of one of puc->globals; 0 unless it is open and its tables can be read. */
+addr_t puc_searchable_state(struct puc *puc, size_t index);
+
+/* heap.c */
+bool puc_read_counters(struct vm *vm, struct vm_counters *counters);
+void puc_take_census(struct vm *vm, struct census *census);
 
 /* locals.c */
 void puc_read_locals(struct vm *vm, struct walk *walk);

@@ -8,18 +8,13 @@
 #include "remote/ruby/jit.h"
 
 enum {
-	TYPE_MASK = 31,
-	FIRST_USER_FLAG = 12,
 	MOVED_DESTINATION = 16,
 
-	STRING_NOT_EMBEDDED = 0x2000,
 	STRING_LENGTH = 16,
 	STRING_POINTER = 24,
 	STRING_LENGTH_SHIFT = 14, /* before 3.2, an embedded string has its length in the flags */
 
-	ARRAY_EMBEDDED = 0x2000,
 	ARRAY_ITEMS = 16,
-	ARRAY_LENGTH = 16,
 	ARRAY_POINTER = 32,
 	ARRAY_LENGTH_SHIFT = 15, /* An embedded array has its length in the flags. */
 	ARRAY_LENGTH_MASK = 127,
@@ -40,6 +35,13 @@ static uint64_t flags_of(struct memory *memory, addr_t object)
 	return object < LOWEST_OBJECT || object % 8 ? 0 : ruby_pointer(memory, object);
 }
 
+enum object_type ruby_type_in(uint64_t flags)
+{
+	if ((flags & TYPE_MASK) == TYPE_INTERNAL)
+		return TYPE_INTERNAL | (flags >> FIRST_USER_FLAG & 15) << 8;
+	return flags & TYPE_MASK;
+}
+
 enum object_type ruby_object_type(struct memory *memory, addr_t *object)
 {
 	uint64_t flags = flags_of(memory, *object);
@@ -48,9 +50,7 @@ enum object_type ruby_object_type(struct memory *memory, addr_t *object)
 		*object = ruby_pointer(memory, *object + MOVED_DESTINATION);
 		flags = flags_of(memory, *object);
 	}
-	if ((flags & TYPE_MASK) == TYPE_INTERNAL)
-		return TYPE_INTERNAL | (flags >> FIRST_USER_FLAG & 15) << 8;
-	return flags & TYPE_MASK;
+	return ruby_type_in(flags);
 }
 
 bool ruby_object_text(const struct ruby_vm *vm, struct memory *memory, addr_t string,

@@ -6,6 +6,7 @@
 /* flags & 31, and for internal objects their subtype above that. */
 enum object_type {
 	TYPE_NONE = 0,
+	TYPE_OBJECT = 1,
 	TYPE_CLASS = 2,
 	TYPE_MODULE = 3,
 	TYPE_FLOAT = 4,
@@ -24,7 +25,18 @@ enum object_type {
 };
 
 enum {
-	OBJECT_CLASS = 8, /* offset */
+	TYPE_MASK = 31,
+	FIRST_USER_FLAG = 12,
+	STRING_NOT_EMBEDDED = 0x2000,
+	ARRAY_EMBEDDED = 0x2000,
+	HASH_IS_LARGE = 0x8000,
+
+	/* Offsets. */
+	OBJECT_CLASS = 8,
+	ARRAY_LENGTH = 16,
+	HASH_TABLE_POINTER = 16,
+	HASH_EMBEDDED_TABLE = 24,
+
 	TEXT_MAX = 1024,
 };
 
@@ -34,6 +46,9 @@ struct ruby_text {
 	size_t size;
 	char bytes[TEXT_MAX];
 };
+
+/* By an object's first word. */
+enum object_type ruby_type_in(uint64_t flags);
 
 /* Follows `object` to where compaction has just moved it.  TYPE_NONE for special constants. */
 enum object_type ruby_object_type(struct memory *memory, addr_t *object);

@@ -1,5 +1,6 @@
 /* runtime.c - CRuby's row in the table of runtimes. */
 #include "remote/ruby/envs.h"
+#include "remote/ruby/heap.h"
 #include "remote/ruby/jit.h"
 #include "remote/ruby/locals.h"
 #include "remote/ruby/names.h"
@@ -71,4 +72,6 @@ const struct runtime ruby_runtime = {
 	.name_frames = ruby_name_frames,
 	.list_tasks = ruby_tasks_list,
 	.walk_task = ruby_walk_task,
+	.read_counters = ruby_read_counters,
+	.take_census = ruby_take_census,
 };

@@ -31,11 +31,8 @@ enum {
 	FLOAT_NUMBER = 16, /* offset */
 	SYMBOL_STRING = 24,
 
-	HASH_IS_LARGE = 0x8000,
 	HASH_SMALL_BOUND_SHIFT = 20,
 	HASH_SMALL_BOUND_MASK = 15,
-	HASH_TABLE_POINTER = 16,
-	HASH_EMBEDDED_TABLE = 24,
 	HASH_EMBEDDED_PAIRS = 32,
 	TABLE_FIRST = 32, /* It is followed by the end, and by the address of the entries. */
 	TABLE_PLACES_MAX = 1024,

@@ -77,6 +77,19 @@ struct found_method {
 	int32_t line;
 };
 
+/* A counter of GC.stat, by the addresses of the words that add up to it. */
+struct ruby_sum {
+	addr_t words[32];
+	size_t count;
+};
+
+enum ruby_sum_kind {
+	RUBY_SUM_MADE,
+	RUBY_SUM_FREED,
+	RUBY_SUM_TIME,
+	RUBY_SUM_COUNT
+};
+
 struct ruby_vm {
 	struct vm base;
 	bool ready;
@@ -89,6 +102,9 @@ struct ruby_vm {
 		uint64_t old_flags;
 		uint64_t probed_after; /* so many collections */
 	} ageing;
+
+	bool has_sought_counters;
+	struct ruby_sum sums[RUBY_SUM_COUNT];
 
 	struct page_cache *pages; /* behind `recent` */
 	struct memory *recent;    /* the target, as first read since ruby_objects_refresh */

@@ -8,7 +8,7 @@
 enum {
 	/* No kernel has smaller pages, so one of these is either readable or not. */
 	BLOCK = 4096,
-	BLOCKS = 8192,
+	BLOCKS = 4096,
 	READ_AHEAD = 4, /* blocks; objects that were made together lie together */
 };
 

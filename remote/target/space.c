@@ -32,6 +32,18 @@ const struct mapping *space_mapping_at(const struct space *space, addr_t address
 	return NULL;
 }
 
+uint64_t space_writable_size(const struct space *space)
+{
+	uint64_t size = 0;
+
+	for (size_t i = 0; i < space->mappings.count; i++) {
+		const struct mapping *mapping = &space->mappings.items[i];
+
+		size += mapping->writable ? mapping->range.end - mapping->range.start : 0;
+	}
+	return size;
+}
+
 uint64_t space_digest(const struct space *space, addr_t address)
 {
 	const struct mapping *mapping = space_mapping_at(space, address);

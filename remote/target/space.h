@@ -43,6 +43,9 @@ struct space {
 /* NULL if nothing was mapped there. */
 const struct mapping *space_mapping_at(const struct space *space, addr_t address);
 
+/* No heap can be larger. */
+uint64_t space_writable_size(const struct space *space);
+
 /* Stands for the code at `address`, alike in all processes that map its binary. */
 uint64_t space_digest(const struct space *space, addr_t address);
 

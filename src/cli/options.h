@@ -28,6 +28,9 @@ enum {
 	OPTION_TASKS,
 	OPTION_PATHS,
 	OPTION_NO_ENDPOINTS,
+	OPTION_CORE,
+	OPTION_SYSROOT,
+	OPTION_LIMIT,
 	OPTION_FIRST_FREE, /* for a command's own long options */
 };
 

@@ -77,3 +77,9 @@ int say_error(const struct err *err)
 	}
 	return (int)err->kind;
 }
+
+void say_notices(const struct notices *notices)
+{
+	for (size_t i = 0; i < notices->texts.count; i++)
+		say("%s", notices->texts.items[i]);
+}

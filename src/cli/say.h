@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/err.h"
+#include "base/notices.h"
 
 /* From now on, errors only. */
 void say_quietly(void);
@@ -14,3 +15,5 @@ void say_progress(const char *format, ...) PRINTF_LIKE(1);
 
 /* Prints the cause and the hint.  Returns the exit status that goes with them. */
 int say_error(const struct err *err);
+
+void say_notices(const struct notices *notices);

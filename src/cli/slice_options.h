@@ -32,8 +32,7 @@ enum {
 	{ "inverted", no_argument, NULL, OPTION_INVERTED }, \
 	{ "absolute", no_argument, NULL, OPTION_ABSOLUTE }, \
 	{ "from", required_argument, NULL, OPTION_FROM }, \
-	{ "to", required_argument, NULL, OPTION_TO }, \
-	{ "json", no_argument, NULL, 'j' }
+	{ "to", required_argument, NULL, OPTION_TO }
 
 #define SLICE_OPTIONS_HELP \
 	"      --focus RE          only stacks with a matching name or file, from there down\n" \

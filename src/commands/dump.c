@@ -1,43 +1,23 @@
 /* dump.c - `lspy dump`: every thread's stack now. */
 #include "src/cli/help.h"
 #include "src/cli/say.h"
+#include "src/cli/subject.h"
 #include "src/cli/terminal.h"
 #include "src/sampling/thread_dump.h"
 
 struct request {
 	struct sample_options options;
-	const char *core, *sysroot;
+	struct core_options core;
 	bool json;
 };
 
-static bool check_target(const struct request *request, struct err *err)
-{
-	if (request->core && (request->options.pids.count || request->options.subprocesses))
-		return err_set_kind(err, ERR_USAGE, "give either a process or --core, not both");
-	if (request->sysroot && !request->core)
-		return err_set_kind(err, ERR_USAGE, "--sysroot goes with --core");
-	if (request->sysroot && access(request->sysroot, X_OK))
-		return err_set_kind(err, ERR_USAGE,
-				    "--sysroot needs a folder that exists, not '%s'",
-				    request->sysroot);
-	if (request->core || request->options.pids.count)
-		return true;
-	err_set_kind(err, ERR_USAGE, "nothing to dump");
-	return err_hint(err, "use `lspy dump PID` or `lspy dump --core FILE`");
-}
-
 static bool parse(struct request *request, int argc, char **argv, struct err *err)
 {
-	enum {
-		OPTION_CORE = OPTION_FIRST_FREE,
-		OPTION_SYSROOT
-	};
 	static const struct option long_options[] = {
 		STACK_LONG_OPTIONS,
 		{ "json", no_argument, NULL, 'j' },
 		{ "locals", no_argument, NULL, 'l' },
-		{ "core", required_argument, NULL, OPTION_CORE },
-		{ "sysroot", required_argument, NULL, OPTION_SYSROOT },
+		CORE_LONG_OPTIONS,
 		{ 0 },
 	};
 	/* There is no command to run, so options may follow the pid: the "+" is left out. */
@@ -50,17 +30,10 @@ static bool parse(struct request *request, int argc, char **argv, struct err *er
 			request->json = true;
 		else if (key == 'l')
 			request->options.capture.locals = true;
-		else if (key == OPTION_CORE)
-			request->core = optarg;
-		else if (key == OPTION_SYSROOT)
-			request->sysroot = optarg;
-		else if (!options_take(&request->options, key, argv, err))
+		else if (!subject_take(&request->options, &request->core, key, argv, err))
 			return false;
 	}
-	for (; optind < argc; optind++)
-		if (!options_parse_pid(argv[optind], VEC_PUSH(request->options.pids), err))
-			return false;
-	return check_target(request, err);
+	return subject_finish(&request->options, &request->core, &dump_command, argc, argv, err);
 }
 
 static bool has_a_stack(const struct dump *dump, struct err *err)
@@ -95,18 +68,17 @@ static bool show(const struct dump *dump, bool json, struct err *err)
 
 static bool take_dump(struct request *request, struct dump *dump, struct err *err)
 {
-	const char *sysroot = request->sysroot ? request->sysroot : "";
+	const char *sysroot = request->core.sysroot ? request->core.sysroot : "";
 	struct catalog catalog;
 	bool taken;
 
 	catalog_init(&catalog);
-	if (request->core)
-		taken = thread_dump_core(dump, &catalog, &request->options, request->core, sysroot,
-					 err);
+	if (request->core.path)
+		taken = thread_dump_core(dump, &catalog, &request->options, request->core.path,
+					 sysroot, err);
 	else
 		taken = thread_dump_live(dump, &catalog, &request->options, err);
-	for (size_t i = 0; i < catalog.notices.texts.count; i++)
-		say("%s", catalog.notices.texts.items[i]);
+	say_notices(&catalog.notices);
 	catalog_deinit(&catalog);
 	return taken;
 }
@@ -133,9 +105,7 @@ const struct command dump_command = {
 		"Prints every thread's stack, leaf first. Equal stacks are printed once.\n"
 		"\n"
 		"Options:\n"
-		"  -p, --pid PID           a running process; repeatable\n"
-		"      --core FILE         a core file, from the kernel or from gcore\n"
-		"      --sysroot DIR       look for the core's binaries under DIR first\n"
+		"  -p, --pid PID           a running process; repeatable\n" CORE_OPTIONS_HELP
 		"  -l, --locals            also arguments and locals, which may hold secrets\n"
 		"  -j, --json              JSON instead of text\n" STACK_OPTIONS_HELP "\n"
 		"Examples:\n"

@@ -7,11 +7,9 @@
 #include "src/cli/help.h"
 #include "src/cli/say.h"
 #include "src/cli/slice_options.h"
-#include "src/cli/terminal.h"
+#include "src/cli/table_output.h"
 #include "src/export/draft.h"
 #include "src/export/output.h"
-
-#define ROWS_ON_A_TERMINAL 30
 
 static const char help[] =
 	"Usage: lspy report [options] FILE...\n"
@@ -44,77 +42,55 @@ static const char help[] =
 	"  lspy report --diff before.pb.gz -o change.svg after.pb.gz\n";
 
 struct report {
-	struct outputs outputs;
-	bool limit_given;
+	struct table_output output;
 	VEC(const char *) base_paths;
 	struct import base, main;
 };
 
 static void report_guard(struct report *report)
 {
-	slice_deinit(&report->outputs.slice);
-	outputs_deinit(&report->outputs);
+	slice_deinit(&report->output.outputs.slice);
+	outputs_deinit(&report->output.outputs);
 	free(report->base_paths.items);
 	import_guard(&report->base);
 	import_guard(&report->main);
 }
 
-static bool parse_limit(const char *text, size_t *limit, struct err *err)
-{
-	char *end;
-	long long number = strtoll(text, &end, 10);
-
-	*limit = (size_t)number;
-	return (*text && !*end && number >= 0) ||
-	       err_set_kind(err, ERR_USAGE, "--limit needs a number of rows, not '%s'", text);
-}
-
 static bool parse_options(struct report *report, int argc, char **argv, struct err *err)
 {
 	enum {
-		DIFF = OPTION_AFTER_SLICE,
-		LIMIT
+		DIFF = OPTION_AFTER_SLICE
 	};
 	static const struct option options[] = {
 		SLICE_LONG_OPTIONS,
 		{ "all-frames", no_argument, NULL, OPTION_ALL_FRAMES },
-		{ "output", required_argument, NULL, 'o' },
-		{ "format", required_argument, NULL, 'f' },
+		TABLE_OUTPUT_LONG_OPTIONS,
 		{ "diff", required_argument, NULL, DIFF },
 		{ "threads", no_argument, NULL, 't' },
-		{ "limit", required_argument, NULL, LIMIT },
 		{ "no-native", no_argument, NULL, OPTION_NO_NATIVE },
 		{ "quiet", no_argument, NULL, 'q' },
 		{ 0 },
 	};
 
-	for (int option; (option = getopt_long(argc, argv, ":o:f:tqj", options, NULL)) != -1;) {
+	for (int option; (option = getopt_long(argc, argv, ":tq" TABLE_OUTPUT_SHORT_OPTIONS,
+					       options, NULL)) != -1;) {
+		if (table_output_has(option)) {
+			if (!table_output_take(&report->output, option, err))
+				return false;
+			continue;
+		}
 		switch (option) {
-		case 'o':
-			*VEC_PUSH(report->outputs.paths) = optarg;
-			break;
-		case 'f':
-			report->outputs.format = optarg;
-			break;
 		case DIFF:
 			*VEC_PUSH(report->base_paths) = optarg;
 			break;
 		case 't':
-			report->outputs.thread_roots = true;
-			break;
-		case LIMIT:
-			report->limit_given = true;
-			if (!parse_limit(optarg, &report->outputs.row_limit, err))
-				return false;
+			report->output.outputs.thread_roots = true;
 			break;
 		case OPTION_NO_NATIVE:
-			report->outputs.slice.no_native = true;
+			report->output.outputs.slice.no_native = true;
 			break;
 		case OPTION_ALL_FRAMES:
-			report->outputs.slice.all_frames = true;
-			break;
-		case 'j':
-			report->outputs.json = true;
+			report->output.outputs.slice.all_frames = true;
 			break;
 		case 'q':
 			say_quietly();
@@ -123,7 +99,7 @@ static bool parse_options(struct report *report, int argc, char **argv, struct e
 			help_if_asked(&report_command, option, argv);
 			if (!slice_options_has(option))
 				return options_reject(option, argv, err);
-			if (!slice_options_take(&report->outputs.slice, option, err))
+			if (!slice_options_take(&report->output.outputs.slice, option, err))
 				return false;
 		}
 	}
@@ -131,29 +107,6 @@ static bool parse_options(struct report *report, int argc, char **argv, struct e
 		return true;
 	err_set_kind(err, ERR_USAGE, "report needs a profile to read");
 	return err_hint(err, "for example: lspy report profile.pb.gz");
-}
-
-/* Tables go to standard output.  So do the other formats, unless that is a terminal. */
-static void choose_default_output(struct report *report)
-{
-	struct outputs *outputs = &report->outputs;
-	bool terminal = isatty(STDOUT_FILENO);
-
-	if (outputs->json && !outputs->format && outputs->paths.count == 1)
-		outputs->format = "summary";
-	if (!outputs->format && (!outputs->paths.count || (outputs->paths.count == 1 &&
-							   !strcmp(outputs->paths.items[0], "-"))))
-		outputs->format = "summary";
-	if (outputs->paths.count)
-		return;
-
-	const struct format *format = outputs_format(outputs, NULL);
-	if (!terminal || format == format_named("summary") || format == format_named("folded"))
-		*VEC_PUSH(outputs->paths) = "-";
-	if (terminal)
-		outputs->columns = terminal_size().columns;
-	if (terminal && !report->limit_given && !outputs->json)
-		outputs->row_limit = ROWS_ON_A_TERMINAL;
 }
 
 static bool load(struct import *import, const char *path, struct err *err)
@@ -185,14 +138,14 @@ static bool all_formats_compare(const struct outputs *outputs)
 /* Folded text with two counts brings its own base. */
 static bool adopt_base(struct report *report, struct err *err)
 {
-	if (report->outputs.base || !report->base.profile)
+	if (report->output.outputs.base || !report->base.profile)
 		return true;
 	if (report->base.files != report->main.files) {
 		err_set(err, "some of the files have two counts on each line, and some have one");
 		return err_hint(err, "a comparison adds up only with other comparisons");
 	}
-	if (all_formats_compare(&report->outputs))
-		report->outputs.base = report->base.profile;
+	if (all_formats_compare(&report->output.outputs))
+		report->output.outputs.base = report->base.profile;
 	else
 		say("this format cannot show a difference, so each line's second count is taken");
 	return true;
@@ -200,9 +153,9 @@ static bool adopt_base(struct report *report, struct err *err)
 
 static bool check_absolute(const struct report *report, struct err *err)
 {
-	if (!report->outputs.slice.absolute)
+	if (!report->output.outputs.slice.absolute)
 		return true;
-	if (!report->outputs.base) {
+	if (!report->output.outputs.base) {
 		err_set_kind(err, ERR_USAGE, "--absolute goes with --diff");
 		return err_hint(err, "for example: lspy report --absolute --diff BASE FILE");
 	}
@@ -240,12 +193,15 @@ static bool check_timeline(const struct outputs *outputs, const struct profile *
 
 static bool prepare_slice(struct report *report, struct err *err)
 {
-	struct outputs *outputs = &report->outputs;
+	struct outputs *outputs = &report->output.outputs;
 	AUTO(name_list) struct name_list keys = { 0 };
 
 	explain_collect_labels(&keys, report->main.profile);
 	if (outputs->base)
 		explain_collect_labels(&keys, outputs->base);
+	/* A leak is a number of bytes, and not a share. */
+	outputs->slice.absolute |= outputs->base && profile_is_heap(outputs->base) &&
+				   profile_is_heap(report->main.profile);
 	return explain_prepare(&outputs->slice, &keys, err) && check_absolute(report, err) &&
 	       check_timeline(outputs, report->main.profile, "the profile", err) &&
 	       check_timeline(outputs, outputs->base, "the base", err);
@@ -255,30 +211,30 @@ static bool make_report(struct report *report, int argc, char **argv, struct err
 {
 	if (!parse_options(report, argc, argv, err))
 		return false;
-	choose_default_output(report);
+	table_output_choose_default(&report->output);
 	for (size_t i = 0; i < report->base_paths.count; i++)
 		if (!load(&report->base, report->base_paths.items[i], err))
 			return false;
-	report->outputs.base = report->base.profile;
+	report->output.outputs.base = report->base.profile;
 	if (!report->base.profile)
 		report->main.base = &report->base;
 	draft_remove_on_signals();
-	if (!outputs_check(&report->outputs, err))
+	if (!outputs_check(&report->output.outputs, err))
 		return false;
 	for (int i = optind; i < argc; i++)
 		if (!load(&report->main, argv[i], err))
 			return false;
 	if (!adopt_base(report, err))
 		return false;
-	if (report->outputs.base && !has_samples(&report->base, "the base", err))
+	if (report->output.outputs.base && !has_samples(&report->base, "the base", err))
 		return false;
 	return has_samples(&report->main, "the profile", err) && prepare_slice(report, err) &&
-	       outputs_save(&report->outputs, report->main.profile, "lspy-report", err);
+	       outputs_save(&report->output.outputs, report->main.profile, "lspy-report", err);
 }
 
 static int run(int argc, char **argv)
 {
-	AUTO(report) struct report report = { .outputs.no_rescue = true };
+	AUTO(report) struct report report = { .output.outputs.no_rescue = true };
 	struct err err;
 
 	return make_report(&report, argc, argv, &err) ? 0 : say_error(&err);

@@ -63,6 +63,7 @@ static bool parse(struct top *top, int argc, char **argv, struct err *err)
 	static const struct option long_options[] = {
 		SAMPLE_LONG_OPTIONS,
 		SLICE_LONG_OPTIONS,
+		{ "json", no_argument, NULL, 'j' },
 		{ "delay", required_argument, NULL, OPTION_DELAY },
 		{ 0 },
 	};

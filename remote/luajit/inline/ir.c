@@ -6,7 +6,7 @@
 enum {
 	IR_EQ = 8,
 	IR_NE,
-	IR_KGC = 24,
+	IR_KGC = LJ_IR_KGC,
 	IR_KPTR,
 	IR_KSLOT = 30,
 	IR_BNOT,

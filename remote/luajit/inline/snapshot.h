@@ -8,6 +8,7 @@
 
 enum {
 	LJ_INLINED_MAX = 32,
+	LJ_IR_KGC = 24,       /* the operation of a constant that is an object */
 	LJ_REF_BIAS = 0x8000, /* constants are numbered down from here, instructions up */
 };
 

@@ -1,0 +1,48 @@
+/* census.h - what a VM's heap holds, and the counters that the VM keeps about it.
+ *
+ * Both are read while the process runs. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Summed over a VM's states.  A runtime leaves at 0 what it does not count. */
+struct vm_counters {
+	uint64_t heap_bytes;
+	uint64_t collections, collection_ns, objects_made;
+};
+
+#define CENSUS_GARBAGE "[garbage]"
+
+enum {
+	CENSUS_DEPTH_MAX = 24,
+
+	/* With a share of the heap's size, this is all the memory that lspy takes for a census. */
+	CENSUS_BASE_BYTES = 64 << 20,
+	CENSUS_HEAP_DIVISOR = 4,
+};
+
+struct census_row {
+	const char *names[CENSUS_DEPTH_MAX]; /* from the root; the last is a type or a class */
+	size_t depth;
+	uint64_t objects, bytes;
+};
+
+struct census {
+	void (*add)(struct census *census, const struct census_row *row);
+
+	/* A runtime adds to these. */
+	uint64_t found, expected; /* what it has met, and the VM's own figure for that */
+	uint64_t missed;          /* references that led to no such object */
+	uint64_t garbage_bytes;
+	uint64_t outside_bytes; /* that objects own, but that the VM does not count */
+	bool is_cut;            /* it has met a limit */
+
+	/* A runtime sets these. */
+	enum {
+		CENSUS_BYTES,
+		CENSUS_OBJECTS
+	} measure;          /* of `found` and `expected` */
+	const char *caveat; /* for the user; may stay NULL */
+};

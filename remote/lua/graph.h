@@ -1,0 +1,126 @@
+/* graph.h - a Lua heap as objects that hold others, in terms that LuaJIT and PUC Lua share. */
+#pragma once
+
+#include "base/alloc.h"
+#include "base/memory.h"
+
+struct lua_reach;
+
+enum {
+	LUA_OBJECT_ALIGNMENT = 8,
+};
+
+enum lua_kind {
+	LUA_KIND_STRING,
+	LUA_KIND_TABLE,
+	LUA_KIND_FUNCTION,
+	LUA_KIND_USERDATA,
+	LUA_KIND_THREAD,
+	LUA_KIND_CDATA,
+	LUA_KIND_CODE, /* a prototype or a trace */
+	LUA_KIND_UPVALUE,
+	LUA_KIND_COUNT
+};
+
+/* With the address 0, it stands for any value that is no object. */
+struct lua_object {
+	addr_t address;
+	enum lua_kind kind;
+};
+
+/* How one object holds another. */
+enum lua_hold {
+	LUA_HOLD_PART, /* as its own part, which needs no name */
+	LUA_HOLD_ITEM,
+	LUA_HOLD_FIELD,
+	LUA_HOLD_KEY, /* as a string that is a key */
+	LUA_HOLD_VARIABLE,
+	LUA_HOLD_METATABLE,
+	LUA_HOLD_ENVIRONMENT,
+	LUA_HOLD_CODE,
+};
+
+struct lua_link {
+	enum lua_hold hold;
+
+	/* For a field and a key. */
+	addr_t key_text;
+	size_t node_count; /* of the table */
+
+	/* For a variable. */
+	const char *name;
+	addr_t chunk_text;
+};
+
+enum lua_weakness {
+	LUA_WEAK_KEYS = 1,
+	LUA_WEAK_VALUES = 2,
+};
+
+/* What a reader tells of an object, besides what it holds. */
+struct lua_opened {
+	uint64_t size;         /* as the VM counts it */
+	uint64_t outside_size; /* of what it owns beyond that */
+	addr_t next;           /* in the collector's list */
+	addr_t text;           /* of a string */
+	bool is_fixed;         /* The VM keeps it for ever. */
+	bool is_suspended;
+};
+
+/* An object belongs to the first of these that leads to it. */
+enum lua_root_kind {
+	LUA_ROOT_MODULES,
+	LUA_ROOT_GLOBALS,
+	LUA_ROOT_MAIN_THREAD,
+	LUA_ROOT_REGISTRY,
+	LUA_ROOT_VM,
+	LUA_ROOT_CODE,
+	LUA_ROOT_COUNT
+};
+
+struct lua_root {
+	enum lua_root_kind kind;
+	struct lua_object object;
+};
+
+/* Memory that the VM counts, but that is in no object. */
+struct lua_overhead {
+	const char *name;
+	uint64_t size;
+};
+
+/* One global state.  A runtime embeds this in a struct of its own. */
+struct lua_graph {
+	struct memory *memory;
+	VEC(struct lua_root) roots;
+	VEC(struct lua_overhead) overheads;
+	bool has_unlisted_upvalues;
+
+	/* Passes what the object holds to lua_reach_*.  False if there is no such object. */
+	bool (*open)(struct lua_graph *graph, struct lua_reach *reach, struct lua_object object,
+		     struct lua_opened *opened);
+
+	/* LUA_KIND_COUNT if no object is there. */
+	enum lua_kind (*kind_at)(struct lua_graph *graph, addr_t address);
+
+	/* Passes the start of each of the collector's lists to lua_reach_note_listed(). */
+	void (*note_lists)(struct lua_graph *graph, struct lua_reach *reach);
+};
+
+static inline void lua_graph_add_root(struct lua_graph *graph, enum lua_root_kind kind,
+				      struct lua_object object)
+{
+	if (object.address)
+		*VEC_PUSH(graph->roots) = (struct lua_root){ kind, object };
+}
+
+static inline void lua_graph_add_overhead(struct lua_graph *graph, const char *name, uint64_t size)
+{
+	*VEC_PUSH(graph->overheads) = (struct lua_overhead){ name, size };
+}
+
+static inline void lua_graph_deinit(struct lua_graph *graph)
+{
+	free(graph->roots.items);
+	free(graph->overheads.items);
+}

@@ -1,0 +1,168 @@
+#include "remote/lua/vocabulary.h"
+
+#include <limits.h>
+#include <string.h>
+
+#include "base/guard.h"
+#include "base/hash.h"
+#include "remote/lua/reach.h"
+#include "remote/lua/words.h"
+
+enum {
+	WORDS_MAX = 256 << 10,
+	MODULES_MAX = 4096,
+	FILES_MAX = 32 << 10, /* that are looked for */
+};
+
+/* Code lies near the roots, so a short search finds it in a heap of any size. */
+static const struct lua_reach_limits limits = {
+	.objects = 400 << 10,
+	.values = 8 << 20,
+	.values_at_once = 4096,
+	.pending = SIZE_MAX,
+	.batch = 64 << 10,
+};
+
+enum way {
+	WAY_DATA,
+	WAY_CODE,
+	WAY_MODULES,
+	WAY_PACKAGE,
+	WAY_SEARCH_PATH, /* package.path */
+};
+
+struct collector {
+	struct lua_observer observer;
+	struct lua_vocabulary *vocabulary;
+	struct memory *memory;
+	const struct space *space;
+	VEC(char *) modules;
+	char search_path[PATH_MAX];
+	size_t files_tried;
+};
+
+/* False if it was known. */
+static bool add_word(struct lua_vocabulary *vocabulary, const char *text, size_t length)
+{
+	uint64_t hash = hash_bytes(0, text, length);
+
+	if (vocabulary->hashes.count == WORDS_MAX || table_find(&vocabulary->hashes, &hash))
+		return false;
+	table_add(&vocabulary->hashes, &hash);
+	return true;
+}
+
+static void add_source(struct collector *collector, const char *path)
+{
+	AUTO(free) char *chunk = xasprintf("@%s", path);
+	bool is_new = add_word(collector->vocabulary, chunk, strlen(chunk));
+
+	if (!is_new || collector->files_tried == FILES_MAX)
+		return;
+	collector->files_tried++;
+
+	AUTO(free) char *source = lua_read_source(collector->space, path);
+	for (const char *at = source; at && *at;) {
+		size_t length = lua_word_length(at);
+
+		if (length)
+			add_word(collector->vocabulary, at, length);
+		at += length ? length : 1;
+	}
+}
+
+/* A module that holds only tables leaves no code behind to name its file. */
+static void add_module(struct collector *collector, char *name)
+{
+	for (char *dot = strchr(name, '.'); dot; dot = strchr(dot, '.'))
+		*dot = '/';
+	for (const char *pattern = collector->search_path; *pattern;) {
+		int length = (int)strcspn(pattern, ";"), before = (int)strcspn(pattern, "?;");
+
+		if (before < length) {
+			AUTO(free)
+			char *path = xasprintf("%.*s%s%.*s", before, pattern, name,
+					       length - before - 1, pattern + before + 1);
+			add_source(collector, path);
+		}
+		pattern += pattern[length] ? length + 1 : length;
+	}
+}
+
+static enum way way_of_field(struct collector *collector, enum way holder, addr_t key_text)
+{
+	char key[LUA_WORD_SIZE];
+
+	if (!mem_cstring(collector->memory, key_text, key, sizeof key))
+		return WAY_DATA;
+	if (holder == WAY_PACKAGE)
+		return strcmp(key, "path") ? WAY_DATA : WAY_SEARCH_PATH;
+	if (collector->modules.count < MODULES_MAX)
+		*VEC_PUSH(collector->modules) = xstrdup(key);
+	return strcmp(key, "package") ? WAY_DATA : WAY_PACKAGE;
+}
+
+static bool follow(struct lua_observer *observer, const struct lua_link *link, enum lua_kind kind,
+		   lua_way *way)
+{
+	struct collector *collector = CONTAINER_OF(observer, struct collector, observer);
+	bool is_named = *way == WAY_MODULES || *way == WAY_PACKAGE;
+
+	if (link->hold == LUA_HOLD_CODE)
+		*way = WAY_CODE;
+	else if (is_named && link->hold == LUA_HOLD_FIELD)
+		*way = way_of_field(collector, *way, link->key_text);
+	else if (*way != WAY_CODE)
+		*way = WAY_DATA;
+	return kind == LUA_KIND_STRING ? *way != WAY_DATA : kind != LUA_KIND_CDATA;
+}
+
+static void visit(struct lua_observer *observer, struct lua_object object,
+		  const struct lua_opened *opened, lua_way way)
+{
+	struct collector *collector = CONTAINER_OF(observer, struct collector, observer);
+	char text[PATH_MAX];
+
+	if (object.kind != LUA_KIND_STRING ||
+	    !mem_cstring(collector->memory, opened->text, text, sizeof text))
+		return;
+	if (way == WAY_SEARCH_PATH)
+		strcpy(collector->search_path, text);
+	else if (way == WAY_CODE && text[0] == '@')
+		add_source(collector, text + 1);
+	else if (way == WAY_CODE && lua_is_identifier(text))
+		add_word(collector->vocabulary, text, strlen(text));
+}
+
+void lua_vocabulary_init(struct lua_vocabulary *vocabulary, struct lua_graph *graph,
+			 const struct space *space)
+{
+	struct collector collector = { { follow, visit,
+					 .root_ways[LUA_ROOT_MODULES] = WAY_MODULES },
+				       vocabulary,
+				       graph->memory,
+				       .space = space };
+	struct lua_reach reach;
+
+	vocabulary->hashes = TABLE_OF_KEYS(uint64_t);
+	lua_reach_init(&reach, graph, &collector.observer, limits);
+	lua_reach_search(&reach);
+	lua_reach_deinit(&reach);
+	for (size_t i = 0; i < collector.modules.count; i++) {
+		add_module(&collector, collector.modules.items[i]);
+		free(collector.modules.items[i]);
+	}
+	free(collector.modules.items);
+}
+
+void lua_vocabulary_deinit(struct lua_vocabulary *vocabulary)
+{
+	table_deinit(&vocabulary->hashes);
+}
+
+bool lua_vocabulary_has(const struct lua_vocabulary *vocabulary, const char *text)
+{
+	uint64_t hash = hash_bytes(0, text, strlen(text));
+
+	return lua_is_identifier(text) && table_find(&vocabulary->hashes, &hash);
+}

@@ -1,0 +1,23 @@
+/* graph.h - one LuaJIT state's heap as a graph: what each kind of object holds. */
+#pragma once
+
+#include "remote/lua/graph.h"
+#include "remote/luajit/vm.h"
+#include "remote/target/block_cache.h"
+
+struct lj_graph {
+	struct lua_graph graph;
+	struct luajit *lj;
+	struct block_cache *blocks;
+	struct lj_heap heap;
+	addr_t g;
+	struct cache weaknesses; /* by metatable */
+	addr_t c_types;          /* the FFI's state; 0 until a census has found it */
+};
+
+/* Its roots are the main thread, the registry, the modules and the globals. */
+void lj_graph_init(struct lj_graph *graph, struct luajit *lj, addr_t g);
+void lj_graph_deinit(struct lj_graph *graph);
+
+/* Its address is 0 if no object is there. */
+struct lua_object lj_graph_object_at(const struct lj_graph *graph, addr_t address);

@@ -1,0 +1,22 @@
+/* graph.h - one PUC Lua state's heap as a graph: what each kind of object holds. */
+#pragma once
+
+#include "remote/lua/graph.h"
+#include "remote/puc/vm.h"
+#include "remote/target/block_cache.h"
+
+struct puc_graph {
+	struct lua_graph graph;
+	const struct space *space;
+	struct block_cache *blocks;
+	struct puc_heap heap;
+	addr_t global;
+	struct cache weaknesses; /* by metatable */
+};
+
+/* Its roots are the main thread, the registry, the modules and the globals. */
+void puc_graph_init(struct puc_graph *graph, struct puc *puc, addr_t main_thread);
+void puc_graph_deinit(struct puc_graph *graph);
+
+/* Its address is 0 if no object is there. */
+struct lua_object puc_graph_object_at(const struct puc_graph *graph, addr_t address);

@@ -1,0 +1,155 @@
+/* pages.c - finding the pages of Ruby's heap.
+ *
+ * A page starts with the address of its record, and the record names the page's first slot.  No
+ * other data has that shape, so it serves to find both the list and the fields. */
+#include <string.h>
+
+#include "remote/ruby/heap.h"
+
+enum {
+	WORD = sizeof(addr_t),
+	OBJSPACE_SEARCHED = 4096,
+	RECORD_WORDS = 8,
+	SMALL_PAGE = 16 << 10,
+	PAGE_SLACK = 64, /* Old versions leave this to malloc at most. */
+	PAGES_MAX = 16 << 20,
+	OLD_SLOT_SIZE = 40,
+	BLOCK_HEADER = 2 * WORD, /* a count and a capacity */
+};
+
+/* Where a record has the number of its slots.  From 3.1 their size varies, and comes before it. */
+enum {
+	COUNT_AFTER_SIZE = 2
+};
+static const uint8_t count_offsets[] = { 0, COUNT_AFTER_SIZE, WORD };
+
+struct record_shape {
+	size_t first_slot, count; /* offsets */
+};
+
+static uint16_t short_at(const addr_t *record, size_t offset)
+{
+	uint16_t value;
+
+	memcpy(&value, (const char *)record + offset, sizeof value);
+	return value;
+}
+
+/* The size of the page that these slots fill; 0 if they fill none. */
+static uint32_t filled_size(struct ruby_page page)
+{
+	static const uint32_t sizes[] = { SMALL_PAGE, RUBY_PAGE_SIZE_MAX };
+	uint64_t end = page.first_slot % SMALL_PAGE + (uint64_t)page.slot_size * page.slot_count;
+
+	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++)
+		if (page.slot_size >= RUBY_SLOT_SIZE_MIN && page.slot_size % WORD == 0 &&
+		    sizes[i] - end < page.slot_size + PAGE_SLACK)
+			return sizes[i];
+	return 0;
+}
+
+static bool read_record(struct memory *memory, addr_t address, struct record_shape shape,
+			struct ruby_page *page)
+{
+	addr_t record[RECORD_WORDS];
+
+	if (!address || !mem_read(memory, address, record, sizeof record))
+		return false;
+	*page = (struct ruby_page){
+		record[shape.first_slot / WORD],
+		shape.count == COUNT_AFTER_SIZE ? short_at(record, 0) : OLD_SLOT_SIZE,
+		short_at(record, shape.count),
+	};
+	return filled_size(*page);
+}
+
+/* The size of its page; 0 unless `address` is a record of that shape. */
+static uint32_t try_shape(struct memory *memory, addr_t address, struct record_shape shape)
+{
+	struct ruby_page page;
+
+	if (!read_record(memory, address, shape, &page))
+		return 0;
+
+	addr_t start = page.first_slot - page.first_slot % SMALL_PAGE;
+	bool leads_back = page.first_slot != start && ruby_pointer(memory, start) == address;
+	return leads_back ? filled_size(page) : 0;
+}
+
+/* Returns the size of a page, or 0 if the list's ends are no records. */
+static uint32_t find_shape(struct memory *memory, struct addr_range list,
+			   struct record_shape *shape)
+{
+	addr_t first = ruby_pointer(memory, list.start),
+	       last = ruby_pointer(memory, list.end - WORD);
+
+	for (size_t word = 1; word < RECORD_WORDS; word++) {
+		for (size_t i = 0; i < ARRAY_SIZE(count_offsets); i++) {
+			*shape = (struct record_shape){ word * WORD, count_offsets[i] };
+
+			uint32_t size = try_shape(memory, first, *shape);
+			if (size && size == try_shape(memory, last, *shape))
+				return size;
+		}
+	}
+	return 0;
+}
+
+/* Until 3.3 the count follows the list's address.  Since then it heads the list. */
+static struct addr_range list_at(struct memory *memory, addr_t field, bool has_header)
+{
+	addr_t start = ruby_pointer(memory, field);
+	uint64_t count = start ? ruby_pointer(memory, has_header ? start : field + WORD) : 0;
+
+	if (count > PAGES_MAX)
+		return (struct addr_range){ 0 };
+	start += has_header ? BLOCK_HEADER : 0;
+	return (struct addr_range){ start, start + count * WORD };
+}
+
+static bool try_list(struct ruby_vm *vm, addr_t offset, bool has_header)
+{
+	struct memory *memory = vm->recent;
+	struct addr_range list = list_at(memory, vm->objspace + offset, has_header);
+	struct record_shape shape;
+	uint32_t page_size = list.start < list.end ? find_shape(memory, list, &shape) : 0;
+
+	if (!page_size)
+		return false;
+
+	const struct {
+		enum ruby_field field;
+		uint64_t value;
+	} found[] = {
+		{ RUBY_PAGE_LIST, offset },
+		{ RUBY_PAGE_LIST_HAS_HEADER, has_header },
+		{ RUBY_PAGE_FIRST_SLOT, shape.first_slot },
+		{ RUBY_PAGE_SLOT_COUNT, shape.count },
+		{ RUBY_PAGE_SIZE, page_size },
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(found); i++)
+		layout_set(&vm->base.layout, found[i].field, (int64_t)found[i].value, ORIGIN_PROBE);
+	return true;
+}
+
+void ruby_pages_probe(struct ruby_vm *vm)
+{
+	bool is_found = false;
+
+	for (addr_t offset = 0; !is_found && offset < OBJSPACE_SEARCHED; offset += WORD)
+		is_found = try_list(vm, offset, false) || try_list(vm, offset, true);
+}
+
+struct addr_range ruby_pages_list(const struct ruby_vm *vm)
+{
+	return list_at(vm->base.space->memory, vm->objspace + ruby_field(vm, RUBY_PAGE_LIST),
+		       ruby_field(vm, RUBY_PAGE_LIST_HAS_HEADER));
+}
+
+bool ruby_page_read(const struct ruby_vm *vm, addr_t record, struct ruby_page *page)
+{
+	struct record_shape shape = { ruby_field(vm, RUBY_PAGE_FIRST_SLOT),
+				      ruby_field(vm, RUBY_PAGE_SLOT_COUNT) };
+
+	return read_record(vm->base.space->memory, record, shape, page);
+}

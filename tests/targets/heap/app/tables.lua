@@ -1,0 +1,2 @@
+-- A module without code: once it has been loaded, only this file tells its words from data.
+return { zones = {} }
