@@ -38,7 +38,7 @@ static struct noise_side measure(const struct profile *profile)
 	}
 
 	double samples = squares > 0 ? total * total / squares : 0;
-	if (!strcmp(profile_info(profile)->unit, "nanoseconds"))
+	if (profile_is_time(profile))
 		samples = fmin(samples, FREE_SAMPLES + total / INDEPENDENT_NS);
 	return (struct noise_side){ total, samples, heaviest };
 }

@@ -36,6 +36,7 @@ struct profile {
 	VEC(uint32_t) refinements; /* by location id: the chain that it stands for, or 0 */
 	uint32_t common_labels, last_refined;
 	VEC(struct profile_moment) moments;
+	VEC(struct profile_reading) readings;
 	VEC(struct link) links; /* ids count from 1 */
 	struct table mappings, locations, labels, forks, sums;
 
@@ -111,6 +112,7 @@ void profile_destroy(struct profile *profile)
 	free(profile->functions.items);
 	free(profile->comments.items);
 	free(profile->moments.items);
+	free(profile->readings.items);
 	free(profile->refinements.items);
 	free(profile);
 }
@@ -269,6 +271,31 @@ uint32_t profile_find_sample(const struct profile *profile, uint32_t stack, uint
 	const struct sum key = { stack, labels };
 
 	return table_find(&profile->sums, &key);
+}
+
+void profile_set_last_type(struct profile *profile, const struct profile_value_type *type)
+{
+	struct profile_value_type *last = &profile->value_types[profile->info.value_count - 1];
+
+	profile->info.type = last->type = profile_add_text(profile, type->type);
+	profile->info.unit = last->unit = profile_add_text(profile, type->unit);
+	profile->info.period = 0;
+}
+
+bool profile_is_time(const struct profile *profile)
+{
+	return strcmp(profile->info.unit, "nanoseconds") == 0;
+}
+
+void profile_add_reading(struct profile *profile, const struct profile_reading *reading)
+{
+	*VEC_PUSH(profile->readings) = *reading;
+}
+
+const struct profile_reading *profile_readings(const struct profile *profile, size_t *count)
+{
+	*count = profile->readings.count;
+	return profile->readings.items;
 }
 
 void profile_add_moment(struct profile *profile, const struct profile_moment *moment)

@@ -75,6 +75,13 @@ struct profile_moment {
 	uint32_t sample; /* its number, which is the position of a cursor that has just read it */
 };
 
+/* A process's memory and its VM's counters, at one time.  What it lacks is 0. */
+struct profile_reading {
+	int64_t unix_ns, pid;
+	int64_t resident_bytes, heap_bytes;
+	int64_t collections, collection_ns, objects_made; /* since its start */
+};
+
 /* The unit of a profile whose counts have fractions, and so are multiplied by a million. */
 #define PROFILE_MILLIONTHS "millionths"
 #define PROFILE_MILLION 1000000
@@ -148,6 +155,11 @@ uint32_t profile_find_sample(const struct profile *profile, uint32_t stack, uint
 /* Puts values that were added already on the timeline. */
 void profile_add_moment(struct profile *profile, const struct profile_moment *moment);
 
+void profile_add_reading(struct profile *profile, const struct profile_reading *reading);
+
+/* For a profile whose last value is known only once sampling has begun.  It then has no period. */
+void profile_set_last_type(struct profile *profile, const struct profile_value_type *type);
+
 /* Turns a profile of plain counts into one of PROFILE_MILLIONTHS.  Its total must allow that. */
 void profile_allow_fractions(struct profile *profile);
 
@@ -179,8 +191,12 @@ bool profile_is_wall_time(const struct profile *profile);
 /* What its values have been multiplied by: 1 or PROFILE_MILLION. */
 int64_t profile_count_scale(const struct profile *profile);
 
+/* And not bytes, objects or plain counts. */
+bool profile_is_time(const struct profile *profile);
+
 /* In the order of their addition. */
 const struct profile_moment *profile_moments(const struct profile *profile, size_t *count);
+const struct profile_reading *profile_readings(const struct profile *profile, size_t *count);
 
 /* NULL past the last one. */
 const char *profile_comment(const struct profile *profile, size_t index);

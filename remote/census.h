@@ -10,6 +10,9 @@
 /* Summed over a VM's states.  A runtime leaves at 0 what it does not count. */
 struct vm_counters {
 	uint64_t heap_bytes;
+	bool is_exact_in_bytes; /* Each allocation shows in `heap_bytes` at once. */
+	bool collects_in_small_steps;
+	uint64_t debt; /* bytes that the collector has yet to make up for */
 	uint64_t collections, collection_ns, objects_made;
 };
 

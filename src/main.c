@@ -9,8 +9,8 @@
 #include "src/cli/say.h"
 
 static const struct command *const commands[] = {
-	&record_command, &dump_command,    &top_command,    &heap_command,
-	&report_command, &inspect_command, &doctor_command,
+	&record_command, &dump_command,   &top_command,     &heap_command,
+	&jit_command,    &report_command, &inspect_command, &doctor_command,
 };
 
 static void print_help(FILE *out)

@@ -300,6 +300,18 @@ static bool read_timeline(struct reader *reader, const Pprof__Timeline *piece)
 	return true;
 }
 
+static void read_reading(struct reader *reader, const Pprof__Reading *in)
+{
+	struct profile_reading out = { in->unix_ns,     in->pid,         in->resident_bytes,
+				       in->heap_bytes,  in->collections, in->collection_ns,
+				       in->objects_made };
+
+	if (out.unix_ns < 0 || out.resident_bytes < 0 || out.heap_bytes < 0 || out.objects_made < 0)
+		note_damage(reader, "a reading of memory is negative");
+	else
+		profile_add_reading(reader->import->profile, &out);
+}
+
 static int64_t nanoseconds_per(const char *unit)
 {
 	static const char *const units[] = { "nanoseconds", "microseconds", "milliseconds",
@@ -416,6 +428,8 @@ bool pprof_read(struct import *import, const uint8_t *bytes, size_t size, struct
 	for (size_t i = 0; i < file->n_timeline && !reader.damage; i++)
 		if (!read_timeline(&reader, file->timeline[i]))
 			note_damage(&reader, "its timeline does not fit its samples");
+	for (size_t i = 0; i < file->n_readings; i++)
+		read_reading(&reader, file->readings[i]);
 	return !reader.damage ||
 	       err_set(err, "a truncated or damaged pprof file: %s", reader.damage);
 }

@@ -387,6 +387,21 @@ static void copy_moments(const struct stretch *stretch, const uint32_t *numbers,
 	}
 }
 
+static void copy_readings(const struct slice *slice, const struct stretch *stretch,
+			  const struct profile *profile, struct profile *copy)
+{
+	size_t count;
+	const struct profile_reading *readings = profile_readings(profile, &count);
+
+	for (size_t i = 0; i < count; i++) {
+		uint64_t since_start =
+			(uint64_t)readings[i].unix_ns - (uint64_t)stretch->start_unix_ns;
+
+		if (!slice->has_stretch || since_start <= (uint64_t)stretch->duration_ns)
+			profile_add_reading(copy, &readings[i]);
+	}
+}
+
 struct profile *slice_apply(const struct slice *slice, enum slice_purpose purpose,
 			    const struct profile *profile, const struct profile *peer,
 			    struct slice_outcome *outcome)
@@ -420,6 +435,7 @@ struct profile *slice_apply(const struct slice *slice, enum slice_purpose purpos
 			numbers[cursor.position] = copier_add(&copier, &pass.stack, &pass.sample);
 	}
 	copy_moments(&stretch, numbers, copier.profile);
+	copy_readings(slice, &stretch, profile, copier.profile);
 	if (slice->has_stretch) {
 		profile_set_time(copier.profile, stretch.start_unix_ns, stretch.duration_ns);
 		/* They give the figures of the whole run. */

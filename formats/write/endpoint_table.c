@@ -91,6 +91,8 @@ void endpoint_table_write(FILE *out, const struct view *view)
 {
 	AUTO(table_deinit) struct table rows = TABLE_OF(struct row, total);
 	bool has_waits = profile_is_wall_time(view->profile);
+	bool is_time = profile_is_time(view->profile);
+	size_t time_parts = has_waits ? PART_COUNT : PART_GVL;
 
 	add_samples(&rows, view->profile);
 	if (!rows.count)
@@ -98,10 +100,13 @@ void endpoint_table_write(FILE *out, const struct view *view)
 	qsort(table_at(&rows, 1), rows.count, sizeof(struct row), compare_rows);
 
 	uint32_t shown = view->row_limit ? MIN(rows.count, ROWS_MAX) : rows.count;
-	fprintf(out, "\n  SHARE      TIME     CPU      GC%s  ENDPOINT\n",
-		has_waits ? "     GVL    WAIT" : "");
+	if (is_time)
+		fprintf(out, "\n  SHARE      TIME     CPU      GC%s  ENDPOINT\n",
+			has_waits ? "     GVL    WAIT" : "");
+	else
+		fputs("\n  SHARE    AMOUNT  ENDPOINT\n", out);
 	for (uint32_t id = 1; id <= shown; id++)
-		write_row(out, view, table_at(&rows, id), has_waits ? PART_COUNT : PART_GVL);
+		write_row(out, view, table_at(&rows, id), is_time ? time_parts : 0);
 	if (shown < rows.count)
 		fprintf(out, "... and %u more; --limit 0 shows all\n", rows.count - shown);
 }

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "formats/timeline.h"
+#include "formats/write/firefox_counters.h"
 #include "formats/write/firefox_tables.h"
 #include "formats/write/json.h"
 
@@ -227,15 +228,13 @@ static char *unique_tid(struct strpool *used, const char *tid, uint32_t track)
 	return xstrdup(strpool_intern(used, tid));
 }
 
-static void write_threads(struct writer *writer, const char *program)
+static void write_threads(struct writer *writer, const struct tracks *tracks, const char *program)
 {
-	AUTO(tracks) struct tracks tracks;
 	struct strpool tids = { 0 };
 	FILE *out = writer->out;
 
-	tracks_init(&tracks, writer->profile, writer->has_times);
-	for (uint32_t id = 1; id <= tracks.all.count; id++) {
-		const struct track *track = table_at(&tracks.all, id);
+	for (uint32_t id = 1; id <= tracks->all.count; id++) {
+		const struct track *track = table_at(&tracks->all, id);
 		AUTO(firefox_thread)
 		struct firefox_thread thread = {
 			.functions = TABLE_OF_KEYS(struct function_row),
@@ -289,7 +288,7 @@ static json_t *make_meta(const struct writer *writer, const char *program)
 void firefox_write(FILE *out, const struct view *view)
 {
 	const struct profile_info *info = profile_info(view->profile);
-	bool is_time = !strcmp(info->unit, "nanoseconds") && info->period > 0;
+	bool is_time = profile_is_time(view->profile) && info->period > 0;
 	struct writer writer = {
 		.out = out,
 		.profile = view->profile,
@@ -298,12 +297,18 @@ void firefox_write(FILE *out, const struct view *view)
 		.ticks_per_entry = info->count / ENTRIES_WANTED_MAX + 1,
 		.known = xcalloc(profile_sample_count(view->profile) + 1, sizeof *writer.known),
 	};
+	AUTO(tracks) struct tracks tracks;
+
+	tracks_init(&tracks, writer.profile, writer.has_times);
 
 	/* Perfetto recognises the format by this first key. */
 	fputs("{\"meta\":", out);
 	json_write(out, make_meta(&writer, view_program(view)));
-	fputs(",\n\"libs\":[],\"counters\":[],\"threads\":[", out);
-	write_threads(&writer, view_program(view));
+	fputs(",\n\"libs\":[],\"counters\":", out);
+	json_write(out,
+		   writer.has_times ? firefox_counters(writer.profile, &tracks) : json_array());
+	fputs(",\n\"threads\":[", out);
+	write_threads(&writer, &tracks, view_program(view));
 	fputs("]}\n", out);
 	free(writer.known);
 	profile_cursor_guard(&writer.cursor);

@@ -13,6 +13,13 @@ static void write_name(FILE *out, const char *name)
 	}
 }
 
+/* Time is written as a number of samples.  Anything else, such as bytes, is written as it is. */
+static struct amount weight_text(const struct profile *profile,
+				 const struct calltree_weight *weight)
+{
+	return view_number(profile, profile_is_time(profile) ? weight->count : weight->value);
+}
+
 void folded_write(FILE *out, const struct view *view)
 {
 	AUTO(calltree) struct calltree tree;
@@ -33,8 +40,8 @@ void folded_write(FILE *out, const struct view *view)
 			putc(i + 1 < node->depth ? ';' : ' ', out);
 		}
 		if (view->base)
-			fprintf(out, "%s ", view_number(view->base, own_base.count).text);
-		fprintf(out, "%s\n", view_number(view->profile, own.count).text);
+			fprintf(out, "%s ", weight_text(view->base, &own_base).text);
+		fprintf(out, "%s\n", weight_text(view->profile, &own).text);
 	}
 	free(path.items);
 }

@@ -225,6 +225,25 @@ static void write_comments(struct writer *writer)
 	EMIT_ONE(writer, comments, string_id(writer, version));
 }
 
+static void write_readings(struct writer *writer)
+{
+	size_t count;
+	const struct profile_reading *readings = profile_readings(writer->profile, &count);
+
+	for (const struct profile_reading *in = readings; in != readings + count; in++) {
+		Pprof__Reading out = PPROF__READING__INIT;
+
+		out.unix_ns = in->unix_ns;
+		out.pid = in->pid;
+		out.resident_bytes = in->resident_bytes;
+		out.heap_bytes = in->heap_bytes;
+		out.collections = in->collections;
+		out.collection_ns = in->collection_ns;
+		out.objects_made = in->objects_made;
+		EMIT_ONE(writer, readings, &out);
+	}
+}
+
 static void write_timeline(struct writer *writer)
 {
 	enum {
@@ -292,8 +311,10 @@ static void write_file(FILE *out, const struct profile *profile, struct profile_
 	     n++)
 		write_sample(&writer, &cursor->sample, part);
 	write_comments(&writer);
-	if (with_timeline)
+	if (with_timeline) {
 		write_timeline(&writer);
+		write_readings(&writer);
+	}
 }
 
 void pprof_write_part(FILE *out, const struct profile *profile, struct profile_cursor *cursor,

@@ -61,18 +61,19 @@ static bool mark(struct lua_reach *reach, addr_t address)
 
 static void enqueue(struct lua_reach *reach, struct lua_object object, lua_way way)
 {
-	struct lua_batch *last = reach->batches ? reach->batches->prev : NULL;
-
 	if (!reach->left.objects || !reach->left.pending) {
 		reach->is_cut = true;
 		return;
 	}
 	reach->left.objects--;
 	reach->left.pending--;
-	if (!last || last->entries.count == reach->left.batch) {
-		last = xcalloc(1, sizeof *last);
-		DL_APPEND(reach->batches, last);
+	if (!reach->batches || reach->batches->prev->entries.count == reach->left.batch) {
+		struct lua_batch *fresh = xcalloc(1, sizeof *fresh);
+
+		DL_APPEND(reach->batches, fresh);
 	}
+
+	struct lua_batch *last = reach->batches->prev;
 	*VEC_PUSH(last->entries) = make_entry(object, way);
 }
 

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* As in 2.1 and its forks, which agree up to JMP.  A name stands for the run up to the next. */
+/* As in 2.1 and its forks, which agree up to FUNCV.  A name stands for the run up to the next. */
 enum bc_op {
 	BC_ISLT = 0,
 	BC_ISEQV = 4,
@@ -54,12 +54,15 @@ enum bc_op {
 	BC_FORI,
 	BC_JFORI,
 	BC_FORL,
-	BC_JFORL = 81,
+	BC_IFORL,
+	BC_JFORL,
 	BC_ITERL,
 	BC_JITERL = 84,
 	BC_LOOP,
 	BC_JLOOP = 87,
 	BC_JMP,
+	BC_FUNCF,
+	BC_FUNCV = 92,
 
 	/* No version rewrites an instruction below this as it compiles. */
 	BC_NEVER_PATCHED = 61,

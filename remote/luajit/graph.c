@@ -371,6 +371,8 @@ static bool open_object(struct lua_graph *base, struct lua_reach *reach, struct 
 	uint8_t type = type_at(graph->heap, object.address);
 
 	opened->next = lj_read_ref(graph->heap, object.address);
+	if (type >= ARRAY_SIZE(openers) || !openers[type])
+		return false;
 	return kind_of(type) == object.kind && openers[type](&opening);
 }
 

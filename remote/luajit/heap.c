@@ -14,7 +14,7 @@ enum {
 	STRING_SLOTS_MIN = 256,
 	STRING_CHAIN_FLAG = 1,
 
-	/* The collector's state has two sizes, eight bytes of flags, and then six lists. */
+	/* The collector's state has two sizes, eight bytes of flags, six lists, and its debt. */
 	COLLECTOR_FLAGS_SIZE = 8,
 	LIST_ALL = 0,
 	LIST_TO_FINALIZE = 5,
@@ -86,7 +86,9 @@ bool luajit_read_counters(struct vm *vm, struct vm_counters *counters)
 		if (!lj_is_global_state(lj, heap.memory, g))
 			continue;
 		counters->heap_bytes += total_of(heap, g);
-		has_state = true;
+		counters->debt += lj_read_ref(heap, list_field(heap, g, LIST_COUNT));
+		counters->collects_in_small_steps = true;
+		counters->is_exact_in_bytes = has_state = true;
 	}
 	return has_state;
 }

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "remote/lua/values.h"
-#include "remote/luajit/bytecode.h"
 #include "remote/luajit/vm.h"
 
 /* The types that are no objects. */
@@ -123,18 +122,6 @@ static void add_frame(const struct reader *reader, struct walk *walk,
 	}
 }
 
-/* A trace that calls a function which it cannot compile leaves a continuation under it. */
-static bool was_called_by_trace(struct lj_heap heap, const struct script_frame *frame)
-{
-	size_t link_size = lj_is_gc64(heap) ? LJ_SLOT : sizeof(uint32_t);
-	uint64_t link;
-
-	return frame->kind != LJ_FRAME_LUA &&
-	       mem_uint(heap.memory, frame->detail[LUA_DETAIL_BASE] - link_size, link_size,
-			&link) &&
-	       link_type(link) == LINK_CONTINUATION;
-}
-
 /* A trace keeps its values in registers, and on its way out it stores only those that will be used
  * again.  How many callers it had inlined by then is not known, so all of them are in doubt. */
 static void add_run(const struct reader *reader, struct walk *walk, const struct script_run *run)
@@ -146,7 +133,7 @@ static void add_run(const struct reader *reader, struct walk *walk, const struct
 
 		if (frame->marker)
 			continue;
-		is_under_trace |= was_called_by_trace(reader->heap, frame);
+		is_under_trace |= lj_has_continuation(reader->heap, frame);
 		if (frame->kind == LJ_FRAME_LUA)
 			add_frame(reader, walk, frame, !is_under_trace && !frame->compiled);
 	}

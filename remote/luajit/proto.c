@@ -10,6 +10,7 @@ enum {
 	DIGEST_INSTRUCTIONS = 1024,
 	DIGEST_CONSTANTS = 32,
 	HAS_CHILDREN = 0x01,
+	NEVER_COMPILED = 0x08,
 	SEVERAL_CLOSURES = 0xc0, /* the top three bits of the flags count them, up to seven */
 	VARIABLES_MAX = 4096,
 	NAME_LENGTH_MAX = 4096,
@@ -37,6 +38,8 @@ bool lj_parse_proto(struct lj_heap heap, addr_t address, const uint8_t *header,
 		.first_line = (int32_t)lj_header_uint(heap, header, LJ_PROTO_FIRSTLINE, 4),
 		.parameter_count = (uint8_t)lj_header_uint(heap, header, LJ_PROTO_PARAMETERS, 1),
 		.has_children = lj_header_uint(heap, header, LJ_PROTO_FLAGS, 1) & HAS_CHILDREN,
+		.is_never_compiled =
+			lj_header_uint(heap, header, LJ_PROTO_FLAGS, 1) & NEVER_COMPILED,
 		.has_made_several_closures =
 			lj_header_uint(heap, header, LJ_PROTO_FLAGS, 1) & SEVERAL_CLOSURES,
 	};

@@ -21,6 +21,7 @@ struct lj_proto {
 	int32_t first_line;
 	uint8_t parameter_count;
 	bool has_children, has_made_several_closures;
+	bool is_never_compiled; /* by jit.off() */
 };
 
 bool lj_parse_proto(struct lj_heap heap, addr_t address, const uint8_t *header,

@@ -163,5 +163,8 @@ uint64_t lj_proto_key(struct lj_heap heap, const struct lj_proto *proto, char ch
 bool lj_describe_function(struct lj_heap heap, addr_t closure, const struct lj_function *function,
 			  struct script_frame *frame);
 
+/* A trace that calls a function which it cannot compile leaves a continuation under it. */
+bool lj_has_continuation(struct lj_heap heap, const struct script_frame *frame);
+
 /* search.c: as lua_code_reader.search. */
 void lj_search(struct vm *vm, struct memory *memory, const struct walk *walk);

@@ -345,6 +345,9 @@ static bool open_object(struct lua_graph *base, struct lua_reach *reach, struct 
 	struct puc_graph *graph = CONTAINER_OF(base, struct puc_graph, graph);
 	struct opening opening = { graph, graph->heap, reach, object.address, opened };
 
+	if (object.kind >= LUA_KIND_COUNT || !openers[object.kind])
+		return false;
+
 	/* It has no header then. */
 	if (object.kind == LUA_KIND_UPVALUE && base->has_unlisted_upvalues)
 		return open_upvalue(&opening);

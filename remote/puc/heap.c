@@ -43,7 +43,7 @@ bool puc_read_counters(struct vm *vm, struct vm_counters *counters)
 		if (!puc_global_is_open(heap, global))
 			continue;
 		counters->heap_bytes += total_of(heap, global);
-		has_state = true;
+		counters->is_exact_in_bytes = has_state = true;
 	}
 	return has_state;
 }

@@ -30,6 +30,7 @@ static bool name_script_frames(struct stack *stack, struct target *target, const
 	bool in_time = true;
 
 	VEC_RESERVE(stack->script, walk->script.count);
+	stack->script.count = walk->script.count;
 	if (walk->script.count)
 		memset(stack->script.items, 0, walk->script.count * sizeof *stack->script.items);
 	for (size_t i = 0; i < target->vms.count; i++) {
@@ -153,6 +154,7 @@ static void push_native_code(struct stack *stack, struct target *target, const s
 
 void stack_give_up(struct stack *stack, struct target *target, enum walk_status status)
 {
+	stack->script.count = 0;
 	stack->frames.count = 0;
 	stack->status = status;
 	stack->has_room = false;

@@ -17,9 +17,8 @@ struct stack {
 	struct labels labels; /* with a runtime only if a VM is running on this thread */
 	int64_t age_ms;       /* of the request, if the walk was asked for details; -1 if unknown */
 
-	/* Room to work in. */
-	struct merged merged;
-	VEC(struct frame) script;
+	VEC(struct frame) script; /* one for each of the walk's, or none if it was given up */
+	struct merged merged;     /* room to work in */
 };
 
 /* Merges and names a walk.  The thread must have been released.  A stale stack has no frame but

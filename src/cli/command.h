@@ -12,5 +12,5 @@ struct command {
 	int (*run)(int argc, char **argv);
 };
 
-extern const struct command record_command, dump_command, heap_command, top_command, report_command,
-	inspect_command, doctor_command;
+extern const struct command record_command, dump_command, heap_command, jit_command, top_command,
+	report_command, inspect_command, doctor_command;

@@ -87,6 +87,7 @@ void top_table_deinit(struct top_table *table)
 	profile_destroy(table->latest);
 	free(table->title);
 	free(table->status);
+	free(table->counters);
 }
 
 void top_table_add(struct top_table *table, struct profile *profile)
@@ -183,6 +184,17 @@ static void put_headings(struct page *page, const struct top_table *table)
 	}
 }
 
+static void put_counters(struct page *page, const struct top_table *table)
+{
+	for (const char *line = table->counters; line && *line;) {
+		int length = (int)strcspn(line, "\n");
+
+		put(page, PLAIN, "%.*s", length, line);
+		end_line(page);
+		line += line[length] ? length + 1 : length;
+	}
+}
+
 static void put_header(struct page *page, const struct top_table *table)
 {
 	const struct profile_info *info = table->latest ? profile_info(table->latest) : NULL;
@@ -205,6 +217,7 @@ static void put_header(struct page *page, const struct top_table *table)
 		end_line(page);
 	} else if (page->size.rows >= HEADINGS_SCREEN_ROWS_MIN) {
 		put_headings(page, table);
+		put_counters(page, table);
 	}
 	if (page->screen) {
 		put(page, DIM, "%s", table->status ? table->status : "");

@@ -12,6 +12,7 @@ enum {
 };
 
 struct top_table {
+	char *counters;       /* its own: lines about memory, or NULL */
 	char *title, *status; /* its own; the second is the latest notice, or NULL */
 
 	struct slice slices[TOP_MODES]; /* They share their lists with the command's. */

@@ -3,8 +3,8 @@
 #include "src/cli/help.h"
 #include "src/cli/say.h"
 #include "src/cli/subject.h"
-#include "src/cli/table_output.h"
 #include "src/export/draft.h"
+#include "src/export/table_output.h"
 #include "src/sampling/heap_profile.h"
 #include "src/sampling/tree.h"
 

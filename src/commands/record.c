@@ -10,6 +10,7 @@
 #include "src/cli/help.h"
 #include "src/cli/say.h"
 #include "src/export/continuous.h"
+#include "src/sampling/allocations.h"
 #include "src/sampling/source_lines.h"
 #include "src/sampling/timeline_sink.h"
 #include "src/sampling/totals.h"
@@ -21,7 +22,8 @@ struct record {
 	struct outputs outputs;
 	struct continuous_options continuous;
 	struct session session;
-	bool wants_timeline;
+	bool wants_timeline, wants_allocations;
+	struct allocations allocations;
 	struct timeline_sink timeline;
 	time_t named_at; /* the time in the last default file name */
 };
@@ -32,6 +34,7 @@ enum {
 	OPTION_PUSH,
 	OPTION_LABEL,
 	OPTION_TIMELINE,
+	OPTION_ALLOCATIONS,
 };
 
 static bool take_option(struct record *record, int key, char **argv, struct err *err)
@@ -48,6 +51,9 @@ static bool take_option(struct record *record, int key, char **argv, struct err 
 		return true;
 	case OPTION_TIMELINE:
 		record->wants_timeline = true;
+		return true;
+	case OPTION_ALLOCATIONS:
+		record->wants_allocations = true;
 		return true;
 	case OPTION_EVERY:
 		return options_parse_duration("--every", optarg, &record->continuous.every_ns, err);
@@ -73,6 +79,7 @@ static bool parse(struct record *record, int argc, char **argv, struct err *err)
 		{ "format", required_argument, NULL, 'f' },
 		{ "threads", no_argument, NULL, 't' },
 		{ "timeline", no_argument, NULL, OPTION_TIMELINE },
+		{ "allocations", no_argument, NULL, OPTION_ALLOCATIONS },
 		{ "every", required_argument, NULL, OPTION_EVERY },
 		{ "keep", required_argument, NULL, OPTION_KEEP },
 		{ "push", required_argument, NULL, OPTION_PUSH },
@@ -127,6 +134,12 @@ static int save(struct record *record)
 		return say_error(&err);
 	}
 	totals_say(&record->session);
+	if (!profile_sample_count(profile) && record->wants_allocations) {
+		err_set_kind(&err, ERR_NO_SAMPLES, "no Lua or Ruby was seen to allocate in %s",
+			     record->session.program);
+		err_hint(&err, "record for longer, and under load");
+		return say_error(&err);
+	}
 	return outputs_save(&record->outputs, profile, stem, &err) ? 0 : say_error(&err);
 }
 
@@ -224,6 +237,27 @@ static void start_timeline(struct record *record)
 
 	timeline_sink_init(&record->timeline, &session->totals, &session->catalog.notices);
 	recorder_add_sink(&session->recorder, &record->timeline.sink);
+	session->sampler.gauges.keeps_readings = true;
+}
+
+static bool check_allocations(const struct record *record, struct err *err)
+{
+	bool has_timeline = record->wants_timeline || outputs_need_timeline(&record->outputs);
+
+	if (!record->wants_allocations ||
+	    (!record->options.idle && !has_timeline && !record->continuous.url))
+		return true;
+	err_set_kind(err, ERR_USAGE,
+		     "--allocations does not go with --idle, --tasks, --push or a timeline");
+	return err_hint(err, "make a second recording for those");
+}
+
+static void start_allocations(struct record *record)
+{
+	struct sampler *sampler = &record->session.sampler;
+
+	allocations_init(&record->allocations, &sampler->ledger);
+	sampler->hook = &record->allocations.hook;
 }
 
 static int run_checked(struct record *record, int argc, char **argv)
@@ -232,7 +266,8 @@ static int run_checked(struct record *record, int argc, char **argv)
 
 	if (!parse(record, argc, argv, &err))
 		return say_error(&err);
-	if (!continuous_check(&record->continuous, &record->outputs, &err)) {
+	if (!continuous_check(&record->continuous, &record->outputs, &err) ||
+	    !check_allocations(record, &err)) {
 		int status = say_error(&err);
 
 		return record->options.command && status != ERR_USAGE ? EXIT_WRAPPER_FAILED
@@ -248,6 +283,8 @@ static int run_checked(struct record *record, int argc, char **argv)
 		return session_finish(&record->session, say_error(&err));
 	if (record->wants_timeline || outputs_need_timeline(&record->outputs))
 		start_timeline(record);
+	if (record->wants_allocations)
+		start_allocations(record);
 	if (shares_terminal(&record->session) && isatty(STDERR_FILENO))
 		say("sampling %s (%d); Ctrl-C saves the profile", record->session.program,
 		    record->session.first_pid);
@@ -263,6 +300,7 @@ static int run(int argc, char **argv)
 	options_init(&record.options);
 
 	int status = run_checked(&record, argc, argv);
+	allocations_deinit(&record.allocations);
 	options_deinit(&record.options);
 	continuous_options_deinit(&record.continuous);
 	outputs_deinit(&record.outputs);
@@ -283,6 +321,7 @@ const struct command record_command = {
 		"firefox\n"
 		"                          (default: by the file's suffix, else pprof)\n"
 		"      --timeline          keep the time of each sample; firefox implies it\n"
+		"      --allocations       estimate who allocates, instead of who takes time\n"
 		"  -t, --threads           a root frame per thread in flame graphs and folded "
 		"text\n" SAMPLE_OPTIONS_HELP "\n"
 		"Continuous profiling:\n"

@@ -7,9 +7,9 @@
 #include "src/cli/help.h"
 #include "src/cli/say.h"
 #include "src/cli/slice_options.h"
-#include "src/cli/table_output.h"
 #include "src/export/draft.h"
 #include "src/export/output.h"
+#include "src/export/table_output.h"
 
 static const char help[] =
 	"Usage: lspy report [options] FILE...\n"

@@ -83,11 +83,27 @@ static char *make_title(const struct session *session)
 							    : "");
 }
 
+/* Growth is since top began, and the collector's work is that of the last period. */
+static void update_counters(struct top *top)
+{
+	struct session *session = &top->session;
+	size_t size;
+
+	free(top->table.counters);
+
+	FILE *out = open_memstream(&top->table.counters, &size);
+	if (!out)
+		out_of_memory();
+	gauge_panel_write(&session->sampler.gauges, &session->tree, true, out);
+	fclose(out);
+}
+
 static void end_period(struct top *top)
 {
 	const struct notices *notices = &top->session.catalog.notices;
 
 	source_lines_add(&top->session);
+	update_counters(top);
 	top_table_add(&top->table, session_take_profile(&top->session));
 	top->sampled |= top->table.samples > 0;
 	if (notices->texts.count) {

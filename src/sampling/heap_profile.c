@@ -1,8 +1,6 @@
 #include "src/sampling/heap_profile.h"
 
 #include <inttypes.h>
-#include <math.h>
-#include <string.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
@@ -148,7 +146,8 @@ static void add_vm(struct builder *builder, struct vm *vm)
 	vm->runtime->take_census(vm, &builder->census);
 	vm->runtime->read_counters(vm, &after);
 	add_comments(builder->profile, &builder->census,
-		     memcmp(&before, &after, sizeof after) != 0);
+		     before.heap_bytes != after.heap_bytes ||
+			     before.objects_made != after.objects_made);
 }
 
 struct profile *heap_profile_take(struct target *target, struct err *err)

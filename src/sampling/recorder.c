@@ -54,6 +54,16 @@ void recorder_add_sink(struct recorder *recorder, struct sink *sink)
 	*VEC_PUSH(recorder->sinks) = sink;
 }
 
+static void ignore_event(struct sink *sink, const struct sample_event *event)
+{
+	(void)sink, (void)event;
+}
+
+void recorder_leave_values(struct recorder *recorder)
+{
+	recorder->sums.take = ignore_event;
+}
+
 void recorded_deinit(struct recorded *recorded)
 {
 	free(recorded->levels.items);

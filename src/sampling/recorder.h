@@ -54,6 +54,9 @@ void recorder_deinit(struct recorder *recorder);
 /* `sink` must outlive the recorder. */
 void recorder_add_sink(struct recorder *recorder, struct sink *sink);
 
+/* From here on events add nothing to the profile, and the caller gives it its values. */
+void recorder_leave_values(struct recorder *recorder);
+
 /* Replaces `recorded` with `stack`. */
 void recorder_prepare(struct recorder *recorder, const struct sample_origin *origin,
 		      const struct stack *stack, struct recorded *recorded);

@@ -24,6 +24,7 @@ void sampler_init(struct sampler *sampler, const struct sample_options *options,
 	*sampler = (struct sampler){
 		.options = options,
 		.tree = tree,
+		.gauges.ledger = &sampler->ledger,
 		.ledger = { .recorder = recorder, .is_wall = options->idle },
 	};
 	sleepers_init(&sampler->sleepers);
@@ -86,6 +87,11 @@ static void sample_thread(struct sampler *sampler, struct tracer *tracer,
 {
 	struct capturer *capturer = &sampler->capturer;
 	enum capture_goal goal = sampler->options->idle ? CAPTURE_ANY_STATE : CAPTURE_IF_RUNNING;
+	struct hook *hook = sampler->hook;
+
+	if (hook && hook->before)
+		hook->before(hook, process, candidate->shares_cpu);
+
 	enum capture_result result =
 		capture_live(capturer, tracer, &process->target, &thread->thread, goal, sighting);
 
@@ -106,6 +112,8 @@ static void sample_thread(struct sampler *sampler, struct tracer *tracer,
 
 	process->refusals = 0;
 	program_names_update(&process->target.names, &process->target.space, sampler->ledger.now);
+	if (hook && hook->after)
+		hook->after(hook, process, &origin, capturer);
 	account_add_stack(&sampler->ledger, &thread->account, &origin, &capturer->stack);
 	if (!kernel_shows_every_run() && thread->account.last.event.stack != last_stack)
 		sleepers_note_active(&sampler->sleepers, &watch->sleeper, sampler->ledger.now);
@@ -258,6 +266,8 @@ static void settle_process(struct sampler *sampler, struct tree_process *process
 	struct sample_origin origin = { &process->target, .name = process->name };
 
 	task_accounts_settle(&process->tasks, &sampler->ledger);
+	if (sampler->hook && sampler->hook->settle)
+		sampler->hook->settle(sampler->hook, process);
 	if (sampler->ledger.is_wall)
 		return;
 
@@ -312,6 +322,7 @@ static void sample_process(struct sampler *sampler, struct tracer *tracer,
 		uncaught_watch_clock(&process->uncaught, process->target.pid, now);
 	if (process->gone)
 		settle_process(sampler, process);
+	gauge_panel_watch(&sampler->gauges, process, news.has_run, sampler->tree);
 }
 
 void sampler_tick(struct sampler *sampler, struct tracer *tracer, int64_t late_ns)
@@ -331,6 +342,7 @@ void sampler_tick(struct sampler *sampler, struct tracer *tracer, int64_t late_n
 	ledger->sample_worth_ns = fairness_sample_worth(&sampler->fairness, ledger->interval_ns);
 	sleepers_begin_tick(&sampler->sleepers, now, ledger->interval_ns);
 	tree_discover(tree);
+	gauge_panel_begin_tick(&sampler->gauges);
 	task_sampler_begin_tick(&sampler->tasks);
 	for (size_t i = 0; i < tree->processes.count; i++)
 		sample_process(sampler, tracer, tree->processes.items[i]);

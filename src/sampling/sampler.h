@@ -3,7 +3,8 @@
 
 #include "src/cli/options.h"
 #include "src/sampling/fairness.h"
-#include "src/sampling/tree.h"
+#include "src/sampling/gauge_panel.h"
+#include "src/sampling/hook.h"
 
 /* A tick this late means that lspy was suspended or starved. */
 #define SAMPLER_GAP_NS NS_PER_SECOND
@@ -17,6 +18,8 @@ struct sampler {
 	struct fairness fairness;
 	struct sleepers sleepers;
 	struct task_sampler tasks;
+	struct gauge_panel gauges;
+	struct hook *hook; /* may be NULL */
 
 	/* Of the current profile. */
 	struct sampler_counts {

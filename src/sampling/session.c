@@ -108,6 +108,7 @@ static void start_totals(struct session *session)
 	session->sampler.ledger.unsampled_processes_ns = 0;
 	session->sampler.counts = (struct sampler_counts){ 0 };
 	session->sampler.tasks.totals = (struct task_totals){ 0 };
+	gauge_panel_begin_profile(&session->sampler.gauges, &session->tree);
 }
 
 bool session_start(struct session *session, struct sample_options *options, struct err *err)
@@ -258,6 +259,8 @@ const struct profile *session_profile(struct session *session)
 	struct profile *profile = session->recorder.profile;
 
 	sampler_flush(&session->sampler);
+	if (!crash_cause())
+		gauge_panel_refresh(&session->sampler.gauges, &session->tree);
 	recorder_update_names(&session->recorder);
 	profile_set_time(profile, session->totals.started_unix_ns, session->totals.elapsed_ns);
 	profile_clear_comments(profile);

@@ -146,6 +146,9 @@ static char *describe(const struct session *session)
 	write_cuts(session->sampler.counts.transfers_cut, out);
 	task_totals_write(&session->sampler.tasks.totals, watched, out);
 	write_lacks(session, out);
+	if (session->sampler.hook && session->sampler.hook->describe)
+		session->sampler.hook->describe(session->sampler.hook, out);
+	gauge_panel_write(&session->sampler.gauges, &session->tree, false, out);
 	fclose(out);
 	return text;
 }
@@ -176,7 +179,9 @@ static bool has_exited(const struct session *session)
 static void explain_little_cpu_time(const struct session *session)
 {
 	const struct session_totals *totals = &session->totals;
-	bool is_little = profile_info(session->recorder.profile)->total < totals->elapsed_ns / 4;
+	const struct profile_info *info = profile_info(session->recorder.profile);
+	bool is_little =
+		profile_is_time(session->recorder.profile) && info->total < totals->elapsed_ns / 4;
 
 	if (session->options->idle || !is_little || totals->gap_ns)
 		return;

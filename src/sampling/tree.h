@@ -2,6 +2,7 @@
 #pragma once
 
 #include "remote/process/access.h"
+#include "src/sampling/gauges.h"
 #include "src/sampling/tasks.h"
 #include "src/sampling/uncaught.h"
 #include "src/sampling/watch.h"
@@ -24,6 +25,7 @@ struct tree_process {
 	VEC(struct tree_thread *) threads; /* by id */
 	struct task_accounts tasks;
 	struct uncaught uncaught;
+	struct gauges gauges;
 
 	/* With -s, by its last stat. */
 	struct kinship {

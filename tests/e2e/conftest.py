@@ -1,11 +1,12 @@
 """Options and fixtures for the end-to-end tests."""
+import fcntl
 import os
 import signal
 
 import pytest
 
 from support.profile import Profile
-from support.targets import Targets
+from support.targets import Targets, __file__ as targets_file
 
 
 def pytest_addoption(parser):
@@ -15,6 +16,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "full: runs only with --all")
+    config.addinivalue_line("markers", "alone: needs the CPUs, so no other test runs beside it")
     if config.getoption("--all", False):
         os.environ["LSPY_TEST_ALL"] = "1"
     # Under nohup or in a background job these are ignored, which lspy would inherit and respect.
@@ -29,6 +31,20 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "full" in item.keywords:
             item.add_marker(pytest.mark.skip(reason="needs scripts/test --all"))
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_protocol(item):
+    """A test that waits to be alone holds the gate, so that no other can start before it."""
+    if "PYTEST_XDIST_WORKER" not in os.environ:
+        yield
+        return
+    is_alone = "alone" in item.keywords and "skip" not in item.keywords
+    with open(__file__) as machine:
+        with open(targets_file) as gate:
+            fcntl.flock(gate, fcntl.LOCK_EX)
+            fcntl.flock(machine, fcntl.LOCK_EX if is_alone else fcntl.LOCK_SH)
+        yield
 
 
 @pytest.hookimpl(hookwrapper=True)

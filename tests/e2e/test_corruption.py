@@ -57,6 +57,8 @@ def test_a_corrupted_vm(targets, tmp_path, runtime, script):
         done = lspy("dump", "--no-native", target.pid, status=None, timeout=30)
         assert done.returncode in (0, 1, 5), done.stderr
         outcomes.add(done.stdout)
+        heap = lspy("heap", target.pid, status=None, timeout=30)
+        assert heap.returncode == 5 or "accounts for" in heap.stdout, heap.stderr
         for address in chosen:
             write(address, words[address])
 

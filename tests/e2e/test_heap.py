@@ -2,17 +2,18 @@
 import json
 import os
 import re
+import subprocess
 
 import pytest
 
-from support import luas, rubies
+from support import luas, nginx, rubies, sidekiq
 from support.cores import gcore
 from support.lspy import lspy
 from support.luajit_builds import BUILDS, EVERY_BUILD
-from support.packages import program
+from support.packages import missing, program
 from support.profile import Profile
-from support.report import report, rows
-from support.targets import SOURCES
+from support.report import rows
+from support.targets import SOURCES, wait_until
 
 PROGRAMS = SOURCES / "heap"
 SECRET = "s3cr3t"
@@ -76,3 +77,88 @@ def check_classes(process, folder, *source):
 @rubies.each(jits=False)
 def test_ruby_classes_equal_objectspace(targets, tmp_path, ruby):
     check_classes(start(targets, *ruby.command("../heap/classes.rb"), env=ruby.env), tmp_path)
+
+
+@pytest.mark.parametrize("runtime", ["luajit", "lua5.4"])
+def test_a_lua_core_has_the_same_holders(targets, tmp_path, runtime):
+    process = start(targets, program(runtime), "holders.lua")
+    check_holders(process, "--core", gcore(process, tmp_path))
+
+
+def test_a_ruby_core_has_the_same_classes(targets, tmp_path):
+    process = start(targets, program("ruby"), "classes.rb")
+    check_classes(process, tmp_path, "--core", gcore(process, tmp_path))
+
+
+@pytest.mark.parametrize("runtime", ["luajit", "lua5.1", "lua5.4"])
+def test_a_changing_heap_is_marked_and_keeps_what_is_steady(targets, runtime):
+    process = targets.start(program(runtime), PROGRAMS / "churns.lua", ready="ready")
+    done = lspy("heap", "-f", "folded", process.pid)
+    held = dict(line.rsplit(" ", 1) for line in done.stdout.splitlines())
+
+    assert "the heap changed while it was read" in done.stderr
+    assert 20000 * 40 <= int(held["steady;[*];table"]) <= 20000 * 100
+    assert sum(map(int, held.values())) < 50 << 20
+
+
+def test_the_target_is_not_stopped(targets, tmp_path):
+    process = targets.start(program("luajit"), PROGRAMS / "churns.lua", ready="ready")
+    lspy("heap", process.pid, env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"},
+         prefix=[program("strace"), "-f", "-o", tmp_path / "log", "-e", "ptrace,process_vm_readv"])
+    log = (tmp_path / "log").read_text()
+    assert "process_vm_readv" in log and f", {process.pid}," not in log
+
+
+def test_a_cgroup_with_too_little_to_spare_is_left_alone(targets):
+    def limited(megabytes):
+        script = ("mount -t tmpfs none /sys/fs/cgroup && cd /sys/fs/cgroup && mkdir memory && "
+                  f"echo {megabytes << 20} | tee memory.max >memory/memory.limit_in_bytes && "
+                  f"echo {100 << 20} | tee memory.current >memory/memory.usage_in_bytes && "
+                  'exec "$@"')
+        return ["unshare", "--mount", "sh", "-c", script, "sh"]
+
+    if subprocess.run([*limited(1), "true"], capture_output=True).returncode:
+        missing("needs a mount namespace of its own")
+    process = start(targets, program("luajit"), "holders.lua")
+
+    refused = lspy("heap", process.pid, prefix=limited(160), status=1)
+    assert "has only 60.0 MiB to spare" in refused.stderr and not refused.stdout
+    assert "app.store.cache" in lspy("heap", process.pid, prefix=limited(200)).stdout
+
+
+def top_of_diff(pid, folder, wait):
+    before, after = folder / "before.pb.gz", folder / "after.pb.gz"
+    lspy("heap", "-o", before, pid)
+    wait()
+    lspy("heap", "-o", after, pid)
+    return rows("--diff", before, after)[0]["name"]
+
+
+@pytest.mark.full
+def test_a_leak_in_an_nginx_handler_tops_the_diff(targets, tmp_path):
+    server = nginx.serve(targets, tmp_path, """
+        location / { content_by_lua_block {
+            package.loaded.sessions = package.loaded.sessions or { seen = {} }
+            local seen, parts = package.loaded.sessions.seen, {}
+            for i = 1, 20 do parts[i] = ngx.md5(ngx.var.request_id .. i) end
+            seen[ngx.var.request_id] = table.concat(parts)
+            ngx.say("ok")
+        } }""")
+
+    def resident_pages():
+        with open(f"/proc/{server.pid}/statm") as sizes:
+            return int(sizes.read().split()[1])
+
+    def grow():
+        goal = resident_pages() + 5000
+        wait_until(lambda: resident_pages() > goal, "the heap to grow")
+
+    nginx.load(targets, server.url("/"), 4)
+    grow()
+    assert top_of_diff(server.pid, tmp_path, grow) == "sessions.seen > [*] > string"
+
+
+@pytest.mark.full
+def test_a_leak_in_a_sidekiq_job_tops_the_diff(targets, tmp_path):
+    process = sidekiq.serve(targets, tmp_path, PROGRAMS / "leaky_job.rb")
+    assert top_of_diff(process.pid, tmp_path, lambda: process.read_until("grown")) == "Receipt"

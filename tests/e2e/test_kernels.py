@@ -108,6 +108,7 @@ def test_without_the_scheduler_s_files_a_wait_gets_little_cpu_time(targets, hidd
 
 @pytest.mark.parametrize("hidden", [THIN, f"{THIN} wchan voluntary_ctxt_switches"],
                          ids=["thin", "bare"])
+@pytest.mark.alone
 def test_wall_time_on_a_thin_proc(hidden):
     profile = record("--idle", "-r", 499, build("event_loop.c"), 2, 10000, 30,
                      env=simulated(HIDE=hidden, WAIT="old"))

@@ -103,6 +103,7 @@ def test_a_c_closure_is_named_for_the_one_that_ran(lua, version):
 
 @both_luas
 @pytest.mark.parametrize("chunk, padding", [("", 0), ("", 100), ("@user_script", 0), ("=rule", 0)])
+@pytest.mark.alone
 def test_chunks_of_one_name_have_rows_of_their_own(lua, chunk, padding):
     profile = run(lua, "chunks.lua", chunk, padding)
     rows = Counter()

@@ -4,8 +4,10 @@
 
 #include "extract/elf/cfi.h"
 #include "extract/elf/image_private.h"
+#include "remote/luajit/survey/survey.h"
 #include "remote/sample/tasks.h"
 #include "remote/target/core.h"
+#include "src/sampling/heap_profile.h"
 #include "tests/fuzz/damage.h"
 #include "tests/fuzz/target.h"
 
@@ -189,6 +191,64 @@ static void run_walk(const uint8_t *bytes, size_t size)
 		catalog_forget_functions(&catalog);
 }
 
+static bool take_heap(struct target *target)
+{
+	struct err err;
+	AUTO(profile_destroy) struct profile *profile = heap_profile_take(target, &err);
+
+	return profile;
+}
+
+/* Surveys every thread's place as if it were hot. */
+static void survey_compiler(struct target *target)
+{
+	struct lj_survey survey;
+
+	lj_survey_init(&survey);
+	capture(&capturers[0], target, core->pid, &core->threads.items[0].state);
+	lj_survey_add(&survey, &capturers[0].walk, &capturers[0].stack);
+	for (size_t i = 0; i < target->vms.count; i++) {
+		struct lj_findings findings;
+
+		if (target->vms.items[i]->runtime != &luajit_runtime)
+			continue;
+		lj_survey_conclude(&survey, target->vms.items[i], 1, &findings);
+		lj_findings_deinit(&findings);
+	}
+	lj_survey_deinit(&survey);
+}
+
+static void load_heap(const char *path)
+{
+	struct damage_spy reads = damage_spy(&memory, SIZE_MAX);
+	struct target target;
+
+	open_core(path);
+	attach(&target, &reads.memory);
+	survey_compiler(&target);
+
+	bool has_heap = take_heap(&target);
+	assert(has_heap);
+	target_deinit(&target);
+	attach(&clean_target, &core->memory);
+	damage_begin(&clean_memory);
+}
+
+static void run_heap(const uint8_t *bytes, size_t size)
+{
+	struct target target;
+
+	core->space = &clean_target.space;
+	damage_choose(bytes, size);
+	damaged = false;
+	attach(&target, &memory);
+	capture_all(&target, 0);
+	damaged = true;
+	survey_compiler(&target);
+	take_heap(&target);
+	target_deinit(&target);
+}
+
 /* An entry of .eh_frame is its length, then for an FDE the distance back to its CIE. */
 static void mark_cfi(const struct native_frame *frame)
 {
@@ -247,3 +307,4 @@ static void run_cfi(const uint8_t *bytes, size_t size)
 
 const struct fuzz_target fuzz_walk = { "walk", load_walk, run_walk };
 const struct fuzz_target fuzz_cfi = { "cfi", load_cfi, run_cfi };
+const struct fuzz_target fuzz_heap = { "heap", load_heap, run_heap };

@@ -1,4 +1,4 @@
-#include "src/cli/table_output.h"
+#include "src/export/table_output.h"
 
 #include <string.h>
 #include <unistd.h>

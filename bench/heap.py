@@ -1,0 +1,30 @@
+"""The benchmark's rows for `lspy heap`, each at two sizes."""
+import re
+from typing import List
+
+from harness import SCRATCH, row, running, whole_run
+
+LUA = """cache = {}
+for i = 1, %d * 1e6 do cache["user:" .. i] = { id = i, name = ("x"):rep(20) .. i } end
+collectgarbage() print("ready") io.flush() io.read()"""
+RUBY = """Item = Struct.new(:id, :name)
+KEPT = Array.new(%d * 1_000_000) { |i| Item.new(i, i.to_s) }
+GC.start; puts "ready"; $stdout.flush; sleep"""
+SIZES = [1, 10]
+
+
+def heap_row(command: List[str], goal: str) -> None:
+    output = SCRATCH / "heap.txt"
+    with running(command) as process:
+        assert process.stdout and "ready\n" in process.stdout
+        seconds, peak_mb = whole_run("heap", str(process.pid), output=output)
+    total = re.split(r"[:\n]", output.read_text())[1].strip()
+    row(f"heap, {command[0]}, {total}", f"{seconds:.2f} s, peak {peak_mb:.0f} MB", goal)
+
+
+def heap() -> None:
+    for runtime, program, goal in [("luajit", LUA, "under 5 s for 200 MB"),
+                                   ("lua5.4", LUA, "under 5 s for 200 MB"),
+                                   ("ruby", RUBY, "under 1 s for 2 million objects")]:
+        for size in SIZES:
+            heap_row([runtime, "-e", program % size], goal)

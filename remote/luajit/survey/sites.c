@@ -1,0 +1,367 @@
+/* sites.c - from where samples ran outside traces to the loops and functions that are to blame. */
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/guard.h"
+#include "remote/luajit/inline/snapshot.h"
+#include "remote/luajit/survey/reasons.h"
+#include "remote/luajit/survey/survey.h"
+#include "remote/luajit/trace.h"
+
+enum {
+	/* A trace has the kind of its link so far behind the size of its frame. */
+	LINK_KIND_DISTANCE = 14,
+	LINK_TO_INTERPRETER = 6,
+
+	CODES_REMEMBERED = 1024,
+};
+
+enum verdict {
+	VERDICT_NONE,
+	VERDICT_COMPILED,
+	VERDICT_UNKNOWN,
+	VERDICT_OFF,
+	VERDICT_FAILED, /* and it may be tried again */
+	VERDICT_BLACKLISTED,
+	VERDICT_BRANCH,
+	VERDICT_STITCHED,
+};
+
+struct suspect {
+	addr_t proto, instruction;
+	const struct function *stitched;
+	uint64_t verdict;
+
+	const struct function *function;
+	int32_t line;
+	unsigned reason;
+	enum lj_obstacle obstacle, callees_obstacle;
+	int64_t samples, interpreted;
+};
+
+struct inquiry {
+	const struct lj_survey *survey;
+	struct luajit *lj;
+	struct lj_heap heap;
+	bool is_off;
+	VEC(addr_t) dead_ends; /* the instructions at which side traces give up */
+	struct cache codes;
+	struct table suspects;
+};
+
+static void release_code(void *code)
+{
+	lj_code_deinit(code);
+}
+
+/* NULL if the function is gone.  It is valid until the next call. */
+static const struct lj_code *code_of(struct inquiry *inquiry, addr_t proto)
+{
+	const struct table *fingerprints = &inquiry->survey->fingerprints;
+	uint32_t id = table_find(fingerprints, &proto);
+	struct lj_code *code = cache_get(&inquiry->codes, proto);
+
+	if (!code) {
+		code = cache_put(&inquiry->codes, proto);
+		lj_code_init(code, inquiry->heap, proto);
+	}
+
+	bool is_same = id && code->starts.count &&
+		       ((struct lj_fingerprint *)table_at(fingerprints, id))->fingerprint ==
+			       lj_proto_fingerprint(&code->proto);
+	return is_same ? code : NULL;
+}
+
+static addr_t address_in(const struct lj_code *code, uint32_t index)
+{
+	return code->proto.bytecode.start + (addr_t)index * LJ_INSTRUCTION;
+}
+
+static uint32_t index_in(const struct lj_code *code, addr_t position)
+{
+	return range_contains(code->proto.bytecode, position)
+		       ? (uint32_t)((position - code->proto.bytecode.start) / LJ_INSTRUCTION)
+		       : 0;
+}
+
+static unsigned reason_at(const struct inquiry *inquiry, addr_t instruction)
+{
+	uint32_t id = table_find(&inquiry->survey->reasons, &instruction);
+
+	return id ? ((struct lj_reason *)table_at(&inquiry->survey->reasons, id))->reason
+		  : LJ_REASON_UNKNOWN;
+}
+
+static struct suspect suspect_at(const struct inquiry *inquiry, const struct lj_code *code,
+				 uint32_t index, enum verdict verdict)
+{
+	return (struct suspect){
+		code->proto.address,
+		address_in(code, index),
+		.verdict = verdict,
+		.line = lj_proto_line(inquiry->heap, &code->proto, address_in(code, index)),
+		.reason = LJ_REASON_UNKNOWN,
+		.obstacle = LJ_OBSTACLE_NONE,
+		.callees_obstacle = LJ_OBSTACLE_NONE,
+	};
+}
+
+static struct suspect judge_start(const struct inquiry *inquiry, const struct lj_code *code,
+				  const struct lj_start *start)
+{
+	struct suspect suspect = suspect_at(inquiry, code, start->at, VERDICT_NONE);
+
+	/* A loop over pairs() may be counted at the call of its iterator. */
+	suspect.reason = reason_at(inquiry, suspect.instruction);
+	if (suspect.reason == LJ_REASON_UNKNOWN && start->at == start->last)
+		suspect.reason = reason_at(inquiry, suspect.instruction - LJ_INSTRUCTION);
+	suspect.obstacle = lj_find_obstacle(code, start->first, start->last);
+
+	if (start->state == LJ_START_COMPILED)
+		suspect.verdict = VERDICT_COMPILED;
+	else if (start->state == LJ_START_BLACKLISTED)
+		suspect.verdict = VERDICT_BLACKLISTED;
+	else if (suspect.reason != LJ_REASON_UNKNOWN)
+		suspect.verdict = VERDICT_FAILED;
+	return suspect;
+}
+
+/* The last side trace that has given up before this instruction, within the same start. */
+static struct suspect judge_branch(const struct inquiry *inquiry, const struct lj_code *code,
+				   const struct lj_start *start, uint32_t index)
+{
+	addr_t nearest = 0;
+
+	for (size_t i = 0; i < inquiry->dead_ends.count; i++) {
+		addr_t position = inquiry->dead_ends.items[i];
+
+		if (position >= address_in(code, start->first) &&
+		    position <= address_in(code, index))
+			nearest = MAX(nearest, position);
+	}
+	if (!nearest)
+		return (struct suspect){ .verdict = VERDICT_NONE };
+
+	struct suspect suspect = suspect_at(inquiry, code, index_in(code, nearest), VERDICT_BRANCH);
+	suspect.obstacle = lj_find_obstacle_ahead(code, index_in(code, nearest));
+	return suspect;
+}
+
+static struct suspect judge_place(const struct inquiry *inquiry, const struct lj_code *code,
+				  addr_t position)
+{
+	uint32_t index = index_in(code, position);
+
+	if (inquiry->is_off || code->proto.is_never_compiled)
+		return suspect_at(inquiry, code, 0, VERDICT_OFF);
+	for (size_t i = 0; i < code->starts.count; i++) {
+		const struct lj_start *start = &code->starts.items[i];
+
+		if (index < start->first || index > start->last)
+			continue;
+
+		struct suspect whole = judge_start(inquiry, code, start);
+		if (whole.verdict > VERDICT_COMPILED)
+			return whole;
+
+		struct suspect branch = judge_branch(inquiry, code, start, index);
+		if (branch.verdict != VERDICT_NONE)
+			return branch;
+		if (whole.verdict == VERDICT_COMPILED)
+			return whole;
+	}
+	return (struct suspect){ .verdict = VERDICT_NONE };
+}
+
+static struct suspect *keep(struct inquiry *inquiry, struct suspect *suspect,
+			    const struct function *function)
+{
+	suspect->function = function;
+	return table_at(&inquiry->suspects, table_intern(&inquiry->suspects, suspect));
+}
+
+static void charge(struct suspect *suspect, const struct lj_spot *spot)
+{
+	suspect->samples += spot->samples;
+	suspect->interpreted += spot->interpreted;
+}
+
+/* The innermost place that is at fault gets the samples.  Those around it learn what they call. */
+static bool judge_callers(struct inquiry *inquiry, const struct lj_spot *spot)
+{
+	enum lj_obstacle inner = LJ_OBSTACLE_NONE;
+	bool is_settled = false;
+
+	for (size_t i = 0; i < LJ_SURVEY_DEPTH && spot->places[i].proto; i++) {
+		const struct lj_code *code = code_of(inquiry, spot->places[i].proto);
+
+		if (!code)
+			break;
+
+		struct suspect found = judge_place(inquiry, code, spot->places[i].position);
+		/* Code that is compiled takes a moment in the interpreter to enter and to leave. */
+		if (found.verdict == VERDICT_COMPILED)
+			return is_settled || !i;
+		if (found.verdict != VERDICT_NONE) {
+			struct suspect *suspect = keep(inquiry, &found, spot->places[i].function);
+
+			suspect->callees_obstacle = MIN(suspect->callees_obstacle, inner);
+			if (!is_settled)
+				charge(suspect, spot);
+			is_settled = true;
+		}
+		inner = MIN(inner, lj_find_obstacle(code, 0, code->count));
+	}
+	return is_settled;
+}
+
+static void judge_spot(struct inquiry *inquiry, const struct lj_spot *spot)
+{
+	const struct lj_place *leaf = &spot->places[0];
+	bool is_settled = !spot->stitched && judge_callers(inquiry, spot);
+	const struct lj_code *code = code_of(inquiry, leaf->proto);
+
+	if (is_settled || !code)
+		return;
+
+	struct suspect suspect = spot->stitched
+					 ? suspect_at(inquiry, code, index_in(code, leaf->position),
+						      VERDICT_STITCHED)
+					 : suspect_at(inquiry, code, 0, VERDICT_UNKNOWN);
+	suspect.stitched = spot->stitched;
+	charge(keep(inquiry, &suspect, leaf->function), spot);
+}
+
+static void note_dead_end(struct inquiry *inquiry, addr_t address)
+{
+	addr_t link_kind =
+		address + lj_offset(inquiry->heap, LJ_TRACE_SPADJUST) + LINK_KIND_DISTANCE;
+	struct lj_inlined inlined;
+	struct lj_trace trace;
+	uint8_t kind;
+
+	if (!mem_u8(inquiry->heap.memory, link_kind, &kind) || kind != LINK_TO_INTERPRETER ||
+	    !lj_trace_init(&trace, &inquiry->lj->vm.layout, inquiry->heap.memory, address))
+		return;
+	if (lj_snapshot_frames(inquiry->heap, &trace, trace.snapshot_count - 1, &inlined) &&
+	    inlined.count)
+		*VEC_PUSH(inquiry->dead_ends) = inlined.frames[0].position;
+	lj_trace_deinit(&trace);
+}
+
+static void add_state(struct inquiry *inquiry, const struct lj_surveyed_state *state,
+		      struct lj_findings *findings)
+{
+	uint32_t slots = lj_trace_slots(inquiry->heap, state->g);
+
+	if (!state->has_compiler)
+		return;
+	findings->has_compiler = true;
+	findings->traces_max += state->compiler.traces_max;
+	findings->code_bytes += state->compiler.code.total_size;
+	findings->code_bytes_max += state->compiler.code_bytes_max;
+	findings->flushes += state->flushes;
+	inquiry->is_off &= !state->was_ever_on;
+	for (uint32_t number = 1; number < slots; number++) {
+		addr_t trace = lj_trace_by_number(inquiry->heap, state->g, number);
+
+		if (trace) {
+			findings->traces++;
+			note_dead_end(inquiry, trace);
+		}
+	}
+}
+
+static char *describe_failure(const char *verdict, const struct suspect *suspect)
+{
+	bool is_callees = suspect->callees_obstacle < suspect->obstacle &&
+			  suspect->callees_obstacle <= LJ_OBSTACLE_CLOSING &&
+			  suspect->obstacle > LJ_OBSTACLE_CLOSING;
+	const char *obstacle =
+		lj_obstacle_text(is_callees ? suspect->callees_obstacle : suspect->obstacle);
+	const char *text = lj_reason_text(suspect->reason);
+
+	if (suspect->reason == LJ_REASON_BYTECODE && obstacle)
+		return xasprintf("%s: %s%s", verdict, is_callees ? "calls a function that " : "",
+				 obstacle);
+	return xasprintf("%s: %s", verdict, text ? text : "the reason is unknown");
+}
+
+static char *describe(const struct suspect *suspect)
+{
+	switch (suspect->verdict) {
+	case VERDICT_OFF:
+		return xstrdup("not compiled: jit.off");
+	case VERDICT_FAILED:
+		return describe_failure("not compiled", suspect);
+	case VERDICT_BLACKLISTED:
+		return describe_failure("not compiled, and blacklisted", suspect);
+	case VERDICT_BRANCH:
+		return xasprintf("a branch is not compiled: %s",
+				 suspect->obstacle <= LJ_OBSTACLE_CLOSING
+					 ? lj_obstacle_text(suspect->obstacle)
+					 : "the reason is unknown");
+	case VERDICT_STITCHED:
+		return xasprintf("stitched at %s", suspect->stitched->name);
+	default:
+		return xstrdup("unknown");
+	}
+}
+
+static int by_samples(const void *left, const void *right)
+{
+	const struct lj_site *a = left, *b = right;
+
+	return (a->samples < b->samples) - (a->samples > b->samples);
+}
+
+/* A long call from cold code is no matter for the compiler, so with no verdict only the time in the
+ * interpreter counts. */
+static void list_sites(const struct inquiry *inquiry, int64_t least, struct lj_findings *findings)
+{
+	for (uint32_t id = 1; id <= inquiry->suspects.count; id++) {
+		const struct suspect *suspect = table_at(&inquiry->suspects, id);
+		int64_t samples = suspect->verdict == VERDICT_UNKNOWN ? suspect->interpreted
+								      : suspect->samples;
+
+		if (samples >= least)
+			*VEC_PUSH(findings->sites) =
+				(struct lj_site){ suspect->function, suspect->line,
+						  describe(suspect), samples };
+	}
+	if (findings->sites.count)
+		qsort(findings->sites.items, findings->sites.count, sizeof(struct lj_site),
+		      by_samples);
+}
+
+void lj_survey_conclude(const struct lj_survey *survey, struct vm *vm, int64_t least,
+			struct lj_findings *findings)
+{
+	struct inquiry inquiry = {
+		survey,
+		luajit_of(vm),
+		lj_heap_in(luajit_of(vm), vm->space->memory),
+		.is_off = true,
+		.codes = CACHE_OF(struct lj_code, CODES_REMEMBERED, release_code),
+		.suspects = TABLE_OF(struct suspect, function),
+	};
+
+	*findings = (struct lj_findings){ 0 };
+	for (uint32_t id = 1; id <= survey->states.count; id++)
+		add_state(&inquiry, table_at(&survey->states, id), findings);
+	inquiry.is_off &= findings->has_compiler;
+	for (uint32_t id = 1; id <= survey->spots.count; id++)
+		judge_spot(&inquiry, table_at(&survey->spots, id));
+	list_sites(&inquiry, least, findings);
+
+	free(inquiry.dead_ends.items);
+	cache_clear(&inquiry.codes);
+	table_deinit(&inquiry.suspects);
+}
+
+void lj_findings_deinit(struct lj_findings *findings)
+{
+	for (size_t i = 0; i < findings->sites.count; i++)
+		free(findings->sites.items[i].reason);
+	free(findings->sites.items);
+}

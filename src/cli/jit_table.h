@@ -1,0 +1,11 @@
+/* jit_table.h - what `lspy jit` prints. */
+#pragma once
+
+#include <stdio.h>
+
+#include "remote/luajit/survey/survey.h"
+
+void jit_table_write(FILE *out, const char *program, const struct lj_survey *survey,
+		     const struct lj_findings *findings);
+void jit_table_write_json(FILE *out, const struct lj_survey *survey,
+			  const struct lj_findings *findings);

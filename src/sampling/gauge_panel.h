@@ -1,0 +1,27 @@
+/* gauge_panel.h - when the gauges of each process are read, and what they say together. */
+#pragma once
+
+#include "src/sampling/tree.h"
+
+struct gauge_panel {
+	const struct ledger *ledger;
+	bool keeps_readings; /* for the timeline */
+	bool has_read;       /* in this tick */
+	struct gauges
+		ended; /* of the process that was watched longest, among those that are gone */
+};
+
+void gauge_panel_begin_tick(struct gauge_panel *panel);
+
+/* Reads one process in a tick at most. */
+void gauge_panel_watch(struct gauge_panel *panel, struct tree_process *process, bool has_run,
+		       const struct tree *tree);
+
+/* Reads all that have been read before, for the end of a profile. */
+void gauge_panel_refresh(struct gauge_panel *panel, const struct tree *tree);
+
+void gauge_panel_begin_profile(struct gauge_panel *panel, const struct tree *tree);
+
+/* As gauges_write(), for the processes that remain. */
+void gauge_panel_write(const struct gauge_panel *panel, const struct tree *tree, bool since_origin,
+		       FILE *out);
