@@ -145,6 +145,13 @@ void eval_reset(struct eval *eval)
 	machine_restart(&eval->machine, 0);
 }
 
+void eval_use_code(struct eval *eval, struct memory *code)
+{
+	eval->code = code;
+	for (size_t i = 0; i < DECODED_MAX; i++)
+		eval->decoded[i].next = 0;
+}
+
 void eval_use_data(struct eval *eval, struct memory *data)
 {
 	eval->machine.data = data;

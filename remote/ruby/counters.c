@@ -45,8 +45,7 @@ static uint64_t evaluate(struct ruby_vm *vm, const struct ruby_stat *stat, const
 	addr_t bias = vm->base.module->bias;
 	uint64_t key = 0;
 
-	eval_reset(vm->eval);
-	eval_use_data(vm->eval, &vm->data);
+	ruby_eval_begin(vm, &vm->data);
 	for (size_t i = 0; i < stat->keys.count; i++) {
 		eval_poke(vm->eval, stat->keys.items[i].cell + bias, made_up_symbol(i));
 		if (!strcmp(stat->keys.items[i].name, name))

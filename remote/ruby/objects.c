@@ -142,20 +142,12 @@ static size_t read_data(struct memory *memory, const struct memory_span *spans, 
 	return done;
 }
 
-void ruby_objects_refresh(struct ruby_vm *vm)
-{
-	page_cache_reset(vm->pages, vm->base.space->memory);
-}
-
 void ruby_objects_init(struct ruby_vm *vm)
 {
-	vm->pages = page_cache_create();
-	vm->recent = page_cache_memory(vm->pages);
-
+	ruby_workbench_join(vm);
 	vm->answers = CACHE_OF(struct answer, ANSWERS_MAX, NULL);
 	vm->code.read = read_code;
 	vm->data.read = read_data;
-	vm->eval = eval_create(vm->base.layout.cpu, &vm->code, &vm->data);
 }
 
 addr_t ruby_accessor_call(struct ruby_vm *vm, enum ruby_field accessor, uint64_t first,
@@ -165,8 +157,7 @@ addr_t ruby_accessor_call(struct ruby_vm *vm, enum ruby_field accessor, uint64_t
 
 	if (!ruby_has(vm, accessor))
 		return 0;
-	eval_reset(vm->eval);
-	eval_use_data(vm->eval, &vm->data);
+	ruby_eval_begin(vm, &vm->data);
 	/* Accessors take the VM's lock unless they believe that there is only one ractor. */
 	if (ruby_has(vm, RUBY_SINGLE_RACTOR))
 		eval_poke(vm->eval, ruby_address(vm, RUBY_SINGLE_RACTOR), vm->address);

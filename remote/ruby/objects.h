@@ -1,7 +1,7 @@
 /* objects.h - Ruby objects in the target, read directly or through Ruby's own accessors. */
 #pragma once
 
-#include "remote/ruby/vm.h"
+#include "remote/ruby/workbench.h"
 
 /* flags & 31, and for internal objects their subtype above that. */
 enum object_type {
@@ -65,8 +65,6 @@ bool ruby_object_path(const struct ruby_vm *vm, struct memory *memory, addr_t pa
 
 void ruby_objects_init(struct ruby_vm *vm);
 
-/* Empties vm->recent.  It is apart from a walk's cache, which would fetch these pages again. */
-void ruby_objects_refresh(struct ruby_vm *vm);
 
 /* What the function that `accessor` names would return just now; 0 if that cannot be told. */
 addr_t ruby_accessor_call(struct ruby_vm *vm, enum ruby_field accessor, uint64_t first,

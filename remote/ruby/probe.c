@@ -385,7 +385,7 @@ static void probe_thread_name(const struct probe *probe)
 	const struct event *event = NULL;
 	uint64_t last = 0;
 
-	eval_reset(eval);
+	ruby_eval_begin(probe->vm, &probe->vm->data);
 	eval_explore(eval, find_mark_function(probe),
 		     &(struct eval_options){ .budget = MARK_FUNCTION_BUDGET });
 	for (struct match match = { 0 }; (event = pattern_find(eval, marks, event, &match));

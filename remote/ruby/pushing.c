@@ -37,8 +37,7 @@ static bool will_write_frame(struct ruby_vm *vm, struct memory *memory, const st
 	const struct context *context = &vm->notes.context;
 	size_t count;
 
-	eval_reset(vm->eval);
-	eval_use_data(vm->eval, memory);
+	ruby_eval_begin(vm, memory);
 	for (unsigned slot = 0; slot < REG_COUNT; slot++)
 		if (regs->known >> slot & 1)
 			eval_set(vm->eval, slot, regs->value[slot]);

@@ -23,7 +23,7 @@ static enum vm_readiness prepare(struct vm *base, struct err *err)
 
 	if (vm->ready)
 		return VM_READY;
-	if (!vm->eval) {
+	if (!vm->recent) {
 		vm->thread_of_tid = CACHE_OF(addr_t, TIDS_MAX, NULL);
 		vm->pushing_sites = CACHE_OF(bool, SITES_MAX, NULL);
 		vm->dispatch_sites = CACHE_OF(bool, SITES_MAX, NULL);
@@ -44,8 +44,7 @@ static void detach(struct vm *base)
 {
 	struct ruby_vm *vm = ruby_vm_of(base);
 
-	eval_destroy(vm->eval);
-	page_cache_destroy(vm->pages);
+	ruby_workbench_leave(vm);
 	lifter_destroy(vm->lifter);
 	free(vm->threads.items);
 	cache_clear(&vm->thread_of_tid);

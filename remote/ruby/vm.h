@@ -5,7 +5,6 @@
 #include "extract/code/eval.h"
 #include "extract/runtimes/ruby_layout.h"
 #include "remote/runtime.h"
-#include "remote/target/page_cache.h"
 
 /* What script_frame's fields hold for Ruby:
  * code is the iseq, position the pc (0 if it is stale), and kind the flags of the environment. */
@@ -106,7 +105,7 @@ struct ruby_vm {
 	bool has_sought_counters;
 	struct ruby_sum sums[RUBY_SUM_COUNT];
 
-	struct page_cache *pages; /* behind `recent` */
+	struct memory recent_door; /* what `recent` points to */
 	struct memory *recent;    /* the target, as first read since ruby_objects_refresh */
 	struct memory code, data; /* what the evaluator sees */
 	struct eval *eval;
