@@ -11,11 +11,23 @@ zshcompletion_DATA = completions/_lspy
 bashcompletiondir = $(datadir)/bash-completion/completions
 bashcompletion_DATA = completions/lspy.bash
 
-EXTRA_DIST = .ci .clang-format .clang-tidy LICENSE README.md autogen.sh bench/. completions docs \
+EXTRA_DIST = .ci .clang-format .clang-tidy LICENSE NEWS README.md autogen.sh bench/. completions docs \
 	examples scripts tests/arm64 tests/e2e tests/fuzz/host_core.py tests/fuzz/parked.rb \
 	tests/fuzz/traced.lua tests/released tests/targets tests/unit/explored.h tests/unit/unit.h
 
+# A tarball has no repository, so it carries its commit in a file.
+commit = $$(cat $(top_srcdir)/.commit 2>/dev/null || \
+	git --git-dir=$(top_srcdir)/.git rev-parse --short HEAD 2>/dev/null || echo unknown)
+
+commit.h: FORCE
+	@line="#define LSPY_COMMIT \"$(commit)\""; \
+		test "$$line" = "$$(cat $@ 2>/dev/null)" || echo "$$line" >$@
+FORCE:
+src/main.$(OBJEXT): commit.h
+DISTCLEANFILES = commit.h
+
 dist-hook:
+	echo "$(commit)" >$(distdir)/.commit
 	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +
 
 # Everything but main(), so that unit tests can link it.

@@ -1,4 +1,4 @@
-AC_INIT([lspy], [0.1.0])
+AC_INIT([lspy], [0.2.0])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_SRCDIR([src/main.c])
 AC_CONFIG_HEADERS([config.h])
@@ -21,10 +21,10 @@ AC_DEFUN([LSPY_LIBRARY], [
   AC_CHECK_LIB([$1], [$2], [LIBS="-l$1 $LIBS"], [LSPY_MISSING([lib$1], [$4], [$5])])])
 
 AC_ARG_ENABLE([static-binary],
-  [AS_HELP_STRING([--enable-static-binary], [link one file that runs in any container; leaves out --push])])
+  [AS_HELP_STRING([--enable-static-binary], [link one file that runs in any container])])
 AS_IF([test "$enable_static_binary" = yes], [
   LDFLAGS="-static $LDFLAGS"
-  with_libcurl=no
+  with_libcurl=no with_debuginfod=no
   dnl Static libelf and libdw need whichever of these they were built with.
   AC_CHECK_LIB([zstd], [ZSTD_decompress], [LIBS="-lzstd $LIBS"])
   AC_CHECK_LIB([bz2], [BZ2_bzDecompress], [LIBS="-lbz2 $LIBS"])])
@@ -55,11 +55,17 @@ AC_CHECK_HEADER([uthash.h], [], [LSPY_MISSING([uthash.h], [uthash-dev], [uthash-
 AC_CHECK_PROG([PROTOC_C], [protoc-c], [protoc-c])
 AS_IF([test -z "$PROTOC_C"], [LSPY_MISSING([protoc-c], [protobuf-c-compiler], [protobuf-c-compiler])])
 
-AC_ARG_WITH([libcurl], [AS_HELP_STRING([--without-libcurl], [leave out --push])], [], [with_libcurl=check])
+AC_ARG_WITH([libcurl], [AS_HELP_STRING([--without-libcurl], [always --push through the curl program])], [], [with_libcurl=check])
 AS_IF([test "$with_libcurl" != no],
   [AC_CHECK_HEADER([curl/curl.h], [
     AC_SEARCH_LIBS([dlopen], [dl])
-    AC_DEFINE([HAVE_LIBCURL], [1], [Whether --push is built])])])
+    AC_DEFINE([HAVE_LIBCURL], [1], [Whether --push can use libcurl])])])
+
+AC_ARG_WITH([debuginfod], [AS_HELP_STRING([--without-debuginfod], [never download debug files])], [], [with_debuginfod=check])
+AS_IF([test "$with_debuginfod" != no],
+  [AC_CHECK_HEADER([elfutils/debuginfod.h], [
+    AC_SEARCH_LIBS([dlopen], [dl])
+    AC_DEFINE([HAVE_DEBUGINFOD], [1], [Whether debug files can be downloaded])])])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR_CFLAGS], [-Werror])])

@@ -2,11 +2,13 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "commit.h"
 #include "config.h"
 #include "remote/process/sentinel.h"
 #include "remote/process/tracer.h"
 #include "src/cli/command.h"
 #include "src/cli/say.h"
+#include "src/sampling/debuginfod.h"
 
 static const struct command *const commands[] = {
 	&record_command, &dump_command,   &top_command,     &heap_command,
@@ -63,6 +65,22 @@ static bool asks_for_help(const char *word)
 	return !strcmp(word, "-h") || !strcmp(word, "--help") || !strcmp(word, "help");
 }
 
+static void print_version(void)
+{
+	puts(PACKAGE_STRING);
+	puts("commit: " LSPY_COMMIT);
+#ifdef HAVE_LIBCURL
+	puts("push: libcurl, or else the curl program");
+#else
+	puts("push: the curl program");
+#endif
+#ifdef HAVE_DEBUGINFOD
+	puts("debuginfod: yes");
+#else
+	puts("debuginfod: no");
+#endif
+}
+
 int main(int argc, char **argv)
 {
 	if (argc < 2) {
@@ -71,7 +89,7 @@ int main(int argc, char **argv)
 	}
 	if (!strcmp(argv[1], "-V") || !strcmp(argv[1], "--version") ||
 	    !strcmp(argv[1], "version")) {
-		puts(PACKAGE_STRING);
+		print_version();
 		return 0;
 	}
 
@@ -93,5 +111,6 @@ int main(int argc, char **argv)
 	int status = command->run(argc - 1, argv + 1);
 	tracer_end();
 	sentinel_stop();
+	debuginfod_stop();
 	return status;
 }

@@ -20,6 +20,7 @@ struct native_names {
 	struct image *debug_file;
 	struct lines *lines;
 	bool has_lines, lines_opened;
+	bool is_adopted; /* The debug file came late, so earlier names may be worse than its own. */
 	int root_fd; /* kept if DWARF will need a further file, by when the target may be gone */
 };
 
@@ -136,6 +137,33 @@ static struct native_names *names_create(const struct catalog *catalog, struct i
 	return names;
 }
 
+bool native_names_lack_debug_file(const struct binary *binary)
+{
+	const struct native_names *names = binary->names;
+
+	return names && !names->has_lines && !names->is_adopted && *image_build_id(binary->image);
+}
+
+bool native_names_adopt(struct binary *binary, int fd)
+{
+	struct native_names *names = binary->names;
+	struct err ignored;
+	AUTO(image_destroy)
+	struct image *file = image_open_fd(fd, image_path(binary->image), &ignored);
+
+	if (!file || strcmp(image_build_id(file), image_build_id(binary->image)) != 0)
+		return false;
+	cache_clear(&names->by_address);
+	cache_clear(&names->sources);
+	lines_destroy(TAKE(names->lines));
+	image_destroy(names->debug_file);
+	names->debug_file = TAKE(file);
+	names->has_lines = lines_exist(binary->image, names->debug_file);
+	names->lines_opened = false;
+	names->is_adopted = true;
+	return true;
+}
+
 const struct native_name *native_name_at(struct catalog *catalog, const struct module *module,
 					 const char *root, addr_t address)
 {
@@ -159,10 +187,12 @@ static void find_sources(struct catalog *catalog, const struct binary *binary, a
 			 struct native_name *name)
 {
 	struct source_frame frames[LINES_MAX_FRAMES];
-	size_t count = lines_at(binary->names->lines, address, frames);
+	size_t count = binary->names->lines ? lines_at(binary->names->lines, address, frames) : 0;
 
-	if (!count)
+	if (!count && !binary->names->is_adopted)
 		return;
+	if (!count)
+		frames[count++] = (struct source_frame){ 0 };
 	name->sources = xcalloc(count, sizeof *name->sources);
 	for (const struct source_frame *frame = frames; frame < frames + count - 1; frame++)
 		if (frame->name)
@@ -190,7 +220,7 @@ const struct native_name *native_sources_at(struct catalog *catalog, struct bina
 		names->lines = lines_open(binary->image, names->debug_file, &search);
 		names->lines_opened = true;
 	}
-	if (!names->lines)
+	if (!names->lines && !names->is_adopted)
 		return NULL;
 
 	struct native_name *name = cache_get(&names->sources, ~file_address);

@@ -24,4 +24,10 @@ const struct native_name *native_name_at(struct catalog *catalog, const struct m
 const struct native_name *native_sources_at(struct catalog *catalog, struct binary *binary,
 					    addr_t file_address);
 
+/* Whether it has been seen in a stack, has no DWARF, and can be asked for by its build id. */
+bool native_names_lack_debug_file(const struct binary *binary);
+
+/* Gives such a binary its debug file.  False if `fd` is not that; the caller keeps `fd`. */
+bool native_names_adopt(struct binary *binary, int fd);
+
 void native_names_destroy(struct native_names *names);

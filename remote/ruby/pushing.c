@@ -11,6 +11,7 @@
 #include "remote/ruby/pushing.h"
 
 #include "remote/ruby/jit.h"
+#include "remote/ruby/workbench.h"
 
 enum {
 	LOOK_AHEAD = 150,

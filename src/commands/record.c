@@ -11,6 +11,7 @@
 #include "src/cli/say.h"
 #include "src/export/continuous.h"
 #include "src/sampling/allocations.h"
+#include "src/sampling/debuginfod.h"
 #include "src/sampling/source_lines.h"
 #include "src/sampling/timeline_sink.h"
 #include "src/sampling/totals.h"
@@ -170,8 +171,10 @@ static int sample(struct record *record)
 
 		enum session_event event =
 			session_run(session, clock_now() + PROGRESS_EVERY_NS, -1);
-		if (event == SESSION_OVER)
+		if (event == SESSION_OVER) {
+			debuginfod_await(&session->catalog);
 			return save(record);
+		}
 		if (event == SESSION_SAVE)
 			save(record);
 	}
@@ -225,6 +228,7 @@ static int sample_in_periods(struct record *record)
 	}
 	session_say_notices(session);
 	totals_explain_empty(session, &empty);
+	debuginfod_await(&session->catalog);
 	samples += end_period(record, continuous, true);
 	if (!continuous_finish(continuous, &err))
 		return say_error(&err);

@@ -7,9 +7,9 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/worker.h"
 #include "src/cli/say.h"
 #include "src/export/push.h"
-#include "src/export/worker.h"
 
 #define DEFAULT_PUSH_PERIOD_NS (10 * NS_PER_SECOND)
 #define SHORTEST_PERIOD_NS (50 * NS_PER_MS)

@@ -1,58 +1,42 @@
 #include "src/export/push.h"
 
-#include "config.h"
-
-#ifdef HAVE_LIBCURL
-
 #include <ctype.h>
-#include <curl/curl.h>
-#include <dlfcn.h>
 #include <inttypes.h>
-#include <stdatomic.h>
+#include <regex.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/worker.h"
+#include "config.h"
 #include "src/cli/say.h"
+#include "src/export/http.h"
 #include "src/export/uploads.h"
-#include "src/export/worker.h"
 
 #define ATTEMPTS 6
 #define FIRST_PAUSE_NS (250 * NS_PER_MS) /* doubles after each attempt */
-#define REQUEST_TIMEOUT_MS 15000L
-#define GRACE_NS (3 * NS_PER_SECOND) /* for each upload that is waiting, when lspy ends */
+#define GRACE_NS (3 * NS_PER_SECOND)     /* for each upload that is waiting, when lspy ends */
 #define BACKLOG_PROFILES 32
 #define BACKLOG_BYTES (8 << 20)
 #define MAX_SECRET 8192
 #define MAX_LABEL_VALUE 2048
 
-/* libcurl is loaded only for --push.  With its TLS and LDAP libraries it would add 9 MB to every
- * run, and lspy would not start where it is missing. */
-/* clang-format off */
-#define CURL_FUNCTIONS(X) \
-	X(easy_cleanup) X(easy_escape) X(easy_getinfo) X(easy_init) X(easy_perform) \
-	X(easy_setopt) X(easy_strerror) X(free) X(global_cleanup) X(global_init) \
-	X(slist_append) X(slist_free_all) X(url) X(url_cleanup) X(url_get) \
-	X(url_set)
-/* clang-format on */
+#define SCHEME "^https?://"
+#define HOST "([^][/?#@:[:space:]]+|\\[[0-9a-z:.%]+\\])"
+#define PORT "(:[0-9]{0,5})?"
+#define PATH "(/[^?#[:space:]]*)?$"
 
-#define DECLARE(name) __typeof__(&curl_##name) name;
-#define RESOLVE(name) &&(curl.name = (__typeof__(curl.name))dlsym(library, "curl_" #name))
-
-static struct {
-	CURL_FUNCTIONS(DECLARE)
-} curl;
-
-static bool load_curl(struct err *err)
+/* The first of these that is there; else NULL. */
+static const struct http_client *find_client(struct err *err)
 {
-	void *library = dlopen("libcurl.so.4", RTLD_LAZY);
+	static const struct http_client *const clients[] = { &http_library, &http_program };
 
-	if (!library)
-		library = dlopen("libcurl-gnutls.so.4", RTLD_LAZY);
-	if (library CURL_FUNCTIONS(RESOLVE))
-		return true;
-	err_set(err, "--push needs libcurl: %s", dlerror());
-	return err_hint(err, "install libcurl4 (Debian, Ubuntu) or libcurl (Fedora)");
+	for (size_t i = 0; i < ARRAY_SIZE(clients); i++)
+		if (clients[i]->is_available())
+			return clients[i];
+	err_set(err, "--push needs curl, and there is none on the PATH");
+	err_hint(err, "install curl, or use --every and upload the files");
+	return NULL;
 }
 
 struct push {
@@ -62,10 +46,7 @@ struct push {
 	size_t queued;
 	_Atomic int64_t deadline;
 	atomic_size_t dropped;
-
-	/* The worker's own. */
-	CURL *handle;
-	char answer[200]; /* how the server's latest one began */
+	const struct http_client *client;
 };
 
 struct credentials {
@@ -114,24 +95,29 @@ static bool read_credentials(struct credentials *credentials, struct err *err)
 	       read_secret("LSPY_PUSH_TENANT", &credentials->tenant, err);
 }
 
+static bool matches(const char *text, const char *pattern)
+{
+	regex_t compiled;
+	int failure = regcomp(&compiled, pattern, REG_EXTENDED | REG_ICASE | REG_NOSUB);
+
+	if (failure)
+		out_of_memory();
+
+	bool is_match = regexec(&compiled, text, 0, NULL, 0) == 0;
+	regfree(&compiled);
+	return is_match;
+}
+
 static bool check_url(const char *url, struct err *err)
 {
-	CURLU *parsed = curl.url();
-	char *user = NULL;
-	bool valid = parsed && !curl.url_set(parsed, CURLUPART_URL, url, 0);
-	bool has_user = valid && !curl.url_get(parsed, CURLUPART_USER, &user, 0);
-
-	curl.free(user);
-	curl.url_cleanup(parsed);
 	/* Neither message repeats the URL, which may hold a secret. */
-	if (has_user) {
+	if (matches(url, "^[a-z]+://[^/]*@")) {
 		err_set_kind(err, ERR_USAGE,
 			     "the --push URL holds credentials, which ps shows to all");
 		return err_hint(err,
 				"set LSPY_PUSH_USER and LSPY_PUSH_PASSWORD, or LSPY_PUSH_TOKEN");
 	}
-	if (valid && !strpbrk(url, "?#") &&
-	    (!strncasecmp(url, "http://", 7) || !strncasecmp(url, "https://", 8)))
+	if (matches(url, SCHEME HOST PORT PATH))
 		return true;
 	err_set_kind(err, ERR_USAGE, "--push needs an http or https URL without a query");
 	return err_hint(err, "for example: --push http://localhost:4040");
@@ -154,7 +140,7 @@ bool push_check(const char *url, const struct profile_label *labels, size_t labe
 				"Pyroscope cannot take , = { or } in the value of label %s",
 				labels[i].key);
 	}
-	return load_curl(err) && check_url(url, err) && read_credentials(&credentials, err);
+	return check_url(url, err) && read_credentials(&credentials, err) && find_client(err);
 }
 
 static bool out_of_time(struct push *push)
@@ -162,50 +148,29 @@ static bool out_of_time(struct push *push)
 	return clock_now() >= push->deadline;
 }
 
-static int on_progress(void *push, curl_off_t to_get, curl_off_t got, curl_off_t to_send,
-		       curl_off_t sent)
+static bool post(struct push *push, const char *url, const struct upload *upload,
+		 const struct credentials *credentials, struct http_answer *answer, struct err *err)
 {
-	(void)to_get, (void)got, (void)to_send, (void)sent;
-	return out_of_time(push);
-}
+	AUTO(free)
+	char *token = credentials->token ? xasprintf("Authorization: Bearer %s", credentials->token)
+					 : NULL;
+	AUTO(free)
+	char *tenant =
+		credentials->tenant ? xasprintf("X-Scope-OrgID: %s", credentials->tenant) : NULL;
+	const char *headers[] = {
+		"Content-Type: application/octet-stream",
+		"User-Agent: " PACKAGE_NAME "/" PACKAGE_VERSION,
+		"Expect:",
+		token ? token : tenant,
+		token ? tenant : NULL,
+		NULL,
+	};
+	struct http_request request = {
+		url,          headers,      credentials->user, credentials->password,
+		upload->body, upload->size, &push->deadline
+	};
 
-static size_t on_answer(char *bytes, size_t size, size_t count, void *context)
-{
-	struct push *push = context;
-	size_t used = strlen(push->answer);
-
-	snprintf(push->answer + used, sizeof push->answer - used, "%.*s", (int)(size * count),
-		 bytes);
-	return size * count;
-}
-
-static struct curl_slist *add_header(struct curl_slist *headers, const char *start,
-				     const char *value)
-{
-	AUTO(free) char *header = value ? xasprintf("%s%s", start, value) : NULL;
-
-	return header ? curl.slist_append(headers, header) : headers;
-}
-
-static CURLcode post(struct push *push, const char *url, const struct upload *upload,
-		     const struct credentials *credentials)
-{
-	struct curl_slist *headers = add_header(NULL, "Content-Type: ", "application/octet-stream");
-
-	headers = add_header(headers, "Expect:", "");
-	headers = add_header(headers, "Authorization: Bearer ", credentials->token);
-	headers = add_header(headers, "X-Scope-OrgID: ", credentials->tenant);
-	curl.easy_setopt(push->handle, CURLOPT_URL, url);
-	curl.easy_setopt(push->handle, CURLOPT_HTTPHEADER, headers);
-	curl.easy_setopt(push->handle, CURLOPT_USERNAME, credentials->user);
-	curl.easy_setopt(push->handle, CURLOPT_PASSWORD, credentials->password);
-	curl.easy_setopt(push->handle, CURLOPT_POSTFIELDS, upload->body);
-	curl.easy_setopt(push->handle, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)upload->size);
-	push->answer[0] = '\0';
-
-	CURLcode result = curl.easy_perform(push->handle);
-	curl.slist_free_all(headers);
-	return result;
+	return push->client->post(&request, answer, err);
 }
 
 enum outcome {
@@ -219,7 +184,7 @@ static enum outcome attempt(struct push *push, const char *url, const struct upl
 {
 	/* Read each time, since mounted secrets are rotated. */
 	AUTO(credentials) struct credentials credentials = { 0 };
-	long status = 0;
+	struct http_answer answer = { 0 };
 
 	if (upload_is_too_old(upload, clock_read(CLOCK_REALTIME))) {
 		err_set(err, "it has waited until it is too old for the server");
@@ -227,18 +192,13 @@ static enum outcome attempt(struct push *push, const char *url, const struct upl
 	}
 	if (!read_credentials(&credentials, err))
 		return TRY_AGAIN;
-
-	CURLcode result = post(push, url, upload, &credentials);
-	if (result != CURLE_OK) {
-		err_set(err, "%s",
-			result == CURLE_ABORTED_BY_CALLBACK ? "the server has not answered"
-							    : curl.easy_strerror(result));
+	if (!post(push, url, upload, &credentials, &answer, err))
 		return TRY_AGAIN;
-	}
-	curl.easy_getinfo(push->handle, CURLINFO_RESPONSE_CODE, &status);
+
+	long status = answer.status;
 	if (status / 100 == 2)
 		return DELIVERED;
-	err_set(err, "HTTP %ld %.*s", status, (int)strcspn(push->answer, "\r\n"), push->answer);
+	err_set(err, "HTTP %ld %.*s", status, (int)strcspn(answer.text, "\r\n"), answer.text);
 	if (status == 401 || status == 403)
 		err_hint(err, "check LSPY_PUSH_TOKEN, or LSPY_PUSH_USER and LSPY_PUSH_PASSWORD");
 	return status >= 500 || status == 408 || status == 429 ? TRY_AGAIN : REFUSED;
@@ -302,12 +262,17 @@ static void drop(void *context, void *item)
 	say_error(&err);
 }
 
+static void write_escaped(FILE *out, const char *text)
+{
+	for (const unsigned char *next = (const unsigned char *)text; *next; next++)
+		fprintf(out, isalnum(*next) || strchr("-._~", *next) ? "%c" : "%%%02X", *next);
+}
+
 /* "service{key=value,...}", escaped for a URL. */
-static char *series_name(CURL *handle, const struct profile_label *labels, size_t label_count,
+static char *series_name(const struct profile_label *labels, size_t label_count,
 			 const char *service)
 {
-	AUTO(free) char *name = NULL;
-	const char *separator = "";
+	char *name = NULL;
 	size_t size;
 	FILE *out = open_memstream(&name, &size);
 
@@ -319,12 +284,16 @@ static char *series_name(CURL *handle, const struct profile_label *labels, size_
 	for (; *service; service++)
 		putc(isalnum((unsigned char)*service) || strchr(".-", *service) ? *service : '_',
 		     out);
-	putc('{', out);
-	for (size_t i = 0; i < label_count; i++, separator = ",")
-		fprintf(out, "%s%s=%s", separator, labels[i].key, labels[i].value);
-	putc('}', out);
+	write_escaped(out, "{");
+	for (size_t i = 0; i < label_count; i++) {
+		AUTO(free)
+		char *pair = xasprintf("%s%s=%s", i ? "," : "", labels[i].key, labels[i].value);
+
+		write_escaped(out, pair);
+	}
+	write_escaped(out, "}");
 	fclose(out);
-	return curl.easy_escape(handle, name, 0);
+	return name;
 }
 
 static char *ingest_url(const char *url)
@@ -343,9 +312,7 @@ static void push_destroy(struct push *push)
 {
 	if (!push)
 		return;
-	curl.free(push->name);
-	curl.easy_cleanup(push->handle);
-	curl.global_cleanup();
+	free(push->name);
 	series_deinit(&push->history.series);
 	free(push->url);
 	free(push);
@@ -360,19 +327,10 @@ struct push *push_start(const char *url, const struct profile_label *labels, siz
 	push->url = ingest_url(url);
 	push->deadline = INT64_MAX;
 	push->history.series = (struct series){ .fixed = labels, .fixed_count = label_count };
-	if (curl.global_init(CURL_GLOBAL_DEFAULT) || !(push->handle = curl.easy_init())) {
-		err_set(err, "cannot start libcurl");
+	push->client = find_client(err);
+	if (!push->client)
 		return NULL;
-	}
-	push->name = series_name(push->handle, labels, label_count, program);
-	curl.easy_setopt(push->handle, CURLOPT_USERAGENT, PACKAGE_NAME "/" PACKAGE_VERSION);
-	curl.easy_setopt(push->handle, CURLOPT_NOSIGNAL, 1L);
-	curl.easy_setopt(push->handle, CURLOPT_TIMEOUT_MS, REQUEST_TIMEOUT_MS);
-	curl.easy_setopt(push->handle, CURLOPT_WRITEFUNCTION, on_answer);
-	curl.easy_setopt(push->handle, CURLOPT_WRITEDATA, push);
-	curl.easy_setopt(push->handle, CURLOPT_XFERINFOFUNCTION, on_progress);
-	curl.easy_setopt(push->handle, CURLOPT_XFERINFODATA, push);
-	curl.easy_setopt(push->handle, CURLOPT_NOPROGRESS, 0L);
+	push->name = series_name(labels, label_count, program);
 	push->worker = worker_start(
 		&(struct worker_job){ deliver, drop, push, BACKLOG_PROFILES, BACKLOG_BYTES }, err);
 	return push->worker ? TAKE(push) : NULL;
@@ -401,32 +359,3 @@ bool push_finish(struct push *finished, struct err *err)
 	say("pushed %zu upload%s to %s", push->queued, push->queued == 1 ? "" : "s", push->url);
 	return true;
 }
-
-#else
-
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-
-bool push_check(const char *url, const struct profile_label *labels, size_t label_count,
-		struct err *err)
-{
-	err_set_kind(err, ERR_USAGE, "this lspy was built without libcurl, so it cannot --push");
-	return err_hint(err, "use --every and upload the files, or build lspy with libcurl");
-}
-
-struct push *push_start(const char *url, const struct profile_label *labels, size_t label_count,
-			const char *program, struct err *err)
-{
-	push_check(url, labels, label_count, err);
-	return NULL;
-}
-
-void push_profile(struct push *push, const struct profile *profile)
-{
-}
-
-bool push_finish(struct push *push, struct err *err)
-{
-	return true;
-}
-
-#endif

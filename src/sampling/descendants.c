@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "remote/process/kernel.h"
 #include "remote/process/sentinel.h"
+#include "src/child/helper.h"
 #include "src/sampling/tree.h"
 
 enum {
@@ -53,8 +54,9 @@ static bool consider(struct tree *tree, pid_t pid, bool is_new)
 {
 	struct proc_stat stat;
 
-	if (pid == sentinel_pid() || pid == getpid() || tree_find(tree, pid) ||
-	    !proc_read_stat(pid, &stat) || stat.is_thread || is_zombie(&stat))
+	if (pid == sentinel_pid() || pid == getpid() || helper_has_pid(pid) ||
+	    tree_find(tree, pid) || !proc_read_stat(pid, &stat) || stat.is_thread ||
+	    is_zombie(&stat))
 		return false;
 	if (!(tree->adopter && stat.parent == tree->adopter) && !tree_find(tree, stat.parent) &&
 	    !(is_new && is_orphan_of_member(tree, &stat)))

@@ -5,6 +5,7 @@
 #include "extract/elf/lines.h"
 #include "remote/native/names.h"
 #include "src/child/crash.h"
+#include "src/sampling/debuginfod.h"
 
 struct pass {
 	struct catalog *catalog;
@@ -89,6 +90,7 @@ void source_lines_add(struct session *session)
 	/* Reading DWARF needs memory, which a crash may have left in disorder. */
 	if (crash_cause())
 		return;
+	debuginfod_poll(&session->catalog);
 
 	struct pass pass = { .catalog = &session->catalog, .profile = session->recorder.profile };
 	uint32_t mappings = profile_mapping_count(pass.profile);

@@ -6,6 +6,7 @@
 #include "remote/process/waiting.h"
 #include "remote/sample/tasks.h"
 #include "remote/target/core.h"
+#include "src/sampling/debuginfod.h"
 #include "src/sampling/session.h"
 
 struct kept_frame {
@@ -209,6 +210,7 @@ static void dumper_init(struct dumper *dumper, struct dump *dump, struct catalog
 
 static void dumper_finish(struct dumper *dumper)
 {
+	debuginfod_await(dumper->catalog);
 	for (size_t i = 0; i < dumper->stacks.count; i++) {
 		describe_stack(dumper->dump, dumper->catalog, &dumper->stacks.items[i]);
 		free(dumper->stacks.items[i].frames.items);

@@ -6,9 +6,12 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "formats/view.h"
 #include "remote/process/kernel.h"
 #include "src/cli/say.h"
 #include "src/sampling/task_hint.h"
+
+#define NAMELESS_PERCENT_NOTABLE 25
 
 #define IDLE_HINT "--idle shows where it waits"
 
@@ -191,6 +194,30 @@ static void explain_little_cpu_time(const struct session *session)
 		say("the target mostly slept, and CPU time leaves that out; " IDLE_HINT);
 }
 
+static bool is_nameless(const struct profile *profile, uint32_t location)
+{
+	const struct profile_function *function =
+		profile_function(profile, profile_location(profile, location)->function);
+
+	return function->kind == PROFILE_NATIVE && strstr(function->name, "+0x");
+}
+
+static void explain_nameless_code(const struct profile *profile)
+{
+	AUTO(profile_cursor) struct profile_cursor cursor = { 0 };
+	int64_t nameless = 0;
+
+	while (profile_next(profile, &cursor))
+		if (cursor.sample.depth && is_nameless(profile, cursor.sample.locations[0]))
+			nameless += cursor.sample.amount;
+
+	double percent = view_percent(nameless, profile_info(profile)->total);
+	if (percent >= NAMELESS_PERCENT_NOTABLE)
+		say("%.0f%% of the profile ends in native code without a name; to get names, "
+		    "install its debug package or set DEBUGINFOD_URLS",
+		    percent);
+}
+
 void totals_say(const struct session *session)
 {
 	AUTO(free) char *text = describe(session);
@@ -198,6 +225,7 @@ void totals_say(const struct session *session)
 	for (char *rest = text, *line; *(line = strsep(&rest, "\n"));)
 		say("%s", line);
 	explain_little_cpu_time(session);
+	explain_nameless_code(session->recorder.profile);
 	if (!session->options->subprocesses && has_exited(session) &&
 	    tree_root_left_daemon(&session->tree))
 		say("%s has exited, but a fork of it runs on as a daemon; add -s to follow it",

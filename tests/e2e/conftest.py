@@ -17,6 +17,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "full: runs only with --all")
     config.addinivalue_line("markers", "alone: needs the CPUs, so no other test runs beside it")
+    # Distributions set this for every user, and tests must ask no server but their own.
+    os.environ.pop("DEBUGINFOD_URLS", None)
     if config.getoption("--all", False):
         os.environ["LSPY_TEST_ALL"] = "1"
     # Under nohup or in a background job these are ignored, which lspy would inherit and respect.

@@ -1,6 +1,7 @@
 """--every, --keep, --label and --push; and record's formats against report's."""
 
 import base64
+import base64
 import gzip
 import os
 import re
@@ -10,10 +11,12 @@ import signal
 import socket
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
-from support.lspy import FAST, LSPY, lspy, wait_for_ticks
+from support.lspy import FAST, LSPY, SANITIZED, lspy, wait_for_ticks
+from support.packages import missing
 from support.profile import Profile, _message
 from support.pyroscope import BURST_BYTES, STALL, Pyroscope
 from support.targets import PATIENCE, SOURCES, wait_until
@@ -26,11 +29,23 @@ def sleeper(targets):
     return process
 
 
+# The static binary hands its uploads to the curl program.
+both_clients = pytest.mark.parametrize(
+    "binary", ["dynamic", pytest.param("static", marks=pytest.mark.full)], indirect=True)
+
+
 @pytest.fixture
-def start(targets, sleeper, tmp_path):
+def binary(request):
+    if getattr(request, "param", None) == "static":
+        return os.environ.get("LSPY_STATIC") or missing("LSPY_STATIC names no static lspy")
+    return LSPY
+
+
+@pytest.fixture
+def start(targets, sleeper, tmp_path, binary):
     """Starts a recording in tmp_path, of the sleeper unless another pid is given."""
     def start(*arguments, pid=sleeper.pid, **env):
-        return targets.start(LSPY, "record", "--idle", "-r", "499", "-p", pid, *arguments,
+        return targets.start(binary, "record", "--idle", "-r", "499", "-p", pid, *arguments,
                              cwd=tmp_path, stderr=subprocess.PIPE,
                              env={**os.environ, "no_proxy": "*", **env})
     return start
@@ -162,6 +177,7 @@ def test_usr1_then_term_gives_two_valid_files(start, tmp_path, options):
     assert len([Profile(path.read_bytes()) for path in tmp_path.iterdir()]) >= 2
 
 
+@both_clients
 def test_push(start, tmp_path):
     (secret := tmp_path / "token").write_text("s3cret\n")
     with Pyroscope() as server:
@@ -180,6 +196,7 @@ def test_push(start, tmp_path):
     assert sample.has("_start", "rank") and "tid" not in sample.labels
 
 
+@both_clients
 def test_every_sample_of_a_split_upload_arrives(start, targets, tmp_path):
     deep = targets.start("luajit", "-joff", "ever_deep.lua", ready="ready", cwd=SOURCES)
     saved = tmp_path / "app.pb.gz"
@@ -196,6 +213,48 @@ def test_every_sample_of_a_split_upload_arrives(start, targets, tmp_path):
         wait_until(is_large, "a large profile")
         finish(recording)
     assert len(server.accepted) >= 2 and server.count() == Profile(saved.read_bytes()).count()
+
+
+@both_clients
+def test_credentials_arrive_whole_and_stay_off_command_lines(start):
+    password = 'pa"ss\\ w0rd'
+    with Pyroscope(lambda number: STALL) as server:
+        recording = start("--push", server.url, "--every", "0.1", LSPY_PUSH_USER="me",
+                          LSPY_PUSH_PASSWORD=password)
+        wait_until(lambda: server.requests, "a request")
+        children = [pid for path in Path(f"/proc/{recording.pid}/task").glob("*/children")
+                    for pid in path.read_text().split()]
+        commands = b"".join(Path(f"/proc/{pid}/cmdline").read_bytes() for pid in children)
+        finish(recording, status=1)
+    sent = server.requests[0].headers["Authorization"].removeprefix("Basic ")
+    assert base64.b64decode(sent).decode() == f"me:{password}" and b"w0rd" not in commands
+
+
+@both_clients
+def test_the_upload_is_no_part_of_the_profile(binary, tmp_path):
+    with Pyroscope() as server:
+        subprocess.run([binary, "record", "-s", "--idle", "-r", "999", "--push", server.url,
+                        "--every", "0.1", "--", "sleep", "1"], check=True,
+                       env={**os.environ, "no_proxy": "*"})
+    samples = [sample for upload in server.accepted for sample in Profile(upload.body).samples]
+    assert samples and "curl" not in str([sample.labels for sample in samples])
+
+
+def test_200_forks_of_one_ruby_take_under_60_mb(targets, tmp_path):
+    if SANITIZED:
+        pytest.skip("the sanitizers take memory of their own")
+    parent = targets.start("ruby", "-e", "200.times { fork { sleep } }; puts :ready; $stdout.flush;"
+                           "sleep", ready="ready")
+    recorder = targets.start(LSPY, "record", "-q", "-s", "--idle", "-d", 3, "-p", parent.pid, "-o",
+                             tmp_path / "p.pb.gz")
+    peak_kb = 0
+    while recorder.poll() is None:
+        status = Path(f"/proc/{recorder.pid}/status").read_text()
+        peak_kb = max([peak_kb, *map(int, re.findall(r"VmHWM:\s*(\d+)", status))])
+        time.sleep(0.005)
+    profile = Profile((tmp_path / "p.pb.gz").read_bytes())
+    assert len({sample.labels["pid"] for sample in profile.samples if sample.script}) == 201
+    assert 0 < peak_kb < 60 * 1024
 
 
 def test_workers_that_come_and_go_make_few_series(targets, tmp_path):
@@ -226,6 +285,7 @@ def test_a_deep_stack_is_pushed_with_its_leaf(start, targets):
         b"Basic " + base64.b64encode(b"me:pw"))
 
 
+@both_clients
 def test_a_failure_is_retried_and_a_refusal_is_not(start):
     with Pyroscope(lambda number: {1: 503, 2: 429, 4: 422}.get(number, 200)) as server:
         recording = start("--push", server.url, "--every", "0.1")
@@ -236,6 +296,7 @@ def test_a_failure_is_retried_and_a_refusal_is_not(start):
     assert "HTTP 422 as the test wishes" in errors and re.search(r"lspy: 1 of \d+ uploads", errors)
 
 
+@both_clients
 def test_a_stalled_server_holds_up_nothing(start, tmp_path):
     with Pyroscope(lambda number: STALL) as server:
         recording = start("-q", "--push", server.url, "--every", "0.05", "-o", "app.pb.gz")
@@ -244,6 +305,7 @@ def test_a_stalled_server_holds_up_nothing(start, tmp_path):
         assert re.search(r"lspy: (\d+) of \1 uploads .* were dropped", finish(recording, status=1))
 
 
+@both_clients
 def test_a_dead_server_costs_the_upload_and_not_the_file(start, tmp_path):
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))

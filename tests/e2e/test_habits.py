@@ -21,7 +21,8 @@ def options_of(command):
 
 
 def test_version_and_commands():
-    assert re.fullmatch(r"lspy \d+\.\d+\.\d+\n", lspy("--version").stdout)
+    assert re.fullmatch(r"lspy \d+\.\d+\.\d+\ncommit: (\w{7,})\npush: .*curl.*\ndebuginfod: yes\n",
+                        lspy("--version").stdout)
     assert re.findall(r"^  ([a-z]+)  ", lspy("--help").stdout, re.M) == COMMANDS
     assert "Usage" in lspy(status=2).stderr
     assert "unknown command 'profile'" in lspy("profile", status=2).stderr

@@ -76,7 +76,7 @@ def host_architecture() -> str:
     return _run("dpkg", "--print-architecture").decode().strip()
 
 
-def _debian_mirror() -> str:
+def debian_mirror() -> str:
     if os.environ.get("LSPY_DEBIAN_MIRROR"):
         return os.environ["LSPY_DEBIAN_MIRROR"]
     sources = _run("apt-get", "indextargets", "--format", "$(LABEL)|$(REPO_URI)").decode()
@@ -119,7 +119,7 @@ def _apt(suite: str, architecture: str, kind: str = "deb") -> List[str]:
             (state / folder).mkdir(parents=True)
         (state / "status").touch()
         (state / "sources.list").write_text(
-            f"{kind} [arch={architecture} signed-by={KEYRING}] {_debian_mirror()} {suite} main\n")
+            f"{kind} [arch={architecture} signed-by={KEYRING}] {debian_mirror()} {suite} main\n")
         _run(*command(state), "update", "--error-on=any")
 
     # Old lists name files that the mirror has since replaced.

@@ -1,4 +1,4 @@
-#include "src/export/worker.h"
+#include "base/worker.h"
 
 #include <errno.h>
 #include <pthread.h>

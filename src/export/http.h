@@ -1,0 +1,39 @@
+/* http.h - one POST, made by libcurl or by the curl program. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/err.h"
+
+enum {
+	HTTP_TIMEOUT_SECONDS = 15,
+	HTTP_ANSWER_KEPT = 200,
+};
+
+struct http_request {
+	const char *url;
+	const char *const *headers;  /* ends with NULL */
+	const char *user, *password; /* may be NULL */
+	const void *body;
+	size_t size;
+	const _Atomic int64_t *deadline; /* Another thread may bring it forward. */
+};
+
+struct http_answer {
+	long status;
+	char text[HTTP_ANSWER_KEPT]; /* how its body begins */
+};
+
+#define HTTP_NO_ANSWER "the server has not answered"
+
+struct http_client {
+	bool (*is_available)(void);
+
+	/* False if no answer came.  One thread at a time may call it. */
+	bool (*post)(const struct http_request *request, struct http_answer *answer,
+		     struct err *err);
+};
+
+extern const struct http_client http_library, http_program;

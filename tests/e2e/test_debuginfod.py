@@ -1,0 +1,87 @@
+"""Names from elfutils' debuginfod server.
+
+It listens on every address, so it and lspy run in a network namespace that has only loopback."""
+import json
+import os
+import socket
+import subprocess
+
+import pytest
+
+from support.lspy import lspy, record
+from support.packages import missing, program
+from support.profile import Profile
+from support.targets import wait_until
+
+URL = "http://127.0.0.1:8002"
+SOURCE = """#include <stdio.h>
+static volatile long sum;
+__attribute__((noinline)) static void hidden_work(void) { for (;;) sum++; }
+int main(void) { puts("ready"); fflush(stdout); hidden_work(); }
+"""
+
+
+@pytest.fixture
+def stripped(targets, tmp_path):
+    """A process whose debug file is in the folder `served`."""
+    (tmp_path / "served").mkdir()
+    (tmp_path / "work.c").write_text(SOURCE)
+    subprocess.run("cc -g -O1 -Wl,--build-id -o work work.c && "
+                   "objcopy --only-keep-debug work served/work.debug && strip work",
+                   shell=True, cwd=tmp_path, check=True)
+    return targets.start(tmp_path / "work", ready="ready")
+
+
+def client_env(folder, url, **more):
+    return {**os.environ, "DEBUGINFOD_URLS": url, "DEBUGINFOD_CACHE_PATH": str(folder / "cache"),
+            "no_proxy": "*", **more}
+
+
+@pytest.fixture
+def served(targets, stripped, tmp_path):
+    """Options that let lspy reach the server."""
+    if subprocess.run(["unshare", "--net", "true"], capture_output=True).returncode:
+        missing("needs a network namespace of its own")
+    server = targets.start("unshare", "--net", "sh", "-c",
+                           f'{program("ip")} link set lo up && echo ready && exec "$@" >/dev/null',
+                           "sh", program("debuginfod"), "-p", 8002, "-d", tmp_path / "index", "-F",
+                           tmp_path / "served", ready="ready", stderr=subprocess.DEVNULL,
+                           env=client_env(tmp_path, ""))
+    prefix = ["nsenter", "--net", "--target", str(server.pid)]
+    notes = subprocess.check_output(["readelf", "-n", tmp_path / "work"], text=True)
+    build_id = notes.split("Build ID: ")[1].split()[0]
+    ask = [*prefix, program("curl"), "--noproxy", "*", "-sfo", os.devnull,
+           f"{URL}/buildid/{build_id}/debuginfo"]
+    wait_until(lambda: not subprocess.run(ask).returncode, "debuginfod to find the file")
+    return {"prefix": prefix, "env": client_env(tmp_path, URL)}
+
+
+def test_without_a_server_one_line_says_how_to_get_names(stripped, tmp_path):
+    profile = record("-d", 0.2, "-p", stripped.pid, env=client_env(tmp_path, ""))
+    assert profile.hottest().names[-1].startswith("work+0x")
+    assert profile.stderr.count("DEBUGINFOD_URLS") == 1 and not (tmp_path / "cache").exists()
+
+
+@pytest.mark.full
+def test_a_stripped_binary_gets_its_names(stripped, served):
+    profile = record("-d", 0.2, "-p", stripped.pid, **served)
+    leaf = profile.hottest().frames[-1]
+    assert (leaf.name, leaf.line) == ("hidden_work", 3) and "DEBUGINFOD" not in profile.stderr
+    assert "hidden_work" in str(json.loads(lspy("dump", "-j", stripped.pid, **served).stdout))
+
+
+@pytest.mark.full
+def test_later_periods_get_the_names(stripped, served, tmp_path):
+    lspy("record", "-d", 3, "--every", 0.5, "-p", stripped.pid, "-o", tmp_path / "p.pb.gz", **served)
+    fifth = sorted(tmp_path.glob("p*.pb.gz"))[4]
+    assert Profile(fifth.read_bytes()).hottest().has("main", "hidden_work")
+
+
+def test_a_silent_server_costs_no_samples_and_little_time(stripped, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        done = lspy("record", "-d", 1.5, "--every", 0.25, "-p", stripped.pid, "-o",
+                    tmp_path / "p.pb.gz", env=client_env(tmp_path, url, DEBUGINFOD_MAXTIME="3"),
+                    timeout=25)
+    periods = [Profile(path.read_bytes()) for path in tmp_path.glob("p*.pb.gz")]
+    assert "debuginfod" in done.stderr and sum(period.count() > 0 for period in periods) >= 5
