@@ -47,6 +47,8 @@ def test_the_manual_has_every_option():
                           capture_output=True, check=True, env={**os.environ, "LC_ALL": "C"})
     source = (ROOT / "docs/lspy.1").read_text().replace("\\-", "-")
     assert done.stderr == ""
+    assert re.findall(r"^\\fBlspy ([a-z]+)", source, re.M) == [
+        "record", "top", "dump", *COMMANDS[3:]]
     assert set(re.findall(r"--[a-z][a-z-]*", source)) - {"--help", "--version", "--native"} == (
         set().union(*map(options_of, COMMANDS)))
 

@@ -14,7 +14,6 @@ mount -t proc proc proc
 mount --rbind /dev dev
 mount --rbind /sys sys
 pivot_root . mnt
-umount --lazy /mnt
 "$@"
 """
 KEPT_VARIABLES = ("http_proxy", "https_proxy", "no_proxy")
