@@ -1,5 +1,6 @@
 #include "base/alloc.h"
 
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -15,6 +16,12 @@ _Noreturn void out_of_memory(void)
 {
 	has_failed = true;
 	fputs("lspy: out of memory\n", stderr);
+
+	/* From glibc 2.41 on, abort() passes over the handler of a signal that is blocked. */
+	sigset_t only_abort;
+	sigemptyset(&only_abort);
+	sigaddset(&only_abort, SIGABRT);
+	pthread_sigmask(SIG_UNBLOCK, &only_abort, NULL);
 	abort();
 }
 

@@ -65,7 +65,6 @@ bool ruby_object_path(const struct ruby_vm *vm, struct memory *memory, addr_t pa
 
 void ruby_objects_init(struct ruby_vm *vm);
 
-
 /* What the function that `accessor` names would return just now; 0 if that cannot be told. */
 addr_t ruby_accessor_call(struct ruby_vm *vm, enum ruby_field accessor, uint64_t first,
 			  uint64_t second);

@@ -137,6 +137,25 @@ static void push_truncation(struct stack *stack, struct functions *functions)
 	push_marker(stack, functions, marker);
 }
 
+/* Code without a symbol goes by its caller in the same binary, as it does in the views. */
+static const char *leaf_name(struct target *target, const struct walk *walk)
+{
+	const struct native_frame *leaf = walk->native.items, *end = leaf + walk->native.count;
+	const char *innermost = NULL;
+
+	for (const struct native_frame *frame = leaf; frame < end && frame->module == leaf->module;
+	     frame++) {
+		const struct native_name *name = native_name_at(
+			target->catalog, frame->module, target->root, native_frame_address(frame));
+
+		if (name->has_symbol)
+			return name->sources[0].function->name;
+		if (!innermost)
+			innermost = name->sources[0].function->name;
+	}
+	return innermost;
+}
+
 /* For a stack that the filter has emptied.  Views for people show the label in the marker's place.
  */
 static void push_native_code(struct stack *stack, struct target *target, const struct walk *walk)
@@ -147,9 +166,7 @@ static void push_native_code(struct stack *stack, struct target *target, const s
 	if (!leaf || !leaf->module)
 		return;
 
-	const struct native_name *name = native_name_at(target->catalog, leaf->module, target->root,
-							native_frame_address(leaf));
-	labels_set(&stack->labels, LABEL_NATIVE_LEAF, name->sources[0].function->name);
+	labels_set(&stack->labels, LABEL_NATIVE_LEAF, leaf_name(target, walk));
 }
 
 void stack_give_up(struct stack *stack, struct target *target, enum walk_status status)

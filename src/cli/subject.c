@@ -30,7 +30,7 @@ bool subject_finish(struct sample_options *options, const struct core_options *c
 				    core->sysroot);
 	if (core->path || options->pids.count)
 		return true;
-	err_set_kind(err, ERR_USAGE, "%s needs a process or a core file", command->name);
+	err_set_kind(err, ERR_USAGE, "nothing to %s", command == &dump_command ? "dump" : "read");
 	return err_hint(err, "use `lspy %s PID` or `lspy %s --core FILE`", command->name,
 			command->name);
 }

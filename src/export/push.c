@@ -21,6 +21,8 @@
 #define MAX_SECRET 8192
 #define MAX_LABEL_VALUE 2048
 
+#define USER_AGENT ("User-Agent: " PACKAGE_NAME "/" PACKAGE_VERSION)
+
 #define SCHEME "^https?://"
 #define HOST "([^][/?#@:[:space:]]+|\\[[0-9a-z:.%]+\\])"
 #define PORT "(:[0-9]{0,5})?"
@@ -159,7 +161,7 @@ static bool post(struct push *push, const char *url, const struct upload *upload
 		credentials->tenant ? xasprintf("X-Scope-OrgID: %s", credentials->tenant) : NULL;
 	const char *headers[] = {
 		"Content-Type: application/octet-stream",
-		"User-Agent: " PACKAGE_NAME "/" PACKAGE_VERSION,
+		USER_AGENT,
 		"Expect:",
 		token ? token : tenant,
 		token ? tenant : NULL,

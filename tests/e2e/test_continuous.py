@@ -1,7 +1,6 @@
 """--every, --keep, --label and --push; and record's formats against report's."""
 
 import base64
-import base64
 import gzip
 import os
 import re

@@ -72,7 +72,8 @@ def test_a_stripped_binary_gets_its_names(stripped, served):
 
 @pytest.mark.full
 def test_later_periods_get_the_names(stripped, served, tmp_path):
-    lspy("record", "-d", 3, "--every", 0.5, "-p", stripped.pid, "-o", tmp_path / "p.pb.gz", **served)
+    lspy("record", "-d", 3, "--every", 0.5, "-p", stripped.pid, "-o", tmp_path / "p.pb.gz",
+         **served)
     fifth = sorted(tmp_path.glob("p*.pb.gz"))[4]
     assert Profile(fifth.read_bytes()).hottest().has("main", "hidden_work")
 

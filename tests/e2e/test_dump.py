@@ -53,7 +53,9 @@ def test_lua(targets):
 def test_each_ruby_thread_has_its_name_and_stack(targets):
     threads = dump(start(targets, *BLOCKED["ruby"]).pid, "--no-native")[0]["threads"]
     (worker,) = (thread for thread in threads if thread["name"] == "worker")
-    assert script_lines(worker)[0] == ("Shop#serve", 4)
+    # From Ruby 3.2 on, that method is written in Ruby, and so has a line.
+    own = [place for place in script_lines(worker) if place[0] != "Thread::Queue#pop"]
+    assert own[0] == ("Shop#serve", 4)
     assert script_lines(threads[0]) == [
         ("block in Shop#listen", 10), ("Shop#listen", 10), (f"<main> ({BLOCKED['ruby'][-1]})", 17)]
 

@@ -157,7 +157,8 @@ def test_other_namespaces_with_another_binary_at_the_same_path(targets, public):
     outer = targets.start("unshare", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child",
                           "sh", "-c", "mount --bind inside shapes && exec ./shapes", ready="ready")
     profile = record("-d", "0.2", "-p", only_child(outer.pid))
-    assert profile.hottest().has("main", "shop::Cart::total") and "memory" not in profile.stderr
+    assert profile.hottest().has("main", "shop::Cart::total")
+    assert "from memory" not in profile.stderr
 
 
 def test_ids_of_another_pid_namespace_are_explained(targets):

@@ -108,8 +108,11 @@ def test_system_calls_in_a_steady_sample(targets, tmp_path, runtime):
         ticks = " ".join(call for call in calls if call not in waiting).split("ppoll")
         samples.update(re.sub(r"(pread64 ){3,4}", "pread64*3 ", tick).strip()
                        for tick in ticks if "SEIZE" in tick)
+    # From 3.3 on Ruby has a timer thread, and it takes one read to see that a thread still sleeps.
+    sleepers = len(os.listdir(f"/proc/{target.pid}/task")) - 1
     assert samples.most_common(1)[0][0] == (
-        "pread64*3 SEIZE INTERRUPT GETREGSET process_vm_readv DETACH process_vm_readv")
+        "pread64*3 SEIZE INTERRUPT GETREGSET process_vm_readv DETACH process_vm_readv"
+        + " pread64" * sleepers)
 
 
 @pytest.mark.full

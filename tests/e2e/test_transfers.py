@@ -18,6 +18,7 @@ def transfers(*arguments):
     return profile, int(profile.stdout.split("short=")[1]), int(admitted[1]) if admitted else 0
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("runs", [3, pytest.param(20, marks=pytest.mark.full)])
 def test_dd_writes_its_whole_file(tmp_path, runs):
     for _ in range(runs):
@@ -45,7 +46,7 @@ def test_what_cannot_be_foreseen_is_learnt_and_counted(arguments):
 
 def test_a_transfer_that_was_once_cut_has_its_whole_stack():
     profile, _, _ = transfers("getrandom", "late")
-    assert profile.share(lambda sample: sample.has("_start", "is_short", "getrandom", MARKER),
+    assert profile.share(lambda sample: sample.has("_start", "is_short", "syscall", MARKER),
                          among=lambda sample: MARKER in sample.names) > 0.9, profile
 
 

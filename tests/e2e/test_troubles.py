@@ -13,7 +13,7 @@ from support.kernels import simulated
 from support.lspy import FAST, LSPY, SANITIZED, lspy, wait_for_ticks
 from support.packages import missing, program
 from support.profile import Profile
-from support.targets import SOURCES
+from support.targets import build
 
 pytestmark = pytest.mark.skipif(SANITIZED, reason="a sanitizer has limits and handlers of its own")
 
@@ -121,7 +121,7 @@ def run_as_a_limited_user():
     need_root()
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o777)
-        for file in LSPY, SOURCES / "ruby/greedy_pool.rb":
+        for file in LSPY, build("greedy_pool.c"):
             shutil.copy(file, folder)
         user = 100000 + os.getpid()
 
@@ -138,8 +138,8 @@ def run_as_a_limited_user():
 
 @as_any_pid
 def test_sampling_goes_on_while_the_command_takes_every_process(run_as_a_limited_user, prefix):
-    profile = run_as_a_limited_user(prefix, 20, program("ruby"), "greedy_pool.rb")
-    for phase in "Object#before", "Object#at_the_limit", "Object#after":
+    profile = run_as_a_limited_user(prefix, 20, "./greedy_pool")
+    for phase in "before", "at_the_limit", "after":
         assert profile.count(lambda s: s.whole and s.has(phase)), profile
 
 

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/random.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <time.h>
 #include <unistd.h>
@@ -64,7 +64,8 @@ static int open_source(const char *kind)
 __attribute__((noinline)) int is_short(const char *kind, int fd)
 {
 	if (kind[0] == 'g')
-		return getrandom(buffer, SIZE, 0) != SIZE;
+		/* A new libc would answer from the vDSO, which no stop can cut short. */
+		return syscall(SYS_getrandom, buffer, SIZE, 0) != SIZE;
 	if (kind[0] == 'p')
 		return write(fd, buffer, SIZE) != SIZE;
 	if (kind[0] == 'f')
