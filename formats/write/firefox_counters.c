@@ -39,25 +39,26 @@ static json_t *make_counter(const struct graph *graph, const struct process *pro
 {
 	json_t *times = json_array(), *steps = json_array();
 	int64_t last = 0;
-	bool has_values = false;
 
 	for (size_t i = 0; i < process->readings.count; i++) {
 		const struct profile_reading *reading = process->readings.items[i];
 		int64_t value = *(const int64_t *)((const char *)reading + graph->field);
 		double since_start = (double)reading->unix_ns - (double)start_unix_ns;
 
+		/* That is no size: the VM could not be read yet. */
+		if (!value)
+			continue;
 		json_array_append_new(times, json_real(since_start / NS_PER_MS));
 		json_array_append_new(steps, json_integer(value - last));
 		last = value;
-		has_values |= value != 0;
 	}
 
 	json_t *counter = json_pack("{ss ss ss ss si s{so so sI}}", "name", graph->name, "category",
 				    graph->category, "description", graph->description, "pid",
 				    process->pid_text, "mainThreadIndex", (int)process->first_track,
 				    "samples", "time", times, "count", steps, "length",
-				    (json_int_t)process->readings.count);
-	if (has_values)
+				    (json_int_t)json_array_size(times));
+	if (last)
 		return counter;
 	json_decref(counter);
 	return NULL;

@@ -230,7 +230,8 @@ static void write_readings(struct writer *writer)
 	size_t count;
 	const struct profile_reading *readings = profile_readings(writer->profile, &count);
 
-	for (const struct profile_reading *in = readings; in != readings + count; in++) {
+	for (size_t i = 0; i < count; i++) {
+		const struct profile_reading *in = &readings[i];
 		Pprof__Reading out = PPROF__READING__INIT;
 
 		out.unix_ns = in->unix_ns;

@@ -165,10 +165,15 @@ static size_t read_root_frames(const struct probe *probe, uint64_t size,
 	size_t count = 0;
 
 	for (addr_t cfp = context->vm_stack.end - size;
-	     cfp >= context->cfp && count < FRAMES_CHECKED; cfp -= size)
-		if (!ruby_context_read_frame(probe->vm, probe->memory, context, cfp,
-					     &frames[count++]))
-			return 0;
+	     cfp >= context->cfp && count < FRAMES_CHECKED; cfp -= size) {
+		bool is_valid = ruby_context_read_frame(probe->vm, probe->memory, context, cfp,
+							&frames[count]);
+
+		/* A thread that waits for a CPU may have left its leaf half written. */
+		if (!is_valid)
+			return cfp == context->cfp && count > 1 ? count : 0;
+		count++;
+	}
 	return count;
 }
 

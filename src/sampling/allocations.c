@@ -134,7 +134,7 @@ static void open_window(struct hook *hook, struct tree_process *process, bool sh
 	allocations->window.is_indebted = counters.debt >= LARGE_DEBT;
 	allocations->has_small_steps = counters.collects_in_small_steps;
 	allocations->has_small_heap = counters.heap_bytes < SMALL_HEAP;
-	allocations->counts.without_window += length > WINDOW_MAX_NS;
+	allocations->counts.disturbed += shares_cpu || length > WINDOW_MAX_NS;
 }
 
 static bool was_asked_to_collect(const struct stack *stack)
@@ -319,6 +319,9 @@ static void describe(const struct hook *hook, FILE *out)
 		fputs("with a heap of under 1 MiB, code that allocates slowly gets more than its "
 		      "share\n",
 		      out);
+	if (is_notable(allocations->counts.disturbed, samples))
+		fputs("lspy had no CPU to itself, so the shares may be off by several points\n",
+		      out);
 	if (by_collector)
 		return;
 	fputs("functions that take turns within a tenth of a millisecond are blurred together\n",
@@ -326,10 +329,6 @@ static void describe(const struct hook *hook, FILE *out)
 	if (is_notable(allocations->counts.beside_another, samples))
 		fputs("several threads ran at once, so each also got some of the others' "
 		      "allocations\n",
-		      out);
-	if (is_notable(allocations->counts.without_window, samples))
-		fputs("the machine was too busy for lspy to watch the VM closely, so the shares "
-		      "may be off\n",
 		      out);
 }
 

@@ -21,7 +21,7 @@ struct allocations {
 	} window;
 
 	struct {
-		int64_t samples, without_window, beside_another;
+		int64_t samples, disturbed, beside_another;
 		int64_t with_growth, in_collector, indebted;
 	} counts;
 	bool has_met_other_type;

@@ -27,7 +27,9 @@ void gauge_panel_watch(struct gauge_panel *panel, struct tree_process *process, 
 		return;
 	}
 
-	bool may_have_changed = has_run || !gauges->read_at;
+	/* A VM may become readable only after its process has gone to sleep. */
+	bool awaits_vm = process->target.vms.count && !gauges->last.vm_read_at;
+	bool may_have_changed = has_run || !gauges->read_at || awaits_vm;
 	if (panel->has_read || !may_have_changed ||
 	    !gauges_are_due(gauges, panel->ledger->now, tree->processes.count))
 		return;

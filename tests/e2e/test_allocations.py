@@ -15,11 +15,13 @@ PROGRAMS = SOURCES / "heap"
 
 # Even the fifth of them that is in LuaJIT's collector gives a standard error of under one point.
 SAMPLES = 9000
+CPUS = sorted(os.sched_getaffinity(0))
+ON_FIRST_CPU, ON_LAST_CPU = (["taskset", "-c", str(cpu)] for cpu in (CPUS[0], CPUS[-1]))
 
 
 def check_greedy(targets, value_type, *command, env=os.environ):
-    process = targets.start(*command, ready="ready", env=env)
-    profile = record_enough(process.pid, SAMPLES, "--allocations", rate=4999)
+    process = targets.start(*ON_FIRST_CPU, *command, ready="ready", env=env)
+    profile = record_enough(process.pid, SAMPLES, "--allocations", rate=2999, prefix=ON_LAST_CPU)
 
     assert profile.types == [("samples", "count"), value_type]
     assert 0.75 <= profile.time_share(lambda sample: "greedy" in str(sample.names)) <= 0.85
@@ -47,6 +49,13 @@ def test_luajit_finds_who_allocates(targets, name):
 def test_ruby_finds_who_allocates(targets, ruby):
     check_greedy(targets, ("alloc_objects", "count"), *ruby.command("../heap/allocates.rb"),
                  env=ruby.env)
+
+
+def test_it_warns_when_it_shares_the_targets_cpu(targets):
+    process = targets.start(*ON_FIRST_CPU, program("luajit"), PROGRAMS / "allocates.lua",
+                            ready="ready")
+    said = record("--allocations", "-d", 0.5, "-p", process.pid, prefix=ON_FIRST_CPU).stderr
+    assert "no CPU to itself" in said
 
 
 def test_folded_text_has_the_amounts(targets, tmp_path):

@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from support import luas, rubies
 from support.lspy import LSPY, wait_for_ticks
 from support.luajit_builds import BUILDS, EVERY_BUILD
 from support.report import report
-from support.targets import SOURCES
+from support.targets import SOURCES, wait_until
 
 PROGRAMS = SOURCES / "heap"
 UNITS = {"B": 1, "KiB": 2 ** 10, "MiB": 2 ** 20}
@@ -31,13 +32,20 @@ def record_growth(targets, path, *command, env=os.environ):
     process.wait_asleep()
     recorder = targets.start(LSPY, "record", "--idle", "--timeline", "-p", process.pid, "-o", path,
                              stderr=subprocess.PIPE)
+
+    def has_read_the_vm():
+        recorder.send_signal(signal.SIGUSR1)
+        time.sleep(0.1)
+        return path.exists() and "VM heap" in report(path)
+
     wait_for_ticks(recorder)
+    wait_until(has_read_the_vm, "a first reading")
     process.send_line()
     figures = [int(word) for word in process.read_line().split()]
     process.wait_asleep()
     recorder.send_signal(signal.SIGINT)
     assert recorder.wait(60) == 0
-    said = os.fsdecode(recorder.stderr.read())
+    said = os.fsdecode(recorder.stderr.read()).rpartition("samples of wall time")[2]
 
     pages = int(Path(f"/proc/{process.pid}/statm").read_text().split()[1])
     assert size_and_growth("resident", said)[0] == pytest.approx(
@@ -79,7 +87,7 @@ def test_rubys_counters_equal_gc_stat(targets, tmp_path, ruby):
     (collections, objects), said = record_growth(targets, path, *ruby.command("../heap/counts.rb"),
                                                  env=ruby.env)
     found = re.search(r"GC: (\d+) collections.* (\d+) objects made a second", said)
-    times = json.loads(report("-f", "firefox", path))["counters"][0]["samples"]["time"]
+    times = json.loads(report("-f", "firefox", path))["counters"][1]["samples"]["time"]
 
     assert int(found[1]) == collections
     assert int(found[2]) * (times[-1] - times[0]) / 1000 == pytest.approx(objects, rel=0.02)

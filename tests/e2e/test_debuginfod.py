@@ -81,8 +81,10 @@ def test_later_periods_get_the_names(stripped, served, tmp_path):
 def test_a_silent_server_costs_no_samples_and_little_time(stripped, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        # libdebuginfod leaks a buffer of stdio's when a transfer times out.
+        env = client_env(tmp_path, url, DEBUGINFOD_MAXTIME="3",
+                         ASAN_OPTIONS="exitcode=99:detect_leaks=0")
         done = lspy("record", "-d", 1.5, "--every", 0.25, "-p", stripped.pid, "-o",
-                    tmp_path / "p.pb.gz", env=client_env(tmp_path, url, DEBUGINFOD_MAXTIME="3"),
-                    timeout=25)
+                    tmp_path / "p.pb.gz", env=env, timeout=25)
     periods = [Profile(path.read_bytes()) for path in tmp_path.glob("p*.pb.gz")]
     assert "debuginfod" in done.stderr and sum(period.count() > 0 for period in periods) >= 5

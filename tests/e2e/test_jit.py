@@ -13,7 +13,8 @@ SITES = SOURCES / "jit/sites.lua"
 
 # By LuaJIT's numbers for an error and its detail.
 CAUSES = {"7/51": "creates a closure", "7/50": "ends the scope", "2/0": "too long",
-          "4/0": "too many branches", "23/0": "C function of a type"}
+          "4/0": "too many branches", "8/0": "leaves its loop",
+          "23/0": "C function of a type"}
 STITCHES = {"substitutes": "string.gsub", "matches": "string.match", "sorts": "table.sort"}
 LOOP = "local function spin() for i = 1, 1e4 do x = i % 7 end end print('ready') io.flush() "
 

@@ -119,6 +119,7 @@ def test_wall_time_on_a_thin_proc(hidden):
     assert "this kernel has no /proc/PID/syscall" in profile.stderr
 
 
+@pytest.mark.alone
 def test_blocking_calls_on_a_thin_proc_end_in_time_and_without_eintr():
     calls = record("--idle", "-r", 99, build("blocking_calls.c"), env=simulated(HIDE=THIN)).stdout
     assert "EINTR" not in calls and len(calls.splitlines()) == 19

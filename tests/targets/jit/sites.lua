@@ -108,6 +108,8 @@ jit.off(round)
 
 jit.attach(watch, "trace")
 for _ = 1, 400 do round() end
+-- Its few rounds would otherwise go on failing when nobody watches.
+for _ = 1, 6000 do work.long(4000) end
 jit.attach(watch)
 for event in pairs(events) do io.write(event, "\n") end
 io.write("ready\n")
