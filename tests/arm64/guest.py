@@ -4,7 +4,6 @@ import re
 import shutil
 import subprocess
 import tempfile
-import threading
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +12,8 @@ from support import packages
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build/arm64"
 TRIPLET = packages.TRIPLETS["arm64"]
+# The limit is on CPU time, because the emulator may run at the idle priority.
+MAX_CPU_SECONDS = 1500
 
 LIBRARIES = ("libc6-dev libcapstone-dev libdw-dev libelf-dev libiberty-dev libjansson-dev "
              "liblzma-dev libprotobuf-c-dev libunistring-dev libunwind-dev uthash-dev zlib1g-dev "
@@ -95,7 +96,7 @@ class Guest:
             (overlay / "lspy/command").write_text(command)
             _archive(overlay, output)
 
-    def run(self, command, show, extra=(), timeout=1500):
+    def run(self, command, show, extra=()):
         """Boots and runs a shell command in /lspy, where the `extra` files are too.
 
         Gives each line of the console to `show`.  Returns the command's exit status, or None if
@@ -106,20 +107,18 @@ class Guest:
             # With -icount the guest's clock counts instructions, so the host's speed and load do
             # not show, and a timer interrupts any instruction, not only the first of a block.
             with subprocess.Popen(
-                    [packages.program("qemu-system-aarch64"), "-M", "virt", "-cpu", self.cpu,
+                    ["prlimit", f"--cpu={MAX_CPU_SECONDS}",
+                     packages.program("qemu-system-aarch64"), "-M", "virt", "-cpu", self.cpu,
                      "-icount", "shift=0,sleep=off", "-m", "3072", "-nodefaults", "-nic", "none",
                      "-display", "none", "-serial", "stdio", "-no-reboot", "-kernel", self.kernel(),
                      "-initrd", initramfs.name, "-append", "console=ttyAMA0 quiet panic=-1"],
                     stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, errors="replace") as qemu:
-                deadline = threading.Timer(timeout, qemu.kill)
-                deadline.start()
                 try:
                     for line in qemu.stdout:
                         show(line.rstrip())
                         if marker := re.match(r"guest: exit status (\d+)", line):
                             status = int(marker[1])
                 finally:
-                    deadline.cancel()
                     qemu.kill()
         return status
 

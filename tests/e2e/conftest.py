@@ -1,12 +1,11 @@
 """Options and fixtures for the end-to-end tests."""
-import fcntl
 import os
 import signal
 
 import pytest
 
 from support.profile import Profile
-from support.targets import Targets, __file__ as targets_file
+from support.targets import Targets
 
 
 def pytest_addoption(parser):
@@ -16,7 +15,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "full: runs only with --all")
-    config.addinivalue_line("markers", "alone: needs the CPUs, so no other test runs beside it")
+    config.addinivalue_line("markers", "alone: needs the CPUs, so scripts/test runs it by itself")
     # Distributions set this for every user, and tests must ask no server but their own.
     os.environ.pop("DEBUGINFOD_URLS", None)
     if config.getoption("--all", False):
@@ -33,20 +32,6 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "full" in item.keywords:
             item.add_marker(pytest.mark.skip(reason="needs scripts/test --all"))
-
-
-@pytest.hookimpl(hookwrapper=True)
-def pytest_runtest_protocol(item):
-    """A test that waits to be alone holds the gate, so that no other can start before it."""
-    if "PYTEST_XDIST_WORKER" not in os.environ:
-        yield
-        return
-    is_alone = "alone" in item.keywords and "skip" not in item.keywords
-    with open(__file__) as machine:
-        with open(targets_file) as gate:
-            fcntl.flock(gate, fcntl.LOCK_EX)
-            fcntl.flock(machine, fcntl.LOCK_EX if is_alone else fcntl.LOCK_SH)
-        yield
 
 
 @pytest.hookimpl(hookwrapper=True)
