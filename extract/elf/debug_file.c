@@ -98,7 +98,7 @@ void debug_file_make_room(struct image *image)
 			   image->segments.items[i].file_size);
 }
 
-static bool has_build_id(int fd, const char *hex)
+bool debug_file_has_build_id(int fd, const char *hex)
 {
 	Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
 	const void *id;
@@ -136,7 +136,7 @@ static int open_if_wanted(int root_fd, char *path, const struct wanted *wanted)
 	const char *inside = root_fd == AT_FDCWD ? owned : owned + strspn(owned, "/");
 	int fd = plain_file_open(root_fd, inside);
 
-	if (fd < 0 || (*wanted->build_id ? has_build_id(fd, wanted->build_id)
+	if (fd < 0 || (*wanted->build_id ? debug_file_has_build_id(fd, wanted->build_id)
 					 : has_checksum(fd, wanted->checksum)))
 		return fd;
 	close(fd);
@@ -233,14 +233,37 @@ struct image *debug_file_open(struct image *image, const struct debug_search *se
 	return open_mini_debug_info(image);
 }
 
-int debug_file_open_shared(const struct image *image, const char *path, const char *build_id,
+/* The section holds a path, its NUL, and a build id.  libdw reads it only once it has unpacked
+ * all the DWARF. */
+bool debug_file_shared_link(const struct image *image, struct shared_link *link)
+{
+	Elf_Scn *section = debug_file_section(image, ".gnu_debugaltlink");
+	const Elf_Data *data = section ? elf_rawdata(section, NULL) : NULL;
+
+	*link = (struct shared_link){ .path = "" };
+	if (!data || !data->d_size)
+		return false;
+
+	const char *bytes = data->d_buf;
+	size_t id_start = strnlen(bytes, data->d_size) + 1;
+	if (id_start >= data->d_size || data->d_size - id_start > DEBUG_FILE_BUILD_ID_MAX)
+		return true;
+	link->path = bytes;
+	for (size_t i = 0; id_start + i < data->d_size; i++)
+		sprintf(link->build_id + 2 * i, "%02x", (uint8_t)bytes[id_start + i]);
+	return true;
+}
+
+int debug_file_open_shared(const struct image *image, const struct shared_link *link,
 			   const struct debug_search *search)
 {
 	/* A relative path is relative to the debug file: Fedora's lead to .dwz in the system
 	 * folder. */
-	const char *in_folder = strstr(path, ".dwz/");
-	AUTO(free) char *folder = folder_of(*path == '/' ? "/" : image->path);
-	struct wanted wanted = { build_id, folder, in_folder ? in_folder : path, 0 };
+	const char *in_folder = strstr(link->path, ".dwz/");
+	AUTO(free) char *folder = folder_of(*link->path == '/' ? "/" : image->path);
+	struct wanted wanted = { link->build_id, folder, in_folder ? in_folder : link->path, 0 };
 
-	return *build_id ? search_everywhere(search, &wanted) : -1;
+	if (search->shared_fd)
+		return fcntl(*search->shared_fd, F_DUPFD_CLOEXEC, 0);
+	return *link->build_id ? search_everywhere(search, &wanted) : -1;
 }

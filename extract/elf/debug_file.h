@@ -8,6 +8,17 @@ struct debug_search {
 	int root_fd;                /* the target's root folder, searched before ours; or -1 */
 	const char *const *folders; /* --debug-dir, searched first */
 	size_t folder_count;
+	const int *shared_fd; /* a shared file that is at hand already; or NULL */
+};
+
+enum {
+	DEBUG_FILE_BUILD_ID_MAX = 64,
+};
+
+/* Where dwz moved the DWARF that a debug file has in common with others. */
+struct shared_link {
+	const char *path; /* It lives as long as the image. */
+	char build_id[2 * DEBUG_FILE_BUILD_ID_MAX + 1];
 };
 
 /* The separate debug file, by build id or .gnu_debuglink, else the MiniDebugInfo inside `image`.
@@ -15,10 +26,14 @@ struct debug_search {
  * No DWARF is read, so this is quick. */
 struct image *debug_file_open(struct image *image, const struct debug_search *search);
 
-/* The file that dwz moved shared DWARF into, named by `path` and `build_id` (in hex) in the debug
- * file `image`.  Returns a descriptor, or -1. */
-int debug_file_open_shared(const struct image *image, const char *path, const char *build_id,
+/* False if `image` has no such link.  One that is damaged has an empty build id. */
+bool debug_file_shared_link(const struct image *image, struct shared_link *link);
+
+/* The file that a link in `image` leads to.  Returns a descriptor, or -1. */
+int debug_file_open_shared(const struct image *image, const struct shared_link *link,
 			   const struct debug_search *search);
+
+bool debug_file_has_build_id(int fd, const char *hex);
 
 /* The section of that name, if its bytes are in the file. */
 Elf_Scn *debug_file_section(const struct image *image, const char *name);

@@ -1,14 +1,13 @@
 #include "extract/elf/lines.h"
 
 #include <dwarf.h>
-#include <elfutils/libdwelf.h>
+#include <elfutils/libdw.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/strpool.h"
 
 #define MAX_NESTING 128
-#define MAX_BUILD_ID 64
 
 /* Entries can point at each other and share lists, so a small file can hold endless work.
  * The limits grow with .debug_info, and are far above what real DWARF needs. */
@@ -108,18 +107,14 @@ static struct span *span_at(const struct spans *spans, addr_t address)
 /* Left to itself, libdw would open whatever is at that path here, be it of another build. */
 static bool open_shared(struct lines *lines, struct image *image, const struct debug_search *search)
 {
-	char hex[2 * MAX_BUILD_ID + 1] = "";
-	const char *path;
-	const void *id;
-	ssize_t size = dwelf_dwarf_gnu_debugaltlink(lines->dwarf, &path, &id);
+	struct shared_link link;
+	bool is_linked = debug_file_shared_link(image, &link);
 
-	if (size <= 0 || size > MAX_BUILD_ID)
-		return size == 0;
-	for (ssize_t i = 0; i < size; i++)
-		sprintf(hex + 2 * i, "%02x", ((const uint8_t *)id)[i]);
+	if (!is_linked)
+		return true;
 
-	AUTO(close) int fd = debug_file_open_shared(image, path, hex, search);
-	lines->shared_image = fd < 0 ? NULL : image_open_fd(fd, path, &(struct err){ 0 });
+	AUTO(close) int fd = debug_file_open_shared(image, &link, search);
+	lines->shared_image = fd < 0 ? NULL : image_open_fd(fd, link.path, &(struct err){ 0 });
 	if (lines->shared_image && debug_file_unpack(lines->shared_image))
 		lines->shared = dwarf_begin_elf(image_elf(lines->shared_image), DWARF_C_READ, NULL);
 	if (lines->shared)

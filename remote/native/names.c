@@ -22,6 +22,8 @@ struct native_names {
 	bool has_lines, lines_opened;
 	bool is_adopted; /* The debug file came late, so earlier names may be worse than its own. */
 	int root_fd; /* kept if DWARF will need a further file, by when the target may be gone */
+	struct shared_link link; /* of a debug file that came late */
+	int shared_fd;           /* what that leads to, once it has come too */
 };
 
 static void release_name(void *record)
@@ -36,6 +38,7 @@ void native_names_destroy(struct native_names *names)
 	lines_destroy(names->lines);
 	image_destroy(names->debug_file);
 	close_guard(&names->root_fd);
+	close_guard(&names->shared_fd);
 	free(names);
 }
 
@@ -114,8 +117,8 @@ static void add_outermost(struct catalog *catalog, const struct binary *binary, 
 
 static struct debug_search search_of(const struct catalog *catalog, int root_fd)
 {
-	return (struct debug_search){ root_fd, catalog->debug_dirs.items,
-				      catalog->debug_dirs.count };
+	return (struct debug_search){ root_fd, catalog->debug_dirs.items, catalog->debug_dirs.count,
+				      NULL };
 }
 
 static struct native_names *names_create(const struct catalog *catalog, struct image *image,
@@ -129,7 +132,7 @@ static struct native_names *names_create(const struct catalog *catalog, struct i
 	names->sources = CACHE_OF(struct native_name, CACHED_NAMES_MAX, release_name);
 	names->debug_file = debug_file_open(image, &search);
 	names->has_lines = lines_exist(image, names->debug_file);
-	names->root_fd = -1;
+	names->root_fd = names->shared_fd = -1;
 	if (debug_file_section(names->debug_file ? names->debug_file : image, ".gnu_debugaltlink"))
 		names->root_fd = search.root_fd;
 	else
@@ -137,14 +140,27 @@ static struct native_names *names_create(const struct catalog *catalog, struct i
 	return names;
 }
 
-bool native_names_lack_debug_file(const struct binary *binary)
+const char *native_names_lacking_build_id(const struct binary *binary)
 {
 	const struct native_names *names = binary->names;
+	const char *build_id = "";
 
-	return names && !names->has_lines && !names->is_adopted && *image_build_id(binary->image);
+	if (names && !names->is_adopted && !names->has_lines)
+		build_id = image_build_id(binary->image);
+	else if (names && names->shared_fd < 0)
+		build_id = names->link.build_id;
+	return *build_id ? build_id : NULL;
 }
 
-bool native_names_adopt(struct binary *binary, int fd)
+static void forget_names(struct native_names *names)
+{
+	cache_clear(&names->by_address);
+	cache_clear(&names->sources);
+	lines_destroy(TAKE(names->lines));
+	names->lines_opened = false;
+}
+
+static bool adopt_debug_file(struct binary *binary, int fd)
 {
 	struct native_names *names = binary->names;
 	struct err ignored;
@@ -153,15 +169,28 @@ bool native_names_adopt(struct binary *binary, int fd)
 
 	if (!file || strcmp(image_build_id(file), image_build_id(binary->image)) != 0)
 		return false;
-	cache_clear(&names->by_address);
-	cache_clear(&names->sources);
-	lines_destroy(TAKE(names->lines));
+	forget_names(names);
 	image_destroy(names->debug_file);
 	names->debug_file = TAKE(file);
 	names->has_lines = lines_exist(binary->image, names->debug_file);
-	names->lines_opened = false;
 	names->is_adopted = true;
+	debug_file_shared_link(names->debug_file, &names->link);
 	return true;
+}
+
+static bool adopt_shared_file(struct native_names *names, int fd)
+{
+	if (!debug_file_has_build_id(fd, names->link.build_id))
+		return false;
+	forget_names(names);
+	names->shared_fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	return names->shared_fd >= 0;
+}
+
+bool native_names_adopt(struct binary *binary, int fd)
+{
+	return binary->names->is_adopted ? adopt_shared_file(binary->names, fd)
+					 : adopt_debug_file(binary, fd);
 }
 
 const struct native_name *native_name_at(struct catalog *catalog, const struct module *module,
@@ -215,6 +244,8 @@ const struct native_name *native_sources_at(struct catalog *catalog, struct bina
 	if (!names->lines_opened) {
 		struct debug_search search = search_of(catalog, names->root_fd);
 
+		if (names->shared_fd >= 0)
+			search.shared_fd = &names->shared_fd;
 		for (size_t i = 0; names->debug_file && i < catalog->binaries.all.count; i++)
 			debug_file_make_room(catalog->binaries.all.items[i]->image);
 		names->lines = lines_open(binary->image, names->debug_file, &search);

@@ -24,10 +24,11 @@ const struct native_name *native_name_at(struct catalog *catalog, const struct m
 const struct native_name *native_sources_at(struct catalog *catalog, struct binary *binary,
 					    addr_t file_address);
 
-/* Whether it has been seen in a stack, has no DWARF, and can be asked for by its build id. */
-bool native_names_lack_debug_file(const struct binary *binary);
+/* The build id of the next file that would give DWARF to a binary that has been seen in a stack:
+ * its debug file, and then the one that this shares with others.  NULL if there is none. */
+const char *native_names_lacking_build_id(const struct binary *binary);
 
-/* Gives such a binary its debug file.  False if `fd` is not that; the caller keeps `fd`. */
+/* Gives the binary that file.  False if `fd` is another; the caller keeps `fd`. */
 bool native_names_adopt(struct binary *binary, int fd);
 
 void native_names_destroy(struct native_names *names);

@@ -101,23 +101,24 @@ static void start(void)
 }
 
 /* NULL if there have been too many. */
-static struct download *download_for(const struct image *image)
+static struct download *download_for(const char *build_id, const struct image *image)
 {
 	for (size_t i = 0; i < state.count; i++)
-		if (!strcmp(state.downloads[i].build_id, image_build_id(image)))
+		if (!strcmp(state.downloads[i].build_id, build_id))
 			return &state.downloads[i];
 	if (state.count == DOWNLOADS_MAX)
 		return NULL;
 
 	struct download *download = &state.downloads[state.count++];
-	download->build_id = xstrdup(image_build_id(image));
+	download->build_id = xstrdup(build_id);
 	download->name = xstrdup(path_base(image_path(image)));
 	worker_give(state.worker, download, 0);
 	return download;
 }
 
-/* That a server does not know a binary is usual, and not worth a line. */
-static void settle(struct download *download, struct binary *binary)
+/* That a server does not know a binary is usual, and not worth a line.  Returns whether the binary
+ * has taken the file. */
+static bool settle(struct download *download, struct binary *binary)
 {
 	bool is_taken = download->result >= 0 && native_names_adopt(binary, download->result);
 	bool is_news = !is_taken && !download->is_settled;
@@ -132,6 +133,23 @@ static void settle(struct download *download, struct binary *binary)
 		    strerror(-download->result));
 	}
 	download->is_settled = true;
+	return is_taken;
+}
+
+/* Returns the download that the binary waits for, or NULL. */
+static const struct download *supply(struct binary *binary)
+{
+	for (;;) {
+		const char *build_id = native_names_lacking_build_id(binary);
+		struct download *download = build_id ? download_for(build_id, binary->image) : NULL;
+
+		if (!download || !download->is_done)
+			return download;
+
+		bool is_taken = settle(download, binary);
+		if (!is_taken)
+			return NULL;
+	}
 }
 
 /* Returns the first download that is still under way, or NULL. */
@@ -144,13 +162,9 @@ static const struct download *update(struct catalog *catalog)
 	if (!state.was_tried)
 		start();
 	for (size_t i = 0; state.worker && i < catalog->binaries.all.count; i++) {
-		struct binary *binary = catalog->binaries.all.items[i];
-		struct download *download =
-			native_names_lack_debug_file(binary) ? download_for(binary->image) : NULL;
+		const struct download *download = supply(catalog->binaries.all.items[i]);
 
-		if (download && download->is_done)
-			settle(download, binary);
-		else if (!pending)
+		if (!pending)
 			pending = download;
 	}
 	return pending;

@@ -22,11 +22,15 @@ int main(void) { puts("ready"); fflush(stdout); hidden_work(); }
 
 
 @pytest.fixture
-def stripped(targets, tmp_path):
-    """A process whose debug file is in the folder `served`."""
+def stripped(targets, tmp_path, request):
+    """A process whose debug file is in the folder `served`.  With the parameter "dwz", part of
+    that is in a shared file, as in Debian's and Fedora's packages."""
     (tmp_path / "served").mkdir()
     (tmp_path / "work.c").write_text(SOURCE)
-    subprocess.run("cc -g -O1 -Wl,--build-id -o work work.c && "
+    share = "true"
+    if getattr(request, "param", None) == "dwz":
+        share = f"cp work twin && {program('dwz')} -m served/common -M /nowhere/common work twin"
+    subprocess.run(f"cc -g -O1 -Wl,--build-id -o work work.c && {share} && "
                    "objcopy --only-keep-debug work served/work.debug && strip work",
                    shell=True, cwd=tmp_path, check=True)
     return targets.start(tmp_path / "work", ready="ready")
@@ -48,11 +52,12 @@ def served(targets, stripped, tmp_path):
                            tmp_path / "served", ready="ready", stderr=subprocess.DEVNULL,
                            env=client_env(tmp_path, ""))
     prefix = ["nsenter", "--net", "--target", str(server.pid)]
-    notes = subprocess.check_output(["readelf", "-n", tmp_path / "work"], text=True)
-    build_id = notes.split("Build ID: ")[1].split()[0]
-    ask = [*prefix, program("curl"), "--noproxy", "*", "-sfo", os.devnull,
-           f"{URL}/buildid/{build_id}/debuginfo"]
-    wait_until(lambda: not subprocess.run(ask).returncode, "debuginfod to find the file")
+    for file in (tmp_path / "served").iterdir():
+        notes = subprocess.run(["readelf", "-n", file], text=True, capture_output=True).stdout
+        build_id = notes.split("Build ID: ")[1].split()[0]
+        ask = [*prefix, program("curl"), "--noproxy", "*", "-sfo", os.devnull,
+               f"{URL}/buildid/{build_id}/debuginfo"]
+        wait_until(lambda: not subprocess.run(ask).returncode, "debuginfod to find the file")
     return {"prefix": prefix, "env": client_env(tmp_path, URL)}
 
 
@@ -63,6 +68,7 @@ def test_without_a_server_one_line_says_how_to_get_names(stripped, tmp_path):
 
 
 @pytest.mark.full
+@pytest.mark.parametrize("stripped", ["whole", "dwz"], indirect=True)
 def test_a_stripped_binary_gets_its_names(stripped, served):
     profile = record("-d", 0.2, "-p", stripped.pid, **served)
     leaf = profile.hottest().frames[-1]
