@@ -103,6 +103,9 @@ struct lua_graph {
 	/* LUA_KIND_COUNT if no object is there. */
 	enum lua_kind (*kind_at)(struct lua_graph *graph, addr_t address);
 
+	/* Reads the text of a metatable's field `__mode`.  False if it has none. */
+	bool (*read_mode)(struct lua_graph *graph, addr_t metatable, char *mode, size_t size);
+
 	/* Passes the start of each of the collector's lists to lua_reach_note_listed(). */
 	void (*note_lists)(struct lua_graph *graph, struct lua_reach *reach);
 };

@@ -11,6 +11,8 @@ enum {
 	ADDRESS_BITS = 48,
 
 	WEAK_ROUNDS_MAX = 16,
+	METATABLES_REMEMBERED = 4096,
+	MODE_SIZE = 8,
 };
 
 /* Each is opened in the order of its addresses, so that a page of the heap is read once for it. */
@@ -36,6 +38,7 @@ void lua_reach_init(struct lua_reach *reach, struct lua_graph *graph, struct lua
 		    struct lua_reach_limits limits)
 {
 	*reach = (struct lua_reach){ graph, observer, .left = limits };
+	reach->weaknesses = CACHE_OF(unsigned, METATABLES_REMEMBERED, NULL);
 	lua_marks_init(&reach->marks, graph->memory);
 }
 
@@ -43,6 +46,7 @@ void lua_reach_deinit(struct lua_reach *reach)
 {
 	lua_marks_deinit(&reach->marks);
 	free(reach->weak_tables.items);
+	cache_clear(&reach->weaknesses);
 }
 
 static bool is_new(struct lua_reach *reach, struct lua_object object)
@@ -269,7 +273,25 @@ void lua_reach_search_garbage(struct lua_reach *reach, lua_way way)
 	drain(reach);
 }
 
-unsigned lua_weakness_of(const char *mode)
+static unsigned read_weakness(struct lua_graph *graph, addr_t metatable)
 {
+	char mode[MODE_SIZE];
+	bool has_mode = graph->read_mode(graph, metatable, mode, sizeof mode);
+
+	if (!has_mode)
+		return 0;
 	return (strchr(mode, 'k') ? LUA_WEAK_KEYS : 0) | (strchr(mode, 'v') ? LUA_WEAK_VALUES : 0);
+}
+
+unsigned lua_reach_weakness(struct lua_reach *reach, addr_t metatable)
+{
+	if (!metatable)
+		return 0;
+
+	unsigned *weakness = cache_get(&reach->weaknesses, metatable);
+	if (!weakness) {
+		weakness = cache_put(&reach->weaknesses, metatable);
+		*weakness = read_weakness(reach->graph, metatable);
+	}
+	return *weakness;
 }

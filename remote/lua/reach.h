@@ -4,6 +4,7 @@
  * heap's bytes would also find what was freed.  A search from the roots survives both. */
 #pragma once
 
+#include "base/cache.h"
 #include "remote/lua/graph.h"
 #include "remote/lua/marks.h"
 
@@ -36,6 +37,7 @@ struct lua_reach {
 	struct lua_marks marks;
 	struct lua_batch *batches;
 	VEC(uint64_t) weak_tables;
+	struct cache weaknesses; /* by metatable */
 	enum {
 		LUA_REACH_STRONG,
 		LUA_REACH_WEAK, /* A weak table is being opened again. */
@@ -88,5 +90,5 @@ size_t lua_reach_allow(struct lua_reach *reach, size_t count);
 
 void lua_reach_note_listed(struct lua_reach *reach, addr_t object);
 
-/* By the value of a metatable's field `__mode`. */
-unsigned lua_weakness_of(const char *mode);
+/* Of the tables that have this metatable, which may be 0. */
+unsigned lua_reach_weakness(struct lua_reach *reach, addr_t metatable);

@@ -8,8 +8,6 @@
 #include "remote/luajit/sizes.h"
 
 enum {
-	METATABLES_REMEMBERED = 4096,
-	MODE_SIZE = 8,
 	FRAMES_NAMED_MAX = 64,
 	MARK_FIXED = 0x20,
 };
@@ -99,23 +97,12 @@ static bool open_string(const struct opening *opening)
 	return true;
 }
 
-static unsigned weakness_of(struct lj_graph *graph, addr_t metatable)
+static bool read_mode(struct lua_graph *base, addr_t metatable, char *mode, size_t size)
 {
-	char mode[MODE_SIZE];
+	struct lj_heap heap = CONTAINER_OF(base, struct lj_graph, graph)->heap;
+	struct lua_object field = object_of(heap, lj_find_field(heap, metatable, "__mode"));
 
-	if (!metatable)
-		return 0;
-
-	unsigned *weakness = cache_get(&graph->weaknesses, metatable);
-	if (weakness)
-		return *weakness;
-	weakness = cache_put(&graph->weaknesses, metatable);
-
-	struct lua_object field =
-		object_of(graph->heap, lj_find_field(graph->heap, metatable, "__mode"));
-	if (lj_read_string(graph->heap, field.address, mode, sizeof mode))
-		*weakness = lua_weakness_of(mode);
-	return *weakness;
+	return lj_read_string(heap, field.address, mode, size);
 }
 
 static void add_entries(const struct opening *opening, const struct lj_table *table,
@@ -158,7 +145,7 @@ static bool open_table(const struct opening *opening)
 	opening->opened->size = lj_table_size(opening->heap, opening->address, &table);
 	add_table(opening, table.metatable, LUA_HOLD_METATABLE);
 
-	unsigned weakness = weakness_of(opening->graph, table.metatable);
+	unsigned weakness = lua_reach_weakness(opening->reach, table.metatable);
 	bool is_wanted = lua_reach_enter_table(opening->reach, weakness);
 	if (is_wanted)
 		add_entries(opening, &table, weakness);
@@ -400,12 +387,11 @@ void lj_graph_init(struct lj_graph *graph, struct luajit *lj, addr_t g)
 	struct memory *memory = block_cache_memory(blocks);
 
 	*graph = (struct lj_graph){
-		{ memory, .open = open_object, .kind_at = kind_at },
+		{ memory, .open = open_object, .kind_at = kind_at, .read_mode = read_mode },
 		lj,
 		blocks,
 		lj_heap_in(lj, memory),
-		g,
-		.weaknesses = CACHE_OF(unsigned, METATABLES_REMEMBERED, NULL),
+		.g = g,
 	};
 	add_roots(graph);
 }
@@ -413,6 +399,5 @@ void lj_graph_init(struct lj_graph *graph, struct luajit *lj, addr_t g)
 void lj_graph_deinit(struct lj_graph *graph)
 {
 	lua_graph_deinit(&graph->graph);
-	cache_clear(&graph->weaknesses);
 	block_cache_destroy(graph->blocks);
 }

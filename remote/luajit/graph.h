@@ -11,8 +11,7 @@ struct lj_graph {
 	struct block_cache *blocks;
 	struct lj_heap heap;
 	addr_t g;
-	struct cache weaknesses; /* by metatable */
-	addr_t c_types;          /* the FFI's state; 0 until a census has found it */
+	addr_t c_types; /* the FFI's state; 0 until a census has found it */
 };
 
 /* Its roots are the main thread, the registry, the modules and the globals. */

@@ -8,8 +8,6 @@
 
 enum {
 	WORD = sizeof(addr_t),
-	METATABLES_REMEMBERED = 4096,
-	MODE_SIZE = 8,
 	FRAMES_NAMED_MAX = 64,
 	NAME_SIZE = 64,
 	TAG_MAX = 0x3f,
@@ -103,23 +101,12 @@ static bool open_string(const struct opening *opening)
 	return true;
 }
 
-static unsigned weakness_of(struct puc_graph *graph, addr_t metatable)
+static bool read_mode(struct lua_graph *base, addr_t metatable, char *mode, size_t size)
 {
-	char mode[MODE_SIZE];
+	struct puc_heap heap = CONTAINER_OF(base, struct puc_graph, graph)->heap;
+	struct puc_value field = puc_find_field(heap, metatable, "__mode");
 
-	if (!metatable)
-		return 0;
-
-	unsigned *weakness = cache_get(&graph->weaknesses, metatable);
-	if (weakness)
-		return *weakness;
-	weakness = cache_put(&graph->weaknesses, metatable);
-
-	struct puc_value field = puc_find_field(graph->heap, metatable, "__mode");
-	if (puc_value_is(field, PUC_STRING) &&
-	    puc_read_string(graph->heap, field.payload, mode, sizeof mode))
-		*weakness = lua_weakness_of(mode);
-	return *weakness;
+	return puc_value_is(field, PUC_STRING) && puc_read_string(heap, field.payload, mode, size);
 }
 
 static void add_entries(const struct opening *opening, const struct puc_table *table,
@@ -160,7 +147,7 @@ static bool open_table(const struct opening *opening)
 	lua_reach_add(opening->reach, (struct lua_object){ table.metatable, LUA_KIND_TABLE },
 		      LUA_HOLD_METATABLE);
 
-	unsigned weakness = weakness_of(opening->graph, table.metatable);
+	unsigned weakness = lua_reach_weakness(opening->reach, table.metatable);
 	bool is_wanted = lua_reach_enter_table(opening->reach, weakness);
 	if (is_wanted)
 		add_entries(opening, &table, weakness);
@@ -365,12 +352,11 @@ void puc_graph_init(struct puc_graph *graph, struct puc *puc, addr_t main_thread
 
 	*graph = (struct puc_graph){
 		{ heap.memory, .has_unlisted_upvalues = !puc_shape(heap)->upvalue_tag,
-		  .open = open_object, .kind_at = kind_at },
+		  .open = open_object, .kind_at = kind_at, .read_mode = read_mode },
 		puc->vm.space,
 		blocks,
 		heap,
 		puc_pointer(heap, main_thread, LUA_L_G),
-		CACHE_OF(unsigned, METATABLES_REMEMBERED, NULL),
 	};
 	lua_graph_add_root(&graph->graph, LUA_ROOT_MODULES, modules);
 	lua_graph_add_root(&graph->graph, LUA_ROOT_GLOBALS,
@@ -384,6 +370,5 @@ void puc_graph_init(struct puc_graph *graph, struct puc *puc, addr_t main_thread
 void puc_graph_deinit(struct puc_graph *graph)
 {
 	lua_graph_deinit(&graph->graph);
-	cache_clear(&graph->weaknesses);
 	block_cache_destroy(graph->blocks);
 }

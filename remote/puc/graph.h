@@ -11,7 +11,6 @@ struct puc_graph {
 	struct block_cache *blocks;
 	struct puc_heap heap;
 	addr_t global;
-	struct cache weaknesses; /* by metatable */
 };
 
 /* Its roots are the main thread, the registry, the modules and the globals. */
