@@ -1,9 +1,8 @@
 #include "extract/code/eval.h"
 
-#include <elf.h>
-
 #include "base/cache.h"
 #include "base/hash.h"
+#include "extract/code/constants.h"
 #include "extract/code/machine.h"
 #include "extract/elf/cfi.h"
 
@@ -32,9 +31,9 @@ struct eval {
 	struct machine machine;
 	struct lifter *lifter;
 	struct memory *code;
-	struct image *image;           /* may be NULL */
-	struct memory image_constants; /* what its loader leaves unchangeable */
-	struct instruction *decoded;   /* DECODED_MAX, by the hash of their addresses */
+	struct image *image; /* may be NULL */
+	struct constants constants;
+	struct instruction *decoded; /* DECODED_MAX, by the hash of their addresses */
 
 	struct position position;
 	bool recording;
@@ -68,53 +67,14 @@ struct eval *eval_create(const struct cpu *cpu, struct memory *code, struct memo
 	return eval;
 }
 
-static bool is_address_relocation(const struct cpu *cpu, uint32_t type)
-{
-	static const uint32_t types[CPU_COUNT][3] = {
-		[CPU_X86_64] = { R_X86_64_GLOB_DAT, R_X86_64_JUMP_SLOT, R_X86_64_RELATIVE },
-		[CPU_ARM64] = { R_AARCH64_GLOB_DAT, R_AARCH64_JUMP_SLOT, R_AARCH64_RELATIVE },
-	};
-
-	return type == types[cpu->id][0] || type == types[cpu->id][1] || type == types[cpu->id][2];
-}
-
-static bool read_constant(struct image *image, const struct memory_span *span)
-{
-	struct relocation relocation;
-	size_t count;
-	const struct segment *segments = image_segments(image, &count);
-
-	for (size_t i = 0; i < count; i++)
-		if (!segments[i].writable && range_contains(segments[i].range, span->address))
-			return mem_read(image_memory(image), span->address, span->buffer,
-					span->size);
-	if (span->size != sizeof(addr_t) ||
-	    !image_relocation_at(image, span->address, &relocation) ||
-	    !is_address_relocation(image_cpu(image), relocation.type) ||
-	    (relocation.symbol && !relocation.defined))
-		return false;
-	memcpy(span->buffer, &relocation.value, sizeof(addr_t));
-	return true;
-}
-
-static size_t read_constants(struct memory *memory, const struct memory_span *spans, size_t count)
-{
-	struct eval *eval = CONTAINER_OF(memory, struct eval, image_constants);
-	size_t done = 0;
-
-	while (done < count && read_constant(eval->image, &spans[done]))
-		done++;
-	return done;
-}
-
 struct eval *eval_create_for_image(struct image *image)
 {
 	struct eval *eval = eval_create(image_cpu(image), image_memory(image), NULL);
 
 	if (eval) {
 		eval->image = image;
-		eval->image_constants.read = read_constants;
-		eval_use_data(eval, &eval->image_constants);
+		eval->constants = constants_of(image);
+		eval_use_data(eval, &eval->constants.memory);
 	}
 	return eval;
 }
