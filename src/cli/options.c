@@ -60,6 +60,15 @@ bool options_parse_pid(const char *text, pid_t *pid, struct err *err)
 	return true;
 }
 
+bool options_take_pids(struct sample_options *options, int argc, char **argv, struct err *err)
+{
+	bool is_taken = true;
+
+	for (; is_taken && optind < argc; optind++)
+		is_taken = options_parse_pid(argv[optind], VEC_PUSH(options->pids), err);
+	return is_taken;
+}
+
 bool options_parse_duration(const char *option, const char *text, int64_t *ns, struct err *err)
 {
 	static const struct {

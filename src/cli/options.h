@@ -101,6 +101,9 @@ bool options_take_command(struct sample_options *options, int argc, char **argv,
 /* Explains a '?' or ':' from getopt_long.  Returns false. */
 bool options_reject(int key, char **argv, struct err *err);
 
+/* Takes the words after the options as pids. */
+bool options_take_pids(struct sample_options *options, int argc, char **argv, struct err *err);
+
 /* `option` is named in the error. */
 bool options_parse_pid(const char *text, pid_t *pid, struct err *err);
 bool options_parse_duration(const char *option, const char *text, int64_t *ns, struct err *err);

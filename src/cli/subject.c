@@ -15,11 +15,13 @@ bool subject_take(struct sample_options *options, struct core_options *core, int
 }
 
 bool subject_finish(struct sample_options *options, const struct core_options *core,
-		    const struct command *command, int argc, char **argv, struct err *err)
+		    const struct command *command, const char *verb, int argc, char **argv,
+		    struct err *err)
 {
-	for (; optind < argc; optind++)
-		if (!options_parse_pid(argv[optind], VEC_PUSH(options->pids), err))
-			return false;
+	bool has_pids = options_take_pids(options, argc, argv, err);
+
+	if (!has_pids)
+		return false;
 	if (core->path && (options->pids.count || options->subprocesses))
 		return err_set_kind(err, ERR_USAGE, "give either a process or --core, not both");
 	if (core->sysroot && !core->path)
@@ -30,7 +32,7 @@ bool subject_finish(struct sample_options *options, const struct core_options *c
 				    core->sysroot);
 	if (core->path || options->pids.count)
 		return true;
-	err_set_kind(err, ERR_USAGE, "nothing to %s", command == &dump_command ? "dump" : "read");
+	err_set_kind(err, ERR_USAGE, "nothing to %s", verb);
 	return err_hint(err, "use `lspy %s PID` or `lspy %s --core FILE`", command->name,
 			command->name);
 }

@@ -22,6 +22,8 @@ struct core_options {
 bool subject_take(struct sample_options *options, struct core_options *core, int key, char **argv,
 		  struct err *err);
 
-/* Takes the words after the options as pids, and checks that there is one kind of subject. */
+/* Takes the words after the options as pids, and checks that there is one kind of subject.  `verb`
+ * is what the command does to it, for the error. */
 bool subject_finish(struct sample_options *options, const struct core_options *core,
-		    const struct command *command, int argc, char **argv, struct err *err);
+		    const struct command *command, const char *verb, int argc, char **argv,
+		    struct err *err);

@@ -33,7 +33,8 @@ static bool parse(struct request *request, int argc, char **argv, struct err *er
 		else if (!subject_take(&request->options, &request->core, key, argv, err))
 			return false;
 	}
-	return subject_finish(&request->options, &request->core, &dump_command, argc, argv, err);
+	return subject_finish(&request->options, &request->core, &dump_command, "dump", argc, argv,
+			      err);
 }
 
 static bool has_a_stack(const struct dump *dump, struct err *err)

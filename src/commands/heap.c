@@ -35,7 +35,8 @@ static bool parse(struct request *request, int argc, char **argv, struct err *er
 		if (!is_taken)
 			return false;
 	}
-	if (!subject_finish(&request->options, &request->core, &heap_command, argc, argv, err))
+	if (!subject_finish(&request->options, &request->core, &heap_command, "read", argc, argv,
+			    err))
 		return false;
 	if (request->options.pids.count > 1)
 		return err_set_kind(err, ERR_USAGE, "heap reads one process at a time");

@@ -40,9 +40,10 @@ static bool parse(struct request *request, int argc, char **argv, struct err *er
 		else if (!options_take(&request->options, key, argv, err))
 			return false;
 	}
-	for (; optind < argc; optind++)
-		if (!options_parse_pid(argv[optind], VEC_PUSH(request->options.pids), err))
-			return false;
+
+	bool has_pids = options_take_pids(&request->options, argc, argv, err);
+	if (!has_pids)
+		return false;
 	if (request->options.pids.count == 1)
 		return true;
 	err_set_kind(err, ERR_USAGE, "jit needs one process");
