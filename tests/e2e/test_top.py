@@ -53,6 +53,7 @@ def test_keys(shell, target):
     shell.wait_for(FIRST_ROW + SPIN + r"(.*\n)*.*n show native")
     assert "_start" not in shell.screen()
     shell.wait_for(r"VM state: .*interpreter \d+")
+    shell.wait_for(r"memory: resident [\d.]+ MiB.*, VM heap [\d.]+ KiB")
     assert re.search(r"\x1b\[9\dmlua", shell.screen("-e"))
     shell.keys("l")
     shell.wait_for(FIRST_ROW + SPIN + r"  two_loops.lua:3\n.*two_loops.lua:4")
