@@ -242,7 +242,7 @@ static void list_pages(struct counter *counter, page_list *pages)
 	}
 	for (size_t i = 0; i < count; i++) {
 		if (!ruby_page_read(vm, records[i], &page)) {
-			counter->census->missed++;
+			counter->census->missed += !ruby_page_is_empty(vm, records[i]);
 			continue;
 		}
 

@@ -10,6 +10,7 @@ enum {
 	OBJSPACE_SIZE_MAX = 4096,
 	BUDGET = 20000,
 	CALL_DEPTH = 3,
+	PAGE_PROBES_MAX = 5,
 	SYMBOL_SHIFT = 8,
 	SYMBOL_TAG = 0x0c,
 };
@@ -153,6 +154,11 @@ bool ruby_read_counters(struct vm *base, struct vm_counters *counters)
 		vm->has_sought_counters = true;
 		ruby_objects_refresh(vm);
 		find_sums(vm);
+	}
+	/* The list may have been in the midst of a change. */
+	if (!ruby_has(vm, RUBY_PAGE_LIST) && vm->page_probes < PAGE_PROBES_MAX) {
+		vm->page_probes++;
+		ruby_objects_refresh(vm);
 		ruby_pages_probe(vm);
 	}
 	if (!ruby_has(vm, RUBY_PAGE_LIST))

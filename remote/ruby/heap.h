@@ -23,6 +23,9 @@ struct addr_range ruby_pages_list(const struct ruby_vm *vm);
 
 bool ruby_page_read(const struct ruby_vm *vm, addr_t record, struct ruby_page *page);
 
+/* From 3.4, a page that awaits its next use has no slots, and so cannot be read. */
+bool ruby_page_is_empty(const struct ruby_vm *vm, addr_t record);
+
 /* counters.c */
 
 bool ruby_read_counters(struct vm *base, struct vm_counters *counters);

@@ -3,6 +3,7 @@
  * A page starts with the address of its record, and the record names the page's first slot.  No
  * other data has that shape, so it serves to find both the list and the fields. */
 #include <string.h>
+#include <sys/param.h>
 
 #include "remote/ruby/heap.h"
 
@@ -10,6 +11,7 @@ enum {
 	WORD = sizeof(addr_t),
 	OBJSPACE_SEARCHED = 4096,
 	RECORD_WORDS = 8,
+	RECORDS_TRIED = 256, /* spread over the list, since many pages may be empty */
 	SMALL_PAGE = 16 << 10,
 	PAGE_SLACK = 64, /* Old versions leave this to malloc at most. */
 	PAGES_MAX = 16 << 20,
@@ -76,23 +78,49 @@ static uint32_t try_shape(struct memory *memory, addr_t address, struct record_s
 	return leads_back ? filled_size(page) : 0;
 }
 
-/* Returns the size of a page, or 0 if the list's ends are no records. */
-static uint32_t find_shape(struct memory *memory, struct addr_range list,
-			   struct record_shape *shape)
+/* From 3.4 the record of an empty page has no slots, but it still names its page. */
+static bool is_record(struct memory *memory, addr_t address)
 {
-	addr_t first = ruby_pointer(memory, list.start),
-	       last = ruby_pointer(memory, list.end - WORD);
+	addr_t record[RECORD_WORDS];
+	bool is_read = address && mem_read(memory, address, record, sizeof record);
 
+	for (size_t i = 1; is_read && i < RECORD_WORDS; i++) {
+		addr_t start = record[i] - record[i] % SMALL_PAGE;
+
+		if (start && ruby_pointer(memory, start) == address)
+			return true;
+	}
+	return false;
+}
+
+/* Returns the size of the record's page, or 0 if that has no slots. */
+static uint32_t shape_of(struct memory *memory, addr_t record, struct record_shape *shape)
+{
 	for (size_t word = 1; word < RECORD_WORDS; word++) {
 		for (size_t i = 0; i < ARRAY_SIZE(count_offsets); i++) {
 			*shape = (struct record_shape){ word * WORD, count_offsets[i] };
 
-			uint32_t size = try_shape(memory, first, *shape);
-			if (size && size == try_shape(memory, last, *shape))
+			uint32_t size = try_shape(memory, record, *shape);
+			if (size)
 				return size;
 		}
 	}
 	return 0;
+}
+
+/* Returns the size of a page, or 0 if the list's ends are no records. */
+static uint32_t find_shape(struct memory *memory, struct addr_range list,
+			   struct record_shape *shape)
+{
+	addr_t step = MAX((list.end - list.start) / WORD / RECORDS_TRIED, 1) * WORD;
+	uint32_t size = 0;
+
+	if (!is_record(memory, ruby_pointer(memory, list.start)) ||
+	    !is_record(memory, ruby_pointer(memory, list.end - WORD)))
+		return 0;
+	for (addr_t entry = list.start; !size && entry < list.end; entry += step)
+		size = shape_of(memory, ruby_pointer(memory, entry), shape);
+	return size;
 }
 
 /* Until 3.3 the count follows the list's address.  Since then it heads the list. */
@@ -152,4 +180,12 @@ bool ruby_page_read(const struct ruby_vm *vm, addr_t record, struct ruby_page *p
 				      ruby_field(vm, RUBY_PAGE_SLOT_COUNT) };
 
 	return read_record(vm->base.space->memory, record, shape, page);
+}
+
+bool ruby_page_is_empty(const struct ruby_vm *vm, addr_t record)
+{
+	struct memory *memory = vm->base.space->memory;
+
+	return is_record(memory, record) &&
+	       !ruby_pointer(memory, record + ruby_field(vm, RUBY_PAGE_FIRST_SLOT));
 }

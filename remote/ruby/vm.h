@@ -103,6 +103,7 @@ struct ruby_vm {
 	} ageing;
 
 	bool has_sought_counters;
+	unsigned page_probes;
 	struct ruby_sum sums[RUBY_SUM_COUNT];
 
 	struct memory recent_door; /* what `recent` points to */

@@ -79,6 +79,15 @@ def test_ruby_classes_equal_objectspace(targets, tmp_path, ruby):
     check_classes(start(targets, *ruby.command("../heap/classes.rb"), env=ruby.env), tmp_path)
 
 
+@rubies.each("3.4.8", "4.0.6")
+def test_rubys_empty_pages_are_no_obstacle_and_no_loss(targets, ruby):
+    process = targets.start(*ruby.command("../heap/emptied.rb"), env=ruby.env, ready="ready")
+    process.wait_asleep()
+    said = lspy("heap", process.pid).stdout
+
+    assert "accounts for 100.0%" in said and "led to no object" not in said, said
+
+
 @pytest.mark.parametrize("runtime", ["luajit", "lua5.4"])
 def test_a_lua_core_has_the_same_holders(targets, tmp_path, runtime):
     process = start(targets, program(runtime), "holders.lua")
