@@ -1,8 +1,10 @@
-"""The benchmark's rows for `lspy heap`, each at two sizes."""
+"""The benchmark's rows for `lspy heap`, each at two sizes, and for `record --allocations`."""
 import re
 from typing import List
 
 from harness import SCRATCH, row, running, whole_run
+from support.lspy import record
+from support.targets import SOURCES, Targets
 
 LUA = """cache = {}
 for i = 1, %d * 1e6 do cache["user:" .. i] = { id = i, name = ("x"):rep(20) .. i } end
@@ -11,6 +13,7 @@ RUBY = """Item = Struct.new(:id, :name)
 KEPT = Array.new(%d * 1_000_000) { |i| Item.new(i, i.to_s) }
 GC.start; puts "ready"; $stdout.flush; sleep"""
 SIZES = [1, 10]
+ALLOCATING_SECONDS = 8
 
 
 def heap_row(command: List[str], goal: str) -> None:
@@ -28,3 +31,12 @@ def heap() -> None:
                                    ("ruby", RUBY, "under 1 s for 2 million objects")]:
         for size in SIZES:
             heap_row([runtime, "-e", program % size], goal)
+
+
+def allocations() -> None:
+    for runtime, suffix in ("luajit", "lua"), ("lua5.4", "lua"), ("ruby", "rb"):
+        with Targets() as targets:
+            process = targets.start(runtime, SOURCES / f"heap/allocates.{suffix}", ready="ready")
+            profile = record("--allocations", "-d", ALLOCATING_SECONDS, "-p", process.pid)
+        share = profile.time_share(lambda sample: "greedy" in str(sample.names))
+        row(f"a true 80% of the allocations, {runtime}", f"{share:.1%}", "75 to 85%")

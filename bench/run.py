@@ -1,7 +1,7 @@
 """The benchmark.  docs/performance.md explains the method.
 
 Usage: run.py [pause] [longest] [throughput] [cpu] [rails] [crowd] [start] [rate] [growth]
-              [slices] [edges] [tasks] [heap]
+              [slices] [edges] [tasks] [heap] [allocations]
 """
 import contextlib
 import os
@@ -17,7 +17,7 @@ from edges import edges
 from harness import (LIBUNWIND, LSPY, LSPY_UNLIMITED, REPEATS, Run, Target, compiled, cpu_share,
                      interleaved, label, memory_mb, nginx, own_cpu, profiled, ratios, row, running,
                      script, suspended, target)
-from heap import heap
+from heap import allocations, heap
 from rails import rails
 from slices import slices
 from tasks import tasks
@@ -234,7 +234,7 @@ def growth() -> None:
 def main() -> None:
     parts = {part.__name__: part
              for part in (pause, longest, throughput, cpu, rails, crowd, start, rate, growth,
-                          slices, edges, tasks, heap)}
+                          slices, edges, tasks, heap, allocations)}
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
     for name in sys.argv[1:] or parts:

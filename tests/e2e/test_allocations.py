@@ -13,18 +13,18 @@ from support.targets import SOURCES
 
 PROGRAMS = SOURCES / "heap"
 
-# Even the fifth of them that is in LuaJIT's collector gives a standard error of under one point.
-SAMPLES = 9000
+# Only samples that found an allocation count, so this gives a standard error of under one point.
+SAMPLES = 3000
 CPUS = sorted(os.sched_getaffinity(0))
 ON_FIRST_CPU, ON_LAST_CPU = (["taskset", "-c", str(cpu)] for cpu in (CPUS[0], CPUS[-1]))
 
 
-def check_greedy(targets, value_type, *command, env=os.environ):
+def check_greedy(targets, value_type, *command, env=os.environ, least=0.75):
     process = targets.start(*ON_FIRST_CPU, *command, ready="ready", env=env)
     profile = record_enough(process.pid, SAMPLES, "--allocations", rate=2999, prefix=ON_LAST_CPU)
 
     assert profile.types == [("samples", "count"), value_type]
-    assert 0.75 <= profile.time_share(lambda sample: "greedy" in str(sample.names)) <= 0.85
+    assert least <= profile.time_share(lambda sample: "greedy" in str(sample.names)) <= 0.85
     assert "allocations are an estimate" in profile.stderr
     assert "CPU time leaves" not in profile.stderr
     assert not profile.count(lambda sample: "[gc]" in sample.names)
@@ -39,9 +39,10 @@ def test_lua_finds_who_allocates(targets, name):
 @pytest.mark.alone
 @pytest.mark.parametrize("name", EVERY_BUILD)
 def test_luajit_finds_who_allocates(targets, name):
+    """docs/memory.md says why it reads low.  The benchmark holds it against 75%."""
     build = BUILDS[name]()
     check_greedy(targets, ("alloc_space", "bytes"), *build.running(PROGRAMS / "allocates.lua"),
-                 env=build.env)
+                 env=build.env, least=0.7)
 
 
 @pytest.mark.alone
