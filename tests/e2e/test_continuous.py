@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from support.lspy import FAST, LSPY, SANITIZED, lspy, wait_for_ticks
+from support.lspy import FAST, LSPY, lspy, wait_for_ticks
 from support.packages import missing
 from support.profile import Profile, _message
 from support.pyroscope import BURST_BYTES, STALL, Pyroscope
@@ -239,9 +239,8 @@ def test_the_upload_is_no_part_of_the_profile(binary, tmp_path):
     assert samples and "curl" not in str([sample.labels for sample in samples])
 
 
+@pytest.mark.unsanitized
 def test_200_forks_of_one_ruby_take_under_60_mb(targets, tmp_path):
-    if SANITIZED:
-        pytest.skip("the sanitizers take memory of their own")
     parent = targets.start("ruby", "-e", "200.times { fork { sleep } }; puts :ready; $stdout.flush;"
                            "sleep", ready="ready")
     recorder = targets.start(LSPY, "record", "-q", "-s", "--idle", "-d", 3, "-p", parent.pid, "-o",

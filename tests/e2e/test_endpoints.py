@@ -108,6 +108,12 @@ def test_rails_samples_carry_their_action(busy_redmine):
 @pytest.mark.full
 def test_rack_paths_and_the_table_of_endpoints(busy_redmine, tmp_path):
     profile = record_enough(busy_redmine.pid, 2000, "--paths", "--idle")
+
+    def has_every_action():
+        profile.samples += record_enough(busy_redmine.pid, 2000, "--paths", "--idle").samples
+        return set(map(action_of, profile.samples)) >= ACTIONS
+
+    wait_until(has_every_action, "a request for each page")
     pairs = {(sample.labels.get("path"), action_of(sample)) for sample in profile.samples
              if action_of(sample)}
     lspy("record", *FAST, "--idle", "-d", 2, "-p", busy_redmine.pid, "-o", tmp_path / "wall.pb.gz")

@@ -7,13 +7,11 @@ import pytest
 
 from support import kernels
 from support.kernels import words
-from support.lspy import SANITIZED
 from support.packages import missing, program
 from support.targets import SOURCES, build
 
 # A sandbox needs a CPU beside its guest's. Without one, more threads cannot be stopped in time.
-pytestmark = [pytest.mark.full, pytest.mark.alone,
-              pytest.mark.skipif(SANITIZED, reason="ASan cannot run there")]
+pytestmark = [pytest.mark.full, pytest.mark.alone]
 
 RECORD = "$LSPY record -r 299 --max-overhead 100 -o profile"
 RUNTIMES = {"luajit": ("luajit", "lua"), "lua": ("lua5.4", "lua"), "ruby": ("ruby", "rb")}

@@ -47,7 +47,7 @@ def test_blocking_calls_end_as_they_do_alone(targets, mode):
     # Caught just as it began, a connect is made again, and then times out under another name.
     if seen["connect_timeout"] == ("-1", "EALREADY"):
         seen["connect_timeout"] = ("-1", "EINPROGRESS")
-    assert seen == expected and len(seen) == 19 and "EINTR" not in sampled
+    assert seen == expected and len(seen) == 19 and "EINTR" not in sampled, (sampled, expected)
     # Had a sleeper been stopped and restarted at each tick, no timeout would ever have fired.
     assert all(int(line.split()[3]) < 1900 for line in sampled.splitlines()), sampled
 

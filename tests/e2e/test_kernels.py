@@ -95,6 +95,8 @@ def test_sigstop_during_a_hold_leaves_the_target_running(targets, command):
     assert stopped.wait(60) == 0
 
 
+@pytest.mark.full
+@pytest.mark.alone
 @pytest.mark.parametrize("hidden", ["sched", "sched schedstat"])
 def test_without_the_scheduler_s_files_a_wait_gets_little_cpu_time(targets, hidden):
     targets.start(*ONE_CPU, build("shapes.c"), ready="ready")

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from support import lspy as support
-from support.lspy import LSPY, SANITIZED, lspy, record
+from support.lspy import LSPY, lspy, record
 from support.packages import missing, program
 from support.profile import Profile
 from support.targets import SOURCES, build, state, wait_until
@@ -229,7 +229,6 @@ def test_a_full_disk_leaves_no_half_written_file(targets, public):
 
 
 @pytest.mark.full
-@pytest.mark.skipif(SANITIZED, reason="tests another binary")
 @pytest.mark.parametrize("runtime", ["luajit", "ruby"])
 def test_the_static_binary_in_a_bare_root(targets, runtime):
     static = os.environ.get("LSPY_STATIC") or missing("LSPY_STATIC names no static lspy")

@@ -94,6 +94,8 @@ def test_a_low_limit_on_open_files_leaves_no_process_out(targets, memory):
     assert len({sample.labels["pid"] for sample in profile.samples if sample.whole}) == 121
 
 
+@pytest.mark.full
+@pytest.mark.alone
 def test_a_busy_cpu_moves_little_time_into_a_cheap_call(targets):
     """One run's share has a standard deviation of most of a point, so the middle one counts."""
     def unadmitted_excess():

@@ -319,6 +319,8 @@ def test_one_heavy_sample_is_no_change(tmp_path):
         assert any(row["significant"] for row in found) == is_change
 
 
+@pytest.mark.full
+@pytest.mark.alone
 @pytest.mark.parametrize("command", [("luajit", "access_log.lua"), ("ruby", "shop.rb")],
                          ids=["lua", "ruby"])
 def test_two_runs_of_one_program_do_not_differ(tmp_path, command):

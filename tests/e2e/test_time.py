@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support.lspy import FAST, LSPY, SANITIZED, lspy, record, wait_for_ticks
+from support.lspy import FAST, LSPY, lspy, record, wait_for_ticks
 from support.packages import program
 from support.profile import Profile
 from support.targets import SOURCES, build
@@ -22,6 +22,8 @@ def event_loop(*options, busy_us, wait_ms, seconds=2, prefix=()):
     return profile, own
 
 
+@pytest.mark.full
+@pytest.mark.alone
 @pytest.mark.parametrize("busy_us, wait_ms", [(10000, 30), (300, 2)], ids=["long", "short"])
 def test_cpu_time_is_the_kernels_beside_a_hog(targets, busy_us, wait_ms):
     targets.start(*ONE_CPU, build("shapes.c"), ready="ready")
@@ -116,7 +118,6 @@ def test_system_calls_in_a_steady_sample(targets, tmp_path, runtime):
 
 
 @pytest.mark.full
-@pytest.mark.skipif(SANITIZED, reason="measures memory")
 def test_ever_new_code_meets_the_memory_cap(targets, tmp_path):
     target = targets.start(program("luajit"), SOURCES / "ever_new.lua", ready="ready")
     recorder = targets.start(LSPY, "record", *FAST, "-p", target.pid, "-o", tmp_path / "out.pb.gz",

@@ -10,12 +10,13 @@ from pathlib import Path
 import pytest
 
 from support.kernels import simulated
-from support.lspy import FAST, LSPY, SANITIZED, lspy, wait_for_ticks
+from support.lspy import FAST, LSPY, lspy, wait_for_ticks
 from support.packages import missing, program
 from support.profile import Profile
 from support.targets import build
 
-pytestmark = pytest.mark.skipif(SANITIZED, reason="a sanitizer has limits and handlers of its own")
+# A sanitizer has limits and handlers of its own.
+pytestmark = pytest.mark.unsanitized
 
 AS_PID_1 = ("unshare", "--pid", "--fork", "--mount-proc", "--kill-child")
 as_any_pid = pytest.mark.parametrize("prefix", [(), AS_PID_1], ids=["plain", "pid-1"])

@@ -43,12 +43,21 @@ def record(*arguments, **options):
 def record_enough(pid, samples, *arguments, rate=1999, **options):
     """Attaches for as long as it takes to get that many samples, however loaded the machine is."""
     rate = min(rate, 1499) if GUEST else rate
-    seconds, arguments = max(0.2, 1.1 * samples / rate), ("-r", rate, *arguments)
-    profile = record("-p", pid, "-d", f"{seconds:.3f}", *arguments, **options)
-    for _ in range(50):
+    asked, arguments = 0, ("-r", rate, *arguments)
+
+    def record_for(seconds):
+        nonlocal asked
+        seconds = max(0.2, seconds)
+        asked += seconds
+        return record("-p", pid, "-d", f"{seconds:.3f}", *arguments, **options)
+
+    profile = record_for(1.1 * samples / rate)
+    for _ in range(20):
         if profile.count() >= samples:
             return profile
-        profile.samples += record("-p", pid, "-d", f"{seconds:.3f}", *arguments, **options).samples
+        # The samples that are missing will come at the rate of those so far.
+        more = min(1.15 * (samples - profile.count()) / max(profile.count(), 1), 2)
+        profile.samples += record_for(min(more * asked, 20)).samples
     raise AssertionError(f"too few samples in\n{profile}")
 
 

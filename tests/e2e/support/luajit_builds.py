@@ -53,9 +53,9 @@ def source_tree(name: str, *variables: str) -> Path:
 
     def fill(folder: Path) -> None:
         shutil.copytree(packages.debian_source("bookworm", "luajit"), folder / "luajit")
-        subprocess.run(["make", "-C", folder / "luajit/src", "luajit", "BUILDMODE=static",
-                        "CCDEBUG=-g", "HOST_CFLAGS=-O0 -g0 -fno-lto", *variables],
-                       check=True, capture_output=True)
+        subprocess.run(["make", "-C", folder / "luajit/src", f"-j{os.cpu_count()}", "luajit",
+                        "BUILDMODE=static", "CCDEBUG=-g", "HOST_CFLAGS=-O0 -g0 -fno-lto",
+                        *variables], check=True, capture_output=True)
 
     return packages.cached(f"luajit/{name}", fill) / "luajit/src"
 

@@ -27,6 +27,7 @@ class Root:
 
         def fill(cache):
             subprocess.run([packages.program("mmdebstrap"), "--quiet", "--variant=apt",
+                            "--dpkgopt=force-unsafe-io",
                             f"--keyring={packages.KEYRING}", suite, cache / "root.tar",
                             f"deb {packages.debian_mirror()} {suite} main"], check=True)
 

@@ -4,6 +4,7 @@ import atexit
 import functools
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import tempfile
@@ -107,11 +108,14 @@ def _lto() -> Ruby:
     def build(folder: Path) -> None:
         source = folder / "source"
         shutil.copytree(packages.debian_source("bookworm", "ruby3.1"), source)
+        # As in a cross build, Debian's Ruby stands in for miniruby, which saves a second long link.
+        no_miniruby = ["cppflags=-DCROSS_COMPILING", "CROSS_COMPILING=yes", "PREP=",
+                       f"MINIRUBY={shlex.join(ruby.start)} -I."]
         for command in (["./configure", "--enable-shared", "--with-soname=ruby-3.1",
                          "optflags=-O2 -flto=auto", "debugflags=", "LDFLAGS=-flto=auto"],
-                        ["make", f"-j{os.cpu_count()}", name],
+                        ["make", f"-j{os.cpu_count()}", name, *no_miniruby],
                         ["strip", "-o", f"../{name}", name]):
-            subprocess.run(command, cwd=source, check=True, stdout=subprocess.DEVNULL)
+            subprocess.run(command, cwd=source, env=ruby.env, check=True, stdout=subprocess.DEVNULL)
         shutil.rmtree(source)
 
     return ruby.with_library(packages.cached("ruby/lto", build) / name)
