@@ -4,7 +4,8 @@ local function depth(levels)
 end
 
 local total = 0
-for round = 1, 300 do
+-- LuaJIT needs more rounds to outlive the start of a slow lspy.
+for round = 1, jit and 4000 or 300 do
   local sum = assert((loadstring or load)(("local s = 0 for i = 1, 2e4 do s = s + i %% %d end return s"):format(round)))
   total = total + sum() + coroutine.wrap(function() return depth(3000) + 0 end)()
   pcall(error, { round })
