@@ -55,6 +55,13 @@ char *text_escape(const void *bytes, size_t size)
 	return text;
 }
 
+void text_hex(char *out, const void *bytes, size_t size)
+{
+	*out = '\0';
+	for (size_t i = 0; i < size; i++)
+		sprintf(out + 2 * i, "%02x", ((const uint8_t *)bytes)[i]);
+}
+
 const char *path_base(const char *path)
 {
 	const char *slash = strrchr(path, '/');

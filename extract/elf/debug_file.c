@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <zlib.h>
 
+#include "base/text.h"
 #include "extract/elf/image_private.h"
 #include "extract/elf/plain_file.h"
 
@@ -103,16 +104,13 @@ bool debug_file_has_build_id(int fd, const char *hex)
 	Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
 	const void *id;
 	ssize_t size = elf ? dwelf_elf_gnu_build_id(elf, &id) : 0;
-	bool same = size > 0 && (size_t)size * 2 == strlen(hex);
+	char found[2 * DEBUG_FILE_BUILD_ID_MAX + 1];
+	bool has_id = size > 0 && size <= DEBUG_FILE_BUILD_ID_MAX;
 
-	for (ssize_t i = 0; same && i < size; i++) {
-		char digits[3];
-
-		snprintf(digits, sizeof digits, "%02x", ((const uint8_t *)id)[i]);
-		same = !memcmp(digits, hex + 2 * i, 2);
-	}
+	if (has_id)
+		text_hex(found, id, (size_t)size);
 	elf_end(elf);
-	return same;
+	return has_id && !strcmp(found, hex);
 }
 
 static bool has_checksum(int fd, uint32_t checksum)
@@ -249,8 +247,7 @@ bool debug_file_shared_link(const struct image *image, struct shared_link *link)
 	if (id_start >= data->d_size || data->d_size - id_start > DEBUG_FILE_BUILD_ID_MAX)
 		return true;
 	link->path = bytes;
-	for (size_t i = 0; id_start + i < data->d_size; i++)
-		sprintf(link->build_id + 2 * i, "%02x", (uint8_t)bytes[id_start + i]);
+	text_hex(link->build_id, bytes + id_start, data->d_size - id_start);
 	return true;
 }
 

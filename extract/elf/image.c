@@ -8,6 +8,8 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "base/text.h"
+
 const uint8_t *image_file_bytes(const struct image *image, uint64_t offset, uint64_t size)
 {
 	if (offset > image->file_size || size > image->file_size - offset)
@@ -102,8 +104,7 @@ static void read_build_id(struct image *image, const GElf_Phdr *header)
 		    memcmp(bytes + name, ELF_NOTE_GNU, sizeof ELF_NOTE_GNU) != 0 ||
 		    note.n_descsz > sizeof image->build_id / 2)
 			continue;
-		for (size_t i = 0; i < note.n_descsz; i++)
-			sprintf(image->build_id + 2 * i, "%02x", bytes[description + i]);
+		text_hex(image->build_id, bytes + description, note.n_descsz);
 	}
 }
 
