@@ -130,15 +130,8 @@ static char *fit_name(const char *name, size_t room)
 {
 	if (width_of(name) <= room)
 		return xstrdup(name);
-
-	const char *last = name;
-	for (const char *colons = strstr(name, "::"); colons; colons = strstr(colons + 1, "::"))
-		last = colons + strlen("::");
-	if (last != name && width_of(last) < room)
+	if (strstr(name, "::"))
 		return keep_end(name, room);
-	if (last != name && room > 2)
-		return xasprintf(ELLIPSIS "%.*s" ELLIPSIS,
-				 (int)(skip_characters(last, room - 2) - last), last);
 	return xasprintf("%.*s" ELLIPSIS, (int)(skip_characters(name, room - 1) - name), name);
 }
 

@@ -24,6 +24,7 @@ static void a_label_keeps_its_file_and_line(void **state __attribute__((unused))
 	assert_fits_as(label, 44, "Shop::Cart#total_with_tax  …shop/cart.rb:120");
 	assert_fits_as(label, 33, "…Cart#total_with_tax  cart.rb:120");
 	assert_fits_as(label, 20, "…Cart#total_with_tax");
+	assert_fits_as("Shop::LongNamedCart#total", 12, "…dCart#total");
 	assert_fits_as("match (resty/core/regex.lua:7)", 25, "match (…core/regex.lua:7)");
 	assert_fits_as("<top (required)> (config/boot.rb)", 30, "<top (required)> (…ig/boot.rb)");
 	assert_fits_as("app/models/shop/cart.rb", 10, "…p/cart.rb");
