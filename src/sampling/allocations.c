@@ -13,8 +13,11 @@
 /* A window that took longer was interrupted, and the thread has moved on since. */
 #define WINDOW_MAX_NS (500 * NS_PER_US)
 
-/* More than this of the samples in trouble is worth a warning, or another method. */
+/* More than this of the samples in trouble is worth a warning. */
 #define NOTABLE_SHARE 0.25
+
+/* Small objects leave no debt at all, and large ones show theirs only for a part of the time. */
+#define INDEBTED_SHARE_MAX 0.1
 
 /* No true total is this large, and so sums of them cannot overflow. */
 #define AMOUNT_MAX 1e15
@@ -231,7 +234,8 @@ static enum method choose_method(const struct allocations *allocations)
 {
 	bool is_in_step = allocations->has_small_steps || allocations->has_small_heap;
 	bool has_enough = allocations->counts.in_collector >= COLLECTOR_SAMPLES_MIN;
-	bool is_unfair = is_notable(allocations->counts.indebted, allocations->counts.in_collector);
+	bool is_unfair = (double)allocations->counts.indebted >
+			 INDEBTED_SHARE_MAX * (double)allocations->counts.in_collector;
 
 	return allocations->type == &bytes && is_in_step && has_enough && !is_unfair ? BY_COLLECTOR
 										     : BY_WINDOW;
