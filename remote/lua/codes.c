@@ -14,6 +14,7 @@ struct known_code {
 	uint64_t key;        /* 0 if the code cannot be read */
 	uint64_t checked_in; /* the last walk in which the key was compared */
 	unsigned samples;    /* in which it has had this key */
+	bool has_own_names;  /* as in its last struct lua_choice */
 	struct backoff searches;
 };
 
@@ -62,13 +63,22 @@ static uint64_t line_key(uint64_t code_key, const struct script_frame *frame)
 	return hash_word(code_key, frame->position);
 }
 
-/* It keeps nothing, since the walk may yet turn out void. */
-static void pin(struct lua_codes *codes, struct memory *memory, const struct script_frame *frame)
+static addr_t closure_of(const struct script_frame *frame)
+{
+	return frame->detail[LUA_DETAIL_BASE] ? frame->detail[LUA_DETAIL_CLOSURE] : 0;
+}
+
+/* It keeps nothing but the walk's serial, since the walk may yet turn out void. */
+static void pin(struct lua_codes *codes, const struct walk *walk, const struct script_frame *frame)
 {
 	const struct known_code *known = cache_get(&codes->by_address, frame->code);
+	struct memory *memory = walk->in.memory;
 	char chunk[LUA_CHUNK_MAX];
 	struct lua_code code;
 
+	if (known && known->has_own_names)
+		lua_names_pin(&codes->names, memory, known->key, closure_of(frame),
+			      walk->in.serial);
 	if (is_settled(known))
 		return;
 
@@ -88,7 +98,7 @@ void lua_codes_pin(struct lua_codes *codes, const struct walk *walk)
 
 		if (!is_code(frame) || repeats(frame, last))
 			continue;
-		pin(codes, walk->in.memory, frame);
+		pin(codes, walk, frame);
 		last = frame;
 	}
 }
@@ -151,9 +161,11 @@ static int32_t find_line(struct lua_codes *codes, struct memory *memory, uint64_
 	return *line;
 }
 
-static addr_t closure_of(const struct script_frame *frame)
+/* A walk that holds no thread has no moment to which it could pin a slot. */
+static bool is_unproven(struct lua_choice choice, const struct walk *walk)
 {
-	return frame->detail[LUA_DETAIL_BASE] ? frame->detail[LUA_DETAIL_CLOSURE] : 0;
+	return choice.is_own_name && choice.pinned_in != walk->in.serial &&
+	       walk->in.view != VIEW_UNHELD;
 }
 
 /* Returns whether a search is due for any of them.  It is taken as done. */
@@ -181,6 +193,9 @@ static bool name_frames(struct lua_codes *codes, struct memory *memory, const st
 			lua_names_choose(&codes->names, memory, known->key, closure_of(frame));
 		if (!choice.function)
 			continue;
+		known->has_own_names = choice.has_own_names;
+		if (is_unproven(choice, walk))
+			codes->stale_in = walk->in.serial;
 		name->function = choice.function;
 		name->line = frame->position ? find_line(codes, memory, known->key, frame) : 0;
 		if (may_search && choice.wants_search && backoff_is_due(&known->searches, now)) {

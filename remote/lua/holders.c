@@ -184,6 +184,12 @@ bool lua_holders_has(const struct lua_holders *holders, const char *text)
 	return false;
 }
 
+void lua_holders_pin(const struct lua_holders *holders, struct memory *memory)
+{
+	for (const struct lua_holder *holder = holders->first; holder; holder = holder->next)
+		lua_slot_read(memory, holder->slot.address, holder->slot.size);
+}
+
 void lua_holders_remove(struct lua_holders *holders, addr_t slot)
 {
 	for (struct lua_holder **link = &holders->first; *link;) {

@@ -70,6 +70,9 @@ struct lua_name lua_holders_name(struct lua_holders *holders, const struct lua_w
 
 bool lua_holders_has(const struct lua_holders *holders, const char *text);
 
+/* Reads each slot, so that `memory` keeps its bytes as they are now. */
+void lua_holders_pin(const struct lua_holders *holders, struct memory *memory);
+
 /* Forgets the places that have this slot. */
 void lua_holders_remove(struct lua_holders *holders, addr_t slot);
 

@@ -38,6 +38,7 @@ struct known_closure {
 	uint32_t reviewed_after;
 	struct function *function;
 	struct lua_slot slot;
+	uint64_t pinned_in; /* the last walk that read all of its slots */
 };
 
 static void release_known(void *record)
@@ -283,13 +284,26 @@ struct lua_choice lua_names_choose(struct lua_names *names, struct memory *memor
 		review(names, key, known);
 	if (!code->has_siblings || code->is_shared || is_main(code->function, code) ||
 	    code->function->kind == FUNCTION_MARKER)
-		return (struct lua_choice){ code->function, code->wants_search };
+		return (struct lua_choice){ code->function, .wants_search = code->wants_search };
 
 	struct known_closure *sibling = closure ? find_closure(names, key, closure) : NULL;
 	struct function *function = sibling ? named_sibling(names, memory, code, sibling) : NULL;
 	if (function)
-		return (struct lua_choice){ function, false };
-	return (struct lua_choice){ unnamed_sibling(names, code), true };
+		return (struct lua_choice){ function, .has_own_names = true, .is_own_name = true,
+					    .pinned_in = sibling->pinned_in };
+	return (struct lua_choice){ unnamed_sibling(names, code), .wants_search = true,
+				    .has_own_names = true };
+}
+
+void lua_names_pin(struct lua_names *names, struct memory *memory, uint64_t key, addr_t closure,
+		   uint64_t serial)
+{
+	struct known_closure *sibling = find_closure(names, key, closure);
+
+	if (!sibling)
+		return;
+	lua_holders_pin(&sibling->holders, memory);
+	sibling->pinned_in = serial;
 }
 
 void lua_names_offer(struct lua_names *names, const struct lua_closure *closure,
@@ -303,6 +317,7 @@ void lua_names_offer(struct lua_names *names, const struct lua_closure *closure,
 	bool is_new = lua_holders_add(&held->holders, path, rank, slot);
 	struct known *known = known_for(names, closure->key);
 
+	held->pinned_in = 0;
 	known->found_several |= known->has_found && known->found != closure->address;
 	known->has_found = true;
 	if (!known->found_definition)

@@ -7,8 +7,8 @@ from collections import Counter
 import pytest
 
 from support import packages
-from support.lspy import late_record, record
-from support.targets import SOURCES
+from support.lspy import late_record, late_tracer, record, record_enough
+from support.targets import SOURCES, Targets
 
 SCRIPTS = SOURCES / "lua" / "names"
 every_lua = pytest.mark.parametrize("lua", ["luajit", "lua5.1", "lua5.2", "lua5.3", "lua5.4"])
@@ -58,21 +58,43 @@ def test_keys_that_only_a_collected_chunk_spelt_out_are_words(lua):
                                      "dispatch.user.deleted (./dispatch.lua:5)"}
 
 
+def sibling(sample):
+    return next((frame.name.partition(" ")[0] for frame in sample.script
+                 if frame.first_line == 4), None)
+
+
+def assert_own_names(profile):
+    for sample in filter(sibling, profile.samples):
+        own = "api.drop" if sample.has("early") else "api.select"
+        assert sibling(sample) in (own, "<anonymous>"), sample.names
+
+
 @pytest.mark.parametrize("lua", ["luajit", "lua5.1", "lua5.4"])
 @pytest.mark.parametrize("scene", ["table", "array", "late", "reuse"])
 def test_a_closure_never_has_a_siblings_name(lua, scene):
     profile = run(lua, "siblings.lua", scene)
 
-    def name(sample):
-        return next((frame.name.partition(" ")[0] for frame in sample.script
-                     if frame.first_line == 4), None)
-
-    for sample in filter(name, profile.samples):
-        own = "api.drop" if sample.has("early") else "api.select"
-        assert name(sample) in (own, "<anonymous>"), sample.names
-    assert profile.count(name) > 20
+    assert_own_names(profile)
+    assert profile.count(sibling) > 20
     if scene == "table":
-        assert profile.share(lambda sample: name(sample) == "api.select", name) > 0.9, profile
+        assert profile.share(lambda sample: sibling(sample) == "api.select", sibling) > 0.9, profile
+
+
+@both_luas
+def test_a_sibling_that_comes_just_after_the_sample_gives_it_no_name(lua):
+    """Whether the closures share an address differs between processes."""
+    late = late_tracer(every=1, late_us=2000)
+
+    def record_anew():
+        with Targets() as targets:
+            target = targets.start(packages.program(lua), "siblings.lua", "reuse", 600,
+                                   cwd=SCRIPTS, ready="ready")
+            return record_enough(target.pid, 20, env=late)
+
+    profiles = [record_anew() for _ in range(8)]
+    for profile in profiles:
+        assert_own_names(profile)
+    assert sum(profile.count(sibling) for profile in profiles) > 80
 
 
 def test_luajit_names_inner_functions_without_source_or_a_live_variable():
@@ -97,8 +119,12 @@ def test_a_c_closure_is_named_for_the_one_that_ran(lua, version):
         for i = 1, 100 do items[i] = { id = i, price = i / 3 } end
         while os.clock() < 0.25 do json.encode(items) end""", env={**os.environ, "LUA_CPATH": path})
 
+    def is_below_the_loop(sample):
+        lines = [frame.line for frame in sample.script if frame.name.startswith("<main>")]
+        return lines == [4] and any("cjson" in frame.mapping for frame in sample.frames)
+
     assert "decode" not in str(script_names(profile))
-    assert profile.share(lambda sample: sample.has("cjson.safe.encode")) > 0.8, profile
+    assert profile.share(lambda sample: sample.has("cjson.safe.encode"), is_below_the_loop) > 0.95
 
 
 @both_luas

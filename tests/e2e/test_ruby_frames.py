@@ -1,5 +1,4 @@
 """Ruby frames against Ruby's own backtraces, on every build and with each of its JITs."""
-import os
 import re
 from collections import defaultdict
 
@@ -7,7 +6,7 @@ import pytest
 
 from support import rubies
 from support.graphs import is_wrong_in_ruby as is_wrong
-from support.lspy import parked_stacks, record, record_enough
+from support.lspy import late_tracer, parked_stacks, record, record_enough
 from support.targets import build
 
 PARK = ["Object#park", "IO#sysread"]
@@ -192,9 +191,7 @@ def checked_job_numbers(profile):
 @rubies.each("host")
 def test_a_method_that_is_collected_before_lspy_names_it_is_not_misnamed(targets, ruby):
     process = targets.start(*ruby.command("churn.rb"), env=ruby.env, ready="ready")
-    late = {**os.environ, "LD_PRELOAD": str(build("late_tracer.c", "-shared", "-fPIC")),
-            "ASAN_OPTIONS": "verify_asan_link_order=0:exitcode=99"}
-    profile = record_enough(process.pid, 200, rate=199, env=late)
+    profile = record_enough(process.pid, 200, rate=199, env=late_tracer(every=5, late_us=40000))
 
     assert len(checked_job_numbers(profile)) > 5
 

@@ -1,14 +1,9 @@
-/* Preloaded into lspy: now and then it loses its CPU just after it has released a thread. */
+/* Preloaded into lspy: once in LATE_EVERY releases of a thread, it loses its CPU for LATE_US. */
 #define _GNU_SOURCE
 #include <stdarg.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-enum {
-	LATE_EVERY = 5,
-	LATE_US = 40000,
-};
 
 long ptrace(enum __ptrace_request request, ...)
 {

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from support.profile import Profile
-from support.targets import wait_until
+from support.targets import build, wait_until
 
 LSPY = os.environ.get("LSPY") or str(Path(__file__).resolve().parents[3] / "lspy")
 SANITIZED = os.environ.get("LSPY_SANITIZED") == "1"
@@ -67,6 +67,14 @@ def late_record(pid, samples, *arguments):
     os.sched_setaffinity(pid, {cpu})
     return record_enough(pid, samples, *arguments,
                          preexec_fn=lambda: os.sched_setaffinity(0, {cpu}))
+
+
+def late_tracer(every, late_us):
+    """An environment in which lspy pauses after it has released a thread."""
+    library = build("late_tracer.c", "-shared", "-fPIC", f"-DLATE_EVERY={every}",
+                    f"-DLATE_US={late_us}")
+    return {**os.environ, "LD_PRELOAD": str(library),
+            "ASAN_OPTIONS": "verify_asan_link_order=0:exitcode=99"}
 
 
 def parked_stacks(process, *arguments, **options):

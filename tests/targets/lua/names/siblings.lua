@@ -36,5 +36,7 @@ function scenes.reuse()
 end
 
 local step = scenes[arg[1]]()
-local finish = os.clock() + 0.25
+local finish = os.clock() + (arg[2] or 0.25)
+print("ready")
+io.flush()
 while os.clock() < finish do step() end
