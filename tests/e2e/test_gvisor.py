@@ -61,10 +61,12 @@ def test_a_split_is_true_and_stacks_are_whole(sandbox, runtime):
 
 @every_runtime
 def test_wall_time_tells_work_from_sleep(sandbox, runtime):
-    files = sandbox.run(f"""mkfifo turns; {script(runtime, "turns")} <turns >out &
+    """The shell waits by itself: starting `sleep` would take lspy's CPU just as the work begins."""
+    files = sandbox.run(f"""mkfifo turns never; {script(runtime, "turns")} <turns >out &
                             target=$!; exec 3>turns; ready out
                             {RECORD} --idle -p $target 3>&- & sleep 0.3
-                            for _ in {{1..25}}; do echo >&3; sleep 0.1; done; exec 3>&-; wait""")
+                            for _ in {{1..25}}; do echo >&3; read -t 0.15 <>never; done
+                            exec 3>&-; wait""")
     profile, own = files.profile(), figures(files.text("out"))
     assert profile.seconds(named("heavy")) == pytest.approx(own["working"],
                                                             abs=0.05 * profile.duration), profile
@@ -89,7 +91,13 @@ def test_an_event_loop_and_a_storm_of_signals_are_undisturbed(sandbox, mode):
     assert figures(files.text("signals")) == {"received": 1000, "wrong": 0}
     loop = figures(files.text("loop"))
     assert loop["waits"] > 100 and loop["failed"] == loop["early"] == 0
-    assert files.profile().share(lambda sample: sample.whole) >= 0.99
+
+    # After a stall of its own, lspy cannot know for how long the loop has slept, and leaves it be.
+    def was_stopped(sample):
+        return sample.names[0] != "[truncated: thread not stopped]"
+
+    assert files.profile().share(was_stopped) > 0.9
+    assert files.profile().share(lambda sample: sample.whole, was_stopped) >= 0.99
 
 
 def test_children_and_execs_are_followed_and_the_status_is_passed_on(sandbox):

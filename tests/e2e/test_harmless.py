@@ -67,6 +67,7 @@ def test_a_restarted_call_keeps_its_arguments(mode, call):
     assert seen["passes"] > 100 and seen["failed"] == 0, seen
 
 
+@pytest.mark.alone
 @both_modes
 def test_a_socket_that_times_out_does_not_wait_again(mode):
     # With no care for waking threads, 1 in 1,000 did.  A stalled lspy can still cause one.

@@ -71,7 +71,8 @@ def test_every_state_gives_a_whole_stack_that_can_happen(build, jit):
 
     assert usual_state("[gc]") == "gc"
     assert usual_state("table.sort") == "native"
-    assert usual_state("fib") == ("jit" if jit == "on" else "interpreter")
+    # A plain loop is always compiled.  How much of a recursion is, LuaJIT leaves to chance.
+    assert usual_state("tail_target", "spin") == ("jit" if jit == "on" else "interpreter")
     if jit == "on":
         assert usual_state("scenes.compiler", "[jit compiler]") == "compiler"
     else:
@@ -79,6 +80,7 @@ def test_every_state_gives_a_whole_stack_that_can_happen(build, jit):
                                  and sample.has("run"))
 
 
+@pytest.mark.alone
 @both_modes
 def test_a_timed_split_is_reported_within_three_points(jit):
     profile = run_script("system", "split.lua", JIT=jit, SECONDS_EACH="1")

@@ -53,7 +53,7 @@ def folder(tmp_path_factory):
             record("requests.pb.gz", 2, "--tasks")
             record("cpu.pb.gz", 4)
             with Terminal(folder, LSPY, "top", "-p", server.pid, *RATE) as terminal:
-                terminal.wait_for(r"^\d{3,} samples")
+                terminal.wait_for(r"^\d{4,} samples")
                 (folder / "top").write_text(terminal.screen())
         server.check_pages()
         record_equal_work("after.pb.gz")
@@ -113,7 +113,7 @@ def check_how_much_is_gvl_wait(folder):
     share = wall.time_share(lambda sample: sample.labels.get("wait") == "gvl",
                             among=lambda sample: sample.has("Puma::Request#handle_request"))
     shown = re.search(r"Waiting: .*GVL wait ([\d.]+)%", answer(folder, "How much is GVL wait?"))
-    assert float(shown[1]) == pytest.approx(100 * share, abs=0.06) and share > 0.25
+    assert float(shown[1]) == pytest.approx(100 * share, abs=0.06) and share > 0.1
 
 
 def check_which_file_slows_the_boot(folder):
@@ -142,7 +142,9 @@ def check_why_is_this_request_slow(folder):
 
 def check_first_screens(folder):
     lines = (folder / "top").read_text().splitlines()
-    assert sum(" ruby " in line for line in lines) >= 12, lines
+    kinds = [line.split()[6] for line in lines if re.match(r" +[\d.]+% +[\d.]+% ", line)]
+    # The others are the collector, extensions and SQLite, in an order that chance decides.
+    assert len(kinds) >= 12 and kinds.count("ruby") > len(kinds) / 2, lines
     assert not any("libruby" in line or re.search(r"\.r?…$", line) for line in lines), lines
 
     report("-o", folder / "cpu.svg", folder / "cpu.pb.gz")

@@ -205,7 +205,7 @@ def test_several_processes_and_outputs(targets, busy, tmp_path):
 def test_a_terminal_gets_a_progress_line(busy, tmp_path):
     pid, terminal = pty.fork()
     if not pid:
-        os.execv(LSPY, [LSPY, "record", "-d", "0.7", "-p", str(busy.pid), "-o", f"{tmp_path}/out"])
+        os.execv(LSPY, [LSPY, "record", "-d", "0.9", "-p", str(busy.pid), "-o", f"{tmp_path}/out"])
     shown = b""
     with open(terminal, "rb", buffering=0) as screen, pytest.raises(OSError):
         while True:

@@ -77,6 +77,7 @@ def test_parked_threads_match_backtrace_locations(targets, ruby):
     assert "is missing" not in profile.stderr
 
 
+@pytest.mark.alone
 @rubies.each("host", "host+yjit", "3.4.8+yjit", "4.0.6+zjit")
 def test_split_is_measured_within_three_points(ruby):
     profile = record("--", *ruby.command("split.rb"), 2, env=ruby.env)

@@ -15,8 +15,9 @@ SPIN = ("clock = -> { Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID) };
 def test_the_bodies_of_different_files_are_different_functions(ruby, tmp_path):
     for name, seconds in ("cheap", 0.1), ("costly", 0.3):
         (tmp_path / f"{name}.rb").write_text(f"class Shop; [1].each {{ {SPIN}{seconds} }}; end")
-    profile = record("--", *ruby.start, f"-I{tmp_path}", "-e", "require 'cheap'; require 'costly'",
-                     env=ruby.env)
+    # The program runs on while lspy reads the layout of its VM, so it waits before the timed part.
+    profile = record("--", *ruby.start, f"-I{tmp_path}", "-e",
+                     "sleep 0.5; require 'cheap'; require 'costly'", env=ruby.env)
 
     def loads(name):
         file = f" ({tmp_path}/{name}.rb)"

@@ -107,7 +107,7 @@ def test_a_busy_cpu_moves_little_time_into_a_cheap_call(targets):
         return profile.time_share(lambda s: s.has("os.clock")) - float(profile.stdout) - admitted
 
     targets.start(*ONE_CPU, build("shapes.c"), ready="ready")
-    assert statistics.median(unadmitted_excess() for _ in range(3)) < 0.05
+    assert statistics.median(unadmitted_excess() for _ in range(5)) < 0.05
 
 
 def test_a_target_that_waits_for_a_cpu_is_not_said_to_have_slept(targets):

@@ -77,7 +77,7 @@ function work.returns_struct(n)
   return sum
 end
 
-local lines = { "return function(n) local t = {} for i = 1, n / 100 do" }
+local lines = { "return function(n) local t = {} for i = 1, n / 25 do" }
 for k = 1, 900 do lines[#lines + 1] = "if i == -" .. k .. " then t[1] = 1 end t[2] = i" end
 work.long = loadstring(table.concat(lines, " ") .. " end end", "@long.lua")()
 
@@ -109,7 +109,7 @@ jit.off(round)
 jit.attach(watch, "trace")
 for _ = 1, 400 do round() end
 -- Its few rounds would otherwise go on failing when nobody watches.
-for _ = 1, 6000 do work.long(4000) end
+for _ = 1, 6000 do work.long(1000) end
 jit.attach(watch)
 for event in pairs(events) do io.write(event, "\n") end
 io.write("ready\n")
