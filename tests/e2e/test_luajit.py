@@ -8,12 +8,13 @@ import pytest
 
 from support import packages
 from support.graphs import can_happen_in_luajit as can_happen
-from support.lspy import FASTEST, lspy, parked_stacks, record
+from support.lspy import FASTEST, GUEST, lspy, parked_stacks, record
 from support.luajit_builds import BUILDS, EVERY_BUILD, SCRIPTS, SOURCE_BUILDS, system, with_symbols
 
 every_build = pytest.mark.parametrize("build", EVERY_BUILD)
 both_modes = pytest.mark.parametrize("jit", ["on", "off"])
 
+ENOUGH_FOR_EVERY_SCENE = 500 if GUEST else 2500
 SCENES = [
     ("scenes.recursion", "fib", "fib", "fib", "fib", "fib", "fib"),
     ("scenes.helpers",),
@@ -50,10 +51,16 @@ def in_script(name):
 @every_build
 @both_modes
 def test_every_state_gives_a_whole_stack_that_can_happen(build, jit):
-    profile = run_script(build, "states.lua", JIT=jit, SECONDS_EACH="0.08")
-    ours = in_script("states.lua")
+    def play_scenes():
+        return run_script(build, "states.lua", JIT=jit, SECONDS_EACH="0.08")
 
-    assert profile.count(ours) > 500, profile
+    profile, ours = play_scenes(), in_script("states.lua")
+    # A busy machine gives fewer samples, and then the rarest scene needs those of several runs.
+    for _ in range(10):
+        if profile.count(ours) < ENOUGH_FOR_EVERY_SCENE:
+            profile.samples += play_scenes().samples
+
+    assert profile.count(ours) >= ENOUGH_FOR_EVERY_SCENE, profile
     assert profile.share(lambda sample: sample.whole) >= 0.995, profile
     impossible = [sample.names for sample in profile.samples
                   if ours(sample) and sample.whole and not can_happen(sample)]

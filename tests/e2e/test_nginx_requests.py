@@ -61,7 +61,7 @@ def test_nginx_samples_carry_their_location(targets, gateway):
 
 
 def record_task_stacks(pid, count):
-    """With 6,000, three points are over four standard deviations."""
+    """Requests move in step, so it takes 15,000 to make three points four standard deviations."""
     samples = []
     while count > 0:
         profile = record("--tasks", "-r", 199, "-d", 2, "-p", pid)
@@ -78,7 +78,7 @@ def test_nginx_waits_have_their_true_shares(targets, gateway):
 
     nginx.load(targets, gateway.url("/checkout"), 100)
     before = wait_until(lambda: len(now := account()) == 3 and now, "the first requests")
-    profile = record_task_stacks(gateway.pid, 6000)
+    profile = record_task_stacks(gateway.pid, 15000)
     waited = {name: seconds - before[name] for name, seconds in account().items()}
 
     def is_checkout(sample):

@@ -50,7 +50,7 @@ def folder(tmp_path_factory):
     with redmine.serve(env=fault) as server:
         with redmine.load(server):
             record("wall.pb.gz", 2, "--idle")
-            record("requests.pb.gz", 2, "--tasks")
+            record("requests.pb.gz", 5, "--tasks")
             record("cpu.pb.gz", 4)
             with Terminal(folder, LSPY, "top", "-p", server.pid, *RATE) as terminal:
                 terminal.wait_for(r"^\d{4,} samples")

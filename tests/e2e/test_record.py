@@ -22,6 +22,13 @@ def busy(targets):
     return targets.start(build("shapes.c"), ready="ready")
 
 
+def wait_for_samples(recorder, target):
+    """Ticks alone prove no sample, since the target may have had no CPU during them."""
+    wait_for_ticks(recorder)
+    used = cpu_seconds(target.pid)
+    wait_until(lambda: cpu_seconds(target.pid) > used + 0.05)
+
+
 @pytest.mark.parametrize("arguments, status, message", [
     ([], 2, "nothing to profile"),
     (["-p", "4194303"], 4, "no such process: 4194303"),
@@ -148,7 +155,7 @@ def test_under_sudo_the_command_runs_as_the_user(tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_saves_the_profile(targets, busy, tmp_path, number):
     recorder = targets.start(LSPY, "record", *FAST, "-p", busy.pid, "-o", tmp_path / "out.pb.gz")
-    wait_for_ticks(recorder)
+    wait_for_samples(recorder, busy)
     recorder.send_signal(number)
     assert recorder.wait() == 0 and busy.poll() is None
     assert Profile((tmp_path / "out.pb.gz").read_bytes()).hottest().has("main", "spin")
@@ -157,7 +164,7 @@ def test_a_signal_saves_the_profile(targets, busy, tmp_path, number):
 def test_usr1_then_term_gives_two_files(targets, busy, tmp_path):
     recorder = targets.start(LSPY, "record", *FAST, "-p", busy.pid, cwd=tmp_path,
                              stderr=subprocess.PIPE)
-    wait_for_ticks(recorder)
+    wait_for_samples(recorder, busy)
     recorder.send_signal(signal.SIGUSR1)
     wait_until(lambda: list(tmp_path.glob("*.pb.gz")))
     used = cpu_seconds(busy.pid)
@@ -175,7 +182,7 @@ def test_usr1_then_term_gives_two_files(targets, busy, tmp_path):
 
 def test_it_ends_when_the_target_does(targets, busy, tmp_path):
     recorder = targets.start(LSPY, "record", *FAST, "-p", busy.pid, "-o", tmp_path / "out.pb.gz")
-    wait_for_ticks(recorder)
+    wait_for_samples(recorder, busy)
     busy.kill()
     assert recorder.wait() == 0 and state(busy.pid) == "Z"
     assert "exited" in lspy("record", "-p", busy.pid, status=4, cwd=tmp_path).stderr

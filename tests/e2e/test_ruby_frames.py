@@ -101,9 +101,9 @@ def test_split_is_measured_within_three_points(ruby):
 @rubies.each("host")
 @pytest.mark.parametrize("budget", ["5", "100"])
 def test_short_bursts_under_deep_stacks_get_their_share(targets, ruby, budget):
-    """With 8,000 samples, the bound is more than four standard deviations."""
+    """With 12,000 samples, the bound is more than five standard deviations."""
     process = targets.start(*ruby.command("bursts.rb"), env=ruby.env, ready="ready")
-    profile = record_enough(process.pid, 8000, "--max-overhead", budget, rate=499)
+    profile = record_enough(process.pid, 12000, "--max-overhead", budget, rate=499)
 
     assert profile.time_share(lambda s: s.has("Object#burst")) == pytest.approx(0.1, abs=0.015)
 

@@ -47,6 +47,7 @@ def test_wall_time_tells_work_from_sleep():
     assert working == pytest.approx(own["working"] / profile.duration, abs=0.06)
 
 
+@pytest.mark.alone
 def test_work_on_a_timer_of_the_sampling_period_cannot_hide():
     profile = record("--idle", "-r", 500, build("periodic.c"), 3, 2000, 200)
     own = float(profile.stdout)
