@@ -52,6 +52,7 @@ def test_ruby_finds_who_allocates(targets, ruby):
                  env=ruby.env)
 
 
+@pytest.mark.alone
 def test_it_warns_when_it_shares_the_targets_cpu(targets):
     process = targets.start(*ON_FIRST_CPU, program("luajit"), PROGRAMS / "allocates.lua",
                             ready="ready")
@@ -59,6 +60,7 @@ def test_it_warns_when_it_shares_the_targets_cpu(targets):
     assert "no CPU to itself" in said
 
 
+@pytest.mark.alone
 def test_folded_text_has_the_amounts(targets, tmp_path):
     process = targets.start(program("luajit"), PROGRAMS / "allocates.lua", ready="ready")
     done = lspy("record", "--allocations", "-d", 0.5, "-p", process.pid, "-o", tmp_path / "a.pb.gz")

@@ -90,7 +90,7 @@ def test_a_silent_server_costs_no_samples_and_little_time(stripped, tmp_path):
         # libdebuginfod leaks a buffer of stdio's when a transfer times out.
         env = client_env(tmp_path, url, DEBUGINFOD_MAXTIME="3",
                          ASAN_OPTIONS="exitcode=99:detect_leaks=0")
-        done = lspy("record", "-d", 1.5, "--every", 0.25, "-p", stripped.pid, "-o",
+        done = lspy("record", "-r", 499, "-d", 1.5, "--every", 0.25, "-p", stripped.pid, "-o",
                     tmp_path / "p.pb.gz", env=env, timeout=25)
     periods = [Profile(path.read_bytes()) for path in tmp_path.glob("p*.pb.gz")]
     assert "debuginfod" in done.stderr and sum(period.count() > 0 for period in periods) >= 5

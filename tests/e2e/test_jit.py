@@ -19,8 +19,13 @@ STITCHES = {"substitutes": "string.gsub", "matches": "string.match", "sorts": "t
 LOOP = "local function spin() for i = 1, 1e4 do x = i % 7 end end print('ready') io.flush() "
 
 
-def survey(process, seconds=2):
-    return json.loads(lspy("jit", "-j", "-d", seconds, "-r", 999, process.pid).stdout)
+def survey(process):
+    """It takes longer on a busy machine, since the smallest site has 2% of the samples."""
+    for seconds in 2, 6, 18, 54:
+        found = json.loads(lspy("jit", "-j", "-d", seconds, "-r", 999, process.pid).stdout)
+        if found["samples"] >= 700:
+            return found
+    raise AssertionError(f"too few samples in {found}")
 
 
 @pytest.mark.parametrize("name", EVERY_BUILD)

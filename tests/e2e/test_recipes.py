@@ -188,6 +188,7 @@ def test_neovim_shows_lua(tmp_path):
     assert_familiar(tmp_path / "a.pb.gz")
 
 
+@pytest.mark.alone
 def test_nginx_shows_lua(targets, tmp_path):
     server = nginx.serve(targets, tmp_path,
                          'location / { content_by_lua_block { require("gateway").handle() } }')
