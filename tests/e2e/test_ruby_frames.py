@@ -7,7 +7,6 @@ import pytest
 from support import rubies
 from support.graphs import is_wrong_in_ruby as is_wrong
 from support.lspy import late_tracer, parked_stacks, record, record_enough
-from support.targets import build
 
 PARK = ["Object#park", "IO#sysread"]
 
