@@ -29,8 +29,7 @@ def test_cpu_time_is_the_kernels_beside_a_hog(targets, busy_us, wait_ms):
     targets.start(*ONE_CPU, build("shapes.c"), ready="ready")
     profile, own = event_loop(busy_us=busy_us, wait_ms=wait_ms, prefix=ONE_CPU)
     assert profile.seconds() == pytest.approx(own["cpu"], rel=0.05)
-    # On a virtual machine, going to sleep and waking take up to a fifth of the short loop's time.
-    assert profile.seconds(lambda s: s.has("work")) > 0.65 * profile.seconds(), profile
+    assert profile.seconds(lambda s: s.has("work")) > 0.75 * profile.seconds(), profile
 
 
 @pytest.mark.parametrize("manner", ["calling", "traceless"])
