@@ -57,6 +57,8 @@ include src/cli/sources.am
 include src/commands/sources.am
 include src/export/sources.am
 include src/sampling/sources.am
+include src/snapshots/sources.am
+include src/symbols/sources.am
 
 # Needs clang.  scripts/fuzz builds and runs it.
 EXTRA_PROGRAMS = tests/fuzz/fuzzer

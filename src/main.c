@@ -8,7 +8,7 @@
 #include "remote/process/tracer.h"
 #include "src/cli/command.h"
 #include "src/cli/say.h"
-#include "src/sampling/debuginfod.h"
+#include "src/symbols/debuginfod.h"
 
 static const struct command *const commands[] = {
 	&record_command, &dump_command,   &top_command,     &heap_command,

@@ -10,7 +10,7 @@
 #include "src/cli/command.h"
 #include "src/cli/options.h"
 #include "src/cli/say.h"
-#include "src/sampling/trial.h"
+#include "src/snapshots/trial.h"
 
 struct doctor {
 	struct catalog catalog;

@@ -3,7 +3,7 @@
 #include "src/cli/say.h"
 #include "src/cli/subject.h"
 #include "src/cli/terminal.h"
-#include "src/sampling/thread_dump.h"
+#include "src/snapshots/thread_dump.h"
 
 struct request {
 	struct sample_options options;

@@ -5,8 +5,8 @@
 #include "src/cli/subject.h"
 #include "src/export/draft.h"
 #include "src/export/table_output.h"
-#include "src/sampling/heap_profile.h"
 #include "src/sampling/tree.h"
+#include "src/snapshots/heap_profile.h"
 
 struct request {
 	struct sample_options options;

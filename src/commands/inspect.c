@@ -8,7 +8,7 @@
 #include "src/cli/command.h"
 #include "src/cli/options.h"
 #include "src/cli/say.h"
-#include "src/sampling/trial.h"
+#include "src/snapshots/trial.h"
 
 static const char *const origin_names[] = {
 	[ORIGIN_UNKNOWN] = "unknown",   [ORIGIN_DISASSEMBLY] = "disassembly",

@@ -11,10 +11,10 @@
 #include "src/cli/say.h"
 #include "src/export/continuous.h"
 #include "src/sampling/allocations.h"
-#include "src/sampling/debuginfod.h"
-#include "src/sampling/source_lines.h"
 #include "src/sampling/timeline_sink.h"
 #include "src/sampling/totals.h"
+#include "src/symbols/debuginfod.h"
+#include "src/symbols/source_lines.h"
 
 #define PROGRESS_EVERY_NS (500 * NS_PER_MS)
 

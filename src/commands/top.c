@@ -9,8 +9,8 @@
 #include "src/cli/say.h"
 #include "src/cli/slice_options.h"
 #include "src/cli/top_table.h"
-#include "src/sampling/source_lines.h"
 #include "src/sampling/totals.h"
+#include "src/symbols/source_lines.h"
 
 #define FIRST_SCREEN_NS (300 * NS_PER_MS)
 #define PLAIN_ROWS 20

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
-#include "src/sampling/thread_dump.h"
+#include "src/snapshots/thread_dump.h"
 #include "tests/fuzz/damage.h"
 #include "tests/fuzz/target.h"
 

@@ -7,7 +7,7 @@
 #include "remote/luajit/survey/survey.h"
 #include "remote/sample/tasks.h"
 #include "remote/target/core.h"
-#include "src/sampling/heap_profile.h"
+#include "src/snapshots/heap_profile.h"
 #include "tests/fuzz/damage.h"
 #include "tests/fuzz/target.h"
 

@@ -1,11 +1,11 @@
-#include "src/sampling/source_lines.h"
+#include "src/symbols/source_lines.h"
 
 #include <string.h>
 
 #include "extract/elf/lines.h"
 #include "remote/native/names.h"
 #include "src/child/crash.h"
-#include "src/sampling/debuginfod.h"
+#include "src/symbols/debuginfod.h"
 
 struct pass {
 	struct catalog *catalog;

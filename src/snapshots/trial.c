@@ -1,4 +1,4 @@
-#include "src/sampling/trial.h"
+#include "src/snapshots/trial.h"
 
 struct trial {
 	struct capturer *capturer;

@@ -1,4 +1,4 @@
-#include "src/sampling/debuginfod.h"
+#include "src/symbols/debuginfod.h"
 
 #include "config.h"
 

@@ -1,4 +1,4 @@
-#include "src/sampling/thread_dump.h"
+#include "src/snapshots/thread_dump.h"
 
 #include <string.h>
 
@@ -6,8 +6,8 @@
 #include "remote/process/waiting.h"
 #include "remote/sample/tasks.h"
 #include "remote/target/core.h"
-#include "src/sampling/debuginfod.h"
 #include "src/sampling/session.h"
+#include "src/symbols/debuginfod.h"
 
 struct kept_frame {
 	struct frame frame; /* its module may be gone by the time it is described */

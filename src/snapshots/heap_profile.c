@@ -1,4 +1,4 @@
-#include "src/sampling/heap_profile.h"
+#include "src/snapshots/heap_profile.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
