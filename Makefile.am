@@ -12,8 +12,9 @@ bashcompletiondir = $(datadir)/bash-completion/completions
 bashcompletion_DATA = completions/lspy.bash
 
 EXTRA_DIST = .ci .clang-format .clang-tidy LICENSE NEWS README.md autogen.sh bench/. completions docs \
-	examples scripts tests/arm64 tests/e2e tests/fuzz/host_core.py tests/fuzz/parked.rb \
-	tests/fuzz/traced.lua tests/released tests/targets tests/unit/explored.h tests/unit/unit.h
+	examples scripts tests/accuracy tests/arm64 tests/conftest.py tests/e2e \
+	tests/fuzz/host_core.py tests/fuzz/parked.rb tests/fuzz/traced.lua tests/pytest.ini \
+	tests/released tests/targets tests/unit/explored.h tests/unit/unit.h
 
 # A tarball has no repository, so it carries its commit in a file.
 commit = $$(cat $(top_srcdir)/.commit 2>/dev/null || \
@@ -85,4 +86,10 @@ installcheck-local:
 bench: lspy$(EXEEXT)
 	$(top_srcdir)/scripts/install-deps all
 	LSPY=$(abs_builddir)/lspy$(EXEEXT) /usr/bin/python3 $(top_srcdir)/bench/run.py $(ROWS)
-.PHONY: bench
+
+# `make accuracy ONLY='ruby and split'` runs the tests that pytest's -k selects.
+accuracy: lspy$(EXEEXT)
+	$(top_srcdir)/scripts/install-deps all
+	LSPY=$(abs_builddir)/lspy$(EXEEXT) /usr/bin/python3 -m pytest --all -q -rfEP -k '$(ONLY)' \
+		$(top_srcdir)/tests/accuracy
+.PHONY: accuracy bench

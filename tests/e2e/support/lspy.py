@@ -3,13 +3,15 @@ import contextlib
 import os
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 from support.profile import Profile
-from support.targets import build, wait_until
+from support.targets import PATIENCE, build, wait_until
 
 LSPY = os.environ.get("LSPY") or str(Path(__file__).resolve().parents[3] / "lspy")
 SANITIZED = os.environ.get("LSPY_SANITIZED") == "1"
+NO_SAMPLES = 5  # lspy's exit status
 
 # A high rate keeps tests short, and the budget must not lower it on a loaded machine.
 FAST = ("-r", "1999", "--max-overhead", "100")
@@ -28,37 +30,67 @@ def lspy(*arguments, status=0, prefix=(), timeout=120, **options):
     return done
 
 
-def record(*arguments, **options):
-    """`lspy record` at a high rate.  The profile also has the run's stdout and stderr."""
+def _record(*arguments, **options):
+    """The finished run, and its profile or None."""
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o777)
         output = Path(folder) / "profile.pb.gz"
         done = lspy("record", *FAST, "-o", output, *arguments, **options)
-        assert output.exists(), done.stderr
+        if not output.exists():
+            return done, None
         profile = Profile(output.read_bytes())
     profile.stdout, profile.stderr = done.stdout, done.stderr
+    return done, profile
+
+
+def record(*arguments, **options):
+    """`lspy record` at a high rate.  The profile also has the run's stdout and stderr."""
+    done, profile = _record(*arguments, **options)
+    assert profile, done.stderr
     return profile
 
 
-def record_enough(pid, samples, *arguments, rate=1999, **options):
-    """Attaches for as long as it takes to get that many samples, however loaded the machine is."""
+def record_until(pid, progress, *arguments, rate=1999, seconds=0.1, **options):
+    """Attaches again and again, first for `seconds`, and adds up the profiles and what lspy said.
+
+    It ends when progress(profile) is true, or at least 1.  A fraction says how far there is to go.
+    """
     rate = min(rate, 1499) if GUEST else rate
-    asked, arguments = 0, ("-r", rate, *arguments)
+    deadline = time.monotonic() + 3 * PATIENCE
+    total, spent = None, 0
+    while True:
+        done, profile = _record("-p", pid, "-d", f"{seconds:.3f}", "-r", rate, *arguments,
+                                status=None, **options)
+        assert done.returncode == (0 if profile else NO_SAMPLES), (done.returncode, done.stderr)
+        if total and profile:
+            total.samples += profile.samples
+            total.comments += profile.comments
+            total.duration += profile.duration
+            total.stderr += profile.stderr
+        total = total or profile
+        reached = float(progress(total)) if total else 0
+        if reached >= 1:
+            return total
+        assert time.monotonic() < deadline, f"not enough was recorded:\n{total or done.stderr}"
+        # The rest will come at the rate of what has come so far.
+        spent += seconds
+        seconds = min(max(spent * min(1.15 * (1 - reached) / max(reached, 0.01), 2), 0.1), 20)
 
-    def record_for(seconds):
-        nonlocal asked
-        seconds = max(0.2, seconds)
-        asked += seconds
-        return record("-p", pid, "-d", f"{seconds:.3f}", *arguments, **options)
 
-    profile = record_for(1.1 * samples / rate)
-    for _ in range(20):
-        if profile.count() >= samples:
-            return profile
-        # The samples that are missing will come at the rate of those so far.
-        more = min(1.15 * (samples - profile.count()) / max(profile.count(), 1), 2)
-        profile.samples += record_for(min(more * asked, 20)).samples
-    raise AssertionError(f"too few samples in\n{profile}")
+def record_enough(pid, samples, *arguments, among=lambda sample: True, rate=1999, **options):
+    """Attaches until that many samples pass the test `among`, however loaded the machine is."""
+    return record_until(pid, lambda profile: profile.count(among) / samples, *arguments, rate=rate,
+                        seconds=min(max(1.1 * samples / rate, 0.1), 20), **options)
+
+
+def record_all_of(pid, tests, *arguments, samples=1, **options):
+    """Attaches until there are that many samples, and each of the tests has passed for one."""
+    def progress(profile):
+        seen = all(profile.count(test) for test in tests)
+        return min(profile.count() / samples, 1 if seen else 0.5)
+
+    return record_until(pid, progress, *arguments,
+                        seconds=max(1.1 * samples / options.get("rate", 1999), 0.1), **options)
 
 
 def late_record(pid, samples, *arguments):

@@ -62,6 +62,12 @@ def cpu_seconds(pid, tid=None):
     return sum(int(file.read_text().split()[0]) for file in files) / 1e9
 
 
+def wait_for_cpu(pid, seconds, tid=None):
+    """Until the process, or one thread of it, has used that much more CPU time."""
+    goal = cpu_seconds(pid, tid) + seconds
+    wait_until(lambda: cpu_seconds(pid, tid) > goal, f"process {pid} to use CPU time")
+
+
 class Process(subprocess.Popen):
     def read_line(self, timeout=PATIENCE):
         line = b""

@@ -1,4 +1,4 @@
-"""Options and fixtures for the end-to-end tests."""
+"""Options and fixtures for every test that pytest runs."""
 import os
 import signal
 
