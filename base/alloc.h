@@ -26,6 +26,8 @@ char *xasprintf(const char *format, ...) __attribute__((format(printf, 1, 2), re
 		size_t count, capacity; \
 	}
 
+typedef VEC(const char *) text_list;
+
 /* Returns `items` with room for `needed` elements.  What it adds is zeroed. */
 void *vec_grow(void *items, size_t *capacity, size_t needed, size_t item_size)
 	__attribute__((returns_nonnull));

@@ -103,12 +103,9 @@ int main(int argc, char **argv)
 	const struct command *command = find_command(name);
 	if (!command)
 		return unknown_command(name);
-	if (help || (argc > 2 && *argv[2] == '-' && asks_for_help(argv[2]))) {
-		fputs(command->help, stdout);
-		return 0;
-	}
 
-	int status = command->run(argc - 1, argv + 1);
+	char *asking[] = { argv[2], "--help", NULL };
+	int status = help ? command->run(2, asking) : command->run(argc - 1, argv + 1);
 	tracer_end();
 	sentinel_stop();
 	debuginfod_stop();

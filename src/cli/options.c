@@ -1,11 +1,11 @@
 #include "src/cli/options.h"
 
-#include <ctype.h>
 #include <limits.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "src/cli/say.h"
+
+#define MAX_DEPTH_LIMIT 100000
 
 void options_init(struct sample_options *options)
 {
@@ -21,188 +21,195 @@ void options_deinit(struct sample_options *options)
 	free(options->debug_dirs.items);
 }
 
-/* Plain decimals only: strtod would also take "nan", "0x10" and "-1". */
-static bool parse_decimal(const char *text, double *value, const char **suffix)
-{
-	size_t length = strspn(text, "0123456789.");
-	char *end;
-
-	*value = strtod(text, &end);
-	*suffix = end;
-	return length && end == text + length;
-}
-
-static bool reject_value(const char *option, const char *text, const char *wanted, struct err *err)
-{
-	return err_set_kind(err, ERR_USAGE, "%s needs %s, not '%s'", option, wanted, text);
-}
-
-bool options_parse_count(const char *option, const char *text, long most, long *count,
-			 struct err *err)
-{
-	AUTO(free) char *wanted = xasprintf("a whole number from 1 to %ld", most);
-	char *end;
-
-	*count = strtol(text, &end, 10);
-	return (isdigit((unsigned char)*text) && !*end && *count >= 1 && *count <= most) ||
-	       reject_value(option, text, wanted, err);
-}
-
-bool options_parse_pid(const char *text, pid_t *pid, struct err *err)
+bool options_take_one_pid(void *context, const char *value, struct err *err)
 {
 	long number;
 
-	if (!options_parse_count("-p", text, INT_MAX, &number, err)) {
-		err_set_kind(err, ERR_USAGE, "'%s' is not a process id", text);
+	if (!option_parse_count("-p", value, INT_MAX, &number, err)) {
+		err_set_kind(err, ERR_USAGE, "'%s' is not a process id", value);
 		return err_hint(err, "find one with ps or pgrep, and give -p once for each");
 	}
-	*pid = (pid_t)number;
+	*(pid_t *)context = (pid_t)number;
 	return true;
+}
+
+bool options_take_pid(void *context, const char *value, struct err *err)
+{
+	struct sample_options *options = context;
+
+	return options_take_one_pid(VEC_PUSH(options->pids), value, err);
 }
 
 bool options_take_pids(struct sample_options *options, int argc, char **argv, struct err *err)
 {
-	bool is_taken = true;
-
-	for (; is_taken && optind < argc; optind++)
-		is_taken = options_parse_pid(argv[optind], VEC_PUSH(options->pids), err);
-	return is_taken;
+	for (; optind < argc; optind++)
+		if (!options_take_pid(options, argv[optind], err))
+			return false;
+	return true;
 }
 
-bool options_parse_duration(const char *option, const char *text, int64_t *ns, struct err *err)
+bool options_take_rate(void *context, const char *value, struct err *err)
 {
-	static const struct {
-		const char *suffix;
-		double seconds;
-	} units[] = { { "", 1 },   { "ms", 1e-3 }, { "s", 1 },
-		      { "m", 60 }, { "h", 3600 },  { "d", 86400 } };
-	const char *suffix;
-	double value;
-
-	for (size_t i = 0; parse_decimal(text, &value, &suffix) && i < ARRAY_SIZE(units); i++) {
-		double seconds = value * units[i].seconds;
-
-		if (strcmp(suffix, units[i].suffix) == 0 && seconds >= 1e-3 && seconds <= 1e9) {
-			*ns = (int64_t)(seconds * NS_PER_SECOND);
-			return true;
-		}
-	}
-	return reject_value(option, text, "a duration such as 0.5, 30s or 5m", err);
-}
-
-static bool parse_rate(const char *text, double *rate, struct err *err)
-{
+	double *rate = &((struct sample_options *)context)->rate;
 	const char *suffix;
 
-	return (parse_decimal(text, rate, &suffix) && !*suffix && *rate >= 1 && *rate <= 10000) ||
-	       reject_value("-r", text, "a rate from 1 to 10000 samples a second", err);
+	return (option_parse_decimal(value, rate, &suffix) && !*suffix && *rate >= 1 &&
+		*rate <= 10000) ||
+	       option_reject("-r", value, "a rate from 1 to 10000 samples a second", err);
 }
 
-static bool parse_overhead(const char *text, double *share, struct err *err)
+static bool take_overhead(void *context, const char *value, struct err *err)
 {
 	const char *suffix;
 	double percent;
 
-	if (!parse_decimal(text, &percent, &suffix) || (*suffix && strcmp(suffix, "%") != 0) ||
-	    percent < 0.01 || percent > 100)
-		return reject_value("--max-overhead", text, "a percentage from 0.01 to 100", err);
-	*share = percent / 100;
+	if (!option_parse_decimal(value, &percent, &suffix) ||
+	    (*suffix && strcmp(suffix, "%") != 0) || percent < 0.01 || percent > 100)
+		return option_reject("--max-overhead", value, "a percentage from 0.01 to 100", err);
+	*(double *)context = percent / 100;
 	return true;
 }
 
-bool options_reject(int key, char **argv, struct err *err)
+static bool take_tasks(void *context, const char *value, struct err *err)
 {
-	const char *word = argv[optind - 1];
+	struct sample_options *options = context;
 
-	if (key == ':')
-		err_set_kind(err, ERR_USAGE, "%s needs a value", word);
-	else if (optopt > 0 && optopt < OPTION_NONBLOCKING && strncmp(word, "--", 2) != 0)
-		err_set_kind(err, ERR_USAGE, "unknown option '-%c'", optopt);
-	else
-		err_set_kind(err, ERR_USAGE, "unknown option '%s'", word);
-	return err_hint(err, "`lspy %s --help` lists the options", argv[0]);
+	(void)value, (void)err;
+	options->tasks = options->idle = true;
+	return true;
 }
 
 static bool check_requests(const struct request_options *requests, struct err *err)
 {
-	if (requests->paths && !requests->endpoints)
-		return err_set_kind(err, ERR_USAGE,
-				    "give either --paths or --no-endpoints, not both");
+	return !requests->paths || requests->endpoints ||
+	       err_set_kind(err, ERR_USAGE, "give either --paths or --no-endpoints, not both");
+}
+
+static bool take_paths(void *context, const char *value, struct err *err)
+{
+	(void)value;
+	((struct request_options *)context)->paths = true;
+	return check_requests(context, err);
+}
+
+static bool take_no_endpoints(void *context, const char *value, struct err *err)
+{
+	(void)value;
+	((struct request_options *)context)->endpoints = false;
+	return check_requests(context, err);
+}
+
+static bool take_native(void *context, const char *value, struct err *err)
+{
+	struct capture_options *capture = context;
+
+	(void)value, (void)err;
+	if (capture->filter == FRAMES_SCRIPT)
+		capture->filter = FRAMES_DEFAULT;
 	return true;
 }
 
-static bool take_capture_option(struct capture_options *capture, int key, char **argv,
-				struct err *err)
+static bool take_no_native(void *context, const char *value, struct err *err)
+{
+	(void)value, (void)err;
+	((struct capture_options *)context)->filter = FRAMES_SCRIPT;
+	return true;
+}
+
+static bool take_all_frames(void *context, const char *value, struct err *err)
+{
+	(void)value, (void)err;
+	((struct capture_options *)context)->filter = FRAMES_ALL;
+	return true;
+}
+
+static bool take_depth(void *context, const char *value, struct err *err)
 {
 	long depth;
 
-	switch (key) {
-	case 'n':
-		capture->filter =
-			capture->filter == FRAMES_SCRIPT ? FRAMES_DEFAULT : capture->filter;
-		return true;
-	case OPTION_NO_NATIVE:
-		capture->filter = FRAMES_SCRIPT;
-		return true;
-	case OPTION_ALL_FRAMES:
-		capture->filter = FRAMES_ALL;
-		return true;
-	case OPTION_NONBLOCKING:
-		capture->nonblocking = true;
-		return true;
-	case OPTION_PATHS:
-		capture->requests.paths = true;
-		return check_requests(&capture->requests, err);
-	case OPTION_NO_ENDPOINTS:
-		capture->requests.endpoints = false;
-		return check_requests(&capture->requests, err);
-	case OPTION_MAX_DEPTH:
-		if (!options_parse_count("--max-depth", optarg, 100000, &depth, err))
-			return false;
-		capture->max_depth = depth;
-		return true;
-	case OPTION_UNWINDER:
-		capture->reference_unwinder = strcmp(optarg, "libunwind") == 0;
-		return capture->reference_unwinder || strcmp(optarg, "fast") == 0 ||
-		       reject_value("--unwinder", optarg, "libunwind or fast", err);
-	default:
-		return options_reject(key, argv, err);
-	}
+	if (!option_parse_count("--max-depth", value, MAX_DEPTH_LIMIT, &depth, err))
+		return false;
+	((struct capture_options *)context)->max_depth = depth;
+	return true;
 }
 
-bool options_take(struct sample_options *options, int key, char **argv, struct err *err)
+static bool take_unwinder(void *context, const char *value, struct err *err)
 {
-	switch (key) {
-	case 'p':
-		return options_parse_pid(optarg, VEC_PUSH(options->pids), err);
-	case 'd':
-		return options_parse_duration("-d", optarg, &options->duration_ns, err);
-	case 'r':
-		return parse_rate(optarg, &options->rate, err);
-	case OPTION_MAX_OVERHEAD:
-		return parse_overhead(optarg, &options->max_overhead, err);
-	case 'i':
-		options->idle = true;
-		return true;
-	case OPTION_TASKS:
-		options->tasks = options->idle = true;
-		return true;
-	case 's':
-		options->subprocesses = true;
-		return true;
-	case 'q':
-		say_quietly();
-		return true;
-	case OPTION_NO_DROP_ROOT:
-		options->keep_root = true;
-		return true;
-	case OPTION_DEBUG_DIR:
-		*VEC_PUSH(options->debug_dirs) = optarg;
-		return !access(optarg, X_OK) ||
-		       reject_value("--debug-dir", optarg, "a folder that exists", err);
-	default:
-		return take_capture_option(&options->capture, key, argv, err);
-	}
+	struct capture_options *capture = context;
+
+	capture->reference_unwinder = !strcmp(value, "libunwind");
+	return capture->reference_unwinder || !strcmp(value, "fast") ||
+	       option_reject("--unwinder", value, "libunwind or fast", err);
+}
+
+static bool take_debug_dir(void *context, const char *value, struct err *err)
+{
+	*VEC_PUSH(*(text_list *)context) = value;
+	return !access(value, X_OK) ||
+	       option_reject("--debug-dir", value, "a folder that exists", err);
+}
+
+static bool take_quiet(void *context, const char *value, struct err *err)
+{
+	(void)context, (void)value, (void)err;
+	say_quietly();
+	return true;
+}
+
+const struct option_row options_quiet_row = { "-q, --quiet", "errors only", .take = take_quiet };
+
+void options_add_stack_rows(option_table *table, struct sample_options *options)
+{
+	struct capture_options *capture = &options->capture;
+	const struct option_row rows[] = {
+		{ "-s, --subprocesses", "also descendants, present and future",
+		  .flag = &options->subprocesses },
+		{ "--tasks", "also coroutines and fibers that are suspended", .take = take_tasks,
+		  options },
+		{ "--paths", "also each request's method and path", .take = take_paths,
+		  &capture->requests },
+		{ "--no-endpoints", "read nothing about requests", .take = take_no_endpoints,
+		  &capture->requests },
+		{ "--nonblocking", "never stop a thread; less exact",
+		  .flag = &capture->nonblocking },
+		{ "-n, --native", NULL, .take = take_native, capture },
+		{ "--no-native", "script frames only (-n, --native is the default)",
+		  .take = take_no_native, capture },
+		{ "--all-frames", "also the runtime's own plumbing", .take = take_all_frames,
+		  capture },
+		{ "--max-depth N", "keep N frames from the leaf (default 4096)", .take = take_depth,
+		  capture },
+		{ "--unwinder libunwind", "turn the fast unwinder off", "libunwind",
+		  .take = take_unwinder, capture },
+		{ "--debug-dir DIR", "look for debug files here too; repeatable",
+		  .take = take_debug_dir, &options->debug_dirs },
+		options_quiet_row,
+	};
+
+	OPTION_TABLE_ADD(table, rows);
+}
+
+void options_add_sample_rows(option_table *table, struct sample_options *options)
+{
+	const struct option_row rows[] = {
+		{ "-p, --pid PID", "attach to a running process; repeatable",
+		  .take = options_take_pid, options },
+		{ "-d, --duration T", "0.5, 30s, 5m (default: until it exits, or Ctrl-C)",
+		  .duration_ns = &options->duration_ns },
+		{ "-r, --rate HZ", "samples a second, 1 to 10000 (default 99)",
+		  .take = options_take_rate, options },
+		{ "-i, --idle", "wall time of all threads, not CPU time;\n--tasks implies it",
+		  .flag = &options->idle },
+		{ "--max-overhead PCT",
+		  "lower the rate rather than hold a thread for more\n"
+		  "than this share of the time (default 5)",
+		  .take = take_overhead, &options->max_overhead },
+		{ "--no-drop-root", "under sudo, run COMMAND as root too",
+		  .flag = &options->keep_root },
+	};
+
+	OPTION_TABLE_ADD(table, rows);
+	options_add_stack_rows(table, options);
 }
 
 bool options_take_command(struct sample_options *options, int argc, char **argv, struct err *err)

@@ -2,25 +2,23 @@
 
 #include <unistd.h>
 
-bool subject_take(struct sample_options *options, struct core_options *core, int key, char **argv,
-		  struct err *err)
+void subject_add_core_rows(option_table *table, struct core_options *core)
 {
-	if (key == OPTION_CORE)
-		core->path = optarg;
-	else if (key == OPTION_SYSROOT)
-		core->sysroot = optarg;
-	else
-		return options_take(options, key, argv, err);
-	return true;
+	const struct option_row rows[] = {
+		{ "--core FILE", "a core file, from the kernel or from gcore",
+		  .text = &core->path },
+		{ "--sysroot DIR", "look for the core's binaries under DIR first",
+		  .text = &core->sysroot },
+	};
+
+	OPTION_TABLE_ADD(table, rows);
 }
 
 bool subject_finish(struct sample_options *options, const struct core_options *core,
 		    const struct command *command, const char *verb, int argc, char **argv,
 		    struct err *err)
 {
-	bool has_pids = options_take_pids(options, argc, argv, err);
-
-	if (!has_pids)
+	if (!options_take_pids(options, argc, argv, err))
 		return false;
 	if (core->path && (options->pids.count || options->subprocesses))
 		return err_set_kind(err, ERR_USAGE, "give either a process or --core, not both");

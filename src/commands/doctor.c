@@ -7,7 +7,6 @@
 #include "remote/process/denial.h"
 #include "remote/process/kernel.h"
 #include "remote/process/rights.h"
-#include "src/cli/command.h"
 #include "src/cli/options.h"
 #include "src/cli/say.h"
 #include "src/snapshots/trial.h"
@@ -168,16 +167,16 @@ static int examine_probe(struct doctor *doctor)
 
 static bool parse(int argc, char **argv, pid_t *pid, struct err *err)
 {
-	static const struct option long_options[] = { { "pid", required_argument, NULL, 'p' },
-						      { 0 } };
+	option_table table = { 0 };
 
-	for (int key; (key = getopt_long(argc, argv, ":p:", long_options, NULL)) != -1;)
-		if (!(key == 'p' ? options_parse_pid(optarg, pid, err)
-				 : options_reject(key, argv, err)))
-			return false;
+	*VEC_PUSH(table) =
+		(struct option_row){ "-p, --pid PID", "the process that you want to profile",
+				     .take = options_take_one_pid, pid };
+	if (!command_parse(&doctor_command, &table, argc, argv, err))
+		return false;
 	if (argc - optind > !*pid)
 		return err_set_kind(err, ERR_USAGE, "doctor examines one process at a time");
-	return optind == argc || options_parse_pid(argv[optind], pid, err);
+	return optind == argc || options_take_one_pid(pid, argv[optind], err);
 }
 
 static int run(int argc, char **argv)
@@ -210,17 +209,14 @@ static int run(int argc, char **argv)
 const struct command doctor_command = {
 	.name = "doctor",
 	.summary = "show what blocks profiling here, and the smallest fix",
-	.help = "Usage: lspy doctor [-p PID]\n"
+	.usage =
+		"Usage: lspy doctor [-p PID]\n"
 		"\n"
 		"Goes through the steps of attaching, and takes one sample. For each thing in the\n"
 		"way it gives the smallest fix for a shell, Docker and Kubernetes. Without -p it\n"
-		"uses a test process of its own. It exits with 0 if profiling is possible.\n"
-		"\n"
-		"Options:\n"
-		"  -p, --pid PID   the process that you want to profile\n"
-		"\n"
-		"Examples:\n"
-		"  lspy doctor\n"
-		"  lspy doctor -p 4121\n",
+		"uses a test process of its own. It exits with 0 if profiling is possible.\n",
+	.ending = "Examples:\n"
+		  "  lspy doctor\n"
+		  "  lspy doctor -p 4121\n",
 	.run = run,
 };

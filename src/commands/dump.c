@@ -1,5 +1,4 @@
 /* dump.c - `lspy dump`: every thread's stack now. */
-#include "src/cli/help.h"
 #include "src/cli/say.h"
 #include "src/cli/subject.h"
 #include "src/cli/terminal.h"
@@ -13,27 +12,20 @@ struct request {
 
 static bool parse(struct request *request, int argc, char **argv, struct err *err)
 {
-	static const struct option long_options[] = {
-		STACK_LONG_OPTIONS,
-		{ "json", no_argument, NULL, 'j' },
-		{ "locals", no_argument, NULL, 'l' },
-		CORE_LONG_OPTIONS,
-		{ 0 },
+	const struct option_row rows[] = {
+		{ "-p, --pid PID", "a running process; repeatable", .take = options_take_pid,
+		  &request->options },
+		{ "-l, --locals", "also arguments and locals, which may hold secrets",
+		  .flag = &request->options.capture.locals },
+		{ "-j, --json", "JSON instead of text", .flag = &request->json },
 	};
-	/* There is no command to run, so options may follow the pid: the "+" is left out. */
-	static const char short_options[] = STACK_SHORT_OPTIONS "jl";
+	option_table table = { 0 };
 
-	for (int key;
-	     (key = getopt_long(argc, argv, short_options + 1, long_options, NULL)) != -1;) {
-		help_if_asked(&dump_command, key, argv);
-		if (key == 'j')
-			request->json = true;
-		else if (key == 'l')
-			request->options.capture.locals = true;
-		else if (!subject_take(&request->options, &request->core, key, argv, err))
-			return false;
-	}
-	return subject_finish(&request->options, &request->core, &dump_command, "dump", argc, argv,
+	OPTION_TABLE_ADD(&table, rows);
+	subject_add_core_rows(&table, &request->core);
+	options_add_stack_rows(&table, &request->options);
+	return command_parse(&dump_command, &table, argc, argv, err) &&
+	       subject_finish(&request->options, &request->core, &dump_command, "dump", argc, argv,
 			      err);
 }
 
@@ -101,18 +93,13 @@ static int run(int argc, char **argv)
 const struct command dump_command = {
 	.name = "dump",
 	.summary = "print every thread's stack now, or from a core file",
-	.help = "Usage: lspy dump [options] ([-p] PID | --core FILE)\n"
-		"\n"
-		"Prints every thread's stack, leaf first. Equal stacks are printed once.\n"
-		"\n"
-		"Options:\n"
-		"  -p, --pid PID           a running process; repeatable\n" CORE_OPTIONS_HELP
-		"  -l, --locals            also arguments and locals, which may hold secrets\n"
-		"  -j, --json              JSON instead of text\n" STACK_OPTIONS_HELP "\n"
-		"Examples:\n"
-		"  lspy dump 4121\n"
-		"  lspy dump --tasks --locals 4121\n"
-		"  lspy dump -s -j -p 4121\n"
-		"  lspy dump --core core.4121 --sysroot ./image\n",
+	.usage = "Usage: lspy dump [options] ([-p] PID | --core FILE)\n"
+		 "\n"
+		 "Prints every thread's stack, leaf first. Equal stacks are printed once.\n",
+	.ending = "Examples:\n"
+		  "  lspy dump 4121\n"
+		  "  lspy dump --tasks --locals 4121\n"
+		  "  lspy dump -s -j -p 4121\n"
+		  "  lspy dump --core core.4121 --sysroot ./image\n",
 	.run = run,
 };

@@ -1,6 +1,5 @@
 /* heap.c - `lspy heap`: what fills the heap of a process or a core file. */
 #include "remote/target/core.h"
-#include "src/cli/help.h"
 #include "src/cli/say.h"
 #include "src/cli/subject.h"
 #include "src/export/draft.h"
@@ -16,26 +15,15 @@ struct request {
 
 static bool parse(struct request *request, int argc, char **argv, struct err *err)
 {
-	static const struct option long_options[] = {
-		CORE_LONG_OPTIONS,
-		TABLE_OUTPUT_LONG_OPTIONS,
-		{ "pid", required_argument, NULL, 'p' },
-		{ "quiet", no_argument, NULL, 'q' },
-		{ 0 },
-	};
+	option_table table = { 0 };
 
-	for (int key; (key = getopt_long(argc, argv, ":p:q" TABLE_OUTPUT_SHORT_OPTIONS,
-					 long_options, NULL)) != -1;) {
-		help_if_asked(&heap_command, key, argv);
-
-		bool is_taken =
-			table_output_has(key)
-				? table_output_take(&request->output, key, err)
-				: subject_take(&request->options, &request->core, key, argv, err);
-		if (!is_taken)
-			return false;
-	}
-	if (!subject_finish(&request->options, &request->core, &heap_command, "read", argc, argv,
+	*VEC_PUSH(table) = (struct option_row){ "-p, --pid PID", "a running process",
+						.take = options_take_pid, &request->options };
+	subject_add_core_rows(&table, &request->core);
+	table_output_add_rows(&table, &request->output);
+	*VEC_PUSH(table) = options_quiet_row;
+	if (!command_parse(&heap_command, &table, argc, argv, err) ||
+	    !subject_finish(&request->options, &request->core, &heap_command, "read", argc, argv,
 			    err))
 		return false;
 	if (request->options.pids.count > 1)
@@ -124,24 +112,14 @@ static int run(int argc, char **argv)
 const struct command heap_command = {
 	.name = "heap",
 	.summary = "show what fills the heap of a process, or of a core file",
-	.help = "Usage: lspy heap [options] ([-p] PID | --core FILE)\n"
-		"\n"
-		"Counts a heap's objects and bytes: for Lua by the path that holds them, and for\n"
-		"Ruby by class. The process is not stopped. Without -o or -f it prints a summary.\n"
-		"\n"
-		"Options:\n"
-		"  -p, --pid PID           a running process\n" CORE_OPTIONS_HELP
-		"  -o, --output FILE       repeatable; default: standard output\n"
-		"  -f, --format F          summary, pprof, flamegraph, folded or speedscope;\n"
-		"                          default: from the suffix of the output\n"
-		"  -j, --json              the summary as JSON\n"
-		"      --limit N           rows of a summary; default: 30 on a terminal, else all "
-		"(0)\n"
-		"  -q, --quiet             errors only\n"
-		"\n"
-		"Examples:\n"
-		"  lspy heap 4121\n"
-		"  lspy heap -o before.pb.gz 4121; sleep 60; lspy heap -o after.pb.gz 4121\n"
-		"  lspy report --diff before.pb.gz after.pb.gz\n",
+	.usage = "Usage: lspy heap [options] ([-p] PID | --core FILE)\n"
+		 "\n"
+		 "Counts a heap's objects and bytes: for Lua by the path that holds them, and for\n"
+		 "Ruby by class. The process is not stopped. Without -o or -f it prints a "
+		 "summary.\n",
+	.ending = "Examples:\n"
+		  "  lspy heap 4121\n"
+		  "  lspy heap -o before.pb.gz 4121; sleep 60; lspy heap -o after.pb.gz 4121\n"
+		  "  lspy report --diff before.pb.gz after.pb.gz\n",
 	.run = run,
 };

@@ -5,7 +5,6 @@
 
 #include "base/text.h"
 #include "remote/process/kernel.h"
-#include "src/cli/command.h"
 #include "src/cli/options.h"
 #include "src/cli/say.h"
 #include "src/snapshots/trial.h"
@@ -135,20 +134,17 @@ static bool explain_nothing(const struct catalog *catalog, const char *path, str
 
 static bool inspect(struct catalog *catalog, int argc, char **argv, json_t *found, struct err *err)
 {
-	static const struct option long_options[] = {
-		{ "pid", required_argument, NULL, 'p' },
-		{ "json", no_argument, NULL, 'j' },
-		{ 0 },
-	};
 	bool json = false;
 	pid_t pid = 0;
+	const struct option_row rows[] = {
+		{ "-p, --pid PID", "a running process", .take = options_take_one_pid, &pid },
+		{ "-j, --json", "print JSON", .flag = &json },
+	};
+	option_table table = { 0 };
 
-	for (int key; (key = getopt_long(argc, argv, ":p:j", long_options, NULL)) != -1;) {
-		json |= key == 'j';
-		if (key != 'j' && !(key == 'p' ? options_parse_pid(optarg, &pid, err)
-					       : options_reject(key, argv, err)))
-			return false;
-	}
+	OPTION_TABLE_ADD(&table, rows);
+	if (!command_parse(&inspect_command, &table, argc, argv, err))
+		return false;
 	if (argc - optind != !pid)
 		return err_set_kind(err, ERR_USAGE, "inspect needs either -p PID or one binary");
 	if (!(pid ? inspect_process(catalog, pid, found, err)
@@ -188,18 +184,14 @@ static int run(int argc, char **argv)
 const struct command inspect_command = {
 	.name = "inspect",
 	.summary = "show a runtime's layout, and where each offset came from",
-	.help = "Usage: lspy inspect [-j] (-p PID | BINARY)\n"
+	.usage =
+		"Usage: lspy inspect [-j] (-p PID | BINARY)\n"
 		"\n"
 		"Shows which runtime a process or a binary holds, and each offset that lspy uses,\n"
 		"with its origin: disassembly, probe (found in live memory), derived or constant.\n"
-		"Probes need a process.\n"
-		"\n"
-		"Options:\n"
-		"  -p, --pid PID   a running process\n"
-		"  -j, --json      print JSON\n"
-		"\n"
-		"Examples:\n"
-		"  lspy inspect /usr/bin/luajit\n"
-		"  lspy inspect -j -p 4121\n",
+		"Probes need a process.\n",
+	.ending = "Examples:\n"
+		  "  lspy inspect /usr/bin/luajit\n"
+		  "  lspy inspect -j -p 4121\n",
 	.run = run,
 };

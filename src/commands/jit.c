@@ -2,8 +2,8 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "src/cli/help.h"
 #include "src/cli/jit_table.h"
+#include "src/cli/options.h"
 #include "src/cli/say.h"
 #include "src/sampling/totals.h"
 
@@ -24,25 +24,21 @@ struct request {
 
 static bool parse(struct request *request, int argc, char **argv, struct err *err)
 {
-	static const struct option long_options[] = {
-		{ "pid", required_argument, NULL, 'p' },
-		{ "duration", required_argument, NULL, 'd' },
-		{ "rate", required_argument, NULL, 'r' },
-		{ "json", no_argument, NULL, 'j' },
-		{ "quiet", no_argument, NULL, 'q' },
-		{ 0 },
+	struct sample_options *options = &request->options;
+	const struct option_row rows[] = {
+		{ "-p, --pid PID", "a running process", .take = options_take_pid, options },
+		{ "-d, --duration T", "0.5, 30s, 5m (default 5s)",
+		  .duration_ns = &options->duration_ns },
+		{ "-r, --rate HZ", "samples a second, 1 to 10000 (default 499)",
+		  .take = options_take_rate, options },
+		{ "-j, --json", "JSON instead of text", .flag = &request->json },
+		options_quiet_row,
 	};
+	option_table table = { 0 };
 
-	for (int key; (key = getopt_long(argc, argv, ":p:d:r:jq", long_options, NULL)) != -1;) {
-		help_if_asked(&jit_command, key, argv);
-		if (key == 'j')
-			request->json = true;
-		else if (!options_take(&request->options, key, argv, err))
-			return false;
-	}
-
-	bool has_pids = options_take_pids(&request->options, argc, argv, err);
-	if (!has_pids)
+	OPTION_TABLE_ADD(&table, rows);
+	if (!command_parse(&jit_command, &table, argc, argv, err) ||
+	    !options_take_pids(options, argc, argv, err))
 		return false;
 	if (request->options.pids.count == 1)
 		return true;
@@ -141,20 +137,12 @@ static int run(int argc, char **argv)
 const struct command jit_command = {
 	.name = "jit",
 	.summary = "list hot LuaJIT code that is not compiled, and why",
-	.help = "Usage: lspy jit [options] [-p] PID\n"
-		"\n"
-		"Samples a process for a few seconds. Then it lists the hot places that run in\n"
-		"the interpreter or break a trace, each with its reason.\n"
-		"\n"
-		"Options:\n"
-		"  -p, --pid PID           a running process\n"
-		"  -d, --duration T        0.5, 30s, 5m (default 5s)\n"
-		"  -r, --rate HZ           samples a second, 1 to 10000 (default 499)\n"
-		"  -j, --json              JSON instead of text\n"
-		"  -q, --quiet             errors only\n"
-		"\n"
-		"Examples:\n"
-		"  lspy jit 4121\n"
-		"  lspy jit -j -d 30s -p 4121\n",
+	.usage = "Usage: lspy jit [options] [-p] PID\n"
+		 "\n"
+		 "Samples a process for a few seconds. Then it lists the hot places that run in\n"
+		 "the interpreter or break a trace, each with its reason.\n",
+	.ending = "Examples:\n"
+		  "  lspy jit 4121\n"
+		  "  lspy jit -j -d 30s -p 4121\n",
 	.run = run,
 };

@@ -1,13 +1,11 @@
 /* record.c - `lspy record`: sample, then write a profile. */
 #include <ctype.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
 #include "src/child/spawn.h"
-#include "src/cli/help.h"
 #include "src/cli/say.h"
 #include "src/export/continuous.h"
 #include "src/sampling/allocations.h"
@@ -29,69 +27,47 @@ struct record {
 	time_t named_at; /* the time in the last default file name */
 };
 
-enum {
-	OPTION_EVERY = OPTION_FIRST_FREE,
-	OPTION_KEEP,
-	OPTION_PUSH,
-	OPTION_LABEL,
-	OPTION_TIMELINE,
-	OPTION_ALLOCATIONS,
-};
-
-static bool take_option(struct record *record, int key, char **argv, struct err *err)
+static bool take_label(void *context, const char *value, struct err *err)
 {
-	switch (key) {
-	case 'o':
-		*VEC_PUSH(record->outputs.paths) = optarg;
-		return true;
-	case 'f':
-		record->outputs.format = optarg;
-		return true;
-	case 't':
-		record->outputs.thread_roots = true;
-		return true;
-	case OPTION_TIMELINE:
-		record->wants_timeline = true;
-		return true;
-	case OPTION_ALLOCATIONS:
-		record->wants_allocations = true;
-		return true;
-	case OPTION_EVERY:
-		return options_parse_duration("--every", optarg, &record->continuous.every_ns, err);
-	case OPTION_KEEP:
-		return options_parse_count("--keep", optarg, INT_MAX, &record->continuous.keep,
-					   err);
-	case OPTION_PUSH:
-		record->continuous.url = optarg;
-		return true;
-	case OPTION_LABEL:
-		return continuous_add_label(&record->continuous, optarg, err);
-	default:
-		help_if_asked(&record_command, key, argv);
-		return options_take(&record->options, key, argv, err);
-	}
+	return continuous_add_label(context, value, err);
 }
 
 static bool parse(struct record *record, int argc, char **argv, struct err *err)
 {
-	static const struct option long_options[] = {
-		SAMPLE_LONG_OPTIONS,
-		{ "output", required_argument, NULL, 'o' },
-		{ "format", required_argument, NULL, 'f' },
-		{ "threads", no_argument, NULL, 't' },
-		{ "timeline", no_argument, NULL, OPTION_TIMELINE },
-		{ "allocations", no_argument, NULL, OPTION_ALLOCATIONS },
-		{ "every", required_argument, NULL, OPTION_EVERY },
-		{ "keep", required_argument, NULL, OPTION_KEEP },
-		{ "push", required_argument, NULL, OPTION_PUSH },
-		{ "label", required_argument, NULL, OPTION_LABEL },
-		{ 0 },
+	struct outputs *outputs = &record->outputs;
+	struct continuous_options *continuous = &record->continuous;
+	const struct option_row output_rows[] = {
+		{ "-o, --output FILE",
+		  "repeatable; - is standard output\n(default: lspy-PROGRAM-PID-TIME.pb.gz)",
+		  .texts = &outputs->paths },
+		{ "-f, --format F",
+		  "pprof, flamegraph, folded, speedscope, summary or firefox\n"
+		  "(default: by the file's suffix, else pprof)",
+		  OUTPUT_FORMAT_CHOICES, .text = &outputs->format },
+		{ "--timeline", "keep the time of each sample; firefox implies it",
+		  .flag = &record->wants_timeline },
+		{ "--allocations", "estimate who allocates, instead of who takes time",
+		  .flag = &record->wants_allocations },
+		{ "-t, --threads", "a root frame per thread in flame graphs and folded text",
+		  .flag = &outputs->thread_roots },
 	};
+	const struct option_row continuous_rows[] = {
+		{ .help = "Continuous profiling:" },
+		{ "--every T", "a file for each period, with the time in its name",
+		  .duration_ns = &continuous->every_ns },
+		{ "--keep N", "delete all but the last N periods", .count = &continuous->keep },
+		{ "--push URL", "send each period to Pyroscope (default: every 10s)",
+		  .text = &continuous->url },
+		{ "--label KEY=VALUE", "put this label on every sample; repeatable",
+		  .take = take_label, continuous },
+	};
+	option_table table = { 0 };
 
-	for (int key; (key = getopt_long(argc, argv, SAMPLE_SHORT_OPTIONS "o:f:t", long_options,
-					 NULL)) != -1;)
-		if (!take_option(record, key, argv, err))
-			return false;
+	OPTION_TABLE_ADD(&table, output_rows);
+	options_add_sample_rows(&table, &record->options);
+	OPTION_TABLE_ADD(&table, continuous_rows);
+	if (!command_parse(&record_command, &table, argc, argv, err))
+		return false;
 	record->outputs.slice.all_frames = record->options.capture.filter == FRAMES_ALL;
 	return options_take_command(&record->options, argc, argv, err);
 }
@@ -314,33 +290,17 @@ static int run(int argc, char **argv)
 const struct command record_command = {
 	.name = "record",
 	.summary = "sample a program, then write a profile",
-	.help = "Usage: lspy record [options] (-p PID | [--] COMMAND...)\n"
-		"\n"
-		"Samples a program, then writes a profile.\n"
-		"\n"
-		"Options:\n"
-		"  -o, --output FILE       repeatable; - is standard output\n"
-		"                          (default: lspy-PROGRAM-PID-TIME.pb.gz)\n"
-		"  -f, --format F          pprof, flamegraph, folded, speedscope, summary or "
-		"firefox\n"
-		"                          (default: by the file's suffix, else pprof)\n"
-		"      --timeline          keep the time of each sample; firefox implies it\n"
-		"      --allocations       estimate who allocates, instead of who takes time\n"
-		"  -t, --threads           a root frame per thread in flame graphs and folded "
-		"text\n" SAMPLE_OPTIONS_HELP "\n"
-		"Continuous profiling:\n"
-		"      --every T           a file for each period, with the time in its name\n"
-		"      --keep N            delete all but the last N periods\n"
-		"      --push URL          send each period to Pyroscope (default: every 10s)\n"
-		"      --label KEY=VALUE   put this label on every sample; repeatable\n"
-		"\n"
-		"SIGINT, SIGTERM and SIGHUP save the profile. When attached, SIGUSR1 saves and\n"
-		"carries on. With a command, lspy passes signals on and exits with its status.\n"
-		"\n"
-		"Examples:\n"
-		"  lspy record -o profile.svg -- luajit app.lua\n"
-		"  lspy record -p 4121 -s -d 30s\n"
-		"  lspy record --idle -f summary -o - -p 4121 -d 5s\n"
-		"  lspy record -p 4121 --every 60s --keep 1440 -o profiles/shop.pb.gz\n",
+	.runs_program = true,
+	.usage = "Usage: lspy record [options] (-p PID | [--] COMMAND...)\n"
+		 "\n"
+		 "Samples a program, then writes a profile.\n",
+	.ending = "SIGINT, SIGTERM and SIGHUP save the profile. When attached, SIGUSR1 saves and\n"
+		  "carries on. With a command, lspy passes signals on and exits with its status.\n"
+		  "\n"
+		  "Examples:\n"
+		  "  lspy record -o profile.svg -- luajit app.lua\n"
+		  "  lspy record -p 4121 -s -d 30s\n"
+		  "  lspy record --idle -f summary -o - -p 4121 -d 5s\n"
+		  "  lspy record -p 4121 --every 60s --keep 1440 -o profiles/shop.pb.gz\n",
 	.run = run,
 };

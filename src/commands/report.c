@@ -4,46 +4,16 @@
 #include "formats/read/import.h"
 #include "formats/slice/explain.h"
 #include "formats/timeline.h"
-#include "src/cli/help.h"
+#include "src/cli/options.h"
 #include "src/cli/say.h"
 #include "src/cli/slice_options.h"
 #include "src/export/draft.h"
 #include "src/export/output.h"
 #include "src/export/table_output.h"
 
-static const char help[] =
-	"Usage: lspy report [options] FILE...\n"
-	"\n"
-	"Slices, converts, merges or compares profiles.  A FILE is pprof (from any tool) or\n"
-	"folded text, gzipped or not; - is standard input.  Without -f or -o it prints a summary.\n"
-	"\n"
-	"Options:\n"
-	"  -o, --output FILE       repeatable; default: standard output\n"
-	"  -f, --format F          summary, flamegraph, folded, speedscope, firefox or pprof;\n"
-	"                          default: from the suffix of the output\n"
-	"      --diff BASE         show how the shares of time differ from BASE; repeatable\n"
-	"      --absolute          with --diff: compare times, not shares\n"
-	"  -t, --threads           a root frame per thread in flame graphs and folded text\n"
-	"      --limit N           rows of a summary; default: 30 on a terminal, else all (0)\n"
-	"  -q, --quiet             errors only\n"
-	"\n"
-	"Slicing:\n" SLICE_OPTIONS_HELP
-	"      --no-native         script frames only; native time goes to their callers\n"
-	"      --all-frames        also the runtime's own native frames, and whole paths\n"
-	"      --inverted          leaves at the root\n"
-	"      --from T            of a profile with a timeline: leave out its first T\n"
-	"      --to T              likewise, all that comes after T\n"
-	"\n"
-	"Examples:\n"
-	"  lspy report profile.pb.gz\n"
-	"  lspy report --by package profile.pb.gz\n"
-	"  lspy report --app --by line --where vm_state=gc profile.pb.gz\n"
-	"  lspy report -o day.svg profiles/*.pb.gz\n"
-	"  lspy report --diff before.pb.gz -o change.svg after.pb.gz\n";
-
 struct report {
 	struct table_output output;
-	VEC(const char *) base_paths;
+	text_list base_paths;
 	struct import base, main;
 };
 
@@ -58,51 +28,30 @@ static void report_guard(struct report *report)
 
 static bool parse_options(struct report *report, int argc, char **argv, struct err *err)
 {
-	enum {
-		DIFF = OPTION_AFTER_SLICE
+	struct outputs *outputs = &report->output.outputs;
+	const struct option_row rows[] = {
+		{ "--diff FILE", "show how the shares of time differ from FILE; repeatable",
+		  .texts = &report->base_paths },
+		{ "-t, --threads", "a root frame per thread in flame graphs and folded text",
+		  .flag = &outputs->thread_roots },
+		options_quiet_row,
 	};
-	static const struct option options[] = {
-		SLICE_LONG_OPTIONS,
-		{ "all-frames", no_argument, NULL, OPTION_ALL_FRAMES },
-		TABLE_OUTPUT_LONG_OPTIONS,
-		{ "diff", required_argument, NULL, DIFF },
-		{ "threads", no_argument, NULL, 't' },
-		{ "no-native", no_argument, NULL, OPTION_NO_NATIVE },
-		{ "quiet", no_argument, NULL, 'q' },
-		{ 0 },
+	const struct option_row frame_rows[] = {
+		{ "--no-native", "script frames only; native time goes to their callers",
+		  .flag = &outputs->slice.no_native },
+		{ "--all-frames", "also the runtime's own native frames, and whole paths",
+		  .flag = &outputs->slice.all_frames },
 	};
+	option_table table = { 0 };
 
-	for (int option; (option = getopt_long(argc, argv, ":tq" TABLE_OUTPUT_SHORT_OPTIONS,
-					       options, NULL)) != -1;) {
-		if (table_output_has(option)) {
-			if (!table_output_take(&report->output, option, err))
-				return false;
-			continue;
-		}
-		switch (option) {
-		case DIFF:
-			*VEC_PUSH(report->base_paths) = optarg;
-			break;
-		case 't':
-			report->output.outputs.thread_roots = true;
-			break;
-		case OPTION_NO_NATIVE:
-			report->output.outputs.slice.no_native = true;
-			break;
-		case OPTION_ALL_FRAMES:
-			report->output.outputs.slice.all_frames = true;
-			break;
-		case 'q':
-			say_quietly();
-			break;
-		default:
-			help_if_asked(&report_command, option, argv);
-			if (!slice_options_has(option))
-				return options_reject(option, argv, err);
-			if (!slice_options_take(&report->output.outputs.slice, option, err))
-				return false;
-		}
-	}
+	table_output_add_rows(&table, &report->output);
+	OPTION_TABLE_ADD(&table, rows);
+	slice_options_add_rows(&table, &outputs->slice);
+	OPTION_TABLE_ADD(&table, frame_rows);
+	slice_options_add_saved_rows(&table, &outputs->slice);
+	if (!command_parse(&report_command, &table, argc, argv, err) ||
+	    !slice_options_check(&outputs->slice, err))
+		return false;
 	if (optind < argc)
 		return true;
 	err_set_kind(err, ERR_USAGE, "report needs a profile to read");
@@ -243,6 +192,17 @@ static int run(int argc, char **argv)
 const struct command report_command = {
 	.name = "report",
 	.summary = "slice, convert, merge or compare profiles",
-	.help = help,
+	.usage = "Usage: lspy report [options] FILE...\n"
+		 "\n"
+		 "Slices, converts, merges or compares profiles.  A FILE is pprof (from any tool) "
+		 "or\n"
+		 "folded text, gzipped or not; - is standard input.  Without -f or -o it prints a "
+		 "summary.\n",
+	.ending = "Examples:\n"
+		  "  lspy report profile.pb.gz\n"
+		  "  lspy report --by package profile.pb.gz\n"
+		  "  lspy report --app --by line --where vm_state=gc profile.pb.gz\n"
+		  "  lspy report -o day.svg profiles/*.pb.gz\n"
+		  "  lspy report --diff before.pb.gz -o change.svg after.pb.gz\n",
 	.run = run,
 };

@@ -5,7 +5,6 @@
 
 #include "base/clock.h"
 #include "formats/slice/explain.h"
-#include "src/cli/help.h"
 #include "src/cli/say.h"
 #include "src/cli/slice_options.h"
 #include "src/cli/top_table.h"
@@ -25,23 +24,6 @@ struct top {
 	bool full_screen, sampled;
 };
 
-enum {
-	OPTION_DELAY = OPTION_AFTER_SLICE
-};
-
-static bool take_option(struct top *top, int key, char **argv, struct err *err)
-{
-	help_if_asked(&top_command, key, argv);
-	if (key == OPTION_DELAY)
-		return options_parse_duration("--delay", optarg, &top->delay_ns, err);
-	if (slice_options_has(key))
-		return slice_options_take(&top->slice, key, err);
-	if (key != 'j')
-		return options_take(&top->options, key, argv, err);
-	top->json = true;
-	return true;
-}
-
 /* There is no profile yet, so every label that a sample can have is allowed. */
 static bool prepare_slice(struct top *top, struct err *err)
 {
@@ -60,19 +42,24 @@ static bool prepare_slice(struct top *top, struct err *err)
 
 static bool parse(struct top *top, int argc, char **argv, struct err *err)
 {
-	static const struct option long_options[] = {
-		SAMPLE_LONG_OPTIONS,
-		SLICE_LONG_OPTIONS,
-		{ "json", no_argument, NULL, 'j' },
-		{ "delay", required_argument, NULL, OPTION_DELAY },
-		{ 0 },
+	const struct option_row rows[] = {
+		{ "--delay T", "time between tables (default 1s)", .duration_ns = &top->delay_ns },
+		{ "-j, --json", "the table as JSON", .flag = &top->json },
 	};
+	option_table table = { 0 };
 
-	for (int key;
-	     (key = getopt_long(argc, argv, SAMPLE_SHORT_OPTIONS "j", long_options, NULL)) != -1;)
-		if (!take_option(top, key, argv, err))
-			return false;
-	return prepare_slice(top, err) && options_take_command(&top->options, argc, argv, err);
+	OPTION_TABLE_ADD(&table, rows);
+	options_add_sample_rows(&table, &top->options);
+	slice_options_add_rows(&table, &top->slice);
+
+	/* These are not offered, but are taken so that the error can say where they belong. */
+	size_t offered = table.count;
+	slice_options_add_saved_rows(&table, &top->slice);
+	for (size_t i = offered; i < table.count; i++)
+		table.items[i].help = NULL;
+	return command_parse(&top_command, &table, argc, argv, err) &&
+	       slice_options_check(&top->slice, err) && prepare_slice(top, err) &&
+	       options_take_command(&top->options, argc, argv, err);
 }
 
 static char *make_title(const struct session *session)
@@ -234,21 +221,18 @@ static int run(int argc, char **argv)
 const struct command top_command = {
 	.name = "top",
 	.summary = "show a live table of the hottest functions",
-	.help = "Usage: lspy top [options] (-p PID | [--] COMMAND...)\n"
-		"\n"
-		"Shows a live table of the hottest functions. Into a pipe it prints plain tables.\n"
-		"\n"
-		"Options:\n"
-		"      --delay T           time between tables (default 1s)\n" SAMPLE_OPTIONS_HELP
-		"\n"
-		"Slicing:\n" SLICE_OPTIONS_HELP "\n"
-		"Keys: 1 to 4 sort, l shows lines, n hides native frames, r resets, ? helps.\n"
-		"q and Ctrl-C quit, and interrupt COMMAND. NO_COLOR turns colours off.\n"
-		"\n"
-		"Examples:\n"
-		"  lspy top -p 4121\n"
-		"  lspy top --app --by line -p 4121\n"
-		"  lspy top --idle -- ruby server.rb\n"
-		"  lspy top -p 4121 -d 10s --delay 10s > table.txt\n",
+	.runs_program = true,
+	.usage = "Usage: lspy top [options] (-p PID | [--] COMMAND...)\n"
+		 "\n"
+		 "Shows a live table of the hottest functions. Into a pipe it prints plain "
+		 "tables.\n",
+	.ending = "Keys: 1 to 4 sort, l shows lines, n hides native frames, r resets, ? helps.\n"
+		  "q and Ctrl-C quit, and interrupt COMMAND. NO_COLOR turns colours off.\n"
+		  "\n"
+		  "Examples:\n"
+		  "  lspy top -p 4121\n"
+		  "  lspy top --app --by line -p 4121\n"
+		  "  lspy top --idle -- ruby server.rb\n"
+		  "  lspy top -p 4121 -d 10s --delay 10s > table.txt\n",
 	.run = run,
 };

@@ -5,9 +5,11 @@
 #include "base/err.h"
 #include "formats/format.h"
 
+#define OUTPUT_FORMAT_CHOICES "pprof flamegraph folded speedscope firefox summary"
+
 /* All zeroes is the default: one pprof file in the current folder. */
 struct outputs {
-	VEC(const char *) paths;    /* -o; "-" is standard output */
+	text_list paths;            /* -o; "-" is standard output */
 	const char *format;         /* -f */
 	bool thread_roots;          /* -t */
 	const struct profile *base; /* --diff */

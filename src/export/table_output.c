@@ -7,36 +7,34 @@
 
 #define ROWS_ON_A_TERMINAL 30
 
-static bool parse_limit(const char *text, size_t *limit, struct err *err)
+static bool take_limit(void *context, const char *text, struct err *err)
 {
+	struct table_output *output = context;
 	char *end;
 	long long number = strtoll(text, &end, 10);
 
-	*limit = (size_t)number;
+	output->is_limit_given = true;
+	output->outputs.row_limit = (size_t)number;
 	return (*text && !*end && number >= 0) ||
-	       err_set_kind(err, ERR_USAGE, "--limit needs a number of rows, not '%s'", text);
+	       option_reject("--limit", text, "a number of rows", err);
 }
 
-bool table_output_has(int key)
-{
-	return key == 'o' || key == 'f' || key == 'j' || key == OPTION_LIMIT;
-}
-
-bool table_output_take(struct table_output *output, int key, struct err *err)
+void table_output_add_rows(option_table *table, struct table_output *output)
 {
 	struct outputs *outputs = &output->outputs;
+	const struct option_row rows[] = {
+		{ "-o, --output FILE", "repeatable; default: standard output",
+		  .texts = &outputs->paths },
+		{ "-f, --format F",
+		  "summary, flamegraph, folded, speedscope, firefox or pprof;\n"
+		  "default: from the suffix of the output",
+		  OUTPUT_FORMAT_CHOICES, .text = &outputs->format },
+		{ "-j, --json", "the summary as JSON", .flag = &outputs->json },
+		{ "--limit N", "rows of a summary; default: 30 on a terminal, else all (0)",
+		  .take = take_limit, output },
+	};
 
-	if (key == OPTION_LIMIT) {
-		output->is_limit_given = true;
-		return parse_limit(optarg, &outputs->row_limit, err);
-	}
-	if (key == 'o')
-		*VEC_PUSH(outputs->paths) = optarg;
-	else if (key == 'f')
-		outputs->format = optarg;
-	else
-		outputs->json = true;
-	return true;
+	OPTION_TABLE_ADD(table, rows);
 }
 
 /* Tables go to standard output.  So do the other formats, unless that is a terminal. */

@@ -1,7 +1,7 @@
 /* table_output.h - the output options of a command that prints a summary unless told otherwise. */
 #pragma once
 
-#include "src/cli/options.h"
+#include "src/cli/command.h"
 #include "src/export/output.h"
 
 struct table_output {
@@ -9,17 +9,7 @@ struct table_output {
 	bool is_limit_given;
 };
 
-/* clang-format off */
-#define TABLE_OUTPUT_SHORT_OPTIONS "o:f:j"
-#define TABLE_OUTPUT_LONG_OPTIONS \
-	{ "output", required_argument, NULL, 'o' }, \
-	{ "format", required_argument, NULL, 'f' }, \
-	{ "json", no_argument, NULL, 'j' }, \
-	{ "limit", required_argument, NULL, OPTION_LIMIT }
-/* clang-format on */
-
-bool table_output_has(int key);
-bool table_output_take(struct table_output *output, int key, struct err *err);
+void table_output_add_rows(option_table *table, struct table_output *output);
 
 /* Call it once all options are taken. */
 void table_output_choose_default(struct table_output *output);
