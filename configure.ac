@@ -24,7 +24,7 @@ AC_ARG_ENABLE([static-binary],
   [AS_HELP_STRING([--enable-static-binary], [link one file that runs in any container])])
 AS_IF([test "$enable_static_binary" = yes], [
   LDFLAGS="-static $LDFLAGS"
-  with_libcurl=no with_debuginfod=no
+  with_debuginfod=no
   dnl Static libelf and libdw need whichever of these they were built with.
   AC_CHECK_LIB([zstd], [ZSTD_decompress], [LIBS="-lzstd $LIBS"])
   AC_CHECK_LIB([bz2], [BZ2_bzDecompress], [LIBS="-lbz2 $LIBS"])])
@@ -51,15 +51,8 @@ LSPY_LIBRARY([jansson], [json_dumpf], [jansson.h], [libjansson-dev], [jansson-de
 LSPY_LIBRARY([unistring], [u16_to_u8], [unistr.h], [libunistring-dev], [libunistring-devel])
 AC_CHECK_HEADERS([libiberty/demangle.h demangle.h], [break])
 AC_CHECK_LIB([iberty], [cplus_demangle], [LIBS="-liberty $LIBS"], [LSPY_MISSING([libiberty], [libiberty-dev], [binutils-devel])])
-AC_CHECK_HEADER([uthash.h], [], [LSPY_MISSING([uthash.h], [uthash-dev], [uthash-devel])])
 AC_CHECK_PROG([PROTOC_C], [protoc-c], [protoc-c])
 AS_IF([test -z "$PROTOC_C"], [LSPY_MISSING([protoc-c], [protobuf-c-compiler], [protobuf-c-compiler])])
-
-AC_ARG_WITH([libcurl], [AS_HELP_STRING([--without-libcurl], [always --push through the curl program])], [], [with_libcurl=check])
-AS_IF([test "$with_libcurl" != no],
-  [AC_CHECK_HEADER([curl/curl.h], [
-    AC_SEARCH_LIBS([dlopen], [dl])
-    AC_DEFINE([HAVE_LIBCURL], [1], [Whether --push can use libcurl])])])
 
 AC_ARG_WITH([debuginfod], [AS_HELP_STRING([--without-debuginfod], [never download debug files])], [], [with_debuginfod=check])
 AS_IF([test "$with_debuginfod" != no],

@@ -1,4 +1,4 @@
-/* hash.h - uthash, set up for this project, and a hash for fingerprints. */
+/* hash.h - a hash for tables and fingerprints. */
 #pragma once
 
 #include <stdint.h>
@@ -27,19 +27,3 @@ static inline uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size)
 		word = word << 8 | *next++;
 	return hash_word(hash, word);
 }
-
-#define uthash_fatal(message) out_of_memory()
-#define HASH_FUNCTION(key, size, result) ((result) = (unsigned)(hash_bytes(0, key, size) >> 32))
-#include <uthash.h>
-
-/* Empties a uthash table, passing each entry to `release`. */
-#define HASH_RELEASE(head, release)                    \
-	do {                                           \
-		__auto_type entry_ = (head);           \
-		HASH_CLEAR(hh, head);                  \
-		while (entry_) {                       \
-			void *next_ = entry_->hh.next; \
-			release(entry_);               \
-			entry_ = next_;                \
-		}                                      \
-	} while (0)

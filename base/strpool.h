@@ -2,11 +2,11 @@
  * as long as the pool. */
 #pragma once
 
-#include <stddef.h>
+#include "base/table.h"
 
 /* All zeroes is an empty pool. */
 struct strpool {
-	struct strpool_entry *entries;
+	struct table entries;
 	size_t bytes; /* of memory in use */
 };
 

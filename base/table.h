@@ -1,7 +1,7 @@
 /* table.h - records numbered in the order of their arrival, and found by their first bytes.
  *
- * A record costs 5 to 11 bytes beyond its own, where uthash would take 56.  Keys are
- * compared as bytes, so they must have no padding. */
+ * A record costs 5 to 11 bytes beyond its own.  Keys are compared as bytes, so
+ * they must have no padding. */
 #pragma once
 
 #include <stddef.h>

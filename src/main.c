@@ -69,11 +69,7 @@ static void print_version(void)
 {
 	puts(PACKAGE_STRING);
 	puts("commit: " LSPY_COMMIT);
-#ifdef HAVE_LIBCURL
-	puts("push: libcurl, or else the curl program");
-#else
 	puts("push: the curl program");
-#endif
 #ifdef HAVE_DEBUGINFOD
 	puts("debuginfod: yes");
 #else

@@ -1,29 +1,30 @@
 #include "extract/code/value.h"
 
-#include "base/hash.h"
+#include "base/alloc.h"
 
 struct expr_entry {
 	struct expr expr;
-	UT_hash_handle hh;
+	struct expr *copy; /* whose address, unlike the entry's, never changes */
 };
 
 void expr_pool_clear(struct expr_pool *pool)
 {
-	HASH_RELEASE(pool->entries, free);
+	for (uint32_t id = 1; id <= pool->entries.count; id++)
+		free(((struct expr_entry *)table_at(&pool->entries, id))->copy);
+	table_deinit(&pool->entries);
 	pool->serial = 0;
 }
 
 struct value value_symbol(struct expr_pool *pool, struct expr expr)
 {
-	struct expr_entry *entry;
+	if (!pool->entries.count)
+		pool->entries = TABLE_OF(struct expr_entry, copy);
 
-	HASH_FIND(hh, pool->entries, &expr, sizeof expr, entry);
-	if (!entry) {
-		entry = xcalloc(1, sizeof *entry);
-		entry->expr = expr;
-		HASH_ADD(hh, pool->entries, expr, sizeof expr, entry);
-	}
-	return (struct value){ &entry->expr, 0 };
+	uint32_t id = table_intern(&pool->entries, &(struct expr_entry){ .expr = expr });
+	struct expr_entry *entry = table_at(&pool->entries, id);
+	if (!entry->copy)
+		entry->copy = xmemdup(&expr, sizeof expr);
+	return (struct value){ entry->copy, 0 };
 }
 
 struct value value_unknown(struct expr_pool *pool)

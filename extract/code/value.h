@@ -1,6 +1,7 @@
 /* value.h - what the evaluator computes with: an expression plus a constant. */
 #pragma once
 
+#include "base/table.h"
 #include "extract/code/lift.h"
 
 /* Without an expression, the value is known. */
@@ -25,7 +26,7 @@ struct expr {
 
 /* All zeroes is an empty pool. */
 struct expr_pool {
-	struct expr_entry *entries;
+	struct table entries;
 	uint64_t serial;
 };
 

@@ -2,7 +2,6 @@
 
 #include <string.h>
 #include <sys/param.h>
-#include <utlist.h>
 
 enum {
 	/* An entry is one word, since millions may wait: an address, then a kind, then a way. */
@@ -17,7 +16,7 @@ enum {
 
 /* Each is opened in the order of its addresses, so that a page of the heap is read once for it. */
 struct lua_batch {
-	struct lua_batch *prev, *next;
+	struct lua_batch *next;
 	VEC(uint64_t) entries;
 };
 
@@ -71,14 +70,13 @@ static void enqueue(struct lua_reach *reach, struct lua_object object, lua_way w
 	}
 	reach->left.objects--;
 	reach->left.pending--;
-	if (!reach->batches || reach->batches->prev->entries.count == reach->left.batch) {
-		struct lua_batch *fresh = xcalloc(1, sizeof *fresh);
+	if (!reach->batches || reach->last_batch->entries.count == reach->left.batch) {
+		struct lua_batch **end =
+			reach->batches ? &reach->last_batch->next : &reach->batches;
 
-		DL_APPEND(reach->batches, fresh);
+		reach->last_batch = *end = xcalloc(1, sizeof **end);
 	}
-
-	struct lua_batch *last = reach->batches->prev;
-	*VEC_PUSH(last->entries) = make_entry(object, way);
+	*VEC_PUSH(reach->last_batch->entries) = make_entry(object, way);
 }
 
 static void mark_and_enqueue(struct lua_reach *reach, struct lua_object object, lua_way way)
@@ -204,7 +202,7 @@ static void drain(struct lua_reach *reach)
 	while (reach->batches) {
 		struct lua_batch *batch = reach->batches;
 
-		DL_DELETE(reach->batches, batch);
+		reach->batches = batch->next;
 		qsort(batch->entries.items, batch->entries.count, sizeof(uint64_t), by_value);
 		for (size_t i = 0; i < batch->entries.count; i++)
 			open_entry(reach, batch->entries.items[i]);

@@ -35,7 +35,7 @@ struct lua_reach {
 	struct lua_observer *observer;
 	struct lua_reach_limits left;
 	struct lua_marks marks;
-	struct lua_batch *batches;
+	struct lua_batch *batches, *last_batch;
 	VEC(uint64_t) weak_tables;
 	struct cache weaknesses; /* by metatable */
 	enum {

@@ -1,9 +1,9 @@
 #include "remote/target/function.h"
 
-#include <utlist.h>
+#include <string.h>
 
+#include "base/alloc.h"
 #include "base/guard.h"
-#include "base/hash.h"
 #include "base/strpool.h"
 #include "base/table.h"
 #include "base/text.h"
@@ -24,10 +24,9 @@ struct identity {
 
 struct entry {
 	struct function function;
-	struct identity identity;
 	const char *untagged_name;
-	struct entry *prev, *next; /* among the Lua functions with that name */
-	UT_hash_handle hh;
+	struct entry *next; /* among the Lua functions with that name */
+	struct entry *prev;
 };
 
 struct namesakes {
@@ -37,7 +36,7 @@ struct namesakes {
 };
 
 struct functions {
-	struct entry *by_identity;
+	struct table identities; /* in the order of by_id */
 	VEC(struct entry *) by_id;
 	struct table namesakes;
 	struct strpool texts;
@@ -48,6 +47,7 @@ struct functions *functions_create(void)
 {
 	struct functions *functions = xcalloc(1, sizeof *functions);
 
+	functions->identities = TABLE_OF_KEYS(struct identity);
 	functions->namesakes = TABLE_OF(struct namesakes, list);
 	return functions;
 }
@@ -56,7 +56,9 @@ void functions_destroy(struct functions *functions)
 {
 	if (!functions)
 		return;
-	HASH_RELEASE(functions->by_identity, free);
+	for (size_t i = 0; i < functions->by_id.count; i++)
+		free(functions->by_id.items[i]);
+	table_deinit(&functions->identities);
 	free(functions->by_id.items);
 	table_deinit(&functions->namesakes);
 	strpool_deinit(&functions->texts);
@@ -65,7 +67,8 @@ void functions_destroy(struct functions *functions)
 
 static bool is_full(const struct functions *functions)
 {
-	return functions->texts.bytes + functions->by_id.count * sizeof(struct entry) >
+	return functions->texts.bytes + table_bytes(&functions->identities) +
+		       functions->by_id.count * sizeof(struct entry) >
 	       TABLE_BYTES_MAX;
 }
 
@@ -100,7 +103,9 @@ static void leave_namesakes(struct functions *functions, struct entry *entry)
 {
 	struct namesakes *namesakes = namesakes_of(functions, entry);
 
-	DL_DELETE(namesakes->list, entry);
+	*(entry->prev ? &entry->prev->next : &namesakes->list) = entry->next;
+	if (entry->next)
+		entry->next->prev = entry->prev;
 	if (namesakes->list && !namesakes->list->next) {
 		namesakes->list->function.name = namesakes->name;
 		namesakes->are_tagged = false;
@@ -111,10 +116,14 @@ static void join_namesakes(struct functions *functions, struct entry *entry)
 {
 	struct namesakes *namesakes = namesakes_of(functions, entry);
 
-	DL_APPEND(namesakes->list, entry);
+	entry->prev = NULL;
+	entry->next = namesakes->list;
+	if (entry->next)
+		entry->next->prev = entry;
+	namesakes->list = entry;
 	if (namesakes->are_tagged) {
 		add_tag(functions, entry);
-	} else if (namesakes->list->function.variant != entry->function.variant) {
+	} else if (entry->next && entry->next->function.variant != entry->function.variant) {
 		namesakes->are_tagged = true;
 		for (struct entry *each = namesakes->list; each; each = each->next)
 			add_tag(functions, each);
@@ -143,14 +152,12 @@ static struct function *intern(struct functions *functions, const struct functio
 		.first_line = wanted->first_line,
 		.kind = wanted->kind,
 	};
-	struct entry *entry;
+	uint32_t known = table_find(&functions->identities, &identity);
 
-	HASH_FIND(hh, functions->by_identity, &identity, sizeof identity, entry);
-	if (entry || !may_add)
-		return entry ? &entry->function : NULL;
+	if (known || !may_add)
+		return known ? &functions->by_id.items[known - 1]->function : NULL;
 
-	entry = xcalloc(1, sizeof *entry);
-	entry->identity = identity;
+	struct entry *entry = xcalloc(1, sizeof *entry);
 	entry->function = (struct function){
 		.kind = wanted->kind,
 		.mangled = intern_text(functions, wanted->mangled, true),
@@ -160,7 +167,7 @@ static struct function *intern(struct functions *functions, const struct functio
 		.id = (uint32_t)functions->by_id.count,
 	};
 	set_name(functions, entry, identity.name);
-	HASH_ADD(hh, functions->by_identity, identity, sizeof identity, entry);
+	table_add(&functions->identities, &identity);
 	*VEC_PUSH(functions->by_id) = entry;
 	return &entry->function;
 }

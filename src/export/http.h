@@ -1,4 +1,6 @@
-/* http.h - one POST, made by libcurl or by the curl program. */
+/* http.h - one POST, made by the curl program.
+ *
+ * A static binary cannot load libcurl, and linking it would add 9 MB to every run. */
 #pragma once
 
 #include <stdatomic.h>
@@ -26,14 +28,8 @@ struct http_answer {
 	char text[HTTP_ANSWER_KEPT]; /* how its body begins */
 };
 
-#define HTTP_NO_ANSWER "the server has not answered"
+/* Whether there is a curl on the PATH. */
+bool http_is_available(void);
 
-struct http_client {
-	bool (*is_available)(void);
-
-	/* False if no answer came.  One thread at a time may call it. */
-	bool (*post)(const struct http_request *request, struct http_answer *answer,
-		     struct err *err);
-};
-
-extern const struct http_client http_library, http_program;
+/* False if no answer came.  One thread at a time may call it. */
+bool http_post(const struct http_request *request, struct http_answer *answer, struct err *err);

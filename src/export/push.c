@@ -28,17 +28,12 @@
 #define PORT "(:[0-9]{0,5})?"
 #define PATH "(/[^?#[:space:]]*)?$"
 
-/* The first of these that is there; else NULL. */
-static const struct http_client *find_client(struct err *err)
+static bool check_curl(struct err *err)
 {
-	static const struct http_client *const clients[] = { &http_library, &http_program };
-
-	for (size_t i = 0; i < ARRAY_SIZE(clients); i++)
-		if (clients[i]->is_available())
-			return clients[i];
+	if (http_is_available())
+		return true;
 	err_set(err, "--push needs curl, and there is none on the PATH");
-	err_hint(err, "install curl, or use --every and upload the files");
-	return NULL;
+	return err_hint(err, "install curl, or use --every and upload the files");
 }
 
 struct push {
@@ -48,7 +43,6 @@ struct push {
 	size_t queued;
 	_Atomic int64_t deadline;
 	atomic_size_t dropped;
-	const struct http_client *client;
 };
 
 struct credentials {
@@ -142,7 +136,7 @@ bool push_check(const char *url, const struct profile_label *labels, size_t labe
 				"Pyroscope cannot take , = { or } in the value of label %s",
 				labels[i].key);
 	}
-	return check_url(url, err) && read_credentials(&credentials, err) && find_client(err);
+	return check_url(url, err) && read_credentials(&credentials, err) && check_curl(err);
 }
 
 static bool out_of_time(struct push *push)
@@ -172,7 +166,7 @@ static bool post(struct push *push, const char *url, const struct upload *upload
 		upload->body, upload->size, &push->deadline
 	};
 
-	return push->client->post(&request, answer, err);
+	return http_post(&request, answer, err);
 }
 
 enum outcome {
@@ -329,9 +323,6 @@ struct push *push_start(const char *url, const struct profile_label *labels, siz
 	push->url = ingest_url(url);
 	push->deadline = INT64_MAX;
 	push->history.series = (struct series){ .fixed = labels, .fixed_count = label_count };
-	push->client = find_client(err);
-	if (!push->client)
-		return NULL;
 	push->name = series_name(labels, label_count, program);
 	push->worker = worker_start(
 		&(struct worker_job){ deliver, drop, push, BACKLOG_PROFILES, BACKLOG_BYTES }, err);

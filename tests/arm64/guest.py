@@ -16,7 +16,7 @@ TRIPLET = packages.TRIPLETS["arm64"]
 MAX_CPU_SECONDS = 1500
 
 LIBRARIES = ("libc6-dev libcapstone-dev libdw-dev libelf-dev libiberty-dev libjansson-dev "
-             "liblzma-dev libprotobuf-c-dev libunistring-dev libunwind-dev uthash-dev zlib1g-dev "
+             "liblzma-dev libprotobuf-c-dev libunistring-dev libunwind-dev zlib1g-dev "
              "libzstd-dev libbz2-dev libcmocka-dev").split()
 PROGRAMS = ("busybox-static coreutils dash gcc libluajit-5.1-dev lua5.4 luajit python3-pytest "
             "ruby ruby-dev util-linux").split()

@@ -28,8 +28,7 @@ def sleeper(targets):
     return process
 
 
-# The static binary hands its uploads to the curl program.
-both_clients = pytest.mark.parametrize(
+both_builds = pytest.mark.parametrize(
     "binary", ["dynamic", pytest.param("static", marks=pytest.mark.full)], indirect=True)
 
 
@@ -176,7 +175,7 @@ def test_usr1_then_term_gives_two_valid_files(start, tmp_path, options):
     assert len([Profile(path.read_bytes()) for path in tmp_path.iterdir()]) >= 2
 
 
-@both_clients
+@both_builds
 def test_push(start, tmp_path):
     (secret := tmp_path / "token").write_text("s3cret\n")
     with Pyroscope() as server:
@@ -195,7 +194,7 @@ def test_push(start, tmp_path):
     assert sample.has("_start", "rank") and "tid" not in sample.labels
 
 
-@both_clients
+@both_builds
 def test_every_sample_of_a_split_upload_arrives(start, targets, tmp_path):
     deep = targets.start("luajit", "-joff", "ever_deep.lua", ready="ready", cwd=SOURCES)
     saved = tmp_path / "app.pb.gz"
@@ -214,7 +213,7 @@ def test_every_sample_of_a_split_upload_arrives(start, targets, tmp_path):
     assert len(server.accepted) >= 2 and server.count() == Profile(saved.read_bytes()).count()
 
 
-@both_clients
+@both_builds
 def test_credentials_arrive_whole_and_stay_off_command_lines(start):
     password = 'pa"ss\\ w0rd'
     with Pyroscope(lambda number: STALL) as server:
@@ -229,7 +228,7 @@ def test_credentials_arrive_whole_and_stay_off_command_lines(start):
     assert base64.b64decode(sent).decode() == f"me:{password}" and b"w0rd" not in commands
 
 
-@both_clients
+@both_builds
 def test_the_upload_is_no_part_of_the_profile(binary, tmp_path):
     with Pyroscope() as server:
         subprocess.run([binary, "record", "-s", "--idle", "-r", "999", "--push", server.url,
@@ -283,7 +282,7 @@ def test_a_deep_stack_is_pushed_with_its_leaf(start, targets):
         b"Basic " + base64.b64encode(b"me:pw"))
 
 
-@both_clients
+@both_builds
 def test_a_failure_is_retried_and_a_refusal_is_not(start):
     with Pyroscope(lambda number: {1: 503, 2: 429, 4: 422}.get(number, 200)) as server:
         recording = start("--push", server.url, "--every", "0.1")
@@ -294,7 +293,7 @@ def test_a_failure_is_retried_and_a_refusal_is_not(start):
     assert "HTTP 422 as the test wishes" in errors and re.search(r"lspy: 1 of \d+ uploads", errors)
 
 
-@both_clients
+@both_builds
 def test_a_stalled_server_holds_up_nothing(start, tmp_path):
     with Pyroscope(lambda number: STALL) as server:
         recording = start("-q", "--push", server.url, "--every", "0.05", "-o", "app.pb.gz")
@@ -303,7 +302,7 @@ def test_a_stalled_server_holds_up_nothing(start, tmp_path):
         assert re.search(r"lspy: (\d+) of \1 uploads .* were dropped", finish(recording, status=1))
 
 
-@both_clients
+@both_builds
 def test_a_dead_server_costs_the_upload_and_not_the_file(start, tmp_path):
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))

@@ -1,7 +1,7 @@
-/* http_program.c - posting through the curl program, for an lspy that cannot load libcurl.
- *
- * All that may be secret goes through a pipe, as curl's configuration.  The sampler reaps any child
+/* All that may be secret goes through a pipe, as curl's configuration.  The sampler reaps any child
  * that it finds, so the outcome is taken from curl's output and not from its exit status. */
+#include "src/export/http.h"
+
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
@@ -12,7 +12,6 @@
 #include "base/clock.h"
 #include "base/guard.h"
 #include "src/child/helper.h"
-#include "src/export/http.h"
 
 #define SETTINGS_PATH "/proc/self/fd/3"
 
@@ -68,7 +67,7 @@ static bool start(struct curl_run *run, char *const *arguments, struct err *err)
 	return run->pid || err_errno(err, "cannot run curl");
 }
 
-static bool is_on_path(void)
+bool http_is_available(void)
 {
 	AUTO(curl_run) struct curl_run run;
 	struct err ignored;
@@ -150,7 +149,7 @@ static bool read_output(const struct curl_run *run, const struct http_request *r
 	return false;
 }
 
-static bool post(const struct http_request *request, struct http_answer *answer, struct err *err)
+bool http_post(const struct http_request *request, struct http_answer *answer, struct err *err)
 {
 	static char *const arguments[] = {
 		"curl",      "--disable",   "--silent",       "--show-error",
@@ -166,11 +165,9 @@ static bool post(const struct http_request *request, struct http_answer *answer,
 	bool has_ended = read_output(&run, request, answer);
 	if (!has_ended) {
 		kill(run.pid, SIGKILL);
-		return err_set(err, HTTP_NO_ANSWER);
+		return err_set(err, "the server has not answered");
 	}
 	if (!answer->status)
 		return err_set(err, "%.*s", (int)strcspn(answer->text, "\n"), answer->text);
 	return true;
 }
-
-const struct http_client http_program = { is_on_path, post };
