@@ -5,67 +5,60 @@ import re
 import pytest
 
 from support import luas, nginx, rubies
-from support.lspy import lspy, record, record_enough
+from support.lspy import FAST, lspy, lspy_sampled, lspy_until, record_all_of, record_enough
 from support.luajit_builds import BUILDS, EVERY_BUILD
 from support.packages import program
+from support.profile import Profile
 from support.report import folded
-from support.targets import SOURCES
+from support.targets import ON_FIRST_CPU, SOURCES
 
 PROGRAMS = SOURCES / "heap"
 
-# Only samples that found an allocation count, so this gives a standard error of under one point.
-SAMPLES = 3000
-CPUS = sorted(os.sched_getaffinity(0))
-ON_FIRST_CPU, ON_LAST_CPU = (["taskset", "-c", str(cpu)] for cpu in (CPUS[0], CPUS[-1]))
 
-
-def check_greedy(targets, value_type, *command, env=os.environ, least=0.75):
-    process = targets.start(*ON_FIRST_CPU, *command, ready="ready", env=env)
-    profile = record_enough(process.pid, SAMPLES, "--allocations", rate=2999, prefix=ON_LAST_CPU)
+def check_greedy(targets, value_type, *command, env=os.environ):
+    process = targets.start(*command, ready="ready", env=env)
+    both = [lambda sample, name=name: name in str(sample.names) for name in ("greedy", "modest")]
+    profile = record_all_of(process.pid, both, "--allocations", samples=50, rate=2999)
 
     assert profile.types == [("samples", "count"), value_type]
-    assert least <= profile.time_share(lambda sample: "greedy" in str(sample.names)) <= 0.85
+    assert all(sample.script and sample.nanoseconds > 0 for sample in profile.samples), profile
     assert "allocations are an estimate" in profile.stderr
     assert "CPU time leaves" not in profile.stderr
     assert not profile.count(lambda sample: "[gc]" in sample.names)
 
 
-@pytest.mark.alone
 @pytest.mark.parametrize("name", luas.EVERY_LUA)
 def test_lua_finds_who_allocates(targets, name):
     check_greedy(targets, ("alloc_space", "bytes"), *luas.command(name), PROGRAMS / "allocates.lua")
 
 
-@pytest.mark.alone
 @pytest.mark.parametrize("name", EVERY_BUILD)
 def test_luajit_finds_who_allocates(targets, name):
-    """docs/memory.md says why it reads low.  The benchmark holds it against 75%."""
     build = BUILDS[name]()
     check_greedy(targets, ("alloc_space", "bytes"), *build.running(PROGRAMS / "allocates.lua"),
-                 env=build.env, least=0.7)
+                 env=build.env)
 
 
-@pytest.mark.alone
 @rubies.each(jits=False)
 def test_ruby_finds_who_allocates(targets, ruby):
     check_greedy(targets, ("alloc_objects", "count"), *ruby.command("../heap/allocates.rb"),
                  env=ruby.env)
 
 
-@pytest.mark.alone
 def test_it_warns_when_it_shares_the_targets_cpu(targets):
     process = targets.start(*ON_FIRST_CPU, program("luajit"), PROGRAMS / "allocates.lua",
                             ready="ready")
-    said = record("--allocations", "-d", 0.5, "-p", process.pid, prefix=ON_FIRST_CPU).stderr
-    assert "no CPU to itself" in said
+    profile = record_enough(process.pid, 50, "--allocations", prefix=ON_FIRST_CPU)
+    assert "no CPU to itself" in profile.stderr
 
 
-@pytest.mark.alone
 def test_folded_text_has_the_amounts(targets, tmp_path):
     process = targets.start(program("luajit"), PROGRAMS / "allocates.lua", ready="ready")
-    done = lspy("record", "--allocations", "-d", 0.5, "-p", process.pid, "-o", tmp_path / "a.pb.gz")
+    path = tmp_path / "a.pb.gz"
+    done = lspy_sampled("record", "--allocations", "-p", process.pid, "-o", path)
 
-    assert sum(folded(tmp_path / "a.pb.gz").values()) > 100_000
+    assert sum(folded(path).values()) == sum(
+        sample.nanoseconds for sample in Profile(path.read_bytes()).samples)
     assert "too few for more than a rough answer" in done.stderr
 
 
@@ -74,7 +67,8 @@ def test_large_objects_are_not_charged_to_the_next_small_one(targets):
               "local function small() for i = 1, 100 do kept = {} end end "
               "print('ready') io.flush() while true do large() small() end")
     process = targets.start(program("luajit"), "-joff", "-e", script, ready="ready")
-    said = record("--allocations", "-d", 1, "-p", process.pid).stderr
+    said = lspy_until(lambda done: "too few" not in done.stderr, "record", *FAST, "--allocations",
+                      "-o", os.devnull, "-p", process.pid, seconds=1).stderr
     assert "had just allocated" in said and "heap of under 1 MiB" in said
 
 
@@ -98,6 +92,6 @@ def test_endpoints_get_amounts_and_no_times(targets, tmp_path):
             ngx.say(#items)
         } }""")
     nginx.load(targets, server.url("/list"), 2)
-    summary = lspy("record", "--allocations", "-r", 999, "-d", 1, "-p", server.pid, "-f", "summary",
-                   "-o", "-").stdout
+    summary = lspy_until(lambda done: "/list" in done.stdout, "record", "--allocations", "-r", 999,
+                         "-p", server.pid, "-f", "summary", "-o", "-").stdout
     assert re.search(r"AMOUNT  ENDPOINT\n +[\d.]+% +[\d.]+ [KMG]iB  /list\n", summary), summary

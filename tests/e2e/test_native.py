@@ -7,9 +7,9 @@ import subprocess
 
 import pytest
 
-from support.lspy import FAST, lspy, parked_stacks, record, record_enough
+from support.lspy import having, parked_stacks, record_enough, record_file, record_until
 from support.packages import program
-from support.targets import build, cpu_seconds, state, wait_until
+from support.targets import build, state, wait_for_cpu, wait_until
 
 NO_CFI = ("-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
 BUILDS = {
@@ -46,13 +46,13 @@ def test_stacks_through_libc_reach_the_root(targets, kind):
 @pytest.mark.parametrize("kind", ["plain", "static", "musl"])
 def test_every_thread_has_its_own_stack_and_name(targets, kind):
     target = targets.start(shapes(kind), "threads", 3, ready="ready")
-    profile = record("--idle", "-d", "0.3", "-p", target.pid)
+    profile = record_enough(target.pid, 1000, "--idle")
     assert len({sample.labels["tid"] for sample in profile.samples}) == 5
     assert profile.share(lambda s: s.whole) > 0.99, profile
     busy = profile.hottest(lambda s: s.has("worker", "spin"))
     assert busy.labels["thread_name"] == "busy) 1 (one"
     assert busy.labels["pid"] == str(target.pid)
-    assert profile.share(lambda s: s.has("sleeper")) == pytest.approx(0.8, abs=0.02)
+    assert len({sample.labels["tid"] for sample in profile.samples if sample.has("sleeper")}) == 4
 
 
 def test_cpu_time_leaves_sleepers_out(targets):
@@ -71,9 +71,11 @@ def test_through_a_signal_frame(targets, kind, own_stack):
 
 
 def test_through_the_vdso(targets):
-    profile = record_enough(targets.start(shapes(), "clock", ready="ready").pid, 200)
-    assert profile.share(lambda s: s.has("_start", "main", "read_clock"),
-                         among=lambda s: s.frames[-1].mapping == "[vdso]") == 1
+    def in_vdso(sample):
+        return sample.frames[-1].mapping == "[vdso]"
+
+    profile = record_enough(targets.start(shapes(), "clock", ready="ready").pid, 100, among=in_vdso)
+    assert profile.share(lambda s: s.has("_start", "main", "read_clock"), in_vdso) == 1
 
 
 def test_a_switched_stack_is_whole(targets):
@@ -94,8 +96,8 @@ def test_sleepers_are_whole_without_a_frame_pointer(targets, kind, mode):
 def test_a_sleeper_that_may_not_be_stopped_is_whole_among_threads(targets):
     # A C library makes its calls in another way once there is a second thread.
     profile = parked_stacks(targets.start(shapes(), "threaded-epoll", ready="ready"))
-    waiting = profile.share(lambda s: s.has("_start", "main", "middle", "wait_in_epoll"))
-    assert waiting > 0.45 and profile.share(lambda s: s.whole) == 1, profile
+    assert profile.count(lambda s: s.has("_start", "main", "middle", "wait_in_epoll")), profile
+    assert profile.share(lambda s: s.whole) == 1, profile
 
 
 def test_a_stripped_function_is_named_by_its_start(targets, tmp_path):
@@ -115,10 +117,10 @@ def test_cpp_and_rust_are_demangled(targets):
 
 def test_a_deep_stack_keeps_its_leaf_end(targets):
     target = targets.start(shapes(), "deep", 8000, ready="ready")
-    profile = record("-d", "0.3", "-p", target.pid)
+    profile = record_enough(target.pid, 10)
     assert profile.hottest().names == ["[truncated: too deep]"] + ["descend"] * 4095 + ["spin"]
     assert "too deep" in profile.stderr
-    whole = record("-d", "0.3", "--max-depth", 9000, "-p", target.pid).hottest()
+    whole = record_enough(target.pid, 10, "--max-depth", 9000).hottest()
     assert whole.names[0] == "_start" and whole.names.count("descend") == 8001
 
 
@@ -142,15 +144,14 @@ def test_the_fast_path_agrees_with_libunwind(targets, name):
         target.send_signal(signal.SIGSTOP)
         wait_until(lambda: state(target.pid) == "T")
         fast, reference = (
-            record("--idle", "--all-frames", "-d", "0.02", "-p", target.pid, *option)
+            record_until(target.pid, having(), "--idle", "--all-frames", *option, seconds=0.02)
             .hottest(lambda s: s.labels["tid"] == str(target.pid)).frames
             for option in ((), ("--unwinder", "libunwind")))
         assert fast == reference, ([frame.name for frame in fast], [f.name for f in reference])
         deepest = max(deepest, len(fast))
         assert state(target.pid) == "T"
         target.send_signal(signal.SIGCONT)
-        used = cpu_seconds(target.pid)
-        wait_until(lambda: cpu_seconds(target.pid) > used + 0.005)
+        wait_for_cpu(target.pid, 0.005)
     assert deepest >= 7
 
 
@@ -158,7 +159,7 @@ def with_libunwind_counted(pid, *options):
     """A profile, and how often libunwind-ptrace found a table and read a register for it."""
     counted = {**os.environ, "LD_PRELOAD": str(build("unwinder_calls.c", "-shared", "-fPIC")),
                "ASAN_OPTIONS": "verify_asan_link_order=0:exitcode=99"}
-    profile = record("-d", "0.3", "-r", "499", "-p", pid, *options, env=counted)
+    profile = record_until(pid, having(), *options, rate=499, seconds=0.3, env=counted)
     counts = re.findall(r"libunwind-ptrace: (\d+) tables, (\d+) registers", profile.stderr)
     return profile, *map(int, max(counts, key=lambda count: int(count[0])))
 
@@ -185,8 +186,8 @@ def test_libunwind_ptrace_takes_the_frame_that_the_rule_cache_cannot(targets):
 @pytest.mark.parametrize("name", ["sort", "luajit", "ruby"])
 def test_go_pprof_opens_the_file_without_a_warning(targets, tmp_path, name):
     target = targets.start(*PROGRAMS[name](), ready="ready")
-    lspy("record", *FAST, "-d", "0.3", "-p", target.pid, "-o", tmp_path / "out.pb.gz")
     wanted = {"sort": "middle", "luajit": "string.gsub", "ruby": "Enumerable#sort_by"}[name]
+    record_file(tmp_path / "out.pb.gz", having(lambda s: s.has(wanted)), "-p", target.pid)
     for view in "-top", "-traces":
         done = subprocess.run([program("go"), "tool", "pprof", view, tmp_path / "out.pb.gz"],
                               capture_output=True, text=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from support import lspy as support
-from support.lspy import LSPY, lspy, record
+from support.lspy import LSPY, having, lspy, parked_stacks, record_enough, record_runs
 from support.packages import missing, program
 from support.profile import Profile
 from support.targets import SOURCES, build, state, wait_until
@@ -71,7 +71,7 @@ def refusing(call, answer=errno.EPERM):
         "readv-kills"])
 def test_it_profiles(targets, profiler, target, notice):
     process = targets.start(*target, ready="ready")
-    profile = record("-d", "0.3", "-p", process.pid, prefix=profiler)
+    profile = record_enough(process.pid, 100, prefix=profiler)
     assert profile.share(lambda s: s.has("_start", "main", "spin")) > 0.97, profile
     assert (notice or "samples") in profile.stderr
     assert "whole stack" in lspy("doctor", "-p", process.pid, prefix=profiler).stdout
@@ -99,14 +99,13 @@ def test_without_ptrace_it_does_not_stop_threads(targets, answer):
     profiler = ALICE + refusing("ptrace", answer)
     sleeper = targets.start(*ALICE, "./shapes", "epoll", ready="ready")
     sleeper.wait_asleep()
-    profile = record("--idle", "-d", "0.2", "-p", sleeper.pid, prefix=profiler)
+    profile = parked_stacks(sleeper, prefix=profiler)
     assert profile.share(lambda s: s.has("_start", "wait_in_epoll")) == 1
     assert "using --nonblocking" in profile.stderr
 
     lua = targets.start(*ALICE, program("luajit"), "calls.lua", ready="ready")
-    profile = record("-d", "0.5", "-p", lua.pid, prefix=profiler)
+    profile = record_enough(lua.pid, 20, among=lambda s: s.script, prefix=profiler)
     assert {sample.names[0] for sample in profile.samples} == {"[truncated: thread not stopped]"}
-    assert profile.count(lambda s: s.script), profile
     assert "seccomp refuses ptrace" in lspy("doctor", prefix=profiler).stdout
 
 
@@ -115,15 +114,14 @@ def test_sleepers_with_only_the_ptrace_capability(targets):
     for mode, wanted in [("alloca", "wait_in_variable_frame"),
                          ("epoll", "[truncated: thread not stopped]")]:
         target = targets.start(*ALICE, "./shapes", mode, ready="ready")
-        target.wait_asleep()
-        profile = record("--idle", "-d", "0.2", "-p", target.pid, prefix=who(0, "sys_ptrace"))
+        profile = parked_stacks(target, prefix=who(0, "sys_ptrace"))
         assert profile.share(lambda s: s.has(wanted)) == 1, profile
         assert target.poll() is None
 
 
 def test_launching_needs_no_capability():
     script = "local t = os.clock() + .2 while os.clock() < t do end"
-    assert record(program("luajit"), "-e", script, prefix=ALICE).count(lambda s: s.script)
+    record_runs(having(lambda s: s.script), program("luajit"), "-e", script, prefix=ALICE)
     assert "whole stack" in lspy("doctor", prefix=ALICE).stdout
 
 
@@ -134,7 +132,7 @@ def test_already_traced(targets):
     wait_until(lambda: f"TracerPid:\t{tracer.pid}" in status.read_text())
     assert f"already traced by {tracer.pid} (strace)" in lspy("record", "-p", target.pid,
                                                               status=3).stderr
-    record("--nonblocking", "-d", "0.1", "-p", target.pid)
+    record_enough(target.pid, 1, "--nonblocking")
 
 
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="assembles i386 code")
@@ -156,7 +154,7 @@ def test_other_namespaces_with_another_binary_at_the_same_path(targets, public):
     shutil.copy(build("mangled.c"), "inside")
     outer = targets.start("unshare", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child",
                           "sh", "-c", "mount --bind inside shapes && exec ./shapes", ready="ready")
-    profile = record("-d", "0.2", "-p", only_child(outer.pid))
+    profile = record_enough(only_child(outer.pid), 20)
     assert profile.hottest().has("main", "shop::Cart::total")
     assert "from memory" not in profile.stderr
 
@@ -179,7 +177,7 @@ def test_a_target_in_a_chroot(targets):
     os.mkdir("jail")
     shutil.copy(build("shapes.c", "-static"), "jail/program")
     target = targets.start("chroot", "jail", "/program", ready="ready")
-    profile = record("-d", "0.2", "-p", target.pid)
+    profile = record_enough(target.pid, 20)
     assert profile.hottest().has("_start", "main", "outer", "middle", "spin")
 
 
@@ -195,7 +193,7 @@ def test_deleted_and_replaced_binaries(targets, public, runtime):
     for path in "program", *copies:
         os.unlink(path)
         shutil.copy(build("mangled.c"), path)
-    profile = record("-d", "0.5", "-p", target.pid, prefix=ALICE)
+    profile = record_enough(target.pid, 300, prefix=ALICE)
     assert profile.share(lambda s: s.has("_start", "__libc_start_main", function)) > 0.97, profile
     assert not any("shop::" in name for sample in profile.samples for name in sample.names)
     assert "from memory" in profile.stderr
@@ -219,12 +217,12 @@ def test_a_full_disk_leaves_no_half_written_file(targets, public):
     target = targets.start("./shapes", "sort", ready="ready")
     os.mkdir("small")
     script = f"""mount -t tmpfs -o size=4k none small && head -c 4096 /dev/zero > small/filler
-        TMPDIR={public} ./lspy record -r 999 -d 0.3 -p {target.pid} -o small/out.pb.gz
+        TMPDIR={public} ./lspy record -i -r 999 -d 0.5 -p {target.pid} -o small/out.pb.gz
         echo $?; ls -A small"""
     done = subprocess.run(["unshare", "--mount", "sh", "-c", script], capture_output=True,
                           text=True)
     assert done.stdout.split() == ["1", "filler"] and "No space left on device" in done.stderr
-    assert "No space left" in lspy("record", "-d", "0.2", "-p", target.pid, "-o", "/dev/full",
+    assert "No space left" in lspy("record", "-i", "-d", 0.5, "-p", target.pid, "-o", "/dev/full",
                                    status=1).stderr
 
 
@@ -237,7 +235,8 @@ def test_the_static_binary_in_a_bare_root(targets, runtime):
     arguments, function = FIB[runtime]
     target = targets.start(*ALICE, program(runtime), *arguments, ready="ready")
     script = f"""mount --bind /proc bare/proc && exec chroot --userspec=4001:4001 bare \
-        /lspy record -r 999 -d 0.5 -p {target.pid} -o -"""
+        /lspy record -i -r 999 -d 0.5 -p {target.pid} -o -"""
     done = subprocess.run(["unshare", "--mount", "sh", "-c", script], capture_output=True)
     assert done.returncode == 0, done.stderr
-    assert Profile(done.stdout).share(lambda s: s.has("_start", function)) > 0.97
+    assert Profile(done.stdout).share(lambda s: s.has("_start", function),
+                                      lambda s: s.labels["tid"] == str(target.pid)) > 0.97

@@ -3,6 +3,7 @@ import json
 import os
 import pty
 import re
+import select
 import signal
 import subprocess
 import sys
@@ -11,10 +12,11 @@ from pathlib import Path
 
 import pytest
 
-from support.lspy import FAST, LSPY, lspy, record, wait_for_ticks
+from support.lspy import (FAST, LSPY, having, lspy, parked_stacks, record, record_until,
+                          wait_for_ticks)
 from support.packages import program
 from support.profile import Profile
-from support.targets import build, cpu_seconds, state, wait_until
+from support.targets import PATIENCE, build, cpu_seconds, state, wait_for_cpu, wait_until
 
 
 @pytest.fixture
@@ -25,8 +27,7 @@ def busy(targets):
 def wait_for_samples(recorder, target):
     """Ticks alone prove no sample, since the target may have had no CPU during them."""
     wait_for_ticks(recorder)
-    used = cpu_seconds(target.pid)
-    wait_until(lambda: cpu_seconds(target.pid) > used + 0.05)
+    wait_for_cpu(target.pid, 0.1)
 
 
 @pytest.mark.parametrize("arguments, status, message", [
@@ -167,8 +168,7 @@ def test_usr1_then_term_gives_two_files(targets, busy, tmp_path):
     wait_for_samples(recorder, busy)
     recorder.send_signal(signal.SIGUSR1)
     wait_until(lambda: list(tmp_path.glob("*.pb.gz")))
-    used = cpu_seconds(busy.pid)
-    wait_until(lambda: cpu_seconds(busy.pid) > used + 0.2)
+    wait_for_cpu(busy.pid, 0.2)
     recorder.terminate()
     assert recorder.wait() == 0
 
@@ -189,18 +189,19 @@ def test_it_ends_when_the_target_does(targets, busy, tmp_path):
 
 
 def test_the_closing_lines_are_in_the_profile_too(busy):
-    profile = record("-d", "0.3", "-p", busy.pid)
-    for pattern in (rf"{profile.count()} samples of CPU time in 0\.3 s, at \d+ Hz of the 1999",
+    profile = record_until(busy.pid, having(), seconds=0.3)
+    for pattern in (rf"{profile.count()} samples of CPU time in {profile.duration:.1f} s, "
+                    r"at \d+ Hz of the 1999",
                     r"100\.0% of stacks whole; target held \d+\.\d+% of the time"):
         assert re.search(pattern, profile.stderr) and re.search(pattern, str(profile.comments))
     assert "profile.pb.gz" in profile.stderr and "pprof" in profile.stderr
     assert profile.mappings[0] == busy.args[0]
-    assert record("-q", "-d", "0.1", "-p", busy.pid).stderr == ""
+    assert record_until(busy.pid, having(), "-q").stderr == ""
 
 
 def test_several_processes_and_outputs(targets, busy, tmp_path):
     other = targets.start(build("shapes.c"), "sort", ready="ready")
-    done = lspy("record", *FAST, "-d", "300ms", "-p", busy.pid, "-p", other.pid, "-o",
+    done = lspy("record", *FAST, "--idle", "-d", "500ms", "-p", busy.pid, "-p", other.pid, "-o",
                 tmp_path / "a.folded", "-o", tmp_path / "b.pb.gz")
     profile = Profile((tmp_path / "b.pb.gz").read_bytes())
     assert {sample.labels["pid"] for sample in profile.samples} == {str(busy.pid), str(other.pid)}
@@ -209,16 +210,16 @@ def test_several_processes_and_outputs(targets, busy, tmp_path):
     assert done.stdout == ""
 
 
-def test_a_terminal_gets_a_progress_line(busy, tmp_path):
-    pid, terminal = pty.fork()
-    if not pid:
-        os.execv(LSPY, [LSPY, "record", "-d", "0.9", "-p", str(busy.pid), "-o", f"{tmp_path}/out"])
+def test_a_terminal_gets_a_progress_line(targets, busy, tmp_path):
+    screen, terminal = pty.openpty()
+    targets.callback(os.close, screen)
+    targets.start(LSPY, "record", "-p", busy.pid, "-o", tmp_path / "out", stdin=terminal,
+                  stdout=terminal, stderr=terminal, preexec_fn=lambda: os.login_tty(0))
+    os.close(terminal)
     shown = b""
-    with open(terminal, "rb", buffering=0) as screen, pytest.raises(OSError):
-        while True:
-            shown += screen.read(999)
-    assert os.waitpid(pid, 0)[1] == 0
-    assert len(re.findall(rb"\r\x1b\[Klspy: shapes \(\d+\): \d+ samples in \d s", shown)) >= 2
+    while len(re.findall(rb"\r\x1b\[Klspy: shapes \(\d+\): \d+ samples in \d+ s", shown)) < 2:
+        assert select.select([screen], [], [], PATIENCE)[0], shown
+        shown += os.read(screen, 999)
 
 
 @pytest.mark.parametrize("runtime", ["luajit", "ruby"])
@@ -230,7 +231,7 @@ def test_a_runtime_that_has_run_nothing_yet(targets, tmp_path, runtime):
     done = lspy("record", "-d", "0.3", "-p", target.pid, status=5, cwd=tmp_path)
     assert "no samples" in done.stderr and "--idle" in done.stderr
     assert not list(tmp_path.iterdir())
-    profile = record("--idle", "-d", "0.1", "-p", target.pid)
+    profile = parked_stacks(target)
     assert profile.share(lambda sample: sample.whole) == 1, profile
 
 
@@ -247,5 +248,5 @@ def test_a_command_that_stops_itself_gives_the_shell_its_prompt(targets, tmp_pat
 
 def test_nonblocking_finds_a_runtime_that_is_loaded_later():
     profile = record("--nonblocking", program("ruby"), "-e",
-                     "def busy; 5_000_000.times {}; end; busy")
+                     "def busy = (rand until Process.times.utime > 0.4); busy")
     assert profile.count(lambda sample: sample.has("Object#busy")), profile

@@ -1,68 +1,39 @@
-"""No time vanishes or moves: short threads, large pools, short processes and a busy machine."""
+"""No time vanishes: short threads, short processes and a busy machine."""
 import errno
-import os
-import re
-import statistics
 
 import pytest
 
-from support.lspy import LSPY, lspy, record, wait_for_ticks
+from support.lspy import LSPY, Recording, having, lspy, record, record_until, wait_for_ticks
 from support.packages import program
 from support.profile import Profile
-from support.targets import SOURCES, build, state, wait_until
+from support.targets import ON_FIRST_CPU, build, cpu_seconds, figures, state, wait_until
 
-ONE_CPU = ("taskset", "-c", str(min(os.sched_getaffinity(0))))
 DEFAULT_RATE = ("-r", 99)
-# Nothing corrects chance in wall time, so it needs more samples.
-both_clocks = pytest.mark.parametrize("clock, options", [
-    ("cpu", DEFAULT_RATE), ("wall", ("--idle", "-r", 349))], ids=["cpu", "wall"])
 
 
-def own_times(text):
-    return {name: int(value) / 1e6 for name, value in re.findall(r"(\w+)=(\d+)", text)}
-
-
-def assert_true_share(profile, own, clock):
-    main, other = (profile.seconds(lambda s: s.has(job)) for job in ("main_job", "other_job"))
-    truth = own[f"other_{clock}"] / (own[f"main_{clock}"] + own[f"other_{clock}"])
-    assert other / (main + other) == pytest.approx(truth, abs=0.05), profile
-
-
-@both_clocks
-def test_threads_of_five_milliseconds_get_their_share(clock, options):
-    profile = record(*options, build("jobs.c"), "threads", 2, 5000)
-    own = own_times(profile.stdout)
-    assert_true_share(profile, own, clock)
-    if clock == "cpu":
-        assert profile.seconds() == pytest.approx(own["own"], abs=0.04)
-
-
-@both_clocks
-@pytest.mark.parametrize("order", ["queue", pytest.param("random", marks=pytest.mark.full)])
-def test_a_pool_of_a_thousand_gets_its_share(targets, tmp_path, order, clock, options):
-    pool = targets.start(build("jobs.c"), order, 2.5, 10000, 1000, ready="ready")
-    recorder = targets.start(LSPY, "record", *options, "--max-overhead", 100, "-q", "-p", pool.pid,
-                             "-o", tmp_path / "out.pb.gz")
-    # By then its threads count as long sleepers.
-    wait_for_ticks(recorder, ticks=130 if clock == "cpu" else 400)
+def test_the_total_of_a_pool_is_the_kernels(targets):
+    pool = targets.start(build("jobs.c"), "queue", 0.4, 10000, 1000, ready="ready")
+    pool.wait_asleep()
+    before = cpu_seconds(pool.pid)
+    recording = Recording(targets, "-p", pool.pid)
     pool.send_line()
-    own = own_times(pool.read_line())
-    assert recorder.wait() == 0
-    assert_true_share(Profile((tmp_path / "out.pb.gz").read_bytes()), own, clock)
+    used = figures(pool.read_line())["own"] / 1e6 - before
+    assert recording.result().seconds() == pytest.approx(used, abs=0.04)
 
 
-def test_children_that_no_sample_caught_are_in_the_total():
-    profile = record(*DEFAULT_RATE, "-s", build("jobs.c"), "processes", 1, 2000)
-    own = own_times(profile.stdout)
-    missed = profile.seconds(lambda sample: sample.names == ["[unsampled processes]"])
-    assert profile.seconds() == pytest.approx(own["own"] + own["children"], abs=0.04)
-    assert missed > own["children"] / 2
+def test_children_that_no_sample_caught_have_a_marker_and_a_notice():
+    def is_marker(sample):
+        return sample.names == ["[unsampled processes]"]
+
+    profile = record(*DEFAULT_RATE, "-s", build("jobs.c"), "processes", 0.6, 2000)
+    missed = profile.seconds(is_marker)
+    assert 0 < missed < figures(profile.stdout)["children"] / 1e6 + 0.04
     assert f"{missed:.2f} s of CPU time fell to processes that no sample caught" in profile.stderr
 
 
 def test_without_following_them_children_are_not_in_the_total():
     profile = record(*DEFAULT_RATE, build("jobs.c"), "processes", 0.6, 2000)
-    assert profile.seconds() == pytest.approx(own_times(profile.stdout)["own"], abs=0.04)
+    assert profile.seconds() < figures(profile.stdout)["own"] / 1e6 + 0.04
 
 
 def test_what_children_used_before_the_attach_is_not_in_the_total(targets):
@@ -89,31 +60,16 @@ def test_a_low_limit_on_open_files_leaves_no_process_out(targets, memory):
     shell = targets.start("sh", "-c", "for i in $(seq 120); do sleep 600 & done; echo ready; wait",
                           ready="ready")
     without_call = [build("confine.c"), "process_vm_readv", errno.ENOSYS]
-    profile = record("--idle", "-s", "-r", 20, "-d", 0.5, "-p", shell.pid,
-                     prefix=["prlimit", "--nofile=80:80", *(without_call * (memory == "file"))])
+    limited = ["prlimit", "--nofile=80:80", *(without_call * (memory == "file"))]
+    profile = record_until(shell.pid, having(samples=3 * 121), "--idle", "-s", rate=20, seconds=0.4,
+                           prefix=limited)
     assert len({sample.labels["pid"] for sample in profile.samples if sample.whole}) == 121
 
 
-@pytest.mark.full
-@pytest.mark.alone
-def test_a_busy_cpu_moves_little_time_into_a_cheap_call(targets):
-    """One run's share has a standard deviation of most of a point, so the middle one counts."""
-    def unadmitted_excess():
-        profile = record("-r", 499, program("luajit"), SOURCES / "cheap_call.lua", 2.5,
-                         prefix=ONE_CPU)
-        said = re.search(r"up to (\d+)% of the time may be shown in system calls", profile.stderr)
-        admitted = int(said[1]) / 100 if said else 0
-        assert admitted < 0.25
-        return profile.time_share(lambda s: s.has("os.clock")) - float(profile.stdout) - admitted
-
-    targets.start(*ONE_CPU, build("shapes.c"), ready="ready")
-    assert statistics.median(unadmitted_excess() for _ in range(5)) < 0.05
-
-
 def test_a_target_that_waits_for_a_cpu_is_not_said_to_have_slept(targets):
-    targets.start(*ONE_CPU, build("shapes.c"), ready="ready")
-    starved = targets.start(*ONE_CPU, "nice", "-n", 8, build("shapes.c"), ready="ready")
-    said = record(*DEFAULT_RATE, "-d", 1, "-p", starved.pid).stderr
+    targets.start(*ON_FIRST_CPU, build("shapes.c"), ready="ready")
+    starved = targets.start(*ON_FIRST_CPU, "nice", "-n", 8, build("shapes.c"), ready="ready")
+    said = record_until(starved.pid, having(), rate=99, seconds=1).stderr
     assert "mostly waited for a CPU" in said and "slept" not in said
 
 

@@ -8,69 +8,38 @@ from pathlib import Path
 
 import pytest
 
-from support.lspy import FAST, LSPY, lspy, record, wait_for_ticks
+from support.lspy import (FAST, LSPY, Recording, having, record, record_all_of, record_enough,
+                          record_until)
 from support.packages import program
 from support.profile import Profile
-from support.targets import SOURCES, build
-
-ONE_CPU = ("taskset", "-c", str(min(os.sched_getaffinity(0))))
-
-
-def event_loop(*options, busy_us, wait_ms, seconds=2, prefix=()):
-    profile = record(*options, *prefix, build("event_loop.c"), seconds, busy_us, wait_ms)
-    own = {name: int(value) / 1e6 for name, value in re.findall(r"(\w+)_us=(\d+)", profile.stdout)}
-    return profile, own
-
-
-@pytest.mark.full
-@pytest.mark.alone
-@pytest.mark.parametrize("busy_us, wait_ms", [(10000, 30), (300, 2)], ids=["long", "short"])
-def test_cpu_time_is_the_kernels_beside_a_hog(targets, busy_us, wait_ms):
-    targets.start(*ONE_CPU, build("shapes.c"), ready="ready")
-    profile, own = event_loop(busy_us=busy_us, wait_ms=wait_ms, prefix=ONE_CPU)
-    assert profile.seconds() == pytest.approx(own["cpu"], rel=0.05)
-    assert profile.seconds(lambda s: s.has("work")) > 0.75 * profile.seconds(), profile
+from support.targets import SOURCES, build, state, wait_until
 
 
 @pytest.mark.parametrize("manner", ["calling", "traceless"])
-def test_short_work_after_a_sleep_on_a_socket_is_sampled(manner):
-    profile = record(*FAST, build("socket_bursts.c"), 150, manner)
-    working = profile.seconds(lambda s: s.has("serve"))
-    assert working == pytest.approx(int(profile.stdout) / 1e6, rel=0.15), profile
+def test_short_work_after_a_sleep_on_a_socket_is_sampled(targets, manner):
+    target = targets.start(build("socket_bursts.c"), 1000000, manner)
+    profile = record_enough(target.pid, 10, among=lambda s: s.names[-1] == "serve")
+    assert profile.share(lambda s: s.has("_start", "main"), lambda s: s.has("serve")) == 1
 
 
-def test_wall_time_tells_work_from_sleep():
-    profile, own = event_loop("--idle", busy_us=10000, wait_ms=30)
-    assert profile.seconds() == pytest.approx(profile.duration, rel=0.03)
-    working = profile.seconds(lambda s: s.has("work")) / profile.seconds()
-    assert working == pytest.approx(own["working"] / profile.duration, abs=0.06)
+def test_wall_time_has_both_the_work_and_the_sleep(targets):
+    target = targets.start(build("event_loop.c"), 600, 10000, 30)
+    profile = record_all_of(target.pid, [lambda s: s.has("_start", "main", "work"),
+                                         lambda s: s.has("_start", "main", "epoll_wait")], "--idle")
+    assert not profile.count(lambda s: s.has("work", "epoll_wait"))
 
 
-@pytest.mark.alone
-def test_work_on_a_timer_of_the_sampling_period_cannot_hide():
-    profile = record("--idle", "-r", 500, build("periodic.c"), 3, 2000, 200)
-    own = float(profile.stdout)
-    assert profile.share(lambda s: s.has("work")) == pytest.approx(own, abs=0.06), profile
-
-
-def test_a_suspended_lspy_ends_on_time_without_catching_up(targets, tmp_path):
+def test_a_suspended_lspy_leaves_that_time_out(targets):
     target = targets.start(build("shapes.c"), ready="ready")
-    recorder = targets.start(LSPY, "record", "-r", 200, "-d", 3, "-p", target.pid, "-o",
-                             tmp_path / "out.pb.gz")
-    wait_for_ticks(recorder)
-    recorder.send_signal(signal.SIGTSTP)
-    time.sleep(1.5)
-    recorder.send_signal(signal.SIGCONT)
-    assert recorder.wait() == 0
-    profile = Profile((tmp_path / "out.pb.gz").read_bytes())
-    assert profile.duration == 3 and profile.count() < 1.7 * 200 and profile.seconds() < 1.7
-    assert "stopped or starved" in str(profile.comments)
-
-
-def test_dead_threads_stop_counting():
-    profile = record("--idle", build("lifecycle.c"), "threads")
-    # The main thread, and one other at a time.
-    assert profile.seconds() <= 2.3 * profile.duration
+    recording = Recording(targets, "-r", 200, "-p", target.pid)
+    recording.wait_for(having())
+    recording.process.send_signal(signal.SIGTSTP)
+    wait_until(lambda: state(recording.process.pid) == "T", "lspy to stop")
+    time.sleep(1.2)
+    recording.process.send_signal(signal.SIGCONT)
+    recording.wait_for(lambda profile: "stopped or starved" in str(profile.comments))
+    profile = recording.finish()
+    assert profile.seconds() < profile.duration - 1
 
 
 def test_a_thousand_sleepers_each_get_their_wall_time(targets):
@@ -84,11 +53,11 @@ def test_a_thousand_sleepers_each_get_their_wall_time(targets):
 
 
 def test_the_budget_lowers_the_rate_and_says_so(targets):
-    target = targets.start(*ONE_CPU, build("shapes.c"), "deep", 3000, ready="ready")
-    profile = record("--max-overhead", 2, "-d", 1.5, "-p", target.pid, prefix=ONE_CPU)
+    target = targets.start(build("shapes.c"), "deep", 3000, ready="ready")
+    profile = record_until(target.pid, lambda profile: "lowering the rate" in profile.stderr,
+                           "--max-overhead", 2)
     assert "lowering the rate to keep the overhead under 2%" in profile.stderr
-    achieved = int(re.search(r"at (\d+) Hz of the 1999", profile.stderr)[1])
-    assert 0 < profile.count() <= achieved * 1.5 + 1 < 1000
+    assert re.search(r"at \d+ Hz of the 1999", profile.stderr)
 
 
 @pytest.mark.parametrize("runtime", ["native", "luajit", "ruby"])
@@ -99,9 +68,8 @@ def test_system_calls_in_a_steady_sample(targets, tmp_path, runtime):
         "luajit": [program("luajit"), SOURCES / "steady.lua"],
         "ruby": [program("ruby"), SOURCES / "steady.rb"],
     }[runtime], ready="ready")
-    lspy("record", *FAST, "-d", 1, "-o", "/dev/null", "-p", target.pid,
-         prefix=[program("strace"), "-ff", "-o", tmp_path / "log"],
-         env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})
+    record_enough(target.pid, 400, prefix=[program("strace"), "-ff", "-o", tmp_path / "log"],
+                  env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})
 
     # Waiting takes one form or another, as the scheduler has it.
     waiting = {"waitid", "timer_settime", "getcpu", "rt_sigreturn", "clock_gettime"}

@@ -7,10 +7,19 @@ import subprocess
 import tarfile
 import tempfile
 
+import pytest
+
 from support import packages
 from support.lspy import LSPY
 from support.profile import Profile
-from support.targets import build
+from support.targets import SOURCES, build
+
+THIN = "schedstat sched syscall io NSpid"
+thin_and_bare = pytest.mark.parametrize("hidden", [THIN, f"{THIN} wchan voluntary_ctxt_switches"],
+                                        ids=["thin", "bare"])
+
+GVISORS = "bookworm", "trixie"
+RUNTIMES = {"luajit": ("luajit", "lua"), "lua": ("lua5.4", "lua"), "ruby": ("ruby", "rb")}
 
 
 def simulated(**variables):
@@ -24,6 +33,17 @@ def words(*command):
     return shlex.join(map(str, command))
 
 
+def scene(runtime, *arguments):
+    """The command of the program that plays the same scenes in each language."""
+    interpreter, suffix = RUNTIMES[runtime]
+    return words(packages.program(interpreter), SOURCES / f"sandboxed.{suffix}", *arguments)
+
+
+def in_function(name):
+    """A test of a sample of such a scene."""
+    return lambda sample: sample.has(name) or sample.has(f"Object#{name}")
+
+
 class Files(dict):
     """What a script has left in its folder, by name."""
 
@@ -33,6 +53,7 @@ class Files(dict):
     def profile(self, name="profile"):
         assert name in self, self.text("log")
         profile = Profile(self[name])
+        profile.stdout = self.text("out") if "out" in self else ""
         profile.stderr = self.text("log")
         return profile
 

@@ -1,6 +1,7 @@
 """Running the lspy under test."""
 import contextlib
 import os
+import signal
 import subprocess
 import tempfile
 import time
@@ -50,31 +51,53 @@ def record(*arguments, **options):
     return profile
 
 
-def record_until(pid, progress, *arguments, rate=1999, seconds=0.1, **options):
-    """Attaches again and again, first for `seconds`, and adds up the profiles and what lspy said.
+def gather(attempt, progress, seconds=0.1):
+    """Adds up the profiles that attempt(seconds) gives, with what their runs printed.
 
     It ends when progress(profile) is true, or at least 1.  A fraction says how far there is to go.
+    An attempt that got no sample gives None.
     """
-    rate = min(rate, 1499) if GUEST else rate
     deadline = time.monotonic() + 3 * PATIENCE
     total, spent = None, 0
     while True:
-        done, profile = _record("-p", pid, "-d", f"{seconds:.3f}", "-r", rate, *arguments,
-                                status=None, **options)
-        assert done.returncode == (0 if profile else NO_SAMPLES), (done.returncode, done.stderr)
+        profile = attempt(seconds)
         if total and profile:
-            total.samples += profile.samples
-            total.comments += profile.comments
-            total.duration += profile.duration
-            total.stderr += profile.stderr
+            for part in "samples", "comments", "duration", "stdout", "stderr":
+                setattr(total, part, getattr(total, part) + getattr(profile, part))
         total = total or profile
         reached = float(progress(total)) if total else 0
         if reached >= 1:
             return total
-        assert time.monotonic() < deadline, f"not enough was recorded:\n{total or done.stderr}"
+        assert time.monotonic() < deadline, f"not enough was recorded:\n{total}"
         # The rest will come at the rate of what has come so far.
         spent += seconds
         seconds = min(max(spent * min(1.15 * (1 - reached) / max(reached, 0.01), 2), 0.1), 20)
+
+
+def having(*tests, samples=1):
+    """The progress towards that many samples, among which each of the tests passes for one."""
+    def progress(profile):
+        seen = all(profile.count(test) for test in tests)
+        return min(profile.count() / samples, 1 if seen else 0.5)
+
+    return progress
+
+
+def record_runs(progress, *arguments, **options):
+    """Runs a command again and again, until `progress` is content: see gather()."""
+    return gather(lambda _: _record(*arguments, **options)[1], progress)
+
+
+def record_until(pid, progress, *arguments, rate=1999, seconds=0.1, **options):
+    """Attaches again and again, first for `seconds`, until `progress` is content: see gather()."""
+    def attempt(seconds):
+        done, profile = _record("-p", pid, "-d", f"{seconds:.3f}", "-r", rate, *arguments,
+                                status=None, **options)
+        assert done.returncode == (0 if profile else NO_SAMPLES), (done.returncode, done.stderr)
+        return profile
+
+    rate = min(rate, 1499) if GUEST else rate
+    return gather(attempt, progress, seconds)
 
 
 def record_enough(pid, samples, *arguments, among=lambda sample: True, rate=1999, **options):
@@ -83,14 +106,33 @@ def record_enough(pid, samples, *arguments, among=lambda sample: True, rate=1999
                         seconds=min(max(1.1 * samples / rate, 0.1), 20), **options)
 
 
-def record_all_of(pid, tests, *arguments, samples=1, **options):
+def record_all_of(pid, tests, *arguments, samples=1, rate=1999, **options):
     """Attaches until there are that many samples, and each of the tests has passed for one."""
-    def progress(profile):
-        seen = all(profile.count(test) for test in tests)
-        return min(profile.count() / samples, 1 if seen else 0.5)
+    return record_until(pid, having(*tests, samples=samples), *arguments, rate=rate,
+                        seconds=max(1.1 * samples / rate, 0.1), **options)
 
-    return record_until(pid, progress, *arguments,
-                        seconds=max(1.1 * samples / options.get("rate", 1999), 0.1), **options)
+
+def lspy_until(is_enough, command, *arguments, seconds=0.2, **options):
+    """Runs a command with an ever longer -d, until one run has samples and is_enough(run)."""
+    while True:
+        done = lspy(command, "-d", seconds, *arguments, status=None, **options)
+        assert done.returncode in (0, NO_SAMPLES), (done.returncode, done.stderr)
+        if done.returncode == 0 and is_enough(done):
+            return done
+        assert seconds < PATIENCE / 2, (done.stdout, done.stderr)
+        seconds *= 2
+
+
+def lspy_sampled(command, *arguments, **options):
+    """As lspy_until(), where any sample is enough."""
+    return lspy_until(lambda _: True, command, *arguments, **options)
+
+
+def record_file(path, progress, *arguments, **options):
+    """Leaves one recording at `path`, long enough to content `progress`, and returns it."""
+    lspy_until(lambda _: progress(Profile(path.read_bytes())) >= 1, "record", *FAST, "-o", path,
+               *arguments, **options)
+    return Profile(path.read_bytes())
 
 
 def late_record(pid, samples, *arguments):
@@ -112,7 +154,7 @@ def late_tracer(every, late_us):
 def parked_stacks(process, *arguments, **options):
     """The wall-time profile of a process that has gone to sleep."""
     process.wait_asleep()
-    return record("--idle", "-d", "0.15", "-p", process.pid, *arguments, **options)
+    return record_enough(process.pid, 20, "--idle", *arguments, **options)
 
 
 def wait_for_ticks(recorder, ticks=30):
@@ -125,3 +167,31 @@ def wait_for_ticks(recorder, ticks=30):
                        if file.parent.name != str(recorder.pid))
 
     wait_until(has_ticked, "lspy to start sampling")
+
+
+class Recording:
+    """An attached lspy that samples in the background while the test drives its target."""
+
+    def __init__(self, targets, *arguments, **options):
+        self.path = Path(targets.enter_context(tempfile.TemporaryDirectory())) / "profile.pb.gz"
+        self.process = targets.start(LSPY, "record", *FAST, "-o", self.path, *arguments, **options)
+        wait_for_ticks(self.process, 5)
+
+    def wait_for(self, progress):
+        """Has it save its profile from time to time, until that contents `progress`."""
+        def is_enough():
+            assert self.process.poll() is None, "lspy ended early"
+            self.process.send_signal(signal.SIGUSR1)
+            time.sleep(0.1)
+            return self.path.exists() and progress(Profile(self.path.read_bytes())) >= 1
+
+        wait_until(is_enough, "the samples")
+
+    def result(self):
+        """Once its targets have ended."""
+        assert self.process.wait(PATIENCE) == 0
+        return Profile(self.path.read_bytes())
+
+    def finish(self):
+        self.process.terminate()
+        return self.result()

@@ -2,17 +2,21 @@
 import contextlib
 import hashlib
 import os
+import re
 import select
 import signal
 import socket
 import subprocess
 import time
+from collections import Counter
 from pathlib import Path
 
 from support.packages import cached, program
 
 SOURCES = Path(__file__).resolve().parents[2] / "targets"
 PATIENCE = 60
+ON_FIRST_CPU = ("taskset", "-c", str(min(os.sched_getaffinity(0))))
+ON_LAST_CPU = ("taskset", "-c", str(max(os.sched_getaffinity(0))))
 
 
 def wait_until(condition, what="the condition", timeout=PATIENCE):
@@ -21,6 +25,14 @@ def wait_until(condition, what="the condition", timeout=PATIENCE):
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
         time.sleep(0.005)
     return result
+
+
+def figures(text):
+    """The numbers that a target has printed as name=value.  Those of several runs are added up."""
+    sums = Counter()
+    for name, value in re.findall(r"(\w+)=([\d.]+)", text):
+        sums[name] += float(value)
+    return dict(sums)
 
 
 def free_port():
