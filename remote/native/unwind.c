@@ -44,7 +44,6 @@ static enum walk_status step_by_libunwind(struct unwinder *unwinder, const struc
 		unwinder->unopened = frame->module;
 		return WALK_UNPREPARED;
 	}
-	frame->method = STEPPED_BY_LIBUNWIND;
 	return libunwind_step(unwinder->libunwind, walk, frame, caller->interrupted, &caller->regs);
 }
 
@@ -55,11 +54,9 @@ static enum walk_status step_by_plain_rule(struct unwinder *unwinder, const stru
 	const struct cpu *cpu = walk->in.space->cpu;
 	enum walk_status status = rule_step(walk, rule, &frame->regs, &caller->regs);
 
-	frame->method = STEPPED_BY_RULE;
 	if (status != WALK_UNKNOWN_REGISTER)
 		return status;
 
-	frame->method = STEPPED_BY_FALLBACK;
 	if (cpu->has_link_register && frame->interrupted && rule->cfa_register == cpu->sp)
 		return fallback_without_link(unwinder->lifter, walk, frame, &caller->regs);
 	return fallback_without_fp(unwinder->lifter, walk, frame, &caller->regs);
@@ -75,12 +72,10 @@ static enum walk_status step_by_rule_cache(struct unwinder *unwinder, const stru
 {
 	const struct cfi_rule *rule = rule_of(frame);
 
-	frame->method = STEPPED_BY_FALLBACK;
 	switch (rule->kind) {
 	case CFI_PLAIN:
 		return step_by_plain_rule(unwinder, walk, rule, frame, caller);
 	case CFI_ROOT:
-		frame->method = STEPPED_BY_RULE;
 		caller->regs.pc = 0;
 		return WALK_OK;
 	case CFI_SWITCH:
@@ -168,8 +163,6 @@ static enum walk_status step_natively(struct unwinder *unwinder, struct walk *wa
 		return WALK_UNPREPARED;
 	}
 
-	frame->method = STEPPED_BY_FALLBACK;
-
 	enum walk_status status =
 		frame->module ? step_in_module(unwinder, walk, frame, caller)
 			      : fallback_without_cfi(unwinder->lifter, walk, frame, &caller->regs);
@@ -179,64 +172,22 @@ static enum walk_status step_natively(struct unwinder *unwinder, struct walk *wa
 	return status;
 }
 
-static bool are_same_registers(const struct regs *a, const struct regs *b)
-{
-	if (a->pc != b->pc || a->known != b->known)
-		return false;
-	for (uint32_t left = a->known; left; left &= left - 1) {
-		int number = __builtin_ctz(left);
-
-		if (a->value[number] != b->value[number])
-			return false;
-	}
-	return true;
-}
-
-/* Drops the known frames that lie below `next`, and says whether `next` is the innermost one. */
-static bool reaches_root(struct known_root *root, const struct caller *next, addr_t sp)
-{
-	while (root->count && root->frames[root->count - 1].sp < sp)
-		root->count--;
-	return root->count > 1 && !next->interrupted &&
-	       are_same_registers(&root->frames[root->count - 1].regs, &next->regs);
-}
-
-static void add_root(struct unwinder *unwinder, struct walk *walk, struct known_root *root,
-		     struct caller *next)
-{
-	unwinder->first_reused = walk->native.count;
-	unwinder->reused = root->count - 1;
-	for (size_t i = root->count - 1; i > 0; i--)
-		*VEC_PUSH(walk->native) = root->frames[i];
-	next->regs = root->frames[0].regs;
-	root->count = 0;
-}
-
 static enum walk_status unwind_frames(struct unwinder *unwinder, struct walk *walk,
 				      const struct unwind_request *request)
 {
 	struct caller next = { *request->leaf, .interrupted = true };
-	struct known_root root = request->root;
 	const struct mapping *mapping = NULL;
 	enum walk_status status = WALK_OK;
 
 	while (status == WALK_OK && next.regs.pc) {
-		addr_t sp = next.regs.value[walk->in.space->cpu->sp];
-		bool is_known = reaches_root(&root, &next, sp);
-
-		if (is_known && walk->native.count + root.count <= walk->in.max_depth) {
-			add_root(unwinder, walk, &root, &next);
-			continue;
-		}
 		if (walk->native.count >= walk->in.max_depth)
 			return WALK_TOO_DEEP;
 
 		struct native_frame *frame = VEC_PUSH(walk->native);
 		frame->regs = next.regs;
-		frame->sp = sp;
+		frame->sp = next.regs.value[walk->in.space->cpu->sp];
 		frame->interrupted = next.interrupted;
 		frame->plumbing = false;
-		frame->method = STEPPED_BY_VM;
 		if (!mapping || !range_contains(mapping->range, native_frame_address(frame)))
 			mapping = space_mapping_at(walk->in.space, native_frame_address(frame));
 		frame->module = mapping && mapping->executable ? mapping->module : NULL;
@@ -261,7 +212,6 @@ void unwind(struct unwinder *unwinder, struct walk *walk, const struct unwind_re
 {
 	unwinder->unopened = NULL;
 	unwinder->stranger = 0;
-	unwinder->reused = 0;
 	walk->native_status =
 		request->leaf->pc ? unwind_frames(unwinder, walk, request) : WALK_NOT_STOPPED;
 }

@@ -11,25 +11,15 @@ struct unwinder {
 	/* What the last walk lacked, if it ended in WALK_UNPREPARED. */
 	const struct module *unopened; /* its unwind tables, which are not opened during a hold */
 	addr_t stranger;               /* an executable mapping at this address */
-
-	size_t first_reused, reused; /* the frames of the last walk that came from the known root */
 };
 
 void unwinder_init(struct unwinder *unwinder, const struct cpu *cpu, bool reference);
 void unwinder_deinit(struct unwinder *unwinder);
 
-/* Frames of an earlier walk, root first, whose part of the stack has not changed.  The first one's
- * own step may read more than that, so the unwinder goes on from there. */
-struct known_root {
-	const struct native_frame *frames;
-	size_t count;
-};
-
 struct unwind_request {
 	const struct regs *leaf;
 	struct vm *const *vms; /* each frame is offered to these first */
 	size_t vm_count;
-	struct known_root root; /* may be empty */
 };
 
 /* Fills walk->native and walk->native_status. */

@@ -156,8 +156,6 @@ void capturer_deinit(struct capturer *capturer)
 	stack_deinit(&capturer->stack);
 	walk_deinit(&capturer->walk);
 	thread_deinit(&capturer->no_thread);
-	for (size_t i = 0; i < CAPTURE_REUSES; i++)
-		reuse_deinit(&capturer->reuses[i]);
 	unwinder_deinit(&capturer->unwinder);
 	page_cache_destroy(capturer->cache);
 }

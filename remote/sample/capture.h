@@ -5,11 +5,11 @@
  * takes a sample again. */
 #pragma once
 
+#include "remote/native/unwind.h"
 #include "remote/process/caution.h"
 #include "remote/process/hold.h"
 #include "remote/process/task.h"
 #include "remote/sample/copy.h"
-#include "remote/sample/reuse.h"
 #include "remote/sample/stack.h"
 
 struct capture_options {
@@ -34,10 +34,6 @@ struct thread {
 void thread_init(struct thread *thread, pid_t pid, pid_t tid);
 void thread_deinit(struct thread *thread);
 
-enum {
-	CAPTURE_REUSES = 8, /* Threads share these by their ids, which bounds the memory. */
-};
-
 /* How the samples of running threads have been taken. */
 struct capture_counts {
 	int64_t copied;
@@ -49,7 +45,6 @@ struct capturer {
 	struct capture_options options;
 	struct page_cache *cache;
 	struct unwinder unwinder;
-	struct reuse reuses[CAPTURE_REUSES];
 	struct walk walk;
 	struct capture_counts counts;
 	struct thread no_thread; /* what captures remember about tasks */

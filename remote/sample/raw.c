@@ -41,26 +41,6 @@ static struct addr_range known_stack(const struct capture *capture, const struct
 	return copy_native_stack(&capture->thread->plan, space, sp);
 }
 
-static void unwind_natives(struct capture *capture)
-{
-	struct capturer *capturer = capture->capturer;
-	struct walk *walk = &capturer->walk;
-	struct reuse *reuse = &capturer->reuses[capture->thread->task.tid % CAPTURE_REUSES];
-	/* Keeping a stack takes time, which must not be part of a pause. */
-	bool may_reuse = walk->in.view == VIEW_COPY;
-	struct unwind_request request = {
-		.leaf = &capture->registers,
-		.vms = capture->target->vms.items,
-		.vm_count = capture->target->vms.count,
-	};
-
-	if (may_reuse)
-		request.root = reuse_find_root(reuse, &walk->in, capture->native_stack);
-	unwind(&capturer->unwinder, walk, &request);
-	if (may_reuse)
-		reuse_keep(reuse, walk, &capturer->unwinder);
-}
-
 static void walk_vms(struct capture *capture)
 {
 	struct target *target = capture->target;
@@ -120,9 +100,11 @@ static void walk_frames(struct capture *capture)
 {
 	struct walk *walk = &capture->capturer->walk;
 	bool has_only_script_frames = walk->in.task && !capture->registers.pc;
+	struct unwind_request request = { &capture->registers, capture->target->vms.items,
+					  capture->target->vms.count };
 
 	walk_reset(walk);
-	unwind_natives(capture);
+	unwind(&capture->capturer->unwinder, walk, &request);
 	if (has_only_script_frames) {
 		walk->native_status = WALK_OK;
 		walk->script_status = walk_task(walk);

@@ -44,21 +44,12 @@ enum vm_state {
 
 const char *vm_state_text(enum vm_state state);
 
-/* What found a native frame's caller. */
-enum step_method {
-	STEPPED_BY_VM,
-	STEPPED_BY_RULE, /* a plain rule, which needs nothing but the registers and the stack */
-	STEPPED_BY_LIBUNWIND,
-	STEPPED_BY_FALLBACK,
-};
-
 struct native_frame {
 	struct regs regs;
 	addr_t sp;
 	struct module *module; /* NULL in JIT code */
 	bool interrupted;      /* pc is the next instruction to run, not a return address */
 	bool plumbing;         /* set by a VM on its interpreter loop and JIT code, to hide them */
-	enum step_method method;
 };
 
 /* An address inside the instruction that the frame is executing. */

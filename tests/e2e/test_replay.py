@@ -71,12 +71,10 @@ def saved(request, tmp_path_factory):
         core.unlink()
 
 
-def test_a_steady_thread_is_copied_in_one_read_and_its_root_is_reused(saved):
+def test_a_steady_thread_is_copied_in_one_read(saved):
     (capture,) = saved.after_settling(FIRST, FIRST)
 
     assert capture["takes"] == [{"walk": "copy", "moment": FIRST, "reads": 1}]
-    # LuaJIT steps through its interpreter's frames by itself, so it must see each of them.
-    assert capture["reused"] > 20 or saved.runtime == "luajit"
     saved.check(capture)
 
 

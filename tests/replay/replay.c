@@ -122,8 +122,8 @@ static void run_script(struct replay *replay, struct target *target)
 		enum capture_result result =
 			capture_from(&capturer, target, &thread, &replay->source);
 		json_t *frames = result == CAPTURE_DONE ? describe_stack(&capturer.stack) : NULL;
-		json_t *outcome = json_pack("{s:o, s:o?, s:i}", "takes", replay->takes, "frames",
-					    frames, "reused", (int)capturer.unwinder.reused);
+		json_t *outcome =
+			json_pack("{s:o, s:o?}", "takes", replay->takes, "frames", frames);
 
 		json_dumpf(outcome, stdout, 0);
 		putchar('\n');
