@@ -15,11 +15,20 @@ struct cfi {
 	struct cache rules; /* by exact address: libdw's ranges can start too early */
 };
 
+static void cfi_destroy(struct cfi *cfi)
+{
+	dwarf_cfi_end(cfi->rows);
+	free(cfi->index.entries.items);
+	cache_clear(&cfi->rules);
+	free(cfi);
+}
+
 void cfi_load(struct image *image)
 {
 	if (image->cfi)
 		return;
 	image->cfi = xcalloc(1, sizeof *image->cfi);
+	image->free_cfi = cfi_destroy;
 	image->cfi->rows = dwarf_getcfi_elf(image->elf);
 	image->cfi->rules = CACHE_OF(struct cfi_rule, CACHED_RULES_MAX, NULL);
 	fde_index_build(&image->cfi->index, image);
@@ -32,16 +41,6 @@ void cfi_load(struct image *image)
 bool cfi_is_loaded(const struct image *image)
 {
 	return image->cfi;
-}
-
-void cfi_destroy(struct cfi *cfi)
-{
-	if (!cfi)
-		return;
-	dwarf_cfi_end(cfi->rows);
-	free(cfi->index.entries.items);
-	cache_clear(&cfi->rules);
-	free(cfi);
 }
 
 static const struct fde_index *index_of(struct image *image)

@@ -239,9 +239,12 @@ void image_destroy(struct image *image)
 {
 	if (!image)
 		return;
-	cfi_destroy(image->cfi);
-	relocations_destroy(image->relocations);
-	symbols_destroy(image->symbols);
+	if (image->cfi)
+		image->free_cfi(image->cfi);
+	if (image->relocations)
+		image->free_relocations(image->relocations);
+	if (image->symbols)
+		image->free_symbols(image->symbols);
 	elf_end(image->elf);
 	if (image->mapped)
 		munmap(image->file, image->file_size);

@@ -23,10 +23,13 @@ struct image {
 
 	uint64_t absent_constant; /* a hash of the last one that was not found */
 
-	/* Each is built on first use. */
+	/* Each is built on first use, by a file that leaves a way to free it. */
 	struct symbols *symbols;
 	struct relocations *relocations;
 	struct cfi *cfi;
+	void (*free_symbols)(struct symbols *symbols);
+	void (*free_relocations)(struct relocations *relocations);
+	void (*free_cfi)(struct cfi *cfi);
 };
 
 /* Takes `file`, which is from malloc. */
@@ -43,7 +46,3 @@ uint64_t image_dynamic(const struct image *image, int64_t tag);
 
 /* Entry `index` of .dynsym and its name.  NULL if there is none. */
 const char *symbols_dynamic(struct image *image, size_t index, Elf64_Sym *entry);
-
-void symbols_destroy(struct symbols *symbols);
-void relocations_destroy(struct relocations *relocations);
-void cfi_destroy(struct cfi *cfi);

@@ -23,10 +23,17 @@ static void add_table(struct image *image, int64_t address_tag, int64_t size_tag
 		memcpy(VEC_PUSH(image->relocations->entries), table + at, sizeof(Elf64_Rela));
 }
 
+static void relocations_destroy(struct relocations *relocations)
+{
+	free(relocations->entries.items);
+	free(relocations);
+}
+
 static const Elf64_Rela *find_entry(struct image *image, addr_t slot)
 {
 	if (!image->relocations) {
 		image->relocations = xcalloc(1, sizeof *image->relocations);
+		image->free_relocations = relocations_destroy;
 		VEC_RESERVE(image->relocations->entries, 1);
 		add_table(image, DT_RELA, DT_RELASZ);
 		add_table(image, DT_JMPREL, DT_PLTRELSZ);
@@ -57,11 +64,4 @@ bool image_relocation_at(struct image *image, addr_t slot, struct relocation *re
 	relocation->defined = symbol.st_shndx != SHN_UNDEF;
 	relocation->value += symbol.st_value;
 	return true;
-}
-
-void relocations_destroy(struct relocations *relocations)
-{
-	if (relocations)
-		free(relocations->entries.items);
-	free(relocations);
 }

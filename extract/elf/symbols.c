@@ -87,10 +87,17 @@ static void find_symtab(struct image *image, struct symbol_table *table)
 				  names.sh_size);
 }
 
+static void symbols_destroy(struct symbols *symbols)
+{
+	free(symbols->functions.items);
+	free(symbols);
+}
+
 static struct symbols *symbols_of(struct image *image)
 {
 	if (!image->symbols) {
 		image->symbols = xcalloc(1, sizeof *image->symbols);
+		image->free_symbols = symbols_destroy;
 		find_dynsym(image, &image->symbols->tables[DYNSYM]);
 		find_symtab(image, &image->symbols->tables[SYMTAB]);
 	}
@@ -200,11 +207,4 @@ bool image_symbol_at(struct image *image, addr_t address, struct symbol *symbol)
 	if (found)
 		*symbol = *found;
 	return found;
-}
-
-void symbols_destroy(struct symbols *symbols)
-{
-	if (symbols)
-		free(symbols->functions.items);
-	free(symbols);
 }

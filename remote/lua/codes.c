@@ -161,13 +161,6 @@ static int32_t find_line(struct lua_codes *codes, struct memory *memory, uint64_
 	return *line;
 }
 
-/* A walk that holds no thread has no moment to which it could pin a slot. */
-static bool is_unproven(struct lua_choice choice, const struct walk *walk)
-{
-	return choice.is_own_name && choice.pinned_in != walk->in.serial &&
-	       walk->in.view != VIEW_UNHELD;
-}
-
 /* Returns whether a search is due for any of them.  It is taken as done. */
 static bool name_frames(struct lua_codes *codes, struct memory *memory, const struct walk *walk,
 			struct frame *named)
@@ -189,12 +182,13 @@ static bool name_frames(struct lua_codes *codes, struct memory *memory, const st
 		last = frame;
 
 		struct known_code *known = check(codes, memory, walk, frame);
-		struct lua_choice choice =
-			lua_names_choose(&codes->names, memory, known->key, closure_of(frame));
+		struct lua_choice choice = lua_names_choose(&codes->names, memory, known->key,
+							    closure_of(frame), walk->in.serial);
 		if (!choice.function)
 			continue;
 		known->has_own_names = choice.has_own_names;
-		if (is_unproven(choice, walk))
+		/* A walk that holds no thread has no moment to which it could pin a slot. */
+		if (choice.is_unpinned && walk->in.view != VIEW_UNHELD)
 			codes->stale_in = walk->in.serial;
 		name->function = choice.function;
 		name->line = frame->position ? find_line(codes, memory, known->key, frame) : 0;

@@ -272,7 +272,7 @@ static void note_running(struct sampled *code, addr_t closure)
 }
 
 struct lua_choice lua_names_choose(struct lua_names *names, struct memory *memory, uint64_t key,
-				   addr_t closure)
+				   addr_t closure, uint64_t serial)
 {
 	struct known *known = cache_get(&names->by_key, key);
 	struct sampled *code = known ? known->sampled : NULL;
@@ -289,8 +289,8 @@ struct lua_choice lua_names_choose(struct lua_names *names, struct memory *memor
 	struct known_closure *sibling = closure ? find_closure(names, key, closure) : NULL;
 	struct function *function = sibling ? named_sibling(names, memory, code, sibling) : NULL;
 	if (function)
-		return (struct lua_choice){ function, .has_own_names = true, .is_own_name = true,
-					    .pinned_in = sibling->pinned_in };
+		return (struct lua_choice){ function, .has_own_names = true,
+					    .is_unpinned = sibling->pinned_in != serial };
 	return (struct lua_choice){ unnamed_sibling(names, code), .wants_search = true,
 				    .has_own_names = true };
 }

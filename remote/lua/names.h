@@ -56,10 +56,7 @@ struct lua_choice {
 	struct function *function; /* NULL unless the code was added, and is still remembered */
 	bool wants_search;
 	bool has_own_names; /* The code's closures are named one by one, so walks must pin them. */
-
-	/* Set if the name is a sibling's own.  It is proven only for the walk with this serial. */
-	bool is_own_name;
-	uint64_t pinned_in;
+	bool is_unpinned;   /* The name is a sibling's own, and this walk has not proven it. */
 };
 
 /* Call it during a walk.  It reads the slots that hold the closure, since one that is read after
@@ -69,7 +66,7 @@ void lua_names_pin(struct lua_names *names, struct memory *memory, uint64_t key,
 
 /* The record for a closure that is running, which is 0 if it is unknown. */
 struct lua_choice lua_names_choose(struct lua_names *names, struct memory *memory, uint64_t key,
-				   addr_t closure);
+				   addr_t closure, uint64_t serial);
 
 /* False once so many keys have come that this one is forgotten. */
 bool lua_names_has_code(const struct lua_names *names, uint64_t key);

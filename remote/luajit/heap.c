@@ -80,11 +80,9 @@ bool luajit_read_counters(struct vm *vm, struct vm_counters *counters)
 
 	if (!lj->ready || !layout_has(&vm->layout, LJ_G_COLLECTOR))
 		return false;
-	for (size_t i = 0; i < lj->universes.entries.count; i++) {
-		addr_t g = cache_key_at(&lj->universes, i);
 
-		if (!lj_is_global_state(lj, heap.memory, g))
-			continue;
+	size_t cursor = 0;
+	for (addr_t g; (g = lj_next_state(lj, &cursor));) {
 		counters->heap_bytes += total_of(heap, g);
 		counters->debt += lj_read_ref(heap, list_field(heap, g, LIST_COUNT));
 		counters->collects_in_small_steps = true;
@@ -202,12 +200,10 @@ void luajit_take_census(struct vm *vm, struct census *census)
 {
 	struct luajit *lj = luajit_of(vm);
 
-	for (size_t i = 0; i < lj->universes.entries.count; i++) {
-		addr_t g = cache_key_at(&lj->universes, i);
+	size_t cursor = 0;
+	for (addr_t g; (g = lj_next_state(lj, &cursor));) {
 		struct lj_graph graph;
 
-		if (!lj_is_global_state(lj, vm->space->memory, g))
-			continue;
 		lj_graph_init(&graph, lj, g);
 		graph.graph.note_lists = note_lists;
 		add_own_roots(&graph);

@@ -60,12 +60,11 @@ void luajit_list_tasks(struct vm *vm, struct task_listing *listing)
 
 	if (!lj->ready || listing->scope == TASKS_PARKED)
 		return;
-	for (size_t i = 0; i < lj->universes.entries.count; i++) {
-		addr_t g = cache_key_at(&lj->universes, i);
+
+	size_t cursor = 0;
+	for (addr_t g; (g = lj_next_state(lj, &cursor));) {
 		struct lj_graph graph;
 
-		if (!lj_is_global_state(lj, vm->space->memory, g))
-			continue;
 		lj_graph_init(&graph, lj, g);
 
 		bool is_whole = lua_visit_coroutines(&graph.graph, visit, &search);

@@ -32,3 +32,14 @@ struct lj_universe *lj_universe_of(struct luajit *lj, struct memory *memory, add
 	lj->recent[0] = g;
 	return cache_put(&lj->universes, g);
 }
+
+addr_t lj_next_state(const struct luajit *lj, size_t *cursor)
+{
+	while (*cursor < lj->universes.entries.count) {
+		addr_t g = cache_key_at(&lj->universes, (*cursor)++);
+
+		if (lj_is_global_state(lj, lj->vm.space->memory, g))
+			return g;
+	}
+	return 0;
+}

@@ -115,6 +115,9 @@ bool lj_is_global_state(const struct luajit *lj, struct memory *memory, addr_t g
 /* Valid until the next call.  NULL if `g` is no global state of this module. */
 struct lj_universe *lj_universe_of(struct luajit *lj, struct memory *memory, addr_t g);
 
+/* Each known global state that is still there, and then 0.  `cursor` starts at 0. */
+addr_t lj_next_state(const struct luajit *lj, size_t *cursor);
+
 /* cframe.c */
 enum step_result luajit_step(struct vm *vm, struct walk *walk, struct regs *caller);
 

@@ -150,15 +150,16 @@ bool ruby_read_counters(struct vm *base, struct vm_counters *counters)
 
 	if (!vm->ready || !vm->objspace)
 		return false;
-	if (!vm->has_sought_counters) {
-		vm->has_sought_counters = true;
+
+	/* A probe may have met the list in the midst of a change. */
+	bool probes_pages = !ruby_has(vm, RUBY_PAGE_LIST) && vm->page_probes < PAGE_PROBES_MAX;
+	if (!vm->has_sought_counters || probes_pages)
 		ruby_objects_refresh(vm);
+	if (!vm->has_sought_counters)
 		find_sums(vm);
-	}
-	/* The list may have been in the midst of a change. */
-	if (!ruby_has(vm, RUBY_PAGE_LIST) && vm->page_probes < PAGE_PROBES_MAX) {
+	vm->has_sought_counters = true;
+	if (probes_pages) {
 		vm->page_probes++;
-		ruby_objects_refresh(vm);
 		ruby_pages_probe(vm);
 	}
 	if (!ruby_has(vm, RUBY_PAGE_LIST))

@@ -65,17 +65,22 @@ static bool read_record(struct memory *memory, addr_t address, struct record_sha
 	return filled_size(*page);
 }
 
+/* Whether `within` lies in a page that starts with the address of `record`. */
+static bool leads_back(struct memory *memory, addr_t within, addr_t record)
+{
+	addr_t start = within - within % SMALL_PAGE;
+
+	return start && ruby_pointer(memory, start) == record;
+}
+
 /* The size of its page; 0 unless `address` is a record of that shape. */
 static uint32_t try_shape(struct memory *memory, addr_t address, struct record_shape shape)
 {
 	struct ruby_page page;
+	bool fits = read_record(memory, address, shape, &page) && page.first_slot % SMALL_PAGE &&
+		    leads_back(memory, page.first_slot, address);
 
-	if (!read_record(memory, address, shape, &page))
-		return 0;
-
-	addr_t start = page.first_slot - page.first_slot % SMALL_PAGE;
-	bool leads_back = page.first_slot != start && ruby_pointer(memory, start) == address;
-	return leads_back ? filled_size(page) : 0;
+	return fits ? filled_size(page) : 0;
 }
 
 /* From 3.4 the record of an empty page has no slots, but it still names its page. */
@@ -84,12 +89,9 @@ static bool is_record(struct memory *memory, addr_t address)
 	addr_t record[RECORD_WORDS];
 	bool is_read = address && mem_read(memory, address, record, sizeof record);
 
-	for (size_t i = 1; is_read && i < RECORD_WORDS; i++) {
-		addr_t start = record[i] - record[i] % SMALL_PAGE;
-
-		if (start && ruby_pointer(memory, start) == address)
+	for (size_t i = 1; is_read && i < RECORD_WORDS; i++)
+		if (leads_back(memory, record[i], address))
 			return true;
-	}
 	return false;
 }
 

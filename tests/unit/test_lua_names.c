@@ -130,7 +130,7 @@ static struct function *function_for(struct fixture *fixture, addr_t key)
 
 	if (!lua_names_has_code(&fixture->names, key))
 		lua_names_add_code(&fixture->names, key, &code);
-	return lua_names_choose(&fixture->names, NULL, key, key).function;
+	return lua_names_choose(&fixture->names, NULL, key, key, 0).function;
 }
 
 static void offer(struct fixture *fixture, addr_t key, const char *name, enum lua_rank rank)
