@@ -4,8 +4,8 @@
 #include <sys/param.h>
 
 #include "remote/lua/reach.h"
-#include "remote/luajit/inline/snapshot.h"
 #include "remote/luajit/sizes.h"
+#include "remote/luajit/snapshot.h"
 
 enum {
 	FRAMES_NAMED_MAX = 64,

@@ -1,7 +1,7 @@
 /* sizes.h - how many bytes LuaJIT counts for each kind of object. */
 #pragma once
 
-#include "remote/luajit/inline/snapshot.h"
+#include "remote/luajit/snapshot.h"
 
 struct lj_buffer {
 	addr_t position, end, start, thread;

@@ -1,7 +1,7 @@
 /* ir.h - what a trace's IR instructions are for, as far as that shows where they came from. */
 #pragma once
 
-#include "remote/luajit/inline/snapshot.h"
+#include "remote/luajit/snapshot.h"
 
 struct lj_step {
 	enum lj_work work; /* LJ_WORK_NONE for what only prepares another instruction */

@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "base/guard.h"
-#include "remote/luajit/inline/snapshot.h"
+#include "remote/luajit/snapshot.h"
 #include "remote/luajit/survey/reasons.h"
 #include "remote/luajit/survey/survey.h"
 #include "remote/luajit/trace.h"

@@ -1,3 +1,4 @@
+/* runtime.c - LuaJIT's row in the table of runtimes.  It stands above inline/, which it calls. */
 #include "extract/runtimes/collectors.h"
 #include "remote/luajit/inline/inlined.h"
 #include "remote/luajit/vm.h"

@@ -1,4 +1,4 @@
-#include "remote/luajit/inline/snapshot.h"
+#include "remote/luajit/snapshot.h"
 
 #include <string.h>
 
