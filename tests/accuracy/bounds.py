@@ -22,6 +22,11 @@ def samples_for(claim, truth=0.5, bias=None):
     return math.ceil(truth * (1 - truth) * (STANDARD_ERRORS / (claim - _bias(claim, bias))) ** 2)
 
 
+def seconds_for(claim, rate, truth=0.5):
+    """How long a program must run to give those samples.  Not every tick gives one."""
+    return math.ceil(1.25 * samples_for(claim, truth) / rate)
+
+
 def assert_share(measured, truth, *, samples, claim, bias=None):
     """`samples` counts the stacks that were read for the share's denominator."""
     needed = samples_for(claim, truth, bias)
