@@ -10,7 +10,7 @@ import pytest
 
 from support.lspy import LSPY, lspy, wait_for_ticks
 from support.packages import program
-from support.targets import SOURCES, cpu_seconds, state, wait_until
+from support.targets import SOURCES, state, wait_for_cpu, wait_until
 
 
 def words_that_lspy_reads(pid, memory, log):
@@ -73,9 +73,8 @@ def test_a_cycle_of_c_calls_that_left_no_native_frames(targets, tmp_path):
     # A VM that is corrupt from the start would just fail validation.
     recorder = targets.start(LSPY, "record", "-r", 199, "-f", "folded", "-o", tmp_path / "out",
                              "-p", target.pid)
-    used = cpu_seconds(target.pid)
-    wait_until(lambda: cpu_seconds(target.pid) > used + 0.05)
     wait_for_ticks(recorder)
+    wait_for_cpu(target.pid, 0.1)
     found, = json.loads(lspy("inspect", "-j", program("lua5.4")).stdout)["runtimes"]
     offsets = {field["name"]: field["value"] for field in found["fields"]}
     lua_state = int(re.search(r"0x\w+", target.preamble[0])[0], 16)
@@ -88,7 +87,6 @@ def test_a_cycle_of_c_calls_that_left_no_native_frames(targets, tmp_path):
         pcall = pointer(pointer(lua_state + offsets["lua_State.ci"]) + link)
         os.pwrite(memory.fileno(), struct.pack("Q", pcall), pcall + link)
 
-    used = cpu_seconds(target.pid)
-    wait_until(lambda: cpu_seconds(target.pid) > used + 0.3, "the target to run on", timeout=20)
+    wait_for_cpu(target.pid, 0.3)
     recorder.terminate()
     assert recorder.wait() == 0 and "[truncated: too deep]" in (tmp_path / "out").read_text()

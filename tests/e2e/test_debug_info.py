@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support.lspy import parked_stacks, record
+from support.lspy import having, parked_stacks, record_runs
 from support.packages import program
 from support.targets import SOURCES, build
 
@@ -108,7 +108,7 @@ def test_an_early_child_keeps_its_lines_however_many_binaries_follow(tmp_path):
     for number in range(40):
         shutil.copy(program("sleep"), tmp_path / f"sleep{number}")
     script = 'sleep 0.2 | "$0"; for i in $(seq 0 39); do ./sleep$i 0.03; done'
-    profile = record("-s", "--idle", "--", "sh", "-c", script, build("inlined.c", *PLAIN),
-                     cwd=tmp_path)
+    profile = record_runs(having(lambda sample: sample.has("outer")), "-s", "--idle", "--", "sh",
+                          "-c", script, build("inlined.c", *PLAIN), cwd=tmp_path)
 
     assert profile.count(lambda sample: sample.has("main", "outer", "middle", "inner")), profile

@@ -8,10 +8,10 @@ import subprocess
 
 import pytest
 
-from support.lspy import lspy, record
+from support.lspy import LSPY, having, lspy, record_enough, record_until
 from support.packages import missing, program
 from support.profile import Profile
-from support.targets import wait_until
+from support.targets import PATIENCE, wait_until
 
 URL = "http://127.0.0.1:8002"
 SOURCE = """#include <stdio.h>
@@ -62,7 +62,7 @@ def served(targets, stripped, tmp_path):
 
 
 def test_without_a_server_one_line_says_how_to_get_names(stripped, tmp_path):
-    profile = record("-d", 0.2, "-p", stripped.pid, env=client_env(tmp_path, ""))
+    profile = record_until(stripped.pid, having(), env=client_env(tmp_path, ""))
     assert profile.hottest().names[-1].startswith("work+0x")
     assert profile.stderr.count("DEBUGINFOD_URLS") == 1 and not (tmp_path / "cache").exists()
 
@@ -70,27 +70,45 @@ def test_without_a_server_one_line_says_how_to_get_names(stripped, tmp_path):
 @pytest.mark.full
 @pytest.mark.parametrize("stripped", ["whole", "dwz"], indirect=True)
 def test_a_stripped_binary_gets_its_names(stripped, served):
-    profile = record("-d", 0.2, "-p", stripped.pid, **served)
+    profile = record_enough(stripped.pid, 10, **served)
     leaf = profile.hottest().frames[-1]
     assert (leaf.name, leaf.line) == ("hidden_work", 3) and "DEBUGINFOD" not in profile.stderr
     assert "hidden_work" in str(json.loads(lspy("dump", "-j", stripped.pid, **served).stdout))
 
 
+def start_periods(targets, stripped, folder, env, prefix=()):
+    return targets.start(*prefix, LSPY, "record", "-q", "-r", 499, "--every", 0.1, "-p",
+                         stripped.pid, "-o", folder / "p.pb.gz", env=env)
+
+
+def periods(folder):
+    return [Profile(path.read_bytes()) for path in folder.glob("p*.pb.gz")]
+
+
 @pytest.mark.full
-def test_later_periods_get_the_names(stripped, served, tmp_path):
-    lspy("record", "-d", 3, "--every", 0.5, "-p", stripped.pid, "-o", tmp_path / "p.pb.gz",
-         **served)
-    fifth = sorted(tmp_path.glob("p*.pb.gz"))[4]
-    assert Profile(fifth.read_bytes()).hottest().has("main", "hidden_work")
+def test_later_periods_get_the_names(targets, stripped, served, tmp_path):
+    start_periods(targets, stripped, tmp_path, **served)
+    wait_until(lambda: any(period.count(lambda sample: sample.has("main", "hidden_work"))
+                           for period in periods(tmp_path)), "a period with the names")
 
 
-def test_a_silent_server_costs_no_samples_and_little_time(stripped, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        url = f"http://127.0.0.1:{silent.getsockname()[1]}"
-        # libdebuginfod leaks a buffer of stdio's when a transfer times out.
-        env = client_env(tmp_path, url, DEBUGINFOD_MAXTIME="3",
-                         ASAN_OPTIONS="exitcode=99:detect_leaks=0")
-        done = lspy("record", "-r", 499, "-d", 1.5, "--every", 0.25, "-p", stripped.pid, "-o",
-                    tmp_path / "p.pb.gz", env=env, timeout=25)
-    periods = [Profile(path.read_bytes()) for path in tmp_path.glob("p*.pb.gz")]
-    assert "debuginfod" in done.stderr and sum(period.count() > 0 for period in periods) >= 5
+@pytest.fixture
+def silent():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(PATIENCE)
+        yield server, f"http://127.0.0.1:{server.getsockname()[1]}"
+
+
+def test_sampling_goes_on_while_a_server_is_silent(targets, stripped, silent, tmp_path):
+    server, url = silent
+    start_periods(targets, stripped, tmp_path, client_env(tmp_path, url, DEBUGINFOD_MAXTIME="600"))
+    with server.accept()[0]:
+        before = len(periods(tmp_path))
+        wait_until(lambda: len(periods(tmp_path)) >= before + 5, "further periods")
+
+
+def test_a_silent_server_is_given_up_and_named(stripped, silent, tmp_path):
+    # libdebuginfod leaks a buffer of stdio's when a transfer times out.
+    env = client_env(tmp_path, silent[1], DEBUGINFOD_MAXTIME="1",
+                     ASAN_OPTIONS="exitcode=99:detect_leaks=0")
+    assert "debuginfod" in record_enough(stripped.pid, 1, env=env).stderr

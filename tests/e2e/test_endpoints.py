@@ -9,7 +9,7 @@ import pytest
 from support import redmine, sidekiq
 from support.cores import gcore
 from support.endpoints import SECRET, check_endpoints, dump, label_values, record_requests
-from support.lspy import FAST, lspy, record_enough
+from support.lspy import having, lspy, record_all_of, record_file, record_until
 from support.luajit_builds import BUILDS, SCRIPTS
 from support.packages import program
 from support.report import report
@@ -107,16 +107,11 @@ def test_rails_samples_carry_their_action(busy_redmine):
 
 @pytest.mark.full
 def test_rack_paths_and_the_table_of_endpoints(busy_redmine, tmp_path):
-    profile = record_enough(busy_redmine.pid, 2000, "--paths", "--idle")
-
-    def has_every_action():
-        profile.samples += record_enough(busy_redmine.pid, 2000, "--paths", "--idle").samples
-        return set(map(action_of, profile.samples)) >= ACTIONS
-
-    wait_until(has_every_action, "a request for each page")
+    each_action = [lambda sample, name=name: action_of(sample) == name for name in ACTIONS]
+    profile = record_all_of(busy_redmine.pid, each_action, "--paths", "--idle", samples=2000)
     pairs = {(sample.labels.get("path"), action_of(sample)) for sample in profile.samples
              if action_of(sample)}
-    lspy("record", *FAST, "--idle", "-d", 2, "-p", busy_redmine.pid, "-o", tmp_path / "wall.pb.gz")
+    record_file(tmp_path / "wall.pb.gz", having(action_of), "--idle", "-p", busy_redmine.pid)
     summary = report(tmp_path / "wall.pb.gz")
 
     assert label_values(profile, "method") == {"GET"}
@@ -161,7 +156,7 @@ def test_a_host_that_does_not_fit_loses_only_its_label(targets):
     library = build("unfit_host.c", "-shared", "-fPIC")
     process = targets.start(program("lua5.4"), "-e", "print('ready') io.flush() while true do end",
                             env={**os.environ, "LD_PRELOAD": str(library)}, ready="ready")
-    profile = record_enough(process.pid, 100)
+    profile = record_until(process.pid, having(), seconds=0.2)
 
     assert len(re.findall(r"Redis.*cannot find curr_run_ctx", profile.stderr)) == 1, profile.stderr
     assert profile.share(lambda sample: sample.script and "endpoint" not in sample.labels) == 1

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support.lspy import lspy
+from support.lspy import lspy, lspy_until
 from support.luajit_builds import BUILDS, EVERY_BUILD
 from support.packages import program
 from support.targets import SOURCES
@@ -19,13 +19,14 @@ STITCHES = {"substitutes": "string.gsub", "matches": "string.match", "sorts": "t
 LOOP = "local function spin() for i = 1, 1e4 do x = i % 7 end end print('ready') io.flush() "
 
 
-def survey(process):
-    """It takes longer on a busy machine, since the smallest site has 2% of the samples."""
-    for seconds in 2, 6, 18, 54:
-        found = json.loads(lspy("jit", "-j", "-d", seconds, "-r", 999, process.pid).stdout)
-        if found["samples"] >= 700:
-            return found
-    raise AssertionError(f"too few samples in {found}")
+def survey(process, is_enough):
+    done = lspy_until(lambda done: is_enough(json.loads(done.stdout)), "jit", "-j", "-r", 1999,
+                      process.pid, seconds=1)
+    return json.loads(done.stdout)
+
+
+def sites_of(found):
+    return {re.search(r"work\.(\w+)|$", site["function"])[1]: site for site in found["sites"]}
 
 
 @pytest.mark.parametrize("name", EVERY_BUILD)
@@ -35,8 +36,10 @@ def test_sites_and_causes_equal_the_compilers_own(targets, name):
     events = [line.split() for line in process.preamble]
     aborts = [event[1:] for event in events if event[0] == "abort" and event[3] in CAUSES]
     stitched = {event[1] for event in events if event[0] == "stitch"}
-    found = survey(process)
-    sites = {re.search(r"work\.(\w+)|$", site["function"])[1]: site for site in found["sites"]}
+    # The smallest site has 2% of the samples.
+    wanted = {*(abort[0] for abort in aborts), *STITCHES, "switched_off", "closures"}
+    found = survey(process, lambda found: found["samples"] > 700 and wanted <= set(sites_of(found)))
+    sites = sites_of(found)
 
     assert len(aborts) >= 4 and stitched == set(STITCHES)
     for function in {abort[0] for abort in aborts}:
@@ -57,10 +60,9 @@ def test_limits_and_flushes(targets):
                             LOOP + "while true do for _ = 1, 2000 do spin() end jit.flush() "
                             "local t = os.clock() repeat until os.clock() - t > 0.03 end",
                             ready="ready")
-    found = survey(process)
+    found = survey(process, lambda found: found["flushes"] > 0)
     assert (found["max_traces"], found["max_machine_code_bytes"]) == (77, 256 * 1024)
-    assert found["flushes"] > 0
-    assert "jit.opt.start() raises" in lspy("jit", "-d", 1, process.pid).stdout
+    lspy_until(lambda done: "jit.opt.start() raises" in done.stdout, "jit", process.pid)
 
 
 @pytest.mark.parametrize("option, expected", [("-joff", "not compiled: jit.off"),
@@ -68,7 +70,7 @@ def test_limits_and_flushes(targets):
 def test_the_whole_compiler_on_and_off(targets, option, expected):
     process = targets.start(program("luajit"), option, "-e", LOOP + "while true do spin() end",
                             ready="ready")
-    assert expected in lspy("jit", "-d", 0.5, process.pid).stdout
+    lspy_until(lambda done: expected in done.stdout, "jit", process.pid, seconds=0.5)
 
 
 def test_it_says_why_there_is_nothing_to_show(targets):

@@ -10,7 +10,7 @@ from support.cores import gcore
 from support.lspy import lspy
 from support.luajit_builds import BUILDS, EVERY_BUILD
 from support.packages import program
-from support.targets import SOURCES
+from support.targets import SOURCES, wait_for_cpu
 
 HOSTILE = r'"\x1b[2J\x00\xff\"\\"'
 LONG = '"' + "y" * 64 + '"...'
@@ -113,6 +113,7 @@ def test_locals_are_shown_only_when_asked_for(targets):
 
 def looks_at(process, name, times=20):
     """The variables of the frames that are called so, in many dumps of a running process."""
+    wait_for_cpu(process.pid, 0.02)  # By then its loop is compiled.
     return [values(frame) for _ in range(times)
             for frame in dump("--locals", process.pid)["threads"][0]["frames"]
             if name in frame["name"]]

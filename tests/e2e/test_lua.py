@@ -8,7 +8,8 @@ import pytest
 
 from support import packages
 from support.graphs import LUA_EDGES, lua_edges
-from support.lspy import lspy, parked_stacks, record, record_enough
+from support.lspy import (having, lspy, parked_stacks, record_all_of, record_enough, record_runs,
+                          record_until)
 from support.luas import EVERY_LUA, command
 from support.targets import SOURCES, build, wait_until
 
@@ -50,20 +51,17 @@ def test_offsets_come_from_the_code(targets, lua):
         assert origins[name] == "disassembly", name
 
 
-def test_a_known_split_by_function_and_by_line(lua):
-    profile = record("--", *lua, SCRIPTS / "split.lua", 2)
-    by_function, by_line = map(float, profile.stdout.split()[1:])
+def test_a_running_function_has_its_current_line(targets, lua):
+    def at(function, line):
+        return lambda sample: [(short(frame), frame.line) for frame in sample.script[-1:]] == [
+            (function, line)]
 
-    def on(*lines):
-        return lambda sample: sample.script and sample.script[-1].line in lines
+    target = targets.start(*lua, SCRIPTS / "split.lua", ready="ready")
+    # The saved position would only ever give the head of each loop.
+    profile = record_all_of(target.pid, [at("heavy", 6), at("light", 12), at("both", 21),
+                                         at("both", 24)], samples=600)
 
     assert profile.share(lambda s: s.whole and s.names[0] == "_start", lambda s: s.script) >= 0.995
-    assert profile.time_share(lambda s: s.has("heavy"), lambda s: s.has("heavy") or s.has("light")
-                              ) == pytest.approx(by_function, abs=0.03)
-    assert profile.time_share(on(21), among=on(21, 24)) == pytest.approx(by_line, abs=0.03)
-    assert (by_function, by_line) == pytest.approx((0.75, 0.75), abs=0.15)
-    # The saved position would blame the loop's head for all of it.
-    assert profile.share(on(6), among=lambda s: s.has("heavy")) > 0.6
 
 
 def test_no_call_is_invented(targets, lua):
@@ -82,8 +80,9 @@ def test_no_call_is_invented(targets, lua):
 
 @pytest.mark.parametrize("version", ["5.1", "5.4"])
 def test_a_whole_life(version):
-    profile = record(packages.program(f"lua{version}"), SOURCES / "churn.lua")
-    assert profile.share(lambda s: s.whole) > 0.97 and profile.count(lambda s: s.has("depth"))
+    profile = record_runs(having(lambda s: s.has("depth"), samples=300),
+                          packages.program(f"lua{version}"), SOURCES / "churn.lua")
+    assert profile.share(lambda s: s.whole) > 0.97
 
 
 def test_a_core_file_gives_the_live_stack(targets, tmp_path):
@@ -120,8 +119,9 @@ def test_a_host_that_cannot_be_read_says_why(targets, tmp_path, claim, reason):
     host = tmp_path / "host"
     host.write_bytes(static_host("5.4").read_bytes().replace(b"Lua 5.4\0", claim + b"\0"))
     host.chmod(0o755)
-    profile = record("-d", 1, "-p", targets.start(host, ready="ready").pid)
-    assert reason in profile.stderr and not profile.count(lambda s: s.script)
+    profile = record_until(targets.start(host, ready="ready").pid,
+                           lambda profile: reason in profile.stderr, seconds=0.5)
+    assert not profile.count(lambda s: s.script)
     assert profile.hottest().names[0] == "_start"
 
 

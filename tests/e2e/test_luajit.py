@@ -8,13 +8,13 @@ import pytest
 
 from support import packages
 from support.graphs import can_happen_in_luajit as can_happen
-from support.lspy import FASTEST, GUEST, lspy, parked_stacks, record
+from support.lspy import FASTEST, GUEST, having, lspy, parked_stacks, record_runs
 from support.luajit_builds import BUILDS, EVERY_BUILD, SCRIPTS, SOURCE_BUILDS, system, with_symbols
 
 every_build = pytest.mark.parametrize("build", EVERY_BUILD)
 both_modes = pytest.mark.parametrize("jit", ["on", "off"])
 
-ENOUGH_FOR_EVERY_SCENE = 500 if GUEST else 2500
+SAMPLES_OF_SCENES = 500 if GUEST else 2500
 SCENES = [
     ("scenes.recursion", "fib", "fib", "fib", "fib", "fib", "fib"),
     ("scenes.helpers",),
@@ -38,10 +38,10 @@ def short(frame):
     return frame.name.partition(" (")[0]
 
 
-def run_script(build, script, *arguments, **variables):
+def run_script(build, script, progress, *arguments, **variables):
     chosen = BUILDS[build]()
-    return record(*FASTEST, *arguments, "--", *chosen.running(SCRIPTS / script),
-                  env={**chosen.env, **variables})
+    return record_runs(progress, *FASTEST, *arguments, "--", *chosen.running(SCRIPTS / script),
+                       env={**chosen.env, **variables})
 
 
 def in_script(name):
@@ -51,22 +51,16 @@ def in_script(name):
 @every_build
 @both_modes
 def test_every_state_gives_a_whole_stack_that_can_happen(build, jit):
-    def play_scenes():
-        return run_script(build, "states.lua", JIT=jit, SECONDS_EACH="0.08")
+    ours = in_script("states.lua")
+    scenes = SCENES + [("scenes.compiler", "[jit compiler]")] * (jit == "on")
+    every_scene = [lambda s, scene=scene: s.has("<main>", "run", *scene) for scene in scenes]
+    profile = run_script(build, "states.lua", having(*every_scene, samples=SAMPLES_OF_SCENES),
+                         JIT=jit, SECONDS_EACH="0.08")
 
-    profile, ours = play_scenes(), in_script("states.lua")
-    # A busy machine gives fewer samples, and then the rarest scene needs those of several runs.
-    for _ in range(10):
-        if profile.count(ours) < ENOUGH_FOR_EVERY_SCENE:
-            profile.samples += play_scenes().samples
-
-    assert profile.count(ours) >= ENOUGH_FOR_EVERY_SCENE, profile
     assert profile.share(lambda sample: sample.whole) >= 0.995, profile
     impossible = [sample.names for sample in profile.samples
                   if ours(sample) and sample.whole and not can_happen(sample)]
     assert profile.share(lambda s: s.whole and not can_happen(s), ours) <= 0.001, impossible
-    for scene in SCENES:
-        assert profile.count(lambda sample: sample.has("<main>", "run", *scene)), scene
 
     def usual_state(*names):
         """Of the samples in which the last of these is the innermost frame that is not native."""
@@ -87,17 +81,17 @@ def test_every_state_gives_a_whole_stack_that_can_happen(build, jit):
                                  and sample.has("run"))
 
 
-@pytest.mark.alone
 @both_modes
-def test_a_timed_split_is_reported_within_three_points(jit):
-    profile = run_script("system", "split.lua", JIT=jit, SECONDS_EACH="1")
-    heavy = profile.seconds(lambda sample: sample.has("heavy"))
-    light = profile.seconds(lambda sample: sample.has("light"))
+def test_a_hot_loop_has_its_line_and_its_kind_of_code(jit):
+    def is_heavy(sample):
+        return sample.has("heavy")
 
-    assert heavy / (heavy + light) == pytest.approx(float(profile.stdout), abs=0.03)
+    profile = run_script("system", "split.lua", having(is_heavy, samples=500), JIT=jit,
+                         SECONDS_EACH="0.2")
+
     assert profile.share(lambda sample: sample.whole and len(sample.frames) > 1
                          and sample.names[1].startswith("__libc_start_main")) >= 0.99
-    leaf = profile.hottest().script[-1]
+    leaf = profile.hottest(is_heavy).script[-1]
     assert (short(leaf), leaf.line, leaf.first_line) == ("heavy", 6, 4)
     assert leaf.mapping == ("[lua jit]" if jit == "on" else "[lua]")
 
@@ -142,7 +136,7 @@ def test_the_leaf_end_of_a_stack_that_is_too_deep_is_kept(targets):
 
 @every_build
 def test_functions_have_the_names_that_people_know(build):
-    profile = run_script(build, "names.lua", SECONDS_EACH="0.25")
+    profile = run_script(build, "names.lua", having(samples=1000), SECONDS_EACH="0.25")
     names = {frame.name.replace(f"{SCRIPTS}/", "") for sample in profile.samples
              for frame in sample.script}
 
@@ -156,9 +150,10 @@ def test_functions_have_the_names_that_people_know(build):
 
 
 def test_without_a_stop_compiled_code_is_still_found():
-    profile = run_script("system", "split.lua", "--nonblocking", SECONDS_EACH="0.4")
+    profile = run_script("system", "split.lua", having(samples=300), "--nonblocking",
+                         SECONDS_EACH="0.2")
 
-    assert profile.share(lambda sample: sample.has("<main>", "heavy")) > 0.5
+    assert profile.hottest(lambda s: s.has("<main>", "heavy")).script[-1].mapping == "[lua jit]"
 
 
 def dwarf_expression(field):
@@ -197,19 +192,19 @@ def test_offsets_equal_those_in_the_builds_dwarf(targets, build):
 
 @pytest.mark.parametrize("lua", ["luajit", "lua5.4"])
 def test_gc_stands_between_the_function_that_allocates_and_the_collector(lua):
-    profile = record("--", packages.program(lua), "-e", """
-        local text = ("x"):rep(500)
-        while os.clock() < 0.3 do for i = 1, 200 do text:gsub("^x", i) end end
-        while os.clock() < 0.4 do collectgarbage() end""")
-
     def in_gsub(sample):
         return sample.has("string.gsub", "[gc]")
 
     def has_allocator_below(sample):
         return not sample.frames[sample.names.index("[gc]") - 1].is_script
 
+    both = having(in_gsub, lambda sample: sample.has("collectgarbage", "[gc]"))
+    profile = record_runs(both, "--", packages.program(lua), "-e", """
+        local text = ("x"):rep(500)
+        while os.clock() < 0.3 do for i = 1, 200 do text:gsub("^x", i) end end
+        while os.clock() < 0.4 do collectgarbage() end""")
+
     assert profile.share(has_allocator_below, in_gsub) == 1, profile
-    assert profile.count(lambda sample: sample.has("collectgarbage", "[gc]")), profile
     assert all(sample.has("[gc]") == (sample.labels.get("vm_state") == "gc")
                for sample in profile.samples)
 

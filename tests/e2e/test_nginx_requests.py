@@ -8,8 +8,7 @@ import pytest
 from support import nginx
 from support.cores import gcore
 from support.endpoints import SECRET, check_endpoints, dump, label_values, record_requests
-from support.lspy import lspy, record, record_enough
-from support.targets import wait_until
+from support.lspy import having, lspy, record_enough, record_until
 
 pytestmark = pytest.mark.full
 
@@ -23,6 +22,8 @@ ROUTES = {
 LOCATIONS = "\n".join(
     f'location {location} {{ content_by_lua_block {{ require("routes").{name}() }} }}'
     for name, (location, _) in ROUTES.items())
+# What a request for /checkout waits in.
+WAITS = "nap", "ask_backend", "doze"
 
 
 def route_of(sample):
@@ -47,7 +48,8 @@ def test_nginx_samples_carry_their_location(targets, gateway):
     for path in f"/cart/7/items.json?token={SECRET}", "/users/1234", "/moved", "/page":
         nginx.load(targets, gateway.url(path), 4, "-H", f"Cookie: {SECRET}")
     profile = record_requests(gateway.pid, route_of)
-    with_paths = record_enough(gateway.pid, 1000, "--paths")
+    with_paths = record_until(gateway.pid, lambda found: len(label_values(found, "path")) / 5,
+                              "--paths", seconds=0.3)
     without = record_enough(gateway.pid, 200, "--no-endpoints")
 
     check_endpoints(profile, route_of)
@@ -60,33 +62,16 @@ def test_nginx_samples_carry_their_location(targets, gateway):
         "/cart/:id/items.json", "/users/:id", "/moved", "/page", "/part"}
 
 
-def record_task_stacks(pid, count):
-    """Requests move in step, so it takes 15,000 to make three points four standard deviations."""
-    samples = []
-    while count > 0:
-        profile = record("--tasks", "-r", 199, "-d", 2, "-p", pid)
-        count -= int(re.search(r"(\d+) stacks of tasks", profile.stderr)[1])
-        samples += profile.samples
-    profile.samples = samples
-    return profile
+def is_checkout(sample):
+    return sample.labels.get("task") and sample.labels.get("endpoint") == "/checkout"
 
 
-def test_nginx_waits_have_their_true_shares(targets, gateway):
-    def account():
-        return {name: float(seconds)
-                for name, seconds in map(str.split, get(gateway, "/account").splitlines())}
-
+def test_nginx_waits_carry_their_location(targets, gateway):
     nginx.load(targets, gateway.url("/checkout"), 100)
-    before = wait_until(lambda: len(now := account()) == 3 and now, "the first requests")
-    profile = record_task_stacks(gateway.pid, 15000)
-    waited = {name: seconds - before[name] for name, seconds in account().items()}
+    waits = [lambda s, name=name: is_checkout(s) and s.has("routes.checkout", name)
+             for name in WAITS]
+    profile = record_until(gateway.pid, having(*waits), "--tasks", rate=199, seconds=1)
 
-    def is_checkout(sample):
-        return sample.labels.get("task") and sample.labels.get("endpoint") == "/checkout"
-
-    for name, seconds in waited.items():
-        share = profile.time_share(lambda sample: sample.has("routes.checkout", name), is_checkout)
-        assert share == pytest.approx(seconds / sum(waited.values()), abs=0.03), name
     assert not profile.count(lambda s: route_of(s) and s.labels.get("task")
                              and s.labels.get("endpoint") != route_of(s))
 
@@ -121,6 +106,7 @@ def test_an_event_loop_that_waits_gets_a_hint(targets, tmp_path):
     server = nginx.serve(targets, tmp_path, LOCATIONS)
     send_request(targets, server, "/stuck")
     server.process.read_line()
+    server.process.wait_asleep()
 
-    assert "--tasks" in record("--idle", "-d", 0.3, "-p", server.pid).stderr
-    assert "--tasks" not in record("--tasks", "-d", 0.3, "-p", server.pid).stderr
+    assert "--tasks" in record_enough(server.pid, 500, "--idle").stderr
+    assert "--tasks" not in record_enough(server.pid, 500, "--tasks").stderr

@@ -4,14 +4,15 @@ import re
 from pathlib import Path
 
 from support import packages
-from support.lspy import FAST, lspy, record_enough
+from support.lspy import FAST, having, lspy, lspy_sampled, record_enough, record_file
 
 SPIN = "print('ready') io.stdout:flush() while true do end"
 
 
-def heading(*arguments):
+def heading(*arguments, seconds=0.2):
     """The program's name in the summary."""
-    summary = lspy("record", *FAST, "-q", "-f", "summary", "-o", "-", *arguments).stdout
+    summary = lspy_sampled("record", *FAST, "-q", "-f", "summary", "-o", "-", *arguments,
+                           seconds=seconds).stdout
     return summary.partition(":")[0]
 
 
@@ -24,7 +25,7 @@ def test_a_program_has_the_name_of_the_link_that_started_it(targets, tmp_path):
     link = tmp_path / "a-server-with-a-long-name"
     link.symlink_to(packages.program("lua5.4"))
     target = targets.start(link, "-e", SPIN, ready="ready")
-    lspy("record", *FAST, "-d", 0.2, "-p", target.pid, "-o", tmp_path / "saved.pb.gz")
+    record_file(tmp_path / "saved.pb.gz", having(), "-p", target.pid)
 
     assert lspy("report", tmp_path / "saved.pb.gz").stdout.startswith(link.name + ":")
     assert dumped(target.pid)["name"] == link.name
@@ -35,7 +36,7 @@ def test_a_program_behind_the_loader_has_its_own_name(targets):
     loader = re.search(rb"/lib[\w/-]*/ld-[\w.-]+", lua.read_bytes())[0].decode()
     target = targets.start(loader, "--library-path", "/nowhere", lua, "-e", SPIN, ready="ready")
 
-    assert heading("-d", 0.2, "-p", target.pid) == "lua5.4"
+    assert heading("-p", target.pid) == "lua5.4"
     assert dumped(target.pid)["program"] == str(lua)
 
 
@@ -43,7 +44,7 @@ def test_a_wrapper_gives_way_to_what_it_executes():
     script = 'i=0; while [ $i -lt 30000 ]; do i=$((i + 1)); done; exec "$0" -e "$1"'
 
     assert heading("--", "sh", "-c", script, packages.program("lua5.4"),
-                   "while os.clock() < 0.3 do end") == "lua5.4"
+                   "while os.clock() < 0.3 do end", seconds=600) == "lua5.4"
 
 
 def test_a_title_is_shown_without_the_options_that_it_repeats(targets):

@@ -2,7 +2,7 @@
 import pytest
 
 from support import redmine
-from support.lspy import record_enough
+from support.lspy import record_all_of
 
 pytestmark = pytest.mark.full
 
@@ -22,10 +22,10 @@ def is_in_a_query(sample):
 
 @pytest.mark.parametrize("mode", [(), ("--idle",)], ids=["cpu", "wall"])
 def test_stacks_are_whole_and_in_order(busy_server, mode):
-    profile = record_enough(busy_server.pid, 2500, *mode, rate=499)
+    wanted = [is_in_a_query, lambda sample: sample.has(*REQUEST, "IssuesController#show")]
+    profile = record_all_of(busy_server.pid, wanted, *mode, samples=2500, rate=999)
 
     assert profile.share(lambda sample: sample.whole) >= 0.995, profile
     assert profile.share(lambda sample: "[unknown]" in sample.names) < 0.005, profile
-    assert profile.count(lambda sample: sample.has(*REQUEST, "IssuesController#show")), profile
     assert profile.share(lambda sample: sample.has(*REQUEST, "IssuesController#index", *QUERY),
                          among=is_in_a_query) == 1, profile

@@ -2,12 +2,11 @@
 import json
 import re
 import subprocess
-import threading
 
 import pytest
 
 from support import packages, rubies
-from support.lspy import lspy, parked_stacks, record
+from support.lspy import Recording, having, lspy, parked_stacks, record_until
 from support.targets import build
 
 
@@ -82,21 +81,20 @@ def test_an_unseen_version_gives_the_same_stacks(targets, ruby, tmp_path):
 @rubies.each("host", "2.7.2")
 def test_libruby_loaded_into_a_thread_after_attaching(targets, ruby):
     process = targets.start(build("ruby/embedder.c", "-ldl"), ruby.library, ready="ready")
-    later = threading.Timer(0.2, process.send_line)
-    later.start()
-    profile = record("-p", process.pid, "-d", 1.5)
-    later.join()
+    recording = Recording(targets, "-p", process.pid, stderr=subprocess.STDOUT)
+    process.send_line()
+    recording.wait_for(having(lambda s: s.whole and s.has("embedder_run", "Object#embedded")))
+    recording.finish()
 
-    assert "does not fit" not in profile.stderr
-    assert profile.share(lambda sample: sample.whole and sample.has(
-        "embedder_run", "Object#embedded")) > 0.3, profile
+    assert b"does not fit" not in recording.process.stdout.read()
 
 
 @rubies.each("host", "2.7.2", "4.0.6+yjit")
 def test_a_crowd_of_sleepers_and_a_stack_that_is_too_deep(targets, ruby):
     process = targets.start(*ruby.command("crowd.rb"), env=ruby.env, ready="ready")
     process.wait_asleep()
-    profile = record("-p", process.pid, "--idle", "-r", 20, "-d", 0.5, "--max-depth", 100)
+    profile = record_until(process.pid, having(samples=600), "--idle", "--max-depth", 100, rate=20,
+                           seconds=0.4)
 
     assert len({sample.labels["tid"] for sample in profile.samples
                 if sample.whole and sample.has("Object#idle", "Kernel#sleep")}) == 200

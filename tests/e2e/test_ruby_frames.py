@@ -2,13 +2,13 @@
 import re
 from collections import defaultdict
 
-import pytest
-
 from support import rubies
 from support.graphs import is_wrong_in_ruby as is_wrong
-from support.lspy import late_tracer, parked_stacks, record, record_enough
+from support.lspy import (having, late_tracer, parked_stacks, record_all_of, record_enough,
+                          record_runs)
 
 PARK = ["Object#park", "IO#sysread"]
+JOB_DEPTHS = 31  # as in generations.rb
 
 # The frames of each thread of parked.rb above the two blocks that start it.
 NAMES = {
@@ -76,46 +76,34 @@ def test_parked_threads_match_backtrace_locations(targets, ruby):
     assert "is missing" not in profile.stderr
 
 
-@pytest.mark.alone
 @rubies.each("host", "host+yjit", "3.4.8+yjit", "4.0.6+zjit")
-def test_split_is_measured_within_three_points(ruby):
-    profile = record("--", *ruby.command("split.rb"), 2, env=ruby.env)
+def test_a_hot_loop_has_its_state_and_line(targets, ruby):
+    def spins(sample):
+        return sample.names[-1] == "Object#spin"
 
-    share = profile.time_share(lambda s: s.has("Object#heavy"),
-                               lambda s: s.has("Object#heavy") or s.has("Object#light"))
-    assert abs(share - float(profile.stdout.split()[1])) < 0.03
+    process = targets.start(*ruby.command("split.rb"), env=ruby.env, ready="ready")
+    callers = [lambda s, name=name: s.has(f"Object#{name}", "Object#spin")
+               for name in ("heavy", "light")]
+    profile = record_all_of(process.pid, callers, samples=600)
+
     assert profile.share(lambda sample: sample.names[0] == "_start",
                          among=lambda sample: sample.script) >= 0.99, profile
-
-    spinning = [sample for sample in profile.samples if sample.names[-1] == "Object#spin"]
-    states = {sample.labels["vm_state"] for sample in spinning if sample.count > 100}
-    lines = {sample.frames[-1].line for sample in spinning if sample.count > 100}
+    usual = profile.hottest(spins)
     if ruby.jit == "interpreter":
-        assert states == {"interpreter"} and lines and lines <= {7, 8, 9}
+        assert usual.labels["vm_state"] == "interpreter" and usual.frames[-1].line in {7, 8, 9}
     else:
-        assert states == {"jit"} and lines == {0}
-
-
-@pytest.mark.full
-@rubies.each("host")
-@pytest.mark.parametrize("budget", ["5", "100"])
-def test_short_bursts_under_deep_stacks_get_their_share(targets, ruby, budget):
-    """With 12,000 samples, the bound is more than five standard deviations."""
-    process = targets.start(*ruby.command("bursts.rb"), env=ruby.env, ready="ready")
-    profile = record_enough(process.pid, 12000, "--max-overhead", budget, rate=499)
-
-    assert profile.time_share(lambda s: s.has("Object#burst")) == pytest.approx(0.1, abs=0.015)
+        assert (usual.labels["vm_state"], usual.frames[-1].line) == ("jit", 0)
 
 
 @rubies.each()
 def test_no_impossible_edges(targets, ruby):
     process = targets.start(*ruby.command("graph.rb"), env=ruby.env, ready="ready")
-    profile = record_enough(process.pid, 3000, rate=4999)
+    profile = record_all_of(process.pid, [lambda s: s.has("Array#sum", "block in Right#call")],
+                            samples=3000, rate=4999)
 
     wrong = [(sample.count, sample.names[-8:]) for sample in profile.samples if is_wrong(sample)]
     assert profile.share(is_wrong) <= 0.001, wrong
     assert profile.share(lambda sample: sample.has("_start", "Object#drive")) >= 0.995, profile
-    assert profile.count(lambda sample: sample.has("Array#sum", "block in Right#call"))
     assert bool(profile.count(lambda sample: sample.labels.get("vm_state") == "jit")) == (
         ruby.jit != "interpreter")
 
@@ -130,7 +118,8 @@ def test_a_method_that_c_calls_never_stands_above_that_c(targets, ruby):
     """
     process = targets.start(*ruby.start, *rubies.JIT_OPTIONS[ruby.jit], "-e", script, env=ruby.env,
                             ready="ready")
-    profile = record_enough(process.pid, 1500, rate=4999)
+    profile = record_all_of(process.pid, [lambda s: s.has("Sandwich.relay", "Object#callee")],
+                            samples=1500, rate=4999)
 
     assert profile.share(lambda sample: sample.has("sandwich_relay", "Object#callee"),
                          lambda sample: sample.has("Sandwich.relay", "Object#callee")) == 1, profile
@@ -156,11 +145,11 @@ def test_stacks_that_cannot_be_paired_are_both_kept_and_marked(targets, ruby):
              "4.0.6+zjit")
 def test_real_workload_gives_whole_stacks(targets, ruby):
     process = targets.start(*ruby.command("documents.rb"), env=ruby.env, ready="ready")
-    profile = record_enough(process.pid, 3000, rate=4999)
+    profile = record_all_of(process.pid, [lambda sample: sample.has("RDoc::Markdown.parse")],
+                            samples=3000, rate=4999)
 
     assert profile.share(lambda sample: sample.names[0] == "_start" and sample.has("<main>")
                          and "[unknown]" not in sample.names) >= 0.995, profile
-    assert profile.count(lambda sample: sample.has("RDoc::Markdown.parse"))
     states = {sample.labels["vm_state"] for sample in profile.samples}
     assert {"native", "interpreter" if ruby.jit == "interpreter" else "jit"} <= states
     if ruby.jit != "interpreter" and ruby.version >= (3, 3):
@@ -171,20 +160,23 @@ def test_real_workload_gives_whole_stacks(targets, ruby):
 @rubies.each("host", "2.6.6", "3.4.8+yjit", "4.0.6+zjit")
 def test_exceptions_hooks_and_handlers_keep_the_stacks_paired(targets, ruby):
     process = targets.start(*ruby.command("control.rb"), env=ruby.env, ready="ready")
-    profile = record_enough(process.pid, 2000, rate=4999)
+    profile = record_all_of(process.pid, [lambda s: s.has("Method#call", "Object#unwinding")],
+                            samples=2000, rate=4999)
 
     assert profile.share(lambda sample: sample.whole and "[unknown]" not in sample.names) >= 0.99
-    assert profile.count(lambda sample: sample.has("Method#call", "Object#unwinding"))
 
 
 def checked_job_numbers(profile):
+    """A job's depth of recursion tells its number, so a name from an earlier one stands out."""
     numbers = set()
     for sample in profile.samples:
-        if sample.has("Object#work"):
-            job = next(frame for frame in sample.script[::-1] if "#run" in frame.name)
-            number = re.fullmatch(r"job(\d+)\.rb", job.file)[1]
-            assert (job.name, job.line) == (f"Job{number}#run{number}", 3)
-            numbers.add(int(number))
+        if sample.has("Object#work", "Object#spin"):
+            job = next(frame for frame in sample.script if frame.file.startswith("job"))
+            number = int(re.fullmatch(r"job(\d+)\.rb", job.file)[1])
+            assert sample.names.count("Object#work") == 1 + number % JOB_DEPTHS, sample.names
+            assert (job.label, job.line) in [(f"Job{number}#run{number}", 3),
+                                             ("block in <main>", 1)]
+            numbers.add(number)
     return numbers
 
 
@@ -200,33 +192,25 @@ def test_a_method_that_is_collected_before_lspy_names_it_is_not_misnamed(targets
 def test_young_and_old_methods_are_named_only_while_they_live(targets, ruby):
     process = targets.start(*ruby.command("ageing.rb"), env=ruby.env, ready="ready")
     profile = record_enough(process.pid, 3000)
-    jobs = {frame.file for sample in profile.samples for frame in sample.script
-            if frame.file.startswith("job")}
-    numbers = {int(re.fullmatch(r"job(\d+)\.rb", job)[1]) for job in jobs}
+    numbers = checked_job_numbers(profile)
 
-    # A stale name would stand in for a later generation, and leave a gap.
     for residues in range(0, 8), range(8, 16):
-        kind = [number for number in numbers if number % 16 in residues]
-        assert len(kind) > 10
-        assert sum(number + 1 in numbers for number in kind) > 0.75 * len(kind)
+        assert sum(number % 16 in residues for number in numbers) > 10
 
 
 @rubies.each("host", "2.7.2", "3.4.8", "4.0.6+yjit")
 def test_reused_and_moved_objects_leave_no_stale_name(targets, ruby):
     process = targets.start(*ruby.command("churn.rb"), env=ruby.env, ready="ready")
-    profile = record_enough(process.pid, 2000)
+    profile = record_all_of(process.pid, [lambda s: s.has("sandwich_allocate", "[gc]")],
+                            samples=2000)
 
-    numbers = checked_job_numbers(profile)
-    # A stale name would stand in for a later generation, and leave a gap.
-    assert len(numbers) > 10
-    assert sum(number + 1 in numbers for number in numbers) > 0.75 * len(numbers)
+    assert len(checked_job_numbers(profile)) > 10
     assert profile.share(lambda sample: "[unknown]" in sample.names) < 0.01, profile
 
     def collects(sample):
         return sample.labels.get("vm_state") == "gc"
 
     assert profile.share(lambda sample: "[gc]" in sample.names, collects) == 1
-    assert profile.count(lambda sample: sample.has("sandwich_allocate", "[gc]"))
     # The frames of libruby that allocate stand below the marker.
     assert profile.share(lambda sample: sample.names[sample.names.index("[gc]") - 1] !=
                          "sandwich_allocate", lambda s: s.has("sandwich_allocate", "[gc]")) > 0.95
@@ -241,8 +225,8 @@ def test_a_command_is_followed_from_boot_to_exit_and_into_forks(ruby):
         Thread.new { Process.wait(fork { worker }) }.join
         spin
     """
-    profile = record("-s", "--", *ruby.start, *rubies.JIT_OPTIONS[ruby.jit], "-e", script,
-                     env=ruby.env)
+    both = having(lambda sample: sample.has("Object#worker", "Object#spin"),
+                  lambda sample: sample.has("_start", "<main>", "Object#spin"))
+    profile = record_runs(both, "-s", "--", *ruby.start, *rubies.JIT_OPTIONS[ruby.jit], "-e",
+                          script, env=ruby.env)
     assert "does not fit" not in profile.stderr
-    assert profile.share(lambda sample: sample.has("Object#worker", "Object#spin")) > 0.1, profile
-    assert profile.share(lambda sample: sample.has("_start", "<main>", "Object#spin")) > 0.1

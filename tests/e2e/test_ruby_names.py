@@ -5,27 +5,25 @@ from collections import Counter
 import pytest
 
 from support import packages, rubies
-from support.lspy import late_record, parked_stacks, record
-
-SPIN = ("clock = -> { Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID) }; start = clock.()\n"
-        "(i = 0; i += 1 while i < 20000) while clock.() - start < ")
+from support.lspy import having, late_record, parked_stacks, record, record_runs
+from support.rubies import SPIN
 
 
 @rubies.each("host")
 def test_the_bodies_of_different_files_are_different_functions(ruby, tmp_path):
-    for name, seconds in ("cheap", 0.1), ("costly", 0.3):
-        (tmp_path / f"{name}.rb").write_text(f"class Shop; [1].each {{ {SPIN}{seconds} }}; end")
-    # The program runs on while lspy reads the layout of its VM, so it waits before the timed part.
-    profile = record("--", *ruby.start, f"-I{tmp_path}", "-e",
-                     "sleep 0.5; require 'cheap'; require 'costly'", env=ruby.env)
+    for name in "one", "other":
+        (tmp_path / f"{name}.rb").write_text(f"class Shop; [1].each {{ {SPIN}0.2 }}; end")
 
     def loads(name):
         file = f" ({tmp_path}/{name}.rb)"
         return lambda sample: sample.has("<main> (-e)", "<top (required)>" + file,
                                          "<class:Shop>" + file, "block in <class:Shop>" + file)
 
-    assert profile.seconds(loads("cheap")) == pytest.approx(0.1, abs=0.04), profile
-    assert profile.seconds(loads("costly")) == pytest.approx(0.3, abs=0.04), profile
+    profile = record_runs(having(loads("one"), loads("other")), "--", *ruby.start, f"-I{tmp_path}",
+                          "-e", "require 'one'; require 'other'", env=ruby.env)
+
+    assert all(len({frame.file for frame in sample.script if str(tmp_path) in frame.file}) <= 1
+               for sample in profile.samples)
 
 
 @rubies.each(jits=False)

@@ -6,9 +6,8 @@ from pathlib import Path
 import pytest
 
 from support import nginx, packages
-from support.lspy import FAST, LSPY, wait_for_ticks
-from support.profile import Profile
-from support.targets import cpu_seconds, free_port, wait_until
+from support.lspy import Recording, having
+from support.targets import free_port, wait_until
 
 pytestmark = pytest.mark.full
 
@@ -36,26 +35,13 @@ def workers(master):
             for pid in file.read_text().split()}
 
 
-def keep_busy(targets, port, pids):
-    """Sends requests, each on a new connection, until all of these workers have done some work."""
-    goals = {pid: cpu_seconds(pid) + 0.4 for pid in pids}
+def keep_busy(targets, recording, port, pids, function):
+    """Sends requests, each on a new connection, until all of these workers are seen at work."""
     load = nginx.load(targets, f"http://127.0.0.1:{port}/", 4, "-H", "Connection: close")
-    wait_until(lambda: all(cpu_seconds(pid) > goal for pid, goal in goals.items()), "work")
+    at_work = [lambda s, pid=pid: s.labels["pid"] == str(pid) and s.has(function) for pid in pids]
+    recording.wait_for(having(*at_work, samples=500))
     load.kill()
     load.wait()
-
-
-def follow(targets, master):
-    recorder = targets.start(LSPY, "record", *FAST, "-q", "-s", "-p", master.pid, "-o", "-")
-    wait_for_ticks(recorder)
-    return recorder
-
-
-def finish(recorder):
-    recorder.terminate()
-    profile = Profile(recorder.stdout.readall())
-    assert recorder.wait() == 0
-    return profile
 
 
 def pids_in(profile, *frames):
@@ -66,13 +52,13 @@ def test_an_nginx_reload_brings_new_workers_with_new_code(targets, tmp_path):
     server = nginx.serve(targets, tmp_path, LOCATION.format(name="before", divisor=7), master=True)
     master, port = server.process, server.port
     old = wait_until(lambda: workers(master), "a worker")
-    recorder = follow(targets, master)
-    keep_busy(targets, port, old)
+    recording = Recording(targets, "-q", "-s", "-p", master.pid)
+    keep_busy(targets, recording, port, old, "before")
     nginx.configure(tmp_path, port, LOCATION.format(name="after", divisor=11), master=True)
     master.send_signal(signal.SIGHUP)
     new = wait_until(lambda: not (now := workers(master)) & old and now, "a new worker")
-    keep_busy(targets, port, new)
-    profile = finish(recorder)
+    keep_busy(targets, recording, port, new, "after")
+    profile = recording.finish()
 
     assert pids_in(profile, "main", "ngx_http_lua_run_thread", "before") == old, profile
     assert pids_in(profile, "main", "ngx_http_lua_run_thread", "after") == new, profile
@@ -94,12 +80,12 @@ def test_a_puma_cluster_that_replaces_its_workers(targets, tmp_path):
         return workers(master)
 
     old = await_workers(2)
-    recorder = follow(targets, master)
-    keep_busy(targets, port, old)
+    recording = Recording(targets, "-q", "-s", "-p", master.pid)
+    keep_busy(targets, recording, port, old, "Shop#call")
     os.kill(min(old), signal.SIGKILL)
     new = await_workers(1) - old
-    keep_busy(targets, port, new)
-    profile = finish(recorder)
+    keep_busy(targets, recording, port, new, "Shop#call")
+    profile = recording.finish()
 
     assert len(new) == 1
     assert pids_in(profile, "Puma::Request#handle_request", "Shop#call") == old | new, profile

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support.lspy import LSPY, lspy
+from support.lspy import LSPY, lspy, lspy_sampled
 from support.targets import SOURCES, state, wait_until
 from support.terminal import Terminal
 
@@ -114,16 +114,19 @@ def test_ctrl_z_and_fg(shell, request, attach):
 
 def test_a_pipe_gets_plain_tables_until_it_closes(targets, target):
     top = targets.start(LSPY, "top", *QUICK.split(), "-p", target.pid, stderr=subprocess.PIPE)
-    tables = ["\n".join(top.read_until("")) for _ in range(8)]
+    tables = []
+    while sum(bool(re.search(SPIN, table)) for table in tables) < 3:
+        tables.append("\n".join(top.read_until("")))
+        assert len(tables) < 1000, tables[-1]
     top.stdout.close()
     assert top.wait(60) == 0
-    assert re.search(SPIN, tables[-1]) and "%SELF" in tables[-1] and "\x1b" not in "".join(tables)
+    assert "%SELF" in tables[-1] and "\x1b" not in "".join(tables)
 
 
 def test_a_sleeper_and_bad_input(targets):
     sleeper = targets.start("sleep", "100")
     sleeper.wait_asleep()
     assert "--idle" in lspy("top", "-d", "0.2", "-p", sleeper.pid, status=5).stderr
-    assert "nanosleep" in lspy("top", "-i", "-d", "0.2", "-p", sleeper.pid).stdout
+    assert "nanosleep" in lspy_sampled("top", "-i", "-p", sleeper.pid).stdout
     assert "--delay" in lspy("top", "--delay", "soon", "-p", sleeper.pid, status=2).stderr
     lspy("top", "sh", "-c", "exit 7", status=7)

@@ -9,10 +9,7 @@ SECRET = "s3cr3t"
 
 def record_requests(pid, truth, *arguments):
     """`truth` gives a sample's endpoint by its frames, or None where they do not tell."""
-    profile = record_enough(pid, SAMPLES, *arguments, rate=4999)
-    while 0 < profile.count(truth) < SAMPLES:
-        profile.samples += record_enough(pid, SAMPLES // 4, *arguments, rate=4999).samples
-    return profile
+    return record_enough(pid, SAMPLES, *arguments, among=truth, rate=4999)
 
 
 def check_endpoints(profile, truth):

@@ -61,8 +61,10 @@ class Files(dict):
 class Gvisor:
     """A Debian release's runsc.  The sandbox has no network, and sees this machine's files."""
 
-    # `ready FILE` waits until a target has printed that word to the file.
-    PRELUDE = 'ready() { until grep -qs ready "$1"; do sleep 0.05; done; }\n'
+    # `ready FILE` waits until a target has printed that word to the file, and `asleep PID` until
+    # it sleeps.
+    PRELUDE = ('ready() { until grep -qs ready "$1"; do sleep 0.05; done; }\n'
+               'asleep() { until grep -q "^State:.S" "/proc/$1/status"; do sleep 0.05; done; }\n')
 
     def __init__(self, suite):
         self.runsc = packages.debian(suite, "runsc", dependencies=False).binary("runsc")

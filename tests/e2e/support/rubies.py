@@ -18,6 +18,10 @@ from . import packages
 
 PROGRAMS = Path(__file__).resolve().parents[2] / "targets/ruby"
 
+# Followed by a number, this code uses that many seconds of CPU time.
+SPIN = ("clock = -> { Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID) }; start = clock.()\n"
+        "(i = 0; i += 1 while i < 20000) while clock.() - start < ")
+
 # Compile at the second call, so that short programs run as JIT code.
 JIT_OPTIONS = {
     "interpreter": [],
