@@ -20,20 +20,26 @@ struct dump_frame {
 	bool compiled, inlined;
 	const char *binary;
 	uint64_t address;                /* known if `binary` is */
-	size_t first_local, local_count; /* among its thread's */
+	size_t first_local, local_count; /* among its stack's */
 };
 
-/* A thread or a task. */
+/* Threads and tasks that have the same stack share one of these. */
+struct dump_stack {
+	VEC(struct dump_frame) frames; /* leaf first */
+	VEC(struct dump_local) locals;
+};
+
+/* A thread, or tasks that are alike in every detail. */
 struct dump_thread {
 	int tid;
+	size_t count;
 	const char *name, *state, *runtime, *vm_state, *wait;
 	const char *call,
 		*waits_on; /* a sleeper's system call, and what is behind its descriptors */
 	const char *endpoint, *method, *path;
-	int64_t age_ms;                /* of the request; -1 if unknown */
-	const char *error;             /* why there is no stack */
-	VEC(struct dump_frame) frames; /* leaf first */
-	VEC(struct dump_local) locals;
+	int64_t age_ms;    /* of the request; -1 if unknown */
+	const char *error; /* why there is no stack */
+	const struct dump_stack *stack;
 };
 
 typedef VEC(struct dump_thread) dump_threads;
@@ -48,6 +54,7 @@ struct dump_process {
 /* All zeroes is an empty one. */
 struct dump {
 	VEC(struct dump_process) processes;
+	VEC(struct dump_stack *) stacks;
 	bool has_tasks, has_locals; /* They were looked for. */
 	struct strpool texts;
 };
@@ -56,9 +63,6 @@ void dump_guard(struct dump *dump);
 
 /* An escaped copy that lives as long as the dump.  NULL if `text` is NULL or empty. */
 const char *dump_text(struct dump *dump, const char *text);
-
-/* Equal for stacks of one dump that are equal in every detail. */
-uint64_t dump_stack_digest(const struct dump_thread *thread);
 
 /* A stack that several threads or tasks have is printed once. */
 void dump_write_text(FILE *out, const struct dump *dump, bool colour);

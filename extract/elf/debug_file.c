@@ -73,18 +73,27 @@ static uint64_t unpacked_size(const struct image *image, const GElf_Shdr *header
 	return memcmp(bytes, gnu_magic, sizeof gnu_magic) ? 0 : be64toh(size);
 }
 
-bool debug_file_unpack(struct image *image)
+uint64_t debug_file_unpacked_bytes(const struct image *image)
 {
-	uint64_t room = UNPACKED_SLACK + MAX_PACKING * (uint64_t)image->file_size;
+	uint64_t total = 0;
 	GElf_Shdr header;
 
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));) {
 		uint64_t size = gelf_getshdr(section, &header) ? unpacked_size(image, &header) : 0;
 
-		if (size > room)
-			return false;
-		room -= size;
+		if (__builtin_add_overflow(total, size, &total))
+			return UINT64_MAX;
 	}
+	return total;
+}
+
+bool debug_file_unpack(struct image *image)
+{
+	uint64_t room = UNPACKED_SLACK + MAX_PACKING * (uint64_t)image->file_size;
+	GElf_Shdr header;
+
+	if (debug_file_unpacked_bytes(image) > room)
+		return false;
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));)
 		if (gelf_getshdr(section, &header) && header.sh_type == SHT_PROGBITS &&
 		    header.sh_flags & SHF_COMPRESSED && elf_compress(section, 0, 0) > 0)

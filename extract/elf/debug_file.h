@@ -9,6 +9,9 @@ struct debug_search {
 	const char *const *folders; /* --debug-dir, searched first */
 	size_t folder_count;
 	const int *shared_fd; /* a shared file that is at hand already; or NULL */
+
+	/* Asked before DWARF is unpacked into memory.  May be NULL. */
+	bool (*has_room)(const struct debug_search *search, uint64_t bytes);
 };
 
 enum {
@@ -37,6 +40,9 @@ bool debug_file_has_build_id(int fd, const char *hex);
 
 /* The section of that name, if its bytes are in the file. */
 Elf_Scn *debug_file_section(const struct image *image, const char *name);
+
+/* What the compressed sections claim to hold. */
+uint64_t debug_file_unpacked_bytes(const struct image *image);
 
 /* Unpacks the compressed sections, one by one so that their packed bytes leave memory at once.
  * False if they would grow more than any real DWARF does: then keep the image from libdw. */

@@ -104,6 +104,13 @@ static struct span *span_at(const struct spans *spans, addr_t address)
 	return bsearch(&address, spans->items, spans->count, sizeof *spans->items, compare_address);
 }
 
+static bool unpack(struct image *image, const struct debug_search *search)
+{
+	if (search->has_room && !search->has_room(search, debug_file_unpacked_bytes(image)))
+		return false;
+	return debug_file_unpack(image);
+}
+
 /* Left to itself, libdw would open whatever is at that path here, be it of another build. */
 static bool open_shared(struct lines *lines, struct image *image, const struct debug_search *search)
 {
@@ -115,7 +122,7 @@ static bool open_shared(struct lines *lines, struct image *image, const struct d
 
 	AUTO(close) int fd = debug_file_open_shared(image, &link, search);
 	lines->shared_image = fd < 0 ? NULL : image_open_fd(fd, link.path, &(struct err){ 0 });
-	if (lines->shared_image && debug_file_unpack(lines->shared_image))
+	if (lines->shared_image && unpack(lines->shared_image, search))
 		lines->shared = dwarf_begin_elf(image_elf(lines->shared_image), DWARF_C_READ, NULL);
 	if (lines->shared)
 		dwarf_setalt(lines->dwarf, lines->shared);
@@ -213,7 +220,7 @@ struct lines *lines_open(struct image *image, struct image *debug_file,
 
 	AUTO(lines_destroy) struct lines *lines = xcalloc(1, sizeof *lines);
 	hide_unused_sections(source);
-	if (!debug_file_unpack(source))
+	if (!unpack(source, search))
 		return NULL;
 	lines->dwarf = dwarf_begin_elf(image_elf(source), DWARF_C_READ, NULL);
 	if (!lines->dwarf || !open_shared(lines, source, search))

@@ -2,25 +2,18 @@
 
 #include <inttypes.h>
 #include <jansson.h>
+#include <string.h>
 
-#include "base/table.h"
 #include "formats/view.h"
 
 #define MS_PER_SECOND 1000.0
 
 enum {
 	AGE_DIGITS = 12,
-};
-
-/* Thousands of tasks mostly have a few stacks, and each of those is built once. */
-struct built_stack {
-	uint64_t digest;
-	json_t *frames;
-};
-
-struct builder {
-	const struct dump *dump;
-	struct table stacks;
+	INDENT = 2,
+	PROCESS_DEPTH = 1,
+	FIELD_DEPTH,
+	THREAD_DEPTH,
 };
 
 static json_t *number_or_null(json_int_t number)
@@ -38,12 +31,12 @@ static json_t *frame_to_json(const struct dump_frame *frame)
 			 frame->inlined, "binary", frame->binary, "address", address);
 }
 
-static json_t *locals_to_json(const struct dump_thread *thread, const struct dump_frame *frame)
+static json_t *locals_to_json(const struct dump_stack *stack, const struct dump_frame *frame)
 {
 	json_t *locals = json_array();
 
 	for (size_t i = frame->first_local; i < frame->first_local + frame->local_count; i++) {
-		const struct dump_local *local = &thread->locals.items[i];
+		const struct dump_local *local = &stack->locals.items[i];
 
 		json_array_append_new(locals,
 				      json_pack("{ss? ss? sb}", "name", local->name, "value",
@@ -52,24 +45,19 @@ static json_t *locals_to_json(const struct dump_thread *thread, const struct dum
 	return locals;
 }
 
-static json_t *frames_to_json(struct builder *builder, const struct dump_thread *thread)
+static json_t *frames_to_json(const struct dump *dump, const struct dump_stack *stack)
 {
-	struct built_stack key = { .digest = dump_stack_digest(thread) };
-	struct built_stack *stack =
-		table_at(&builder->stacks, table_intern(&builder->stacks, &key));
+	json_t *frames = json_array();
 
-	if (stack->frames)
-		return json_incref(stack->frames);
-	stack->frames = json_array();
-	for (size_t i = 0; i < thread->frames.count; i++) {
-		json_t *frame = frame_to_json(&thread->frames.items[i]);
+	for (size_t i = 0; i < stack->frames.count; i++) {
+		json_t *frame = frame_to_json(&stack->frames.items[i]);
 
-		if (builder->dump->has_locals)
+		if (dump->has_locals)
 			json_object_set_new(frame, "locals",
-					    locals_to_json(thread, &thread->frames.items[i]));
-		json_array_append_new(stack->frames, frame);
+					    locals_to_json(stack, &stack->frames.items[i]));
+		json_array_append_new(frames, frame);
 	}
-	return stack->frames;
+	return frames;
 }
 
 static void add_request(json_t *object, const struct dump_thread *thread)
@@ -94,47 +82,78 @@ static json_t *task_to_json(const struct dump_thread *task)
 	return json_pack("{ss? ss?}", "name", task->name, "runtime", task->runtime);
 }
 
-static json_t *list_to_json(struct builder *builder, const dump_threads *threads,
-			    json_t *(*to_json)(const struct dump_thread *thread))
+/* Frees `json`.  The text has a line break before it, and is indented to that depth. */
+static char *format_nested(json_t *json, int depth, size_t flags)
 {
-	json_t *list = json_array();
+	AUTO(free)
+	char *plain =
+		json_dumps(json, flags | JSON_INDENT(INDENT) | JSON_REAL_PRECISION(AGE_DIGITS));
+	char *nested = NULL;
+	size_t size;
+	FILE *out = open_memstream(&nested, &size);
 
-	for (size_t i = 0; i < threads->count; i++) {
-		json_t *object = to_json(&threads->items[i]);
-
-		add_request(object, &threads->items[i]);
-		json_object_set_new(object, "frames", frames_to_json(builder, &threads->items[i]));
-		json_array_append_new(list, object);
-	}
-	return list;
+	json_decref(json);
+	if (!plain || !out)
+		out_of_memory();
+	for (char *rest = plain, *line; (line = strsep(&rest, "\n"));)
+		if (*line)
+			fprintf(out, "\n%*s%s", depth * INDENT, "", line);
+	fclose(out);
+	return nested;
 }
 
-static json_t *process_to_json(struct builder *builder, const struct dump_process *process)
+static void end_list(FILE *out, size_t count, int depth)
 {
-	json_t *object = json_pack("{si ss? ss? ss? ss? so}", "pid", process->pid, "name",
-				   process->name, "title", process->title, "program",
-				   process->program, "signal", process->signal, "threads",
-				   list_to_json(builder, &process->threads, thread_to_json));
+	if (count)
+		fprintf(out, "\n%*s", depth * INDENT, "");
+	putc(']', out);
+}
 
-	if (builder->dump->has_tasks) {
-		json_object_set_new(object, "tasks",
-				    list_to_json(builder, &process->tasks, task_to_json));
-		json_object_set_new(object, "missed_tasks",
-				    json_integer((json_int_t)process->missed_tasks));
+/* One at a time: as a tree of JSON values, 100,000 tasks would take more memory than the dump. */
+static void write_list(FILE *out, const struct dump *dump, const char *key,
+		       const dump_threads *threads,
+		       json_t *(*to_json)(const struct dump_thread *thread))
+{
+	fprintf(out, ",\n%*s\"%s\": [", FIELD_DEPTH * INDENT, "", key);
+	for (size_t i = 0; i < threads->count; i++) {
+		const struct dump_thread *thread = &threads->items[i];
+		json_t *object = to_json(thread);
+
+		add_request(object, thread);
+		json_object_set_new(object, "frames", frames_to_json(dump, thread->stack));
+
+		AUTO(free) char *text = format_nested(object, THREAD_DEPTH, 0);
+		for (size_t k = 0; k < thread->count; k++)
+			fprintf(out, "%s%s", i || k ? "," : "", text);
 	}
-	return object;
+	end_list(out, threads->count, FIELD_DEPTH);
+}
+
+static void write_process(FILE *out, const struct dump *dump, const struct dump_process *process)
+{
+	json_t *object = json_pack("{si ss? ss? ss? ss?}", "pid", process->pid, "name",
+				   process->name, "title", process->title, "program",
+				   process->program, "signal", process->signal);
+	AUTO(free) char *fields = format_nested(object, PROCESS_DEPTH, JSON_EMBED);
+
+	fprintf(out, "\n%*s{%s", PROCESS_DEPTH * INDENT, "", fields);
+	write_list(out, dump, "threads", &process->threads, thread_to_json);
+	if (dump->has_tasks) {
+		write_list(out, dump, "tasks", &process->tasks, task_to_json);
+		fprintf(out, ",\n%*s\"missed_tasks\": %zu", FIELD_DEPTH * INDENT, "",
+			process->missed_tasks);
+	}
+	fprintf(out, "\n%*s}", PROCESS_DEPTH * INDENT, "");
 }
 
 void dump_write_json(FILE *out, const struct dump *dump)
 {
-	struct builder builder = { dump, TABLE_OF(struct built_stack, frames) };
-	json_t *processes = json_array();
-
-	for (size_t i = 0; i < dump->processes.count; i++)
-		json_array_append_new(processes,
-				      process_to_json(&builder, &dump->processes.items[i]));
-	json_dumpf(processes, out, JSON_INDENT(2) | JSON_REAL_PRECISION(AGE_DIGITS));
+	putc('[', out);
+	for (size_t i = 0; i < dump->processes.count; i++) {
+		if (i)
+			putc(',', out);
+		write_process(out, dump, &dump->processes.items[i]);
+	}
+	end_list(out, dump->processes.count, 0);
 	putc('\n', out);
-	json_decref(processes);
-	table_deinit(&builder.stacks);
 }

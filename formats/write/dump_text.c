@@ -34,6 +34,7 @@ struct first_use {
 struct group {
 	const char *stack;
 	VEC(const struct dump_thread *) threads;
+	size_t count; /* one of those may stand for many tasks */
 };
 
 static void write_if_known(FILE *out, const char *before, const char *text, const char *after)
@@ -63,11 +64,10 @@ static void write_frame(FILE *out, const struct dump_frame *frame, bool colour)
 	fputs(colour ? PLAIN "\n" : "\n", out);
 }
 
-static void write_locals(FILE *out, const struct dump_thread *thread,
-			 const struct dump_frame *frame)
+static void write_locals(FILE *out, const struct dump_stack *stack, const struct dump_frame *frame)
 {
 	for (size_t i = frame->first_local; i < frame->first_local + frame->local_count; i++) {
-		const struct dump_local *local = &thread->locals.items[i];
+		const struct dump_local *local = &stack->locals.items[i];
 
 		fprintf(out, "              %-5s  ", local->is_argument ? "arg" : "local");
 		write_if_known(out, "", local->name, "");
@@ -77,6 +77,7 @@ static void write_locals(FILE *out, const struct dump_thread *thread,
 
 static const char *stack_text(struct writer *writer, const struct dump_thread *thread)
 {
+	const struct dump_stack *stack = thread->stack;
 	AUTO(free) char *text = NULL;
 	size_t size;
 	FILE *out = open_memstream(&text, &size);
@@ -84,9 +85,9 @@ static const char *stack_text(struct writer *writer, const struct dump_thread *t
 	if (!out)
 		out_of_memory();
 	write_if_known(out, "    no stack: ", thread->error, "\n");
-	for (size_t i = 0; i < thread->frames.count; i++) {
-		write_frame(out, &thread->frames.items[i], writer->colour);
-		write_locals(out, thread, &thread->frames.items[i]);
+	for (size_t i = 0; i < stack->frames.count; i++) {
+		write_frame(out, &stack->frames.items[i], writer->colour);
+		write_locals(out, stack, &stack->frames.items[i]);
 	}
 	fclose(out);
 	return strpool_intern(&writer->stacks, text);
@@ -143,7 +144,7 @@ static void write_group(struct writer *writer, int pid, const struct group *grou
 		return;
 	}
 	fputs(group->stack, out);
-	if (first->tid && first->frames.count)
+	if (first->tid && first->stack->frames.count)
 		table_intern(&writer->printed, &use);
 }
 
@@ -155,23 +156,29 @@ static int compare_ages(const void *left, const void *right)
 	return (a < b) - (a > b);
 }
 
+static void write_task_line(FILE *out, const struct dump_thread *task)
+{
+	fputs("Task", out);
+	write_if_known(out, " \"", task->name, "\"");
+	write_if_known(out, ", ", task->runtime, "");
+	write_request(out, task);
+	putc('\n', out);
+}
+
 /* The oldest few, unless there is nothing to tell them apart. */
 static void write_task_lines(FILE *out, const struct group *group)
 {
-	size_t count = group->threads.count, shown = 0;
+	size_t count = group->count, shown = 0;
 
-	qsort(group->threads.items, count, sizeof(struct dump_thread *), compare_ages);
-	for (size_t i = 0; i < count && shown < TASK_LINES_MAX; i++) {
+	qsort(group->threads.items, group->threads.count, sizeof(struct dump_thread *),
+	      compare_ages);
+	for (size_t i = 0; i < group->threads.count; i++) {
 		const struct dump_thread *task = group->threads.items[i];
 
 		if (count > 1 && !task->name && !task->endpoint)
 			continue;
-		fputs("Task", out);
-		write_if_known(out, " \"", task->name, "\"");
-		write_if_known(out, ", ", task->runtime, "");
-		write_request(out, task);
-		putc('\n', out);
-		shown++;
+		for (size_t k = 0; k < task->count && shown < TASK_LINES_MAX; k++, shown++)
+			write_task_line(out, task);
 	}
 	if (shown && shown < count)
 		fprintf(out, "... and %zu more\n", count - shown);
@@ -180,8 +187,8 @@ static void write_task_lines(FILE *out, const struct group *group)
 static void write_task_group(FILE *out, const struct group *group)
 {
 	putc('\n', out);
-	if (group->threads.count > 1)
-		fprintf(out, "%zu tasks with the same stack:\n", group->threads.count);
+	if (group->count > 1)
+		fprintf(out, "%zu tasks with the same stack:\n", group->count);
 	write_task_lines(out, group);
 	fputs(group->stack, out);
 }
@@ -190,8 +197,8 @@ static int compare_sizes(const void *left, const void *right)
 {
 	const struct group *a = left, *b = right;
 
-	if (a->threads.count != b->threads.count)
-		return a->threads.count < b->threads.count ? 1 : -1;
+	if (a->count != b->count)
+		return a->count < b->count ? 1 : -1;
 	return strcmp(a->stack, b->stack);
 }
 
@@ -207,6 +214,7 @@ static void write_groups(struct writer *writer, int pid, const dump_threads *thr
 		struct group *group = table_at(&groups, table_intern(&groups, &key));
 
 		*VEC_PUSH(group->threads) = thread;
+		group->count += thread->count;
 	}
 	if (are_tasks && groups.count)
 		qsort(table_at(&groups, 1), groups.count, sizeof(struct group), compare_sizes);
@@ -223,8 +231,10 @@ static void write_groups(struct writer *writer, int pid, const dump_threads *thr
 
 static void write_task_count(FILE *out, const struct dump_process *process)
 {
-	size_t count = process->tasks.count;
+	size_t count = 0;
 
+	for (size_t i = 0; i < process->tasks.count; i++)
+		count += process->tasks.items[i].count;
 	fprintf(out, "\n%zu suspended task%s", count, count == 1 ? "" : "s");
 	if (process->missed_tasks)
 		fprintf(out, ", and %zu that did not hold still", process->missed_tasks);

@@ -4,6 +4,7 @@
 #include "remote/lua/search.h"
 #include "remote/luajit/bytecode.h"
 #include "remote/luajit/vm.h"
+#include "remote/target/bulk_read.h"
 #include "remote/target/page_cache.h"
 
 enum {
@@ -362,7 +363,9 @@ static void search_globals(struct luajit *lj, const struct lj_thread *thread)
 				 lj_heap_in(lj, page_cache_memory(pages)),
 				 lua_search_create(&lj->codes.names, GLOBALS_BUDGET),
 				 lj->vm.space };
+	AUTO(bulk_read) struct bulk_read bulk;
 
+	bulk_read_begin(&bulk, lj->vm.space);
 	page_cache_reset(pages, lj->vm.space->memory);
 	add_global_roots(&lister, thread);
 	add_main_thread(lj, &lister, thread->g + lj_offset(lister.heap, LJ_G_MAIN_THREAD));

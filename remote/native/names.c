@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "extract/elf/cfi.h"
 #include "extract/elf/lines.h"
+#include "remote/process/memory_guard.h"
 
 enum {
 	CACHED_NAMES_MAX = 16384,
@@ -118,7 +119,7 @@ static void add_outermost(struct catalog *catalog, const struct binary *binary, 
 static struct debug_search search_of(const struct catalog *catalog, int root_fd)
 {
 	return (struct debug_search){ root_fd, catalog->debug_dirs.items, catalog->debug_dirs.count,
-				      NULL };
+				      .shared_fd = NULL };
 }
 
 static struct native_names *names_create(const struct catalog *catalog, struct image *image,
@@ -233,6 +234,39 @@ static void find_sources(struct catalog *catalog, const struct binary *binary, a
 	add_outermost(catalog, binary, address, &frames[count - 1], name);
 }
 
+struct guarded_search {
+	struct debug_search search;
+	struct notices *notices;
+	const char *path;
+};
+
+static bool has_room(const struct debug_search *search, uint64_t bytes)
+{
+	const struct guarded_search *guarded = CONTAINER_OF(search, struct guarded_search, search);
+
+	if (memory_guard_has_room(bytes))
+		return true;
+	notices_add(guarded->notices,
+		    "%s: too little memory is to spare for its DWARF, so it has no source lines",
+		    guarded->path);
+	return false;
+}
+
+static void open_lines(struct catalog *catalog, struct binary *binary)
+{
+	struct native_names *names = binary->names;
+	struct guarded_search guarded = { search_of(catalog, names->root_fd), &catalog->notices,
+					  image_path(binary->image) };
+
+	guarded.search.has_room = has_room;
+	if (names->shared_fd >= 0)
+		guarded.search.shared_fd = &names->shared_fd;
+	for (size_t i = 0; names->debug_file && i < catalog->binaries.all.count; i++)
+		debug_file_make_room(catalog->binaries.all.items[i]->image);
+	names->lines = lines_open(binary->image, names->debug_file, &guarded.search);
+	names->lines_opened = true;
+}
+
 const struct native_name *native_sources_at(struct catalog *catalog, struct binary *binary,
 					    addr_t file_address)
 {
@@ -241,16 +275,8 @@ const struct native_name *native_sources_at(struct catalog *catalog, struct bina
 	/* A full table would give markers, in place of names that are good already. */
 	if (!names || functions_overflowed(catalog->functions))
 		return NULL;
-	if (!names->lines_opened) {
-		struct debug_search search = search_of(catalog, names->root_fd);
-
-		if (names->shared_fd >= 0)
-			search.shared_fd = &names->shared_fd;
-		for (size_t i = 0; names->debug_file && i < catalog->binaries.all.count; i++)
-			debug_file_make_room(catalog->binaries.all.items[i]->image);
-		names->lines = lines_open(binary->image, names->debug_file, &search);
-		names->lines_opened = true;
-	}
+	if (!names->lines_opened)
+		open_lines(catalog, binary);
 	if (!names->lines && !names->is_adopted)
 		return NULL;
 

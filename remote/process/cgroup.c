@@ -1,28 +1,34 @@
 #include "remote/process/cgroup.h"
 
-#include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "base/guard.h"
 #include "remote/process/procfs.h"
 
-/* Cgroups of version 2 and of version 1.  Where they are mounted is said from /proc. */
-static const struct hierarchy {
-	const char *controller; /* as in /proc/self/cgroup */
-	const char *mount;
-	const char *limit, *usage, *reclaimable;
-} hierarchies[] = {
-	{ "::", "self/root/sys/fs/cgroup", "memory.max", "memory.current", "\ninactive_file " },
-	{ ":memory:", "self/root/sys/fs/cgroup/memory", "memory.limit_in_bytes",
-	  "memory.usage_in_bytes", "\ntotal_inactive_file " },
+/* Version 1 has no word for "no limit", and gives a number near 2^63. */
+#define LIMIT_MAX (UINT64_C(1) << 62)
+
+enum {
+	DECIMAL = 10,
 };
 
-/* The number that follows `key` in a group's file; `otherwise` if there is none. */
-static uint64_t read_number(const struct hierarchy *hierarchy, const char *group, const char *file,
-			    const char *key, uint64_t otherwise)
+/* Cgroups of version 2 and of version 1. */
+static const struct hierarchy {
+	const char *controller; /* as in /proc/PID/cgroup */
+	const char *mount;
+	const char *limit, *usage;
+	const char *inactive_files, *active_files, *mapped_files; /* keys in memory.stat */
+} hierarchies[] = {
+	{ "", "sys/fs/cgroup", "memory.max", "memory.current", "\ninactive_file ", "\nactive_file ",
+	  "\nfile_mapped " },
+	{ "memory", "sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes",
+	  "\ntotal_inactive_file ", "\ntotal_active_file ", "\ntotal_mapped_file " },
+};
+
+/* The number that follows `key`; `otherwise` if there is none. */
+static uint64_t number_after(const char *text, const char *key, uint64_t otherwise)
 {
-	AUTO(free) char *text = proc_read_file("%s%s/%s", hierarchy->mount, group, file);
 	const char *at = text ? strstr(text, key) : NULL;
 	char *end;
 
@@ -30,49 +36,93 @@ static uint64_t read_number(const struct hierarchy *hierarchy, const char *group
 		return otherwise;
 
 	const char *digits = at + strlen(key);
-	uint64_t number = strtoull(digits, &end, 10);
+	uint64_t number = strtoull(digits, &end, DECIMAL);
 	return end > digits ? number : otherwise;
 }
 
-/* The kernel drops cached files that are not in use before it kills anything. */
-static uint64_t spare_in(const struct hierarchy *hierarchy, const char *group)
+static uint64_t read_number(const char *folder, const char *file, uint64_t otherwise)
 {
-	uint64_t limit = read_number(hierarchy, group, hierarchy->limit, "", UINT64_MAX);
-	uint64_t usage = read_number(hierarchy, group, hierarchy->usage, "", 0);
-	uint64_t reclaimable =
-		read_number(hierarchy, group, "memory.stat", hierarchy->reclaimable, 0);
-	uint64_t needed = usage - MIN(usage, reclaimable);
+	AUTO(free) char *text = proc_read_file("%s/%s", folder, file);
 
-	return limit == UINT64_MAX ? limit : limit - MIN(limit, needed);
+	return number_after(text, "", otherwise);
+}
+
+/* The kernel drops cached files before it kills anything.  Those that are mapped and in use, such
+ * as the target's code, do not count: it would only have to read them again. */
+static uint64_t read_reclaimable(const struct hierarchy *hierarchy, const char *folder)
+{
+	AUTO(free) char *stat = proc_read_file("%s/memory.stat", folder);
+	uint64_t inactive = number_after(stat, hierarchy->inactive_files, 0);
+	uint64_t active = number_after(stat, hierarchy->active_files, 0);
+	uint64_t mapped = number_after(stat, hierarchy->mapped_files, 0);
+
+	return inactive + active - MIN(active, mapped);
+}
+
+/* `viewer` is the folder in /proc of the process whose mounts are used. */
+static uint64_t spare_in(const struct hierarchy *hierarchy, const char *viewer, const char *group)
+{
+	AUTO(free) char *folder = xasprintf("%s/root/%s%s", viewer, hierarchy->mount, group);
+	uint64_t limit = read_number(folder, hierarchy->limit, UINT64_MAX);
+
+	if (limit >= LIMIT_MAX)
+		return UINT64_MAX;
+
+	uint64_t usage = read_number(folder, hierarchy->usage, 0);
+	uint64_t reclaimable = read_reclaimable(hierarchy, folder);
+	uint64_t needed = usage - MIN(usage, reclaimable);
+	return limit - MIN(limit, needed);
 }
 
 /* A container may have its own group mounted as the root, so folders on the way may be missing. */
-static uint64_t spare_along(const struct hierarchy *hierarchy, const char *groups)
+static uint64_t spare_along(const struct hierarchy *hierarchy, const char *viewer, const char *path)
 {
-	const char *line = strstr(groups, hierarchy->controller);
+	AUTO(free) char *group = xstrdup(strcmp(path, "/") != 0 ? path : "");
+	uint64_t spare = spare_in(hierarchy, viewer, group);
 
-	if (!line)
-		return UINT64_MAX;
-
-	const char *path = line + strlen(hierarchy->controller);
-	AUTO(free) char *group = xasprintf("%.*s", (int)strcspn(path, "\n"), path);
-	uint64_t spare = spare_in(hierarchy, group);
 	for (char *slash = strrchr(group, '/'); slash; slash = strrchr(group, '/')) {
 		*slash = '\0';
-		spare = MIN(spare, spare_in(hierarchy, group));
+
+		uint64_t above = spare_in(hierarchy, viewer, group);
+		spare = MIN(spare, above);
 	}
 	return spare;
 }
 
-uint64_t cgroup_spare_memory(void)
+/* NULL unless the list, which has commas, is that of a hierarchy that limits memory. */
+static const struct hierarchy *hierarchy_of(char *controllers)
 {
-	AUTO(free) char *groups = proc_read_file("self/cgroup");
+	for (const char *name; (name = strsep(&controllers, ","));)
+		for (size_t i = 0; i < ARRAY_SIZE(hierarchies); i++)
+			if (!strcmp(name, hierarchies[i].controller))
+				return &hierarchies[i];
+	return NULL;
+}
+
+static uint64_t spare_as_seen_by(const char *viewer, const char *process)
+{
+	AUTO(free) char *text = proc_read_file("%s/cgroup", process);
 	uint64_t spare = UINT64_MAX;
 
-	for (size_t i = 0; groups && i < ARRAY_SIZE(hierarchies); i++) {
-		uint64_t along = spare_along(&hierarchies[i], groups);
+	/* A line is NUMBER:CONTROLLERS:PATH, and the path may have colons of its own. */
+	for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+		strsep(&line, ":");
 
+		const struct hierarchy *hierarchy = hierarchy_of(strsep(&line, ":"));
+		uint64_t along = hierarchy && line ? spare_along(hierarchy, viewer, line) : spare;
 		spare = MIN(spare, along);
 	}
 	return spare;
+}
+
+uint64_t cgroup_spare_memory(pid_t pid)
+{
+	if (!pid)
+		return spare_as_seen_by("self", "self");
+
+	/* A sidecar finds its target's group only in the target's own mounts. */
+	AUTO(free) char *process = xasprintf("%d", pid);
+	uint64_t from_outside = spare_as_seen_by("self", process);
+	uint64_t from_inside = spare_as_seen_by(process, process);
+	return MIN(from_outside, from_inside);
 }

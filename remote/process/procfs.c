@@ -15,29 +15,37 @@
 #include "base/clock.h"
 #include "base/guard.h"
 
-#define PROC_PATH(path, format)                                                              \
-	char path[128] = "/proc/";                                                           \
-	do {                                                                                 \
-		va_list args;                                                                \
-		va_start(args, format);                                                      \
-		vsnprintf((path) + strlen(path), sizeof(path) - strlen(path), format, args); \
-		va_end(args);                                                                \
-	} while (0)
+#define PROC_PATH(path, format)                        \
+	va_list args;                                  \
+	va_start(args, format);                        \
+	AUTO(free) char *path = path_of(format, args); \
+	va_end(args)
+
+/* A path may lead on into a target's root, where a FIFO could stand in a file's place. */
+#define OPEN_FLAGS (O_RDONLY | O_CLOEXEC | O_NONBLOCK)
+
+static __attribute__((format(printf, 1, 0))) char *path_of(const char *format, va_list args)
+{
+	AUTO(free) char *below = NULL;
+
+	if (vasprintf(&below, format, args) < 0)
+		out_of_memory();
+	return xasprintf("/proc/%s", below);
+}
 
 int proc_open(const char *format, ...)
 {
 	PROC_PATH(path, format);
-	return open(path, O_RDONLY | O_CLOEXEC);
+	return open(path, OPEN_FLAGS);
 }
 
-char *proc_read_file(const char *format, ...)
+static char *read_file(const char *path)
 {
 	enum {
 		CHUNK = 4096,
 		SIZE_MOST = 64 << 20
 	};
-	PROC_PATH(path, format);
-	AUTO(close) int fd = open(path, O_RDONLY | O_CLOEXEC);
+	AUTO(close) int fd = open(path, OPEN_FLAGS);
 	VEC(char) text = { 0 };
 	ssize_t got = fd < 0 ? -1 : 1;
 
@@ -52,13 +60,33 @@ char *proc_read_file(const char *format, ...)
 	return NULL;
 }
 
+char *proc_read_file(const char *format, ...)
+{
+	PROC_PATH(path, format);
+	return read_file(path);
+}
+
+uint64_t proc_read_size(uint64_t otherwise, const char *key, const char *format, ...)
+{
+	enum {
+		KIB = 1024
+	};
+	PROC_PATH(path, format);
+	AUTO(free) char *text = read_file(path);
+	const char *field = text ? proc_status_field(text, key) : "";
+
+	return *field ? strtoull(field, NULL, 10) * KIB : otherwise;
+}
+
 char *proc_read_link(const char *format, ...)
 {
 	char destination[PATH_MAX];
 	PROC_PATH(path, format);
-	ssize_t length = readlink(path, destination, sizeof destination - 1);
+	ssize_t length = readlink(path, destination, sizeof destination);
 
-	if (length < 0)
+	if (length == sizeof destination)
+		errno = ENAMETOOLONG;
+	if (length < 0 || length == sizeof destination)
 		return NULL;
 	destination[length] = '\0';
 	return xstrdup(destination);

@@ -12,6 +12,10 @@ int proc_open(const char *format, ...) PRINTF_LIKE(1);
 char *proc_read_file(const char *format, ...) PRINTF_LIKE(1);
 char *proc_read_link(const char *format, ...) PRINTF_LIKE(1);
 
+/* In bytes, what a line such as "RssAnon: 12 kB" gives; `otherwise` if the file has none. */
+uint64_t proc_read_size(uint64_t otherwise, const char *key, const char *format, ...)
+	PRINTF_LIKE(3);
+
 /* Whether a file that has just been opened may stay open: false near the limit on open files. */
 bool proc_may_keep(int fd);
 

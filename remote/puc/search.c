@@ -4,6 +4,7 @@
 
 #include "remote/lua/search.h"
 #include "remote/puc/vm.h"
+#include "remote/target/bulk_read.h"
 #include "remote/target/page_cache.h"
 
 enum {
@@ -251,7 +252,9 @@ static void search_globals(struct puc *puc, addr_t registry)
 {
 	struct page_cache *pages = page_cache_create();
 	struct lister lister = start_search(puc, page_cache_memory(pages), GLOBALS_BUDGET);
+	AUTO(bulk_read) struct bulk_read bulk;
 
+	bulk_read_begin(&bulk, puc->vm.space);
 	page_cache_reset(pages, puc->vm.space->memory);
 
 	addr_t modules = puc_find_field(lister.heap, registry, "_LOADED").payload;

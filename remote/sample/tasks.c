@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "remote/host.h"
 #include "remote/sample/source.h"
+#include "remote/target/bulk_read.h"
 
 #define STATE_SEARCH_BACKOFF ((struct backoff_rule){ NS_PER_SECOND, 2, 60 * NS_PER_SECOND })
 
@@ -52,10 +53,12 @@ static void prepare_searches(struct target *target, struct task_listing *listing
 	target_prepare_vms(target, false);
 }
 
-void tasks_list(struct target *target, struct task_listing *listing)
+bool tasks_list(struct target *target, struct task_listing *listing, struct err *err)
 {
 	bool wants_suspended = listing->scope != TASKS_PARKED;
+	AUTO(bulk_read) struct bulk_read bulk;
 
+	bulk_read_begin(&bulk, &target->space);
 	listing->covered = TABLE_OF_KEYS(addr_t);
 	listing->is_cut = false;
 	if (wants_suspended)
@@ -70,11 +73,14 @@ void tasks_list(struct target *target, struct task_listing *listing)
 			vm->runtime->list_tasks(vm, listing);
 	}
 	table_deinit(&listing->covered);
+	if (!bulk_read_check(&bulk, err))
+		return err_prefix(err, "cannot list the tasks of process %d", target->pid);
 	if (listing->is_cut)
 		notices_add(&target->catalog->notices,
 			    "process %d has more memory or objects than lspy searches, so some "
 			    "tasks may be missing",
 			    target->pid);
+	return true;
 }
 
 static uint64_t digest_walk(const struct walk *walk)

@@ -7,8 +7,8 @@
 #include "remote/sample/capture.h"
 
 /* Calls listing->visit() for the tasks of all the target's VMs.  Only that and the scope need to
- * be set. */
-void tasks_list(struct target *target, struct task_listing *listing);
+ * be set.  False if the read was cut short, as bulk_read_check says. */
+bool tasks_list(struct target *target, struct task_listing *listing, struct err *err);
 
 enum task_outcome {
 	TASK_CAPTURED,

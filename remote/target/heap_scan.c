@@ -4,7 +4,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "remote/process/procfs.h"
+#include "base/guard.h"
+#include "remote/target/live_memory.h"
 
 enum {
 	BLOCK = 256 << 10,
@@ -14,13 +15,10 @@ enum {
 
 #define BYTES_MAX ((uint64_t)HEAP_SCAN_GIGABYTES_MAX << 30)
 
-/* In an entry of /proc/PID/pagemap, these say that the page is in memory or in swap. */
-#define PAGE_EXISTS (UINT64_C(3) << 62)
-
 struct pass {
 	struct memory *memory;
 	struct heap_scan *scan;
-	int pagemap; /* -1 if there is none */
+	const struct live_memory *live; /* NULL for a core file */
 	size_t page_size;
 	uint8_t *bytes;
 	uint64_t bytes_read;
@@ -87,18 +85,15 @@ static void read_existing(struct pass *pass, struct addr_range range)
 {
 	uint64_t entries[PAGEMAP_BATCH];
 	size_t count = size_of(range) / pass->page_size;
-	size_t size = count * sizeof *entries;
-	off_t offset = (off_t)(range.start / pass->page_size * sizeof *entries);
-	ssize_t size_read = pread(pass->pagemap, entries, size, offset);
 
-	if (size_read != (ssize_t)size) {
+	if (!pass->live || !live_memory_read_pagemap(pass->live, range.start, entries, count)) {
 		read_range(pass, range);
 		return;
 	}
 	for (size_t first = 0; first < count;) {
 		size_t end = first;
 
-		while (end < count && entries[end] & PAGE_EXISTS)
+		while (end < count && entries[end] & (PAGEMAP_PRESENT | PAGEMAP_SWAPPED))
 			end++;
 		read_range(pass, (struct addr_range){ range.start + first * pass->page_size,
 						      range.start + end * pass->page_size });
@@ -120,8 +115,8 @@ bool heap_scan_run(const struct space *space, struct heap_scan *scan)
 {
 	AUTO(free) struct addr_range *ranges = xcalloc(space->mappings.count + 1, sizeof *ranges);
 	AUTO(free) uint8_t *bytes = xmalloc(BLOCK + HEAP_SCAN_OVERLAP);
-	AUTO(close) int pagemap = space->tid ? proc_open("%d/pagemap", space->tid) : -1;
-	struct pass pass = { space->memory, scan, pagemap, (size_t)getpagesize(), .bytes = bytes };
+	struct pass pass = { space->memory, scan, space->live, (size_t)getpagesize(),
+			     .bytes = bytes };
 	size_t count = 0;
 
 	for (size_t i = 0; i < space->mappings.count; i++) {

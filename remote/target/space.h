@@ -30,7 +30,8 @@ struct mapping {
  * address that they lack.  Keep no pointer to a mapping between calls. */
 struct space {
 	const struct cpu *cpu;
-	struct memory *memory; /* as it is now; every read of a live process is a system call */
+	struct memory *memory;    /* as it is now; every read of a live process is a system call */
+	struct live_memory *live; /* what is behind that; NULL for a core file */
 	VEC(struct mapping) mappings; /* by rising address */
 	VEC(struct module *) modules;
 	addr_t stack_start; /* the main thread's sp when the program began; 0 if unknown */

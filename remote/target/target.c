@@ -236,7 +236,7 @@ static void init(struct target *target, struct catalog *catalog, pid_t pid, stru
 		.pid = pid,
 		.catalog = catalog,
 		.space = { .cpu = cpu_of_host(), .memory = memory },
-		.live.mem_fd = -1,
+		.live = LIVE_MEMORY_CLOSED,
 		.upkeep = UPKEEP,
 	};
 }
@@ -245,6 +245,7 @@ bool target_init_live(struct target *target, struct catalog *catalog, pid_t pid,
 		      bool through_file)
 {
 	init(target, catalog, pid, &target->live.memory);
+	target->space.live = &target->live;
 	return read_program(target, tid, through_file);
 }
 

@@ -47,6 +47,7 @@ static void choose_method(const struct tree *tree, struct sample_options *option
 bool session_attach(struct tree *tree, struct sample_options *options, struct err *err)
 {
 	choose_method(tree, options);
+	memory_guard_volunteer();
 	for (size_t i = 0; i < options->pids.count; i++)
 		if (!tree_attach(tree, options->pids.items[i], !options->capture.nonblocking, err))
 			return false;
@@ -206,6 +207,17 @@ static bool take_request(struct session *session, unsigned request)
 	return asked;
 }
 
+static bool has_memory(struct session *session)
+{
+	struct err err;
+
+	if (memory_guard_allows(&session->memory_guard))
+		return true;
+	memory_guard_explain(&session->memory_guard, &err);
+	notices_add(&session->catalog.notices, "sampling ends here: %s; %s", err.cause, err.hint);
+	return false;
+}
+
 enum session_event session_run(struct session *session, int64_t until, int input_fd)
 {
 	struct slice slice = {
@@ -230,7 +242,7 @@ enum session_event session_run(struct session *session, int64_t until, int input
 		if (take_request(session, SIGNALS_SAVE))
 			return SESSION_SAVE;
 		if (take_request(session, SIGNALS_END) || clock_now() >= session->end_at ||
-		    !targets_remain(session))
+		    !targets_remain(session) || !has_memory(session))
 			break;
 		if (take_request(session, SIGNALS_REDRAW))
 			return SESSION_REDRAW;

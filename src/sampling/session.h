@@ -4,6 +4,7 @@
  * so the caller may print, block or be suspended; it should not take long. */
 #pragma once
 
+#include "remote/process/memory_guard.h"
 #include "src/child/signals.h"
 #include "src/sampling/pace.h"
 #include "src/sampling/sampler.h"
@@ -15,6 +16,7 @@ struct session {
 	struct recorder recorder;
 	struct sampler sampler;
 	struct signals signals;
+	struct memory_guard memory_guard;
 
 	pid_t first_pid;
 	char program[64]; /* that process's name */

@@ -134,7 +134,10 @@ void task_sampler_sample(struct task_sampler *sampler, struct task_accounts *tas
 	task_accounts_settle(tasks, sampler->ledger);
 	task_accounts_deinit(tasks);
 	*tasks = (struct task_accounts){ .is_current = true };
-	tasks_list(target, &round.listing);
+
+	struct err err;
+	if (!tasks_list(target, &round.listing, &err))
+		tasks->is_current = false;
 	sampler->has_listed = true;
 	sampler->cost_ns += clock_read(CLOCK_THREAD_CPUTIME_ID) - start;
 }

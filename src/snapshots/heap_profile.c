@@ -5,8 +5,8 @@
 
 #include "base/clock.h"
 #include "formats/view.h"
-#include "remote/process/cgroup.h"
 #include "remote/sample/counters.h"
+#include "remote/target/bulk_read.h"
 
 /* No true row is this large, and so the sums cannot overflow. */
 #define ROW_MAX (INT64_C(1) << 44)
@@ -100,12 +100,11 @@ static void add_comments(struct profile *profile, const struct census *census, b
 static bool check_memory(uint64_t heap_bytes, struct err *err)
 {
 	uint64_t needed = CENSUS_BASE_BYTES + heap_bytes / CENSUS_HEAP_DIVISOR;
-	uint64_t spare = cgroup_spare_memory();
+	uint64_t spare = memory_guard_spare();
 
 	if (spare >= needed)
 		return true;
-	err_set(err,
-		"reading this heap may take %s of memory, but lspy's cgroup has only %s to spare",
+	err_set(err, "reading this heap may take %s of memory, but lspy has only %s to spare",
 		view_bytes((int64_t)needed).text, view_bytes((int64_t)spare).text);
 	return err_hint(err, "raise the container's memory limit, or run lspy from outside it");
 }
@@ -150,7 +149,7 @@ static void add_vm(struct builder *builder, struct vm *vm)
 			     before.objects_made != after.objects_made);
 }
 
-struct profile *heap_profile_take(struct target *target, struct err *err)
+static struct profile *read_heaps(struct target *target, struct err *err)
 {
 	static const struct profile_value_type types[] = { { "inuse_objects", "count" },
 							   { PROFILE_HEAP_TYPE, "bytes" } };
@@ -174,5 +173,19 @@ struct profile *heap_profile_take(struct target *target, struct err *err)
 	if (profile_sample_count(profile))
 		return TAKE(profile);
 	explain_no_heap(target, err);
+	return NULL;
+}
+
+struct profile *heap_profile_take(struct target *target, struct err *err)
+{
+	AUTO(bulk_read) struct bulk_read bulk;
+
+	memory_guard_volunteer();
+	bulk_read_begin(&bulk, &target->space);
+
+	AUTO(profile_destroy) struct profile *profile = read_heaps(target, err);
+	if (bulk_read_check(&bulk, err))
+		return TAKE(profile);
+	err_prefix(err, "cannot read the heap of process %d", target->pid);
 	return NULL;
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/hash.h"
 #include "remote/native/names.h"
 #include "remote/process/waiting.h"
 #include "remote/sample/tasks.h"
@@ -18,19 +19,28 @@ struct kept_frame {
 
 /* Reading DWARF is slow, so frames are described only once all threads have been captured. */
 struct kept_stack {
-	size_t process, thread; /* whose it is, in the dump */
-	bool is_task;
+	uint64_t digest;
+	struct dump_stack *described;
 	VEC(struct kept_frame) frames;
+};
+
+/* Tasks that are alike in every detail are one entry of the dump. */
+struct known_task {
+	uint64_t digest;
+	size_t number; /* from 1, among its process's */
 };
 
 struct dumper {
 	struct catalog *catalog;
 	struct capturer capturer;
 	struct dump *dump;
-	VEC(struct kept_stack) stacks;
+	struct table stacks;
 
 	struct task_listing listing;
 	struct target *listed;
+	struct table known_tasks; /* of that target */
+	struct err *err;
+	bool has_failed;
 
 	/* For live processes: how far it has come. */
 	struct tree tree;
@@ -66,20 +76,20 @@ static void keep_frames(struct kept_stack *kept, const struct stack *stack)
 	}
 }
 
-static void keep_locals(struct dumper *dumper, struct kept_stack *kept, struct dump_thread *thread)
+static void keep_locals(struct dumper *dumper, struct kept_stack *kept)
 {
 	const struct locals *locals = &dumper->capturer.walk.locals;
 
 	for (size_t i = 0; i < kept->frames.count; i++) {
 		struct kept_frame *frame = &kept->frames.items[i];
 
-		frame->first_local = thread->locals.count;
+		frame->first_local = kept->described->locals.count;
 		for (size_t k = 0; frame->frame.key && k < locals->all.count; k++) {
 			const struct local *local = &locals->all.items[k];
 
 			if (local->frame != frame->frame.key)
 				continue;
-			*VEC_PUSH(thread->locals) = (struct dump_local){
+			*VEC_PUSH(kept->described->locals) = (struct dump_local){
 				dump_text(dumper->dump, local->name),
 				local->is_known ? dump_text(dumper->dump, local->value.text) : NULL,
 				local->is_argument,
@@ -89,11 +99,59 @@ static void keep_locals(struct dumper *dumper, struct kept_stack *kept, struct d
 	}
 }
 
-static dump_threads *list_of(struct dump *dump, const struct kept_stack *stack)
+static uint64_t digest_stack(const struct stack *stack, const struct locals *locals)
 {
-	struct dump_process *process = &dump->processes.items[stack->process];
+	uint64_t digest = 0;
 
-	return stack->is_task ? &process->tasks : &process->threads;
+	for (size_t i = 0; i < stack->frames.count; i++) {
+		const struct frame *frame = &stack->frames.items[i];
+		const uint64_t details[] = { (uintptr_t)frame->function, (uint64_t)frame->line,
+					     frame->compiled, frame->address,
+					     frame->module ? frame->module->serial : 0 };
+
+		digest = hash_bytes(digest, details, sizeof details);
+		for (size_t k = 0; frame->key && k < locals->all.count; k++) {
+			const struct local *local = &locals->all.items[k];
+
+			if (local->frame != frame->key)
+				continue;
+			digest = hash_bytes(digest, local->name, strlen(local->name));
+			digest = hash_word(digest, local->is_known);
+			digest = hash_bytes(digest, local->value.text, local->value.length);
+		}
+	}
+	return digest;
+}
+
+/* Equal stacks are kept once, or a server's coroutines would take more memory here than there. */
+static const struct dump_stack *keep_stack(struct dumper *dumper, const struct stack *stack)
+{
+	struct kept_stack key = { .digest = digest_stack(stack, &dumper->capturer.walk.locals) };
+	struct kept_stack *kept = table_at(&dumper->stacks, table_intern(&dumper->stacks, &key));
+
+	if (!kept->described) {
+		kept->described = xcalloc(1, sizeof *kept->described);
+		*VEC_PUSH(dumper->dump->stacks) = kept->described;
+		keep_frames(kept, stack);
+		keep_locals(dumper, kept);
+	}
+	return kept->described;
+}
+
+static void merge_task(struct dumper *dumper, dump_threads *tasks, const struct dump_thread *task,
+		       const struct labels *labels)
+{
+	uint64_t digest = hash_word(labels_digest(labels), (uintptr_t)task->stack);
+	struct known_task key = { .digest = hash_word(digest, (uint64_t)task->age_ms) };
+	struct known_task *known =
+		table_at(&dumper->known_tasks, table_intern(&dumper->known_tasks, &key));
+
+	if (known->number) {
+		tasks->items[known->number - 1].count++;
+		return;
+	}
+	*VEC_PUSH(*tasks) = *task;
+	known->number = tasks->count;
 }
 
 /* The stack is the capturer's, unless there is a `failure`. */
@@ -105,17 +163,10 @@ static void add_thread(struct dumper *dumper, pid_t tid, const char *name, const
 	const struct labels *labels = &stack->labels;
 	const char *vm_name = labels_get(labels, LABEL_THREAD_NAME);
 	struct dump *dump = dumper->dump;
-	struct kept_stack *kept = VEC_PUSH(dumper->stacks);
-
-	kept->process = dump->processes.count - 1;
-
-	kept->is_task = labels_get(labels, LABEL_TASK);
-
-	dump_threads *threads = list_of(dump, kept);
-	kept->thread = threads->count;
-	keep_frames(kept, stack);
-	*VEC_PUSH(*threads) = (struct dump_thread){
+	struct dump_process *process = &dump->processes.items[dump->processes.count - 1];
+	const struct dump_thread thread = {
 		.tid = tid,
+		.count = 1,
 		.name = dump_text(dump, vm_name ? vm_name : name),
 		.state = dump_text(dump, state),
 		.runtime = dump_text(dump, labels_get(labels, LABEL_RUNTIME)),
@@ -126,8 +177,13 @@ static void add_thread(struct dumper *dumper, pid_t tid, const char *name, const
 		.path = dump_text(dump, labels_get(labels, LABEL_PATH)),
 		.age_ms = stack->age_ms,
 		.error = failure,
+		.stack = keep_stack(dumper, stack),
 	};
-	keep_locals(dumper, kept, &threads->items[kept->thread]);
+
+	if (labels_get(labels, LABEL_TASK))
+		merge_task(dumper, &process->tasks, &thread, labels);
+	else
+		*VEC_PUSH(process->threads) = thread;
 }
 
 static void add_task(struct task_listing *listing, const struct vm_task *task)
@@ -144,8 +200,24 @@ static void add_task(struct task_listing *listing, const struct vm_task *task)
 
 static void add_tasks(struct dumper *dumper, struct target *target)
 {
+	struct dump *dump = dumper->dump;
+
 	dumper->listed = target;
-	tasks_list(target, &dumper->listing);
+	dumper->known_tasks = TABLE_OF(struct known_task, number);
+
+	bool is_whole = tasks_list(target, &dumper->listing, dumper->err);
+	table_deinit(&dumper->known_tasks);
+	if (is_whole)
+		return;
+	dumper->has_failed = dumper->err->kind != ERR_NO_PROCESS || !dumper->process;
+	if (dumper->has_failed)
+		return;
+
+	/* Workers come and go.  The end of one must not cost the dump of all the others. */
+	struct dump_process *ended = &dump->processes.items[--dump->processes.count];
+	free(ended->threads.items);
+	free(ended->tasks.items);
+	notices_add(&dumper->catalog->notices, "%s; it is left out", dumper->err->cause);
 }
 
 static struct dump_frame describe_frame(struct dump *dump, const struct kept_frame *kept,
@@ -175,8 +247,6 @@ static struct dump_frame describe_frame(struct dump *dump, const struct kept_fra
 static void describe_stack(struct dump *dump, struct catalog *catalog,
 			   const struct kept_stack *stack)
 {
-	struct dump_thread *thread = &list_of(dump, stack)->items[stack->thread];
-
 	for (size_t i = 0; i < stack->frames.count; i++) {
 		const struct kept_frame *kept = &stack->frames.items[i];
 		struct native_source plain = { kept->frame.function, kept->frame.line };
@@ -186,7 +256,7 @@ static void describe_stack(struct dump *dump, struct catalog *catalog,
 		size_t count = name ? name->count : 1;
 
 		for (size_t k = 0; k < count; k++)
-			*VEC_PUSH(thread->frames) = describe_frame(
+			*VEC_PUSH(stack->described->frames) = describe_frame(
 				dump, kept, name ? name->sources[k] : plain, k + 1 < count);
 		if (kept->binary)
 			binaries_release(&catalog->binaries, kept->binary);
@@ -194,12 +264,14 @@ static void describe_stack(struct dump *dump, struct catalog *catalog,
 }
 
 static void dumper_init(struct dumper *dumper, struct dump *dump, struct catalog *catalog,
-			const struct sample_options *options)
+			const struct sample_options *options, struct err *err)
 {
 	struct capture_options capture = options->capture;
 
 	dumper->catalog = catalog;
 	dumper->dump = dump;
+	dumper->err = err;
+	dumper->stacks = TABLE_OF(struct kept_stack, described);
 	dumper->listing.scope = options->tasks ? TASKS_ALL : TASKS_PARKED;
 	dumper->listing.visit = add_task;
 	dump->has_tasks = options->tasks;
@@ -211,11 +283,13 @@ static void dumper_init(struct dumper *dumper, struct dump *dump, struct catalog
 static void dumper_finish(struct dumper *dumper)
 {
 	debuginfod_await(dumper->catalog);
-	for (size_t i = 0; i < dumper->stacks.count; i++) {
-		describe_stack(dumper->dump, dumper->catalog, &dumper->stacks.items[i]);
-		free(dumper->stacks.items[i].frames.items);
+	for (uint32_t id = 1; id <= dumper->stacks.count; id++) {
+		struct kept_stack *stack = table_at(&dumper->stacks, id);
+
+		describe_stack(dumper->dump, dumper->catalog, stack);
+		free(stack->frames.items);
 	}
-	free(dumper->stacks.items);
+	table_deinit(&dumper->stacks);
 	capturer_deinit(&dumper->capturer);
 }
 
@@ -282,12 +356,17 @@ static void add_live_process(struct dumper *dumper, const struct tree_process *p
 			dump_text(dump, target->names.title);
 }
 
+static bool has_more(const struct dumper *dumper)
+{
+	return !dumper->has_failed && dumper->process < dumper->tree.processes.count;
+}
+
 /* Goes on from where the last tracer left off. */
 static void capture_processes(struct tracer *tracer, void *context)
 {
 	struct dumper *dumper = context;
 
-	for (; dumper->process < dumper->tree.processes.count; dumper->process++) {
+	for (; has_more(dumper); dumper->process++) {
 		struct tree_process *process = dumper->tree.processes.items[dumper->process];
 
 		if (!dumper->thread)
@@ -312,13 +391,13 @@ bool thread_dump_live(struct dump *dump, struct catalog *catalog, struct sample_
 		tree_init(&dumper.tree, catalog, err) && session_attach(&dumper.tree, options, err);
 
 	if (attached) {
-		dumper_init(&dumper, dump, catalog, options);
-		while (dumper.process < dumper.tree.processes.count)
+		dumper_init(&dumper, dump, catalog, options, err);
+		while (has_more(&dumper))
 			tracer_run(capture_processes, &dumper);
 		dumper_finish(&dumper);
 	}
 	tree_deinit(&dumper.tree);
-	return attached;
+	return attached && !dumper.has_failed;
 }
 
 bool thread_dump_core(struct dump *dump, struct catalog *catalog,
@@ -335,7 +414,7 @@ bool thread_dump_core(struct dump *dump, struct catalog *catalog,
 		*VEC_PUSH(catalog->debug_dirs) = options->debug_dirs.items[i];
 	core->space = &target.space;
 	target_init_fixed(&target, catalog, core->pid, &core->memory, &core->maps, sysroot);
-	dumper_init(&dumper, dump, catalog, options);
+	dumper_init(&dumper, dump, catalog, options, err);
 
 	const struct mapping *code = space_mapping_at(core->space, core->entry);
 	add_process(&dumper, core->pid, core->name, code ? code->module : NULL, core->signal);

@@ -113,9 +113,9 @@ def test_a_changing_heap_is_marked_and_keeps_what_is_steady(targets, runtime):
 def test_the_target_is_not_stopped(targets, tmp_path):
     process = targets.start(program("luajit"), PROGRAMS / "churns.lua", ready="ready")
     lspy("heap", process.pid, env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"},
-         prefix=[program("strace"), "-f", "-o", tmp_path / "log", "-e", "ptrace,process_vm_readv"])
+         prefix=[program("strace"), "-f", "-o", tmp_path / "log", "-e", "ptrace,preadv"])
     log = (tmp_path / "log").read_text()
-    assert "process_vm_readv" in log and f", {process.pid}," not in log
+    assert "preadv" in log and f", {process.pid}," not in log
 
 
 def test_a_cgroup_with_too_little_to_spare_is_left_alone(targets):

@@ -130,7 +130,7 @@ static void capture_all(struct target *target, unsigned choices)
 
 		capture(capturer, target, core->threads.items[i].tid, &state);
 	}
-	tasks_list(target, &checker.listing);
+	tasks_list(target, &checker.listing, &(struct err){ 0 });
 }
 
 static void attach(struct target *target, struct memory *through)
