@@ -1,5 +1,7 @@
 #include "extract/code/lift.h"
 
+#include <stdio.h>
+
 #include "base/alloc.h"
 #include "extract/code/lift_cpu.h"
 
@@ -19,19 +21,26 @@ struct lifter {
 	cs_insn *insn;
 };
 
+static void *resize(void *block, size_t size)
+{
+	return xreallocarray(block, size ? size : 1, 1);
+}
+
+/* capstone does not check all of its allocations, and would crash where memory has run out. */
+static const cs_opt_mem checked_allocators = { xmalloc, xcalloc, resize, free, vsnprintf };
+
 struct lifter *lifter_create(const struct cpu *cpu)
 {
 	const struct cpu_lifter *chosen = cpu_lifters[cpu->id];
 	csh capstone;
 
+	cs_option(0, CS_OPT_MEM, (size_t)&checked_allocators);
 	if (!chosen || cs_open(chosen->arch, chosen->mode, &capstone) != CS_ERR_OK)
 		return NULL;
 	cs_option(capstone, CS_OPT_DETAIL, CS_OPT_ON);
 
 	struct lifter *lifter = xmalloc(sizeof *lifter);
 	*lifter = (struct lifter){ cpu->id, chosen, capstone, cs_malloc(capstone) };
-	if (!lifter->insn)
-		out_of_memory();
 	return lifter;
 }
 

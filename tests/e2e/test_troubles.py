@@ -1,6 +1,5 @@
 """Whatever befalls lspy, its command runs on, gets its signals, and gives lspy its status."""
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -52,18 +51,17 @@ def wrap(targets, tmp_path, prefix=(), env=None):
 def await_words(process, text):
     lines = list(process.preamble)
     while not any(text in line for line in lines):
-        lines.append(process.read_line(timeout=20))
+        lines.append(process.read_line())
     return "\n".join(lines)
 
 
 @as_any_pid
 @pytest.mark.parametrize("mishap, cause", [
     ("segv", "Segmentation fault"), ("overflow", "Segmentation fault"),
-    ("memory", "out of memory|Segmentation fault")])
+    ("memory", "out of memory")])
 def test_a_crash_during_a_hold(targets, tmp_path, prefix, mishap, cause):
     outer, pid = wrap(targets, tmp_path, prefix, simulated(MISHAP=mishap, MISHAP_AT=600))
-    # Not every library checks what malloc returns.
-    assert re.search(rf"sampling crashed \(({cause})\)", await_words(outer, "wrote"))
+    assert f"sampling crashed ({cause})" in await_words(outer, "wrote")
     os.kill(pid, signal.SIGUSR2)
     assert outer.wait(60) == 42
     assert Profile((tmp_path / "out").read_bytes()).count() > 100
@@ -71,7 +69,7 @@ def test_a_crash_during_a_hold(targets, tmp_path, prefix, mishap, cause):
 
 def test_a_fault_signal_from_outside_ends_only_the_sampling(targets, tmp_path):
     outer, pid = wrap(targets, tmp_path)
-    wait_for_ticks(outer)
+    wait_for_ticks(outer, 1000)
     os.kill(pid, signal.SIGSEGV)
     await_words(outer, "wrote")
     os.kill(pid, signal.SIGUSR2)

@@ -1,6 +1,10 @@
 /* The x86-64 lifter, the evaluator and patterns, on short pieces of machine code. */
+#include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "extract/code/epilogue.h"
@@ -299,6 +303,38 @@ static void test_only_a_jump_through_a_global_is_a_tail_call(void **state)
 	assert_int_equal(epilogue_rule_in(lifter, &code.memory, BASE + 7, false).kind, CFI_NONE);
 }
 
+static _Noreturn void lift_without_memory(void)
+{
+	struct buffer_memory code = buffer_memory(BASE, "\xc3", 1);
+	struct lifter *lifter = lifter_create(&cpus[CPU_X86_64]);
+	static void *volatile leaked;
+	struct instruction lifted;
+
+	(void)signal(SIGSEGV, SIG_DFL);
+	close(STDERR_FILENO);
+	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
+	setrlimit(RLIMIT_AS, &(struct rlimit){ 0, 0 });
+	do
+		leaked = malloc(1);
+	while (leaked);
+	_exit(!lift(lifter, &code.memory, BASE, &lifted));
+}
+
+/* capstone builds a table for its first instruction, and does not check that allocation. */
+static void test_running_out_of_memory_is_no_segfault(void **state)
+{
+	int status;
+
+	(void)state;
+#ifdef __SANITIZE_ADDRESS__
+	skip(); /* ASan ends the process at the limit */
+#endif
+	if (fork() == 0)
+		lift_without_memory();
+	assert_true(wait(&status) > 0);
+	assert_true(status == 0 || (WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -313,6 +349,7 @@ int main(void)
 		cmocka_unit_test(test_only_a_jump_through_a_global_is_a_tail_call),
 		cmocka_unit_test(test_random_programs_agree_with_the_cpu),
 		cmocka_unit_test(test_random_bytes_stay_in_bounds),
+		cmocka_unit_test(test_running_out_of_memory_is_no_segfault),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
