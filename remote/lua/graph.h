@@ -5,6 +5,7 @@
 #include "base/memory.h"
 
 struct lua_reach;
+struct script_frame;
 
 enum {
 	LUA_OBJECT_ALIGNMENT = 8,
@@ -19,7 +20,8 @@ enum lua_kind {
 	LUA_KIND_CDATA,
 	LUA_KIND_CODE, /* a prototype or a trace */
 	LUA_KIND_UPVALUE,
-	LUA_KIND_COUNT
+	LUA_KIND_COUNT,
+	LUA_KIND_LIGHT_FUNCTION, /* a bare C function, which is no object and is never opened */
 };
 
 /* With the address 0, it stands for any value that is no object. */
@@ -50,6 +52,12 @@ struct lua_link {
 	/* For a variable. */
 	const char *name;
 	addr_t chunk_text;
+	bool is_definition; /* `local function name` */
+	bool is_borrowed;   /* a parameter, or a slot that a trace has left stale */
+
+	/* The bytes that hold the value, with its key if it has one.  0 for an array's item. */
+	addr_t slot;
+	size_t slot_size;
 };
 
 enum lua_weakness {
@@ -99,6 +107,10 @@ struct lua_graph {
 	/* Passes what the object holds to lua_reach_*.  False if there is no such object. */
 	bool (*open)(struct lua_graph *graph, struct lua_reach *reach, struct lua_object object,
 		     struct lua_opened *opened);
+
+	/* Likewise for a frame's variables.  False unless it is a Lua function's frame. */
+	bool (*open_frame)(struct lua_graph *graph, struct lua_reach *reach,
+			   const struct script_frame *frame);
 
 	/* LUA_KIND_COUNT if no object is there. */
 	enum lua_kind (*kind_at)(struct lua_graph *graph, addr_t address);

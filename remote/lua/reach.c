@@ -50,7 +50,8 @@ void lua_reach_deinit(struct lua_reach *reach)
 
 static bool is_new(struct lua_reach *reach, struct lua_object object)
 {
-	return object.address && !lua_marks_has(&reach->marks, object.address, LUA_MARK_REACHED);
+	return object.address && object.kind != LUA_KIND_LIGHT_FUNCTION &&
+	       !lua_marks_has(&reach->marks, object.address, LUA_MARK_REACHED);
 }
 
 static bool mark(struct lua_reach *reach, addr_t address)
@@ -92,6 +93,11 @@ void lua_reach_add_link(struct lua_reach *reach, struct lua_object object,
 {
 	lua_way way = (lua_way)reach->holder;
 
+	if (reach->observer->meet) {
+		if (object.address)
+			reach->observer->meet(reach->observer, link, object);
+		return;
+	}
 	/* What garbage holds may have been freed.  Only an upvalue may be on no list of its own. */
 	if (reach->phase == LUA_REACH_GARBAGE) {
 		if (object.kind == LUA_KIND_UPVALUE && reach->graph->has_unlisted_upvalues &&
@@ -117,7 +123,7 @@ bool lua_reach_enter_table(struct lua_reach *reach, unsigned weakness)
 {
 	if (reach->phase != LUA_REACH_STRONG)
 		return reach->phase == LUA_REACH_WEAK;
-	if (!weakness || reach->observer->follows_weak_references)
+	if (!weakness)
 		return true;
 	*VEC_PUSH(reach->weak_tables) = reach->holder;
 	return false;
@@ -133,13 +139,15 @@ void lua_reach_add_entry(struct lua_reach *reach, const struct lua_entry *entry)
 {
 	unsigned weakness = reach->phase == LUA_REACH_WEAK ? entry->weakness : 0;
 	struct lua_link link = { entry->key_text ? LUA_HOLD_FIELD : LUA_HOLD_ITEM, entry->key_text,
-				 .node_count = entry->node_count };
+				 .node_count = entry->node_count, .slot = entry->slot,
+				 .slot_size = entry->slot_size };
 
 	if ((weakness & LUA_WEAK_KEYS && will_be_dropped(reach, entry->key)) ||
 	    (weakness & LUA_WEAK_VALUES && will_be_dropped(reach, entry->value)))
 		return;
 	lua_reach_add_link(reach, entry->value, &link);
 	link.hold = entry->key_text ? LUA_HOLD_KEY : LUA_HOLD_ITEM;
+	link.slot = 0;
 	lua_reach_add_link(reach, entry->key, &link);
 }
 
@@ -283,7 +291,7 @@ static unsigned read_weakness(struct lua_graph *graph, addr_t metatable)
 
 unsigned lua_reach_weakness(struct lua_reach *reach, addr_t metatable)
 {
-	if (!metatable)
+	if (!metatable || reach->observer->follows_weak_references)
 		return 0;
 
 	unsigned *weakness = cache_get(&reach->weaknesses, metatable);

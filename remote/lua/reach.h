@@ -18,6 +18,11 @@ struct lua_observer {
 	void (*visit)(struct lua_observer *observer, struct lua_object object,
 		      const struct lua_opened *opened, lua_way way);
 
+	/* In place of those two, for an observer that keeps its own queue and calls graph->open. It
+	 * sees every link, also to objects that it has met before. */
+	void (*meet)(struct lua_observer *observer, const struct lua_link *link,
+		     struct lua_object object);
+
 	lua_way root_ways[LUA_ROOT_COUNT];
 	bool follows_weak_references;
 	bool names_variables;
@@ -80,6 +85,8 @@ struct lua_entry {
 	addr_t key_text; /* 0 unless the key is a string that may be a name */
 	size_t node_count;
 	unsigned weakness;
+	addr_t slot;
+	size_t slot_size;
 };
 
 void lua_reach_add_entry(struct lua_reach *reach, const struct lua_entry *entry);

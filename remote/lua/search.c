@@ -4,12 +4,21 @@
 #include <string.h>
 
 #include "base/hash.h"
+#include "remote/lua/codes.h"
+#include "remote/lua/reach.h"
 
 enum {
 	QUEUE_MAX = 16384,
 	ROOT_VALUES_MAX = 16384,
 	MODULE_VALUES_MAX = 2048,
 	OTHER_VALUES_MAX = 256, /* more are data, not code */
+	CONSTANTS_MAX = 2048,
+	NAME_SIZE = 64,
+
+	/* Costs, where a value that can hold names is 1. */
+	CLOSURE_COST = 3, /* its header, its prototype and its chunk's name */
+	OPENING_COST = 2,
+	SLOTS_PER_COST = 16,
 };
 
 enum place {
@@ -29,37 +38,22 @@ struct node {
 };
 
 struct lua_search {
+	struct lua_observer observer;
+	struct lua_reach reach;
+	const struct lua_namer *namer;
 	struct lua_names *names;
 	size_t budget, spent;
 	VEC(struct node) queue;
 	struct cache seen; /* the best place of each object, and each name that it has had */
 	struct node holder;
+	size_t items_left;              /* of the holder's array */
+	const struct lua_link *upvalue; /* the link to the upvalue that is being opened */
 };
-
-struct lua_search *lua_search_create(struct lua_names *names, size_t budget)
-{
-	struct lua_search *search = xcalloc(1, sizeof *search);
-
-	search->names = names;
-	search->budget = budget;
-	search->seen = CACHE_OF(uint8_t, 2 * (size_t)QUEUE_MAX, NULL);
-	return search;
-}
 
 bool lua_search_spend(struct lua_search *search, size_t values)
 {
 	search->spent += values;
 	return search->spent <= search->budget;
-}
-
-bool lua_search_wants_constants(struct lua_search *search, uint64_t key)
-{
-	return lua_words_note_code(&search->names->words, key);
-}
-
-void lua_search_add_constant(struct lua_search *search, const char *text)
-{
-	lua_words_add_constant(&search->names->words, text);
 }
 
 static bool is_module(const struct node *node)
@@ -200,20 +194,212 @@ static size_t values_wanted(const struct node *table)
 	return is_module(table) ? MODULE_VALUES_MAX : OTHER_VALUES_MAX;
 }
 
-void lua_search_finish(struct lua_search *search, struct lua_lister *lister)
+typedef void meeting(struct lua_observer *observer, const struct lua_link *link,
+		     struct lua_object object);
+
+/* Shows `meet` at most `most` of each kind of the object's links. */
+static struct lua_opened open_with(struct lua_search *search, meeting *meet,
+				   struct lua_object object, size_t most)
 {
-	for (size_t next = 0; next < search->queue.count && lua_search_spend(search, 1); next++) {
+	struct lua_reach *reach = &search->reach;
+	meeting *outer_meet = search->observer.meet;
+	size_t outer_most = reach->left.values_at_once;
+	struct lua_opened opened = { 0 };
+
+	search->observer.meet = meet;
+	reach->left.values_at_once = most;
+	reach->graph->open(reach->graph, reach, object, &opened);
+	search->observer.meet = outer_meet;
+	reach->left.values_at_once = outer_most;
+	return opened;
+}
+
+static struct lua_search *search_of(struct lua_observer *observer)
+{
+	return CONTAINER_OF(observer, struct lua_search, observer);
+}
+
+static void meet_constant(struct lua_observer *observer, const struct lua_link *link,
+			  struct lua_object object)
+{
+	struct lua_search *search = search_of(observer);
+	char text[NAME_SIZE];
+
+	(void)link;
+	if (object.kind == LUA_KIND_STRING &&
+	    mem_cstring(search->reach.graph->memory, open_with(search, NULL, object, 0).text, text,
+			sizeof text))
+		lua_words_add_constant(&search->names->words, text);
+}
+
+static void meet_metatable(struct lua_observer *observer, const struct lua_link *link,
+			   struct lua_object object)
+{
+	if (link->hold == LUA_HOLD_METATABLE)
+		lua_search_add_table(search_of(observer), LUA_EDGE_NAMELESS, "", object.address);
+}
+
+static void add_value(struct lua_search *search, enum lua_edge edge, const char *name,
+		      struct lua_object object, const struct lua_link *link)
+{
+	struct lua_graph *graph = search->reach.graph;
+	char chunk[LUA_CHUNK_MAX];
+
+	if (object.kind == LUA_KIND_TABLE) {
+		lua_search_add_table(search, edge, name, object.address);
+	} else if (object.kind == LUA_KIND_USERDATA) {
+		open_with(search, meet_metatable, object, 0);
+	} else if (lua_search_spend(search, CLOSURE_COST)) {
+		struct lua_closure closure = search->namer->describe(graph, object, chunk);
+		size_t slot_size = edge == LUA_EDGE_NAMELESS ? 0 : link->slot_size;
+
+		if (closure.key)
+			lua_search_add_closure(search, edge, name, &closure,
+					       lua_slot_read(graph->memory, link->slot, slot_size));
+	}
+}
+
+static bool can_hold_names(struct lua_object object)
+{
+	return object.kind == LUA_KIND_TABLE || object.kind == LUA_KIND_USERDATA ||
+	       object.kind == LUA_KIND_FUNCTION || object.kind == LUA_KIND_LIGHT_FUNCTION;
+}
+
+static void meet_entry(struct lua_observer *observer, const struct lua_link *link,
+		       struct lua_object object)
+{
+	struct lua_search *search = search_of(observer);
+	bool is_in_array = link->hold == LUA_HOLD_ITEM && !link->slot;
+	char key[NAME_SIZE];
+
+	if (!can_hold_names(object) || (is_in_array && !search->items_left) ||
+	    !lua_search_spend(search, 1))
+		return;
+	search->items_left -= is_in_array;
+	if (link->hold == LUA_HOLD_FIELD &&
+	    mem_cstring(search->reach.graph->memory, link->key_text, key, sizeof key))
+		add_value(search, LUA_EDGE_FIELD, key, object, link);
+	else
+		add_value(search, LUA_EDGE_NAMELESS, "", object, link);
+}
+
+static void meet_upvalue(struct lua_observer *observer, const struct lua_link *link,
+			 struct lua_object object)
+{
+	struct lua_search *search = search_of(observer);
+	const char *name = search->upvalue->name;
+
+	if (can_hold_names(object))
+		add_value(search, name ? LUA_EDGE_UPVALUE : LUA_EDGE_NAMELESS, name ? name : "",
+			  object, link);
+}
+
+static void meet_closure_part(struct lua_observer *observer, const struct lua_link *link,
+			      struct lua_object object)
+{
+	struct lua_search *search = search_of(observer);
+	bool is_globals = link->name && !strcmp(link->name, "_ENV");
+
+	search->upvalue = link;
+	if (object.kind == LUA_KIND_UPVALUE && !is_globals && lua_search_spend(search, 1))
+		open_with(search, meet_upvalue, object, 1);
+	if (object.kind == LUA_KIND_CODE && search->namer->add_definitions)
+		search->namer->add_definitions(search->reach.graph, search, object.address);
+}
+
+/* A parameter's name says what the callee makes of it, and "(for state)" is no name. */
+static void meet_local(struct lua_observer *observer, const struct lua_link *link,
+		       struct lua_object object)
+{
+	struct lua_search *search = search_of(observer);
+	bool has_name = link->name && link->name[0] != '(';
+
+	if (!lua_search_spend(search, 1) || !can_hold_names(object))
+		return;
+	if (has_name && link->is_definition)
+		add_value(search, LUA_EDGE_DEFINITION, link->name, object, link);
+	else if (has_name && !link->is_borrowed)
+		add_value(search, LUA_EDGE_VARIABLE, link->name, object, link);
+	else
+		add_value(search, LUA_EDGE_NAMELESS, "", object, link);
+}
+
+void lua_search_add_frames(struct lua_search *search, const struct script_frame *frames,
+			   size_t count)
+{
+	struct lua_graph *graph = search->reach.graph;
+	char chunk[LUA_CHUNK_MAX];
+
+	for (const struct script_frame *frame = frames; frame < frames + count; frame++) {
+		struct lua_object code = { frame->code, LUA_KIND_CODE };
+		struct lua_object closure = { frame->detail[LUA_DETAIL_CLOSURE],
+					      LUA_KIND_FUNCTION };
+		bool is_recursion = frame > frames && frame->code == frame[-1].code;
+
+		if (is_recursion || !graph->open_frame(graph, &search->reach, frame))
+			continue;
+		add_value(search, LUA_EDGE_NAMELESS, "", closure, &(struct lua_link){ 0 });
+		if (lua_words_note_code(&search->names->words,
+					search->namer->describe(graph, code, chunk).key))
+			open_with(search, meet_constant, code, CONSTANTS_MAX);
+	}
+}
+
+void lua_search_add_walk(struct lua_search *search, const struct vm *vm, const struct walk *walk)
+{
+	for (size_t i = 0; i < walk->runs.count; i++) {
+		const struct script_run *run = &walk->runs.items[i];
+
+		if (run->vm == vm && run->count)
+			lua_search_add_frames(search, &walk->script.items[run->first], run->count);
+	}
+}
+
+struct lua_search *lua_search_create(struct lua_names *names, struct lua_graph *graph,
+				     const struct lua_namer *namer, size_t budget)
+{
+	struct lua_search *search = xmalloc(sizeof *search);
+
+	*search = (struct lua_search){
+		{ .meet = meet_local, .follows_weak_references = true, .names_variables = true },
+		.namer = namer,
+		.names = names,
+		.budget = budget,
+		.seen = CACHE_OF(uint8_t, 2 * (size_t)QUEUE_MAX, NULL),
+	};
+	lua_reach_init(&search->reach, graph, &search->observer,
+		       (struct lua_reach_limits){ .values = SIZE_MAX });
+	return search;
+}
+
+static void open_holder(struct lua_search *search)
+{
+	const struct node *holder = &search->holder;
+	size_t slots_left = search->reach.left.values;
+
+	search->items_left = search->namer->array_items;
+	if (holder->place == PLACE_CLOSURE)
+		open_with(search, meet_closure_part,
+			  (struct lua_object){ holder->address, LUA_KIND_FUNCTION }, 0);
+	else
+		open_with(search, meet_entry,
+			  (struct lua_object){ holder->address, LUA_KIND_TABLE },
+			  values_wanted(holder));
+	lua_search_spend(search, (slots_left - search->reach.left.values) / SLOTS_PER_COST);
+}
+
+void lua_search_finish(struct lua_search *search)
+{
+	for (size_t next = 0; next < search->queue.count && lua_search_spend(search, OPENING_COST);
+	     next++) {
 		search->holder = search->queue.items[next];
-		if (search->holder.place == PLACE_CLOSURE)
-			lister->upvalues(lister, search, search->holder.address);
-		else
-			lister->table(lister, search, search->holder.address,
-				      values_wanted(&search->holder));
+		open_holder(search);
 	}
 	lua_names_end_search(search->names);
 
 	/* A value takes about a microsecond.  A count makes the names alike on any machine. */
 	budget_spend(&search->names->searches, clock_now(), (int64_t)search->spent * NS_PER_US);
+	lua_reach_deinit(&search->reach);
 	cache_clear(&search->seen);
 	free(search->queue.items);
 	free(search);

@@ -78,9 +78,11 @@ static void add_values(const struct opening *opening, addr_t first, size_t count
 	uint64_t value;
 
 	for (size_t i = 0; i < allowed; i++) {
-		if (!mem_u64(opening->heap.memory, first + i * LJ_SLOT, &value))
+		struct lua_link link = { hold, .slot = first + i * LJ_SLOT, .slot_size = LJ_SLOT };
+
+		if (!mem_u64(opening->heap.memory, link.slot, &value))
 			return;
-		lua_reach_add(opening->reach, object_of(opening->heap, value), hold);
+		lua_reach_add_link(opening->reach, object_of(opening->heap, value), &link);
 	}
 }
 
@@ -109,7 +111,9 @@ static void add_entries(const struct opening *opening, const struct lj_table *ta
 			unsigned weakness)
 {
 	struct lj_heap heap = opening->heap;
-	struct lua_entry entry = { .node_count = table->node_count, .weakness = weakness };
+	struct lua_entry entry = { .node_count = table->node_count,
+				   .weakness = weakness,
+				   .slot_size = offsetof(struct lj_node, links) };
 	struct lj_node node;
 
 	size_t items = lua_reach_allow(opening->reach, table->array_size);
@@ -122,7 +126,8 @@ static void add_entries(const struct opening *opening, const struct lj_table *ta
 
 	size_t nodes = lua_reach_allow(opening->reach, table->node_count);
 	for (size_t i = 0; i < nodes; i++) {
-		if (!mem_read(heap.memory, table->nodes + i * sizeof node, &node, sizeof node))
+		entry.slot = table->nodes + i * sizeof node;
+		if (!mem_read(heap.memory, entry.slot, &node, sizeof node))
 			return;
 		/* The key of an empty node may have been freed. */
 		if (lj_value_type(heap, node.value) == LJ_NIL)
@@ -235,23 +240,51 @@ static bool open_cdata(const struct opening *opening)
 	return true;
 }
 
-static void add_locals(const struct opening *opening, const struct script_frame *frame)
+/* `local function f` and `local f = function` both start the variable within the function's lines.
+ */
+static bool is_definition(struct lj_heap heap, const struct lj_proto *holder,
+			  const struct lj_local *local, uint64_t value)
 {
-	struct lj_heap heap = opening->heap;
+	struct lj_function function;
+	struct lj_proto proto;
+
+	if (lj_value_type(heap, value) != LJ_FUNCTION ||
+	    !lj_read_function(heap, lj_value_pointer(heap, value), &function) ||
+	    !lj_read_proto(heap, function.proto, &proto) || proto.chunk_name != holder->chunk_name)
+		return false;
+
+	int32_t line = lj_proto_line(
+		heap, holder, holder->bytecode.start + (addr_t)(local->start - 1) * LJ_INSTRUCTION);
+	return (uint32_t)line - (uint32_t)proto.first_line <= proto.line_count;
+}
+
+static bool open_frame(struct lua_graph *graph, struct lua_reach *reach,
+		       const struct script_frame *frame)
+{
+	struct lj_heap heap = CONTAINER_OF(graph, struct lj_graph, graph)->heap;
+	addr_t base = frame->detail[LUA_DETAIL_BASE];
 	struct lj_proto proto;
 	uint64_t value;
 
 	if (frame->marker || frame->kind != LJ_FRAME_LUA ||
 	    !lj_read_proto(heap, frame->code, &proto))
-		return;
+		return false;
 	for (struct lj_scope scope = lj_scope_at(&proto, frame->position);
-	     lj_next_in_scope(heap, &scope);) {
+	     base && lj_next_in_scope(heap, &scope);) {
 		struct lua_link link = variable_of(heap, &proto, scope.local.name);
+		bool is_parameter = scope.slot < proto.parameter_count;
 
-		if (mem_u64(heap.memory, frame->detail[LUA_DETAIL_BASE] + scope.slot * LJ_SLOT,
-			    &value))
-			lua_reach_add_link(opening->reach, object_of(heap, value), &link);
+		link.slot = base + scope.slot * LJ_SLOT;
+		link.slot_size = LJ_SLOT;
+		if (!mem_u64(heap.memory, link.slot, &value))
+			break;
+		link.is_definition =
+			!is_parameter && is_definition(heap, &proto, &scope.local, value);
+		link.is_borrowed = is_parameter ||
+				   (frame->compiled && lj_value_type(heap, value) == LJ_FUNCTION);
+		lua_reach_add_link(reach, object_of(heap, value), &link);
 	}
+	return true;
 }
 
 /* The outermost variable that holds a value is more likely its owner than a parameter is. */
@@ -262,7 +295,7 @@ static void add_frames(const struct opening *opening)
 				      frames, ARRAY_SIZE(frames));
 
 	for (size_t i = lua_reach_allow(opening->reach, count); i > 0; i--)
-		add_locals(opening, &frames[i - 1]);
+		open_frame(&opening->graph->graph, opening->reach, &frames[i - 1]);
 }
 
 /* Without GC64, a frame's function has the link in place of its tag. */
@@ -381,18 +414,23 @@ static void add_roots(struct lj_graph *graph)
 			   (struct lua_object){ registry, LUA_KIND_TABLE });
 }
 
+struct lj_graph lj_graph_in(struct luajit *lj, struct memory *memory)
+{
+	return (struct lj_graph){
+		{ memory, .open = open_object, .open_frame = open_frame, .kind_at = kind_at,
+		  .read_mode = read_mode },
+		lj,
+		.heap = lj_heap_in(lj, memory),
+	};
+}
+
 void lj_graph_init(struct lj_graph *graph, struct luajit *lj, addr_t g)
 {
 	struct block_cache *blocks = block_cache_create(lj->vm.space->memory);
-	struct memory *memory = block_cache_memory(blocks);
 
-	*graph = (struct lj_graph){
-		{ memory, .open = open_object, .kind_at = kind_at, .read_mode = read_mode },
-		lj,
-		blocks,
-		lj_heap_in(lj, memory),
-		.g = g,
-	};
+	*graph = lj_graph_in(lj, block_cache_memory(blocks));
+	graph->blocks = blocks;
+	graph->g = g;
 	add_roots(graph);
 }
 

@@ -14,6 +14,9 @@ struct lj_graph {
 	addr_t c_types; /* the FFI's state; 0 until a census has found it */
 };
 
+/* One without roots, which owns nothing. */
+struct lj_graph lj_graph_in(struct luajit *lj, struct memory *memory);
+
 /* Its roots are the main thread, the registry, the modules and the globals. */
 void lj_graph_init(struct lj_graph *graph, struct luajit *lj, addr_t g);
 void lj_graph_deinit(struct lj_graph *graph);

@@ -10,6 +10,8 @@ enum {
 	WORD = sizeof(addr_t),
 	FRAMES_NAMED_MAX = 64,
 	NAME_SIZE = 64,
+	VALUE_SIZE = PUC_TAG + 1,
+	ENTRY_SIZE = PUC_SLOT + WORD, /* A node's key ends one word behind its value. */
 	TAG_MAX = 0x3f,
 	CLOSURE_ENVIRONMENT = 24, /* in 5.1 */
 	THREAD_GLOBALS = 120,     /* in 5.1 */
@@ -31,9 +33,10 @@ static struct lua_object object_of(struct puc_value value)
 {
 	enum lua_kind kind = kind_of(value.tag);
 
-	if (kind == LUA_KIND_COUNT || puc_is_light_function(value))
+	if (kind == LUA_KIND_COUNT)
 		return (struct lua_object){ 0 };
-	return (struct lua_object){ value.payload, kind };
+	return (struct lua_object){ value.payload,
+				    puc_is_light_function(value) ? LUA_KIND_LIGHT_FUNCTION : kind };
 }
 
 /* An object's header has its tag where a value has. */
@@ -88,9 +91,12 @@ static void add_values(const struct opening *opening, addr_t first, size_t count
 	struct puc_value value;
 
 	for (size_t i = 0; i < allowed; i++) {
-		if (!mem_read(opening->heap.memory, first + i * PUC_SLOT, &value, PUC_TAG + 1))
+		struct lua_link link = { LUA_HOLD_PART, .slot = first + i * PUC_SLOT,
+					 .slot_size = VALUE_SIZE };
+
+		if (!mem_read(opening->heap.memory, link.slot, &value, VALUE_SIZE))
 			return;
-		lua_reach_add(opening->reach, object_of(value), LUA_HOLD_PART);
+		lua_reach_add_link(opening->reach, object_of(value), &link);
 	}
 }
 
@@ -113,7 +119,9 @@ static void add_entries(const struct opening *opening, const struct puc_table *t
 			unsigned weakness)
 {
 	struct puc_heap heap = opening->heap;
-	struct lua_entry entry = { .node_count = table->node_count, .weakness = weakness };
+	struct lua_entry entry = { .node_count = table->node_count,
+				   .weakness = weakness,
+				   .slot_size = ENTRY_SIZE };
 	struct puc_value key, value;
 
 	size_t items = lua_reach_allow(opening->reach, table->array_count);
@@ -133,6 +141,11 @@ static void add_entries(const struct opening *opening, const struct puc_table *t
 		entry.value = object_of(value);
 		entry.key_text =
 			is_short_string ? key.payload + heap.layout->value[LUA_STRING_TEXT] : 0;
+		/* A key of over 40 bytes is data, unless it names a function. */
+		if (!is_short_string && puc_value_is(key, PUC_STRING) &&
+		    puc_value_is(value, PUC_FUNCTION))
+			entry.key_text = puc_string_text(heap, key.payload);
+		entry.slot = table->nodes + i * heap.layout->value[LUA_NODE_SIZE];
 		lua_reach_add_entry(opening->reach, &entry);
 	}
 }
@@ -141,7 +154,8 @@ static bool open_table(const struct opening *opening)
 {
 	struct puc_table table;
 
-	if (!puc_read_table(opening->heap, opening->address, &table))
+	if (!layout_has(opening->heap.layout, LUA_TABLE_NODES) ||
+	    !puc_read_table(opening->heap, opening->address, &table))
 		return false;
 	opening->opened->size = puc_table_size(opening->heap, opening->graph->space, &table);
 	lua_reach_add(opening->reach, (struct lua_object){ table.metatable, LUA_KIND_TABLE },
@@ -156,14 +170,14 @@ static bool open_table(const struct opening *opening)
 
 /* `name` is a string, or 0. */
 static void add_variable(const struct opening *opening, struct lua_object object, addr_t proto,
-			 addr_t name)
+			 addr_t name, struct lua_link link)
 {
 	struct puc_heap heap = opening->heap;
 	char text[NAME_SIZE];
-	struct lua_link link = { LUA_HOLD_PART, .name = text };
 
 	if (lua_reach_wants_names(opening->reach) &&
 	    puc_read_string(heap, name, text, sizeof text)) {
+		link.name = text;
 		link.hold = strcmp(text, "_ENV") ? LUA_HOLD_VARIABLE : LUA_HOLD_PART;
 		link.chunk_text = puc_string_text(heap, puc_pointer(heap, proto, LUA_PROTO_SOURCE));
 	}
@@ -180,7 +194,8 @@ static void add_upvalues(const struct opening *opening, addr_t proto, addr_t fir
 		struct lua_object upvalue = { puc_word(heap, first + i * WORD), LUA_KIND_UPVALUE };
 		addr_t name_at = names + i * puc_shape(heap)->upvalue_name_size;
 
-		add_variable(opening, upvalue, proto, i < name_count ? puc_word(heap, name_at) : 0);
+		add_variable(opening, upvalue, proto, i < name_count ? puc_word(heap, name_at) : 0,
+			     (struct lua_link){ .hold = LUA_HOLD_PART });
 	}
 }
 
@@ -235,20 +250,48 @@ static bool open_userdata(const struct opening *opening)
 	return true;
 }
 
-static void add_locals(const struct opening *opening, const struct script_frame *frame)
+/* The variable begins just behind the instruction that made its closure, and in 5.1
+ * behind one more instruction for each upvalue. */
+static bool is_definition(struct puc_heap heap, const struct puc_proto *proto, uint32_t start,
+			  struct puc_value value)
 {
-	struct puc_heap heap = opening->heap;
+	uint32_t instruction, opcode_mask = puc_minor(heap) >= 4 ? 127 : 63;
+	uint8_t skipped = 0;
+
+	if (puc_minor(heap) == 1 &&
+	    !mem_u8(heap.memory, value.payload + PUC_CLOSURE_UPVALUE_COUNT, &skipped))
+		return false;
+	return start > skipped &&
+	       mem_u32(heap.memory,
+		       proto->code.start + (addr_t)(start - skipped - 1) * PUC_INSTRUCTION,
+		       &instruction) &&
+	       (instruction & opcode_mask) == heap.layout->value[LUA_OP_CLOSURE];
+}
+
+static bool open_frame(struct lua_graph *base, struct lua_reach *reach,
+		       const struct script_frame *frame)
+{
+	struct puc_graph *graph = CONTAINER_OF(base, struct puc_graph, graph);
+	struct puc_heap heap = graph->heap;
+	struct opening opening = { graph, heap, .reach = reach };
 	struct puc_proto proto;
 
-	if (frame->kind != PUC_FRAME_LUA || !puc_read_proto(heap, frame->code, &proto))
-		return;
+	if (frame->marker || frame->kind != PUC_FRAME_LUA ||
+	    !puc_read_proto(heap, frame->code, &proto))
+		return false;
 	for (struct puc_scope scope = puc_scope_at(heap, &proto, frame->position);
 	     puc_next_in_scope(heap, &scope);) {
-		addr_t slot = frame->detail[LUA_DETAIL_BASE] + scope.slot * PUC_SLOT;
+		struct lua_link link = { LUA_HOLD_PART, .is_borrowed = scope.is_argument,
+					 .slot = frame->detail[LUA_DETAIL_BASE] +
+						 scope.slot * PUC_SLOT,
+					 .slot_size = VALUE_SIZE };
+		struct puc_value value = puc_read_value(heap, link.slot);
 
-		add_variable(opening, object_of(puc_read_value(heap, slot)), frame->code,
-			     scope.variable.name);
+		link.is_definition = puc_value_is(value, PUC_FUNCTION) &&
+				     is_definition(heap, &proto, scope.variable.start, value);
+		add_variable(&opening, object_of(value), frame->code, scope.variable.name, link);
 	}
+	return true;
 }
 
 /* The outermost variable that holds a value is more likely its owner than a parameter is. */
@@ -262,7 +305,7 @@ static void add_frames(const struct opening *opening)
 		if (!puc_read_call(opening->heap, opening->address, at, &calls[count]))
 			break;
 	for (size_t i = lua_reach_allow(opening->reach, count); i > 0; i--)
-		add_locals(opening, &calls[i - 1].frame);
+		open_frame(&opening->graph->graph, opening->reach, &calls[i - 1].frame);
 }
 
 static bool open_thread(const struct opening *opening)
@@ -343,6 +386,19 @@ static bool open_object(struct lua_graph *base, struct lua_reach *reach, struct 
 	       openers[object.kind](&opening);
 }
 
+struct puc_graph puc_graph_in(struct puc *puc, struct memory *memory)
+{
+	struct puc_heap heap = puc_heap_in(puc, memory);
+
+	return (struct puc_graph){
+		{ memory, .has_unlisted_upvalues = !puc_shape(heap)->upvalue_tag,
+		  .open = open_object, .open_frame = open_frame, .kind_at = kind_at,
+		  .read_mode = read_mode },
+		puc->vm.space,
+		.heap = heap,
+	};
+}
+
 void puc_graph_init(struct puc_graph *graph, struct puc *puc, addr_t main_thread)
 {
 	struct block_cache *blocks = block_cache_create(puc->vm.space->memory);
@@ -350,14 +406,9 @@ void puc_graph_init(struct puc_graph *graph, struct puc *puc, addr_t main_thread
 	addr_t registry = puc_registry(heap, main_thread);
 	struct lua_object modules = object_of(puc_find_field(heap, registry, "_LOADED"));
 
-	*graph = (struct puc_graph){
-		{ heap.memory, .has_unlisted_upvalues = !puc_shape(heap)->upvalue_tag,
-		  .open = open_object, .kind_at = kind_at, .read_mode = read_mode },
-		puc->vm.space,
-		blocks,
-		heap,
-		puc_pointer(heap, main_thread, LUA_L_G),
-	};
+	*graph = puc_graph_in(puc, heap.memory);
+	graph->blocks = blocks;
+	graph->global = puc_pointer(heap, main_thread, LUA_L_G);
 	lua_graph_add_root(&graph->graph, LUA_ROOT_MODULES, modules);
 	lua_graph_add_root(&graph->graph, LUA_ROOT_GLOBALS,
 			   object_of(puc_find_field(heap, modules.address, "_G")));

@@ -13,6 +13,9 @@ struct puc_graph {
 	addr_t global;
 };
 
+/* One without roots, which owns nothing. */
+struct puc_graph puc_graph_in(struct puc *puc, struct memory *memory);
+
 /* Its roots are the main thread, the registry, the modules and the globals. */
 void puc_graph_init(struct puc_graph *graph, struct puc *puc, addr_t main_thread);
 void puc_graph_deinit(struct puc_graph *graph);

@@ -7,6 +7,7 @@
 #include <cmocka.h>
 
 #include "base/alloc.h"
+#include "remote/lua/reach.h"
 #include "remote/lua/search.h"
 
 /* Objects below FUNCTIONS are tables.  A function's address is its key too. */
@@ -29,6 +30,8 @@ enum {
 	FLOOR,
 	INSERT,
 	CALLBACK,
+	UPVALUES = 2000000, /* plus the number of a holding */
+	KEY_SIZE = 64,
 };
 
 static const struct holding {
@@ -63,7 +66,9 @@ static const char *const constants[] = { "vim",   "api",  "insert", "m",
 struct fixture {
 	struct space space;
 	struct lua_names names;
-	struct lua_lister lister;
+	struct lua_graph graph;
+	char keys[ARRAY_SIZE(holdings) + 1][KEY_SIZE];
+	struct buffer_memory memory; /* has the keys, from address KEY_SIZE */
 	size_t listed;
 };
 
@@ -72,35 +77,49 @@ static const char *chunk_of(addr_t function)
 	return function >= FLOOR && function <= INSERT ? NULL : "=app/router.lua";
 }
 
-static void list(struct lua_search *search, addr_t holder, enum lua_edge edge)
+static struct lua_object object_at(addr_t address)
 {
+	return (struct lua_object){ address,
+				    address < FUNCTIONS ? LUA_KIND_TABLE : LUA_KIND_FUNCTION };
+}
+
+static void add_field(struct lua_reach *reach, size_t key, addr_t held)
+{
+	lua_reach_add_link(reach, object_at(held),
+			   &(struct lua_link){ LUA_HOLD_FIELD, .key_text = (key + 1) * KEY_SIZE });
+}
+
+static bool open_object(struct lua_graph *graph, struct lua_reach *reach, struct lua_object object,
+			struct lua_opened *opened)
+{
+	(void)opened;
+	CONTAINER_OF(graph, struct fixture, graph)->listed++;
+	if (object.kind == LUA_KIND_UPVALUE)
+		lua_reach_add(reach, object_at(holdings[object.address - UPVALUES].held),
+			      LUA_HOLD_PART);
+	if (object.kind == LUA_KIND_TABLE && object.address >= ENDLESS)
+		add_field(reach, ARRAY_SIZE(holdings), object.address + 1);
 	for (size_t i = 0; i < ARRAY_SIZE(holdings); i++) {
-		addr_t held = holdings[i].held;
+		struct lua_link variable = { LUA_HOLD_VARIABLE, .name = holdings[i].name };
 
-		if (holdings[i].holder == holder && held < FUNCTIONS)
-			lua_search_add_table(search, edge, holdings[i].name, held);
-		else if (holdings[i].holder == holder)
-			lua_search_add_closure(search, edge, holdings[i].name,
-					       &(struct lua_closure){ held, held, chunk_of(held) },
-					       (struct lua_slot){ 0 });
+		if (holdings[i].holder == object.address && object.kind == LUA_KIND_TABLE)
+			add_field(reach, i, holdings[i].held);
+		else if (holdings[i].holder == object.address)
+			lua_reach_add_link(reach,
+					   (struct lua_object){ UPVALUES + i, LUA_KIND_UPVALUE },
+					   &variable);
 	}
+	return true;
 }
 
-static void list_table(struct lua_lister *lister, struct lua_search *search, addr_t table,
-		       size_t most)
+static struct lua_closure describe(struct lua_graph *graph, struct lua_object object,
+				   char chunk[LUA_CHUNK_MAX])
 {
-	(void)most;
-	CONTAINER_OF(lister, struct fixture, lister)->listed++;
-	if (table >= ENDLESS)
-		lua_search_add_table(search, LUA_EDGE_FIELD, "next", table + 1);
-	list(search, table, LUA_EDGE_FIELD);
+	(void)graph, (void)chunk;
+	return (struct lua_closure){ object.address, object.address, chunk_of(object.address) };
 }
 
-static void list_upvalues(struct lua_lister *lister, struct lua_search *search, addr_t closure)
-{
-	(void)lister;
-	list(search, closure, LUA_EDGE_UPVALUE);
-}
+static const struct lua_namer namer = { .describe = describe };
 
 static int set_up(void **state)
 {
@@ -109,7 +128,11 @@ static int set_up(void **state)
 	lua_names_init(&fixture->names, functions_create(), &fixture->space);
 	for (size_t i = 0; i < ARRAY_SIZE(constants); i++)
 		lua_words_add_constant(&fixture->names.words, constants[i]);
-	fixture->lister = (struct lua_lister){ list_table, list_upvalues };
+	for (size_t i = 0; i < ARRAY_SIZE(fixture->keys); i++)
+		snprintf(fixture->keys[i], KEY_SIZE, "%s",
+			 i < ARRAY_SIZE(holdings) ? holdings[i].name : "next");
+	fixture->memory = buffer_memory(KEY_SIZE, fixture->keys, sizeof fixture->keys);
+	fixture->graph = (struct lua_graph){ &fixture->memory.memory, .open = open_object };
 	*state = fixture;
 	return 0;
 }
@@ -147,12 +170,13 @@ static void the_best_name_reaches_earlier_and_later_samples(void **state)
 {
 	struct fixture *fixture = *state;
 	struct function *match = function_for(fixture, MATCH);
-	struct lua_search *search = lua_search_create(&fixture->names, 100);
+	struct lua_search *search =
+		lua_search_create(&fixture->names, &fixture->graph, &namer, 200);
 
 	assert_string_equal(match->name, "<anonymous> (app/router.lua:7)");
 	lua_search_add_table(search, LUA_EDGE_MODULES, "", MODULES);
 	lua_search_add_table(search, LUA_EDGE_GLOBALS, "", GLOBALS);
-	lua_search_finish(search, &fixture->lister);
+	lua_search_finish(search);
 
 	assert_ptr_equal(function_for(fixture, MATCH), match);
 	assert_string_equal(match->name, "app.router.match (app/router.lua:7)");
@@ -166,10 +190,12 @@ static void the_best_name_reaches_earlier_and_later_samples(void **state)
 static void a_search_keeps_to_its_budget(void **state)
 {
 	struct fixture *fixture = *state;
-	struct lua_search *search = lua_search_create(&fixture->names, 50);
+	struct lua_search *search =
+		lua_search_create(&fixture->names, &fixture->graph, &namer, 150);
 
 	lua_search_add_table(search, LUA_EDGE_GLOBALS, "", ENDLESS);
-	lua_search_finish(search, &fixture->lister);
+	lua_search_finish(search);
+	/* A table costs one to meet, and two to open. */
 	assert_int_equal(fixture->listed, 50);
 }
 
