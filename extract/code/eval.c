@@ -137,6 +137,14 @@ struct value eval_get(struct eval *eval, unsigned slot)
 	return machine_get(&eval->machine, slot);
 }
 
+struct value eval_peek(struct eval *eval, addr_t address)
+{
+	const struct op load = { OP_LOAD, sizeof(uint64_t), .to = SLOT_SCRATCH };
+
+	machine_apply(&eval->machine, &load, value_of(address), value_of(0));
+	return eval_get(eval, SLOT_SCRATCH);
+}
+
 const struct event *eval_events(const struct eval *eval, size_t *count)
 {
 	*count = eval->events.count;
@@ -387,6 +395,18 @@ static bool fork_path(struct eval *eval, addr_t other_way)
 	return true;
 }
 
+static enum outcome return_to_caller(struct eval *eval, const struct instruction *instruction,
+				     addr_t mask)
+{
+	const struct op *last = &instruction->ops[instruction->count - 1];
+	struct value target = machine_operand(&eval->machine, last->a);
+
+	if (last->kind != OP_RETURN || target.expr)
+		return LOST;
+	eval->position.pc = target.constant & mask;
+	return GOES_ON;
+}
+
 static void follow_path(struct eval *eval, const struct eval_options *options, unsigned *budget)
 {
 	unsigned depth =
@@ -399,6 +419,8 @@ static void follow_path(struct eval *eval, const struct eval_options *options, u
 			return;
 
 		enum outcome outcome = step(eval, &instruction, depth, &other_way);
+		if (outcome == RETURNED && options->return_mask)
+			outcome = return_to_caller(eval, &instruction, options->return_mask);
 		if (outcome == RETURNED || outcome == LOST ||
 		    (outcome == UNDECIDED && !fork_path(eval, other_way)))
 			return;

@@ -63,11 +63,18 @@ void eval_poke(struct eval *eval, addr_t address, uint64_t word);
 
 struct value eval_get(struct eval *eval, unsigned slot);
 
+/* A word of memory, as the code has left it so far. */
+struct value eval_peek(struct eval *eval, addr_t address);
+
 /* All zeroes gives the defaults. */
 struct eval_options {
 	unsigned budget;     /* instructions over all paths; 4,000 by default */
 	unsigned call_depth; /* deeper calls are recorded, and spoil what a callee may */
 	bool one_path;       /* fall through every branch that cannot be decided */
+
+	/* Unless this is 0, a return from the outermost function goes on in its caller.  The mask
+	 * clears the signature of a return address. */
+	addr_t return_mask;
 
 	/* Sees each instruction before it runs, and returns false to end that path. */
 	bool (*visit)(void *context, struct eval *eval, const struct instruction *instruction);

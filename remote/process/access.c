@@ -2,12 +2,14 @@
 
 #include <elf.h>
 #include <errno.h>
+#include <string.h>
 #include <sys/uio.h>
 
 #include "base/guard.h"
 #include "remote/process/denial.h"
 #include "remote/process/kernel.h"
 #include "remote/process/procfs.h"
+#include "remote/process/repair.h"
 
 bool access_check_proc(struct err *err)
 {
@@ -59,23 +61,16 @@ static bool is_32_bit(pid_t tid)
 	       identity[EI_CLASS] == ELFCLASS32;
 }
 
-/* Another lspy holds a thread only for moments, so look more than once. */
+/* Another lspy does not count, nor does a tracer that is gone when lspy looks again. */
 static pid_t lasting_tracer(pid_t tid)
 {
-	enum {
-		LOOKS = 5
-	};
-	pid_t tracer = 0;
+	AUTO(free) char *status = proc_read_file("%d/status", tid);
+	pid_t tracer = status ? (pid_t)strtol(proc_status_field(status, "TracerPid"), NULL, 10) : 0;
+	struct proc_stat stat;
 
-	for (int i = 0; i < LOOKS; i++, usleep(5000)) {
-		AUTO(free) char *status = proc_read_file("%d/status", tid);
-
-		tracer = status ? (pid_t)strtol(proc_status_field(status, "TracerPid"), NULL, 10)
-				: 0;
-		if (!tracer)
-			break;
-	}
-	return tracer;
+	if (!tracer || !proc_read_stat(tracer, &stat))
+		return 0;
+	return strcmp(stat.name, REPAIR_THREAD_NAME) == 0 ? 0 : tracer;
 }
 
 static bool check_process(pid_t pid, const struct proc_stat *stat, bool will_stop, struct err *err)

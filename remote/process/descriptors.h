@@ -1,36 +1,30 @@
-/* descriptors.h - what a thread has open, as evidence of the calls that it may be in. */
+/* descriptors.h - what kind of file is behind a thread's descriptor. */
 #pragma once
 
-#include "remote/process/task.h"
+#include <stdbool.h>
+#include <sys/types.h>
 
 enum descriptor_kind {
 	DESCRIPTOR_OTHER, /* or closed */
 	DESCRIPTOR_FILE,
 	DESCRIPTOR_PIPE,
 	DESCRIPTOR_SOCKET,
+	DESCRIPTOR_TERMINAL,
 	DESCRIPTOR_QUEUE,     /* epoll or io_uring */
 	DESCRIPTOR_GENERATOR, /* a device that makes up as many bytes as are asked for */
-	DESCRIPTOR_NULL,
 };
 
-enum descriptor_kind descriptor_kind(const struct task *task, int fd);
+/* By its name alone, since stat() on a network file system can hang.  So a FIFO is a file. */
+enum descriptor_kind descriptor_kind(pid_t tid, int fd);
+
+/* The same, but it tells a FIFO from a file.  For a descriptor that has just been written to. */
+enum descriptor_kind descriptor_exact_kind(pid_t tid, int fd);
 
 /* False also if it is closed. */
-bool descriptor_blocks(const struct task *task, int fd);
+bool descriptor_blocks(pid_t tid, int fd);
 
-/* The files that are open only for reading, or those that are open for writing. */
-struct file_positions {
-	bool any_at_start; /* as during the first transfer, or on a kernel without positions */
-	uint64_t digest;   /* 0 if there are no such files */
-	uint64_t sum;
-};
+/* Whether a socket carries a stream of bytes, and not datagrams. */
+bool descriptor_is_stream(pid_t tid, int fd);
 
-struct descriptors {
-	bool is_complete; /* false if there were too many to look at, or none could be seen */
-	bool has_generator, has_queue;
-	bool has_blocking_stream; /* a pipe or socket that it can write to */
-	bool has_timed_wait; /* a socket or an event queue, on which a wait may have a timeout */
-	struct file_positions read, written;
-};
-
-struct descriptors descriptors_survey(const struct task *task);
+/* Whether the thread has a socket or an event queue open, or too many files to tell. */
+bool descriptors_allow_timed_wait(pid_t tid);

@@ -1,49 +1,65 @@
 #include "remote/process/hold.h"
 
 #include <errno.h>
+#include <sys/param.h>
 #include <sys/ptrace.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "remote/process/kernel.h"
 #include "remote/process/sentinel.h"
-#include "remote/process/syscalls.h"
 
 #define SPIN_NS (100 * NS_PER_US)
-#define DEADLINE_NS (100 * NS_PER_MS)
 
-/* It repeats, in case it first rings just before the wait begins. */
 static void set_alarm(struct hold *hold, int64_t ns)
 {
-	struct itimerspec times = { clock_timespec(ns), clock_timespec(ns) };
-	int failed = timer_settime(hold->tracer->alarm, 0, &times, NULL);
-
-	hold->alarm_set = ns && !failed;
+	hold->alarm_set = tracer_set_alarm(hold->tracer, ns) && ns;
 }
 
-static void await_stop(struct hold *hold, bool elsewhere)
+static int64_t time_in_run_queue(struct tracer *tracer)
+{
+	struct task_activity activity = { 0 };
+
+	if (kernel_has(KERNEL_SCHEDSTAT))
+		task_read_activity(&tracer->self, &activity);
+	return activity.queued_ns;
+}
+
+static void sleep_until_stop(struct hold *hold, int64_t deadline)
 {
 	struct stop *stop = &hold->stop;
-	int64_t start = hold->since;
-
-	while (elsewhere && clock_now() - start < SPIN_NS) {
-		stop_poll(stop, false);
-		if (stop->kind != STOP_NOT_YET)
-			return;
-	}
-	hold->was_slow = true;
-	if (hold->tracer->has_alarm)
-		set_alarm(hold, DEADLINE_NS);
 
 	stop_poll(stop, hold->alarm_set);
-	while (stop->kind == STOP_NOT_YET && clock_now() - start < DEADLINE_NS) {
+	while (stop->kind == STOP_NOT_YET && clock_now() < deadline) {
 		usleep(1);
 		stop_poll(stop, hold->alarm_set);
 	}
 	if (stop->kind == STOP_NOT_YET)
 		stop_poll_finally(stop);
-	/* Until now it was waiting for a CPU, which it would have done anyway. */
-	if (!stop->failed_call)
-		hold->since = clock_now();
+}
+
+static void await_stop(struct hold *hold, bool elsewhere, int64_t patience_ns)
+{
+	int64_t start = hold->since;
+
+	while (elsewhere && clock_now() - start < SPIN_NS) {
+		stop_poll(&hold->stop, false);
+		if (hold->stop.kind != STOP_NOT_YET)
+			return;
+	}
+	hold->was_slow = true;
+	set_alarm(hold, patience_ns);
+
+	int64_t queued_before = time_in_run_queue(hold->tracer);
+	int64_t fell_asleep = clock_now();
+	sleep_until_stop(hold, start + patience_ns);
+
+	/* While lspy slept, the thread was waiting for a CPU, which it would have done anyway.  But
+	 * its stop woke lspy, so it was held for as long as lspy then waited for a CPU. */
+	int64_t queued_ns = time_in_run_queue(hold->tracer) - queued_before;
+	int64_t slept_ns = MAX(clock_now() - fell_asleep - queued_ns, 0);
+	if (!hold->stop.failed_call)
+		hold->since += slept_ns + (elsewhere ? SPIN_NS : 0);
 }
 
 /* ESRCH is no failure: a thread can be killed at any time. */
@@ -97,19 +113,18 @@ static enum hold_result read_state(struct hold *hold)
 	bool has_registers = registers_read(hold->tid, &hold->state);
 	if (!has_registers)
 		note_error(hold, "PTRACE_GETREGSET");
-	/* It has only just entered the call, since it was seen running. */
-	hold->restart = hold->stop.kind != STOP_JOB_CONTROL && hold->state.failed_with_eintr &&
-			syscall_needs_restart(hold->state.syscall);
+	repair_at_stop(&hold->stop, &hold->state);
 	if (has_registers && !hold->stop.failed_call)
 		return HOLD_TAKEN;
 	hold_release(hold);
 	return HOLD_MISSED;
 }
 
-enum hold_result hold_take(struct hold *hold, struct tracer *tracer, pid_t tid, bool elsewhere)
+enum hold_result hold_take(struct hold *hold, struct tracer *tracer, pid_t tid, bool elsewhere,
+			   int64_t patience_ns)
 {
 	*hold = (struct hold){ .tracer = tracer, .stop.tid = tid, .since = clock_now() };
-	if (tracer->spent || tracer_obstacle())
+	if (tracer->spent || tracer_obstacle() || !sentinel_can_add_repair(tid))
 		return HOLD_MISSED;
 
 	tracer->hold = hold;
@@ -121,7 +136,10 @@ enum hold_result hold_take(struct hold *hold, struct tracer *tracer, pid_t tid, 
 		note_error(hold, "PTRACE_INTERRUPT");
 		return abandon(hold);
 	}
-	await_stop(hold, elsewhere);
+	await_stop(hold, elsewhere, patience_ns);
+	/* The stop will come, and may cut a call short like any other. */
+	if (hold->stop.kind == STOP_NOT_YET && !hold->stop.failed_call)
+		tracer->unreleased = tid;
 	if (hold->stop.kind == STOP_NOT_YET || hold->stop.kind == STOP_GONE)
 		return abandon(hold);
 	hold->tid = hold->stop.tid;
@@ -147,12 +165,15 @@ int64_t hold_release(struct hold *hold)
 	if (!hold->tid)
 		return 0;
 
-	if (hold->restart)
-		registers_restart_syscall(hold->tid, &hold->state, hold->stop.signal);
+	bool is_left_to_repair = hold->needs_repair && !hold->stop.failed_call;
+	if (is_left_to_repair)
+		hold->tracer->unreleased = hold->tid;
+	else
+		repair_at_release(&hold->stop, &hold->state);
 
 	/* Measured first: the thread may well take our CPU as soon as it is free. */
 	int64_t held = clock_now() - hold->since;
-	bool is_free = detach(hold);
+	bool is_free = !is_left_to_repair && detach(hold);
 
 	hold->tracer->spent |= !is_free;
 	conclude(hold);

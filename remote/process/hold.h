@@ -14,28 +14,26 @@
 enum hold_result {
 	HOLD_TAKEN,
 	HOLD_REFUSED, /* errno says why: the thread is gone, traced by another, or out of bounds */
-	HOLD_MISSED,  /* it exited or did not stop in time, or the kernel failed */
+	HOLD_MISSED,  /* it exited, is being repaired or did not stop in time, or the kernel failed
+		       */
 };
 
 struct hold {
 	struct tracer *tracer;
 	pid_t tid; /* 0 unless held */
 	struct stop stop;
-	bool restart;  /* the stop has failed a system call */
-	bool was_slow; /* the stop did not come at once */
+	bool needs_repair; /* The holder sets this if the stop has cut a transfer short. */
+	bool was_slow;     /* the stop did not come at once */
 	bool alarm_set;
 	int64_t since;
 	struct thread_state state;
 };
 
-/* With `elsewhere`, the thread is believed to be running on another CPU, and
- * spinning for it is quicker than being woken.  Unless it is taken, nothing is left to release. */
-enum hold_result hold_take(struct hold *hold, struct tracer *tracer, pid_t tid, bool elsewhere);
+/* With `elsewhere`, the thread is believed to be running on another CPU, and spinning for it is
+ * quicker than being woken.  A thread must get a CPU to stop, which lspy awaits for `patience_ns`.
+ * Unless it is taken, nothing is left to release. */
+enum hold_result hold_take(struct hold *hold, struct tracer *tracer, pid_t tid, bool elsewhere,
+			   int64_t patience_ns);
 
 /* Returns how long the thread was held.  Does nothing the second time. */
 int64_t hold_release(struct hold *hold);
-
-static inline void hold_release_guard(struct hold *hold)
-{
-	hold_release(hold);
-}

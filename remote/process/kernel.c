@@ -140,10 +140,6 @@ static const struct feature {
 		.without = "where the syscall file does not help, nothing tells which call a thread "
 			   "sleeps in",
 	},
-	[KERNEL_IO] = {
-		"/proc/PID/io", .file = "self/io",
-		.without = "a large read or write may be cut short before lspy knows to avoid it",
-	},
 	[KERNEL_NSPID] = {
 		"NSpid in /proc/PID/status", .file = "self/status", .is_useful = has_inner_ids,
 		.without = "from outside its pid namespace, a sleeping Ruby thread may show no Ruby "

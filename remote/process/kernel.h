@@ -15,7 +15,6 @@ enum kernel_feature {
 	KERNEL_SCHED,
 	KERNEL_SYSCALL,
 	KERNEL_WCHAN,
-	KERNEL_IO,
 	KERNEL_NSPID,
 	KERNEL_LAST_PID, /* in /proc/loadavg */
 	KERNEL_FEATURE_COUNT,

@@ -18,6 +18,7 @@ enum {
 	INET_LOCAL = 1,
 	INET_REMOTE = 2,
 	INET_INODE = 9,
+	UNIX_TYPE = 4,
 	UNIX_INODE = 6,
 	UNIX_PATH = 7,
 	COLUMNS_MAX = 10,
@@ -27,8 +28,8 @@ static const struct {
 	const char *file, *protocol;
 	int family;
 } kinds[PEER_TABLES] = {
-	{ "tcp", "tcp", AF_INET },   { "tcp6", "tcp", AF_INET6 }, { "udp", "udp", AF_INET },
-	{ "udp6", "udp", AF_INET6 }, { "unix", "unix", AF_UNIX },
+	{ "unix", "unix", AF_UNIX }, { "tcp", "tcp", AF_INET },   { "tcp6", "tcp", AF_INET6 },
+	{ "udp", "udp", AF_INET },   { "udp6", "udp", AF_INET6 },
 };
 
 void peers_clear(struct peers *peers)
@@ -59,57 +60,80 @@ static char *describe_address(int family, const char *column)
 	return xasprintf(family == AF_INET6 ? "[%s]:%lu" : "%s:%lu", host, port);
 }
 
-static char *describe_row(size_t kind, const char *const columns[COLUMNS_MAX])
+/* A socket's line in one of the tables. */
+struct row {
+	size_t kind;
+	char line[LINE_SIZE];
+	const char *columns[COLUMNS_MAX];
+};
+
+static bool search_table(const char *table, const char *inode, struct row *row)
 {
-	const char *protocol = kinds[kind].protocol;
+	size_t inode_column = kinds[row->kind].family == AF_UNIX ? UNIX_INODE : INET_INODE;
 
-	if (kinds[kind].family == AF_UNIX)
+	for (const char *found = strstr(table, inode); found; found = strstr(found + 1, inode)) {
+		const char *before = memrchr(table, '\n', (size_t)(found - table));
+		const char *start = before ? before + 1 : table;
+		char *rest;
+
+		snprintf(row->line, sizeof row->line, "%.*s", (int)strcspn(start, "\n"), start);
+		for (size_t i = 0; i < COLUMNS_MAX; i++) {
+			const char *column = strtok_r(i ? NULL : row->line, " ", &rest);
+
+			row->columns[i] = column ? column : "";
+		}
+		if (!strcmp(row->columns[inode_column], inode))
+			return true;
+	}
+	return false;
+}
+
+static bool find_row(struct peers *peers, pid_t pid, const char *link, struct row *row)
+{
+	if (strncmp(link, SOCKET_LINK, strlen(SOCKET_LINK)) != 0)
+		return false;
+	link += strlen(SOCKET_LINK);
+
+	AUTO(free) char *inode = xasprintf("%.*s", (int)strcspn(link, "]"), link);
+	for (row->kind = 0; row->kind < PEER_TABLES && *inode; row->kind++) {
+		char **table = &peers->tables[row->kind];
+
+		if (!*table)
+			*table = proc_read_file("%d/net/%s", pid, kinds[row->kind].file);
+		if (*table && search_table(*table, inode, row))
+			return true;
+	}
+	return false;
+}
+
+char *peers_describe(struct peers *peers, const struct task *task, const char *link)
+{
+	struct row row;
+
+	if (!find_row(peers, task->pid, link, &row))
+		return NULL;
+
+	const char *protocol = kinds[row.kind].protocol;
+	int family = kinds[row.kind].family;
+	if (family == AF_UNIX)
 		return xasprintf("%s %s", protocol,
-				 *columns[UNIX_PATH] ? columns[UNIX_PATH] : "socket");
+				 *row.columns[UNIX_PATH] ? row.columns[UNIX_PATH] : "socket");
 
-	AUTO(free) char *local = describe_address(kinds[kind].family, columns[INET_LOCAL]);
-	AUTO(free) char *remote = describe_address(kinds[kind].family, columns[INET_REMOTE]);
+	AUTO(free) char *local = describe_address(family, row.columns[INET_LOCAL]);
+	AUTO(free) char *remote = describe_address(family, row.columns[INET_REMOTE]);
 	if (remote)
 		return xasprintf("%s %s -> %s", protocol, local ? local : "", remote);
 	return xasprintf("%s %s", protocol, local ? local : "socket");
 }
 
-static char *search_table(const char *table, size_t kind, const char *inode)
+bool peers_is_stream(pid_t pid, const char *link)
 {
-	size_t inode_column = kinds[kind].family == AF_UNIX ? UNIX_INODE : INET_INODE;
+	struct peers peers = { 0 };
+	struct row row;
+	bool is_found = find_row(&peers, pid, link, &row);
 
-	for (const char *found = strstr(table, inode); found; found = strstr(found + 1, inode)) {
-		const char *before = memrchr(table, '\n', (size_t)(found - table));
-		const char *start = before ? before + 1 : table;
-		const char *columns[COLUMNS_MAX];
-		char line[LINE_SIZE], *rest;
-
-		snprintf(line, sizeof line, "%.*s", (int)strcspn(start, "\n"), start);
-		for (size_t i = 0; i < COLUMNS_MAX; i++) {
-			const char *column = strtok_r(i ? NULL : line, " ", &rest);
-
-			columns[i] = column ? column : "";
-		}
-		if (!strcmp(columns[inode_column], inode))
-			return describe_row(kind, columns);
-	}
-	return NULL;
-}
-
-char *peers_describe(struct peers *peers, const struct task *task, const char *link)
-{
-	if (strncmp(link, SOCKET_LINK, strlen(SOCKET_LINK)) != 0)
-		return NULL;
-	link += strlen(SOCKET_LINK);
-
-	AUTO(free) char *inode = xasprintf("%.*s", (int)strcspn(link, "]"), link);
-	char *text = NULL;
-	for (size_t kind = 0; kind < PEER_TABLES && !text && *inode; kind++) {
-		if (!peers->tables[kind])
-			peers->tables[kind] =
-				proc_read_file("%d/net/%s", task->pid, kinds[kind].file);
-		if (peers->tables[kind])
-			text = search_table(peers->tables[kind], kind, inode);
-	}
-	return text;
+	peers_clear(&peers);
+	if (is_found && kinds[row.kind].family == AF_UNIX)
+		return strtol(row.columns[UNIX_TYPE], NULL, HEX) == SOCK_STREAM;
+	return is_found && !strcmp(kinds[row.kind].protocol, "tcp");
 }

@@ -18,3 +18,6 @@ void peers_clear(struct peers *peers);
 /* For a descriptor's link such as "socket:[123]", a malloc'd text such as
  * "tcp 10.0.0.2:40312 -> 10.0.0.7:5432".  NULL if it is no socket, or one of another kind. */
 char *peers_describe(struct peers *peers, const struct task *task, const char *link);
+
+/* For such a link: whether it is a TCP socket, or a Unix socket of the stream type. */
+bool peers_is_stream(pid_t pid, const char *link);

@@ -8,13 +8,31 @@
 
 struct thread_state {
 	struct regs regs;
-	addr_t thread_pointer; /* the TLS base; 0 if unknown */
-	addr_t pointer_mask;   /* clears the signature of a return address */
-	long syscall;          /* the call that it is returning from; -1 if none */
-	bool failed_with_eintr;
-	int64_t result;        /* of that call */
-	uint64_t arguments[4]; /* its first ones; arm64 loses the very first, and gives -1 */
+	addr_t thread_pointer;                  /* the TLS base; 0 if unknown */
+	addr_t pointer_mask;                    /* clears the signature of a return address */
+	long syscall;                           /* the call that it is returning from; -1 if none */
+	int64_t result;                         /* of that call */
+	uint64_t arguments[CPU_ARGUMENT_COUNT]; /* On arm64 the result has replaced the first. */
+	bool awaits_restart_syscall; /* the kernel may resume the call under that number */
 };
+
+#ifdef __x86_64__
+#define REGISTERS_SYSCALL_SIZE 2
+#define REGISTERS_SYSCALL_CODE "\x0f\x05"
+#define REGISTERS_SYSCALL_NUMBER X86_RAX
+#define REGISTERS_SYSCALL_ARGUMENTS                                \
+	{                                                          \
+		X86_RDI, X86_RSI, X86_RDX, X86_R10, X86_R8, X86_R9 \
+	}
+#else
+#define REGISTERS_SYSCALL_SIZE 4
+#define REGISTERS_SYSCALL_CODE "\x01\x00\x00\xd4"
+#define REGISTERS_SYSCALL_NUMBER 8
+#define REGISTERS_SYSCALL_ARGUMENTS \
+	{                           \
+		0, 1, 2, 3, 4, 5    \
+	}
+#endif
 
 /* That of every process on this machine. */
 addr_t registers_pointer_mask(void);
@@ -30,6 +48,17 @@ bool registers_read(pid_t tid, struct thread_state *state);
 /* Makes the call that failed with EINTR run again, unless a signal handler runs first.
  * The thread is about to be released with `signal`, or with 0. */
 void registers_restart_syscall(pid_t tid, const struct thread_state *state, int signal);
+
+/* Has the kernel resume the call under its own number, and so with its first timeout. */
+void registers_avoid_restart_syscall(pid_t tid);
+
+/* Makes sure of `arguments[0]`.  False if it cannot be had, and so the call not be made again. */
+bool registers_find_first_argument(pid_t tid, struct thread_state *state);
+
+/* These put the thread in front of the call that `state` returns from, with other arguments; and
+ * behind it again, as it was but for the result. */
+bool registers_set_call(pid_t tid, const struct thread_state *state, const uint64_t *arguments);
+void registers_set_result(pid_t tid, const struct thread_state *state, int64_t result);
 
 /* Whether `pc` is the start of the code that a signal handler returns to. */
 bool registers_is_sigreturn(struct memory *code, addr_t pc);

@@ -3,7 +3,6 @@
 #ifdef __aarch64__
 
 #include <elf.h>
-#include <errno.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/ptrace.h>
@@ -11,9 +10,9 @@
 #include <sys/user.h>
 
 #include "remote/process/registers_arm64.h"
+#include "remote/process/syscalls.h"
 
 enum {
-	SYSCALL_REGISTER = 8,
 	SYSCALL_COUNT_MAX = 1024,
 };
 
@@ -50,18 +49,17 @@ static void read_syscall(pid_t tid, struct thread_state *state)
 {
 	const struct regs *regs = &state->regs;
 
-	if (regs->value[SYSCALL_REGISTER] >= SYSCALL_COUNT_MAX)
+	if (regs->value[REGISTERS_SYSCALL_NUMBER] >= SYSCALL_COUNT_MAX)
 		return;
 
 	uint64_t around = (uint64_t)ptrace(PTRACE_PEEKTEXT, tid, regs->pc - ARM64_INSTRUCTION, 0L);
 	bool behind = (uint32_t)around == SVC;
 	if (behind || around >> 32 == SVC)
-		state->syscall = (long)regs->value[SYSCALL_REGISTER];
-	state->failed_with_eintr = behind && (long)regs->value[0] == -EINTR;
-	state->result = behind ? (int64_t)regs->value[0] : -EINTR;
+		state->syscall = (long)regs->value[REGISTERS_SYSCALL_NUMBER];
+	state->result = behind ? (int64_t)regs->value[0] : 0;
 	memcpy(state->arguments, regs->value, sizeof state->arguments);
-	if (behind)
-		state->arguments[0] = UINT64_MAX;
+	state->awaits_restart_syscall =
+		!behind && syscall_find(state->syscall)->effect == STOP_USES_RESTART_SYSCALL;
 }
 
 bool registers_read(pid_t tid, struct thread_state *state)

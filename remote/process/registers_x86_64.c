@@ -10,8 +10,9 @@
 #include <sys/uio.h>
 #include <sys/user.h>
 
-/* The kernel's own code for "restart, unless a handler runs". */
+/* The kernel's own codes for "restart, unless a handler runs", as it is or by restart_syscall. */
 #define ERESTARTNOHAND 514L
+#define ERESTART_RESTARTBLOCK 516L
 
 addr_t registers_pointer_mask(void)
 {
@@ -31,10 +32,11 @@ static void convert(const struct user_regs_struct *user, struct thread_state *st
 		.pointer_mask = UINT64_MAX,
 		/* After an interrupt or a fault, this is some negative number. */
 		.syscall = (long)user->orig_rax < 0 ? -1 : (long)user->orig_rax,
-		.failed_with_eintr = (long)user->rax == -EINTR,
 		.result = (int64_t)user->rax,
-		.arguments = { user->rdi, user->rsi, user->rdx, user->r10 },
+		.arguments = { user->rdi, user->rsi, user->rdx, user->r10, user->r8, user->r9 },
 	};
+	state->awaits_restart_syscall =
+		state->syscall >= 0 && state->result == -ERESTART_RESTARTBLOCK;
 }
 
 /* Just what a restart needs, by the oldest request that there is.  Keeps errno. */
@@ -45,7 +47,7 @@ static void read_failed_call(pid_t tid, struct thread_state *state)
 
 	*state = THREAD_STATE_UNKNOWN;
 	state->syscall = ptrace(PTRACE_PEEKUSER, tid, offsetof(struct user, regs.orig_rax), 0L);
-	state->failed_with_eintr = result == -EINTR;
+	state->result = result == -EINTR ? result : 0;
 	errno = error;
 }
 
@@ -68,6 +70,47 @@ void registers_restart_syscall(pid_t tid, const struct thread_state *state, int 
 {
 	(void)state, (void)signal;
 	ptrace(PTRACE_POKEUSER, tid, offsetof(struct user, regs.rax), -ERESTARTNOHAND);
+}
+
+void registers_avoid_restart_syscall(pid_t tid)
+{
+	registers_restart_syscall(tid, NULL, 0);
+}
+
+bool registers_find_first_argument(pid_t tid, struct thread_state *state)
+{
+	(void)tid;
+	/* The syscall instruction leaves its return address there.  int 0x80 has other numbers. */
+	return state->regs.value[X86_RCX] == state->regs.pc;
+}
+
+static bool set_registers(pid_t tid, addr_t pc, uint64_t rax, const uint64_t *arguments)
+{
+	struct user_regs_struct user;
+
+	if (ptrace(PTRACE_GETREGS, tid, 0L, &user))
+		return false;
+	user.rip = pc;
+	user.rax = rax;
+	user.orig_rax = UINT64_MAX; /* It is in no call, so the kernel restarts none. */
+	user.rdi = arguments[0];
+	user.rsi = arguments[1];
+	user.rdx = arguments[2];
+	user.r10 = arguments[3];
+	user.r8 = arguments[4];
+	user.r9 = arguments[5];
+	return !ptrace(PTRACE_SETREGS, tid, 0L, &user);
+}
+
+bool registers_set_call(pid_t tid, const struct thread_state *state, const uint64_t *arguments)
+{
+	return set_registers(tid, state->regs.pc - REGISTERS_SYSCALL_SIZE, (uint64_t)state->syscall,
+			     arguments);
+}
+
+void registers_set_result(pid_t tid, const struct thread_state *state, int64_t result)
+{
+	set_registers(tid, state->regs.pc, (uint64_t)result, state->arguments);
 }
 
 bool registers_is_sigreturn(struct memory *code, addr_t pc)

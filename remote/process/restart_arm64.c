@@ -1,4 +1,4 @@
-/* restart_arm64.c - making a call again after a stop has failed it with EINTR.
+/* restart_arm64.c - making a call again after a stop has failed it or cut it short.
  *
  * The kernel decides about restarts before it reports a stop, so the thread is put back in
  * front of the call by hand.  The result has replaced the first argument, and only the kernel's
@@ -16,17 +16,16 @@
 #include <sys/ptrace.h>
 #include <sys/user.h>
 
-#include "base/guard.h"
+#include "remote/process/descriptors.h"
 #include "remote/process/registers_arm64.h"
 #include "remote/process/syscalls.h"
+#include "remote/process/task.h"
 
 /* Signals 32 and 33, which the C library keeps for itself. */
 #define LIBC_SIGNALS (UINT64_C(3) << 31)
 
-static uint64_t signal_set(const char *status, const char *key)
-{
-	return strtoull(proc_status_field(status, key), NULL, 16);
-}
+/* The CPU ignores the top byte of an address that it returns to. */
+#define ADDRESS_TAG (UINT64_C(1) << 56)
 
 /* The kernel shows its record only at some kinds of stop, so this one is relabelled for a moment.
  * Marking the thread as in a call would do too, but newer kernels then overwrite the record. */
@@ -49,9 +48,9 @@ static bool read_first_argument(pid_t tid, uint64_t *argument)
 
 static bool is_handled(pid_t tid, int signal)
 {
-	AUTO(free) char *status = proc_read_file("%d/status", tid);
+	struct task_signals signals;
 
-	return !status || signal_set(status, "SigCgt") >> (signal - 1) & 1;
+	return !task_read_signals(tid, &signals) || signals.caught >> (signal - 1) & 1;
 }
 
 /* A handler that ran on this stack has left its frame behind. */
@@ -68,10 +67,8 @@ static bool was_signalled_here(pid_t tid, const struct user_regs_struct *user)
 /* What a handler on another stack leaves in x0 is hardly an event queue's descriptor. */
 static bool is_event_queue(pid_t tid, long number, uint64_t argument)
 {
-	AUTO(free) char *file = proc_read_link("%d/fd/%d", tid, (int)argument);
-	const char *kind = syscall_queue_kind(number);
-
-	return file && kind && strcmp(file, kind) == 0;
+	return syscall_find(number)->descriptors == IN_EVENT_QUEUE &&
+	       descriptor_kind(tid, (int)argument) == DESCRIPTOR_QUEUE;
 }
 
 void registers_restart_syscall(pid_t tid, const struct thread_state *state, int signal)
@@ -90,15 +87,10 @@ void registers_restart_syscall(pid_t tid, const struct thread_state *state, int 
 	bool vouched =
 		is_event_queue(tid, state->syscall, argument) && !was_signalled_here(tid, &user);
 	/* Read last, so that as few signals as may be arrive unseen. */
-	AUTO(free) char *status = proc_read_file("%d/status", tid);
-	if (!status)
+	struct task_signals signals;
+	if (!task_read_signals(tid, &signals) || signals.due & signals.caught)
 		return;
-
-	uint64_t caught = signal_set(status, "SigCgt");
-	uint64_t due = (signal_set(status, "SigPnd") | signal_set(status, "ShdPnd")) &
-		       ~signal_set(status, "SigBlk");
-	if (due & caught ||
-	    (!vouched && (caught & ~LIBC_SIGNALS || was_signalled_here(tid, &user))))
+	if (!vouched && (signals.caught & ~LIBC_SIGNALS || was_signalled_here(tid, &user)))
 		return;
 
 	/* epoll_pwait's own mask is still in force.  What that lets in must wait for the call. */
@@ -106,6 +98,47 @@ void registers_restart_syscall(pid_t tid, const struct thread_state *state, int 
 	user.regs[0] = argument;
 	user.pc -= ARM64_INSTRUCTION;
 	arm64_register_set(PTRACE_SETREGSET, tid, NT_PRSTATUS, &user, sizeof user);
+}
+
+/* The kernel switches to restart_syscall only if pc is still what it has set. */
+void registers_avoid_restart_syscall(pid_t tid)
+{
+	struct user_regs_struct user;
+
+	if (!arm64_register_set(PTRACE_GETREGSET, tid, NT_PRSTATUS, &user, sizeof user))
+		return;
+	user.pc |= ADDRESS_TAG;
+	arm64_register_set(PTRACE_SETREGSET, tid, NT_PRSTATUS, &user, sizeof user);
+}
+
+bool registers_find_first_argument(pid_t tid, struct thread_state *state)
+{
+	struct user_regs_struct user;
+
+	return arm64_register_set(PTRACE_GETREGSET, tid, NT_PRSTATUS, &user, sizeof user) &&
+	       !was_signalled_here(tid, &user) && read_first_argument(tid, &state->arguments[0]);
+}
+
+static bool set_registers(pid_t tid, addr_t pc, uint64_t x0, const uint64_t *arguments)
+{
+	struct user_regs_struct user;
+
+	if (!arm64_register_set(PTRACE_GETREGSET, tid, NT_PRSTATUS, &user, sizeof user))
+		return false;
+	memcpy(user.regs, arguments, CPU_ARGUMENT_COUNT * sizeof *arguments);
+	user.regs[0] = x0;
+	user.pc = pc;
+	return arm64_register_set(PTRACE_SETREGSET, tid, NT_PRSTATUS, &user, sizeof user);
+}
+
+bool registers_set_call(pid_t tid, const struct thread_state *state, const uint64_t *arguments)
+{
+	return set_registers(tid, state->regs.pc - ARM64_INSTRUCTION, arguments[0], arguments);
+}
+
+void registers_set_result(pid_t tid, const struct thread_state *state, int64_t result)
+{
+	set_registers(tid, state->regs.pc, (uint64_t)result, state->arguments);
 }
 
 #endif

@@ -16,20 +16,25 @@
 enum {
 	LOOK_EVERY_MS = 50,
 	ANSWER_WITHIN_MS = 2000,
+	REPAIRS_MAX = 64,
+	REPAIRS_END_WITHIN_MS = 100, /* or else their calls are blocked */
 };
 
 /* In memory that the two processes share. */
 struct notes {
 	atomic_uint phase;         /* counts up, and is odd during a hold */
 	atomic_bool was_continued; /* lspy is running only to finish a hold */
+	struct repair repairs[REPAIRS_MAX];
 };
+
+static struct notes unshared_notes;
 
 static struct {
 	bool was_started;
 	pid_t pid;
 	int socket;
 	struct notes *notes;
-} sentinel = { .socket = -1 };
+} sentinel = { .socket = -1, .notes = &unshared_notes };
 
 /* So that `pkill -f lspy` does not look like a signal to the group. */
 static void change_name(void)
@@ -58,11 +63,31 @@ static bool answer(int socket)
 	return write(socket, &pending, 1) == 1;
 }
 
-static bool is_stopped(pid_t pid)
+static bool is_in_state(pid_t pid, char state)
 {
 	struct proc_stat stat;
 
-	return proc_read_stat(pid, &stat) && stat.state == 'T';
+	return pid && proc_read_stat(pid, &stat) && stat.state == state;
+}
+
+static bool a_repair_waits_for_lspy(const struct notes *notes)
+{
+	for (size_t i = 0; i < REPAIRS_MAX; i++)
+		if (is_in_state(notes->repairs[i].tid, 't'))
+			return true;
+	return false;
+}
+
+/* A process for each, since any of the calls may block for ever. */
+static _Noreturn void take_repairs_over(struct notes *notes)
+{
+	for (size_t i = 0; i < REPAIRS_MAX; i++) {
+		if (notes->repairs[i].tid && fork() == 0) {
+			repair_take_over(&notes->repairs[i]);
+			break;
+		}
+	}
+	_exit(0);
 }
 
 static _Noreturn void keep_watch(pid_t lspy, int socket, struct notes *notes)
@@ -81,10 +106,11 @@ static _Noreturn void keep_watch(pid_t lspy, int socket, struct notes *notes)
 		bool is_alone = is_asked && !answer(socket);
 
 		if (is_alone)
-			_exit(0);
+			take_repairs_over(notes);
 
 		unsigned now = atomic_load(&notes->phase);
-		if (now == before && now % 2 && is_stopped(lspy)) {
+		bool is_holding = (now == before && now % 2) || a_repair_waits_for_lspy(notes);
+		if (is_holding && is_in_state(lspy, 'T')) {
 			atomic_store(&notes->was_continued, true);
 			kill(lspy, SIGCONT);
 		}
@@ -120,13 +146,47 @@ void sentinel_start(enum sentinel_group group)
 		setpgid(child, child);
 }
 
+static struct repair *find_repair(pid_t tid)
+{
+	for (size_t i = 0; i < REPAIRS_MAX; i++)
+		if (sentinel.notes->repairs[i].tid == tid)
+			return &sentinel.notes->repairs[i];
+	return NULL;
+}
+
+static bool has_repairs(void)
+{
+	for (size_t i = 0; i < REPAIRS_MAX; i++)
+		if (sentinel.notes->repairs[i].tid)
+			return true;
+	return false;
+}
+
+bool sentinel_can_add_repair(pid_t tid)
+{
+	return !find_repair(tid) && find_repair(0);
+}
+
+struct repair *sentinel_add_repair(pid_t tid)
+{
+	struct repair *repair = find_repair(0);
+
+	repair->is_running_rest = false;
+	repair->tid = tid;
+	return repair;
+}
+
 void sentinel_stop(void)
 {
+	for (int ms = 0; ms < REPAIRS_END_WITHIN_MS && has_repairs(); ms++)
+		poll(NULL, 0, 1);
+	if (!sentinel.pid)
+		return;
+
 	/* Until it is reaped, its id cannot have gone to another process. */
-	if (sentinel.pid) {
-		kill(sentinel.pid, SIGKILL);
-		waitpid(sentinel.pid, NULL, 0);
-	}
+	shutdown(sentinel.socket, SHUT_RDWR);
+	kill(sentinel.pid, has_repairs() ? SIGCONT : SIGKILL);
+	waitpid(sentinel.pid, NULL, 0);
 	sentinel.pid = 0;
 }
 
@@ -143,20 +203,20 @@ void sentinel_note_reaped(pid_t child)
 
 void sentinel_hold_begins(void)
 {
-	if (sentinel.notes)
-		atomic_fetch_or(&sentinel.notes->phase, 1);
+	atomic_fetch_or(&sentinel.notes->phase, 1);
 }
 
 void sentinel_hold_is_over(void)
 {
-	struct notes *notes = sentinel.notes;
+	if (atomic_load(&sentinel.notes->phase) % 2)
+		atomic_fetch_add(&sentinel.notes->phase, 1);
+	sentinel_stop_again();
+}
 
-	if (!notes)
-		return;
-	if (atomic_load(&notes->phase) % 2)
-		atomic_fetch_add(&notes->phase, 1);
+void sentinel_stop_again(void)
+{
+	bool was_continued = atomic_exchange(&sentinel.notes->was_continued, false);
 
-	bool was_continued = atomic_exchange(&notes->was_continued, false);
 	if (was_continued)
 		raise(SIGSTOP);
 }

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <stddef.h>
+#include <string.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
@@ -11,6 +11,7 @@
 enum {
 	EVENT_SHIFT = 8,
 	INTERRUPT_STATUS = PTRACE_EVENT_STOP << EVENT_SHIFT | SIGTRAP,
+	SYSCALL_STOP_CODE = SIGTRAP | 0x80,
 	/* WNOWAIT leaves a signal with the thread, so that it survives lspy's death. */
 	PEEK_FLAGS = WSTOPPED | WEXITED | WNOWAIT,
 };
@@ -37,6 +38,8 @@ static enum stop_kind ask_thread(struct stop *stop)
 	}
 	if (reason.si_code >> EVENT_SHIFT == PTRACE_EVENT_STOP)
 		return reason.si_signo == SIGTRAP ? STOP_INTERRUPT : STOP_JOB_CONTROL;
+	if (reason.si_signo == SIGTRAP && reason.si_code == SYSCALL_STOP_CODE)
+		return STOP_SYSCALL;
 	stop->signal = reason.si_signo;
 	return STOP_SIGNAL;
 }
@@ -103,6 +106,11 @@ void stop_poll(struct stop *stop, bool may_block)
 		stop->kind = STOP_GONE;
 }
 
+void stop_ask(struct stop *stop)
+{
+	stop->kind = ask_thread(stop);
+}
+
 void stop_poll_finally(struct stop *stop)
 {
 	enum stop_kind found = ask_thread(stop);
@@ -115,4 +123,27 @@ void stop_poll_finally(struct stop *stop)
 	errno = ETIMEDOUT;
 	stop_note_failure(stop, "waitid");
 	stop->kind = found;
+}
+
+bool stop_peek(pid_t tid, addr_t address, void *buffer, size_t size)
+{
+	errno = 0;
+	for (size_t at = 0; at < size && !errno; at += sizeof(long)) {
+		long word = ptrace(PTRACE_PEEKDATA, tid, address + at, 0L);
+
+		memcpy((char *)buffer + at, &word, sizeof word);
+	}
+	return !errno;
+}
+
+bool stop_poke(pid_t tid, addr_t address, const void *buffer, size_t size)
+{
+	for (size_t at = 0; at < size; at += sizeof(long)) {
+		long word;
+
+		memcpy(&word, (const char *)buffer + at, sizeof word);
+		if (ptrace(PTRACE_POKEDATA, tid, address + at, word))
+			return false;
+	}
+	return true;
 }

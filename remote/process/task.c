@@ -84,7 +84,7 @@ static bool estimate_activity(struct task *task, struct task_activity *activity)
 
 	/* It counts once more when it is next seen asleep. */
 	uint64_t sightings = 2 * task->times_seen_running - (stat.state == 'R' ? 1 : 0);
-	*activity = (struct task_activity){ stat.cpu_ns, switches + sightings };
+	*activity = (struct task_activity){ .run_ns = stat.cpu_ns, .slices = switches + sightings };
 	return true;
 }
 
@@ -98,7 +98,7 @@ bool task_read_activity(struct task *task, struct task_activity *activity)
 	    !strchr(text, ' '))
 		return estimate_activity(task, activity);
 	activity->run_ns = strtoll(next, &next, 10);
-	next += strcspn(next + 1, " ") + 1; /* the time spent waiting for a CPU */
+	activity->queued_ns = strtoll(next, &next, 10);
 	activity->slices = strtoull(next, &next, 10);
 	return true;
 }
@@ -128,23 +128,23 @@ bool task_read_switches(struct task *task, struct task_switches *switches)
 	return true;
 }
 
-static uint64_t io_field(const char *text, const char *key)
+static uint64_t signal_set(const char *status, const char *key)
 {
-	return strtoull(proc_status_field(text, key), NULL, 10);
+	return strtoull(proc_status_field(status, key), NULL, 16);
 }
 
-void task_read_io(const struct task *task, struct task_io *io)
+bool task_read_signals(pid_t tid, struct task_signals *signals)
 {
-	AUTO(close) int fd = proc_open("%d/task/%d/io", task->pid, task->tid);
-	char text[256];
+	AUTO(free) char *status = proc_read_file("%d/status", tid);
 
-	if (fd < 0 || !proc_reread(fd, text, sizeof text))
-		return;
+	if (!status)
+		return false;
 
-	/* gVisor misspells the first key. */
-	uint64_t bytes_read = io_field(text, "rchar") + io_field(text, "char");
-	io->read = (struct io_counts){ bytes_read, io_field(text, "syscr") };
-	io->written = (struct io_counts){ io_field(text, "wchar"), io_field(text, "syscw") };
+	uint64_t pending = signal_set(status, "SigPnd") | signal_set(status, "ShdPnd");
+	signals->caught = signal_set(status, "SigCgt");
+	signals->ignored = signal_set(status, "SigIgn");
+	signals->due = pending & ~signal_set(status, "SigBlk");
+	return true;
 }
 
 bool task_read_syscall(const struct task *task, struct proc_syscall *call)

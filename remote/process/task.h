@@ -22,6 +22,7 @@ struct task {
 struct task_activity {
 	int64_t run_ns;
 	uint64_t slices;
+	int64_t queued_ns; /* spent waiting for a CPU; a wait counts once it is over */
 };
 
 static inline bool task_activity_equal(const struct task_activity *a, const struct task_activity *b)
@@ -47,15 +48,13 @@ struct task_switches {
 /* False also on kernels that lack the file. */
 bool task_read_switches(struct task *task, struct task_switches *switches);
 
-/* Of the calls like read and write that have ended; those like recv and send are not counted. */
-struct task_io {
-	struct io_counts {
-		uint64_t bytes, calls;
-	} read, written;
+/* A bit for each signal, from signal 1. */
+struct task_signals {
+	uint64_t caught, ignored;
+	uint64_t due; /* pending for the thread or its process, and not blocked */
 };
 
-/* Leaves `io` as it is if the kernel does not tell. */
-void task_read_io(const struct task *task, struct task_io *io);
+bool task_read_signals(pid_t tid, struct task_signals *signals);
 
 /* False if the thread is running (errno is 0) or the file is closed to us. */
 bool task_read_syscall(const struct task *task, struct proc_syscall *call);

@@ -18,6 +18,9 @@
 
 #define TIME_SLICE_NS (500 * NS_PER_US)
 
+/* The longest that a repair can overlook a stop whose report the main thread has taken. */
+#define REPAIR_ALARM_NS (20 * NS_PER_MS)
+
 /* glibc names this field only from 2.41 on. */
 #ifndef sigev_notify_thread_id
 #define sigev_notify_thread_id _sigev_un._tid
@@ -31,7 +34,7 @@ enum {
 static struct {
 	struct tracer tracer;
 	pid_t tid; /* 0 if there is no thread */
-	bool has_thread;
+	bool has_thread, stays_behind;
 	sem_t job_given, job_done;
 
 	void (*run)(struct tracer *tracer, void *context);
@@ -88,6 +91,29 @@ static void create_alarm(struct tracer *tracer)
 	tracer->has_alarm = !timer_create(CLOCK_MONOTONIC, &event, &tracer->alarm);
 }
 
+/* It repeats, in case it first rings just before the wait begins. */
+bool tracer_set_alarm(const struct tracer *tracer, int64_t interval_ns)
+{
+	struct itimerspec times = { clock_timespec(interval_ns), clock_timespec(interval_ns) };
+
+	return tracer->has_alarm && !timer_settime(tracer->alarm, 0, &times, NULL);
+}
+
+static void stay_behind(void)
+{
+	const struct tracer own = shared.tracer;
+	struct repair *repair = sentinel_add_repair(own.unreleased);
+
+	shared.stays_behind = true;
+	sem_post(&shared.job_done);
+
+	tracer_set_alarm(&own, REPAIR_ALARM_NS);
+	repair_see_through(repair);
+	if (own.has_alarm)
+		timer_delete(own.alarm);
+	sentinel_stop_again();
+}
+
 static void *serve(void *unused)
 {
 	static struct signal_stack signal_stack;
@@ -96,6 +122,7 @@ static void *serve(void *unused)
 	(void)unused;
 	shared.tid = (pid_t)syscall(SYS_gettid);
 	signal_stack_use(&signal_stack);
+	prctl(PR_SET_NAME, REPAIR_THREAD_NAME);
 	create_alarm(tracer);
 	task_init(&tracer->self, getpid(), shared.tid);
 	ask_for_punctual_wakeups();
@@ -103,7 +130,10 @@ static void *serve(void *unused)
 		await(&shared.job_given);
 		shared.run(tracer, shared.context);
 		is_last_job = tracer->spent;
-		sem_post(&shared.job_done);
+		if (tracer->unreleased)
+			stay_behind();
+		else
+			sem_post(&shared.job_done);
 	}
 	return NULL;
 }
@@ -130,18 +160,19 @@ static int start_thread(void)
 	return error;
 }
 
-/* A join would return a moment before the kernel lets go of the tracee. */
-static void await_end_of_thread(void)
+static void part_with_thread(void)
 {
 	struct tracer *tracer = &shared.tracer;
 
-	while (!syscall(SYS_tgkill, getpid(), shared.tid, 0))
+	/* A join would return a moment before the kernel lets go of the tracee. */
+	while (!shared.stays_behind && !syscall(SYS_tgkill, getpid(), shared.tid, 0))
 		usleep(1);
 	sentinel_hold_is_over();
 	task_deinit(&tracer->self);
-	if (tracer->has_alarm)
+	if (tracer->has_alarm && !shared.stays_behind)
 		timer_delete(tracer->alarm);
-	tracer->has_alarm = tracer->spent = shared.has_thread = false;
+	tracer->has_alarm = tracer->spent = shared.has_thread = shared.stays_behind = false;
+	tracer->unreleased = 0;
 	tracer->hold = NULL;
 	shared.tid = 0;
 }
@@ -151,7 +182,7 @@ static void hand_over_job(void)
 	sem_post(&shared.job_given);
 	await(&shared.job_done);
 	if (shared.tracer.spent)
-		await_end_of_thread();
+		part_with_thread();
 }
 
 static void run_without_thread(int error)

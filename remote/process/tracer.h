@@ -1,8 +1,8 @@
 /* tracer.h - the OS thread that does the tracing.
  *
- * It is disposable, because ending it is the only way to let go of a thread that was seized but
- * does not stop.  Otherwise it is kept from run to run, since at the process limit no other
- * could be started. */
+ * Only the thread that has seized another can release it.  If that has to wait, for a stop that is
+ * slow to come or for a repair, this thread stays behind with it, and a new one takes its place.
+ * Otherwise it is kept from run to run, since at the process limit no other could be started. */
 #pragma once
 
 #include <signal.h>
@@ -17,8 +17,9 @@ enum {
 };
 
 struct tracer {
-	bool spent;      /* it holds on to such a thread: return from `run` soon */
-	sigset_t asleep; /* the signal mask to sleep with: it lets Ctrl-Z through */
+	bool spent;       /* it holds on to a thread: return from `run` at once */
+	pid_t unreleased; /* that thread, unless only the tracer's end will let it go */
+	sigset_t asleep;  /* the signal mask to sleep with: it lets Ctrl-Z through */
 	struct task self;
 	timer_t alarm;
 	bool has_alarm;
@@ -32,6 +33,9 @@ struct tracer {
 /* Calls `run` on the tracer and waits for it.  Job control is put off meanwhile.
  * If no thread can be started, `run` is called directly, and can hold nothing. */
 void tracer_run(void (*run)(struct tracer *tracer, void *context), void *context);
+
+/* Interrupts the tracer's waits at this interval, or with 0 no more.  False if it cannot. */
+bool tracer_set_alarm(const struct tracer *tracer, int64_t interval_ns);
 
 /* Why no thread can be held, as a phrase for the user; NULL if threads can be. */
 const char *tracer_obstacle(void);

@@ -1,253 +1,226 @@
 #include "remote/process/transfer.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
 #include <sys/param.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 
-#include "base/clock.h"
-
-/* Until a program has used this much CPU time, its system time and its counters say little.  If all
- * of it went to the kernel, it may for longer be in its first transfer, which is not counted yet.
- */
-#define YOUNG_NS (20 * NS_PER_MS)
-#define YOUNG_IN_KERNEL_NS (100 * NS_PER_MS)
-
-/* The kernel counts CPU time in steps.  The newest step has this weight in the running share of
- * system time, so a single step in the kernel makes a thread suspect. */
-#define STEP_NS (10 * NS_PER_MS)
-#define STEP_WEIGHT 0.25
-#define SUSPECT_SHARE 0.2
-
-/* Counters miss getrandom, send and recv, so one that was seen is expected again for a while. */
-#define EXPECTED_FOR_NS (500 * NS_PER_MS)
-
-/* A thread that is suspect but harmless, as a busy server is, is examined only this often. */
-#define EXAMINING_SHARE 0.005
-#define EXAMINING_COST_MIN_NS (100 * NS_PER_US)
+#include "remote/process/descriptors.h"
+#include "remote/process/stop.h"
+#include "remote/process/syscalls.h"
 
 enum {
-	STEPS_WEIGHED_MAX = 16,
-	UNCUT_READ_MAX = 4096,   /* a generator looks for signals after each page */
-	UNCUT_WRITE_MAX = 65535, /* less than an empty pipe holds */
-	CALLS_UNTIL_LAPSE = 512, /* more than it takes to fill a megabyte by pages */
-	VECTORS_MAX = 1024,
+	TRANSFER_MAX = 0x7ffff000, /* Linux moves no more in one call. */
+	VECTORS_MAX = 1024,        /* nor takes more vectors or messages */
+	RED_ZONE = 128,            /* below the stack pointer, and in use */
+
+	SPLICE_FLAGS = 5, /* the numbers of arguments */
+	RECVMMSG_TIMEOUT = 4,
+	PWRITEV2_FLAGS = 5,
+	PWRITEV2_NOWAIT = 8, /* RWF_NOWAIT */
 };
 
-static void weigh_system_time(struct transfer_watch *watch, const struct proc_stat *stat)
+static const struct transfer_shape *shape_of(const struct transfer *transfer)
 {
-	int64_t cpu_ns = stat->cpu_ns - watch->cpu_ns;
-	int64_t system_ns = stat->system_ns - watch->system_ns;
+	return &syscall_find(transfer->cut.syscall)->transfer;
+}
 
-	watch->cpu_ns = stat->cpu_ns;
-	watch->system_ns = stat->system_ns;
-	if (cpu_ns <= 0) {
-		watch->was_last_in_kernel |= !stat->cpu_ns;
-		return;
+static uint64_t message_flags(const struct transfer *transfer)
+{
+	int argument = shape_of(transfer)->message_flags;
+
+	return argument ? transfer->cut.arguments[argument] : 0;
+}
+
+addr_t transfer_scratch_address(const struct transfer *transfer)
+{
+	addr_t sp = transfer->cut.regs.value[cpu_of_host()->sp];
+
+	return sp - RED_ZONE - sizeof(struct transfer_scratch);
+}
+
+/* What is left of the first vector that is not complete. */
+static bool find_rest_of_vector(pid_t tid, addr_t vectors, uint64_t count, uint64_t done,
+				struct transfer_rest *rest)
+{
+	for (uint64_t i = 0; i < MIN(count, VECTORS_MAX); i++) {
+		struct iovec vector;
+
+		if (!stop_peek(tid, vectors + i * sizeof vector, &vector, sizeof vector))
+			return false;
+		if (done < vector.iov_len) {
+			rest->start = (addr_t)vector.iov_base + done;
+			rest->length = (int64_t)MIN(vector.iov_len - done, TRANSFER_MAX);
+			return true;
+		}
+		done -= vector.iov_len;
 	}
-
-	double share = (double)system_ns / (double)cpu_ns;
-	for (int64_t step = 0; step < MIN(cpu_ns / STEP_NS, STEPS_WEIGHED_MAX); step++)
-		watch->system_share += STEP_WEIGHT * (share - watch->system_share);
-	watch->was_last_in_kernel = 2 * system_ns >= cpu_ns;
+	return false;
 }
 
-/* While no call of this kind has ended, the last verdict stands: the thread may be in a long one.
- * But it lapses if other calls keep ending. */
-static bool are_large(const struct transfer_way *way, struct io_counts now, uint64_t small_max,
-		      uint64_t all_calls)
-{
-	uint64_t calls = now.calls - way->counts.calls;
-
-	if (calls)
-		return (now.bytes - way->counts.bytes) / calls > small_max;
-	return way->is_foreseen && all_calls - way->all_calls_at_last < CALLS_UNTIL_LAPSE;
-}
-
-/* Whether regular files can account for the bytes. */
-static bool files_may_be_in_use(const struct transfer_way *way, struct io_counts now,
-				struct file_positions files)
-{
-	uint64_t bytes = now.bytes - way->counts.bytes, calls = now.calls - way->counts.calls;
-
-	if (!files.digest || files.any_at_start)
-		return files.any_at_start;
-
-	/* A file that is read whole again and again can always be found at its end. */
-	uint64_t per_call = bytes / MAX(calls, 1);
-	if (files.sum >= per_call / 2 && files.sum <= 2 * per_call)
-		return true;
-	return way->files.digest ? files.digest != way->files.digest : files.sum > bytes / 2;
-}
-
-static void note_counts(struct transfer_way *way, struct io_counts now, uint64_t all_calls)
-{
-	if (now.calls != way->counts.calls)
-		way->all_calls_at_last = all_calls;
-	way->counts = now;
-}
-
-static void examine(struct transfer_watch *watch, struct task *task, bool is_young)
-{
-	struct transfer_way *reads = &watch->reads, *writes = &watch->writes;
-	struct task_io io = { reads->counts, writes->counts };
-
-	task_read_io(task, &io);
-
-	uint64_t all_calls = io.read.calls + io.written.calls;
-	bool reads_much = are_large(reads, io.read, UNCUT_READ_MAX, all_calls);
-	bool writes_much = are_large(writes, io.written, UNCUT_WRITE_MAX, all_calls);
-
-	reads->is_foreseen = writes->is_foreseen = false;
-	if (is_young || reads_much || writes_much) {
-		struct descriptors open = descriptors_survey(task);
-
-		/* dd starts at once.  A program with an event loop or input files wants a seed. */
-		reads_much |= is_young && !open.has_queue && !open.read.digest;
-		reads->is_foreseen = reads_much && open.has_generator &&
-				     !files_may_be_in_use(reads, io.read, open.read);
-		writes->is_foreseen = writes_much && open.has_blocking_stream &&
-				      !files_may_be_in_use(writes, io.written, open.written);
-		reads->files = open.read;
-		writes->files = open.written;
-	}
-	note_counts(reads, io.read, all_calls);
-	note_counts(writes, io.written, all_calls);
-}
-
-bool transfer_is_foreseen(struct transfer_watch *watch, struct task *task,
-			  const struct proc_stat *stat)
-{
-	int64_t youth_ns = stat->system_ns == stat->cpu_ns ? YOUNG_IN_KERNEL_NS : YOUNG_NS;
-	bool is_young = task->tid == task->pid && stat->cpu_ns < youth_ns;
-
-	weigh_system_time(watch, stat);
-	if (!is_young && watch->system_share < SUSPECT_SHARE)
-		return false;
-	if (stat->cpu_ns < watch->expected_until_ns)
-		return true;
-
-	int64_t start = clock_now();
-	bool was_foreseen = watch->reads.is_foreseen || watch->writes.is_foreseen;
-
-	watch->budget.share = EXAMINING_SHARE;
-	if (!is_young && !was_foreseen && !budget_allows(&watch->budget, start))
-		return false;
-	examine(watch, task, is_young);
-
-	int64_t end = clock_now();
-	if (!is_young && !was_foreseen)
-		budget_spend(&watch->budget, end, MAX(end - start, EXAMINING_COST_MIN_NS));
-	return watch->reads.is_foreseen || watch->writes.is_foreseen;
-}
-
-void transfer_note_seen(struct transfer_watch *watch)
-{
-	watch->expected_until_ns = watch->cpu_ns + EXPECTED_FOR_NS;
-	watch->system_share = MAX(watch->system_share, STEP_WEIGHT);
-}
-
-enum length_place {
-	LENGTH_IN_ARGUMENT,
-	LENGTH_IN_VECTORS, /* arguments 1 and 2 are those of writev */
-	LENGTH_IN_MESSAGE, /* argument 1 is a struct msghdr */
-};
-
-/* What must hold for a short count to be the stop's doing. */
-enum condition {
-	ALWAYS,
-	ON_GENERATOR,
-	IF_BLOCKING,
-	IF_WAITING_FOR_ALL,
-};
-
-static const struct transfer_call {
-	long number;
-	enum condition condition;
-	enum length_place length_place;
-	int length_argument;
-	int flags_argument; /* 0 if it has no MSG_ flags */
-} transfer_calls[] = {
-	{ SYS_getrandom, ALWAYS, LENGTH_IN_ARGUMENT, .length_argument = 1 },
-	{ SYS_read, ON_GENERATOR, LENGTH_IN_ARGUMENT, .length_argument = 2 },
-	{ SYS_pread64, ON_GENERATOR, LENGTH_IN_ARGUMENT, .length_argument = 2 },
-	{ SYS_readv, ON_GENERATOR, .length_place = LENGTH_IN_VECTORS },
-	{ SYS_recvfrom, IF_WAITING_FOR_ALL, LENGTH_IN_ARGUMENT, .length_argument = 2,
-	  .flags_argument = 3 },
-	{ SYS_recvmsg, IF_WAITING_FOR_ALL, LENGTH_IN_MESSAGE, .flags_argument = 2 },
-	{ SYS_write, IF_BLOCKING, LENGTH_IN_ARGUMENT, .length_argument = 2 },
-	{ SYS_writev, IF_BLOCKING, .length_place = LENGTH_IN_VECTORS },
-	{ SYS_sendto, IF_BLOCKING, LENGTH_IN_ARGUMENT, .length_argument = 2, .flags_argument = 3 },
-	{ SYS_sendmsg, IF_BLOCKING, LENGTH_IN_MESSAGE, .flags_argument = 2 },
-};
-
-static uint64_t length_of_vectors(struct memory *memory, addr_t address, uint64_t count)
-{
-	struct iovec vectors[VECTORS_MAX];
-	uint64_t length = 0;
-
-	if (count > VECTORS_MAX || !mem_read(memory, address, vectors, count * sizeof *vectors))
-		return 0;
-	for (uint64_t i = 0; i < count; i++)
-		length += vectors[i].iov_len;
-	return length;
-}
-
-/* 0 if it cannot be read. */
-static uint64_t length_asked_for(const struct transfer_call *call, const uint64_t *arguments,
-				 struct memory *memory)
+/* Sets `start` and `length`.  `data` are the arguments that the layout describes. */
+static bool measure_rest(pid_t tid, enum transfer_layout layout, const uint64_t *data, int64_t done,
+			 struct transfer_rest *rest)
 {
 	struct msghdr message;
 
-	if (call->length_place == LENGTH_IN_ARGUMENT)
-		return arguments[call->length_argument];
-	if (call->length_place == LENGTH_IN_VECTORS)
-		return length_of_vectors(memory, arguments[1], arguments[2]);
-	if (!mem_read(memory, arguments[1], &message, sizeof message))
-		return 0;
-	return length_of_vectors(memory, (addr_t)message.msg_iov, (uint64_t)message.msg_iovlen);
+	switch (layout) {
+	case LAYOUT_VECTORS:
+		return find_rest_of_vector(tid, data[0], data[1], (uint64_t)done, rest);
+	case LAYOUT_MESSAGE:
+		return stop_peek(tid, data[0], &message, sizeof message) &&
+		       find_rest_of_vector(tid, (addr_t)message.msg_iov,
+					   (uint64_t)message.msg_iovlen, (uint64_t)done, rest);
+	case LAYOUT_MESSAGES:
+		rest->start = data[0] + (uint64_t)done * sizeof(struct mmsghdr);
+		rest->length = (int64_t)MIN((uint32_t)data[1], VECTORS_MAX) - done;
+		break;
+	case LAYOUT_BUFFER:
+		rest->start = data[0] + (uint64_t)done;
+		rest->length = (int64_t)MIN(data[1], TRANSFER_MAX) - done;
+		break;
+	case LAYOUT_LENGTH:
+		rest->length = (int64_t)MIN(data[0], TRANSFER_MAX) - done;
+		break;
+	}
+	return rest->length > 0;
 }
 
-static bool would_have_gone_on(const struct transfer_call *call, const struct task *task,
-			       const uint64_t *arguments)
+/* A message's address and control data have gone with its first part. */
+static void aim_at_scratch(const struct transfer *transfer, uint64_t *data,
+			   struct transfer_rest *rest)
 {
-	uint64_t flags = call->flags_argument ? arguments[call->flags_argument] : 0;
-	int fd = (int)arguments[0]; /* negative on a CPU that has lost it */
+	addr_t address = transfer_scratch_address(transfer);
 
-	if (call->condition == ALWAYS)
+	rest->uses_scratch = true;
+	rest->scratch.vector = (struct iovec){ (void *)rest->start, (size_t)rest->length };
+	rest->scratch.message = (struct msghdr){ .msg_iov = (void *)address, .msg_iovlen = 1 };
+	if (shape_of(transfer)->layout == LAYOUT_MESSAGE) {
+		data[0] = address + offsetof(struct transfer_scratch, message);
+		return;
+	}
+	data[0] = address;
+	data[1] = 1;
+}
+
+bool transfer_find_rest(pid_t tid, const struct transfer *transfer, struct transfer_rest *rest)
+{
+	const struct transfer_shape *shape = shape_of(transfer);
+	uint64_t *data = &rest->arguments[shape->data];
+
+	*rest = (struct transfer_rest){ 0 };
+	memcpy(rest->arguments, transfer->cut.arguments, sizeof rest->arguments);
+	if (transfer->done >= TRANSFER_MAX ||
+	    !measure_rest(tid, shape->layout, data, transfer->done, rest))
+		return false;
+	/* From its start, it is the program's own call, whose result is right if lspy dies. */
+	if (!transfer->done)
 		return true;
-	if (flags & MSG_DONTWAIT)
-		return false;
-	if (call->condition == IF_WAITING_FOR_ALL)
-		return flags & MSG_WAITALL;
-	if (call->condition == IF_BLOCKING)
-		return fd >= 0 ? descriptor_blocks(task, fd)
-			       : descriptors_survey(task).has_blocking_stream;
-	return fd >= 0 ? descriptor_kind(task, fd) == DESCRIPTOR_GENERATOR
-		       : descriptors_survey(task).has_generator;
+
+	rest->length = MIN(rest->length, TRANSFER_MAX - transfer->done);
+	if (shape->layout == LAYOUT_VECTORS || shape->layout == LAYOUT_MESSAGE) {
+		aim_at_scratch(transfer, data, rest);
+	} else if (shape->layout == LAYOUT_LENGTH) {
+		data[0] = (uint64_t)rest->length;
+	} else {
+		data[0] = rest->start;
+		data[1] = (uint64_t)rest->length;
+	}
+	/* splice also ends when its pipe is empty, so the rest must not wait for more. */
+	if (transfer->cut.syscall == SYS_splice)
+		rest->arguments[SPLICE_FLAGS] |= SPLICE_F_NONBLOCK;
+	return true;
 }
 
-static const struct transfer_call *find_call(long number)
+void transfer_add(struct transfer *transfer, int64_t result)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(transfer_calls); i++)
-		if (transfer_calls[i].number == number)
-			return &transfer_calls[i];
-	return NULL;
+	/* A socket tells of a broken connection once.  If that were swallowed here, the program's
+	 * next send would get SIGPIPE in place of the error. */
+	if (transfer->is_send &&
+	    (result == -ECONNRESET || result == -EPIPE || result == -ETIMEDOUT))
+		transfer->result = result;
+	if (result <= 0)
+		return;
+	transfer->result = MAX(transfer->result, transfer->done + result);
+	if (!(message_flags(transfer) & MSG_PEEK))
+		transfer->done += result;
 }
 
-bool transfer_is_short(const struct thread_state *state, struct memory *memory)
+/* The kernel has overwritten the size of the room for control data, so the rest could lose some. */
+static bool asks_for_control_data(pid_t tid, const struct transfer *transfer)
 {
-	const struct transfer_call *call = find_call(state->syscall);
+	const struct transfer_shape *shape = shape_of(transfer);
+	struct msghdr message;
 
-	if (!call || state->result <= 0)
+	if (shape->layout != LAYOUT_MESSAGE)
 		return false;
-	/* A generator gives at least a page, so most other reads need no further look. */
-	if (call->condition == ON_GENERATOR && state->result < UNCUT_READ_MAX)
-		return false;
-	return (uint64_t)state->result < length_asked_for(call, state->arguments, memory);
+	return !stop_peek(tid, transfer->cut.arguments[shape->data], &message, sizeof message) ||
+	       message.msg_control;
 }
 
-bool transfer_was_cut(const struct task *task, const struct thread_state *state)
+static bool receives_all(pid_t tid, const struct transfer *transfer, int fd)
 {
-	return would_have_gone_on(find_call(state->syscall), task, state->arguments);
+	uint64_t flags = message_flags(transfer);
+
+	if (shape_of(transfer)->layout == LAYOUT_MESSAGES)
+		return !(flags & MSG_WAITFORONE) && !transfer->cut.arguments[RECVMMSG_TIMEOUT];
+	/* A datagram is short by itself, and the rest would be the next one. */
+	return flags & MSG_WAITALL && !asks_for_control_data(tid, transfer) &&
+	       descriptor_is_stream(tid, fd);
+}
+
+static bool sends_all(pid_t tid, const struct transfer *transfer, int fd)
+{
+	const struct thread_state *cut = &transfer->cut;
+
+	if (cut->syscall == SYS_pwritev2 && cut->arguments[PWRITEV2_FLAGS] & PWRITEV2_NOWAIT)
+		return false;
+	/* On a stream, the last message that was counted may itself be short. */
+	return shape_of(transfer)->layout != LAYOUT_MESSAGES || !descriptor_is_stream(tid, fd);
+}
+
+/* Tells a short count that the stop caused from one that the call would have given anyway. */
+static bool would_have_gone_on(pid_t tid, struct transfer *transfer)
+{
+	const struct transfer_shape *shape = shape_of(transfer);
+	int fd = (int)transfer->cut.arguments[shape->descriptor];
+	bool is_read = shape->kind == TRANSFER_READ;
+
+	if (message_flags(transfer) & MSG_DONTWAIT)
+		return false;
+
+	enum descriptor_kind kind =
+		is_read ? descriptor_kind(tid, fd) : descriptor_exact_kind(tid, fd);
+	bool is_generated = shape->kind == TRANSFER_RANDOM || kind == DESCRIPTOR_GENERATOR;
+
+	/* These take nothing from anywhere, so they can be run again from their start. */
+	if (is_generated || message_flags(transfer) & MSG_PEEK)
+		transfer->done = 0;
+	if (is_generated)
+		return shape->kind != TRANSFER_COPY;
+	if (is_read)
+		return kind == DESCRIPTOR_SOCKET && receives_all(tid, transfer, fd) &&
+		       descriptor_blocks(tid, fd);
+
+	/* A copy looks for signals after each buffer, but into a pipe it moves only what fits. */
+	if (shape->kind == TRANSFER_COPY && (kind == DESCRIPTOR_FILE || kind == DESCRIPTOR_PIPE))
+		return kind == DESCRIPTOR_FILE;
+
+	transfer->is_send = kind == DESCRIPTOR_SOCKET;
+	bool can_be_full =
+		transfer->is_send || kind == DESCRIPTOR_PIPE || kind == DESCRIPTOR_TERMINAL;
+	return can_be_full && descriptor_blocks(tid, fd) && sends_all(tid, transfer, fd);
+}
+
+bool transfer_find_cut(pid_t tid, const struct thread_state *state, struct transfer *transfer)
+{
+	struct transfer_rest rest;
+
+	if (syscall_find(state->syscall)->transfer.kind == TRANSFER_NONE || state->result <= 0)
+		return false;
+	*transfer = (struct transfer){ *state, .done = state->result, .result = state->result };
+	return transfer_find_rest(tid, transfer, &rest) &&
+	       registers_find_first_argument(tid, &transfer->cut) &&
+	       would_have_gone_on(tid, transfer);
 }

@@ -1,45 +1,44 @@
-/* transfer.h - foreseeing the large transfers that a stop would cut short.
+/* transfer.h - a read or write that a stop has cut short, and the call that moves the rest of it.
  *
- * A read of /dev/urandom or /dev/zero, getrandom, a recv with MSG_WAITALL and a write to a full
- * pipe or socket return early when their thread is stopped, as they do for any signal.  Nothing
- * shows which call a running thread is in, so it is judged by its recent past: much of its time
- * went to the kernel, its reads or writes were large, and no regular file accounts for them. */
+ * A call that loops in the kernel returns early when its thread is stopped, as it does for any
+ * signal.  A program that does not look at the count then loses data. */
 #pragma once
 
-#include "base/budget.h"
-#include "remote/process/descriptors.h"
+#include <sys/socket.h>
+
 #include "remote/process/registers.h"
 
-/* A thread's reads or its writes, when it was last examined. */
-struct transfer_way {
-	struct io_counts counts;
-	uint64_t all_calls_at_last; /* reads and writes, when one of this kind had last ended */
-	struct file_positions files;
-	bool is_foreseen;
+struct transfer {
+	struct thread_state cut; /* the thread as it came back from the call */
+	int64_t done;            /* how much need not be moved again */
+	int64_t result;          /* what the program is to get, if nothing more is moved */
+	bool is_send;            /* to a socket */
 };
 
-/* Per thread; all zeroes at first. */
-struct transfer_watch {
-	int64_t cpu_ns, system_ns; /* at the last look */
-	double system_share;       /* of its recent CPU time */
-	bool was_last_in_kernel;   /* where the latest of that time went */
-
-	struct transfer_way reads, writes; /* of a generator, and to a pipe or socket */
-	int64_t expected_until_ns; /* by its CPU time: more transfers like one that was seen */
-	struct budget budget;
+/* The rest of a vector cannot be asked for through registers alone. */
+struct transfer_scratch {
+	struct iovec vector;
+	struct msghdr message;
 };
 
-/* Call before each stop of a running thread, with its fresh `stat`.  For a thread that stays
- * out of the kernel, it makes no system call. */
-bool transfer_is_foreseen(struct transfer_watch *watch, struct task *task,
-			  const struct proc_stat *stat);
+struct transfer_rest {
+	uint64_t arguments[CPU_ARGUMENT_COUNT];
+	addr_t start;   /* of the first byte in memory, for a read or write */
+	int64_t length; /* the result that shows it to be complete */
+	bool uses_scratch;
+	struct transfer_scratch scratch; /* if so, it belongs at transfer_scratch_address() */
+};
 
-/* For a thread that is known to be in such a transfer, or to have just been. */
-void transfer_note_seen(struct transfer_watch *watch);
+/* The thread must be stopped for each of these. */
 
-/* Whether a thread is returning from a transfer with less than it asked for.  It must still be
- * held, since the lengths may be on its stack. */
-bool transfer_is_short(const struct thread_state *state, struct memory *memory);
+/* Whether the call that it returns from would have gone on but for the stop. */
+bool transfer_find_cut(pid_t tid, const struct thread_state *state, struct transfer *transfer);
 
-/* If so, whether the stop is why.  This can wait until after the release. */
-bool transfer_was_cut(const struct task *task, const struct thread_state *state);
+/* The same call again, for what is left or for a first part of that.  False if nothing is left. */
+bool transfer_find_rest(pid_t tid, const struct transfer *transfer, struct transfer_rest *rest);
+
+/* Adds the result of that call. */
+void transfer_add(struct transfer *transfer, int64_t result);
+
+/* On the thread's stack, where a signal's frame would go. */
+addr_t transfer_scratch_address(const struct transfer *transfer);

@@ -5,84 +5,9 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/syscall.h>
 
 #include "base/guard.h"
-
-/* Where a call has the descriptors that it waits on. */
-enum descriptors_in {
-	IN_NOTHING,
-	IN_FIRST_ARGUMENT,
-	IN_POLL_ARRAY,
-	IN_SELECT_SETS,
-};
-
-#define CALL(name, descriptors)                \
-	{                                      \
-		SYS_##name, #name, descriptors \
-	}
-
-static const struct call {
-	long number;
-	const char *name;
-	enum descriptors_in descriptors;
-} calls[] = {
-	CALL(read, IN_FIRST_ARGUMENT),
-	CALL(readv, IN_FIRST_ARGUMENT),
-	CALL(pread64, IN_FIRST_ARGUMENT),
-	CALL(preadv, IN_FIRST_ARGUMENT),
-	CALL(write, IN_FIRST_ARGUMENT),
-	CALL(writev, IN_FIRST_ARGUMENT),
-	CALL(pwrite64, IN_FIRST_ARGUMENT),
-	CALL(pwritev, IN_FIRST_ARGUMENT),
-	CALL(recvfrom, IN_FIRST_ARGUMENT),
-	CALL(recvmsg, IN_FIRST_ARGUMENT),
-	CALL(recvmmsg, IN_FIRST_ARGUMENT),
-	CALL(sendto, IN_FIRST_ARGUMENT),
-	CALL(sendmsg, IN_FIRST_ARGUMENT),
-	CALL(sendmmsg, IN_FIRST_ARGUMENT),
-	CALL(accept, IN_FIRST_ARGUMENT),
-	CALL(accept4, IN_FIRST_ARGUMENT),
-	CALL(connect, IN_FIRST_ARGUMENT),
-	CALL(sendfile, IN_FIRST_ARGUMENT),
-	CALL(splice, IN_FIRST_ARGUMENT),
-	CALL(ioctl, IN_FIRST_ARGUMENT),
-	CALL(fsync, IN_FIRST_ARGUMENT),
-	CALL(fdatasync, IN_FIRST_ARGUMENT),
-	CALL(flock, IN_FIRST_ARGUMENT),
-	CALL(fcntl, IN_FIRST_ARGUMENT),
-	CALL(getdents64, IN_FIRST_ARGUMENT),
-	CALL(close, IN_NOTHING),
-	CALL(ppoll, IN_POLL_ARRAY),
-	CALL(pselect6, IN_SELECT_SETS),
-	CALL(epoll_pwait, IN_NOTHING),
-	CALL(openat, IN_NOTHING),
-	CALL(futex, IN_NOTHING),
-	CALL(nanosleep, IN_NOTHING),
-	CALL(clock_nanosleep, IN_NOTHING),
-	CALL(restart_syscall, IN_NOTHING),
-	CALL(wait4, IN_NOTHING),
-	CALL(waitid, IN_NOTHING),
-	CALL(rt_sigsuspend, IN_NOTHING),
-	CALL(rt_sigtimedwait, IN_NOTHING),
-	CALL(semop, IN_NOTHING),
-	CALL(semtimedop, IN_NOTHING),
-	CALL(msgrcv, IN_NOTHING),
-	CALL(io_getevents, IN_NOTHING),
-#ifdef SYS_poll
-	CALL(poll, IN_POLL_ARRAY),
-	CALL(select, IN_SELECT_SETS),
-	CALL(epoll_wait, IN_NOTHING),
-	CALL(pause, IN_NOTHING),
-	CALL(open, IN_NOTHING),
-#endif
-#ifdef SYS_epoll_pwait2
-	CALL(epoll_pwait2, IN_NOTHING),
-#endif
-#ifdef SYS_io_uring_enter
-	CALL(io_uring_enter, IN_NOTHING),
-#endif
-};
+#include "remote/process/syscalls.h"
 
 enum {
 	SHOWN_MAX = 4,
@@ -150,14 +75,6 @@ static void add_selected(struct description *description, struct memory *memory,
 			add_descriptor(description, fd);
 }
 
-static const struct call *find_call(long number)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(calls); i++)
-		if (calls[i].number == number)
-			return &calls[i];
-	return NULL;
-}
-
 bool waiting_describe(const struct task *task, struct memory *memory, struct peers *peers,
 		      struct waiting *waiting)
 {
@@ -167,9 +84,9 @@ bool waiting_describe(const struct task *task, struct memory *memory, struct pee
 	if (!task_read_syscall(task, &call) || call.number < 0)
 		return false;
 
-	const struct call *known = find_call(call.number);
+	const struct syscall *known = syscall_find(call.number);
 	waiting->on[0] = '\0';
-	if (!known) {
+	if (!known->name) {
 		snprintf(waiting->call, sizeof waiting->call, "system call %ld", call.number);
 		return true;
 	}

@@ -38,8 +38,8 @@ void waking_note_sleep(struct waking *waking, const struct task *task, struct me
 	waking->examined = true;
 
 	bool has_call = task_read_syscall(task, &call);
-	waking->in_socket_call =
-		has_call ? syscall_is_on_socket(task, &call) : syscall_channel_is_on_socket(task);
+	waking->in_socket_call = has_call ? syscall_may_time_out_twice(task->tid, &call)
+					  : wchan_may_time_out_twice(task->tid);
 	if (!waking->in_socket_call)
 		return;
 	waking->sp = call.sp;

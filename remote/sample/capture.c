@@ -136,6 +136,7 @@ void thread_init(struct thread *thread, pid_t pid, pid_t tid)
 void thread_deinit(struct thread *thread)
 {
 	task_deinit(&thread->task);
+	stop_history_clear(&thread->history);
 	copy_plan_deinit(&thread->plan);
 	free(thread->name_pages.pages.items);
 }

@@ -6,9 +6,8 @@
 #pragma once
 
 #include "remote/native/unwind.h"
-#include "remote/process/caution.h"
 #include "remote/process/hold.h"
-#include "remote/process/task.h"
+#include "remote/process/stop_history.h"
 #include "remote/sample/copy.h"
 #include "remote/sample/stack.h"
 
@@ -25,6 +24,7 @@ struct capture_options {
 struct thread {
 	struct task task;
 	pid_t inner_tid;
+	struct stop_history history;
 	struct copy_plan plan;
 	struct page_set name_pages;
 	addr_t thread_pointer;
@@ -62,34 +62,6 @@ enum capture_result {
 	CAPTURE_MOVED,   /* it went to sleep, woke up or exited */
 	CAPTURE_REFUSED, /* it cannot be traced, or its process cannot be read */
 };
-
-enum capture_goal {
-	CAPTURE_IF_RUNNING,
-	CAPTURE_ANY_STATE,
-	CAPTURE_WHOLE, /* as the last, and a running thread whose stack is cut gets more chances */
-};
-
-/* What /proc showed of a thread when it was captured. */
-struct sighting {
-	bool has_stat; /* set it if `stat` has just been read, which saves reading it again */
-	struct proc_stat stat;
-	struct task_activity activity; /* a sleeper's stack holds while its activity equals this */
-
-	/* For a caller that watches the thread over time; others leave them zero. */
-	struct caution *caution;
-	bool was_just_awake;
-
-	/* What the capture found and did. */
-	long call; /* the system call in which a running thread was stopped, or -1 */
-	uint64_t
-		slices_at_slow_stop; /* if that stop was slow to come from another CPU; or else 0 */
-	int transfers_cut;
-};
-
-/* In live.c.  A sleeper is stopped only if that is both needed and harmless. */
-enum capture_result capture_live(struct capturer *capturer, struct tracer *tracer,
-				 struct target *target, struct thread *thread,
-				 enum capture_goal goal, struct sighting *sighting);
 
 /* For a thread that cannot move, as in a core file. */
 void capture_still(struct capturer *capturer, struct target *target, struct thread *thread,

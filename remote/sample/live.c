@@ -1,39 +1,50 @@
-/* live.c - raw samples of a live thread: holding one that runs, and reading one that sleeps. */
+#include "remote/sample/live.h"
+
 #include <errno.h>
 #include <sched.h>
 #include <string.h>
 
+#include "remote/native/write_loop.h"
 #include "remote/process/kernel.h"
 #include "remote/process/syscalls.h"
 #include "remote/sample/source.h"
+
+/* How often lspy looks whether another tracer has let go. */
+#define OTHER_TRACER_LOOK_NS (2 * NS_PER_MS)
 
 enum {
 	SETTLING_LOOKS = 20,
 	SETTLING_LOOK_US = 50,
 };
 
-/* How often a thread may fall asleep or wake up under us before we give up. */
-static const int moves_max[] = {
-	[CAPTURE_IF_RUNNING] = 0,
-	[CAPTURE_ANY_STATE] = 3,
-	[CAPTURE_WHOLE] = 31,
+static const struct goal {
+	int moves_max;       /* how often the thread may fall asleep or wake up under us */
+	int64_t patience_ns; /* for a stop; a throttled thread can owe its cgroup some seconds */
+	int64_t other_tracer_ns;
+} goals[] = {
+	[CAPTURE_IF_RUNNING] = { 0, 100 * NS_PER_MS, 0 },
+	[CAPTURE_ANY_STATE] = { 3, 100 * NS_PER_MS, 0 },
+	[CAPTURE_WHOLE] = { 31, 10 * NS_PER_SECOND, 2 * NS_PER_SECOND },
 };
+
+/* Methods that send the rest of a short write by themselves, by a way too long to run on paper. */
+static const char *const write_loops[] = { "IO#write", "IO#flush", "IO.copy_stream" };
 
 struct live_source {
 	struct source source;
 	struct tracer *tracer;
-	enum capture_goal goal;
-	struct sighting *sighting;
-	struct caution *caution;
+	struct live_capture *live;
+	int64_t waits_for_tracer_until;
+
+	/* The last one.  If it needs a repair, it lasts until the stack is named. */
+	struct hold hold;
 
 	/* Of the last raw sample. */
 	enum {
 		FOUND_NOTHING,
 		FOUND_TRANSFER, /* and so did not stop the thread */
-		FOUND_CUT,      /* the stop cut a transfer short */
 		FOUND_SLEEP,    /* in a call that was not known */
 	} found;
-	struct thread_state stopped_at; /* for the last two */
 };
 
 /* Catches up with the process before the thread is held.  True if that took time. */
@@ -52,12 +63,8 @@ static bool follow(struct target *target, struct thread *thread, const struct pr
 	thread->inner_tid = proc_inner_id(status ? status : "", task->tid);
 	thread->generation = target->generation;
 	thread->thread_pointer = 0;
+	stop_history_clear(&thread->history);
 	return true;
-}
-
-static enum capture_result result_of_failed_hold(enum hold_result held)
-{
-	return held == HOLD_REFUSED && errno != ESRCH ? CAPTURE_REFUSED : CAPTURE_MOVED;
 }
 
 static struct thread_state state_in_call(const struct cpu *cpu, const struct proc_syscall *call)
@@ -72,11 +79,12 @@ static struct thread_state state_in_call(const struct cpu *cpu, const struct pro
 	return state;
 }
 
-static bool may_hold(const struct capture *capture)
+static bool may_hold(const struct live_source *source, const struct capture *capture)
 {
+	const struct capturer *capturer = capture->capturer;
 	const char *obstacle = tracer_obstacle();
 
-	if (capture->capturer->options.nonblocking)
+	if (capturer->options.nonblocking || capturer->held_ns >= source->live->hold_max_ns)
 		return false;
 	if (obstacle)
 		notices_add(&capture->target->catalog->notices,
@@ -84,19 +92,35 @@ static bool may_hold(const struct capture *capture)
 	return !obstacle;
 }
 
-/* After the release, sees what the stop has done. */
-static void review_stop(struct live_source *live, struct capture *capture,
-			const struct thread_state *state, bool is_short)
+static enum capture_result begin_hold(struct live_source *source, pid_t tid, bool is_elsewhere)
 {
-	bool was_cut = is_short && transfer_was_cut(&capture->thread->task, state);
+	enum hold_result held = hold_take(&source->hold, source->tracer, tid, is_elsewhere,
+					  goals[source->live->goal].patience_ns);
 
-	caution_note_release(live->caution);
-	live->stopped_at = *state;
-	if (!was_cut)
-		return;
-	live->found = FOUND_CUT;
-	live->sighting->transfers_cut++;
-	transfer_note_seen(&live->caution->transfers);
+	if (held == HOLD_TAKEN)
+		return CAPTURE_DONE;
+	return held == HOLD_REFUSED && errno != ESRCH ? CAPTURE_REFUSED : CAPTURE_MOVED;
+}
+
+static void release(struct live_source *source, struct capturer *capturer, struct thread *thread)
+{
+	capturer->held_ns += hold_release(&source->hold);
+	thread->history.released_at = clock_now();
+}
+
+/* A thread whose transfer was cut stays held: only its stack tells whether it wants a repair. */
+static void end_hold(struct live_source *source, struct capture *capture)
+{
+	struct hold *hold = &source->hold;
+	struct transfer transfer;
+
+	hold->needs_repair =
+		transfer_find_cut(hold->tid, &hold->state, &transfer) &&
+		!write_loop_sends_rest(hold->tid, &transfer, capture->target->space.memory);
+	if (hold->needs_repair)
+		source->source.runs = false;
+	else
+		release(source, capture->capturer, capture->thread);
 }
 
 static uint64_t count_slices(struct task *task)
@@ -108,49 +132,44 @@ static uint64_t count_slices(struct task *task)
 	return activity.slices;
 }
 
-static enum capture_result stop_runner(struct live_source *live, struct capture *capture)
+static enum capture_result stop_runner(struct live_source *source, struct capture *capture)
 {
-	pid_t tid = capture->thread->task.tid;
-	bool is_elsewhere = live->sighting->stat.cpu != sched_getcpu();
-	AUTO(hold_release) struct hold hold;
-	enum hold_result held = hold_take(&hold, live->tracer, tid, is_elsewhere);
+	struct live_capture *live = source->live;
+	struct task *task = &capture->thread->task;
+	const struct hold *hold = &source->hold;
+	bool is_elsewhere = live->stat.cpu != sched_getcpu();
+	enum capture_result result = begin_hold(source, task->tid, is_elsewhere);
 
-	if (held != HOLD_TAKEN)
-		return result_of_failed_hold(held);
+	if (result != CAPTURE_DONE)
+		return result;
 
-	bool is_same_thread = hold.tid == tid;
-	if (is_elsewhere && hold.was_slow && hold.state.syscall >= 0)
-		live->sighting->slices_at_slow_stop = count_slices(&capture->thread->task);
-	if (is_same_thread)
-		capture_held(capture, &hold.state);
-
-	bool is_short = transfer_is_short(&hold.state, capture->target->space.memory);
-	capture->capturer->held_ns += hold_release(&hold);
-	if (!is_same_thread)
-		return CAPTURE_MOVED;
-	live->sighting->call = hold.state.syscall;
-	review_stop(live, capture, &hold.state, is_short);
-	return CAPTURE_DONE;
+	bool has_execed = hold->tid != task->tid;
+	live->call = hold->state.syscall;
+	if (is_elsewhere && hold->was_slow && live->call >= 0)
+		live->slices_at_slow_stop = count_slices(task);
+	if (!has_execed)
+		capture_held(capture, &hold->state);
+	end_hold(source, capture);
+	return has_execed ? CAPTURE_MOVED : CAPTURE_DONE;
 }
 
-static enum capture_result take_running(struct live_source *live, struct capture *capture)
+static enum capture_result take_running(struct live_source *source, struct capture *capture)
 {
 	const struct space *space = &capture->target->space;
-	struct transfer_risk risk = { .forbids_stop = true };
+	struct stop_history *history = &capture->thread->history;
+	const struct proc_syscall *transfer =
+		stop_history_find_transfer(history, &source->live->stat, space->memory);
 
-	if (may_hold(capture))
-		risk = caution_judge_running(live->caution, &capture->thread->task,
-					     &live->sighting->stat, space->memory);
-	if (!risk.forbids_stop)
-		return stop_runner(live, capture);
+	if (!transfer && may_hold(source, capture))
+		return stop_runner(source, capture);
 
-	struct thread_state state = state_in_call(space->cpu, risk.call);
+	struct thread_state state = state_in_call(space->cpu, transfer);
 	capture_walk_unheld(capture, &state, NULL);
-	if (risk.is_inside)
-		live->found = FOUND_TRANSFER;
+	if (!transfer)
+		return CAPTURE_DONE;
+	source->found = FOUND_TRANSFER;
 
-	bool has_left = risk.call &&
-			known_calls_find(&live->caution->cut_calls, space->memory) != risk.call;
+	bool has_left = known_calls_find(&history->transfers, space->memory) != transfer;
 	return has_left ? CAPTURE_MOVED : CAPTURE_DONE;
 }
 
@@ -171,26 +190,22 @@ static struct task_activity await_sleep(struct task *task, const struct task_act
 	return after;
 }
 
-static enum capture_result stop_sleeper(struct live_source *live, struct capture *capture)
+static enum capture_result stop_sleeper(struct live_source *source, struct capture *capture)
 {
 	struct task *task = &capture->thread->task;
 	struct task_activity during;
-	AUTO(hold_release) struct hold hold;
-	enum hold_result held = hold_take(&hold, live->tracer, task->tid, false);
+	enum capture_result result = begin_hold(source, task->tid, false);
 
-	if (held != HOLD_TAKEN)
-		return result_of_failed_hold(held);
+	if (result != CAPTURE_DONE)
+		return result;
 
-	bool is_there = hold.tid == task->tid && task_read_activity(task, &during);
+	bool is_there = source->hold.tid == task->tid && task_read_activity(task, &during);
 	if (is_there)
-		capture_walk_held(capture, &hold.state);
-
-	bool is_short = transfer_is_short(&hold.state, capture->target->space.memory);
-	capture->capturer->held_ns += hold_release(&hold);
+		capture_walk_held(capture, &source->hold.state);
+	end_hold(source, capture);
 	if (!is_there)
 		return CAPTURE_MOVED;
-	review_stop(live, capture, &hold.state, is_short);
-	live->sighting->activity = await_sleep(task, &during);
+	source->live->activity = await_sleep(task, &during);
 	return CAPTURE_DONE;
 }
 
@@ -202,90 +217,114 @@ static bool has_not_run(struct task *task, const struct task_activity *before)
 }
 
 /* `call` is NULL if it is not known. */
-static bool stop_is_harmless(struct live_source *live, struct task *task,
+static bool stop_is_harmless(const struct live_capture *live, struct thread *thread,
 			     const struct proc_syscall *call)
 {
+	pid_t tid = thread->task.tid;
 	struct proc_stat stat;
 
-	if (!task_read_stat(task, &stat))
+	if (!task_read_stat(&thread->task, &stat))
 		return false;
 	if (stat.state != 'S')
 		return stat.state == 'T';
-	if (caution_is_blind())
-		return caution_allows_blind_stop(live->caution, task, &stat, call,
-						 live->sighting->was_just_awake);
-	return call ? syscall_survives_stop(task, call) : syscall_channel_survives_stop(task);
+	if (stop_history_is_only_guide())
+		return stop_history_allows_stop(&thread->history, tid, call, live->was_just_awake);
+	return call ? syscall_survives_stop(tid, call) : wchan_survives_stop(tid);
 }
 
-static enum capture_result take_sleeping(struct live_source *live, struct capture *capture)
+static enum capture_result take_sleeping(struct live_source *source, struct capture *capture)
 {
 	const struct space *space = &capture->target->space;
-	struct task_activity *activity = &live->sighting->activity;
-	struct task *task = &capture->thread->task;
+	struct live_capture *live = source->live;
+	struct thread *thread = capture->thread;
+	struct task *task = &thread->task;
 	const struct proc_syscall *call = NULL;
 	struct proc_syscall shown;
 
-	if (!task_read_activity(task, activity))
+	if (!task_read_activity(task, &live->activity))
 		return CAPTURE_MOVED;
-	if (caution_is_blind())
-		call = caution_recall_sleep(live->caution, space->memory);
+	if (stop_history_is_only_guide())
+		call = stop_history_find_sleep(&thread->history, space->memory);
 	else if (task_read_syscall(task, &shown))
 		call = &shown;
 	else if (errno != EACCES && errno != EPERM && errno != ENOENT)
 		return CAPTURE_MOVED;
 
 	/* A stack that is cut now would stand for the whole sleep. */
-	bool is_early =
-		!call && live->sighting->caution && caution_awaits_channel(live->caution, task);
-	if (is_early)
+	if (!call && live->will_come_back && stop_history_awaits_wchan(&thread->history, task->tid))
 		return CAPTURE_MOVED;
 
 	struct thread_state state = state_in_call(space->cpu, call);
 	capture_walk_unheld(capture, &state, NULL);
 
 	bool lacks_registers = !call || walk_says(&capture->capturer->walk, WALK_UNKNOWN_REGISTER);
-	bool is_stopped = lacks_registers && may_hold(capture) &&
-			  stop_is_harmless(live, task, call) && has_not_run(task, activity);
-	enum capture_result result = is_stopped ? stop_sleeper(live, capture) : CAPTURE_REFUSED;
+	bool is_stopped = lacks_registers && may_hold(source, capture) &&
+			  stop_is_harmless(live, thread, call) &&
+			  has_not_run(task, &live->activity);
+	enum capture_result result = is_stopped ? stop_sleeper(source, capture) : CAPTURE_REFUSED;
 
-	if (result == CAPTURE_DONE && caution_is_blind() && !call && live->found == FOUND_NOTHING)
-		live->found = FOUND_SLEEP;
+	if (result == CAPTURE_DONE && stop_history_is_only_guide() && !call)
+		source->found = FOUND_SLEEP;
 	if (result != CAPTURE_REFUSED)
 		return result;
 	/* What was read belongs together only if the thread has not run meanwhile. */
-	return has_not_run(task, activity) ? CAPTURE_DONE : CAPTURE_MOVED;
+	return has_not_run(task, &live->activity) ? CAPTURE_DONE : CAPTURE_MOVED;
 }
 
-static enum capture_result take(struct source *source, struct capture *capture)
+static enum capture_result take_once(struct live_source *source, struct capture *capture)
 {
-	struct live_source *live = CONTAINER_OF(source, struct live_source, source);
-	struct sighting *sighting = live->sighting;
-	struct task *task = &capture->thread->task;
+	struct live_capture *live = source->live;
+	struct thread *thread = capture->thread;
 
-	live->found = FOUND_NOTHING;
-	sighting->call = -1;
-	sighting->slices_at_slow_stop = 0;
+	source->found = FOUND_NOTHING;
+	live->call = -1;
+	live->slices_at_slow_stop = 0;
 
 	/* Never stop a sleeper: look again whenever time has passed. */
-	bool is_alive = sighting->has_stat || task_read_stat(task, &sighting->stat);
-	sighting->has_stat = false;
-	if (!is_alive || live->tracer->spent)
+	bool is_alive = live->has_stat || task_read_stat(&thread->task, &live->stat);
+	live->has_stat = false;
+	if (!is_alive || source->tracer->spent)
 		return CAPTURE_MOVED;
 
-	bool took_time = follow(capture->target, capture->thread, &sighting->stat);
+	bool took_time = follow(capture->target, thread, &live->stat);
 	if (!capture->target->space.modules.count)
 		return CAPTURE_REFUSED;
-	/* What was learnt of one program does not hold for the next. */
-	if (took_time)
-		caution_clear(live->caution);
-	if (took_time && !task_read_stat(task, &sighting->stat))
+	if (took_time && !task_read_stat(&thread->task, &live->stat))
 		return CAPTURE_MOVED;
 
-	caution_correct_state(live->caution, &sighting->stat);
-	source->runs = sighting->stat.state == 'R';
-	if (source->runs)
-		return take_running(live, capture);
-	return live->goal == CAPTURE_IF_RUNNING ? CAPTURE_MOVED : take_sleeping(live, capture);
+	stop_history_correct_state(&thread->history, &live->stat);
+	source->source.runs = live->stat.state == 'R';
+	if (source->source.runs)
+		return take_running(source, capture);
+	return live->goal == CAPTURE_IF_RUNNING ? CAPTURE_MOVED : take_sleeping(source, capture);
+}
+
+static bool met_other_tracer(const struct live_source *source, const struct capture *capture,
+			     enum capture_result result)
+{
+	bool was_traced = source->live->stat.state == 't' ||
+			  (result == CAPTURE_REFUSED && capture->target->space.modules.count);
+
+	return was_traced && !capture->capturer->options.nonblocking;
+}
+
+static enum capture_result take(struct source *base, struct capture *capture)
+{
+	struct live_source *source = CONTAINER_OF(base, struct live_source, source);
+	const struct timespec pause = clock_timespec(OTHER_TRACER_LOOK_NS);
+
+	if (source->hold.tid) {
+		capture_walk_held(capture, &source->hold.state);
+		return CAPTURE_DONE;
+	}
+
+	enum capture_result result = take_once(source, capture);
+	while (met_other_tracer(source, capture, result) &&
+	       clock_now() < source->waits_for_tracer_until) {
+		nanosleep(&pause, NULL);
+		result = take_once(source, capture);
+	}
+	return result;
 }
 
 /* The call in which the thread was stopped, with the way to it if the walk found all of that. */
@@ -317,36 +356,54 @@ static void add_leaf_marker(struct stack *stack, struct target *target, const ch
 	stack->frames.count++;
 }
 
-static void use_findings(struct live_source *live, struct capturer *capturer, struct target *target,
-			 const struct task *task)
+static bool is_in_write_loop(const struct stack *stack)
 {
-	if (live->found == FOUND_TRANSFER)
-		add_leaf_marker(&capturer->stack, target, "[large transfer]");
-	if (live->found == FOUND_CUT)
-		caution_learn_cut(live->caution, call_of_stop(&live->stopped_at, &capturer->walk));
-	if (live->found == FOUND_SLEEP)
-		caution_learn_sleep(live->caution, task,
-				    call_of_stop(&live->stopped_at, &capturer->walk));
+	const struct function *innermost =
+		stack->script.count ? stack->script.items[0].function : NULL;
+
+	for (size_t i = 0; innermost && i < ARRAY_SIZE(write_loops); i++)
+		if (innermost->kind == FUNCTION_RUBY &&
+		    strcmp(innermost->name, write_loops[i]) == 0)
+			return true;
+	return false;
 }
 
-enum capture_result capture_live(struct capturer *capturer, struct tracer *tracer,
-				 struct target *target, struct thread *thread,
-				 enum capture_goal goal, struct sighting *sighting)
+static void use_findings(struct live_source *source, struct capturer *capturer,
+			 struct target *target, struct thread *thread)
 {
-	struct caution for_once = { 0 };
-	struct live_source live = {
+	struct hold *hold = &source->hold;
+
+	if (source->found == FOUND_TRANSFER)
+		add_leaf_marker(&capturer->stack, target, "[large transfer]");
+	if (source->found == FOUND_SLEEP)
+		stop_history_add_sleep(&thread->history, thread->task.tid,
+				       call_of_stop(&hold->state, &capturer->walk));
+	if (!hold->tid)
+		return;
+	hold->needs_repair = !is_in_write_loop(&capturer->stack);
+	if (hold->needs_repair)
+		known_calls_add(&thread->history.transfers,
+				call_of_stop(&hold->state, &capturer->walk));
+}
+
+enum capture_result live_capture(struct capturer *capturer, struct tracer *tracer,
+				 struct target *target, struct thread *thread,
+				 struct live_capture *live)
+{
+	const struct goal *goal = &goals[live->goal];
+	struct live_source source = {
 		.source = { .take = take,
-			    .wants_whole = goal == CAPTURE_WHOLE,
-			    .moves_max = moves_max[goal] },
+			    .wants_whole = live->goal == CAPTURE_WHOLE,
+			    .moves_max = goal->moves_max },
 		.tracer = tracer,
-		.goal = goal,
-		.sighting = sighting,
-		.caution = sighting->caution ? sighting->caution : &for_once,
+		.live = live,
+		.waits_for_tracer_until = clock_now() + goal->other_tracer_ns,
 	};
-	enum capture_result result = capture_from(capturer, target, thread, &live.source);
+	enum capture_result result = capture_from(capturer, target, thread, &source.source);
 
 	if (result == CAPTURE_DONE)
-		use_findings(&live, capturer, target, &thread->task);
-	caution_clear(&for_once);
+		use_findings(&source, capturer, target, thread);
+	if (source.hold.tid)
+		release(&source, capturer, thread);
 	return result;
 }

@@ -58,6 +58,9 @@ static void reap(struct signals *signals)
 	int status;
 
 	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+		/* The stops of a thread that is being repaired are reported here too. */
+		if (WIFSTOPPED(status))
+			continue;
 		sentinel_note_reaped(pid);
 		if (pid != signals->child)
 			continue;
@@ -84,7 +87,7 @@ static void follow_child_stop(const struct signals *signals)
 	siginfo_t stop = { 0 };
 
 	if (signals->child && !waitid(P_PID, signals->child, &stop, WSTOPPED | WNOHANG) &&
-	    stop.si_pid && tcgetpgrp(signals->terminal) == getpgrp())
+	    stop.si_code == CLD_STOPPED && tcgetpgrp(signals->terminal) == getpgrp())
 		suspend(SIGTSTP);
 }
 

@@ -67,7 +67,7 @@ bool fairness_allows(const struct fairness *fairness, const struct ledger *ledge
 }
 
 bool fairness_doubts(const struct fairness *fairness, const struct candidate *candidate,
-		     const struct sighting *sighting)
+		     const struct live_capture *sighting)
 {
 	if (sighting->call < 0)
 		return false;

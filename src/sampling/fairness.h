@@ -5,7 +5,7 @@
  * the call with time that it never used, so it is not taken, and the time is left for the next. */
 #pragma once
 
-#include "remote/sample/capture.h"
+#include "remote/sample/live.h"
 #include "src/sampling/accounts.h"
 #include "src/sampling/watch.h"
 
@@ -35,4 +35,4 @@ bool fairness_allows(const struct fairness *fairness, const struct ledger *ledge
 
 /* After it: whether it found the thread in a call, and the scheduler may be why. */
 bool fairness_doubts(const struct fairness *fairness, const struct candidate *candidate,
-		     const struct sighting *sighting);
+		     const struct live_capture *sighting);

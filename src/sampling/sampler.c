@@ -71,7 +71,7 @@ static void note_refusal(struct sampler *sampler, struct tree_process *process)
 
 /* False if the sample is to be dropped. */
 static bool admit(struct sampler *sampler, const struct candidate *candidate,
-		  const struct account *account, const struct sighting *sighting)
+		  const struct account *account, const struct live_capture *sighting)
 {
 	bool is_in_doubt = !sampler->ledger.is_wall &&
 			   fairness_doubts(&sampler->fairness, candidate, sighting);
@@ -83,20 +83,18 @@ static bool admit(struct sampler *sampler, const struct candidate *candidate,
 
 static void sample_thread(struct sampler *sampler, struct tracer *tracer,
 			  struct tree_process *process, struct tree_thread *thread,
-			  const struct candidate *candidate, struct sighting *sighting)
+			  const struct candidate *candidate, struct live_capture *sighting)
 {
 	struct capturer *capturer = &sampler->capturer;
-	enum capture_goal goal = sampler->options->idle ? CAPTURE_ANY_STATE : CAPTURE_IF_RUNNING;
 	struct hook *hook = sampler->hook;
 
 	if (hook && hook->before)
 		hook->before(hook, process, candidate->shares_cpu);
 
 	enum capture_result result =
-		capture_live(capturer, tracer, &process->target, &thread->thread, goal, sighting);
+		live_capture(capturer, tracer, &process->target, &thread->thread, sighting);
 
 	sampler->longest_hold_ns = MAX(sampler->longest_hold_ns, capturer->held_ns);
-	sampler->counts.transfers_cut += sighting->transfers_cut;
 	if (result == CAPTURE_REFUSED)
 		note_refusal(sampler, process);
 
@@ -191,7 +189,7 @@ struct news {
 
 /* For a thread that sleeps on, this is one short read.  False if the thread is gone. */
 static bool look_at(struct sampler *sampler, struct tree_process *process,
-		    struct tree_thread *thread, struct sighting *sighting, struct news *news)
+		    struct tree_thread *thread, struct live_capture *sighting, struct news *news)
 {
 	struct task *task = &thread->thread.task;
 	struct watch *watch = &thread->watch;
@@ -229,7 +227,9 @@ static bool look_at(struct sampler *sampler, struct tree_process *process,
 static void poll_thread(struct sampler *sampler, struct tracer *tracer,
 			struct tree_process *process, struct tree_thread *thread, struct news *news)
 {
-	struct sighting sighting = { .caution = &thread->watch.caution };
+	struct live_capture sighting = { sampler->options->idle ? CAPTURE_ANY_STATE
+								: CAPTURE_IF_RUNNING,
+					 INT64_MAX, .will_come_back = true };
 	pid_t last_used = process->target.live.tid;
 
 	/* Memory is read through a thread's id, and the one that was last used may be gone. */

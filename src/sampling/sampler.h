@@ -23,7 +23,6 @@ struct sampler {
 
 	/* Of the current profile. */
 	struct sampler_counts {
-		int64_t transfers_cut;  /* by stops */
 		int64_t runnable_ticks; /* at which a thread had a CPU or wanted one */
 		int64_t doubted_ns;     /* of samples that were kept for want of fair ones */
 	} counts;

@@ -85,15 +85,6 @@ static void write_lacks(const struct session *session, FILE *out)
 	}
 }
 
-static void write_cuts(int64_t count, FILE *out)
-{
-	if (count)
-		fprintf(out,
-			"a stop cut %" PRId64
-			" large transfer%s short, as a signal would; --nonblocking never does\n",
-			count, count == 1 ? "" : "s");
-}
-
 static void write_unsampled(const struct session *session, int64_t ns, const char *whose,
 			    const char *marker, FILE *out)
 {
@@ -146,7 +137,6 @@ static char *describe(const struct session *session)
 	write_unsampled(session, session->sampler.ledger.unsampled_processes_ns, "processes",
 			UNSAMPLED_PROCESSES, out);
 	write_doubts(session, out);
-	write_cuts(session->sampler.counts.transfers_cut, out);
 	task_totals_write(&session->sampler.tasks.totals, watched, out);
 	write_lacks(session, out);
 	if (session->sampler.hook && session->sampler.hook->describe)

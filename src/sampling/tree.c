@@ -18,7 +18,6 @@ static void tree_thread_destroy(struct tree_thread *thread)
 {
 	thread_deinit(&thread->thread);
 	sleeper_leave_line(&thread->watch.sleeper);
-	caution_clear(&thread->watch.caution);
 	account_deinit(&thread->account);
 	free(thread);
 }

@@ -1,7 +1,6 @@
 /* watch.h - what the sampler has seen of one thread, by which it chooses when to sample it. */
 #pragma once
 
-#include "remote/process/caution.h"
 #include "remote/process/on_cpu.h"
 #include "remote/process/waking.h"
 #include "src/sampling/sleepers.h"
@@ -19,5 +18,4 @@ struct watch {
 	struct sleeper sleeper;
 	struct on_cpu on_cpu;
 	struct waking waking;
-	struct caution caution;
 };

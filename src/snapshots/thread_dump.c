@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "remote/native/names.h"
 #include "remote/process/waiting.h"
+#include "remote/sample/live.h"
 #include "remote/sample/tasks.h"
 #include "remote/target/core.h"
 #include "src/sampling/session.h"
@@ -310,17 +311,17 @@ static const char *state_name(char letter)
 
 /* For the thread that was added last.  It must still be in the sleep that its stack shows. */
 static void add_wait(struct dumper *dumper, struct target *target, struct task *task,
-		     const struct sighting *sighting)
+		     const struct live_capture *live)
 {
 	struct dump *dump = dumper->dump;
 	dump_threads *threads = &dump->processes.items[dump->processes.count - 1].threads;
 	struct task_activity activity;
 	struct waiting waiting;
 
-	if (sighting->stat.state == 'R' ||
+	if (live->stat.state == 'R' ||
 	    !waiting_describe(task, target->space.memory, &dumper->peers, &waiting) ||
 	    !task_read_activity(task, &activity) ||
-	    !task_activity_equal(&activity, &sighting->activity))
+	    !task_activity_equal(&activity, &live->activity))
 		return;
 	threads->items[threads->count - 1].call = dump_text(dump, waiting.call);
 	threads->items[threads->count - 1].waits_on = dump_text(dump, waiting.on);
@@ -329,15 +330,15 @@ static void add_wait(struct dumper *dumper, struct target *target, struct task *
 static void capture_thread(struct dumper *dumper, struct tracer *tracer,
 			   struct tree_process *process, struct tree_thread *thread)
 {
-	struct sighting sighting = { 0 };
-	enum capture_result result = capture_live(&dumper->capturer, tracer, &process->target,
-						  &thread->thread, CAPTURE_WHOLE, &sighting);
-	struct proc_stat stat = sighting.stat;
+	struct live_capture live = { CAPTURE_WHOLE, .hold_max_ns = INT64_MAX };
+	enum capture_result result =
+		live_capture(&dumper->capturer, tracer, &process->target, &thread->thread, &live);
+	struct proc_stat stat = live.stat;
 
 	if (result == CAPTURE_DONE) {
 		add_thread(dumper, thread->thread.task.tid, stat.name, state_name(stat.state),
 			   NULL);
-		add_wait(dumper, &process->target, &thread->thread.task, &sighting);
+		add_wait(dumper, &process->target, &thread->thread.task, &live);
 	} else if (task_read_stat(&thread->thread.task, &stat)) {
 		add_thread(dumper, thread->thread.task.tid, stat.name, state_name(stat.state),
 			   result == CAPTURE_REFUSED ? "lspy may not stop it"

@@ -1,5 +1,7 @@
 #include "src/snapshots/trial.h"
 
+#include "remote/sample/live.h"
+
 struct trial {
 	struct capturer *capturer;
 	struct tree_process *process;
@@ -22,9 +24,9 @@ static void try_threads(struct tracer *tracer, void *context)
 
 	for (; !is_over(trial) && !tracer->spent; trial->next++) {
 		struct thread *thread = &process->threads.items[trial->next]->thread;
-		struct sighting sighting = { 0 };
-		enum capture_result result = capture_live(trial->capturer, tracer, &process->target,
-							  thread, CAPTURE_ANY_STATE, &sighting);
+		struct live_capture live = { CAPTURE_ANY_STATE, .hold_max_ns = INT64_MAX };
+		enum capture_result result =
+			live_capture(trial->capturer, tracer, &process->target, thread, &live);
 
 		if (trial->result != CAPTURE_DONE)
 			trial->result = result;

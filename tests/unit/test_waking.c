@@ -41,7 +41,7 @@ static int start_sleeper(void **state)
 	}
 	task_init(&sleeper, pid, pid);
 	for (int tries = 0; pid > 0 && tries < 20000; tries++) {
-		if (task_read_syscall(&sleeper, &call) && syscall_is_on_socket(&sleeper, &call))
+		if (task_read_syscall(&sleeper, &call) && syscall_may_time_out_twice(pid, &call))
 			return 0;
 		usleep(1000);
 	}
