@@ -1,14 +1,13 @@
 /* interrupt.h - noticing, in the middle of long work, that the user wants lspy to end. */
 #pragma once
 
-#include <signal.h>
 #include <stdbool.h>
 
-/* A recording blocks these signals and handles them between ticks, so they wait meanwhile. */
-static inline bool interrupt_is_pending(void)
-{
-	sigset_t pending;
+/* A recording blocks SIGINT and SIGTERM and handles them between ticks, so they wait meanwhile. */
+bool interrupt_is_pending(void);
 
-	sigpending(&pending);
-	return sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM);
-}
+/* For whoever handles them. */
+void interrupt_note(void);
+
+/* Whether one is pending, or has been noted.  Nothing outside may then keep lspy for long. */
+bool interrupt_has_come(void);

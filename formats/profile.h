@@ -88,7 +88,6 @@ struct profile_reading {
 
 /* The last value type of a census of a heap, whose stacks are paths and not calls. */
 #define PROFILE_HEAP_TYPE "inuse_space"
-#define PROFILE_GARBAGE "[garbage]"
 
 /* Such as "cpu" in "nanoseconds". */
 struct profile_value_type {

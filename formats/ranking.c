@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/label_rules.h"
 #include "formats/slice/paths.h"
 
 /* In percent.  A smaller part of a heading would be printed as 0.0%. */
@@ -125,7 +126,7 @@ static bool is_garbage(const struct adding *adding)
 
 	const struct profile_location *root =
 		profile_location(adding->profile, sample->locations[sample->depth - 1]);
-	return !strcmp(profile_function(adding->profile, root->function)->name, PROFILE_GARBAGE);
+	return !strcmp(profile_function(adding->profile, root->function)->name, MARKER_GARBAGE);
 }
 
 static void add_frames(struct adding *adding)
@@ -168,22 +169,22 @@ static const char *package_of_leaf(const struct adding *adding)
  * collector's, so that the heading agrees with that marker's row. */
 static const char *state_of(const struct adding *adding)
 {
-	const char *state = profile_sample_label(adding->sample, "vm_state");
+	const char *state = profile_sample_label(adding->sample, label_name(LABEL_VM_STATE));
 
 	for (size_t level = 0; state && level < adding->sample->depth; level++) {
 		const struct profile_function *function = function_at(adding, level);
 
-		if (function->kind == PROFILE_MARKER && !strcmp(function->name, SLICE_GC))
-			return "gc";
+		if (function->kind == PROFILE_MARKER && !strcmp(function->name, MARKER_GC))
+			return VM_STATE_GC;
 	}
 	return state;
 }
 
 static const char *wait_name(const char *label)
 {
-	if (label && !strcmp(label, SLICE_WAIT_GVL))
+	if (label && !strcmp(label, WAIT_GVL))
 		return "GVL wait";
-	if (label && !strcmp(label, SLICE_WAIT_BLOCKED))
+	if (label && !strcmp(label, WAIT_SLEEP_OR_IO))
 		return "sleep or I/O";
 	return label;
 }
@@ -201,7 +202,7 @@ void ranking_add(struct ranking *ranking, const struct profile *profile, enum ra
 		ranking->total[side] += sample->amount;
 		add_named(&adding, &ranking->headings[RANKING_STATES], state_of(&adding));
 		add_named(&adding, &ranking->headings[RANKING_WAITS],
-			  wait_name(profile_sample_label(sample, SLICE_WAIT)));
+			  wait_name(profile_sample_label(sample, label_name(LABEL_WAIT))));
 		add_named(&adding, &ranking->headings[RANKING_PACKAGES], package_of_leaf(&adding));
 		if (ranking->by == SLICE_BY_LABEL) {
 			AUTO(free) char *name = slice_label_name(sample, ranking->label);

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/label_rules.h"
 #include "formats/view.h"
 
 enum timeline_coverage timeline_coverage(const struct profile *profile)
@@ -105,7 +106,7 @@ static uint32_t track_of(struct tracks *tracks, const struct profile_sample *sam
 	AUTO(free) char *name = view_thread_name(sample);
 	struct track key = {
 		.name = name ? strpool_intern(&tracks->names, name) : NULL,
-		.pid = profile_sample_label(sample, "pid"),
+		.pid = profile_sample_label(sample, label_name(LABEL_PID)),
 	};
 
 	return table_intern(&tracks->all, &key);

@@ -7,6 +7,7 @@
 #include <unistr.h>
 
 #include "base/clock.h"
+#include "base/label_rules.h"
 #include "base/text.h"
 
 const char *view_program(const struct view *view)
@@ -22,10 +23,10 @@ const char *view_program(const struct view *view)
 
 char *view_thread_name(const struct profile_sample *sample)
 {
-	const char *name = profile_sample_label(sample, "thread_name");
-	const char *tid = profile_sample_label(sample, "tid");
-	const char *pid = profile_sample_label(sample, "pid");
-	const char *title = profile_sample_label(sample, "process_title");
+	const char *name = profile_sample_label(sample, label_name(LABEL_THREAD_NAME));
+	const char *tid = profile_sample_label(sample, label_name(LABEL_TID));
+	const char *pid = profile_sample_label(sample, label_name(LABEL_PID));
+	const char *title = profile_sample_label(sample, label_name(LABEL_PROCESS_TITLE));
 
 	if (title && tid && pid && !strcmp(tid, pid))
 		name = title;

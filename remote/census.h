@@ -16,8 +16,6 @@ struct vm_counters {
 	uint64_t collections, collection_ns, objects_made;
 };
 
-#define CENSUS_GARBAGE "[garbage]"
-
 enum {
 	CENSUS_DEPTH_MAX = 24,
 

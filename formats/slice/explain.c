@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/label_rules.h"
 #include "formats/timeline.h"
 
 enum {
@@ -51,8 +52,8 @@ static void collect(struct name_list *list, const struct profile *profile, const
 				name_list_add(list, label->value);
 		}
 	}
-	if (profile_is_wall_time(profile) && (!key || !strcmp(key, SLICE_WAIT)))
-		name_list_add(list, key ? SLICE_WAIT_BLOCKED : SLICE_WAIT);
+	if (profile_is_wall_time(profile) && (!key || !strcmp(key, label_name(LABEL_WAIT))))
+		name_list_add(list, key ? WAIT_SLEEP_OR_IO : label_name(LABEL_WAIT));
 }
 
 void explain_collect_labels(struct name_list *keys, const struct profile *profile)

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/label_rules.h"
 #include "base/text.h"
 #include "formats/slice/known_names.h"
 #include "formats/slice/paths.h"
@@ -196,10 +197,10 @@ static void survey_interpreter_calls(const struct frame_facts *all, struct surve
 	const struct profile_sample *sample = &cursor.sample;
 
 	while (profile_next(profile, &cursor)) {
-		const char *state = profile_sample_label(sample, "vm_state");
+		const char *state = profile_sample_label(sample, label_name(LABEL_VM_STATE));
 		size_t natives = 0;
 
-		if (!state || strcmp(state, "interpreter") != 0)
+		if (!state || strcmp(state, VM_STATE_INTERPRETER) != 0)
 			continue;
 		while (natives < sample->depth &&
 		       slice_frame_is_native(&all->frames[sample->locations[natives]]))

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/label_rules.h"
 #include "formats/slice/slice.h"
 
 /* The script frames of a stack lie from `first` up to `end`.  Both are 0 if there are none. */
@@ -22,7 +23,7 @@ static struct script_range find_scripts(const slice_stack *stack)
 
 static bool is_collector(const struct facts *facts)
 {
-	return facts->origin == ORIGIN_MARKER && !strcmp(facts->function.name, SLICE_GC);
+	return facts->origin == ORIGIN_MARKER && !strcmp(facts->function.name, MARKER_GC);
 }
 
 /* Where a frame stands, as far as that tells whose it is. */

@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/label_rules.h"
+
 /* Where installed libraries are kept.  The first that occurs in a path counts. */
 static const struct library_folder {
 	enum profile_kind kind;
@@ -228,7 +230,7 @@ struct path_info path_describe(struct strpool *pool, const char *path, enum prof
 		size_t length = *path == '[' ? 0 : strcspn(path, "(");
 
 		info.short_path = strpool_intern(pool, path);
-		info.package = length ? intern_part(pool, path, length) : "[string]";
+		info.package = length ? intern_part(pool, path, length) : FILE_OF_STRING_CHUNK;
 		return info;
 	}
 

@@ -2,15 +2,13 @@
 
 #include <string.h>
 
+#include "base/label_rules.h"
 #include "formats/slice/copy.h"
 #include "formats/slice/fold.h"
 #include "formats/slice/known_names.h"
 #include "formats/timeline.h"
 
 /* A recording without native frames has this marker, and the innermost one's name in this label. */
-#define NATIVE_CODE "[native code]"
-#define NATIVE_LEAF "native_leaf"
-
 /* One pass over a profile, and the sample that it has come to. */
 struct pass {
 	const struct slice *slice;
@@ -87,9 +85,9 @@ static bool matches(const struct patterns *patterns, const struct facts *facts)
 
 static bool is_blocked(const struct pass *pass)
 {
-	const char *leaf = profile_sample_label(&pass->sample, NATIVE_LEAF);
+	const char *leaf = profile_sample_label(&pass->sample, label_name(LABEL_NATIVE_LEAF));
 
-	if (profile_sample_label(&pass->sample, "task"))
+	if (profile_sample_label(&pass->sample, label_name(LABEL_TASK)))
 		return true;
 	if (leaf)
 		return known_name_is(KNOWN_BLOCKING_CALL, leaf);
@@ -102,12 +100,14 @@ static bool label_blocking_call(struct pass *pass)
 {
 	struct profile_sample *sample = &pass->sample;
 
-	if (!pass->is_wall_time || profile_sample_label(sample, SLICE_WAIT) || !is_blocked(pass))
+	if (!pass->is_wall_time || profile_sample_label(sample, label_name(LABEL_WAIT)) ||
+	    !is_blocked(pass))
 		return true;
 	pass->labels.count = 0;
 	for (size_t i = 0; i < sample->label_count; i++)
 		*VEC_PUSH(pass->labels) = sample->labels[i];
-	*VEC_PUSH(pass->labels) = (struct profile_label){ SLICE_WAIT, SLICE_WAIT_BLOCKED };
+	*VEC_PUSH(pass->labels) =
+		(struct profile_label){ label_name(LABEL_WAIT), WAIT_SLEEP_OR_IO };
 	sample->labels = pass->labels.items;
 	sample->label_count = pass->labels.count;
 	return true;
@@ -127,10 +127,10 @@ static bool select_by_labels(struct pass *pass)
 
 static bool name_native_code(struct pass *pass)
 {
-	const char *name = profile_sample_label(&pass->sample, NATIVE_LEAF);
+	const char *name = profile_sample_label(&pass->sample, label_name(LABEL_NATIVE_LEAF));
 
 	if (is_for_people(pass) && name && pass->stack.count == 1 &&
-	    !strcmp(pass->stack.items[0]->facts->function.name, NATIVE_CODE)) {
+	    !strcmp(pass->stack.items[0]->facts->function.name, MARKER_NATIVE_CODE)) {
 		pass->stack.count = 0;
 		push_frame(pass, PROFILE_NATIVE, name);
 	}
@@ -141,15 +141,15 @@ static bool fold_runtime(struct pass *pass)
 {
 	if (!is_for_people(pass) || pass->slice->all_frames || !pass->facts.has_scripts)
 		return true;
-	fold_stack(&pass->stack, has_label(pass, "vm_state", "interpreter"));
+	fold_stack(&pass->stack, has_label(pass, label_name(LABEL_VM_STATE), VM_STATE_INTERPRETER));
 	fold_name_bodies(&pass->stack, &pass->facts);
 	return true;
 }
 
 static bool show_gvl_wait(struct pass *pass)
 {
-	if (is_for_people(pass) && has_label(pass, SLICE_WAIT, SLICE_WAIT_GVL))
-		push_frame(pass, PROFILE_MARKER, SLICE_GVL_WAIT);
+	if (is_for_people(pass) && has_label(pass, label_name(LABEL_WAIT), WAIT_GVL))
+		push_frame(pass, PROFILE_MARKER, MARKER_GVL_WAIT);
 	return true;
 }
 
@@ -202,7 +202,7 @@ static bool hide_native(struct pass *pass)
 	if (leaf && is_for_people(pass))
 		*VEC_PUSH(*stack) = leaf;
 	else
-		push_frame(pass, PROFILE_MARKER, NATIVE_CODE);
+		push_frame(pass, PROFILE_MARKER, MARKER_NATIVE_CODE);
 	return true;
 }
 

@@ -7,13 +7,6 @@
 #include "formats/slice/patterns.h"
 
 #define SLICE_PATH_SEPARATOR " > "
-#define SLICE_GC "[gc]"
-#define SLICE_GVL_WAIT "[gvl wait]"
-
-/* The label that tells what a thread waits for.  The second value is worked out by slicing. */
-#define SLICE_WAIT "wait"
-#define SLICE_WAIT_GVL "gvl"
-#define SLICE_WAIT_BLOCKED "sleep-or-io"
 
 enum slice_grouping {
 	SLICE_BY_FUNCTION,

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/label_rules.h"
 #include "base/table.h"
 
 enum {
@@ -24,24 +25,24 @@ struct row {
 
 static bool is_collecting(const struct profile *profile, const struct profile_sample *sample)
 {
-	const char *state = profile_sample_label(sample, "vm_state");
+	const char *state = profile_sample_label(sample, label_name(LABEL_VM_STATE));
 
 	for (size_t level = 0; level < sample->depth; level++) {
 		uint32_t id = profile_location(profile, sample->locations[level])->function;
 		const struct profile_function *function = profile_function(profile, id);
 
-		if (function->kind == PROFILE_MARKER && !strcmp(function->name, SLICE_GC))
+		if (function->kind == PROFILE_MARKER && !strcmp(function->name, MARKER_GC))
 			return true;
 	}
-	return state && !strcmp(state, "gc");
+	return state && !strcmp(state, VM_STATE_GC);
 }
 
 static enum part part_of(const struct profile *profile, const struct profile_sample *sample)
 {
-	const char *wait = profile_sample_label(sample, SLICE_WAIT);
+	const char *wait = profile_sample_label(sample, label_name(LABEL_WAIT));
 
 	if (wait)
-		return strcmp(wait, SLICE_WAIT_GVL) == 0 ? PART_GVL : PART_WAIT;
+		return strcmp(wait, WAIT_GVL) == 0 ? PART_GVL : PART_WAIT;
 	return is_collecting(profile, sample) ? PART_GC : PART_CPU;
 }
 
@@ -51,7 +52,8 @@ static void add_samples(struct table *rows, const struct profile *profile)
 	const struct profile_sample *sample = &cursor.sample;
 
 	while (profile_next(profile, &cursor)) {
-		struct row key = { .endpoint = profile_sample_label(sample, "endpoint") };
+		struct row key = { .endpoint = profile_sample_label(sample,
+								    label_name(LABEL_ENDPOINT)) };
 
 		if (!key.endpoint)
 			continue;

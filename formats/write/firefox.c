@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/label_rules.h"
 #include "formats/timeline.h"
 #include "formats/write/firefox_counters.h"
 #include "formats/write/firefox_tables.h"
@@ -43,11 +44,13 @@ static const struct {
 
 /* A run of samples that have the label becomes a marker. */
 static const struct marker_kind {
-	const char *name, *key, *value;
+	const char *name;
+	enum label_key key;
+	const char *value;
 	enum category category;
 } marker_kinds[] = {
-	{ "GC", "vm_state", "gc", GC },
-	{ "GVL wait", SLICE_WAIT, SLICE_WAIT_GVL, WAITING },
+	{ "GC", LABEL_VM_STATE, VM_STATE_GC, GC },
+	{ "GVL wait", LABEL_WAIT, WAIT_GVL, WAITING },
 };
 
 /* One of the profile's samples, as its thread knows it. */
@@ -83,9 +86,9 @@ static int64_t row_index(struct table *table, const void *row)
 static enum category category_of(const struct profile_function *function, bool compiled,
 				 enum category caller)
 {
-	if (function->kind == PROFILE_MARKER && !strcmp(function->name, SLICE_GC))
+	if (function->kind == PROFILE_MARKER && !strcmp(function->name, MARKER_GC))
 		return GC;
-	if (compiled || !strcmp(function->name, "[jit compiler]"))
+	if (compiled || !strcmp(function->name, MARKER_JIT_COMPILER))
 		return JIT;
 	if (function->kind == PROFILE_NATIVE)
 		return caller == GC ? GC : NATIVE;
@@ -116,7 +119,7 @@ static int64_t add_stack(struct firefox_thread *thread, const struct profile *pr
 
 		/* The viewer colours a sample by its leaf. */
 		category = category_of(function, location->compiled, category);
-		if (i == 0 && profile_sample_label(sample, SLICE_WAIT))
+		if (i == 0 && profile_sample_label(sample, label_name(LABEL_WAIT)))
 			category = WAITING;
 
 		struct frame_row frame = { row_index(&thread->functions, &function_row),
@@ -140,14 +143,14 @@ static const struct known_sample *know_sample(struct writer *writer, struct fire
 	known->is_known = true;
 	known->stack = add_stack(thread, writer->profile, sample);
 	for (size_t i = 0; i < ARRAY_SIZE(marker_kinds); i++) {
-		const char *value = profile_sample_label(sample, marker_kinds[i].key);
+		const char *value = profile_sample_label(sample, label_name(marker_kinds[i].key));
 
 		if (value && !strcmp(value, marker_kinds[i].value))
 			known->marker = &marker_kinds[i];
 	}
-	thread->name = profile_sample_label(sample, "thread_name");
-	thread->process_title = profile_sample_label(sample, "process_title");
-	thread->tid = profile_sample_label(sample, "tid");
+	thread->name = profile_sample_label(sample, label_name(LABEL_THREAD_NAME));
+	thread->process_title = profile_sample_label(sample, label_name(LABEL_PROCESS_TITLE));
+	thread->tid = profile_sample_label(sample, label_name(LABEL_TID));
 	return known;
 }
 

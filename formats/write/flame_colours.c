@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/label_rules.h"
 #include "base/table.h"
 
 static const struct {
@@ -100,10 +101,10 @@ static enum flame_style style_of(const struct flame_colours *colours,
 		return FLAME_MARKER;
 	if (function->kind == PROFILE_NATIVE)
 		return caller == FLAME_COLLECTOR ? FLAME_COLLECTOR : FLAME_NATIVE;
-	if (!strcmp(node->name, SLICE_GC))
+	if (!strcmp(node->name, MARKER_GC))
 		return FLAME_COLLECTOR;
 	if (function->kind == PROFILE_MARKER)
-		return !strcmp(node->name, SLICE_GVL_WAIT) ? FLAME_WAITING : FLAME_MARKER;
+		return !strcmp(node->name, MARKER_GVL_WAIT) ? FLAME_WAITING : FLAME_MARKER;
 	if (is_library(function)) {
 		enum flame_style style = FLAME_FIRST_PACKAGE;
 

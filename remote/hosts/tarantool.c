@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/mask.h"
 #include "remote/hosts/native.h"
 
 enum tarantool_field {
@@ -219,9 +220,13 @@ static void walk_host(struct host *host, struct walk *walk)
 		return;
 	if (task)
 		labels_set(&walk->labels, LABEL_THREAD_NAME, name);
+
+	/* A fiber may be named after its client. */
+	char masked[LABEL_VALUE_SIZE];
+	mask_name(masked, sizeof masked, name);
 	/* The scheduler is a fiber too, but works for none. */
 	if (task || (strcmp(name, "sched") != 0 && owns_stack(walk, fiber)))
-		labels_set(&walk->labels, LABEL_ENDPOINT, name);
+		labels_set(&walk->labels, LABEL_ENDPOINT, masked);
 }
 
 /* A fiber that ends under us leads to the list of dead ones, and never back to this head. */

@@ -5,6 +5,8 @@
 
 #include "base/cache.h"
 #include "base/guard.h"
+#include "base/label_rules.h"
+#include "base/mask.h"
 #include "remote/lua/chunk.h"
 #include "remote/lua/reach.h"
 #include "remote/lua/vocabulary.h"
@@ -182,10 +184,13 @@ static lua_way add_variable(struct counter *counter, lua_way way, const struct l
 
 	if (!lua_is_identifier(link->name))
 		return way;
-	if (path_at(counter, way).is_in_collection ||
-	    !mem_cstring(counter->memory, link->chunk_text, chunk, sizeof chunk))
+
+	bool has_chunk = mem_cstring(counter->memory, link->chunk_text, chunk, sizeof chunk);
+	if (has_chunk && lua_chunk_is_source(chunk) && !mask_keeps_name(link->name))
+		return way;
+	if (path_at(counter, way).is_in_collection || !has_chunk)
 		return add_named_child(counter, way, link->name);
-	lua_chunk_clean(lua_chunk_is_source(chunk) ? "=[string]" : chunk, file);
+	lua_chunk_clean(chunk, file);
 
 	AUTO(free) char *name = xasprintf("%s (%s)", link->name, file);
 	return add_root(counter, name, ROLE_PLAIN, way);
@@ -299,7 +304,7 @@ void lua_take_census(struct lua_graph *graph, const struct space *space, uint64_
 	struct lua_reach reach;
 
 	counter.merged = strpool_intern(&counter.names, MERGED);
-	counter.garbage = add_root(&counter, CENSUS_GARBAGE, ROLE_PLAIN, 0);
+	counter.garbage = add_root(&counter, MARKER_GARBAGE, ROLE_PLAIN, 0);
 	for (size_t i = 0; i < LUA_ROOT_COUNT; i++)
 		counter.observer.root_ways[i] = add_root(&counter, roots[i].name, roots[i].role, 0);
 	lua_vocabulary_init(&counter.vocabulary, graph, space);

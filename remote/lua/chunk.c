@@ -1,29 +1,48 @@
 #include "remote/lua/chunk.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "base/alloc.h"
+#include "base/label_rules.h"
+#include "base/mask.h"
 
-enum {
-	SOURCE_SHOWN = 40
-};
-
-static size_t length_shown(const char *source)
+/* load() takes the source for the name unless it is given one.  No code that runs is one word. */
+static bool is_text(const char *chunk)
 {
-	return MIN(strcspn(source, "\r\n"), (size_t)SOURCE_SHOWN);
+	char masked[LUA_CHUNK_MAX];
+
+	if (!lua_chunk_is_source(chunk))
+		return false;
+	for (const char *at = chunk; *at; at++)
+		if (!isalnum((unsigned char)*at) && !strchr("_-./", *at))
+			return true;
+	mask_file(masked, sizeof masked, chunk);
+	return !*chunk || strstr(chunk, "--") || strcmp(masked, chunk) != 0;
 }
 
 void lua_chunk_clean(const char *chunk, char cleaned[LUA_CHUNK_MAX])
 {
-	size_t length = length_shown(chunk);
-
-	if (lua_chunk_is_source(chunk))
-		snprintf(cleaned, LUA_CHUNK_MAX, "[string \"%.*s%s\"]", (int)length, chunk,
-			 chunk[length] ? "..." : "");
+	if (is_text(chunk))
+		snprintf(cleaned, LUA_CHUNK_MAX, FILE_OF_STRING_CHUNK);
+	else if (lua_chunk_is_source(chunk))
+		snprintf(cleaned, LUA_CHUNK_MAX, "[string \"%s\"]", chunk);
 	else
-		snprintf(cleaned, LUA_CHUNK_MAX, "%s", chunk + 1);
+		mask_file(cleaned, LUA_CHUNK_MAX, chunk + 1);
+}
+
+enum lua_source lua_chunk_source(const char *chunk)
+{
+	if (is_text(chunk))
+		return LUA_SOURCE_TEXT;
+	return chunk[0] == '@' && mask_names_a_file(chunk + 1) ? LUA_SOURCE_FILE : LUA_SOURCE_NAMED;
+}
+
+bool lua_constant_is_word(enum lua_source source, const char *constant)
+{
+	return source == LUA_SOURCE_FILE ||
+	       (source == LUA_SOURCE_NAMED && mask_keeps_name(constant));
 }
 
 bool lua_chunk_is_ambiguous(const char *chunk)
@@ -32,7 +51,7 @@ bool lua_chunk_is_ambiguous(const char *chunk)
 	static const char *const common[] = { "@user_script", "@user_function", "=(load)" };
 
 	if (lua_chunk_is_source(chunk))
-		return chunk[length_shown(chunk)] != '\0';
+		return is_text(chunk);
 	for (size_t i = 0; i < ARRAY_SIZE(common); i++)
 		if (!strcmp(chunk, common[i]))
 			return true;

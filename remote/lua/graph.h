@@ -51,7 +51,7 @@ struct lua_link {
 
 	/* For a variable. */
 	const char *name;
-	addr_t chunk_text;
+	addr_t chunk_text;  /* also for code, if names are wanted */
 	bool is_definition; /* `local function name` */
 	bool is_borrowed;   /* a parameter, or a slot that a trace has left stale */
 

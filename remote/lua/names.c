@@ -4,6 +4,7 @@
 
 #include "base/guard.h"
 #include "base/hash.h"
+#include "base/mask.h"
 
 enum {
 	KEYS_MAX = 32768,
@@ -16,7 +17,7 @@ struct sampled {
 	struct function *unnamed_sibling; /* NULL until one is sampled */
 	struct lua_origin origin;
 	enum lua_closures closures;
-	bool stripped, is_ambiguous;
+	bool stripped, is_ambiguous, is_from_string;
 
 	addr_t ran; /* the first closure to be sampled */
 	uint32_t reviewed_after;
@@ -94,7 +95,13 @@ static char *display_name(const char *name, const struct function *function,
 			  const struct sampled *code)
 {
 	unsigned tag = function_tag(function);
+	char masked[LUA_CHUNK_MAX];
 
+	/* Code that was made at run time may have data in the names of its variables. */
+	if (code->is_from_string) {
+		mask_name(masked, sizeof masked, name);
+		name = masked;
+	}
 	if (!function->file)
 		return xstrdup(name);
 	if (code->stripped)
@@ -150,6 +157,7 @@ void lua_names_add_code(struct lua_names *names, uint64_t key, const struct lua_
 		place.file = file;
 		place.first_line = code->first_line;
 		sampled->is_ambiguous = lua_chunk_is_ambiguous(code->chunk);
+		sampled->is_from_string = lua_chunk_is_source(code->chunk);
 	}
 	sampled->stripped = code->stripped;
 	sampled->closures = code->closures;

@@ -48,6 +48,7 @@ struct lua_search {
 	struct node holder;
 	size_t items_left;              /* of the holder's array */
 	const struct lua_link *upvalue; /* the link to the upvalue that is being opened */
+	enum lua_source source;         /* of the code whose constants are being read */
 };
 
 bool lua_search_spend(struct lua_search *search, size_t values)
@@ -228,7 +229,8 @@ static void meet_constant(struct lua_observer *observer, const struct lua_link *
 	(void)link;
 	if (object.kind == LUA_KIND_STRING &&
 	    mem_cstring(search->reach.graph->memory, open_with(search, NULL, object, 0).text, text,
-			sizeof text))
+			sizeof text) &&
+	    lua_constant_is_word(search->source, text))
 		lua_words_add_constant(&search->names->words, text);
 }
 
@@ -339,9 +341,12 @@ void lua_search_add_frames(struct lua_search *search, const struct script_frame 
 		if (is_recursion || !graph->open_frame(graph, &search->reach, frame))
 			continue;
 		add_value(search, LUA_EDGE_NAMELESS, "", closure, &(struct lua_link){ 0 });
-		if (lua_words_note_code(&search->names->words,
-					search->namer->describe(graph, code, chunk).key))
-			open_with(search, meet_constant, code, CONSTANTS_MAX);
+
+		struct lua_closure described = search->namer->describe(graph, code, chunk);
+		if (!lua_words_note_code(&search->names->words, described.key))
+			continue;
+		search->source = described.chunk ? lua_chunk_source(chunk) : LUA_SOURCE_NAMED;
+		open_with(search, meet_constant, code, CONSTANTS_MAX);
 	}
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/guard.h"
 #include "base/hash.h"
+#include "remote/lua/chunk.h"
 #include "remote/lua/reach.h"
 #include "remote/lua/words.h"
 
@@ -26,6 +27,7 @@ static const struct lua_reach_limits limits = {
 enum way {
 	WAY_DATA,
 	WAY_CODE,
+	WAY_NAMED_CODE, /* from a string, so it may have data among its constants */
 	WAY_MODULES,
 	WAY_PACKAGE,
 	WAY_SEARCH_PATH, /* package.path */
@@ -102,6 +104,23 @@ static enum way way_of_field(struct collector *collector, enum way holder, addr_
 	return strcmp(key, "package") ? WAY_DATA : WAY_PACKAGE;
 }
 
+static enum way way_of_code(struct collector *collector, addr_t chunk_text)
+{
+	static const enum way ways[] = { [LUA_SOURCE_FILE] = WAY_CODE,
+					 [LUA_SOURCE_NAMED] = WAY_NAMED_CODE,
+					 [LUA_SOURCE_TEXT] = WAY_DATA };
+	char chunk[LUA_CHUNK_MAX];
+
+	if (!mem_cstring(collector->memory, chunk_text, chunk, sizeof chunk))
+		return WAY_NAMED_CODE;
+	return ways[lua_chunk_source(chunk)];
+}
+
+static bool is_code(lua_way way)
+{
+	return way == WAY_CODE || way == WAY_NAMED_CODE;
+}
+
 static bool follow(struct lua_observer *observer, const struct lua_link *link, enum lua_kind kind,
 		   lua_way *way)
 {
@@ -109,10 +128,10 @@ static bool follow(struct lua_observer *observer, const struct lua_link *link, e
 	bool is_named = *way == WAY_MODULES || *way == WAY_PACKAGE;
 
 	if (link->hold == LUA_HOLD_CODE)
-		*way = WAY_CODE;
+		*way = way_of_code(collector, link->chunk_text);
 	else if (is_named && link->hold == LUA_HOLD_FIELD)
 		*way = way_of_field(collector, *way, link->key_text);
-	else if (*way != WAY_CODE)
+	else if (!is_code(*way))
 		*way = WAY_DATA;
 	return kind == LUA_KIND_STRING ? *way != WAY_DATA : kind != LUA_KIND_CDATA;
 }
@@ -126,18 +145,20 @@ static void visit(struct lua_observer *observer, struct lua_object object,
 	if (object.kind != LUA_KIND_STRING ||
 	    !mem_cstring(collector->memory, opened->text, text, sizeof text))
 		return;
+
+	enum lua_source source = way == WAY_CODE ? LUA_SOURCE_FILE : LUA_SOURCE_NAMED;
 	if (way == WAY_SEARCH_PATH)
 		strcpy(collector->search_path, text);
-	else if (way == WAY_CODE && text[0] == '@')
+	else if (is_code(way) && text[0] == '@')
 		add_source(collector, text + 1);
-	else if (way == WAY_CODE && lua_is_identifier(text))
+	else if (is_code(way) && lua_is_identifier(text) && lua_constant_is_word(source, text))
 		add_word(collector->vocabulary, text, strlen(text));
 }
 
 void lua_vocabulary_init(struct lua_vocabulary *vocabulary, struct lua_graph *graph,
 			 const struct space *space)
 {
-	struct collector collector = { { follow, visit,
+	struct collector collector = { { follow, visit, .names_variables = true,
 					 .root_ways[LUA_ROOT_MODULES] = WAY_MODULES },
 				       vocabulary,
 				       graph->memory,

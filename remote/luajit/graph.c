@@ -194,6 +194,16 @@ static void add_upvalues(const struct opening *opening, const struct lj_function
 	}
 }
 
+static void add_code(const struct opening *opening, addr_t address)
+{
+	struct lua_link link = { .hold = LUA_HOLD_CODE };
+	struct lj_proto proto;
+
+	if (lua_reach_wants_names(opening->reach) && lj_read_proto(opening->heap, address, &proto))
+		link.chunk_text = proto.chunk_name + lj_offset(opening->heap, LJ_STRING_TEXT);
+	lua_reach_add_link(opening->reach, (struct lua_object){ address, LUA_KIND_CODE }, &link);
+}
+
 static bool open_function(const struct opening *opening)
 {
 	struct lj_heap heap = opening->heap;
@@ -208,8 +218,7 @@ static bool open_function(const struct opening *opening)
 			   function.upvalue_count, LUA_HOLD_PART);
 		return true;
 	}
-	lua_reach_add(opening->reach, (struct lua_object){ function.proto, LUA_KIND_CODE },
-		      LUA_HOLD_CODE);
+	add_code(opening, function.proto);
 	add_upvalues(opening, &function);
 	return true;
 }

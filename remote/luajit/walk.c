@@ -312,8 +312,8 @@ static enum vm_state innermost_state(const struct walker *walker)
 static bool begin_run(const struct walker *walker, const struct lj_entry *callee)
 {
 	static const char *const markers[VM_STATE_COUNT] = {
-		[VM_GC] = "[gc]",
-		[VM_COMPILER] = "[jit compiler]",
+		[VM_GC] = MARKER_GC,
+		[VM_COMPILER] = MARKER_JIT_COMPILER,
 	};
 	enum vm_state state = VM_NATIVE;
 

@@ -199,6 +199,16 @@ static void add_upvalues(const struct opening *opening, addr_t proto, addr_t fir
 	}
 }
 
+static void add_code(const struct opening *opening, addr_t proto)
+{
+	struct puc_heap heap = opening->heap;
+	struct lua_link link = { .hold = LUA_HOLD_CODE };
+
+	if (lua_reach_wants_names(opening->reach))
+		link.chunk_text = puc_string_text(heap, puc_pointer(heap, proto, LUA_PROTO_SOURCE));
+	lua_reach_add_link(opening->reach, (struct lua_object){ proto, LUA_KIND_CODE }, &link);
+}
+
 static bool open_function(const struct opening *opening)
 {
 	struct puc_heap heap = opening->heap;
@@ -217,8 +227,7 @@ static bool open_function(const struct opening *opening)
 		add_values(opening, opening->address + header_size, count);
 		return true;
 	}
-	lua_reach_add(opening->reach, (struct lua_object){ function.code, LUA_KIND_CODE },
-		      LUA_HOLD_CODE);
+	add_code(opening, function.code);
 	add_upvalues(opening, function.code, opening->address + header_size, count);
 	return true;
 }

@@ -250,7 +250,7 @@ enum walk_status puc_walk(struct vm *vm, struct walk *walk)
 	for (size_t i = 0; status == WALK_OK && i < walk->native.count; i++) {
 		if (!activation.collects && begins_collector(puc, walk, i)) {
 			walk_add_run(walk, vm, i + 1, VM_GC);
-			walk_add_frame(walk, (struct script_frame){ .marker = "[gc]" });
+			walk_add_frame(walk, (struct script_frame){ .marker = MARKER_GC });
 			activation.collects = true;
 		} else if (is_in(puc, &walk->native.items[i], LUA_EXECUTE)) {
 			activation.execute = i;

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "base/hash.h"
+#include "base/mask.h"
 #include "base/text.h"
 #include "remote/ruby/collector.h"
 #include "remote/ruby/label.h"
@@ -167,6 +168,16 @@ static void append_label(struct reader *reader, struct label label)
 	append_bytes(reader, label.bytes, label.size);
 }
 
+/* A name that the program may have put together from its data. */
+static void append_made_name(struct reader *reader, struct label label)
+{
+	AUTO(free) char *name = xasprintf("%.*s", (int)label.size, label.bytes);
+	char masked[sizeof reader->name.bytes];
+
+	mask_name(masked, sizeof masked, name);
+	append(reader, masked);
+}
+
 static struct label label_of(const struct ruby_text *text)
 {
 	return (struct label){ text->bytes, text->size };
@@ -237,7 +248,7 @@ static addr_t member(const struct reader *reader, addr_t object, enum ruby_field
 }
 
 /* Under the name that it was defined with, whatever alias it was called by. */
-static bool append_method(struct reader *reader, addr_t entry)
+static bool append_method(struct reader *reader, addr_t entry, bool is_made)
 {
 	addr_t id =
 		member(reader, member(reader, entry, RUBY_METHOD_DEFINITION), RUBY_DEFINITION_ID);
@@ -249,7 +260,9 @@ static bool append_method(struct reader *reader, addr_t entry)
 		return false;
 	reader->witnesses->provisional |= !is_spelt;
 	append_owner(reader, member(reader, entry, RUBY_METHOD_OWNER));
-	if (is_spelt)
+	if (is_spelt && is_made)
+		append_made_name(reader, label_of(&name));
+	else if (is_spelt)
 		append_label(reader, label_of(&name));
 	else
 		append(reader, "<method>");
@@ -270,7 +283,7 @@ static bool append_block_method(struct reader *reader, const struct callee *call
 		append(reader, levels);
 		append(reader, " in ");
 	}
-	return append_method(reader, callee->entry);
+	return append_method(reader, callee->entry, true);
 }
 
 static bool read_label(const struct reader *reader, addr_t body, struct ruby_text *label)
@@ -329,6 +342,25 @@ static void append_template(struct reader *reader, const struct ruby_text *path)
 	append_bytes(reader, path->bytes + start, path->size - start);
 }
 
+/* "(eval)", or "(eval at FILE:LINE)". */
+static bool is_evaluated(const struct ruby_text *path)
+{
+	return path->size >= strlen("(eval") && !memcmp(path->bytes, "(eval", strlen("(eval"));
+}
+
+/* eval and ERB take any text for the name of the file. */
+static struct ruby_text masked_path(const struct ruby_text *path)
+{
+	AUTO(free) char *text = xasprintf("%.*s", (int)path->size, path->bytes);
+	struct ruby_text masked = *path;
+
+	if (mask_names_a_file(text) || mask_keeps_name(text))
+		return masked;
+	mask_name(masked.bytes, sizeof masked.bytes, text);
+	masked.size = strlen(masked.bytes);
+	return masked;
+}
+
 /* A label is a prefix such as "block in ", and then the method's bare name.  Viewers merge
  * functions by name, so code that is in no method of its own needs its file too. */
 static bool append_code(struct reader *reader, const struct callee *callee, addr_t body,
@@ -352,7 +384,10 @@ static bool append_code(struct reader *reader, const struct callee *callee, addr
 	} else {
 		if (callee->entry && !is_body)
 			append_owner(reader, member(reader, callee->entry, RUBY_METHOD_OWNER));
-		append_label(reader, base);
+		if (is_evaluated(path))
+			append_made_name(reader, base);
+		else
+			append_label(reader, base);
 	}
 	reader->needs_file = is_template || is_body;
 	return true;
@@ -392,20 +427,24 @@ static bool read_iseq(struct reader *reader, const struct callee *callee, struct
 		reader->witnesses->provisional |= !ruby_lines_are_known(vm);
 	}
 	if (!ruby_lines_read_table(vm, reader->memory, body, &name->lines) ||
-	    !ruby_object_path(vm, reader->memory, member(reader, body, RUBY_BODY_PATH), &path) ||
-	    !append_code(reader, callee, body, &path))
+	    !ruby_object_path(vm, reader->memory, member(reader, body, RUBY_BODY_PATH), &path))
+		return false;
+
+	struct ruby_text shown = masked_path(&path);
+	if (!append_code(reader, callee, body, &shown))
 		return false;
 	witness_text(reader, &path);
 
 	int64_t first_line = (int64_t)member(reader, body, RUBY_BODY_FIRST_LINE);
 	bool is_fixnum = ruby_field(vm, RUBY_FIRST_LINE_SIZE) == 8;
-	name->function = intern(reader, &path, (int32_t)(is_fixnum ? first_line >> 1 : first_line));
+	name->function =
+		intern(reader, &shown, (int32_t)(is_fixnum ? first_line >> 1 : first_line));
 	return true;
 }
 
 static bool read_c_method(struct reader *reader, addr_t entry, struct method_name *name)
 {
-	if (!append_method(reader, entry))
+	if (!append_method(reader, entry, false))
 		return false;
 	name->c_function = member(reader, member(reader, entry, RUBY_METHOD_DEFINITION),
 				  RUBY_DEFINITION_FUNCTION);

@@ -129,7 +129,7 @@ static void mark_collector(struct placement *placement, struct native_span span)
 		anchor = collector_find_anchor(&placement->vm->base, collectors_ruby_begins_at,
 					       placement->walk, span.leaf, anchor);
 	}
-	add_marker(placement, anchor, "[gc]");
+	add_marker(placement, anchor, MARKER_GC);
 }
 
 /* Ruby code reaches a C method through a few functions that only dispatch the call.  Where a
@@ -227,7 +227,7 @@ static bool mark_compiler(struct placement *placement, struct native_span span)
 		if (ruby_in(placement->vm, RUBY_COMPILER_START,
 			    native_frame_address(native(placement, i)))) {
 			placement->state = VM_COMPILER;
-			add_marker(placement, i + 1, "[jit compiler]");
+			add_marker(placement, i + 1, MARKER_JIT_COMPILER);
 			return true;
 		}
 	}

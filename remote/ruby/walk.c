@@ -132,7 +132,7 @@ enum walk_status ruby_walk(struct vm *base, struct walk *walk)
 	accept_coroutine_root(walk, context);
 	read_collector(vm, walk);
 	if (walk->in.asleep && ruby_threads_waits_for_gvl(vm, walk->in.memory, context->thread))
-		labels_set(&walk->labels, LABEL_WAIT, "gvl");
+		labels_set(&walk->labels, LABEL_WAIT, WAIT_GVL);
 	return add_runs(vm, walk);
 }
 
@@ -148,7 +148,7 @@ enum walk_status ruby_walk_task(struct vm *base, struct walk *walk)
 	read_collector(vm, walk);
 	if (walk->in.task->kind == TASK_PARKED &&
 	    ruby_threads_waits_for_gvl(vm, walk->in.memory, context->thread))
-		labels_set(&walk->labels, LABEL_WAIT, "gvl");
+		labels_set(&walk->labels, LABEL_WAIT, WAIT_GVL);
 	return add_runs(vm, walk);
 }
 

@@ -6,29 +6,6 @@
 
 #include "base/hash.h"
 
-enum {
-	KERNEL_IDS = 1 << 22, /* Linux has no more, so an id is never replaced. */
-	NAMES_MAX = 1 << 16,
-	REQUESTS_MAX = 1000,
-	OUR_WORDS_MAX = 64, /* for values that are lspy's own words */
-};
-
-const struct label_rule label_rules[LABEL_KEY_COUNT] = {
-	[LABEL_PID] = { "pid", KERNEL_IDS },
-	[LABEL_TID] = { "tid", KERNEL_IDS },
-	[LABEL_THREAD_NAME] = { "thread_name", NAMES_MAX },
-	[LABEL_PROCESS_TITLE] = { "process_title", NAMES_MAX },
-	[LABEL_RUNTIME] = { "runtime", OUR_WORDS_MAX },
-	[LABEL_VM_STATE] = { "vm_state", OUR_WORDS_MAX },
-	[LABEL_WAIT] = { "wait", OUR_WORDS_MAX },
-	[LABEL_INLINING] = { "inlining", OUR_WORDS_MAX },
-	[LABEL_NATIVE_LEAF] = { "native_leaf", NAMES_MAX },
-	[LABEL_TASK] = { "task", OUR_WORDS_MAX },
-	[LABEL_ENDPOINT] = { "endpoint", REQUESTS_MAX },
-	[LABEL_METHOD] = { "method", OUR_WORDS_MAX },
-	[LABEL_PATH] = { "path", REQUESTS_MAX },
-};
-
 void labels_set(struct labels *labels, enum label_key key, const char *value)
 {
 	char *kept = labels->values[key];

@@ -162,7 +162,7 @@ static void push_native_code(struct stack *stack, struct target *target, const s
 {
 	const struct native_frame *leaf = walk->native.count ? &walk->native.items[0] : NULL;
 
-	push_marker(stack, target->catalog->functions, "[native code]");
+	push_marker(stack, target->catalog->functions, MARKER_NATIVE_CODE);
 	if (!leaf || !leaf->module)
 		return;
 

@@ -24,8 +24,10 @@ const char *walk_status_text(enum walk_status status)
 const char *vm_state_text(enum vm_state state)
 {
 	static const char *const texts[VM_STATE_COUNT] = {
-		[VM_INTERPRETER] = "interpreter", [VM_JIT] = "jit",
-		[VM_NATIVE] = "native",           [VM_GC] = "gc",
+		[VM_INTERPRETER] = VM_STATE_INTERPRETER,
+		[VM_JIT] = "jit",
+		[VM_NATIVE] = "native",
+		[VM_GC] = VM_STATE_GC,
 		[VM_COMPILER] = "compiler",
 	};
 

@@ -1,6 +1,7 @@
 #include "remote/target/program.h"
 
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
@@ -129,6 +130,11 @@ static void read_title(struct program_names *names, const struct command_line *l
 	bool is_path = strcspn(title, "/") < strcspn(title, " ");
 	if (next_word(line, title) || is_path || title[0] == '-' || !strcmp(title, names->name))
 		length = 0;
+
+	/* Half a word could be half an address, which would no longer be known for one. */
+	const char *last_space = memrchr(title, ' ', MIN(length, (size_t)PROGRAM_NAME_SIZE));
+	if (length >= PROGRAM_NAME_SIZE && last_space)
+		length = (size_t)(last_space - title);
 	set_text(names->title, title, length);
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/guard.h"
+#include "base/interrupt.h"
 #include "remote/process/sentinel.h"
 
 static const int faults[] = { SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS };
@@ -123,6 +124,7 @@ static unsigned handle(struct signals *signals, const struct signalfd_siginfo *i
 		pass_on(signals, info);
 	/* nohup means it, but a shell ignores SIGINT for any command with `&`. */
 	if (signal == SIGINT || signal == SIGTERM || (signal == SIGHUP && !is_ignored(SIGHUP))) {
+		interrupt_note();
 		signals->end_is_due = wraps && signals->command_decides;
 		/* The command may take its time, and lspy be killed with it meanwhile. */
 		return signals->end_is_due ? SIGNALS_SAVE : SIGNALS_END;

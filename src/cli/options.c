@@ -183,6 +183,8 @@ void options_add_stack_rows(option_table *table, struct sample_options *options)
 		  .take = take_unwinder, capture },
 		{ "--debug-dir DIR", "look for debug files here too; repeatable",
 		  .take = take_debug_dir, &options->debug_dirs },
+		{ "--no-debuginfod", "ask no server for debug files",
+		  .flag = &options->no_debuginfod },
 		options_quiet_row,
 	};
 

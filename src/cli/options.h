@@ -10,7 +10,7 @@ struct sample_options {
 	double rate;
 	double max_overhead; /* a share, not a percentage */
 	int64_t duration_ns; /* 0: no limit */
-	bool idle, tasks, subprocesses, keep_root;
+	bool idle, tasks, subprocesses, keep_root, no_debuginfod;
 	struct capture_options capture;
 	text_list debug_dirs;
 };

@@ -1,4 +1,7 @@
-/* say.h - everything lspy tells its user.  It goes to standard error, escaped. */
+/* say.h - everything lspy tells its user.  It goes to standard error, escaped.
+ *
+ * None of these waits for the reader.  What it does not take is kept, up to a limit, for the next
+ * call or for the exit. */
 #pragma once
 
 #include "base/err.h"

@@ -1,6 +1,7 @@
 #include "src/cli/terminal.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -34,8 +35,15 @@ bool terminal_has_colour(void)
 	return !refusal || !*refusal;
 }
 
+/* A terminal that is stalled, as after Ctrl-S, must not keep lspy from ending. */
 static bool send_codes(const char *codes)
 {
+	enum {
+		PATIENCE_MS = 500
+	};
+
+	if (poll(&(struct pollfd){ STDOUT_FILENO, POLLOUT, 0 }, 1, PATIENCE_MS) <= 0)
+		return false;
 	return write(STDOUT_FILENO, codes, strlen(codes)) > 0;
 }
 

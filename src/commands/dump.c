@@ -3,6 +3,7 @@
 #include "src/cli/subject.h"
 #include "src/cli/terminal.h"
 #include "src/snapshots/thread_dump.h"
+#include "src/symbols/debuginfod.h"
 
 struct request {
 	struct sample_options options;
@@ -65,6 +66,8 @@ static bool take_dump(struct request *request, struct dump *dump, struct err *er
 	struct catalog catalog;
 	bool taken;
 
+	if (request->options.no_debuginfod)
+		debuginfod_stop();
 	catalog_init(&catalog);
 	if (request->core.path)
 		taken = thread_dump_core(dump, &catalog, &request->options, request->core.path,

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "src/cli/jit_table.h"
 #include "src/cli/options.h"
+#include "src/cli/outlet.h"
 #include "src/cli/say.h"
 #include "src/sampling/totals.h"
 
@@ -76,16 +77,16 @@ static struct vm *find_luajit(const struct session *session, struct err *err)
 static bool show(struct request *request, struct vm *vm, struct err *err)
 {
 	double least = fmax(LEAST_SHARE * (double)request->survey.samples, LEAST_SAMPLES);
+	FILE *out = outlet_stream(STDOUT_FILENO, PATIENCE_FOR_RESULTS);
 	struct lj_findings findings;
 
 	lj_survey_conclude(&request->survey, vm, (int64_t)ceil(least), &findings);
 	if (request->json)
-		jit_table_write_json(stdout, &request->survey, &findings);
+		jit_table_write_json(out, &request->survey, &findings);
 	else
-		jit_table_write(stdout, request->session.program, &request->survey, &findings);
+		jit_table_write(out, request->session.program, &request->survey, &findings);
 	lj_findings_deinit(&findings);
-	return (!fflush(stdout) && !ferror(stdout)) ||
-	       err_errno(err, "cannot write to standard output");
+	return !fclose(out) || err_errno(err, "cannot write to standard output");
 }
 
 static bool survey(struct request *request, struct err *err)

@@ -103,8 +103,10 @@ static int save(struct record *record)
 
 	const struct profile *profile = session_profile(&record->session);
 	AUTO(free) char *stem = default_stem(record);
+	struct outputs outputs = record->outputs;
 	struct err err;
 
+	outputs.is_interim = !record->session.over;
 	session_say_notices(&record->session);
 	if (!totals_samples(&record->session)) {
 		totals_explain_empty(&record->session, &err);
@@ -117,7 +119,7 @@ static int save(struct record *record)
 		err_hint(&err, "record for longer, and under load");
 		return say_error(&err);
 	}
-	return outputs_save(&record->outputs, profile, stem, &err) ? 0 : say_error(&err);
+	return outputs_save(&outputs, profile, stem, &err) ? 0 : say_error(&err);
 }
 
 /* A line that is redrawn would erase the command's prompt, and run into its output. */
@@ -246,6 +248,8 @@ static int run_checked(struct record *record, int argc, char **argv)
 
 	if (!parse(record, argc, argv, &err))
 		return say_error(&err);
+	if (record->options.no_debuginfod)
+		debuginfod_stop();
 	if (!continuous_check(&record->continuous, &record->outputs, &err) ||
 	    !check_allocations(record, &err)) {
 		int status = say_error(&err);

@@ -5,10 +5,12 @@
 
 #include "base/clock.h"
 #include "formats/slice/explain.h"
+#include "src/cli/outlet.h"
 #include "src/cli/say.h"
 #include "src/cli/slice_options.h"
 #include "src/cli/top_table.h"
 #include "src/sampling/totals.h"
+#include "src/symbols/debuginfod.h"
 #include "src/symbols/source_lines.h"
 
 #define FIRST_SCREEN_NS (300 * NS_PER_MS)
@@ -20,6 +22,7 @@ struct top {
 	struct slice slice;
 	bool json;
 	struct session session;
+	struct outlet outlet;
 	struct top_table table;
 	bool full_screen, sampled;
 };
@@ -36,7 +39,7 @@ static bool prepare_slice(struct top *top, struct err *err)
 	}
 	top->slice.all_frames = top->options.capture.filter == FRAMES_ALL;
 	for (size_t key = 0; key < LABEL_KEY_COUNT; key++)
-		name_list_add(&keys, label_rules[key].name);
+		name_list_add(&keys, label_name(key));
 	return explain_prepare(&top->slice, &keys, err);
 }
 
@@ -101,24 +104,49 @@ static void end_period(struct top *top)
 	}
 }
 
+static void write_table(struct top *top, FILE *out, bool as_screen)
+{
+	if (as_screen)
+		top_table_draw(&top->table, out, terminal_size(), terminal_has_colour());
+	else if (top->json)
+		top_table_print_json(&top->table, out);
+	else
+		top_table_print(&top->table, out, PLAIN_ROWS);
+}
+
+/* In one write, so that a screen does not flicker.  While the reader has not taken the last table,
+ * it misses the new ones.  False if the output failed. */
+static bool send_table(struct top *top, bool as_screen, enum patience patience)
+{
+	bool may_skip = patience == PATIENCE_BRIEF;
+	AUTO(free) char *text = NULL;
+	size_t size;
+
+	if (!outlet_flush(&top->outlet, may_skip ? PATIENCE_NONE : patience))
+		return may_skip && errno == ETIMEDOUT;
+
+	FILE *out = open_memstream(&text, &size);
+	if (!out)
+		out_of_memory();
+	write_table(top, out, as_screen);
+	fclose(out);
+	outlet_add(&top->outlet, text, size);
+	return outlet_flush(&top->outlet, patience) || (may_skip && errno == ETIMEDOUT);
+}
+
 /* In the background the terminal is the shell's. */
 static void draw(struct top *top)
 {
 	if (!top->full_screen || !top->table.latest || !terminal_is_usable())
 		return;
 	terminal_enter();
-	top_table_draw(&top->table, stdout, terminal_size(), terminal_has_colour());
-	fflush(stdout);
+	send_table(top, true, PATIENCE_BRIEF);
 }
 
-static bool print(struct top *top)
+static bool print(struct top *top, enum patience patience)
 {
 	session_say_notices(&top->session);
-	if (top->json)
-		top_table_print_json(&top->table, stdout);
-	else
-		top_table_print(&top->table, stdout, PLAIN_ROWS);
-	return !fflush(stdout);
+	return send_table(top, false, patience);
 }
 
 /* False if the user quits.  For a command, that is the same as Ctrl-C. */
@@ -151,7 +179,7 @@ static bool watch(struct top *top)
 		if (event == SESSION_TIME) {
 			end_period(top);
 			until = clock_now() + top->delay_ns;
-			if (!top->full_screen && !print(top))
+			if (!top->full_screen && !print(top, PATIENCE_BRIEF))
 				return false;
 		}
 		if (event != SESSION_INPUT)
@@ -166,6 +194,8 @@ static int show(struct top *top)
 	struct err err;
 	bool printed = watch(top);
 
+	if (top->full_screen)
+		top->outlet.backlog.count = 0;
 	terminal_leave();
 	if (printed) {
 		totals_explain_empty(session, &err);
@@ -177,7 +207,9 @@ static int show(struct top *top)
 		session_say_notices(session);
 		if (!top->sampled)
 			return say_error(&err);
-		printed = !(fresh || top->full_screen) || print(top);
+		printed = fresh || top->full_screen
+				  ? print(top, PATIENCE_FOR_RESULTS)
+				  : outlet_flush(&top->outlet, PATIENCE_FOR_RESULTS);
 		if (printed && !explain_outcome(&top->slice, &top->table.outcome, NULL, &err))
 			return say_error(&err);
 	}
@@ -189,15 +221,15 @@ static int show(struct top *top)
 
 static int run_checked(struct top *top, int argc, char **argv)
 {
-	static char screen[1 << 16]; /* a whole one in one write does not flicker */
 	struct err err;
 
 	if (!parse(top, argc, argv, &err))
 		return say_error(&err);
+	if (top->options.no_debuginfod)
+		debuginfod_stop();
 	if (!session_start(&top->session, &top->options, &err))
 		return session_finish(&top->session, say_error(&err));
 
-	setvbuf(stdout, screen, _IOFBF, sizeof screen);
 	top->full_screen = terminal_is_usable() && !top->json;
 	top_table_init(&top->table, make_title(&top->session), &top->slice);
 
@@ -208,11 +240,12 @@ static int run_checked(struct top *top, int argc, char **argv)
 
 static int run(int argc, char **argv)
 {
-	struct top top = { .delay_ns = NS_PER_SECOND };
+	struct top top = { .delay_ns = NS_PER_SECOND, .outlet.fd = STDOUT_FILENO };
 
 	options_init(&top.options);
 
 	int status = run_checked(&top, argc, argv);
+	free(top.outlet.backlog.items);
 	slice_deinit(&top.slice);
 	options_deinit(&top.options);
 	return status;

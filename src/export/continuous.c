@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/label_rules.h"
 #include "base/text.h"
 #include "base/worker.h"
 #include "src/cli/say.h"
@@ -50,19 +51,15 @@ static bool is_label_key(const char *key, size_t length)
 
 bool continuous_add_label(struct continuous_options *options, const char *text, struct err *err)
 {
-	static const char *const own[] = { "pid",      "tid",  "thread_name", "runtime",
-					   "vm_state", "wait", "inlining",    "process_title" };
 	size_t length = strcspn(text, "=");
 	AUTO(free) char *key = xasprintf("%.*s", (int)length, text);
-	bool taken = false;
+	bool taken = label_rule_named(key);
 
 	if (!is_label_key(text, length) || !text[length] || !text[length + 1]) {
 		err_set_kind(err, ERR_USAGE, "--label needs KEY=VALUE, not '%s'", text);
 		return err_hint(
 			err, "a key is made of letters, digits, _ and ., as in --label env=prod");
 	}
-	for (size_t i = 0; i < ARRAY_SIZE(own); i++)
-		taken |= !strcmp(key, own[i]);
 	for (size_t i = 0; i < options->labels.count; i++)
 		taken |= !strcmp(key, options->labels.items[i].key);
 	if (taken)

@@ -9,6 +9,7 @@
 
 #include "formats/gzip_stream.h"
 #include "formats/slice/explain.h"
+#include "src/cli/outlet.h"
 #include "src/cli/say.h"
 #include "src/export/draft.h"
 
@@ -17,6 +18,7 @@ struct job {
 	const struct format *format;
 	const struct view *view;
 	bool gzip;
+	enum patience patience;
 };
 
 static bool is_standard_output(const char *path)
@@ -193,11 +195,7 @@ static bool write_to(int fd, const struct job *job)
 	if (fd < 0)
 		return false;
 
-	FILE *out = fdopen(fd, "w");
-	if (!out) {
-		close(fd);
-		return false;
-	}
+	FILE *out = outlet_stream(fd, job->patience);
 	hold_write_signals(&held, &before);
 	if (job->gzip) {
 		AUTO(fclose) FILE *packed = gzip_stream_open(out);
@@ -207,8 +205,8 @@ static bool write_to(int fd, const struct job *job)
 		job->format->write(out, job->view);
 	}
 
-	int failure = fflush(out) || ferror(out) ? errno : 0;
-	if (fclose(out) && !failure)
+	int failure = fclose(out) ? errno : 0;
+	if (close(fd) && !failure)
 		failure = errno;
 	discard_write_signals(&held, &before);
 	errno = failure;
@@ -217,9 +215,17 @@ static bool write_to(int fd, const struct job *job)
 
 static bool write_in_place(const char *path, const struct job *job)
 {
-	int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY | O_CLOEXEC, 0666);
+	return write_to(outlet_open(path, job->patience), job);
+}
 
-	return write_to(fd, job);
+/* Or a profile that root has written would be lost to the user who had the file. */
+static bool take_owner_and_mode(int fd, const struct stat *old)
+{
+	struct stat new;
+	bool is_alike = !fstat(fd, &new) && new.st_uid == old->st_uid &&new.st_gid == old->st_gid;
+
+	fchmod(fd, old->st_mode & (S_IRWXU | S_IRWXG | S_IRWXO));
+	return is_alike || !fchown(fd, old->st_uid, old->st_gid);
 }
 
 static bool write_file(const char *path, const struct job *job)
@@ -239,8 +245,10 @@ static bool write_file(const char *path, const struct job *job)
 	int fd = draft_create(&draft, folder, ".lspy-", ".tmp");
 	if (fd < 0)
 		return exists && errno != ENOSPC && write_in_place(path, job);
-	if (exists)
-		fchmod(fd, status.st_mode & (S_IRWXU | S_IRWXG | S_IRWXO));
+	if (exists && !take_owner_and_mode(fd, &status)) {
+		close(fd);
+		return write_in_place(path, job);
+	}
 	if (!write_to(fd, job))
 		return false;
 	if (!rename(draft.path, path))
@@ -253,7 +261,9 @@ static bool write_file(const char *path, const struct job *job)
 static void save_elsewhere(const struct profile *profile, struct err *err)
 {
 	const struct view view = { .profile = profile };
-	const struct job job = { .format = &formats[0], .view = &view };
+	const struct job job = { .format = &formats[0],
+				 .view = &view,
+				 .patience = PATIENCE_FOR_RESULTS };
 	const char *folders[] = { getenv("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm", "." };
 
 	for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
@@ -337,6 +347,16 @@ static bool wants_gzip(const struct format *format, const char *path)
 	return format->gzips && suffix && !strcasecmp(suffix, ".gz");
 }
 
+static void explain_failure(const char *path, struct err *err)
+{
+	const char *name = is_standard_output(path) ? "to standard output" : path;
+
+	if (errno == ETIMEDOUT)
+		err_set(err, "cannot write %s: nothing reads it", name);
+	else
+		err_errno(err, "cannot write %s", name);
+}
+
 bool outputs_save(struct outputs *outputs, const struct profile *profile, const char *default_stem,
 		  struct err *err)
 {
@@ -354,7 +374,8 @@ bool outputs_save(struct outputs *outputs, const struct profile *profile, const 
 	for (size_t i = 0; i < count; i++) {
 		const struct format *format = outputs_format(outputs, paths[i]);
 		AUTO(sliced) struct sliced sliced = { 0 };
-		struct job job = { format, &sliced.view, wants_gzip(format, paths[i]) };
+		struct job job = { format, &sliced.view, wants_gzip(format, paths[i]),
+				   outputs->is_interim ? PATIENCE_BRIEF : PATIENCE_FOR_RESULTS };
 
 		if (!slice_for(&sliced, outputs, format, profile, err))
 			return false;
@@ -364,8 +385,7 @@ bool outputs_save(struct outputs *outputs, const struct profile *profile, const 
 		} else if (errno != EPIPE || format->binary) { /* `| head` has seen enough */
 			struct err failure;
 
-			err_errno(&failure, "cannot write %s",
-				  is_standard_output(paths[i]) ? "to standard output" : paths[i]);
+			explain_failure(paths[i], &failure);
 			if (failed)
 				say_error(err);
 			*err = failure;

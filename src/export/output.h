@@ -19,6 +19,7 @@ struct outputs {
 	int columns;    /* of the terminal, if a table goes to one */
 	bool no_rescue; /* after a failure, do not save elsewhere */
 	bool no_viewer_hint;
+	bool is_interim; /* sampling waits for it, so it does not wait for a reader */
 };
 
 /* Finds what would go wrong with saving, before any time is spent. */

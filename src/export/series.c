@@ -3,40 +3,16 @@
 #include <stdio.h>
 #include <string.h>
 
-#define OTHER "other"
+#include "base/label_rules.h"
 
-enum variety {
-	FEW_VALUES,
-	MANY_VALUES,
-	ONE_FOR_EACH_WORKER,
-	NEVER_SENT,
-};
-
-/* Any other label has MANY_VALUES. */
-static const struct {
-	const char *key;
-	enum variety variety;
-} varieties[] = {
-	{ "runtime", FEW_VALUES },
-	{ "vm_state", FEW_VALUES },
-	{ "wait", FEW_VALUES },
-	{ "inlining", FEW_VALUES },
-	{ "pid", ONE_FOR_EACH_WORKER },
-	{ "process_title", ONE_FOR_EACH_WORKER },
-	{ "thread_name", ONE_FOR_EACH_WORKER },
-	{ "tid", NEVER_SENT },
-	{ "native_leaf", NEVER_SENT },
-};
-
-static enum variety variety_of(const struct series *series, const char *key)
+static enum label_push push_rule_of(const struct series *series, const char *key)
 {
+	const struct label_rule *rule = label_rule_named(key);
+
 	for (size_t i = 0; i < series->fixed_count; i++)
 		if (!strcmp(series->fixed[i].key, key))
-			return FEW_VALUES;
-	for (size_t i = 0; i < ARRAY_SIZE(varieties); i++)
-		if (!strcmp(varieties[i].key, key))
-			return varieties[i].variety;
-	return MANY_VALUES;
+			return LABEL_PUSH_ALWAYS;
+	return rule ? rule->push : LABEL_PUSH_IF_ROOM;
 }
 
 static bool try_to_admit(struct series *series, const struct profile_label *labels, size_t count,
@@ -58,11 +34,11 @@ static bool try_to_admit(struct series *series, const struct profile_label *labe
 }
 
 static void blur(const struct series *series, struct profile_label *labels, size_t count,
-		 enum variety variety)
+		 enum label_push rule)
 {
 	for (size_t i = 0; i < count; i++)
-		if (variety_of(series, labels[i].key) == variety)
-			labels[i].value = OTHER;
+		if (push_rule_of(series, labels[i].key) == rule)
+			labels[i].value = LABEL_OTHER;
 }
 
 size_t series_admit(struct series *series, struct profile_label *labels, size_t count)
@@ -70,13 +46,13 @@ size_t series_admit(struct series *series, struct profile_label *labels, size_t 
 	size_t kept = 0;
 
 	for (size_t i = 0; i < count; i++)
-		if (variety_of(series, labels[i].key) != NEVER_SENT)
+		if (push_rule_of(series, labels[i].key) != LABEL_PUSH_NEVER)
 			labels[kept++] = labels[i];
 	if (try_to_admit(series, labels, kept, SERIES_WHOLE_MAX))
 		return kept;
-	blur(series, labels, kept, ONE_FOR_EACH_WORKER);
+	blur(series, labels, kept, LABEL_PUSH_PER_WORKER);
 	if (!try_to_admit(series, labels, kept, SERIES_MAX))
-		blur(series, labels, kept, MANY_VALUES);
+		blur(series, labels, kept, LABEL_PUSH_IF_ROOM);
 	return kept;
 }
 

@@ -155,14 +155,14 @@ static bool was_asked_to_collect(const struct stack *stack)
 static bool cut_collector(struct stack *stack)
 {
 	const char *state = labels_get(&stack->labels, LABEL_VM_STATE);
-	bool is_collecting = state && !strcmp(state, "gc");
+	bool is_collecting = state && !strcmp(state, VM_STATE_GC);
 	size_t end = 0;
 
 	labels_set(&stack->labels, LABEL_VM_STATE, "");
 	if (!is_collecting)
 		return false;
 	while (end < stack->frames.count &&
-	       strcmp(stack->frames.items[end].function->name, "[gc]") != 0)
+	       strcmp(stack->frames.items[end].function->name, MARKER_GC) != 0)
 		end++;
 	if (end + 1 >= stack->frames.count)
 		return true;

@@ -29,6 +29,7 @@ static uint32_t add_to_profile(struct label_ids *ids, struct profile *profile,
 			       const struct labels *labels)
 {
 	struct profile_label pairs[LABEL_KEY_COUNT];
+	struct labels masked;
 	size_t count = 0;
 
 	for (enum label_key key = 0; key < LABEL_KEY_COUNT; key++) {
@@ -36,7 +37,11 @@ static uint32_t add_to_profile(struct label_ids *ids, struct profile *profile,
 
 		if (!value)
 			continue;
-		pairs[count].key = label_rules[key].name;
+		if (label_rules[key].mask) {
+			label_rules[key].mask(masked.values[key], LABEL_VALUE_SIZE, value);
+			value = masked.values[key];
+		}
+		pairs[count].key = label_name(key);
 		pairs[count].value = within_cap(ids, key, value);
 		count++;
 	}

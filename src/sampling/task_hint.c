@@ -25,7 +25,7 @@ static bool waits_for_events(const char *function)
 
 static bool is_in_event_loop(const struct profile *profile, const struct profile_sample *sample)
 {
-	const char *leaf = profile_sample_label(sample, label_rules[LABEL_NATIVE_LEAF].name);
+	const char *leaf = profile_sample_label(sample, label_name(LABEL_NATIVE_LEAF));
 
 	for (size_t i = 0; i < MIN(sample->depth, LEAF_FRAMES); i++) {
 		uint32_t function = profile_location(profile, sample->locations[i])->function;
@@ -52,8 +52,8 @@ bool task_hint_is_due(const struct profile *profile, const struct catalog *catal
 	int64_t waiting = 0, all = 0;
 
 	while (profile_next(profile, &cursor)) {
-		const char *pid = profile_sample_label(sample, label_rules[LABEL_PID].name);
-		const char *tid = profile_sample_label(sample, label_rules[LABEL_TID].name);
+		const char *pid = profile_sample_label(sample, label_name(LABEL_PID));
+		const char *tid = profile_sample_label(sample, label_name(LABEL_TID));
 
 		if (!pid || !tid || strcmp(pid, tid) != 0)
 			continue;

@@ -1,5 +1,6 @@
 #include "src/symbols/debuginfod.h"
 
+#include "base/interrupt.h"
 #include "config.h"
 
 #ifdef HAVE_DEBUGINFOD
@@ -7,7 +8,6 @@
 #include <dlfcn.h>
 #include <elfutils/debuginfod.h>
 #include <errno.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -22,10 +22,17 @@
 
 #define NAP_NS (50 * NS_PER_MS)
 
+/* A firewall may swallow the request.  DEBUGINFOD_MAXTIME overrides this. */
+#define SILENCE_MAX_NS (3 * NS_PER_SECOND)
+
+/* Whoever has sent SIGTERM will soon send SIGKILL, and the profile is not saved yet. */
+#define WAIT_AFTER_SIGNAL_NS (2 * NS_PER_SECOND)
+
 enum {
 	DEFAULT_LIMIT_SECONDS = 30,
 	LIMIT_SECONDS_MAX = 24 * 60 * 60,
 	DOWNLOADS_MAX = 256,
+	ROUNDS_MAX = 1000,
 	DECIMAL = 10,
 };
 
@@ -53,8 +60,10 @@ static struct {
 
 static int on_progress(debuginfod_client *client, long so_far, long total)
 {
-	(void)client, (void)total;
-	state.bytes_so_far = so_far;
+	(void)client;
+	/* Until a server answers, the library counts its own rounds of waiting here. */
+	if (total > 0 || so_far > ROUNDS_MAX)
+		state.bytes_so_far = so_far;
 	return state.is_cancelled;
 }
 
@@ -157,7 +166,7 @@ static const struct download *update(struct catalog *catalog)
 {
 	const struct download *pending = NULL;
 
-	if (crash_cause())
+	if (crash_cause() || state.is_cancelled)
 		return NULL;
 	if (!state.was_tried)
 		start();
@@ -175,40 +184,42 @@ void debuginfod_poll(struct catalog *catalog)
 	update(catalog);
 }
 
-static int64_t limit_ns(void)
+/* 0 unless the user has set one. */
+static int64_t chosen_limit_ns(void)
 {
 	const char *text = getenv("DEBUGINFOD_MAXTIME");
 	long seconds = text ? strtol(text, NULL, DECIMAL) : 0;
 
-	return (seconds > 0 && seconds <= LIMIT_SECONDS_MAX ? seconds : DEFAULT_LIMIT_SECONDS) *
-	       NS_PER_SECOND;
-}
-
-static bool is_asked_to_end(void)
-{
-	sigset_t pending;
-
-	sigpending(&pending);
-	return sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM);
+	return seconds > 0 && seconds <= LIMIT_SECONDS_MAX ? seconds * NS_PER_SECOND : 0;
 }
 
 void debuginfod_await(struct catalog *catalog)
 {
 	const struct timespec nap = clock_timespec(NAP_NS);
-	int64_t deadline = clock_now() + limit_ns();
+	int64_t start = clock_now(), heard_at = start, chosen = chosen_limit_ns();
+	int64_t usual =
+		interrupt_has_come() ? WAIT_AFTER_SIGNAL_NS : DEFAULT_LIMIT_SECONDS * NS_PER_SECOND;
+	int64_t limit = chosen ? chosen : usual, silence_max = chosen ? chosen : SILENCE_MAX_NS;
 	const struct download *pending = update(catalog);
 
-	while (pending && clock_now() < deadline && !is_asked_to_end()) {
+	while (pending && clock_now() - start < limit && clock_now() - heard_at < silence_max &&
+	       !interrupt_is_pending()) {
+		const struct download *before = pending;
+		long bytes = state.bytes_so_far;
+
 		say_progress("downloading the names of %s: %s; Ctrl-C skips this", pending->name,
-			     view_bytes(state.bytes_so_far).text);
+			     view_bytes(bytes).text);
 		nanosleep(&nap, NULL);
 		pending = update(catalog);
+		if (pending != before || state.bytes_so_far != bytes)
+			heard_at = clock_now();
 	}
 	if (!pending)
 		return;
-	say("gave up waiting for debuginfod, at %s; DEBUGINFOD_MAXTIME sets the limit in seconds",
+	say("gave up waiting for debuginfod, at %s; DEBUGINFOD_MAXTIME sets the limit in seconds, "
+	    "and --no-debuginfod asks no server",
 	    pending->name);
-	debuginfod_stop();
+	state.is_cancelled = true;
 }
 
 void debuginfod_stop(void)

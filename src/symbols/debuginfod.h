@@ -11,5 +11,5 @@ void debuginfod_poll(struct catalog *catalog);
 /* The same, once sampling is over: it waits for them up to a time limit, or until Ctrl-C. */
 void debuginfod_await(struct catalog *catalog);
 
-/* Gives up those that are still on their way. */
+/* Gives up those that are still on their way, and asks for no more. */
 void debuginfod_stop(void);

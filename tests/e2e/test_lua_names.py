@@ -138,7 +138,7 @@ def test_chunks_of_one_name_have_rows_of_their_own(lua, chunk, padding):
 @both_luas
 def test_a_chunk_has_the_same_name_in_every_run(lua):
     first, second = ({name for name in script_names(run(lua, "chunks.lua", "", 0))
-                      if 'rule, do not edit..."]:2)' in name} for _ in range(2))
+                      if "([string]:2)" in name} for _ in range(2))
 
     assert first == second and len(first) == 2
 

@@ -256,14 +256,21 @@ static void a_first_line_defines_only_its_own_name(void **state)
 	}
 }
 
-static void chunks_are_named_as_in_tracebacks(void **state)
+static void chunks_are_named_without_their_text(void **state)
 {
 	static const char *const cases[][2] = {
 		{ "@a/b.lua", "a/b.lua" },
 		{ "=stdin", "stdin" },
-		{ "return 1", "[string \"return 1\"]" },
-		{ "local x\nreturn x", "[string \"local x...\"]" },
-		{ "", "[string \"\"]" },
+		{ "return 1", "[string]" },
+		{ "local x\nreturn x", "[string]" },
+		{ "--note", "[string]" },
+		{ "", "[string]" },
+		{ "router", "[string \"router\"]" },
+		{ "app/v2/router.lua", "[string \"app/v2/router.lua\"]" },
+		{ "sk_live_51HxQ7", "[string]" },
+		{ "=rule for ann@example.com", "rule for :id" },
+		{ "=content_by_lua(nginx.conf:1200)", "content_by_lua(nginx.conf:1200)" },
+		{ "@/srv/releases/20240101120000/a.lua", "/srv/releases/20240101120000/a.lua" },
 	};
 	char cleaned[LUA_CHUNK_MAX];
 
@@ -285,7 +292,7 @@ int main(void)
 		cmocka_unit_test_setup_teardown(different_code_under_one_name_is_tagged, set_up,
 						tear_down),
 		cmocka_unit_test(a_first_line_defines_only_its_own_name),
-		cmocka_unit_test(chunks_are_named_as_in_tracebacks),
+		cmocka_unit_test(chunks_are_named_without_their_text),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

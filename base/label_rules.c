@@ -1,0 +1,38 @@
+#include "base/label_rules.h"
+
+#include <string.h>
+
+#include "base/mask.h"
+
+enum {
+	KERNEL_IDS = 1 << 22, /* Linux has no more, so an id is never replaced. */
+	NAMES_MAX = 1 << 16,
+	REQUESTS_MAX = 1000,
+	OUR_WORDS_MAX = 64, /* for values that are lspy's own words */
+};
+
+/* An endpoint is a name from the program's code or configuration.  A host that has it from
+ * elsewhere masks it. */
+const struct label_rule label_rules[LABEL_KEY_COUNT] = {
+	[LABEL_PID] = { "pid", KERNEL_IDS, .push = LABEL_PUSH_PER_WORKER },
+	[LABEL_TID] = { "tid", KERNEL_IDS, .push = LABEL_PUSH_NEVER },
+	[LABEL_THREAD_NAME] = { "thread_name", NAMES_MAX, LABEL_PUSH_PER_WORKER, mask_name },
+	[LABEL_PROCESS_TITLE] = { "process_title", NAMES_MAX, LABEL_PUSH_PER_WORKER, mask_name },
+	[LABEL_RUNTIME] = { "runtime", OUR_WORDS_MAX, .push = LABEL_PUSH_ALWAYS },
+	[LABEL_VM_STATE] = { "vm_state", OUR_WORDS_MAX, .push = LABEL_PUSH_ALWAYS },
+	[LABEL_WAIT] = { "wait", OUR_WORDS_MAX, .push = LABEL_PUSH_ALWAYS },
+	[LABEL_INLINING] = { "inlining", OUR_WORDS_MAX, .push = LABEL_PUSH_ALWAYS },
+	[LABEL_NATIVE_LEAF] = { "native_leaf", NAMES_MAX, .push = LABEL_PUSH_NEVER },
+	[LABEL_TASK] = { "task", OUR_WORDS_MAX, .push = LABEL_PUSH_IF_ROOM },
+	[LABEL_ENDPOINT] = { "endpoint", REQUESTS_MAX, .push = LABEL_PUSH_IF_ROOM },
+	[LABEL_METHOD] = { "method", OUR_WORDS_MAX, .push = LABEL_PUSH_IF_ROOM },
+	[LABEL_PATH] = { "path", REQUESTS_MAX, LABEL_PUSH_IF_ROOM, mask_path },
+};
+
+const struct label_rule *label_rule_named(const char *name)
+{
+	for (size_t key = 0; key < LABEL_KEY_COUNT; key++)
+		if (!strcmp(label_rules[key].name, name))
+			return &label_rules[key];
+	return NULL;
+}
