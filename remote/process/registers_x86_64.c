@@ -14,6 +14,8 @@
 #define ERESTARTNOHAND 514L
 #define ERESTART_RESTARTBLOCK 516L
 
+#define INT_0X80 0x80cd
+
 addr_t registers_pointer_mask(void)
 {
 	return UINT64_MAX;
@@ -79,9 +81,10 @@ void registers_avoid_restart_syscall(pid_t tid)
 
 bool registers_find_first_argument(pid_t tid, struct thread_state *state)
 {
-	(void)tid;
-	/* The syscall instruction leaves its return address there.  int 0x80 has other numbers. */
-	return state->regs.value[X86_RCX] == state->regs.pc;
+	long code = ptrace(PTRACE_PEEKTEXT, tid, state->regs.pc - REGISTERS_SYSCALL_SIZE, 0L);
+
+	/* That way into the kernel has other numbers, and its arguments in other registers. */
+	return (uint16_t)code != INT_0X80;
 }
 
 static bool set_registers(pid_t tid, addr_t pc, uint64_t rax, const uint64_t *arguments)

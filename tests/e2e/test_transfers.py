@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from support import nginx
+from support import kernels, nginx
 from support.kernels import simulated
 from support.lspy import FAST, LSPY, having, lspy, record_enough, record_runs, wait_for_ticks
 from support.packages import program
@@ -76,6 +76,17 @@ def test_script_frames_stand_above_the_marker():
             "50.times { noise(source) }")
     record_runs(having(lambda sample: sample.whole and sample.has("Object#noise", MARKER)),
                 program("ruby"), "--disable-gems", "-e", code)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("suite", ["bookworm", "trixie"])
+def test_gvisor_allows_the_repairs(suite):
+    files = kernels.gvisor(suite).run(f"""
+        for kind in write_pipe writev_pipe sendmsg_unix recv_unix sendfile_unix; do
+            $LSPY record -r 999 --max-overhead 100 --idle -o /dev/null \
+                {build("transfers.c")} $kind 400 >>counts
+        done""")
+    assert figures(files.text("counts")) == {"transfers": 2000, "short": 0, "damaged": 0}
 
 
 def tracer_of(pid):
