@@ -4,8 +4,7 @@
  * mappings with names such as "[lua]".  Those survive other tools' merging and filtering. */
 #pragma once
 
-#include "formats/read/import.h"
-#include "formats/view.h"
+#include "formats/profile.h"
 
 /* Raised only when older releases would misread the files. */
 #define PPROF_FORMAT_VERSION 1
@@ -22,24 +21,3 @@ struct pprof_kind {
 
 /* Ends with a row without a mapping. */
 extern const struct pprof_kind pprof_kinds[];
-
-/* `bytes` are not compressed. */
-bool pprof_read(struct import *import, const uint8_t *bytes, size_t size, struct err *err);
-
-void pprof_write(FILE *out, const struct view *view);
-
-/* How to write a part of a profile for a server. */
-struct pprof_part {
-	size_t samples, depth, unpacked_bytes; /* the most that it accepts */
-	int64_t start_unix_ns;
-
-	/* It may change or remove a sample's labels, and returns how many are left.  May be NULL.
-	 */
-	size_t (*change_labels)(void *context, struct profile_label *labels, size_t count);
-	void *context;
-};
-
-/* Writes the samples after `cursor` as a profile of their own, until a limit is reached.
- * Of a stack that is too deep, the leaf end is kept.  The timeline is left out. */
-void pprof_write_part(FILE *out, const struct profile *profile, struct profile_cursor *cursor,
-		      const struct pprof_part *part);

@@ -5,7 +5,6 @@
 #include <sys/param.h>
 
 #include "base/label_rules.h"
-#include "formats/view.h"
 
 enum timeline_coverage timeline_coverage(const struct profile *profile)
 {
@@ -103,7 +102,7 @@ bool stretch_take_values(const struct stretch *stretch, struct profile_cursor *c
 
 static uint32_t track_of(struct tracks *tracks, const struct profile_sample *sample)
 {
-	AUTO(free) char *name = view_thread_name(sample);
+	AUTO(free) char *name = timeline_thread_name(sample);
 	struct track key = {
 		.name = name ? strpool_intern(&tracks->names, name) : NULL,
 		.pid = profile_sample_label(sample, label_name(LABEL_PID)),
@@ -177,4 +176,18 @@ void tracks_guard(struct tracks *tracks)
 		free(((struct track *)table_at(&tracks->all, id))->moments.items);
 	table_deinit(&tracks->all);
 	strpool_deinit(&tracks->names);
+}
+
+char *timeline_thread_name(const struct profile_sample *sample)
+{
+	const char *name = profile_sample_label(sample, label_name(LABEL_THREAD_NAME));
+	const char *tid = profile_sample_label(sample, label_name(LABEL_TID));
+	const char *pid = profile_sample_label(sample, label_name(LABEL_PID));
+	const char *title = profile_sample_label(sample, label_name(LABEL_PROCESS_TITLE));
+
+	if (title && tid && pid && !strcmp(tid, pid))
+		name = title;
+	if (name && tid)
+		return xasprintf("[thread %s: %s]", tid, name);
+	return name || tid ? xasprintf("[thread %s]", name ? name : tid) : NULL;
 }

@@ -37,7 +37,7 @@ void stretch_guard(struct stretch *stretch);
 bool stretch_take_values(const struct stretch *stretch, struct profile_cursor *cursor);
 
 struct track {
-	const char *name; /* from view_thread_name(), or NULL */
+	const char *name; /* from timeline_thread_name(), or NULL */
 	const char *pid;  /* the label's value, or NULL */
 	int64_t total;
 	moment_list moments;
@@ -52,3 +52,6 @@ struct tracks {
 /* Unless `in_time_order`, each of the profile's samples becomes one moment that has no time. */
 void tracks_init(struct tracks *tracks, const struct profile *profile, bool in_time_order);
 void tracks_guard(struct tracks *tracks);
+
+/* A malloc'd name for the sample's thread, or NULL if it has no such labels. */
+char *timeline_thread_name(const struct profile_sample *sample);

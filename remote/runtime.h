@@ -4,9 +4,9 @@
 #include "base/budget.h"
 #include "extract/layout.h"
 #include "remote/census.h"
-#include "remote/sample/walk.h"
-#include "remote/target/function.h"
+#include "remote/target/catalog.h"
 #include "remote/vm_task.h"
+#include "remote/walk.h"
 
 /* One module's runtime in one process, however many states it runs.  A runtime
  * embeds this at the start of a struct of its own. */
@@ -16,6 +16,7 @@ struct vm {
 	struct module *module;
 	struct functions *functions;
 	struct layout layout; /* this process's copy: probes complete it */
+	void **shared;        /* as in struct found_runtime */
 
 	bool has_sought_hosts;
 	VEC(struct host *) hosts;
@@ -119,3 +120,6 @@ extern const struct runtime luajit_runtime, lua_runtime, ruby_runtime;
 
 /* Ends with NULL. */
 extern const struct runtime *const runtimes[];
+
+/* Looks for each runtime in a binary, once, and fills binary->runtimes. */
+void runtimes_examine(struct catalog *catalog, struct binary *binary);

@@ -31,8 +31,7 @@ struct eval {
 	struct machine machine;
 	struct lifter *lifter;
 	struct memory *code;
-	struct image *image; /* may be NULL */
-	struct constants constants;
+	struct constants constants;  /* its image may be NULL */
 	struct instruction *decoded; /* DECODED_MAX, by the hash of their addresses */
 
 	struct position position;
@@ -72,7 +71,6 @@ struct eval *eval_create_for_image(struct image *image)
 	struct eval *eval = eval_create(image_cpu(image), image_memory(image), NULL);
 
 	if (eval) {
-		eval->image = image;
 		eval->constants = constants_of(image);
 		eval_use_data(eval, &eval->constants.memory);
 	}
@@ -282,7 +280,8 @@ static bool ends_function(struct eval *eval, const struct instruction *instructi
 {
 	struct addr_range function;
 
-	return eval->image && cfi_function_at(eval->image, instruction->address, &function) &&
+	return eval->constants.image &&
+	       cfi_function_at(eval->constants.image, instruction->address, &function) &&
 	       instruction->next >= function.end;
 }
 
@@ -294,8 +293,9 @@ static bool is_tls_resolver(struct eval *eval, struct value target)
 	};
 	struct relocation relocation;
 
-	return eval->image && target.expr && target.expr->kind == OP_LOAD && !target.expr->a.expr &&
-	       image_relocation_at(eval->image, target.expr->a.constant, &relocation) &&
+	return eval->constants.image && target.expr && target.expr->kind == OP_LOAD &&
+	       !target.expr->a.expr &&
+	       image_relocation_at(eval->constants.image, target.expr->a.constant, &relocation) &&
 	       relocation.type == types[eval_cpu(eval)->id];
 }
 

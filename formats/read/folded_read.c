@@ -1,4 +1,4 @@
-#include "formats/folded.h"
+#include "formats/read/import.h"
 
 #include <ctype.h>
 #include <string.h>

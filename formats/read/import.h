@@ -72,3 +72,10 @@ bool import_sample(struct import *import, const struct profile_sample *sample, u
 
 /* For files that do not say what kind a frame is. */
 enum profile_kind import_guess_kind(const char *name, const char *file);
+
+/* The readers.  Neither takes compressed bytes. */
+bool pprof_read(struct import *import, const uint8_t *bytes, size_t size, struct err *err);
+
+/* One stack to a line: "root;caller;leaf COUNT".  `text` is UTF-8, or is taken byte by byte.  If
+ * every line has two counts, the first goes to import->base. */
+bool folded_read(struct import *import, const char *text, size_t size, struct err *err);

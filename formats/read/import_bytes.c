@@ -7,9 +7,6 @@
 #include <unistr.h>
 #include <zlib.h>
 
-#include "formats/folded.h"
-#include "formats/pprof.h"
-
 #define GZIP_MAGIC "\x1f\x8b"
 #define CONVERT_BACK "give the pprof file that it was made from"
 #define UNPACK_FIRST "unpack it first; lspy reads only gzip"

@@ -1,4 +1,5 @@
 #include "formats/pprof.h"
+#include "formats/read/import.h"
 
 #include <inttypes.h>
 #include <string.h>

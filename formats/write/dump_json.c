@@ -4,7 +4,7 @@
 #include <jansson.h>
 #include <string.h>
 
-#include "formats/view.h"
+#include "formats/view/view.h"
 
 #define MS_PER_SECOND 1000.0
 

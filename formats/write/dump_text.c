@@ -5,7 +5,7 @@
 
 #include "base/table.h"
 #include "base/text.h"
-#include "formats/view.h"
+#include "formats/view/view.h"
 
 #define BOLD "\033[1m"
 #define DIM "\033[2m"

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "formats/view.h"
+#include "formats/view/view.h"
 
 /* It writes nothing unless a sample has an endpoint.  The profile must have been sliced. */
 void endpoint_table_write(FILE *out, const struct view *view);

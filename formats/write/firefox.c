@@ -1,4 +1,7 @@
-#include "formats/write/firefox.h"
+/* firefox.c - Firefox Profiler's "processed" JSON: a track for each thread.
+ *
+ * It is written in version 48, which later viewers upgrade when they load it. */
+#include "formats/write/format.h"
 
 #include <string.h>
 #include <sys/param.h>

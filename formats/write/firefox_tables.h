@@ -3,7 +3,7 @@
 
 #include "base/strpool.h"
 #include "base/table.h"
-#include "formats/view.h"
+#include "formats/view/view.h"
 
 /* The rows of a thread's tables.  A field that refers to a row holds its index, and NONE is null.
  */

@@ -3,7 +3,7 @@
  * The application's own code has strong colours.  Each of the largest libraries has a pale one. */
 #pragma once
 
-#include "formats/calltree.h"
+#include "formats/view/calltree.h"
 
 enum flame_style {
 	FLAME_LUA,

@@ -1,4 +1,9 @@
-#include "formats/write/flamegraph.h"
+/* flamegraph.c - one SVG file that needs nothing else.
+ *
+ * The frames that are wide enough to see are drawn as plain shapes, for viewers that run no
+ * script.  All frames are there as data, from which flamegraph.js draws the current zoom.
+ * Only the script folds trunks, since without it they could not be opened. */
+#include "formats/write/format.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -6,7 +11,7 @@
 
 #include "base/hash.h"
 #include "base/table.h"
-#include "formats/noise.h"
+#include "formats/view/noise.h"
 #include "formats/write/flame_colours.h"
 #include "formats/write/json.h"
 

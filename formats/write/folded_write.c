@@ -1,6 +1,6 @@
-#include "formats/folded.h"
+#include "formats/write/format.h"
 
-#include "formats/calltree.h"
+#include "formats/view/calltree.h"
 
 /* The format has no way to quote its separator. */
 static void write_name(FILE *out, const char *name)

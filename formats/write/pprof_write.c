@@ -1,6 +1,7 @@
 /* Protobuf messages that follow each other are read as one, so the profile is written as many
  * small ones, each thing where it is first used.  It is never all in memory twice. */
 #include "formats/pprof.h"
+#include "formats/write/format.h"
 
 #include <string.h>
 #include <sys/param.h>

@@ -1,4 +1,7 @@
-#include "formats/write/speedscope.h"
+/* speedscope.c - speedscope's JSON: one sampled profile for each thread, the busiest first.
+ *
+ * Samples are in the order of time if the whole profile is on its timeline. */
+#include "formats/write/format.h"
 
 #include <string.h>
 

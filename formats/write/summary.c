@@ -1,4 +1,5 @@
-#include "formats/summary.h"
+/* summary.c - a table of self and total time for each function, or of how they changed. */
+#include "formats/write/format.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* request.h - a request's method and path as labels, with nothing of a user in them. */
 #pragma once
 
-#include "remote/sample/labels.h"
+#include "remote/labels.h"
 
 enum {
 	REQUEST_PATH_MAX = 512, /* No more than this is ever needed. */

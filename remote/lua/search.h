@@ -6,7 +6,7 @@
 
 #include "remote/lua/graph.h"
 #include "remote/lua/names.h"
-#include "remote/sample/walk.h"
+#include "remote/walk.h"
 
 /* How the object being listed holds a value. */
 enum lua_edge {

@@ -1,7 +1,7 @@
 /* values.h - a Lua value as text, for either Lua. */
 #pragma once
 
-#include "remote/sample/locals.h"
+#include "remote/locals.h"
 
 enum lua_value_kind {
 	LUA_VALUE_NIL,

@@ -6,7 +6,7 @@
 
 #include "extract/code/lift.h"
 #include "extract/elf/cfi.h"
-#include "remote/sample/walk.h"
+#include "remote/walk.h"
 
 /* A signal handler returns to code that nothing called, and that may have no CFI. */
 bool fallback_is_sigreturn(const struct walk *walk, addr_t address);

@@ -4,7 +4,7 @@
  * go through the walk, where its own would take a system call for each word. */
 #pragma once
 
-#include "remote/sample/walk.h"
+#include "remote/walk.h"
 
 struct libunwind;
 

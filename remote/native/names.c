@@ -200,8 +200,10 @@ const struct native_name *native_name_at(struct catalog *catalog, const struct m
 	struct binary *binary = module->binary;
 	addr_t file_address = address - module->bias;
 
-	if (!binary->names)
+	if (!binary->names) {
 		binary->names = names_create(catalog, binary->image, root);
+		catalog->binaries.forget_names = native_names_destroy;
+	}
 	binary->awaits_lines = binary->names->has_lines;
 
 	struct native_name *name = cache_get(&binary->names->by_address, ~file_address);

@@ -1,8 +1,8 @@
 /* names.h - naming native code from its binary. */
 #pragma once
 
-#include "remote/sample/walk.h"
 #include "remote/target/catalog.h"
+#include "remote/walk.h"
 
 /* What is at one address: a function, after those that were inlined into it there. */
 struct native_name {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "extract/elf/cfi.h"
-#include "remote/sample/walk.h"
+#include "remote/walk.h"
 
 enum walk_status rule_step(const struct walk *walk, const struct cfi_rule *rule,
 			   const struct regs *callee, struct regs *caller);

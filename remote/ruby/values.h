@@ -3,8 +3,8 @@
  * These read vm->recent, and belong to a walk. */
 #pragma once
 
+#include "remote/locals.h"
 #include "remote/ruby/objects.h"
-#include "remote/sample/locals.h"
 
 struct ruby_pair {
 	uint64_t key, value;

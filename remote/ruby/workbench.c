@@ -3,26 +3,31 @@
 #include "extract/code/eval.h"
 #include "remote/target/page_cache.h"
 
-static struct workbench {
+struct workbench {
 	size_t members;
 	struct page_cache *pages;
 	struct eval *eval;
 	const struct ruby_vm *pages_user, *eval_user;
-} bench;
+};
+
+static struct workbench *bench_of(const struct ruby_vm *vm)
+{
+	return *vm->base.shared;
+}
 
 void ruby_objects_refresh(struct ruby_vm *vm)
 {
-	page_cache_reset(bench.pages, vm->base.space->memory);
-	bench.pages_user = vm;
+	page_cache_reset(bench_of(vm)->pages, vm->base.space->memory);
+	bench_of(vm)->pages_user = vm;
 }
 
 static struct memory *claim_pages(struct memory *door)
 {
 	struct ruby_vm *vm = CONTAINER_OF(door, struct ruby_vm, recent_door);
 
-	if (bench.pages_user != vm)
+	if (bench_of(vm)->pages_user != vm)
 		ruby_objects_refresh(vm);
-	return page_cache_memory(bench.pages);
+	return page_cache_memory(bench_of(vm)->pages);
 }
 
 static size_t read_recent(struct memory *door, const struct memory_span *spans, size_t count)
@@ -39,34 +44,39 @@ static void prefetch_recent(struct memory *door, struct addr_range range)
 
 void ruby_eval_begin(struct ruby_vm *vm, struct memory *data)
 {
-	if (bench.eval_user != vm)
-		eval_use_code(bench.eval, &vm->code);
-	bench.eval_user = vm;
-	eval_reset(bench.eval);
-	eval_use_data(bench.eval, data);
+	if (bench_of(vm)->eval_user != vm)
+		eval_use_code(vm->eval, &vm->code);
+	bench_of(vm)->eval_user = vm;
+	eval_reset(vm->eval);
+	eval_use_data(vm->eval, data);
 }
 
 void ruby_workbench_join(struct ruby_vm *vm)
 {
-	if (!bench.members) {
-		bench.pages = page_cache_create();
-		bench.eval = eval_create(vm->base.layout.cpu, NULL, NULL);
+	struct workbench *bench = bench_of(vm);
+
+	if (!bench) {
+		bench = *vm->base.shared = xcalloc(1, sizeof *bench);
+		bench->pages = page_cache_create();
+		bench->eval = eval_create(vm->base.layout.cpu, NULL, NULL);
 	}
-	bench.members++;
+	bench->members++;
 	vm->recent_door = (struct memory){ read_recent, prefetch_recent };
 	vm->recent = &vm->recent_door;
-	vm->eval = bench.eval;
+	vm->eval = bench->eval;
 }
 
 void ruby_workbench_leave(struct ruby_vm *vm)
 {
 	if (!vm->recent)
 		return;
-	bench.pages_user = bench.eval_user = NULL;
-	bench.members--;
-	if (bench.members)
+
+	struct workbench *bench = bench_of(vm);
+	bench->pages_user = bench->eval_user = NULL;
+	bench->members--;
+	if (bench->members)
 		return;
-	page_cache_destroy(bench.pages);
-	eval_destroy(bench.eval);
-	bench = (struct workbench){ 0 };
+	page_cache_destroy(bench->pages);
+	eval_destroy(bench->eval);
+	free(TAKE(*vm->base.shared));
 }

@@ -1,4 +1,4 @@
-/* workbench.h - the page cache and the evaluator, which all Ruby VMs share.
+/* workbench.h - the page cache and the evaluator, which all VMs of one Ruby binary share.
  *
  * They take a megabyte, and keep nothing that outlasts a sample.  Each VM that comes to use one of
  * them finds it empty. */

@@ -6,8 +6,8 @@
  * unforeseen memory more often than once in COPY_SAMPLES_PER_MISS is walked while held. */
 #pragma once
 
-#include "remote/sample/walk.h"
 #include "remote/target/page_cache.h"
+#include "remote/walk.h"
 
 enum {
 	COPY_SAMPLES_PER_MISS = 200,

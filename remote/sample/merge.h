@@ -1,7 +1,7 @@
 /* merge.h - putting native frames and script frames into one order. */
 #pragma once
 
-#include "remote/sample/walk.h"
+#include "remote/walk.h"
 
 struct merged {
 	VEC(struct merged_frame {

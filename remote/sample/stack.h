@@ -2,7 +2,7 @@
 #pragma once
 
 #include "remote/sample/merge.h"
-#include "remote/target/target.h"
+#include "remote/target.h"
 
 enum frame_filter {
 	FRAMES_DEFAULT, /* without the runtimes' plumbing */

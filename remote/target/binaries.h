@@ -24,6 +24,7 @@ struct binary {
 	VEC(struct found_runtime {
 		const struct runtime *runtime;
 		struct layout layout;
+		void *shared; /* by its VMs in all processes, the last of which frees it */
 	})
 	runtimes;
 	struct cache derived_rules; /* for code without CFI */
@@ -36,9 +37,9 @@ struct binary {
 /* All zeroes is an empty set. */
 struct binaries {
 	VEC(struct binary *) all;
-	void (*forget_names)(struct native_names *names);
+	void (*forget_names)(struct native_names *names); /* set with the first names */
 	struct notices *notices;
-	uint64_t last_serial; /* given to a module, or to a version of some mappings */
+	uint64_t last_serial; /* given to a module */
 };
 
 /* Where the files of a target may be. */

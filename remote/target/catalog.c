@@ -1,13 +1,12 @@
 #include "remote/target/catalog.h"
 
-#include "remote/native/names.h"
-#include "remote/runtime.h"
+#include "base/guard.h"
 
 void catalog_init(struct catalog *catalog)
 {
 	*catalog = (struct catalog){
 		.functions = functions_create(),
-		.binaries = { .forget_names = native_names_destroy, .notices = &catalog->notices },
+		.binaries = { .notices = &catalog->notices },
 	};
 }
 
@@ -25,30 +24,8 @@ void catalog_forget_functions(struct catalog *catalog)
 		struct binary *binary = catalog->binaries.all.items[i];
 
 		if (binary->names)
-			native_names_destroy(TAKE(binary->names));
+			catalog->binaries.forget_names(TAKE(binary->names));
 	}
 	functions_destroy(catalog->functions);
 	catalog->functions = functions_create();
-}
-
-void catalog_examine(struct catalog *catalog, struct binary *binary)
-{
-	if (binary->examined)
-		return;
-	binary->examined = true;
-
-	for (const struct runtime *const *runtime = runtimes; *runtime; runtime++) {
-		struct layout layout = { .cpu = image_cpu(binary->image) };
-		struct err err = { 0 };
-		enum extract_result result = (*runtime)->extract(binary->image, &layout, &err);
-
-		if (result == EXTRACT_DONE && err.cause[0])
-			notices_add(&catalog->notices, "%s: %s", image_path(binary->image),
-				    err.cause);
-		if (result == EXTRACT_DONE)
-			*VEC_PUSH(binary->runtimes) = (struct found_runtime){ *runtime, layout };
-		else if (result == EXTRACT_FAILED)
-			notices_add(&catalog->notices, "%s: %s; its %s frames will be missing",
-				    image_path(binary->image), err.cause, (*runtime)->name);
-	}
 }

@@ -16,6 +16,3 @@ void catalog_deinit(struct catalog *catalog);
 
 /* Starts an empty table of functions.  Restart every target before it is used again. */
 void catalog_forget_functions(struct catalog *catalog);
-
-/* Looks for each runtime in a binary, once, and fills binary->runtimes. */
-void catalog_examine(struct catalog *catalog, struct binary *binary);

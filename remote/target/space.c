@@ -230,7 +230,6 @@ void space_update(struct space *space, struct binaries *binaries, const struct m
 {
 	for (size_t i = 0; i < space->modules.count; i++)
 		space->modules.items[i]->mapped = false;
-	space->version = ++binaries->last_serial;
 	strpool_deinit(&space->names);
 	space->mappings.count = 0;
 	for (size_t i = 0; i < maps->entries.count; i++) {

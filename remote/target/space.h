@@ -38,7 +38,6 @@ struct space {
 	const char *root;   /* a prefix that turns its paths into ours */
 	pid_t tid;          /* a thread of it; 0 for a core file */
 	struct strpool names;
-	uint64_t version; /* differs between spaces, and changes with the mappings */
 };
 
 /* NULL if nothing was mapped there. */

@@ -4,7 +4,7 @@
 #include <jansson.h>
 #include <string.h>
 
-#include "formats/view.h"
+#include "formats/view/view.h"
 
 /* LuaJIT drops all its code when it reaches a limit, so this much is worth a word. */
 #define NEARLY_FULL 0.9

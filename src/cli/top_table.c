@@ -10,7 +10,7 @@
 #include "base/err.h"
 #include "base/text.h"
 #include "formats/slice/explain.h"
-#include "formats/summary.h"
+#include "formats/write/format.h"
 
 #define PLAIN ""
 #define BOLD "1"

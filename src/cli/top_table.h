@@ -1,7 +1,7 @@
 /* top_table.h - what `lspy top` shows, and what its keys do. */
 #pragma once
 
-#include "formats/ranking.h"
+#include "formats/view/ranking.h"
 #include "src/cli/terminal.h"
 
 /* Every mode is kept up to date, so that switching loses no history. */

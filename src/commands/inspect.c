@@ -78,7 +78,7 @@ static bool inspect_file(struct catalog *catalog, const char *path, json_t *foun
 
 	if (!image)
 		return err_hint(err, "give a program or a shared library, or -p PID");
-	catalog_examine(catalog, &binary);
+	runtimes_examine(catalog, &binary);
 	for (size_t i = 0; i < binary.runtimes.count; i++)
 		json_array_append_new(found, describe(binary.runtimes.items[i].runtime, image,
 						      &binary.runtimes.items[i].layout, false));

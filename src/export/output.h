@@ -3,7 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/err.h"
-#include "formats/format.h"
+#include "formats/write/format.h"
 
 #define OUTPUT_FORMAT_CHOICES "pprof flamegraph folded speedscope firefox summary"
 

@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "formats/pprof.h"
+#include "formats/write/format.h"
 
 #define NS_PER_MINUTE (60 * NS_PER_SECOND)
 

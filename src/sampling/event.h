@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "formats/profile.h"
-#include "remote/sample/walk.h"
+#include "remote/walk.h"
 
 /* In the order of the profile's value types. */
 enum event_value {

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "formats/view.h"
+#include "formats/view/view.h"
 #include "remote/process/procfs.h"
 #include "remote/sample/counters.h"
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "formats/profile.h"
-#include "remote/target/target.h"
+#include "remote/target.h"
 
 struct gauge_reading {
 	uint64_t resident;

@@ -4,7 +4,7 @@
 #include "base/cache.h"
 #include "base/strpool.h"
 #include "formats/profile.h"
-#include "remote/sample/labels.h"
+#include "remote/labels.h"
 
 struct label_ids {
 	struct cache by_hash;

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "remote/sample/labels.h"
+#include "remote/labels.h"
 
 enum {
 	LEAF_FRAMES = 4, /* The C library may have helpers below its call. */

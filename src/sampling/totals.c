@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "formats/view.h"
+#include "formats/view/view.h"
 #include "remote/process/kernel.h"
 #include "src/cli/say.h"
 #include "src/sampling/task_hint.h"

@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "formats/view.h"
+#include "formats/view/view.h"
 #include "remote/sample/counters.h"
 #include "remote/target/bulk_read.h"
 

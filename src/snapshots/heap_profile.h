@@ -2,7 +2,7 @@
 #pragma once
 
 #include "formats/profile.h"
-#include "remote/target/target.h"
+#include "remote/target.h"
 
 /* Its comments say how much of the heap it accounts for.  NULL if there is no heap to read, or too
  * little memory to spare. */

@@ -15,7 +15,7 @@
 #include "base/guard.h"
 #include "base/text.h"
 #include "base/worker.h"
-#include "formats/view.h"
+#include "formats/view/view.h"
 #include "remote/native/names.h"
 #include "src/child/crash.h"
 #include "src/cli/say.h"

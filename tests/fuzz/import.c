@@ -4,8 +4,8 @@
 #include <assert.h>
 #include <string.h>
 
-#include "formats/format.h"
 #include "formats/read/import.h"
+#include "formats/write/format.h"
 
 static char *written(const struct format *format, const struct profile *profile, size_t *size)
 {

@@ -284,7 +284,8 @@ static void change_images(void (*change)(addr_t address, void *copy, size_t size
 		const struct module *module = clean_target.space.modules.items[i];
 		struct image *image = module->image;
 
-		cfi_destroy(TAKE(image->cfi));
+		if (image->cfi)
+			image->free_cfi(TAKE(image->cfi));
 		cache_clear(&module->binary->derived_rules);
 		cache_clear(&module->binary->frame_distances);
 		for (size_t k = 0; k < image->segments.count; k++) {

@@ -9,9 +9,9 @@
 #include <zlib.h>
 
 #include "base/hash.h"
-#include "formats/format.h"
-#include "formats/pprof.h"
-#include "formats/ranking.h"
+#include "formats/read/import.h"
+#include "formats/view/ranking.h"
+#include "formats/write/format.h"
 #include "tests/fuzz/import.h"
 
 static uint64_t seed = 1;

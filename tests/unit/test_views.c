@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "formats/timeline.h"
-#include "formats/view.h"
+#include "formats/view/view.h"
 #include "src/sampling/sinks.h"
 #include "src/sampling/timeline_sink.h"
 

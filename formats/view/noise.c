@@ -1,4 +1,4 @@
-#include "formats/noise.h"
+#include "formats/view/noise.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "formats/view.h"
+#include "formats/view/view.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -19,20 +19,6 @@ const char *view_program(const struct view *view)
 	else if (profile_mapping_count(view->profile))
 		name = path_base(profile_mapping(view->profile, 1)->path);
 	return *name ? name : "profile";
-}
-
-char *view_thread_name(const struct profile_sample *sample)
-{
-	const char *name = profile_sample_label(sample, label_name(LABEL_THREAD_NAME));
-	const char *tid = profile_sample_label(sample, label_name(LABEL_TID));
-	const char *pid = profile_sample_label(sample, label_name(LABEL_PID));
-	const char *title = profile_sample_label(sample, label_name(LABEL_PROCESS_TITLE));
-
-	if (title && tid && pid && !strcmp(tid, pid))
-		name = title;
-	if (name && tid)
-		return xasprintf("[thread %s: %s]", tid, name);
-	return name || tid ? xasprintf("[thread %s]", name ? name : tid) : NULL;
 }
 
 const char *view_kind_name(enum profile_kind kind)

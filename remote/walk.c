@@ -1,4 +1,4 @@
-#include "remote/sample/walk.h"
+#include "remote/walk.h"
 
 #include <assert.h>
 

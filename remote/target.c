@@ -1,4 +1,4 @@
-#include "remote/target/target.h"
+#include "remote/target.h"
 
 #include <errno.h>
 #include <string.h>
@@ -149,9 +149,9 @@ bool target_retry_vms(struct target *target)
 static void attach(struct target *target, struct module *module)
 {
 	module->attached = true;
-	catalog_examine(target->catalog, module->binary);
+	runtimes_examine(target->catalog, module->binary);
 	for (size_t i = 0; i < module->binary->runtimes.count; i++) {
-		const struct found_runtime *found = &module->binary->runtimes.items[i];
+		struct found_runtime *found = &module->binary->runtimes.items[i];
 		struct vm *vm = xcalloc(1, found->runtime->vm_size);
 
 		*vm = (struct vm){
@@ -160,6 +160,7 @@ static void attach(struct target *target, struct module *module)
 			.module = module,
 			.functions = target->catalog->functions,
 			.layout = found->layout,
+			.shared = &found->shared,
 		};
 		start(target, vm);
 		prepare(target, vm);

@@ -1,6 +1,8 @@
-#include "formats/calltree.h"
+#include "formats/view/calltree.h"
 
 #include <string.h>
+
+#include "formats/timeline.h"
 
 /* The tree is built by sorting the stacks, one depth at a time.  So its nodes come into being in
  * the order in which they are read, and a tree that fits no cache is still quick. */
@@ -98,7 +100,7 @@ static void add_profile(struct builder *builder, const struct profile *profile, 
 
 	add_locations(builder, profile, is_base);
 	while (profile_next(profile, &cursor)) {
-		AUTO(free) char *thread = thread_roots ? view_thread_name(sample) : NULL;
+		AUTO(free) char *thread = thread_roots ? timeline_thread_name(sample) : NULL;
 		struct stack stack = { .start = builder->calls.count,
 				       .is_base = is_base,
 				       .weight = { sample->count, sample->amount } };

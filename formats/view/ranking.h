@@ -5,8 +5,8 @@
 
 #include "base/strpool.h"
 #include "base/table.h"
-#include "formats/noise.h"
-#include "formats/view.h"
+#include "formats/view/noise.h"
+#include "formats/view/view.h"
 
 /* Two sets of figures stand side by side: a profile and its base, or all time and the latest. */
 enum ranking_side {

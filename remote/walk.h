@@ -8,8 +8,8 @@
 #include "base/alloc.h"
 #include "base/cpu.h"
 #include "base/hash.h"
-#include "remote/sample/labels.h"
-#include "remote/sample/locals.h"
+#include "remote/labels.h"
+#include "remote/locals.h"
 #include "remote/target/space.h"
 
 struct vm;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/strpool.h"
-#include "formats/view.h"
+#include "formats/view/view.h"
 
 struct calltree_weight {
 	int64_t count, value;

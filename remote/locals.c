@@ -1,4 +1,4 @@
-#include "remote/sample/locals.h"
+#include "remote/locals.h"
 
 #include <float.h>
 #include <stdarg.h>

@@ -1,4 +1,4 @@
-#include "formats/ranking.h"
+#include "formats/view/ranking.h"
 
 #include <math.h>
 #include <string.h>

@@ -20,9 +20,6 @@ struct view {
 /* The file name of the main executable, or "profile". */
 const char *view_program(const struct view *view);
 
-/* A malloc'd name for the sample's thread, or NULL if it has no such labels. */
-char *view_thread_name(const struct profile_sample *sample);
-
 /* "native", "lua", "ruby" or "marker". */
 const char *view_kind_name(enum profile_kind kind);
 

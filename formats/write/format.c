@@ -1,14 +1,8 @@
-#include "formats/format.h"
+#include "formats/write/format.h"
 
 #include <string.h>
 
 #include "base/text.h"
-#include "formats/folded.h"
-#include "formats/pprof.h"
-#include "formats/summary.h"
-#include "formats/write/firefox.h"
-#include "formats/write/flamegraph.h"
-#include "formats/write/speedscope.h"
 
 const struct format formats[] = {
 	{

@@ -1,4 +1,4 @@
-#include "formats/ranking.h"
+#include "formats/view/ranking.h"
 
 #include <string.h>
 

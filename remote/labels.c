@@ -1,4 +1,4 @@
-#include "remote/sample/labels.h"
+#include "remote/labels.h"
 
 #include <inttypes.h>
 #include <stdio.h>
