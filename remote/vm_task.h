@@ -33,7 +33,19 @@ struct task_listing {
 	/* The task may turn out not to wait.  The target's mappings and VMs stay as they are. */
 	void (*visit)(struct task_listing *listing, const struct vm_task *task);
 
+	/* Called often, where the listing may be left while the target is sampled.  May be NULL. */
+	void (*pause)(struct task_listing *listing);
+
+	bool may_be_partial; /* it need look only where an earlier search has found tasks */
+
 	struct table covered; /* addresses of coroutines that are part of a host's task */
 	bool is_cut;          /* a search has met its limit, so tasks may be missing */
-	bool is_cheap;        /* hosts had lists of them all, so nothing was searched */
+	bool is_partial;
+	bool is_cheap; /* hosts had lists of them all, so nothing was searched */
 };
+
+static inline void task_listing_pause(struct task_listing *listing)
+{
+	if (listing->pause)
+		listing->pause(listing);
+}

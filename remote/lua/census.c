@@ -218,10 +218,10 @@ static lua_way extend(struct counter *counter, lua_way way, const struct lua_lin
 	}
 }
 
-static bool follow(struct lua_observer *observer, const struct lua_link *link, enum lua_kind kind,
-		   lua_way *way)
+static bool follow(struct lua_observer *observer, const struct lua_link *link,
+		   struct lua_object object, lua_way *way)
 {
-	*way = extend(CONTAINER_OF(observer, struct counter, observer), *way, link, kind);
+	*way = extend(CONTAINER_OF(observer, struct counter, observer), *way, link, object.kind);
 	return true;
 }
 

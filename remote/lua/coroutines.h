@@ -1,8 +1,30 @@
-/* coroutines.h - finding the suspended coroutines that a Lua program can still reach. */
+/* coroutines.h - finding the coroutines that a Lua program can still reach.
+ *
+ * A search of a large heap takes longer than a request lives: by the time that it gets to a
+ * coroutine, that has ended.  So a search only learns which parts of the heap hold none.  A second
+ * pass, which leaves those out and is quick, lists the coroutines, and so do later rounds. */
 #pragma once
 
+#include "base/cache.h"
 #include "remote/lua/graph.h"
+#include "remote/vm_task.h"
 
-/* False if it has met a limit. */
-bool lua_visit_coroutines(struct lua_graph *graph, void (*visit)(void *context, addr_t thread),
-			  void *context);
+/* What the searches of one VM have learnt.  All zeroes is nothing. */
+struct lua_coroutines {
+	struct cache large; /* objects that lead to many others, by their address */
+	uint32_t searches;
+	bool has_found_any;
+};
+
+void lua_coroutines_deinit(struct lua_coroutines *known);
+
+/* Whether this listing needs a search of each state first.  If not, it becomes a partial one. */
+bool lua_coroutines_begin(struct lua_coroutines *known, struct task_listing *listing);
+
+void lua_coroutines_search(struct lua_coroutines *known, struct lua_graph *graph,
+			   struct task_listing *listing);
+
+/* Visits coroutines of any status, each as soon as a link to it has been read. */
+void lua_coroutines_list(struct lua_coroutines *known, struct lua_graph *graph,
+			 struct task_listing *listing, void (*visit)(void *context, addr_t thread),
+			 void *context);

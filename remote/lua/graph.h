@@ -72,7 +72,6 @@ struct lua_opened {
 	addr_t next;           /* in the collector's list */
 	addr_t text;           /* of a string */
 	bool is_fixed;         /* The VM keeps it for ever. */
-	bool is_suspended;
 };
 
 /* An object belongs to the first of these that leads to it. */

@@ -12,6 +12,7 @@ enum {
 	WEAK_ROUNDS_MAX = 16,
 	METATABLES_REMEMBERED = 4096,
 	MODE_SIZE = 8,
+	STEPS_BETWEEN_PAUSES = 256,
 };
 
 /* Each is opened in the order of its addresses, so that a page of the heap is read once for it. */
@@ -88,11 +89,19 @@ static void mark_and_enqueue(struct lua_reach *reach, struct lua_object object, 
 		enqueue(reach, object, way);
 }
 
+static void step(struct lua_reach *reach)
+{
+	reach->steps++;
+	if (reach->observer->pause && reach->steps % STEPS_BETWEEN_PAUSES == 0)
+		reach->observer->pause(reach->observer);
+}
+
 void lua_reach_add_link(struct lua_reach *reach, struct lua_object object,
 			const struct lua_link *link)
 {
 	lua_way way = (lua_way)reach->holder;
 
+	step(reach);
 	if (reach->observer->meet) {
 		if (object.address)
 			reach->observer->meet(reach->observer, link, object);
@@ -108,7 +117,7 @@ void lua_reach_add_link(struct lua_reach *reach, struct lua_object object,
 	if (!is_new(reach, object))
 		return;
 
-	bool is_wanted = reach->observer->follow(reach->observer, link, object.kind, &way);
+	bool is_wanted = reach->observer->follow(reach->observer, link, object, &way);
 	if (is_wanted)
 		mark_and_enqueue(reach, object, way);
 }
@@ -183,6 +192,7 @@ static void open_entry(struct lua_reach *reach, uint64_t entry)
 	struct lua_object object = object_of(entry);
 	struct lua_opened opened = { 0 };
 
+	step(reach);
 	reach->holder = entry;
 	if (reach->phase == LUA_REACH_GARBAGE && object.kind != LUA_KIND_UPVALUE)
 		object.kind = graph->kind_at(graph, object.address);
@@ -191,7 +201,8 @@ static void open_entry(struct lua_reach *reach, uint64_t entry)
 	reach->missed += !is_open;
 	if (!is_open || reach->phase == LUA_REACH_WEAK)
 		return;
-	reach->observer->visit(reach->observer, object, &opened, (lua_way)entry);
+	if (reach->observer->visit)
+		reach->observer->visit(reach->observer, object, &opened, (lua_way)entry);
 	if (reach->phase == LUA_REACH_GARBAGE)
 		add_garbage(reach, opened.next);
 	else if (reach->observer->wants_garbage)

@@ -14,7 +14,9 @@ typedef uint16_t lua_way;
 struct lua_observer {
 	/* Whether to follow a link.  `way` starts as that of the holder. */
 	bool (*follow)(struct lua_observer *observer, const struct lua_link *link,
-		       enum lua_kind kind, lua_way *way);
+		       struct lua_object object, lua_way *way);
+
+	/* May be NULL. */
 	void (*visit)(struct lua_observer *observer, struct lua_object object,
 		      const struct lua_opened *opened, lua_way way);
 
@@ -22,6 +24,9 @@ struct lua_observer {
 	 * sees every link, also to objects that it has met before. */
 	void (*meet)(struct lua_observer *observer, const struct lua_link *link,
 		     struct lua_object object);
+
+	/* Called now and then, where the search may be left for a while.  May be NULL. */
+	void (*pause)(struct lua_observer *observer);
 
 	lua_way root_ways[LUA_ROOT_COUNT];
 	bool follows_weak_references;
@@ -50,6 +55,7 @@ struct lua_reach {
 	} phase;
 	uint64_t holder; /* the entry that is being opened */
 
+	size_t steps;
 	size_t missed; /* references that led to no such object */
 	bool is_cut;   /* It has met a limit. */
 };

@@ -121,8 +121,8 @@ static bool is_code(lua_way way)
 	return way == WAY_CODE || way == WAY_NAMED_CODE;
 }
 
-static bool follow(struct lua_observer *observer, const struct lua_link *link, enum lua_kind kind,
-		   lua_way *way)
+static bool follow(struct lua_observer *observer, const struct lua_link *link,
+		   struct lua_object object, lua_way *way)
 {
 	struct collector *collector = CONTAINER_OF(observer, struct collector, observer);
 	bool is_named = *way == WAY_MODULES || *way == WAY_PACKAGE;
@@ -133,7 +133,7 @@ static bool follow(struct lua_observer *observer, const struct lua_link *link, e
 		*way = way_of_field(collector, *way, link->key_text);
 	else if (!is_code(*way))
 		*way = WAY_DATA;
-	return kind == LUA_KIND_STRING ? *way != WAY_DATA : kind != LUA_KIND_CDATA;
+	return object.kind == LUA_KIND_STRING ? *way != WAY_DATA : object.kind != LUA_KIND_CDATA;
 }
 
 static void visit(struct lua_observer *observer, struct lua_object object,

@@ -333,7 +333,6 @@ static bool open_thread(const struct opening *opening)
 	if (!lj_read_thread(opening->heap, opening->address, &thread))
 		return false;
 	opening->opened->size = lj_thread_size(opening->heap, opening->address);
-	opening->opened->is_suspended = thread.is_suspended;
 	add_table(opening, thread.globals, LUA_HOLD_ENVIRONMENT);
 	if (lua_reach_wants_names(opening->reach))
 		add_frames(opening);

@@ -1,5 +1,4 @@
 /* tasks.c - finding LuaJIT's global states, and their suspended coroutines. */
-#include "remote/lua/coroutines.h"
 #include "remote/luajit/graph.h"
 #include "remote/target/heap_scan.h"
 
@@ -33,9 +32,8 @@ static void look_for_states(struct heap_scan *scan, addr_t address, const uint8_
 void luajit_find_states(struct vm *vm, struct task_listing *listing)
 {
 	struct state_scan states = { { look_for_states }, luajit_of(vm) };
-	bool is_whole = heap_scan_run(vm->space, &states.scan);
 
-	listing->is_cut |= !is_whole;
+	heap_scan_run(vm->space, &states.scan, listing);
 }
 
 struct search {
@@ -43,14 +41,37 @@ struct search {
 	struct task_listing *listing;
 };
 
-static void visit(void *context, addr_t thread)
+static void visit(void *context, addr_t address)
 {
 	const struct search *search = context;
 	struct task_listing *listing = search->listing;
+	struct lj_heap now = lj_heap_in(luajit_of(search->vm), search->vm->space->memory);
+	struct lj_thread thread;
 
-	if (!table_find(&listing->covered, &thread))
+	if (!table_find(&listing->covered, &address) && lj_read_thread(now, address, &thread) &&
+	    thread.is_suspended)
 		listing->visit(listing,
-			       &(struct vm_task){ TASK_SUSPENDED, thread, .vm = search->vm });
+			       &(struct vm_task){ TASK_SUSPENDED, address, .vm = search->vm });
+}
+
+static void go_through_states(struct search *search, bool is_search)
+{
+	struct luajit *lj = luajit_of(search->vm);
+
+	for (size_t i = 0; i < lj->universes.entries.count; i++) {
+		addr_t g = cache_key_at(&lj->universes, i);
+		struct lj_graph graph;
+
+		if (!lj_is_global_state(lj, search->vm->space->memory, g))
+			continue;
+		lj_graph_init(&graph, lj, g);
+		if (is_search)
+			lua_coroutines_search(&lj->coroutines, &graph.graph, search->listing);
+		else
+			lua_coroutines_list(&lj->coroutines, &graph.graph, search->listing, visit,
+					    search);
+		lj_graph_deinit(&graph);
+	}
 }
 
 void luajit_list_tasks(struct vm *vm, struct task_listing *listing)
@@ -60,17 +81,9 @@ void luajit_list_tasks(struct vm *vm, struct task_listing *listing)
 
 	if (!lj->ready || listing->scope == TASKS_PARKED)
 		return;
-
-	size_t cursor = 0;
-	for (addr_t g; (g = lj_next_state(lj, &cursor));) {
-		struct lj_graph graph;
-
-		lj_graph_init(&graph, lj, g);
-
-		bool is_whole = lua_visit_coroutines(&graph.graph, visit, &search);
-		listing->is_cut |= !is_whole;
-		lj_graph_deinit(&graph);
-	}
+	if (lua_coroutines_begin(&lj->coroutines, listing))
+		go_through_states(&search, true);
+	go_through_states(&search, false);
 }
 
 enum walk_status lj_walk_suspended(struct luajit *lj, struct walk *walk, const addr_t *threads,

@@ -14,6 +14,7 @@
 #include "extract/code/lift.h"
 #include "extract/runtimes/luajit_cpu.h"
 #include "remote/lua/codes.h"
+#include "remote/lua/coroutines.h"
 #include "remote/luajit/proto.h"
 #include "remote/runtime.h"
 
@@ -76,6 +77,7 @@ struct luajit {
 	struct cache traces;
 	struct budget replays;
 	struct lua_codes codes;
+	struct lua_coroutines coroutines;
 };
 
 static inline struct luajit *luajit_of(struct vm *vm)

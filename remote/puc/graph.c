@@ -323,7 +323,6 @@ static bool open_thread(const struct opening *opening)
 	addr_t state = opening->address;
 	bool waits = puc_is_suspended(heap, state);
 
-	opening->opened->is_suspended = waits;
 	opening->opened->size = puc_thread_size(heap, state, opening->reach);
 	if (puc_minor(heap) == 1)
 		add_at(opening, state + THREAD_GLOBALS, LUA_KIND_TABLE, LUA_HOLD_ENVIRONMENT);

@@ -21,6 +21,7 @@ static void detach(struct vm *vm)
 		puc_names_deinit(puc);
 	free(puc->cursors.items);
 	cache_clear(&puc->globals);
+	lua_coroutines_deinit(&puc->coroutines);
 }
 
 /* It needs no step: the interpreter is compiled C, and has unwind tables like any other. */

@@ -2,7 +2,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "remote/lua/coroutines.h"
 #include "remote/puc/graph.h"
 #include "remote/puc/shapes.h"
 #include "remote/target/heap_scan.h"
@@ -82,10 +81,11 @@ void puc_find_states(struct vm *vm, struct task_listing *listing)
 {
 	struct state_scan states = { { look_for_states }, puc_of(vm) };
 
-	cache_clear(&states.puc->globals);
-
-	bool is_whole = heap_scan_run(vm->space, &states.scan);
-	listing->is_cut |= !is_whole || cache_is_full(&states.puc->globals);
+	/* The counters are read from these while the scan pauses. */
+	if (cache_is_full(&states.puc->globals))
+		cache_clear(&states.puc->globals);
+	heap_scan_run(vm->space, &states.scan, listing);
+	listing->is_cut |= cache_is_full(&states.puc->globals);
 }
 
 addr_t puc_searchable_state(struct puc *puc, size_t index)
@@ -112,6 +112,8 @@ static void visit(void *context, addr_t state)
 	struct puc *puc = search->puc;
 	struct err err;
 
+	if (!puc_is_suspended(puc_heap_in(puc, puc->vm.space->memory), state))
+		return;
 	/* In a host that waits, no walk has yet shown the layout to be right. */
 	if (!puc->validated) {
 		puc_examine(puc, puc->vm.space->memory, state);
@@ -121,24 +123,35 @@ static void visit(void *context, addr_t state)
 			       &(struct vm_task){ TASK_SUSPENDED, state, .vm = &puc->vm });
 }
 
+static void go_through_states(struct search *search, bool is_search)
+{
+	struct puc *puc = search->puc;
+
+	for (size_t i = 0; i < puc->globals.entries.count; i++) {
+		addr_t main_thread = puc_searchable_state(puc, i);
+		struct puc_graph graph;
+
+		if (!main_thread)
+			continue;
+		puc_graph_init(&graph, puc, main_thread);
+		if (is_search)
+			lua_coroutines_search(&puc->coroutines, &graph.graph, search->listing);
+		else
+			lua_coroutines_list(&puc->coroutines, &graph.graph, search->listing, visit,
+					    search);
+		puc_graph_deinit(&graph);
+	}
+}
+
 void puc_list_tasks(struct vm *vm, struct task_listing *listing)
 {
 	struct search search = { puc_of(vm), listing };
 
 	if (listing->scope == TASKS_PARKED)
 		return;
-	for (size_t i = 0; i < search.puc->globals.entries.count; i++) {
-		addr_t main_thread = puc_searchable_state(search.puc, i);
-		struct puc_graph graph;
-
-		if (!main_thread)
-			continue;
-		puc_graph_init(&graph, search.puc, main_thread);
-
-		bool is_whole = lua_visit_coroutines(&graph.graph, visit, &search);
-		listing->is_cut |= !is_whole;
-		puc_graph_deinit(&graph);
-	}
+	if (lua_coroutines_begin(&search.puc->coroutines, listing))
+		go_through_states(&search, true);
+	go_through_states(&search, false);
 }
 
 enum walk_status puc_walk_task(struct vm *vm, struct walk *walk)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "remote/lua/codes.h"
+#include "remote/lua/coroutines.h"
 #include "remote/puc/objects.h"
 #include "remote/runtime.h"
 
@@ -39,6 +40,7 @@ struct puc {
 	struct cache globals; /* the main thread of each, or 0 if only a walk has met it */
 
 	struct lua_codes codes;
+	struct lua_coroutines coroutines;
 	struct cache registries; /* when to search each again */
 };
 

@@ -21,6 +21,15 @@ struct fiber_scan {
 	struct task_listing *listing;
 };
 
+/* Those that have ended would take the place of live ones among the few that are read. */
+static bool is_alive(const struct ruby_vm *vm, addr_t fiber)
+{
+	struct context context;
+
+	return ruby_context_read(vm, vm->base.space->memory, fiber + ruby_field(vm, RUBY_FIBER_EC),
+				 &context);
+}
+
 static void look_for_fibers(struct heap_scan *scan, addr_t address, const uint8_t *bytes,
 			    size_t size)
 {
@@ -33,7 +42,7 @@ static void look_for_fibers(struct heap_scan *scan, addr_t address, const uint8_
 		addr_t word;
 
 		memcpy(&word, bytes + at, sizeof word);
-		if (word + distance == address + at)
+		if (word + distance == address + at && is_alive(fibers->vm, word))
 			listing->visit(listing, &(struct vm_task){ TASK_SUSPENDED, word,
 								   .vm = &fibers->vm->base });
 	}
@@ -49,9 +58,7 @@ void ruby_tasks_list(struct vm *base, struct task_listing *listing)
 	ruby_threads_list_parked(vm, listing);
 	if (listing->scope == TASKS_PARKED || !ruby_has(vm, RUBY_FIBER_EC))
 		return;
-
-	bool is_whole = heap_scan_run(base->space, &fibers.scan);
-	listing->is_cut |= !is_whole;
+	heap_scan_run(base->space, &fibers.scan, listing);
 }
 
 /* A fiber that has been freed may look as it did, but its object is gone. */
@@ -101,8 +108,8 @@ bool ruby_tasks_find_context(const struct ruby_vm *vm, const struct walk *walk,
 		return ruby_context_of_thread(vm, memory, address, context);
 
 	/* A fiber has no VM stack before it starts and after it ends. */
-	bool is_alive =
+	bool has_stack =
 		ruby_context_read(vm, memory, address + ruby_field(vm, RUBY_FIBER_EC), context);
-	return is_alive && context->fiber == address && has_its_object(memory, address) &&
+	return has_stack && context->fiber == address && has_its_object(memory, address) &&
 	       !is_on_its_thread(vm, memory, context) && !has_resumed_another(vm, memory, address);
 }

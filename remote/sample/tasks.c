@@ -60,7 +60,7 @@ bool tasks_list(struct target *target, struct task_listing *listing, struct err 
 
 	bulk_read_begin(&bulk, &target->space);
 	listing->covered = TABLE_OF_KEYS(addr_t);
-	listing->is_cut = false;
+	listing->is_cut = listing->is_partial = false;
 	if (wants_suspended)
 		prepare_searches(target, listing);
 	for (size_t i = 0; i < target->vms.count; i++) {

@@ -107,6 +107,16 @@ void bulk_read_guard(struct bulk_read *bulk)
 	live_memory_deinit(&bulk->source);
 }
 
+struct bulk_read *bulk_read_suspend(const struct space *space)
+{
+	return CONTAINER_OF(TAKE(space->live->detour), struct bulk_read, memory);
+}
+
+void bulk_read_resume(struct bulk_read *bulk)
+{
+	bulk->space->live->detour = &bulk->memory;
+}
+
 bool bulk_read_check(const struct bulk_read *bulk, struct err *err)
 {
 	if (bulk->outer)

@@ -33,5 +33,9 @@ struct bulk_read {
 void bulk_read_begin(struct bulk_read *bulk, const struct space *space);
 void bulk_read_guard(struct bulk_read *bulk);
 
+/* Lets the space be read as usual for a while.  Returns the read that was under way. */
+struct bulk_read *bulk_read_suspend(const struct space *space);
+void bulk_read_resume(struct bulk_read *bulk);
+
 /* False if the read was cut.  What it gave is then incomplete, and must not be shown as whole. */
 bool bulk_read_check(const struct bulk_read *bulk, struct err *err);

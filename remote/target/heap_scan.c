@@ -18,6 +18,7 @@ enum {
 struct pass {
 	struct memory *memory;
 	struct heap_scan *scan;
+	struct task_listing *listing;
 	const struct live_memory *live; /* NULL for a core file */
 	size_t page_size;
 	uint8_t *bytes;
@@ -71,6 +72,7 @@ static void read_range(struct pass *pass, struct addr_range range)
 		size_t size = MIN(range.end - start, (addr_t)BLOCK);
 		size_t with_overlap = MIN(range.end - start, size + HEAP_SCAN_OVERLAP);
 
+		task_listing_pause(pass->listing);
 		memset(pass->bytes + size, 0, HEAP_SCAN_OVERLAP);
 		pass->bytes_read += size;
 
@@ -86,6 +88,7 @@ static void read_existing(struct pass *pass, struct addr_range range)
 	uint64_t entries[PAGEMAP_BATCH];
 	size_t count = size_of(range) / pass->page_size;
 
+	task_listing_pause(pass->listing);
 	if (!pass->live || !live_memory_read_pagemap(pass->live, range.start, entries, count)) {
 		read_range(pass, range);
 		return;
@@ -111,12 +114,12 @@ static void read_mapping(struct pass *pass, struct addr_range mapping)
 			      (struct addr_range){ start, start + MIN(step, mapping.end - start) });
 }
 
-bool heap_scan_run(const struct space *space, struct heap_scan *scan)
+void heap_scan_run(const struct space *space, struct heap_scan *scan, struct task_listing *listing)
 {
 	AUTO(free) struct addr_range *ranges = xcalloc(space->mappings.count + 1, sizeof *ranges);
 	AUTO(free) uint8_t *bytes = xmalloc(BLOCK + HEAP_SCAN_OVERLAP);
-	struct pass pass = { space->memory, scan, space->live, (size_t)getpagesize(),
-			     .bytes = bytes };
+	struct pass pass = { space->memory,         scan,          listing, space->live,
+			     (size_t)getpagesize(), .bytes = bytes };
 	size_t count = 0;
 
 	for (size_t i = 0; i < space->mappings.count; i++) {
@@ -129,5 +132,5 @@ bool heap_scan_run(const struct space *space, struct heap_scan *scan)
 	qsort(ranges, count, sizeof *ranges, compare_sizes);
 	for (size_t i = 0; i < count; i++)
 		read_mapping(&pass, ranges[i]);
-	return pass.bytes_read < BYTES_MAX;
+	listing->is_cut |= pass.bytes_read >= BYTES_MAX;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "remote/target/space.h"
+#include "remote/vm_task.h"
 
 enum {
 	HEAP_SCAN_OVERLAP = 256,
@@ -15,5 +16,6 @@ struct heap_scan {
 };
 
 /* It leaves out pages that were never touched, and pools of stacks.  Small mappings come first,
- * since a huge one is mostly a database's own.  False if it has met its limit. */
-bool heap_scan_run(const struct space *space, struct heap_scan *scan);
+ * since a huge one is mostly a database's own.  It pauses the listing between blocks, and
+ * marks it as cut at its limit. */
+void heap_scan_run(const struct space *space, struct heap_scan *scan, struct task_listing *listing);

@@ -76,6 +76,7 @@ static void detach(struct vm *vm)
 	cache_clear(&lj->call_sites);
 	cache_clear(&lj->traces);
 	lua_codes_deinit(&lj->codes);
+	lua_coroutines_deinit(&lj->coroutines);
 }
 
 const struct runtime luajit_runtime = {
