@@ -38,8 +38,10 @@ struct finder {
 	struct task_listing *listing;
 	VEC(struct node) nodes;
 
+	/* For a listing. */
 	void (*visit)(void *context, addr_t thread);
 	void *context;
+	struct block_cache *blocks; /* A pointer that is old leads to a coroutine that has ended. */
 };
 
 static struct finder *finder_of(struct lua_observer *observer)
@@ -55,7 +57,11 @@ static bool may_hold_thread(struct lua_object object)
 
 static void pause_search(struct lua_observer *observer)
 {
-	task_listing_pause(finder_of(observer)->listing);
+	struct finder *finder = finder_of(observer);
+
+	task_listing_pause(finder->listing);
+	if (finder->blocks)
+		block_cache_refresh(finder->blocks);
 }
 
 static void run(struct finder *finder, struct lua_graph *graph)
@@ -156,6 +162,7 @@ static bool visit_link(struct lua_observer *observer, const struct lua_link *lin
 	*way = 0;
 	if (object.kind == LUA_KIND_THREAD) {
 		finder->visit(finder->context, object.address);
+		block_cache_refresh(finder->blocks);
 		return true;
 	}
 	return may_hold_thread(object) && !is_left_out(finder->known, object.address);

@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/memory.h"
+#include "remote/target/block_cache.h"
 
 struct lua_reach;
 struct script_frame;
@@ -99,6 +100,7 @@ struct lua_overhead {
 /* One global state.  A runtime embeds this in a struct of its own. */
 struct lua_graph {
 	struct memory *memory;
+	struct block_cache *blocks; /* behind that, if the graph has a cache of its own */
 	VEC(struct lua_root) roots;
 	VEC(struct lua_overhead) overheads;
 	bool has_unlisted_upvalues;
@@ -137,4 +139,5 @@ static inline void lua_graph_deinit(struct lua_graph *graph)
 {
 	free(graph->roots.items);
 	free(graph->overheads.items);
+	block_cache_destroy(graph->blocks);
 }

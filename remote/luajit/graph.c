@@ -437,7 +437,7 @@ void lj_graph_init(struct lj_graph *graph, struct luajit *lj, addr_t g)
 	struct block_cache *blocks = block_cache_create(lj->vm.space->memory);
 
 	*graph = lj_graph_in(lj, block_cache_memory(blocks));
-	graph->blocks = blocks;
+	graph->graph.blocks = blocks;
 	graph->g = g;
 	add_roots(graph);
 }
@@ -445,5 +445,4 @@ void lj_graph_init(struct lj_graph *graph, struct luajit *lj, addr_t g)
 void lj_graph_deinit(struct lj_graph *graph)
 {
 	lua_graph_deinit(&graph->graph);
-	block_cache_destroy(graph->blocks);
 }

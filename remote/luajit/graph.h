@@ -3,12 +3,10 @@
 
 #include "remote/lua/graph.h"
 #include "remote/luajit/vm.h"
-#include "remote/target/block_cache.h"
 
 struct lj_graph {
 	struct lua_graph graph;
 	struct luajit *lj;
-	struct block_cache *blocks;
 	struct lj_heap heap;
 	addr_t g;
 	addr_t c_types; /* the FFI's state; 0 until a census has found it */

@@ -1,6 +1,6 @@
 /* tasks.c - finding LuaJIT's global states, and their suspended coroutines. */
+#include "remote/heap_scan.h"
 #include "remote/luajit/graph.h"
-#include "remote/target/heap_scan.h"
 
 struct state_scan {
 	struct heap_scan scan;

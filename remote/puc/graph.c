@@ -415,7 +415,7 @@ void puc_graph_init(struct puc_graph *graph, struct puc *puc, addr_t main_thread
 	struct lua_object modules = object_of(puc_find_field(heap, registry, "_LOADED"));
 
 	*graph = puc_graph_in(puc, heap.memory);
-	graph->blocks = blocks;
+	graph->graph.blocks = blocks;
 	graph->global = puc_pointer(heap, main_thread, LUA_L_G);
 	lua_graph_add_root(&graph->graph, LUA_ROOT_MODULES, modules);
 	lua_graph_add_root(&graph->graph, LUA_ROOT_GLOBALS,
@@ -429,5 +429,4 @@ void puc_graph_init(struct puc_graph *graph, struct puc *puc, addr_t main_thread
 void puc_graph_deinit(struct puc_graph *graph)
 {
 	lua_graph_deinit(&graph->graph);
-	block_cache_destroy(graph->blocks);
 }

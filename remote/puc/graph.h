@@ -3,12 +3,10 @@
 
 #include "remote/lua/graph.h"
 #include "remote/puc/vm.h"
-#include "remote/target/block_cache.h"
 
 struct puc_graph {
 	struct lua_graph graph;
 	const struct space *space;
-	struct block_cache *blocks;
 	struct puc_heap heap;
 	addr_t global;
 };

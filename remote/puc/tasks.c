@@ -2,9 +2,9 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "remote/heap_scan.h"
 #include "remote/puc/graph.h"
 #include "remote/puc/shapes.h"
-#include "remote/target/heap_scan.h"
 
 enum {
 	WORD = sizeof(addr_t),

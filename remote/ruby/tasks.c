@@ -4,10 +4,10 @@
 
 #include <string.h>
 
+#include "remote/heap_scan.h"
 #include "remote/ruby/context.h"
 #include "remote/ruby/objects.h"
 #include "remote/ruby/threads.h"
-#include "remote/target/heap_scan.h"
 
 enum {
 	RESUMERS_MAX = 256,

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 
 enum {
 	/* No kernel has smaller pages, so one of these is either readable or not. */
@@ -17,6 +18,7 @@ struct block_cache {
 	struct memory *source;
 	addr_t addresses[BLOCKS]; /* 0 where no block is kept */
 	uint8_t (*bytes)[BLOCK];
+	int64_t refreshed_at;
 };
 
 static size_t place_of(addr_t address)
@@ -86,6 +88,16 @@ void block_cache_destroy(struct block_cache *cache)
 	if (cache)
 		free(cache->bytes);
 	free(cache);
+}
+
+void block_cache_refresh(struct block_cache *cache)
+{
+	int64_t now = clock_now();
+
+	if (now - cache->refreshed_at < NS_PER_MS)
+		return;
+	memset(cache->addresses, 0, sizeof cache->addresses);
+	cache->refreshed_at = now;
 }
 
 struct memory *block_cache_memory(struct block_cache *cache)

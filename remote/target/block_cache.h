@@ -13,4 +13,8 @@ struct block_cache *block_cache_create(struct memory *source);
 void block_cache_destroy(struct block_cache *cache);
 DEFINE_GUARD(block_cache_destroy, struct block_cache *)
 
+/* Forgets all blocks, unless it has done so within the last millisecond.  For following pointers to
+ * objects that do not live long. */
+void block_cache_refresh(struct block_cache *cache);
+
 struct memory *block_cache_memory(struct block_cache *cache);

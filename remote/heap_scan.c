@@ -1,4 +1,4 @@
-#include "remote/target/heap_scan.h"
+#include "remote/heap_scan.h"
 
 #include <string.h>
 #include <sys/param.h>
