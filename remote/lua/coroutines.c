@@ -172,9 +172,8 @@ void lua_coroutines_list(struct lua_coroutines *known, struct lua_graph *graph,
 			 struct task_listing *listing, void (*visit)(void *context, addr_t thread),
 			 void *context)
 {
-	struct finder finder = {
-		{ .follow = visit_link }, known, listing, .visit = visit, context
-	};
+	struct finder finder = { { .follow = visit_link }, known,   listing,
+				 .visit = visit,           context, graph->blocks };
 
 	if (known->has_found_any)
 		run(&finder, graph);
