@@ -17,7 +17,7 @@ struct worker {
 
 	pthread_mutex_t lock; /* over the rest */
 	pthread_cond_t changed;
-	bool finishing;
+	bool finishing, has_dropped; /* the latter since the current item was taken */
 	size_t first, count, bytes;
 	struct waiting ring[];
 };
@@ -42,6 +42,7 @@ static void *run(void *argument)
 			pthread_cond_wait(&worker->changed, &worker->lock);
 
 		void *item = worker->count ? take_oldest(worker) : NULL;
+		worker->has_dropped = false;
 		pthread_mutex_unlock(&worker->lock);
 		if (!item)
 			return NULL;
@@ -81,13 +82,23 @@ void worker_give(struct worker *worker, void *item, size_t bytes)
 
 	pthread_mutex_lock(&worker->lock);
 	while (worker->count &&
-	       (worker->count == job->max_items || worker->bytes + bytes > job->max_bytes))
+	       (worker->count == job->max_items || worker->bytes + bytes > job->max_bytes)) {
 		job->drop(job->context, take_oldest(worker));
+		worker->has_dropped = true;
+	}
 	worker->ring[(worker->first + worker->count++) % job->max_items] =
 		(struct waiting){ item, bytes };
 	worker->bytes += bytes;
 	pthread_cond_signal(&worker->changed);
 	pthread_mutex_unlock(&worker->lock);
+}
+
+bool worker_has_room(struct worker *worker)
+{
+	pthread_mutex_lock(&worker->lock);
+	bool has_room = worker->count < worker->job.max_items && !worker->has_dropped;
+	pthread_mutex_unlock(&worker->lock);
+	return has_room;
 }
 
 void worker_finish(struct worker *worker)

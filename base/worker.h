@@ -21,5 +21,8 @@ struct worker *worker_start(const struct worker_job *job, struct err *err);
 /* Never waits.  To make room, it drops the oldest items. */
 void worker_give(struct worker *worker, void *item, size_t bytes);
 
+/* Whether the backlog lets the current item take longer. */
+bool worker_has_room(struct worker *worker);
+
 /* Waits until every item has been worked on, and frees the worker, which may be NULL. */
 void worker_finish(struct worker *worker);

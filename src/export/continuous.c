@@ -17,7 +17,11 @@
 #define MS_PER_SECOND 1000
 #define BACKLOG_PROFILES 16
 #define BACKLOG_BYTES (64 << 20)
-#define MAX_LABELS 20 /* Pyroscope takes 30 on a series, and lspy has some of its own */
+
+/* Pyroscope refuses an upload that has more labels on a series.  It adds four, one of which is
+ * service_name. */
+#define SERIES_LABELS_MAX 30
+#define SERVER_LABELS 4
 
 /* Where the files of one -o go. */
 struct destination {
@@ -49,6 +53,22 @@ static bool is_label_key(const char *key, size_t length)
 	return length && !isdigit((unsigned char)*key);
 }
 
+/* A saved profile may be uploaded later, so this holds without --push too. */
+static bool check_label_count(const struct continuous_options *options, struct err *err)
+{
+	size_t most = SERIES_LABELS_MAX - SERVER_LABELS, count = 0;
+
+	for (size_t key = 0; key < LABEL_KEY_COUNT; key++)
+		most -= label_rules[key].push != LABEL_PUSH_NEVER;
+	for (size_t i = 0; i < options->labels.count; i++)
+		count += strcmp(options->labels.items[i].key, "service_name") != 0;
+	if (count <= most)
+		return true;
+	err_set_kind(err, ERR_USAGE, "at most %zu labels can be given, besides service_name", most);
+	return err_hint(err, "Pyroscope takes %d on a series, its own and lspy's included",
+			SERIES_LABELS_MAX);
+}
+
 bool continuous_add_label(struct continuous_options *options, const char *text, struct err *err)
 {
 	size_t length = strcspn(text, "=");
@@ -64,12 +84,10 @@ bool continuous_add_label(struct continuous_options *options, const char *text, 
 		taken |= !strcmp(key, options->labels.items[i].key);
 	if (taken)
 		return err_set_kind(err, ERR_USAGE, "the label %s is already in use", key);
-	if (options->labels.count == MAX_LABELS)
-		return err_set_kind(err, ERR_USAGE, "at most %d labels can be given", MAX_LABELS);
 	text += length + 1;
 	*VEC_PUSH(options->labels) =
 		(struct profile_label){ TAKE(key), text_escape(text, strlen(text)) };
-	return true;
+	return check_label_count(options, err);
 }
 
 void continuous_options_deinit(struct continuous_options *options)

@@ -106,6 +106,8 @@ static void send_request(struct curl_run *run, const struct http_request *reques
 	fprintf(out, "max-time = %d\n", HTTP_TIMEOUT_SECONDS);
 	for (const char *const *header = request->headers; *header; header++)
 		write_setting(out, "header", *header);
+	if (request->ca_file)
+		write_setting(out, "cacert", request->ca_file);
 	if (request->user || request->password) {
 		AUTO(free)
 		char *both = xasprintf("%s:%s", request->user ? request->user : "",

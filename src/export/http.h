@@ -18,6 +18,7 @@ struct http_request {
 	const char *url;
 	const char *const *headers;  /* ends with NULL */
 	const char *user, *password; /* may be NULL */
+	const char *ca_file;         /* likewise */
 	const void *body;
 	size_t size;
 	const _Atomic int64_t *deadline; /* Another thread may bring it forward. */

@@ -13,9 +13,10 @@
 #include "src/export/http.h"
 #include "src/export/uploads.h"
 
-#define ATTEMPTS 6
+#define QUIET_ATTEMPTS 4                 /* An outage that lasts longer is told. */
 #define FIRST_PAUSE_NS (250 * NS_PER_MS) /* doubles after each attempt */
-#define GRACE_NS (3 * NS_PER_SECOND)     /* for each upload that is waiting, when lspy ends */
+#define LONGEST_PAUSE_NS (2 * NS_PER_SECOND)
+#define GRACE_NS (3 * NS_PER_SECOND) /* for each upload that is waiting, when lspy ends */
 #define BACKLOG_PROFILES 32
 #define BACKLOG_BYTES (8 << 20)
 #define MAX_SECRET 8192
@@ -43,6 +44,7 @@ struct push {
 	size_t queued;
 	_Atomic int64_t deadline;
 	atomic_size_t dropped;
+	bool has_told_outage;
 };
 
 struct credentials {
@@ -91,6 +93,19 @@ static bool read_credentials(struct credentials *credentials, struct err *err)
 	       read_secret("LSPY_PUSH_TENANT", &credentials->tenant, err);
 }
 
+static const char *ca_file(void)
+{
+	const char *path = getenv("LSPY_PUSH_CA_FILE");
+
+	return path && *path ? path : NULL;
+}
+
+static bool check_ca_file(struct err *err)
+{
+	return !ca_file() || !access(ca_file(), R_OK) ||
+	       err_errno(err, "cannot read %s, which LSPY_PUSH_CA_FILE names", ca_file());
+}
+
 static bool matches(const char *text, const char *pattern)
 {
 	regex_t compiled;
@@ -136,7 +151,8 @@ bool push_check(const char *url, const struct profile_label *labels, size_t labe
 				"Pyroscope cannot take , = { or } in the value of label %s",
 				labels[i].key);
 	}
-	return check_url(url, err) && read_credentials(&credentials, err) && check_curl(err);
+	return check_url(url, err) && read_credentials(&credentials, err) && check_ca_file(err) &&
+	       check_curl(err);
 }
 
 static bool out_of_time(struct push *push)
@@ -162,11 +178,24 @@ static bool post(struct push *push, const char *url, const struct upload *upload
 		NULL,
 	};
 	struct http_request request = {
-		url,          headers,      credentials->user, credentials->password,
-		upload->body, upload->size, &push->deadline
+		url,       headers,      credentials->user, credentials->password,
+		ca_file(), upload->body, upload->size,      &push->deadline
 	};
 
 	return http_post(&request, answer, err);
+}
+
+/* Pyroscope answers 422 both to a bad profile and when its storage is down.  Only the text tells
+ * which, and a refusal may quote any label. */
+static bool is_passing(const struct http_answer *answer)
+{
+	long status = answer->status;
+
+	if (status == 422)
+		return !matches(answer->text, "invalid|label") &&
+		       matches(answer->text, "unavailable|internal|deadline|timeout|canceled|"
+					     "connection refused|live replicas|empty ring");
+	return status >= 500 || status == 408 || status == 429;
 }
 
 enum outcome {
@@ -197,7 +226,7 @@ static enum outcome attempt(struct push *push, const char *url, const struct upl
 	err_set(err, "HTTP %ld %.*s", status, (int)strcspn(answer.text, "\r\n"), answer.text);
 	if (status == 401 || status == 403)
 		err_hint(err, "check LSPY_PUSH_TOKEN, or LSPY_PUSH_USER and LSPY_PUSH_PASSWORD");
-	return status >= 500 || status == 408 || status == 429 ? TRY_AGAIN : REFUSED;
+	return is_passing(&answer) ? TRY_AGAIN : REFUSED;
 }
 
 static void pause_for(struct push *push, int64_t nanoseconds)
@@ -206,6 +235,28 @@ static void pause_for(struct push *push, int64_t nanoseconds)
 
 	for (int64_t end = clock_now() + nanoseconds; clock_now() < end && !out_of_time(push);)
 		nanosleep(&step, NULL);
+}
+
+/* It gives up only when waiting longer would cost a newer period. */
+static enum outcome keep_trying(struct push *push, const char *url, const struct upload *upload,
+				struct err *err)
+{
+	int64_t pause = FIRST_PAUSE_NS;
+
+	for (size_t attempts = 1; !out_of_time(push); attempts++) {
+		enum outcome outcome = attempt(push, url, upload, err);
+
+		if (outcome != TRY_AGAIN || !worker_has_room(push->worker))
+			return outcome;
+		if (attempts == QUIET_ATTEMPTS && !push->has_told_outage) {
+			say("cannot push to %s for now, and will keep trying: %s", push->url,
+			    err->cause);
+			push->has_told_outage = true;
+		}
+		pause_for(push, pause);
+		pause = MIN(2 * pause, LONGEST_PAUSE_NS);
+	}
+	return TRY_AGAIN;
 }
 
 static void deliver_part(struct push *push, const struct uploads *uploads,
@@ -217,16 +268,11 @@ static void deliver_part(struct push *push, const struct uploads *uploads,
 			      push->url, push->name, upload->unix_ns / NS_PER_SECOND,
 			      MAX(uploads->end_unix_ns, upload->unix_ns) / NS_PER_SECOND,
 			      uploads->rate);
-	enum outcome outcome = TRY_AGAIN;
 	struct err err = { 0 };
+	enum outcome outcome = keep_trying(push, url, upload, &err);
 
-	for (int n = 0; n < ATTEMPTS && outcome == TRY_AGAIN; n++) {
-		pause_for(push, n ? FIRST_PAUSE_NS << (n - 1) : 0);
-		if (out_of_time(push))
-			break;
-		outcome = attempt(push, url, upload, &err);
-	}
 	if (outcome == DELIVERED) {
+		push->has_told_outage = false;
 		/* A server that makes progress is waited for. */
 		if (push->deadline != INT64_MAX)
 			push->deadline = clock_now() + GRACE_NS;

@@ -17,7 +17,7 @@ import pytest
 from support.lspy import FAST, LSPY, Recording, lspy, wait_for_ticks
 from support.packages import missing
 from support.profile import Profile, _message
-from support.pyroscope import BURST_BYTES, STALL, Pyroscope
+from support.pyroscope import BURST_BYTES, STALL, STORAGE_DOWN, Pyroscope
 from support.targets import PATIENCE, SOURCES, wait_until
 
 
@@ -295,6 +295,40 @@ def test_a_failure_is_retried_and_a_refusal_is_not(start):
     assert "HTTP 422 as the test wishes" in errors and re.search(r"lspy: 1 of \d+ uploads", errors)
 
 
+@pytest.mark.full
+def test_an_outage_costs_no_period_while_the_backlog_has_room(start):
+    failures = 7
+    with Pyroscope(lambda number: STORAGE_DOWN if number <= failures else 200) as server:
+        recording = start("--push", server.url, "--every", "2")
+        wait_until(lambda: len(server.accepted) >= 2, "two uploads")
+        errors = finish(recording)
+    assert {upload.body for upload in server.requests[:failures]} == {server.accepted[0].body}
+    assert errors.count("will keep trying: HTTP 422") == 1
+    assert f"pushed {len(server.accepted)} uploads" in errors
+
+
+def test_an_upload_that_always_fails_gives_way_to_newer_ones(start):
+    with Pyroscope() as server:
+        server.behave = lambda _: 500 if server.requests[-1] == server.requests[0] else 200
+        recording = start("--push", server.url, "--every", "0.05")
+        wait_until(lambda: server.accepted, "an upload")
+        assert "HTTP 500" in finish(recording, status=1)
+
+
+@pytest.mark.parametrize("variable", ["LSPY_PUSH_CA_FILE", "CURL_CA_BUNDLE", "UNRELATED"])
+def test_a_private_authority_is_trusted_once_it_is_named(start, tmp_path, variable):
+    subprocess.run("openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -keyout key -out ca "
+                   "-addext subjectAltName=IP:127.0.0.1", shell=True, cwd=tmp_path, check=True,
+                   capture_output=True)
+    with Pyroscope(tls=(tmp_path / "ca", tmp_path / "key")) as server:
+        recording = start("--push", server.url, "--every", "0.2", **{variable: "ca"})
+        if variable == "UNRELATED":
+            assert "certificate" in error_line(recording) and not server.requests
+        else:
+            wait_until(lambda: server.accepted, "an upload")
+            finish(recording)
+
+
 @both_builds
 def test_a_stalled_server_holds_up_nothing(start, tmp_path):
     with Pyroscope(lambda number: STALL) as server:
@@ -324,6 +358,7 @@ def test_a_dead_server_costs_the_upload_and_not_the_file(start, tmp_path):
     ("--every 1 --keep 0", 2, "--keep"),
     ("--label env", 2, "KEY=VALUE"),
     ("--label pid=1", 2, "already in use"),
+    pytest.param("".join(f" --label k{i}=v" for i in range(20)), 2, "takes 30", id="many"),
     ("--push 127.0.0.1:1", 2, "http or https"),
     ("--push http://me:s3cret@127.0.0.1:1", 2, "LSPY_PUSH_PASSWORD"),
     ("--push http://127.0.0.1:1 --label a=b,c", 2, "label a"),

@@ -3,6 +3,7 @@
 import gzip
 import http.server
 import re
+import ssl
 import threading
 import time
 import urllib.parse
@@ -11,9 +12,10 @@ from dataclasses import dataclass
 
 from support.profile import Profile, _message
 
-STALL = "stall"
+STALL, STORAGE_DOWN = "stall", "storage down"
 BURST_BYTES, BYTES_PER_SECOND = 2 << 20, 4 << 20  # unpacked
-MAX_SERIES = 5000
+MAX_SERIES, MAX_LABELS = 5000, 30
+ADDED_LABELS = {"__name__", "__delta__", "pyroscope_spy", "service_name"}
 
 
 @dataclass
@@ -50,6 +52,8 @@ def complaint(upload):
         "size": len(plain) <= 4 << 20,
         "samples": len(samples) <= 16000,
         "labels": all(len(sample.get(3, [])) <= 100 for sample in samples),
+        "label names": all(len(ADDED_LABELS | set(sample.labels)) <= MAX_LABELS
+                           for sample in Profile(upload.body).samples),
         "depth": all(sum(byte < 128 for byte in b"".join(sample.get(1, []))) <= 1000
                      for sample in samples),
         "utf-8": all(text.decode(errors="ignore").encode() == text for text in strings),
@@ -70,6 +74,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             return
         if url.path != "/ingest":
             status = 404
+        elif status == STORAGE_DOWN:
+            status, answer = 422, '{"message":"push failed: internal: service is unavailable"}'
         elif not self.server.is_within_rate(upload):
             status, answer = 429, "push rate limit exceeded"
         elif problem := complaint(upload):
@@ -86,16 +92,23 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 
 
 class Pyroscope(http.server.ThreadingHTTPServer):
-    """`behave` turns the number of a request, from 1, into an HTTP status or STALL."""
+    """`behave` turns the number of a request, from 1, into an HTTP status, STALL or STORAGE_DOWN.
 
-    def __init__(self, behave=lambda number: 200):
+    With `tls`, the paths of a certificate and its key, it speaks HTTPS.
+    """
+
+    def __init__(self, behave=lambda number: 200, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.behave = behave
         self.requests, self.accepted = [], []
         self.stored = {}  # samples, by series and millisecond
         self.allowance, self.allowed_at = BURST_BYTES, time.monotonic()
         self.closing = threading.Event()
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
+        if tls:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(*tls)
+            self.socket = context.wrap_socket(self.socket, server_side=True)
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def is_within_rate(self, upload):
