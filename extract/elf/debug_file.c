@@ -28,22 +28,67 @@ struct wanted {
 	uint32_t checksum;
 };
 
-Elf_Scn *debug_file_section(const struct image *image, const char *name)
+static Elf_Scn *find_section(Elf *elf, const char *name)
 {
 	GElf_Shdr header;
 	size_t names;
 
-	if (elf_getshdrstrndx(image->elf, &names))
+	if (elf_getshdrstrndx(elf, &names))
 		return NULL;
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));) {
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
 		const char *found = gelf_getshdr(section, &header)
-					    ? elf_strptr(image->elf, names, header.sh_name)
+					    ? elf_strptr(elf, names, header.sh_name)
 					    : NULL;
 
 		if (found && header.sh_type != SHT_NOBITS && !strcmp(found, name))
 			return section;
 	}
 	return NULL;
+}
+
+Elf_Scn *debug_file_section(const struct image *image, const char *name)
+{
+	return find_section(image->elf, name);
+}
+
+Elf_Scn *debug_file_info_section(const struct image *image)
+{
+	Elf_Scn *section = image ? debug_file_section(image, ".debug_info") : NULL;
+
+	return image && !section ? debug_file_section(image, ".zdebug_info") : section;
+}
+
+/* Both kinds of link hold a path, its NUL, and an id.  DWARF 5's has a header before those, and a
+ * length before the id.  libdw reads a link only once it has unpacked all the DWARF. */
+static bool read_link(Elf *elf, const char *name, size_t path_start, size_t gap,
+		      struct shared_link *link)
+{
+	Elf_Scn *section = find_section(elf, name);
+	const Elf_Data *data = section ? elf_rawdata(section, NULL) : NULL;
+
+	*link = (struct shared_link){ .path = "" };
+	if (!data || data->d_size <= path_start)
+		return false;
+
+	const char *bytes = data->d_buf;
+	size_t id_start =
+		path_start + strnlen(bytes + path_start, data->d_size - path_start) + 1 + gap;
+	if (id_start >= data->d_size || data->d_size - id_start > DEBUG_FILE_BUILD_ID_MAX)
+		return true;
+	link->path = bytes + path_start;
+	text_hex(link->build_id, bytes + id_start, data->d_size - id_start);
+	return true;
+}
+
+/* The file that it leads to has one too, with the same id and no path. */
+static bool read_supplement_link(Elf *elf, struct shared_link *link)
+{
+	enum {
+		HEADER_SIZE = 3, /* a version and a flag */
+		LENGTH_SIZE = 1,
+	};
+
+	return read_link(elf, ".debug_sup", HEADER_SIZE, LENGTH_SIZE, link);
 }
 
 /* Whole pages only, since libelf may have changed what lies beside the range. */
@@ -69,8 +114,16 @@ static uint64_t unpacked_size(const struct image *image, const GElf_Shdr *header
 		memcpy(&size, bytes + offsetof(Elf64_Chdr, ch_size), sizeof size);
 		return size;
 	}
+
+	/* Any other section may start with those letters by chance. */
+	size_t names;
+	const char *name = elf_getshdrstrndx(image->elf, &names)
+				   ? NULL
+				   : elf_strptr(image->elf, names, header->sh_name);
+	if (!name || !strstr(name, ".zdebug") || memcmp(bytes, gnu_magic, sizeof gnu_magic) != 0)
+		return 0;
 	memcpy(&size, bytes + sizeof gnu_magic, sizeof size);
-	return memcmp(bytes, gnu_magic, sizeof gnu_magic) ? 0 : be64toh(size);
+	return be64toh(size);
 }
 
 uint64_t debug_file_unpacked_bytes(const struct image *image)
@@ -118,8 +171,12 @@ bool debug_file_has_build_id(int fd, const char *hex)
 
 	if (has_id)
 		text_hex(found, id, (size_t)size);
+
+	struct shared_link own;
+	bool is_supplement = elf && read_supplement_link(elf, &own) && !*own.path && *hex &&
+			     !strcmp(own.build_id, hex);
 	elf_end(elf);
-	return has_id && !strcmp(found, hex);
+	return is_supplement || (has_id && !strcmp(found, hex));
 }
 
 static bool has_checksum(int fd, uint32_t checksum)
@@ -234,30 +291,16 @@ struct image *debug_file_open(struct image *image, const struct debug_search *se
 	struct image *found = fd < 0 ? NULL : image_open_fd(fd, image->path, &ignored);
 
 	/* A link may name the stripped binary itself, which has the same build id. */
-	if (found && debug_file_section(found, ".symtab"))
+	if (found && (debug_file_section(found, ".symtab") || debug_file_info_section(found)))
 		return found;
 	image_destroy(found);
 	return open_mini_debug_info(image);
 }
 
-/* The section holds a path, its NUL, and a build id.  libdw reads it only once it has unpacked
- * all the DWARF. */
 bool debug_file_shared_link(const struct image *image, struct shared_link *link)
 {
-	Elf_Scn *section = debug_file_section(image, ".gnu_debugaltlink");
-	const Elf_Data *data = section ? elf_rawdata(section, NULL) : NULL;
-
-	*link = (struct shared_link){ .path = "" };
-	if (!data || !data->d_size)
-		return false;
-
-	const char *bytes = data->d_buf;
-	size_t id_start = strnlen(bytes, data->d_size) + 1;
-	if (id_start >= data->d_size || data->d_size - id_start > DEBUG_FILE_BUILD_ID_MAX)
-		return true;
-	link->path = bytes;
-	text_hex(link->build_id, bytes + id_start, data->d_size - id_start);
-	return true;
+	return read_link(image->elf, ".gnu_debugaltlink", 0, 0, link) ||
+	       read_supplement_link(image->elf, link);
 }
 
 int debug_file_open_shared(const struct image *image, const struct shared_link *link,

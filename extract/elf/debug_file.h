@@ -11,7 +11,7 @@ struct debug_search {
 	const int *shared_fd; /* a shared file that is at hand already; or NULL */
 
 	/* Asked before DWARF is unpacked into memory.  May be NULL. */
-	bool (*has_room)(const struct debug_search *search, uint64_t bytes);
+	bool (*has_room)(uint64_t bytes);
 };
 
 enum {
@@ -40,6 +40,9 @@ bool debug_file_has_build_id(int fd, const char *hex);
 
 /* The section of that name, if its bytes are in the file. */
 Elf_Scn *debug_file_section(const struct image *image, const char *name);
+
+/* That of DWARF's entries, under either name.  `image` may be NULL. */
+Elf_Scn *debug_file_info_section(const struct image *image);
 
 /* What the compressed sections claim to hold. */
 uint64_t debug_file_unpacked_bytes(const struct image *image);

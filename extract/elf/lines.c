@@ -104,15 +104,36 @@ static struct span *span_at(const struct spans *spans, addr_t address)
 	return bsearch(&address, spans->items, spans->count, sizeof *spans->items, compare_address);
 }
 
-static bool unpack(struct image *image, const struct debug_search *search)
+/* libelf leaves a section packed if it lacks the method, as it does zstd before version 0.189. */
+static bool check_unpacked(const struct image *image, struct err *err)
 {
-	if (search->has_room && !search->has_room(search, debug_file_unpacked_bytes(image)))
-		return false;
-	return debug_file_unpack(image);
+	enum {
+		COMPRESSION_ZSTD = 2
+	};
+	Elf_Scn *section = debug_file_info_section(image);
+	GElf_Shdr header;
+	GElf_Chdr packing;
+
+	if (!section || !gelf_getshdr(section, &header) || !(header.sh_flags & SHF_COMPRESSED))
+		return true;
+	if (!gelf_getchdr(section, &packing) || packing.ch_type != COMPRESSION_ZSTD)
+		return err_set(err, "it is damaged, or packed in an unknown way");
+	return err_set(err, "it is packed with zstd, which this libelf cannot unpack; objcopy "
+			    "--decompress-debug-sections can");
+}
+
+static bool unpack(struct image *image, const struct debug_search *search, struct err *err)
+{
+	if (search->has_room && !search->has_room(debug_file_unpacked_bytes(image)))
+		return err_set(err, "too little memory is to spare");
+	if (!debug_file_unpack(image))
+		return err_set(err, "it claims to unpack to far more than any real DWARF does");
+	return check_unpacked(image, err);
 }
 
 /* Left to itself, libdw would open whatever is at that path here, be it of another build. */
-static bool open_shared(struct lines *lines, struct image *image, const struct debug_search *search)
+static bool open_shared(struct lines *lines, struct image *image, const struct debug_search *search,
+			struct err *err)
 {
 	struct shared_link link;
 	bool is_linked = debug_file_shared_link(image, &link);
@@ -122,18 +143,18 @@ static bool open_shared(struct lines *lines, struct image *image, const struct d
 
 	AUTO(close) int fd = debug_file_open_shared(image, &link, search);
 	lines->shared_image = fd < 0 ? NULL : image_open_fd(fd, link.path, &(struct err){ 0 });
-	if (lines->shared_image && unpack(lines->shared_image, search))
-		lines->shared = dwarf_begin_elf(image_elf(lines->shared_image), DWARF_C_READ, NULL);
-	if (lines->shared)
-		dwarf_setalt(lines->dwarf, lines->shared);
-	return lines->shared;
-}
-
-static Elf_Scn *info_section(const struct image *image)
-{
-	Elf_Scn *section = image ? debug_file_section(image, ".debug_info") : NULL;
-
-	return image && !section ? debug_file_section(image, ".zdebug_info") : section;
+	if (!lines->shared_image)
+		return err_set(err,
+			       "a part of it is in %s, which was not found; name its folder with "
+			       "--debug-dir",
+			       link.path);
+	if (!unpack(lines->shared_image, search, err))
+		return false;
+	lines->shared = dwarf_begin_elf(image_elf(lines->shared_image), DWARF_C_READ, NULL);
+	if (!lines->shared)
+		return err_set(err, "%s: %s", link.path, dwarf_errmsg(-1));
+	dwarf_setalt(lines->dwarf, lines->shared);
+	return true;
 }
 
 /* libdw unpacks every section that it knows, needed or not. */
@@ -207,26 +228,28 @@ static void index_units(struct lines *lines)
 
 bool lines_exist(struct image *image, struct image *debug_file)
 {
-	return info_section(image) || info_section(debug_file);
+	return debug_file_info_section(image) || debug_file_info_section(debug_file);
 }
 
 struct lines *lines_open(struct image *image, struct image *debug_file,
-			 const struct debug_search *search)
+			 const struct debug_search *search, struct err *err)
 {
-	struct image *source = info_section(image) ? image : debug_file;
+	struct image *source = debug_file_info_section(image) ? image : debug_file;
 
-	if (!info_section(source))
+	if (!debug_file_info_section(source))
 		return NULL;
 
 	AUTO(lines_destroy) struct lines *lines = xcalloc(1, sizeof *lines);
 	hide_unused_sections(source);
-	if (!unpack(source, search))
+	if (!unpack(source, search, err))
 		return NULL;
 	lines->dwarf = dwarf_begin_elf(image_elf(source), DWARF_C_READ, NULL);
-	if (!lines->dwarf || !open_shared(lines, source, search))
+	if (!lines->dwarf)
+		err_set(err, "%s", dwarf_errmsg(-1));
+	if (!lines->dwarf || !open_shared(lines, source, search, err))
 		return NULL;
 
-	const Elf_Data *info = elf_getdata(info_section(source), NULL);
+	const Elf_Data *info = elf_getdata(debug_file_info_section(source), NULL);
 	lines->info_size = info ? info->d_size : 0;
 	index_units(lines);
 	return TAKE(lines);
@@ -304,11 +327,32 @@ static size_t functions_at(struct lines *lines, struct unit *unit, Dwarf_Die *un
 	return count;
 }
 
+/* As dwarf_attr_integrate().  Some versions of libdw follow DWARF 5's references to a shared file
+ * into the wrong one, so those are presented as the GNU form, which has the same bytes. */
+static Dwarf_Attribute *find_attribute(const Dwarf_Die *start, unsigned name,
+				       Dwarf_Attribute *attribute)
+{
+	Dwarf_Die die = *start;
+
+	for (int links = 0; links < MAX_NESTING; links++) {
+		if (dwarf_attr(&die, name, attribute))
+			return attribute;
+		if (!dwarf_attr(&die, DW_AT_abstract_origin, attribute) &&
+		    !dwarf_attr(&die, DW_AT_specification, attribute))
+			break;
+		if (attribute->form == DW_FORM_ref_sup4)
+			attribute->form = DW_FORM_GNU_ref_alt;
+		if (!dwarf_formref_die(attribute, &die))
+			break;
+	}
+	return NULL;
+}
+
 static const char *text_of(Dwarf_Die *die, unsigned name)
 {
 	Dwarf_Attribute attribute;
 
-	return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+	return dwarf_formstring(find_attribute(die, name, &attribute));
 }
 
 static Dwarf_Word number_of(Dwarf_Die *die, unsigned name)
@@ -316,7 +360,7 @@ static Dwarf_Word number_of(Dwarf_Die *die, unsigned name)
 	Dwarf_Attribute attribute;
 	Dwarf_Word number;
 
-	return dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &number) ? 0 : number;
+	return dwarf_formudata(find_attribute(die, name, &attribute), &number) ? 0 : number;
 }
 
 static const char *name_of(Dwarf_Die *function)

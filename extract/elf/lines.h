@@ -13,9 +13,10 @@ struct source_frame {
 };
 
 /* Reads the DWARF of `image`, or else of its debug file, which may be NULL.  Both must outlive the
- * result.  NULL if there is none.  Packed DWARF is unpacked now, which takes time and memory. */
+ * result.  NULL if there is none, or, with `err` set, if it cannot be read.  Packed DWARF is
+ * unpacked now, which takes time and memory. */
 struct lines *lines_open(struct image *image, struct image *debug_file,
-			 const struct debug_search *search);
+			 const struct debug_search *search, struct err *err);
 void lines_destroy(struct lines *lines);
 DEFINE_GUARD(lines_destroy, struct lines *)
 

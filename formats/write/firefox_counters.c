@@ -7,6 +7,7 @@
 
 enum {
 	DECIMAL = 10,
+	MEMORY_SORT_WEIGHT = 20, /* the place that the viewer gives a track of memory */
 };
 
 /* The viewer draws a counter only if it knows its category. */
@@ -31,6 +32,14 @@ struct process {
 static struct process *process_of(struct table *processes, int64_t pid)
 {
 	return table_at(processes, table_intern(processes, &(struct process){ .pid = pid }));
+}
+
+/* Without this, the viewer titles every track of the category "Memory" alike. */
+static json_t *make_display(const struct graph *graph)
+{
+	return json_pack("{ss ss ss sn si ss}", "graphType", "line-accumulated", "unit", "bytes",
+			 "color", "orange", "markerSchemaLocation", "sortWeight",
+			 MEMORY_SORT_WEIGHT, "label", graph->name);
 }
 
 /* A counter holds the steps between its values.  NULL if those are all 0. */
@@ -58,6 +67,7 @@ static json_t *make_counter(const struct graph *graph, const struct process *pro
 				    process->pid_text, "mainThreadIndex", (int)process->first_track,
 				    "samples", "time", times, "count", steps, "length",
 				    (json_int_t)json_array_size(times));
+	json_object_set_new(counter, "display", make_display(graph));
 	if (last)
 		return counter;
 	json_decref(counter);

@@ -134,7 +134,8 @@ static struct native_names *names_create(const struct catalog *catalog, struct i
 	names->debug_file = debug_file_open(image, &search);
 	names->has_lines = lines_exist(image, names->debug_file);
 	names->root_fd = names->shared_fd = -1;
-	if (debug_file_section(names->debug_file ? names->debug_file : image, ".gnu_debugaltlink"))
+	if (debug_file_shared_link(names->debug_file ? names->debug_file : image,
+				   &(struct shared_link){ 0 }))
 		names->root_fd = search.root_fd;
 	else
 		close_guard(&search.root_fd);
@@ -236,36 +237,22 @@ static void find_sources(struct catalog *catalog, const struct binary *binary, a
 	add_outermost(catalog, binary, address, &frames[count - 1], name);
 }
 
-struct guarded_search {
-	struct debug_search search;
-	struct notices *notices;
-	const char *path;
-};
-
-static bool has_room(const struct debug_search *search, uint64_t bytes)
-{
-	const struct guarded_search *guarded = CONTAINER_OF(search, struct guarded_search, search);
-
-	if (memory_guard_has_room(bytes))
-		return true;
-	notices_add(guarded->notices,
-		    "%s: too little memory is to spare for its DWARF, so it has no source lines",
-		    guarded->path);
-	return false;
-}
-
 static void open_lines(struct catalog *catalog, struct binary *binary)
 {
 	struct native_names *names = binary->names;
-	struct guarded_search guarded = { search_of(catalog, names->root_fd), &catalog->notices,
-					  image_path(binary->image) };
+	struct debug_search search = search_of(catalog, names->root_fd);
+	struct err err = { 0 };
 
-	guarded.search.has_room = has_room;
+	search.has_room = memory_guard_has_room;
 	if (names->shared_fd >= 0)
-		guarded.search.shared_fd = &names->shared_fd;
+		search.shared_fd = &names->shared_fd;
 	for (size_t i = 0; names->debug_file && i < catalog->binaries.all.count; i++)
 		debug_file_make_room(catalog->binaries.all.items[i]->image);
-	names->lines = lines_open(binary->image, names->debug_file, &guarded.search);
+	names->lines = lines_open(binary->image, names->debug_file, &search, &err);
+	if (err.kind)
+		notices_add(&catalog->notices,
+			    "%s has no source lines, since its DWARF cannot be read: %s",
+			    image_path(binary->image), err.cause);
 	names->lines_opened = true;
 }
 

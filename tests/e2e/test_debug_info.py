@@ -97,6 +97,31 @@ def test_dwarf_shared_through_dwz(own_frames, tmp_path):
     assert own_frames(tmp_path / "inlined", "--debug-dir", tmp_path / "debug") == DETAILED
 
 
+@pytest.mark.parametrize("command", [
+    "objcopy --only-keep-debug inlined debug && objcopy --strip-all --keep-section='.debug_*' debug"
+    " && objcopy --strip-debug --add-gnu-debuglink=debug inlined",
+    "echo ZLIB_VERSION is new enough > text && objcopy --add-section .about=text inlined",
+    pytest.param("cp inlined twin && dwz -5 -m $PWD/shared inlined twin", marks=pytest.mark.full),
+], ids=["no symbol table", "text like a header", "debug_sup"])
+def test_unusual_dwarf_is_read(own_frames, tmp_path, command):
+    shutil.copy(build("inlined.c", *PLAIN), tmp_path)
+    run(tmp_path, command)
+    assert own_frames(tmp_path / "inlined") == DETAILED
+
+
+@pytest.mark.parametrize("command, cause", [
+    ("objcopy --compress-debug-sections=zstd inlined", "zstd"),
+    pytest.param("cp inlined twin && dwz -m $PWD/shared inlined twin && rm shared", "not found",
+                 marks=pytest.mark.full),
+], ids=["zstd", "missing part"])
+def test_dwarf_is_read_or_named_in_a_notice(targets, tmp_path, command, cause):
+    shutil.copy(build("inlined.c", *PLAIN), tmp_path)
+    run(tmp_path, command)
+    profile = parked_stacks(targets.start(tmp_path / "inlined", ready="ready"))
+    is_read = profile.hottest().has(*(name for name, _, _ in DETAILED))
+    assert is_read != ("inlined has no source lines" in profile.stderr and cause in profile.stderr)
+
+
 def test_damaged_dwarf_costs_only_the_detail(own_frames, tmp_path):
     shutil.copy(build("inlined.c", *PLAIN), tmp_path)
     (tmp_path / "noise").write_bytes(bytes(i * 37 % 251 for i in range(900)))

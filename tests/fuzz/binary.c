@@ -71,7 +71,8 @@ static void use_sources(struct image *image)
 {
 	const struct debug_search search = { .root_fd = -1 };
 	AUTO(image_destroy) struct image *debug_file = debug_file_open(image, &search);
-	AUTO(lines_destroy) struct lines *lines = lines_open(image, debug_file, &search);
+	AUTO(lines_destroy)
+	struct lines *lines = lines_open(image, debug_file, &search, &(struct err){ 0 });
 	struct source_frame frames[LINES_MAX_FRAMES];
 	struct symbol symbol;
 
