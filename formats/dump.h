@@ -56,6 +56,7 @@ struct dump {
 	VEC(struct dump_process) processes;
 	VEC(struct dump_stack *) stacks;
 	bool has_tasks, has_locals; /* They were looked for. */
+	bool is_of_cut_core;
 	struct strpool texts;
 };
 

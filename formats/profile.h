@@ -41,6 +41,10 @@ struct profile_function {
 	const char *mangled, *file; /* may be NULL; read back as "" */
 	int64_t first_line;
 
+	/* Hashes that tell a Lua function again after an edit: of its bytecode, and of its place as
+	 * remote/lua/place.h defines it.  0 if unknown. */
+	uint64_t code_digest, place_digest;
+
 	/* These are known once the profile has been sliced, and no file keeps them. */
 	const char *package; /* may be NULL; read back as "" */
 	bool own;            /* It is part of the application, and not of a library. */
@@ -81,6 +85,14 @@ struct profile_reading {
 	int64_t resident_bytes, heap_bytes;
 	int64_t collections, collection_ns, objects_made; /* since its start */
 };
+
+/* A comment, and when the profile that has it was recorded. */
+struct dated_comment {
+	const char *text;
+	int64_t start_unix_ns, end_unix_ns;
+};
+
+typedef VEC(struct dated_comment) dated_comments;
 
 /* The unit of a profile whose counts have fractions, and so are multiplied by a million. */
 #define PROFILE_MILLIONTHS "millionths"

@@ -5,6 +5,8 @@
 #include <sys/param.h>
 
 #include "formats/read/folded_counts.h"
+#include "formats/read/match.h"
+#include "formats/read/names.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
@@ -25,6 +27,7 @@ struct reader {
 	struct import *import;
 	size_t column, columns; /* The last count of a line is column 0. */
 	bool in_millionths, in_doubt;
+	bool only_offers; /* It shows the functions to the matcher, and adds nothing. */
 	VEC(uint32_t) stack;
 	VEC(uint32_t) locations; /* by the index of a name in the import's pool */
 };
@@ -150,21 +153,30 @@ static const char *name_of(struct import *import, struct span frame)
 	return import_text(import, name, length);
 }
 
+static uint32_t add_location(struct reader *reader, const char *name)
+{
+	struct import *import = reader->import;
+	struct profile_location location = { 0 };
+	struct profile_function function = names_parse_folded(import, name, &location.line);
+
+	if (reader->only_offers) {
+		matcher_offer(import->matcher, &function);
+		return UINT32_MAX;
+	}
+	if (import->matcher)
+		matcher_apply(import->matcher, &function);
+	location.function = import_function(import, &function);
+	return profile_add_location(import->profile, &location);
+}
+
 static uint32_t location_of(struct reader *reader, struct span frame)
 {
 	const char *name = name_of(reader->import, frame);
 	size_t index = strpool_index(name);
 
 	VEC_RESERVE(reader->locations, index + 1);
-	if (!reader->locations.items[index]) {
-		struct profile_function function = { .kind = import_guess_kind(name, ""),
-						     .name = name };
-		struct profile_location location = { .function = import_function(reader->import,
-										 &function) };
-
-		reader->locations.items[index] =
-			profile_add_location(reader->import->profile, &location);
-	}
+	if (!reader->locations.items[index])
+		reader->locations.items[index] = add_location(reader, name);
 	return reader->locations.items[index];
 }
 
@@ -241,13 +253,33 @@ static bool read_line(struct reader *reader, struct span line, struct err *err)
 		.count = count,
 		.amount = count,
 	};
-	return import_sample(reader->import, &sample, &number, err);
+	return reader->only_offers || import_sample(reader->import, &sample, &number, err);
 }
 
 static void reader_guard(struct reader *reader)
 {
 	free(reader->stack.items);
 	free(reader->locations.items);
+}
+
+static bool read_lines(struct reader *reader, struct span text, struct err *err)
+{
+	for (size_t number = 1; length_of(text); number++)
+		if (!read_line(reader, take_line(&text), err))
+			return err_prefix(err, "line %zu", number);
+	return true;
+}
+
+/* A line that is bad is reported when it is read for its samples. */
+static void match_functions(const struct reader *model, struct span text)
+{
+	AUTO(reader) struct reader reader = *model;
+	struct import *import = reader.import;
+
+	reader.only_offers = true;
+	matcher_begin(import->matcher);
+	read_lines(&reader, text, &(struct err){ 0 });
+	matcher_pair(import->matcher, import->is_base);
 }
 
 static bool read_column(struct import *import, struct span text, const struct layout *layout,
@@ -267,12 +299,14 @@ static bool read_column(struct import *import, struct span text, const struct la
 		.period = 1,
 	};
 
+	if (import->sample_type && strcmp(import->sample_type, info.type) != 0)
+		return err_set_kind(err, ERR_USAGE,
+				    "it is folded text, whose only sample type is 'samples'");
 	if (!import_begin(import, &info, err))
 		return false;
-	for (size_t number = 1; length_of(text); number++)
-		if (!read_line(&reader, take_line(&text), err))
-			return err_prefix(err, "line %zu", number);
-	return true;
+	if (import->matcher)
+		match_functions(&reader, text);
+	return read_lines(&reader, text, err);
 }
 
 bool folded_read(struct import *import, const char *text, size_t size, struct err *err)

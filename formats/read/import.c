@@ -25,13 +25,14 @@ static void merge_times(struct profile *profile, const struct profile_info *info
 	profile_set_time(profile, start, duration);
 }
 
-/* Time comes with a number of samples.  Anything else is its own count. */
+/* Time comes with a number of samples.  Anything else may be its own count. */
 static struct profile *create_profile(const struct profile_info *info)
 {
-	const struct profile_value_type types[] = { { "samples", "count" },
-						    { info->type, info->unit } };
+	struct profile_value_type types[] = { { "samples", "count" }, { info->type, info->unit } };
 
-	if (!strcmp(info->unit, "nanoseconds"))
+	if (info->value_types)
+		types[0] = info->value_types[0];
+	if (info->value_types || !strcmp(info->unit, "nanoseconds"))
 		return profile_create_typed(types, ARRAY_SIZE(types), info->period);
 	return profile_create_typed(&types[1], 1, info->period);
 }
@@ -102,12 +103,19 @@ bool import_begin(struct import *import, const struct profile_info *info, struct
 			err, "to add up their samples anyway, convert each with -f folded first");
 	}
 
+	if (have->value_count > 1 && !profile_is_time(import->profile) && !info->value_types) {
+		err_set(err, "it lacks the %s of the files before it", have->value_types[0].type);
+		return err_hint(err, "give it first, and those are left out for all");
+	}
+
 	/* Whole counts and fractions add up, as fractions. */
 	bool has_fractions = !strcmp(info->unit, PROFILE_MILLIONTHS);
 	if (has_fractions && !allow_fractions(import->profile))
 		return reject_sum(err);
 	import->scale = has_fractions ? 1 : profile_count_scale(import->profile);
 	merge_times(import->profile, info);
+	import->start_unix_ns = MIN(MAX(info->start_unix_ns, 0), IMPORT_MAX_NS - 1);
+	import->duration_ns = MIN(MAX(info->duration_ns, 0), IMPORT_MAX_NS - 1);
 
 	/* One file's comments do not hold for the sum. */
 	if (++import->files > 1) {
@@ -117,6 +125,15 @@ bool import_begin(struct import *import, const struct profile_info *info, struct
 		profile_add_comment(import->profile, comment);
 	}
 	return true;
+}
+
+void import_comment(struct import *import, const char *text)
+{
+	if (import->files == 1)
+		profile_add_comment(import->profile, text);
+	*VEC_PUSH(import->comments) =
+		(struct dated_comment){ text, import->start_unix_ns,
+					import->start_unix_ns + import->duration_ns };
 }
 
 const char *import_text(struct import *import, const void *bytes, size_t size)
@@ -165,32 +182,10 @@ bool import_sample(struct import *import, const struct profile_sample *sample, u
 	return true;
 }
 
-static bool ends_with(const char *text, const char *suffix)
-{
-	size_t length = strlen(text), suffix_length = strlen(suffix);
-
-	return length >= suffix_length && !strcmp(text + length - suffix_length, suffix);
-}
-
-enum profile_kind import_guess_kind(const char *name, const char *file)
-{
-	if (ends_with(file, ".lua") || strstr(name, ".lua:"))
-		return PROFILE_LUA;
-	if (ends_with(file, ".rb") || strstr(name, ".rb:") || ends_with(name, ".rb)") ||
-	    ends_with(name, ".erb)"))
-		return PROFILE_RUBY;
-	if (*name == '[' && ends_with(name, "]"))
-		return PROFILE_MARKER;
-	/* C++ and Rust have a "#" only in names such as "{lambda()#1}". */
-	if ((strchr(name, '#') && !strchr(name, '{')) || !strncmp(name, "block in ", 9) ||
-	    !strcmp(name, "<main>"))
-		return PROFILE_RUBY;
-	return PROFILE_NATIVE;
-}
-
 void import_guard(struct import *import)
 {
 	profile_destroy(import->profile);
+	free(import->comments.items);
 	table_deinit(&import->functions);
 	strpool_deinit(&import->texts);
 }

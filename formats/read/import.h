@@ -24,7 +24,21 @@ struct import {
 	/* Where the first counts of folded text with two go.  If it is NULL, that is refused. */
 	struct import *base;
 
+	/* If it is set, it pairs the Lua functions of each file with those of earlier ones. */
+	struct matcher *matcher;
+	bool is_base;
+
+	/* Which of a pprof file's values to take.  If NULL, that of the files before, or of `peer`.
+	 */
+	const char *sample_type;
+	const struct import *peer;
+	const char
+		*other_types; /* those that the first file of another tool has besides, or NULL */
+
 	int64_t scale; /* what the current file's values are multiplied by */
+
+	dated_comments comments;            /* of all files */
+	int64_t start_unix_ns, duration_ns; /* of the current file */
 
 	struct strpool texts;
 	struct table functions;
@@ -56,8 +70,12 @@ enum import_content import_sniff(const uint8_t *bytes, size_t size);
 bool import_check_size(size_t bytes, struct err *err);
 bool import_check_depth(size_t frames, struct err *err);
 
-/* Starts a file.  It fails if the earlier ones measure something else. */
+/* Starts a file.  It fails if the earlier ones measure something else.  If the file also counts
+ * things, as a heap does its objects, info->value_types is the type of that count. */
 bool import_begin(struct import *import, const struct profile_info *info, struct err *err);
+
+/* `text` comes from import_text(). */
+void import_comment(struct import *import, const char *text);
 
 /* An escaped copy of `bytes` that lives as long as the import. */
 const char *import_text(struct import *import, const void *bytes, size_t size);
@@ -69,9 +87,6 @@ uint32_t import_function(struct import *import, const struct profile_function *f
  * sample's, or 0 if it is empty. */
 bool import_sample(struct import *import, const struct profile_sample *sample, uint32_t *number,
 		   struct err *err);
-
-/* For files that do not say what kind a frame is. */
-enum profile_kind import_guess_kind(const char *name, const char *file);
 
 /* The readers.  Neither takes compressed bytes. */
 bool pprof_read(struct import *import, const uint8_t *bytes, size_t size, struct err *err);

@@ -2,6 +2,7 @@
 #include "formats/read/import.h"
 
 #define ZLIB_CONST
+#include <regex.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistr.h>
@@ -11,11 +12,40 @@
 #define CONVERT_BACK "give the pprof file that it was made from"
 #define UNPACK_FIRST "unpack it first; lspy reads only gzip"
 
-static const struct foreign_file {
+#define FOLD_PERF "fold it first: perf script report stackcollapse > perf.folded"
+#define FOLD_PERF_SCRIPT \
+	"fold it first, with FlameGraph's script: stackcollapse-perf.pl FILE > perf.folded"
+#define FOLD_STACKPROF "record with raw: true, then: stackprof --stackcollapse FILE > stacks.folded"
+#define FOLD_RBSPY \
+	"convert it first: rbspy report --format collapsed --input FILE --output rbspy.folded"
+#define FOLD_SPEEDSCOPE                                                                     \
+	"give the pprof file that it was made from; or fold its sampled profiles:\n"        \
+	"jq -r '.shared.frames as $f | .profiles[] | [.samples, .weights] | transpose[] | " \
+	"\"\\([$f[.[0][]].name] | join(\";\")) \\(.[1])\"' FILE > stacks.folded"
+
+enum {
+	HEAD_SIZE = 4096, /* of a file, in which a pattern is looked for */
+};
+
+struct foreign_file {
 	const char *magic, *what, *advice;
-} foreign_files[] = {
+};
+
+/* Text, whose `magic` is a regular expression.  These are tried first. */
+static const struct foreign_file foreign_texts[] = {
+	{ "^[{].*(\"[$]schema\" *: *\"[^\"]*speedscope|\"shared\" "
+	  "*:[[:space:]]*[{][[:space:]]*\"frames\")",
+	  "speedscope's JSON", FOLD_SPEEDSCOPE },
+	{ "^[{][[:space:]]*\"version\" *:[^{]*\"mode\" *:[^{]*\"interval\"", "stackprof's JSON",
+	  FOLD_STACKPROF },
+	{ "^(#[^\n]*\n|\n)*[^;\n]* [0-9]+(/[0-9]+)? +([[][0-9]+] +)?[0-9]+[.][0-9]+: ",
+	  "the output of perf script", FOLD_PERF_SCRIPT },
+};
+
+static const struct foreign_file foreign_files[] = {
 	{ "\177ELF", "a program or a core file", "for a core file, use `lspy dump --core`" },
-	{ "PERFILE2", "perf's own data", "fold it first: perf script report stackcollapse" },
+	{ "PERFILE2", "perf's own data", FOLD_PERF },
+	{ "\4\10{", "a stackprof dump, or other data from Ruby's Marshal", FOLD_STACKPROF },
 	{ "<?xml", "SVG or other XML", CONVERT_BACK },
 	{ "<svg", "SVG", CONVERT_BACK },
 	{ "<!DOCTYPE", "a web page", CONVERT_BACK },
@@ -23,7 +53,7 @@ static const struct foreign_file {
 	{ "{\"", "JSON", CONVERT_BACK },
 	{ "{\n", "JSON", CONVERT_BACK },
 	{ "{\r", "JSON", CONVERT_BACK },
-	{ "rbspy0", "rbspy's raw data", "convert it first: rbspy report --format pprof" },
+	{ "rbspy0", "rbspy's raw data", FOLD_RBSPY },
 	{ "\x89PNG", "an image", CONVERT_BACK },
 	{ "PK\3\4", "a zip archive", UNPACK_FIRST },
 	{ "\3757zXZ", "packed with xz", UNPACK_FIRST },
@@ -127,8 +157,26 @@ static bool is_utf16(const uint8_t *bytes, size_t size)
 	return starts_with(bytes, size, "\xff\xfe") || starts_with(bytes, size, "\xfe\xff");
 }
 
+static bool head_matches(const uint8_t *bytes, size_t size, const char *pattern)
+{
+	char head[HEAD_SIZE + 1] = "";
+	regex_t compiled;
+
+	if (size)
+		memcpy(head, bytes, MIN(size, HEAD_SIZE));
+	if (regcomp(&compiled, pattern, REG_EXTENDED | REG_NOSUB))
+		out_of_memory();
+
+	bool is_match = !regexec(&compiled, head, 0, NULL, 0);
+	regfree(&compiled);
+	return is_match;
+}
+
 static const struct foreign_file *find_foreign(const uint8_t *bytes, size_t size)
 {
+	for (size_t i = 0; !looks_binary(bytes, size) && i < ARRAY_SIZE(foreign_texts); i++)
+		if (head_matches(bytes, size, foreign_texts[i].magic))
+			return &foreign_texts[i];
 	for (size_t i = 0; i < ARRAY_SIZE(foreign_files); i++)
 		if (starts_with(bytes, size, foreign_files[i].magic))
 			return &foreign_files[i];

@@ -7,6 +7,9 @@
 
 #include "base/text.h"
 #include "formats/pprof.pb-c.h"
+#include "formats/read/match.h"
+#include "formats/read/names.h"
+#include "formats/read/pprof_values.h"
 
 /* A few bytes of input can ask for much memory or time, so both are bounded. */
 #define MAX_UNPACKED_MIB 2048
@@ -38,9 +41,8 @@ struct reader {
 	struct table mappings, functions, locations;
 	bool from_lspy;
 
-	size_t value_index, count_index; /* the latter is SIZE_MAX if there is no count */
-	int64_t scale;                   /* from the file's unit of time to ours; 0 if not time */
-	int64_t period;
+	struct profile_value_type *types;
+	struct pprof_values values;
 
 	const char *damage; /* the first that was seen */
 	size_t frames_read;
@@ -130,6 +132,8 @@ static struct profile_function function_of(struct reader *reader, uint64_t id)
 		.mangled = text_at(reader, function->mangled),
 		.file = text_at(reader, function->file),
 		.first_line = function->first_line,
+		.code_digest = function->code_digest,
+		.place_digest = function->place_digest,
 	};
 }
 
@@ -145,8 +149,20 @@ static const char *name_by_address(struct reader *reader, const Pprof__Location 
 	return import_text(reader->import, name, strlen(name));
 }
 
-/* Makes one frame of each line, as lspy writes them. */
-static void add_frames(struct reader *reader, const Pprof__Location *location)
+static void add_frame(struct reader *reader, struct profile_function function,
+		      struct profile_location frame)
+{
+	struct import *import = reader->import;
+	int64_t shift = import->matcher ? matcher_apply(import->matcher, &function) : 0;
+
+	if (frame.line > MAX(-shift, 0) && frame.line < INT32_MAX)
+		frame.line += shift;
+	frame.function = import_function(import, &function);
+	*VEC_PUSH(reader->frames) = profile_add_location(import->profile, &frame);
+}
+
+/* Makes one frame of each line, as lspy writes them; or only shows them to the matcher. */
+static void add_frames(struct reader *reader, const Pprof__Location *location, bool only_offers)
 {
 	const Pprof__Mapping *mapping = entry_of(&reader->mappings, location->mapping)->message;
 	const struct pprof_kind *row =
@@ -171,9 +187,11 @@ static void add_frames(struct reader *reader, const Pprof__Location *location)
 		if (row)
 			function.kind = row->kind;
 		else if (!reader->from_lspy)
-			function.kind = import_guess_kind(function.name, function.file);
-		frame.function = import_function(reader->import, &function);
-		*VEC_PUSH(reader->frames) = profile_add_location(reader->import->profile, &frame);
+			function.kind = names_guess_kind(function.name, function.file);
+		if (only_offers)
+			matcher_offer(reader->import->matcher, &function);
+		else
+			add_frame(reader, function, frame);
 	}
 }
 
@@ -187,11 +205,17 @@ static void read_tables(struct reader *reader)
 	}
 	for (size_t i = 0; i < file->n_functions; i++)
 		add_entry(reader, &reader->functions, file->functions[i]->id, file->functions[i]);
+	if (reader->import->matcher) {
+		matcher_begin(reader->import->matcher);
+		for (size_t i = 0; i < file->n_locations; i++)
+			add_frames(reader, file->locations[i], true);
+		matcher_pair(reader->import->matcher, reader->import->is_base);
+	}
 	for (size_t i = 0; i < file->n_locations; i++) {
 		size_t first = reader->frames.count;
 
 		add_entry(reader, &reader->locations, file->locations[i]->id, file->locations[i]);
-		add_frames(reader, file->locations[i]);
+		add_frames(reader, file->locations[i], false);
 
 		struct entry *entry = entry_of(&reader->locations, file->locations[i]->id);
 		entry->first = first;
@@ -241,7 +265,7 @@ static bool read_sample(struct reader *reader, const Pprof__Sample *sample, stru
 	if (reader->damage)
 		return true;
 
-	int64_t value = sample->values[reader->value_index];
+	int64_t value = sample->values[reader->values.value_index];
 	struct profile_sample out = {
 		.locations = reader->stack.items,
 		.depth = reader->stack.count,
@@ -249,12 +273,14 @@ static bool read_sample(struct reader *reader, const Pprof__Sample *sample, stru
 		.label_count = reader->labels.count,
 		.count = value,
 	};
-	if (__builtin_mul_overflow(value, MAX(reader->scale, 1), &out.amount))
+	if (__builtin_mul_overflow(value, MAX(reader->values.scale, 1), &out.amount))
 		return err_set(err, "a sample's time is too large");
-	if (reader->scale && reader->count_index != SIZE_MAX)
-		out.count = sample->values[reader->count_index];
-	else if (reader->scale && value > 0)
-		out.count = reader->period ? MAX(out.amount / reader->period, 1) : 1;
+	if (reader->values.count_index != SIZE_MAX)
+		out.count = sample->values[reader->values.count_index];
+	else if (reader->values.scale && value > 0)
+		out.count = reader->values.info.period
+				    ? MAX(out.amount / reader->values.info.period, 1)
+				    : 1;
 
 	struct read_sample read = { .count = out.count, .amount = out.amount };
 	if (!import_sample(reader->import, &out, &read.number, err))
@@ -285,7 +311,7 @@ static bool read_timeline(struct reader *reader, const Pprof__Timeline *piece)
 	size_t length = piece->n_samples;
 	int64_t time = reader->file->start_unix_ns;
 
-	if (!reader->scale || piece->n_steps != length || piece->n_counts != length ||
+	if (!reader->values.scale || piece->n_steps != length || piece->n_counts != length ||
 	    piece->n_amounts != length)
 		return false;
 	for (size_t i = 0; i < length; i++) {
@@ -313,75 +339,60 @@ static void read_reading(struct reader *reader, const Pprof__Reading *in)
 		profile_add_reading(reader->import->profile, &out);
 }
 
-static int64_t nanoseconds_per(const char *unit)
-{
-	static const char *const units[] = { "nanoseconds", "microseconds", "milliseconds",
-					     "seconds" };
-	int64_t scale = 1;
-
-	for (size_t i = 0; i < ARRAY_SIZE(units); i++, scale *= 1000)
-		if (!strcmp(unit, units[i]))
-			return scale;
-	return 0;
-}
-
-/* Of a file's several values, it takes the one that the pprof tool would show. */
-static struct profile_info choose_value(struct reader *reader)
+static bool choose_values(struct reader *reader, struct err *err)
 {
 	const Pprof__Profile *file = reader->file;
 
-	reader->value_index = file->n_sample_types - 1;
-	reader->count_index = SIZE_MAX;
-	for (size_t i = file->n_sample_types; i--;) {
-		if (file->default_sample_type && text_at(reader, file->sample_types[i]->type) ==
-							 text_at(reader, file->default_sample_type))
-			reader->value_index = i;
-		if (!strcmp(text_at(reader, file->sample_types[i]->unit), "count"))
-			reader->count_index = i;
-	}
+	reader->types = xcalloc(file->n_sample_types, sizeof *reader->types);
+	for (size_t i = 0; i < file->n_sample_types; i++)
+		reader->types[i] =
+			(struct profile_value_type){ text_at(reader, file->sample_types[i]->type),
+						     text_at(reader, file->sample_types[i]->unit) };
 
-	const Pprof__ValueType *chosen = file->sample_types[reader->value_index];
-	const char *unit = text_at(reader, chosen->unit);
-	const char *period_unit =
-		file->period_type ? text_at(reader, file->period_type->unit) : unit;
-
-	reader->scale = nanoseconds_per(unit);
-	if (__builtin_mul_overflow(MAX(file->period, 0),
-				   reader->scale ? nanoseconds_per(period_unit) : 1,
-				   &reader->period))
-		reader->period = 0;
-	return (struct profile_info){
-		.type = text_at(reader, chosen->type),
-		.unit = reader->scale ? "nanoseconds" : unit,
-		.period = reader->period,
-		.start_unix_ns = file->start_unix_ns,
-		.duration_ns = file->duration_ns,
+	struct pprof_types types = {
+		.file = file,
+		.all = reader->types,
+		.default_type = file->default_sample_type
+					? text_at(reader, file->default_sample_type)
+					: NULL,
+		.period_unit = file->period_type ? text_at(reader, file->period_type->unit) : NULL,
+		.from_lspy = reader->from_lspy,
 	};
+	return pprof_values_choose(&reader->values, &types, reader->import, err);
 }
 
-static bool read_comments(struct reader *reader, struct err *err)
+/* What follows `prefix` in a comment; NULL if it starts otherwise. */
+static const char *comment_after(struct reader *reader, size_t index, const char *prefix)
 {
-	size_t prefix = strlen(PPROF_VERSION_COMMENT);
-	size_t program_prefix = strlen(PPROF_PROGRAM_COMMENT);
+	const char *comment = text_at(reader, reader->file->comments[index]);
 
+	return strncmp(comment, prefix, strlen(prefix)) ? NULL : comment + strlen(prefix);
+}
+
+static bool read_version(struct reader *reader, struct err *err)
+{
 	for (size_t i = 0; i < reader->file->n_comments; i++) {
-		const char *comment = text_at(reader, reader->file->comments[i]);
+		const char *version = comment_after(reader, i, PPROF_VERSION_COMMENT);
 
-		if (!strncmp(comment, PPROF_PROGRAM_COMMENT, program_prefix)) {
-			if (reader->import->files == 1)
-				profile_set_program(reader->import->profile,
-						    comment + program_prefix);
-		} else if (strncmp(comment, PPROF_VERSION_COMMENT, prefix) != 0) {
-			if (reader->import->files == 1)
-				profile_add_comment(reader->import->profile, comment);
-		} else if (strtol(comment + prefix, NULL, 10) > PPROF_FORMAT_VERSION) {
-			err_set(err, "a newer lspy wrote it, in format %s", comment + prefix);
+		reader->from_lspy |= version != NULL;
+		if (version && strtol(version, NULL, 10) > PPROF_FORMAT_VERSION) {
+			err_set(err, "a newer lspy wrote it, in format %s", version);
 			return err_hint(err, "upgrade lspy, or use `go tool pprof`");
-		} else {
-			reader->from_lspy = true;
 		}
 	}
 	return true;
+}
+
+static void read_comments(struct reader *reader)
+{
+	for (size_t i = 0; i < reader->file->n_comments; i++) {
+		const char *program = comment_after(reader, i, PPROF_PROGRAM_COMMENT);
+
+		if (program && reader->import->files == 1)
+			profile_set_program(reader->import->profile, program);
+		if (!program && !comment_after(reader, i, PPROF_VERSION_COMMENT))
+			import_comment(reader->import, text_at(reader, reader->file->comments[i]));
+	}
 }
 
 static void reader_guard(struct reader *reader)
@@ -391,6 +402,7 @@ static void reader_guard(struct reader *reader)
 	table_deinit(&reader->functions);
 	table_deinit(&reader->locations);
 	free(reader->texts);
+	free(reader->types);
 	free(reader->frames.items);
 	free(reader->stack.items);
 	free(reader->labels.items);
@@ -417,12 +429,14 @@ bool pprof_read(struct import *import, const uint8_t *bytes, size_t size, struct
 		return err_set(err, "it is neither folded text nor a whole pprof file: "
 				    "it is truncated, or of another format");
 	reader.texts = xcalloc(file->n_strings, sizeof *reader.texts);
-
-	struct profile_info info = choose_value(&reader);
-	if (!reader.damage && (!import_begin(import, &info, err) || !read_comments(&reader, err)))
+	if (!read_version(&reader, err) || !choose_values(&reader, err))
 		return false;
-	if (!reader.damage)
+	if (!reader.damage && !import_begin(import, &reader.values.info, err))
+		return false;
+	if (!reader.damage) {
+		read_comments(&reader);
 		read_tables(&reader);
+	}
 	for (size_t i = 0; i < file->n_samples && !reader.damage; i++)
 		if (!read_sample(&reader, file->samples[i], err))
 			return false;

@@ -21,6 +21,7 @@ struct pass {
 	struct profile_sample sample;
 	slice_stack stack;
 	VEC(struct profile_label) labels;
+	VEC(struct profile_label) gc_labels;
 };
 
 bool slice_compile(struct slice *slice, struct err *err)
@@ -143,6 +144,33 @@ static bool fold_runtime(struct pass *pass)
 		return true;
 	fold_stack(&pass->stack, has_label(pass, label_name(LABEL_VM_STATE), VM_STATE_INTERPRETER));
 	fold_name_bodies(&pass->stack, &pass->facts);
+	return true;
+}
+
+/* A finalizer runs in the interpreter, but under the collector's marker.  It counts as the
+ * collector's, and must still do so once a later step has dropped that marker. */
+static bool label_finalizer(struct pass *pass)
+{
+	struct profile_sample *sample = &pass->sample;
+	bool has_marker = false;
+
+	for (size_t i = 0; pass->purpose == SLICE_FOR_TABLE && i < pass->stack.count; i++) {
+		const struct facts *facts = pass->stack.items[i]->facts;
+
+		has_marker |=
+			facts->origin == ORIGIN_MARKER && !strcmp(facts->function.name, MARKER_GC);
+	}
+	if (!has_marker)
+		return true;
+	pass->gc_labels.count = 0;
+	for (size_t i = 0; i < sample->label_count; i++) {
+		struct profile_label label = sample->labels[i];
+
+		if (!strcmp(label.key, label_name(LABEL_VM_STATE)))
+			label.value = VM_STATE_GC;
+		*VEC_PUSH(pass->gc_labels) = label;
+	}
+	sample->labels = pass->gc_labels.items;
 	return true;
 }
 
@@ -322,6 +350,7 @@ static bool (*const steps[])(struct pass *pass) = {
 	select_by_labels,
 	name_native_code,
 	fold_runtime,
+	label_finalizer,
 	show_gvl_wait,
 	match_new_functions,
 	focus,
@@ -365,6 +394,7 @@ static void pass_guard(struct pass *pass)
 	frame_facts_guard(&pass->facts);
 	free(pass->stack.items);
 	free(pass->labels.items);
+	free(pass->gc_labels.items);
 }
 
 bool slice_changes(const struct slice *slice, enum slice_purpose purpose)

@@ -165,21 +165,6 @@ static const char *package_of_leaf(const struct adding *adding)
 	return NULL;
 }
 
-/* A finalizer runs in the interpreter, but under the collector's marker.  It counts as the
- * collector's, so that the heading agrees with that marker's row. */
-static const char *state_of(const struct adding *adding)
-{
-	const char *state = profile_sample_label(adding->sample, label_name(LABEL_VM_STATE));
-
-	for (size_t level = 0; state && level < adding->sample->depth; level++) {
-		const struct profile_function *function = function_at(adding, level);
-
-		if (function->kind == PROFILE_MARKER && !strcmp(function->name, MARKER_GC))
-			return VM_STATE_GC;
-	}
-	return state;
-}
-
 static const char *wait_name(const char *label)
 {
 	if (label && !strcmp(label, WAIT_GVL))
@@ -200,7 +185,8 @@ void ranking_add(struct ranking *ranking, const struct profile *profile, enum ra
 	while (profile_next(profile, &cursor)) {
 		ranking->samples++;
 		ranking->total[side] += sample->amount;
-		add_named(&adding, &ranking->headings[RANKING_STATES], state_of(&adding));
+		add_named(&adding, &ranking->headings[RANKING_STATES],
+			  profile_sample_label(sample, label_name(LABEL_VM_STATE)));
 		add_named(&adding, &ranking->headings[RANKING_WAITS],
 			  wait_name(profile_sample_label(sample, label_name(LABEL_WAIT))));
 		add_named(&adding, &ranking->headings[RANKING_PACKAGES], package_of_leaf(&adding));

@@ -174,7 +174,7 @@ char *view_totals(const struct profile *profile)
 	struct amount total = view_amount(profile, info->total);
 	bool cpu = !strcmp(info->type, "cpu");
 
-	if (profile_is_heap(profile))
+	if (profile_is_heap(profile) && info->value_count > 1)
 		return xasprintf("%s in %" PRId64 " objects", total.text, info->count);
 	if (!cpu && strcmp(info->type, "wall") != 0)
 		return xasprintf("%s %s", total.text, info->type);

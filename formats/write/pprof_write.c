@@ -102,6 +102,8 @@ static uint64_t function_id(struct writer *writer, const struct profile_function
 		out.mangled = string_id(writer, function->mangled);
 	out.file = string_id(writer, function->file);
 	out.first_line = function->first_line;
+	out.code_digest = function->code_digest;
+	out.place_digest = function->place_digest;
 
 	uint64_t key[] = { out.name, out.mangled, out.file, out.first_line };
 	if (is_new(&writer->functions, key, &out.id))

@@ -5,6 +5,7 @@
 #include "base/guard.h"
 #include "base/hash.h"
 #include "base/mask.h"
+#include "remote/lua/place.h"
 
 enum {
 	KEYS_MAX = 32768,
@@ -21,6 +22,7 @@ struct sampled {
 
 	addr_t ran; /* the first closure to be sampled */
 	uint32_t reviewed_after;
+	bool has_named;  /* its record, which equal code may share */
 	bool is_defined; /* its definition is known to name it */
 	bool has_siblings, is_shared, is_changed, wants_search;
 };
@@ -170,6 +172,9 @@ void lua_names_add_code(struct lua_names *names, uint64_t key, const struct lua_
 		.is_c = !code->chunk,
 		.is_builtin = code->is_builtin,
 	};
+	if (sampled->origin.path && !sampled->function->place && !sampled->function->name_rank)
+		sampled->function->place =
+			lua_place_read(names->words.space, sampled->origin.path, code->first_line);
 	free(known->sampled);
 	known->sampled = sampled;
 }
@@ -201,6 +206,39 @@ static bool may_have_siblings(const struct known *known)
 	       (code->origin.source && !code->is_defined);
 }
 
+/* Whether a function that is shown as "a.b.c (file:1)" may also have the name "c".  Two places of
+ * one rank would give it the very same name. */
+static bool may_be_called(const struct function *function, const char *name, enum lua_rank rank)
+{
+	const char *shown = function->name, *end = shown + strcspn(shown, " "), *start = end;
+	const char *dot = strrchr(name, '.');
+
+	if ((int)rank == function->name_rank)
+		start = shown;
+	else if (dot)
+		name = dot + 1;
+	while (start > shown && start[-1] != '.')
+		start--;
+	return (size_t)(end - start) == strlen(name) && !memcmp(start, name, strlen(name));
+}
+
+/* Equal code on one line shares a record, so that a module that is loaded again keeps its names.
+ * But it may be two functions, and then the one that is named second gets a record of its own. */
+static void name_code(struct lua_names *names, struct sampled *code, const char *name,
+		      enum lua_rank rank)
+{
+	struct function *function = code->function;
+	bool may_have_twin = function->file && !function->place && !code->has_named;
+
+	if (!name)
+		return;
+	if (may_have_twin && rank > LUA_RANK_ALIAS && function->name_rank > LUA_RANK_ALIAS &&
+	    !may_be_called(function, name, rank))
+		code->function = intern(names, function, code, name);
+	code->has_named |= rank > LUA_RANK_ALIAS;
+	show(names, code->function, code, name, rank);
+}
+
 static void review(struct lua_names *names, uint64_t key, struct known *known)
 {
 	struct sampled *code = known->sampled;
@@ -218,10 +256,10 @@ static void review(struct lua_names *names, uint64_t key, struct known *known)
 
 	code->is_shared = code->has_siblings && name.defined_as;
 	if (code->is_shared) {
-		show(names, code->function, code, name.defined_as, LUA_RANK_SHARED);
+		name_code(names, code, name.defined_as, LUA_RANK_SHARED);
 		show(names, code->unnamed_sibling, code, name.defined_as, LUA_RANK_SHARED);
 	} else if (!code->has_siblings) {
-		show(names, code->function, code, name.text, name.rank);
+		name_code(names, code, name.text, name.rank);
 	}
 	code->wants_search = !code->is_shared &&
 			     (code->function->name_rank < LUA_RANK_EXPORT || name.may_improve);

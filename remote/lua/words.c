@@ -10,7 +10,6 @@
 enum {
 	CONSTANTS_MAX = 16384,
 	CODES_MAX = 8192,
-	SOURCE_SIZE_MAX = 2 << 20,
 	LINE_LENGTH_MAX = 4096,
 };
 
@@ -92,7 +91,7 @@ static void blank_comments(char *source)
 
 char *lua_read_source(const struct space *space, const char *path)
 {
-	char *source = space_read_text(space, path, SOURCE_SIZE_MAX);
+	char *source = space_read_text(space, path, LUA_SOURCE_SIZE_MAX);
 
 	if (source)
 		blank_comments(source);

@@ -9,6 +9,10 @@
 #include "base/cache.h"
 #include "remote/target/space.h"
 
+enum {
+	LUA_SOURCE_SIZE_MAX = 2 << 20, /* Of a longer file, only this much is read. */
+};
+
 struct lua_words {
 	const struct space *space;
 	struct cache constants; /* by the hash of their text */

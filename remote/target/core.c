@@ -192,7 +192,7 @@ static uint64_t read_segments(struct core *core, size_t count)
 	return size;
 }
 
-static bool read_core(struct core *core, const char *path, struct notices *notices, struct err *err)
+static bool read_core(struct core *core, const char *path, struct err *err)
 {
 	struct stat status;
 	GElf_Ehdr header;
@@ -215,9 +215,7 @@ static bool read_core(struct core *core, const char *path, struct notices *notic
 	}
 
 	elf_getphdrnum(core->elf, &count);
-	if (read_segments(core, count) > (uint64_t)status.st_size)
-		notices_add(notices, "%s is cut short, so stacks may be too; raise `ulimit -c`",
-			    path);
+	core->is_cut_short = read_segments(core, count) > (uint64_t)status.st_size;
 	if (!core->threads.count) {
 		err_set(err, "%s is cut short or damaged: it lists no threads", path);
 		return err_hint(err, "check `ulimit -c` and the free space where it was written");
@@ -225,12 +223,12 @@ static bool read_core(struct core *core, const char *path, struct notices *notic
 	return true;
 }
 
-struct core *core_open(const char *path, struct notices *notices, struct err *err)
+struct core *core_open(const char *path, struct err *err)
 {
 	AUTO(core_destroy) struct core *core = xcalloc(1, sizeof *core);
 
 	core->memory.read = read_spans;
-	return read_core(core, path, notices, err) ? TAKE(core) : NULL;
+	return read_core(core, path, err) ? TAKE(core) : NULL;
 }
 
 void core_destroy(struct core *core)
@@ -244,4 +242,10 @@ void core_destroy(struct core *core)
 	free(core->maps.entries.items);
 	free(core->segments.items);
 	free(core);
+}
+
+bool core_reject_cut(const char *path, struct err *err)
+{
+	err_set(err, "%s is cut short, so it lacks a part of the process's memory", path);
+	return err_hint(err, "check `ulimit -c` and the free space where it was written");
 }

@@ -12,8 +12,9 @@ struct core_thread {
 struct core {
 	pid_t pid;
 	char name[17];
-	addr_t entry; /* of the program */
-	int signal;   /* that ended the process; 0 if none */
+	addr_t entry;      /* of the program */
+	int signal;        /* that ended the process; 0 if none */
+	bool is_cut_short; /* What is read from it may be too, so the command must fail. */
 	VEC(struct core_thread) threads;
 	struct map_list maps;
 	struct memory memory;
@@ -28,6 +29,9 @@ struct core {
 	VEC(struct segment) segments; /* by address */
 };
 
-struct core *core_open(const char *path, struct notices *notices, struct err *err);
+struct core *core_open(const char *path, struct err *err);
 void core_destroy(struct core *core);
 DEFINE_GUARD(core_destroy, struct core *)
+
+/* Sets the error for a core that is cut short, and returns false. */
+bool core_reject_cut(const char *path, struct err *err);

@@ -164,6 +164,7 @@ static struct function *intern(struct functions *functions, const struct functio
 		.file = identity.file,
 		.first_line = wanted->first_line,
 		.variant = wanted->variant,
+		.place = wanted->place,
 		.id = (uint32_t)functions->by_id.count,
 	};
 	set_name(functions, entry, identity.name);

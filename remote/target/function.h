@@ -23,6 +23,7 @@ struct function {
 	const char *file;    /* NULL if none */
 	int32_t first_line;
 	uint64_t variant; /* tells apart functions that are otherwise equal */
+	uint64_t place;   /* as in remote/lua/place.h; 0 if unknown */
 
 	int name_rank; /* of the best name offered so far; 0 for the first name */
 	uint32_t id;   /* counts from 0 */

@@ -9,6 +9,7 @@
 
 enum {
 	HELP_COLUMN = 26,
+	WORD_KEY = 1,        /* getopt's key for a word that is no option */
 	FIRST_ROW_KEY = 256, /* getopt's key for a long option is this plus its row */
 };
 
@@ -88,7 +89,7 @@ static void print_help(const struct command *command, const option_table *table)
 	printf("%s\nOptions:\n", command->usage);
 	for (const struct option_row *row = table->items; row < table->items + table->count;
 	     row++) {
-		if (!row->syntax)
+		if (!row->syntax && row->help)
 			printf("\n%s\n", row->help);
 		if (!row->syntax || !row->help)
 			continue;
@@ -151,6 +152,9 @@ static bool answer_unknown(const struct command *command, const option_table *ta
 
 static bool take(const struct option_row *row, const char *value, struct err *err)
 {
+	if (row->take)
+		return row->take(row->context, value, err);
+
 	/* The first name in the syntax, which is the short one if there is one. */
 	AUTO(free) char *name = xasprintf("%.*s", (int)strcspn(row->syntax, ", "), row->syntax);
 
@@ -164,9 +168,15 @@ static bool take(const struct option_row *row, const char *value, struct err *er
 		return option_parse_duration(name, value, row->duration_ns, err);
 	else if (row->count)
 		return option_parse_count(name, value, INT_MAX, row->count, err);
-	else
-		return row->take(row->context, value, err);
 	return true;
+}
+
+static const struct option_row *find_word_row(const option_table *table)
+{
+	for (size_t i = 0; i < table->count; i++)
+		if (!table->items[i].syntax && table->items[i].take)
+			return &table->items[i];
+	return NULL;
 }
 
 bool command_parse(const struct command *command, option_table *table, int argc, char **argv,
@@ -176,7 +186,8 @@ bool command_parse(const struct command *command, option_table *table, int argc,
 	AUTO(free) struct spelling *spellings = xcalloc(table->count, sizeof *spellings);
 	AUTO(free) struct option *names = xcalloc(table->count + 1, sizeof *names);
 	AUTO(free) char *letters = xcalloc(2 * table->count + sizeof "+:", 1);
-	char *next_letter = stpcpy(letters, command->runs_program ? "+:" : ":");
+	const struct option_row *word_row = find_word_row(table);
+	char *next_letter = stpcpy(letters, command->runs_program ? "+:" : word_row ? "-:" : ":");
 	struct option *next_name = names;
 	size_t row_of_letter[FIRST_ROW_KEY] = { 0 };
 
@@ -199,8 +210,12 @@ bool command_parse(const struct command *command, option_table *table, int argc,
 			return answer_unknown(command, table, key, argv[optind - 1], err);
 
 		size_t row = key < FIRST_ROW_KEY ? row_of_letter[key] : (size_t)key - FIRST_ROW_KEY;
-		if (!take(&rows[row], optarg, err))
+		if (!take(key == WORD_KEY && word_row ? word_row : &rows[row], optarg, err))
 			return false;
 	}
+	/* Those after "--". */
+	for (; word_row && optind < argc; optind++)
+		if (!take(word_row, argv[optind], err))
+			return false;
 	return true;
 }

@@ -24,7 +24,8 @@ extern const struct command record_command, dump_command, heap_command, jit_comm
 
 struct option_row {
 	/* As in "-o, --output FILE" or "--idle".  Shells complete a PID, a FILE and a DIR.
-	 * Without it, the row is a heading in --help. */
+	 * Without it, the row is a heading in --help; or, if it has `take`, it gets each word that
+	 * is no option, in their order among the options. */
 	const char *syntax;
 	const char *help;    /* may have several lines; NULL hides the option */
 	const char *choices; /* the values that shells offer, with spaces between them */

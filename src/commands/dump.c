@@ -1,4 +1,5 @@
 /* dump.c - `lspy dump`: every thread's stack now. */
+#include "remote/target/core.h"
 #include "src/cli/say.h"
 #include "src/cli/subject.h"
 #include "src/cli/terminal.h"
@@ -89,6 +90,10 @@ static int run(int argc, char **argv)
 
 	bool done = parse(&request, argc, argv, &err) && take_dump(&request, &dump, &err) &&
 		    has_a_stack(&dump, &err) && show(&dump, request.json, &err);
+
+	/* Its stacks are still worth showing. */
+	if (dump.is_of_cut_core)
+		done = core_reject_cut(request.core.path, &err);
 	options_deinit(&request.options);
 	return done ? 0 : say_error(&err);
 }

@@ -58,11 +58,15 @@ static struct profile *take_live(struct request *request, struct catalog *catalo
 static struct profile *take_from_core(const struct core_options *options, struct catalog *catalog,
 				      struct err *err)
 {
-	AUTO(core_destroy) struct core *core = core_open(options->path, &catalog->notices, err);
+	AUTO(core_destroy) struct core *core = core_open(options->path, err);
 	struct target target;
 
 	if (!core)
 		return NULL;
+	if (core->is_cut_short) {
+		core_reject_cut(options->path, err);
+		return NULL;
+	}
 	core->space = &target.space;
 	target_init_fixed(&target, catalog, core->pid, &core->memory, &core->maps,
 			  options->sysroot ? options->sysroot : "");

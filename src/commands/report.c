@@ -2,8 +2,10 @@
 
 #include "base/clock.h"
 #include "formats/read/import.h"
+#include "formats/read/match.h"
 #include "formats/slice/explain.h"
 #include "formats/timeline.h"
+#include "formats/view/memory_lines.h"
 #include "src/cli/options.h"
 #include "src/cli/say.h"
 #include "src/cli/slice_options.h"
@@ -11,9 +13,17 @@
 #include "src/export/output.h"
 #include "src/export/table_output.h"
 
+#define COMPARE_SEVERAL \
+	"put --vs between the sides: lspy report --diff before-*.pb.gz --vs after-*.pb.gz"
+
 struct report {
 	struct table_output output;
-	text_list base_paths;
+	char **argv;
+	text_list base_paths, paths;
+	bool has_versus;
+	size_t glob_like; /* the number of the first --diff whose file another directly follows, or
+			     0 */
+	struct matcher matcher;
 	struct import base, main;
 };
 
@@ -22,8 +32,55 @@ static void report_guard(struct report *report)
 	slice_deinit(&report->output.outputs.slice);
 	outputs_deinit(&report->output.outputs);
 	free(report->base_paths.items);
+	free(report->paths.items);
+	matcher_guard(&report->matcher);
 	import_guard(&report->base);
 	import_guard(&report->main);
+}
+
+static bool take_path(void *context, const char *path, struct err *err)
+{
+	struct report *report = context;
+	const text_list *bases = &report->base_paths;
+	bool follows_base = bases->count && report->argv[optind - 1] == path &&
+			    report->argv[optind - 2] == bases->items[bases->count - 1];
+
+	(void)err;
+	if (follows_base && !report->glob_like)
+		report->glob_like = bases->count;
+	*VEC_PUSH(report->paths) = path;
+	return true;
+}
+
+static bool take_versus(void *context, const char *value, struct err *err)
+{
+	struct report *report = context;
+
+	(void)value;
+	if (report->has_versus || !report->base_paths.count) {
+		err_set_kind(err, ERR_USAGE, "--vs stands once, after --diff and its files");
+		return err_hint(err, COMPARE_SEVERAL);
+	}
+	report->has_versus = true;
+	for (size_t i = 0; i < report->paths.count; i++)
+		*VEC_PUSH(report->base_paths) = report->paths.items[i];
+	report->paths.count = 0;
+	return true;
+}
+
+/* The shell turns `--diff before-* after-*` into one base and a list that mixes both sides.
+ * Whoever repeats --diff has named each base, and the files after the last one are the other side.
+ */
+static bool check_sides(const struct report *report, struct err *err)
+{
+	size_t bases = report->base_paths.count;
+
+	if (report->has_versus || !report->glob_like || report->paths.count == 1 ||
+	    (bases > 1 && report->glob_like == bases))
+		return true;
+	err_set_kind(err, ERR_USAGE, "it is not clear which side of the comparison %s is on",
+		     report->paths.items[0]);
+	return err_hint(err, COMPARE_SEVERAL);
 }
 
 static bool parse_options(struct report *report, int argc, char **argv, struct err *err)
@@ -32,6 +89,11 @@ static bool parse_options(struct report *report, int argc, char **argv, struct e
 	const struct option_row rows[] = {
 		{ "--diff FILE", "show how the shares of time differ from FILE; repeatable",
 		  .texts = &report->base_paths },
+		{ "--vs", "after --diff: ends its files, and starts the other side's",
+		  .take = take_versus, report },
+		{ "--sample-type NAME", "which of a pprof file's values to show",
+		  .text = &report->main.sample_type },
+		{ .take = take_path, report },
 		{ "-t, --threads", "a root frame per thread in flame graphs and folded text",
 		  .flag = &outputs->thread_roots },
 		options_quiet_row,
@@ -44,6 +106,7 @@ static bool parse_options(struct report *report, int argc, char **argv, struct e
 	};
 	option_table table = { 0 };
 
+	report->argv = argv;
 	table_output_add_rows(&table, &report->output);
 	OPTION_TABLE_ADD(&table, rows);
 	slice_options_add_rows(&table, &outputs->slice);
@@ -52,8 +115,8 @@ static bool parse_options(struct report *report, int argc, char **argv, struct e
 	if (!command_parse(&report_command, &table, argc, argv, err) ||
 	    !slice_options_check(&outputs->slice, err))
 		return false;
-	if (optind < argc)
-		return true;
+	if (report->paths.count)
+		return check_sides(report, err);
 	err_set_kind(err, ERR_USAGE, "report needs a profile to read");
 	return err_hint(err, "for example: lspy report profile.pb.gz");
 }
@@ -68,6 +131,36 @@ static bool load(struct import *import, const char *path, struct err *err)
 	if (!file)
 		return err_errno(err, "cannot read %s", path);
 	return import_file(import, file, err) || err_prefix(err, "cannot read %s", path);
+}
+
+static bool load_all(struct import *import, const text_list *paths, struct err *err)
+{
+	for (size_t i = 0; i < paths->count; i++)
+		if (!load(import, paths->items[i], err))
+			return false;
+	if (import->files > 1)
+		memory_lines_merge(import->profile, &import->comments);
+	return true;
+}
+
+/* The base comes second, so that a function that has moved is shown where it is now. */
+static bool load_sides(struct report *report, struct err *err)
+{
+	struct import *main = &report->main, *base = &report->base;
+
+	if (report->paths.count + report->base_paths.count > 1)
+		main->matcher = base->matcher = &report->matcher;
+	if (!report->base_paths.count)
+		main->base = base;
+	base->is_base = true;
+	base->peer = main;
+	base->sample_type = main->sample_type;
+	if (!load_all(main, &report->paths, err) || !load_all(base, &report->base_paths, err))
+		return false;
+	if (main->other_types && !main->sample_type)
+		say("showing %s; --sample-type chooses another: %s",
+		    profile_info(main->profile)->type, main->other_types);
+	return true;
 }
 
 static bool has_samples(const struct import *import, const char *what, struct err *err)
@@ -161,18 +254,14 @@ static bool make_report(struct report *report, int argc, char **argv, struct err
 	if (!parse_options(report, argc, argv, err))
 		return false;
 	table_output_choose_default(&report->output);
-	for (size_t i = 0; i < report->base_paths.count; i++)
-		if (!load(&report->base, report->base_paths.items[i], err))
-			return false;
-	report->output.outputs.base = report->base.profile;
-	if (!report->base.profile)
-		report->main.base = &report->base;
 	draft_remove_on_signals();
-	if (!outputs_check(&report->output.outputs, err))
+	if (!outputs_check(&report->output.outputs, err) || !load_sides(report, err))
 		return false;
-	for (int i = optind; i < argc; i++)
-		if (!load(&report->main, argv[i], err))
+	if (report->base_paths.count) {
+		report->output.outputs.base = report->base.profile;
+		if (!outputs_check(&report->output.outputs, err))
 			return false;
+	}
 	if (!adopt_base(report, err))
 		return false;
 	if (report->output.outputs.base && !has_samples(&report->base, "the base", err))
@@ -203,6 +292,7 @@ const struct command report_command = {
 		  "  lspy report --by package profile.pb.gz\n"
 		  "  lspy report --app --by line --where vm_state=gc profile.pb.gz\n"
 		  "  lspy report -o day.svg profiles/*.pb.gz\n"
-		  "  lspy report --diff before.pb.gz -o change.svg after.pb.gz\n",
+		  "  lspy report --diff before.pb.gz -o change.svg after.pb.gz\n"
+		  "  lspy report --diff before-*.pb.gz --vs after-*.pb.gz\n",
 	.run = run,
 };

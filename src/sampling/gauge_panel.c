@@ -1,9 +1,36 @@
 #include "src/sampling/gauge_panel.h"
 
-static void read_process(const struct gauge_panel *panel, struct tree_process *process)
+#include <unistd.h>
+
+#include "base/clock.h"
+
+/* The part of one CPU that reading the shares of pages may take, and the most at once. */
+#define SHARES_CPU 0.01
+#define SHARES_BURST_NS (250 * NS_PER_MS)
+
+static void read_process(const struct gauge_panel *panel, struct tree_process *process,
+			 const struct tree *tree)
 {
+	bool is_first = process->target.pid == tree->root.pid;
+
+	process->gauges.is_newcomer = !is_first && process->start_time > panel->first_tick;
 	gauges_read(&process->gauges, &process->target,
 		    panel->keeps_readings ? panel->ledger->recorder->profile : NULL);
+}
+
+/* One process alone is charged all of its pages, as ps does. */
+static void read_share(struct gauge_panel *panel, struct tree_process *process,
+		       const struct tree *tree)
+{
+	bool has_company = tree->processes.count > 1 || process->gauges.knows_share;
+	int64_t start = clock_now();
+
+	if (!has_company || !budget_allows(&panel->shares, start))
+		return;
+	gauges_read_share(&process->gauges, &process->target);
+
+	int64_t end = clock_now();
+	budget_spend(&panel->shares, end, end - start);
 }
 
 static int64_t time_watched(const struct gauges *gauges)
@@ -16,14 +43,24 @@ void gauge_panel_begin_tick(struct gauge_panel *panel)
 	panel->has_read = false;
 }
 
+static void note_departure(struct gauge_panel *panel, struct gauges *gauges)
+{
+	if (gauges->has_departed)
+		return;
+	if (time_watched(gauges) > time_watched(&panel->ended))
+		panel->ended = *gauges;
+	gauges->has_departed = true;
+	gauges_add_to(&panel->departed, gauges, false);
+	gauges_add_to(&panel->departed_since_origin, gauges, true);
+}
+
 void gauge_panel_watch(struct gauge_panel *panel, struct tree_process *process, bool has_run,
 		       const struct tree *tree)
 {
 	const struct gauges *gauges = &process->gauges;
 
 	if (process->gone) {
-		if (time_watched(gauges) > time_watched(&panel->ended))
-			panel->ended = *gauges;
+		note_departure(panel, &process->gauges);
 		return;
 	}
 
@@ -34,19 +71,39 @@ void gauge_panel_watch(struct gauge_panel *panel, struct tree_process *process, 
 	    !gauges_are_due(gauges, panel->ledger->now, tree->processes.count))
 		return;
 	panel->has_read = true;
-	read_process(panel, process);
+	read_process(panel, process, tree);
+	if (!gauges->knows_share && gauges->began_at == gauges->read_at)
+		read_share(panel, process, tree);
 }
 
 void gauge_panel_refresh(struct gauge_panel *panel, const struct tree *tree)
 {
-	for (size_t i = 0; i < tree->processes.count; i++)
-		if (tree->processes.items[i]->gauges.read_at)
-			read_process(panel, tree->processes.items[i]);
+	for (size_t i = 0; i < tree->processes.count; i++) {
+		struct tree_process *process = tree->processes.items[i];
+
+		if (process->gauges.has_departed)
+			continue;
+		read_process(panel, process, tree);
+		read_share(panel, process, tree);
+	}
 }
 
 void gauge_panel_begin_profile(struct gauge_panel *panel, const struct tree *tree)
 {
+	struct memory_sums *before = &panel->departed_since_origin.memory;
+
+	if (!panel->first_tick) {
+		panel->first_tick = (uint64_t)(clock_read(CLOCK_BOOTTIME) /
+					       (NS_PER_SECOND / sysconf(_SC_CLK_TCK)));
+		panel->shares = (struct budget){ .share = SHARES_CPU, .burst_ns = SHARES_BURST_NS };
+	}
 	panel->ended = (struct gauges){ 0 };
+	panel->departed = (struct gauge_sums){ 0 };
+
+	/* Collections are always those of the current profile. */
+	panel->departed_since_origin =
+		(struct gauge_sums){ .memory = { .resident_growth = before->resident_growth,
+						 .heap_growth = before->heap_growth } };
 	for (size_t i = 0; i < tree->processes.count; i++) {
 		struct gauges *gauges = &tree->processes.items[i]->gauges;
 
@@ -57,11 +114,16 @@ void gauge_panel_begin_profile(struct gauge_panel *panel, const struct tree *tre
 void gauge_panel_write(const struct gauge_panel *panel, const struct tree *tree, bool since_origin,
 		       FILE *out)
 {
-	struct gauge_sums sums = { 0 };
+	struct gauge_sums sums = since_origin ? panel->departed_since_origin : panel->departed;
 
 	for (size_t i = 0; i < tree->processes.count; i++)
-		gauges_add_to(&sums, &tree->processes.items[i]->gauges, since_origin);
-	if (!sums.processes)
+		if (!tree->processes.items[i]->gauges.has_departed)
+			gauges_add_to(&sums, &tree->processes.items[i]->gauges, since_origin);
+
+	/* That all have ended is no news, so the longest-lived is shown as it last was. */
+	if (!sums.memory.processes) {
+		sums = (struct gauge_sums){ 0 };
 		gauges_add_to(&sums, &panel->ended, since_origin);
-	gauges_write(&sums, out);
+	}
+	memory_lines_write(&sums.memory, out);
 }

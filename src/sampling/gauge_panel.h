@@ -9,6 +9,9 @@ struct gauge_panel {
 	bool has_read;       /* in this tick */
 	struct gauges
 		ended; /* of the process that was watched longest, among those that are gone */
+	struct gauge_sums departed, departed_since_origin;
+	uint64_t first_tick;  /* in the unit of a process's start time */
+	struct budget shares; /* for reading those of shared pages */
 };
 
 void gauge_panel_begin_tick(struct gauge_panel *panel);
@@ -17,11 +20,11 @@ void gauge_panel_begin_tick(struct gauge_panel *panel);
 void gauge_panel_watch(struct gauge_panel *panel, struct tree_process *process, bool has_run,
 		       const struct tree *tree);
 
-/* Reads all that have been read before, for the end of a profile. */
+/* Reads them all, for the end of a profile. */
 void gauge_panel_refresh(struct gauge_panel *panel, const struct tree *tree);
 
 void gauge_panel_begin_profile(struct gauge_panel *panel, const struct tree *tree);
 
-/* As gauges_write(), for the processes that remain. */
+/* As memory_lines_write(). */
 void gauge_panel_write(const struct gauge_panel *panel, const struct tree *tree, bool since_origin,
 		       FILE *out);

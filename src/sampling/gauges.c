@@ -1,17 +1,17 @@
 #include "src/sampling/gauges.h"
 
-#include <inttypes.h>
+#include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "formats/view/view.h"
 #include "remote/process/procfs.h"
 #include "remote/sample/counters.h"
 
 #define INTERVAL_NS (100 * NS_PER_MS)
 
 enum {
+	KIB = 1024,
 	PROCESSES_PER_INTERVAL = 4,
 	READINGS_MAX = 256 << 10, /* on a timeline; they take 14 MB */
 };
@@ -28,14 +28,18 @@ static uint64_t read_resident(pid_t pid, pid_t tid)
 	return strtoull(after_first, NULL, 10) * (uint64_t)getpagesize();
 }
 
-static void take_baseline(struct gauge_reading *baseline, const struct gauge_reading *now)
+static void take_baseline(struct gauge_reading *baseline, const struct gauges *gauges)
 {
-	if (!baseline->resident)
+	const struct gauge_reading *now = &gauges->last;
+
+	if (!baseline->resident && !gauges->is_newcomer)
 		baseline->resident = now->resident;
-	if (!baseline->vm_read_at) {
-		baseline->vm = now->vm;
-		baseline->vm_read_at = now->vm_read_at;
-	}
+	if (baseline->vm_read_at)
+		return;
+	baseline->vm = now->vm;
+	baseline->vm_read_at = now->vm_read_at;
+	if (gauges->is_newcomer)
+		baseline->vm.heap_bytes = 0;
 }
 
 static void add_to_timeline(struct profile *timeline, pid_t pid, const struct gauge_reading *now)
@@ -59,7 +63,9 @@ void gauges_read(struct gauges *gauges, struct target *target, struct profile *t
 	struct vm_counters counters;
 
 	if (!gauges->began_at || gauges->generation != target->generation)
-		*gauges = (struct gauges){ .generation = target->generation, .began_at = now };
+		*gauges = (struct gauges){ .generation = target->generation,
+					   .began_at = now,
+					   .is_newcomer = gauges->is_newcomer };
 	gauges->read_at = now;
 	if (!resident)
 		return;
@@ -70,10 +76,29 @@ void gauges_read(struct gauges *gauges, struct target *target, struct profile *t
 		gauges->last.vm = counters;
 		gauges->last.vm_read_at = clock_now();
 	}
-	take_baseline(&gauges->origin, &gauges->last);
-	take_baseline(&gauges->first, &gauges->last);
+	take_baseline(&gauges->origin, gauges);
+	take_baseline(&gauges->first, gauges);
 	if (timeline)
 		add_to_timeline(timeline, target->pid, &gauges->last);
+}
+
+/* The kernel divides each page among those that have it, so these sizes add up. */
+void gauges_read_share(struct gauges *gauges, const struct target *target)
+{
+	AUTO(free)
+	char *sizes = proc_read_file("%d/task/%d/smaps_rollup", target->pid, target->live.tid);
+	const char *line = sizes ? strstr(sizes, "\nPss:") : NULL;
+	uint64_t own = line ? strtoull(line + strlen("\nPss:"), NULL, 10) * KIB : 0;
+
+	if (!own || !gauges->last.resident)
+		return;
+	gauges->last.others_share = gauges->last.resident - MIN(own, gauges->last.resident);
+	if (!gauges->knows_share) {
+		gauges->origin.others_share =
+			MIN(gauges->last.others_share, gauges->origin.resident);
+		gauges->first.others_share = MIN(gauges->last.others_share, gauges->first.resident);
+	}
+	gauges->knows_share = true;
 }
 
 bool gauges_are_due(const struct gauges *gauges, int64_t now, size_t processes)
@@ -88,56 +113,49 @@ static uint64_t rise(uint64_t before, uint64_t after)
 	return after - MIN(before, after);
 }
 
+static int64_t own_size(const struct gauge_reading *reading)
+{
+	return (int64_t)rise(reading->others_share, reading->resident);
+}
+
+static void add_collections(struct gauge_sums *sums, const struct gauge_reading *first,
+			    const struct gauge_reading *last)
+{
+	struct memory_sums *memory = &sums->memory;
+
+	if (!last->vm.objects_made || last->vm_read_at == first->vm_read_at)
+		return;
+	if (!memory->counts_collections || first->vm_read_at < sums->counted_from)
+		sums->counted_from = first->vm_read_at;
+	sums->counted_until = MAX(sums->counted_until, last->vm_read_at);
+	sums->objects_made += rise(first->vm.objects_made, last->vm.objects_made);
+
+	memory->counts_collections = true;
+	memory->times_collections |= last->vm.collection_ns != 0;
+	memory->collections += rise(first->vm.collections, last->vm.collections);
+	memory->collection_ns += rise(first->vm.collection_ns, last->vm.collection_ns);
+	memory->objects_per_second = (double)sums->objects_made * NS_PER_SECOND /
+				     (double)(sums->counted_until - sums->counted_from);
+}
+
 void gauges_add_to(struct gauge_sums *sums, const struct gauges *gauges, bool since_origin)
 {
-	const struct gauge_reading *last = &gauges->last, *first = &gauges->first;
-	const struct gauge_reading *base = since_origin ? &gauges->origin : first;
+	const struct gauge_reading *last = &gauges->last;
+	const struct gauge_reading *base = since_origin ? &gauges->origin : &gauges->first;
+	struct memory_sums *memory = &sums->memory;
 
 	if (!last->resident)
 		return;
-	sums->processes++;
-	sums->resident += (int64_t)last->resident;
-	sums->resident_growth += (int64_t)(last->resident - base->resident);
-	if (!last->vm_read_at)
+	add_collections(sums, &gauges->first, last);
+	memory->resident_growth -= own_size(base);
+	memory->heap_growth -= (int64_t)base->vm.heap_bytes;
+	if (gauges->has_departed)
 		return;
-	sums->vms++;
-	sums->heap += (int64_t)last->vm.heap_bytes;
-	sums->heap_growth += (int64_t)(last->vm.heap_bytes - base->vm.heap_bytes);
-	if (!last->vm.objects_made || last->vm_read_at == first->vm_read_at)
-		return;
-
-	double seconds = (double)(last->vm_read_at - first->vm_read_at) / NS_PER_SECOND;
-	sums->counts_collections = true;
-	sums->times_collections |= last->vm.collection_ns != 0;
-	sums->collections += rise(first->vm.collections, last->vm.collections);
-	sums->collection_ns += rise(first->vm.collection_ns, last->vm.collection_ns);
-	sums->objects_per_second +=
-		(double)rise(first->vm.objects_made, last->vm.objects_made) / seconds;
-}
-
-static void write_size(const char *name, int64_t size, int64_t growth, FILE *out)
-{
-	fprintf(out, "%s %s (%c%s)", name, view_bytes(size).text, growth < 0 ? '-' : '+',
-		view_bytes(imaxabs(growth)).text);
-}
-
-void gauges_write(const struct gauge_sums *sums, FILE *out)
-{
-	if (!sums->processes)
-		return;
-	if (sums->processes > 1)
-		fprintf(out, "memory of %zu processes, summed: ", sums->processes);
-	else
-		fputs("memory: ", out);
-	write_size("resident", sums->resident, sums->resident_growth, out);
-	if (sums->vms)
-		write_size(", VM heap", sums->heap, sums->heap_growth, out);
-	putc('\n', out);
-	if (!sums->counts_collections)
-		return;
-	fprintf(out, "GC: %" PRIu64 " collection%s", sums->collections,
-		sums->collections == 1 ? "" : "s");
-	if (sums->times_collections)
-		fprintf(out, " in %.0f ms", (double)sums->collection_ns / NS_PER_MS);
-	fprintf(out, ", %.0f objects made a second\n", sums->objects_per_second);
+	memory->processes++;
+	memory->repeats_shared_pages |= !gauges->knows_share;
+	memory->resident += own_size(last);
+	memory->resident_growth += own_size(last);
+	memory->has_heap |= last->vm_read_at != 0;
+	memory->heap += (int64_t)last->vm.heap_bytes;
+	memory->heap_growth += (int64_t)last->vm.heap_bytes;
 }

@@ -61,16 +61,22 @@ static void comment(struct profile *profile, char *text)
 static void comment_share(struct profile *profile, const struct census *census)
 {
 	double share = view_percent((int64_t)census->found, (int64_t)census->expected);
+	char excess[sizeof ", and for 1000000000000000000000.0% more"] = "";
 
+	/* A heap that changes while it is read may show more than it ever held at once. */
+	if (share >= 100.05)
+		snprintf(excess, sizeof excess, ", and for %.1f%% more", share - 100);
+	share = share > 100 ? 100 : share;
 	if (!census->expected)
 		profile_add_comment(profile, "the VM's own total could not be read");
 	else if (census->measure == CENSUS_BYTES)
-		comment(profile, xasprintf("accounts for %.1f%% of the %s that the VM counts",
-					   share, view_bytes((int64_t)census->expected).text));
+		comment(profile,
+			xasprintf("accounts for %.1f%% of the %s that the VM counts%s", share,
+				  view_bytes((int64_t)census->expected).text, excess));
 	else
 		comment(profile, xasprintf("accounts for %.1f%% of the %" PRIu64
-					   " objects that the VM counts",
-					   share, census->expected));
+					   " objects that the VM counts%s",
+					   share, census->expected, excess));
 }
 
 static void add_comments(struct profile *profile, const struct census *census, bool has_changed)

@@ -405,7 +405,7 @@ bool thread_dump_core(struct dump *dump, struct catalog *catalog,
 		      const struct sample_options *options, const char *path, const char *sysroot,
 		      struct err *err)
 {
-	AUTO(core_destroy) struct core *core = core_open(path, &catalog->notices, err);
+	AUTO(core_destroy) struct core *core = core_open(path, err);
 	struct dumper dumper = { 0 };
 	struct target target;
 
@@ -413,6 +413,7 @@ bool thread_dump_core(struct dump *dump, struct catalog *catalog,
 		return false;
 	for (size_t i = 0; i < options->debug_dirs.count; i++)
 		*VEC_PUSH(catalog->debug_dirs) = options->debug_dirs.items[i];
+	dump->is_of_cut_core = core->is_cut_short;
 	core->space = &target.space;
 	target_init_fixed(&target, catalog, core->pid, &core->memory, &core->maps, sysroot);
 	dumper_init(&dumper, dump, catalog, options, err);

@@ -12,7 +12,7 @@ import pytest
 from support import luas, rubies
 from support.lspy import LSPY, wait_for_ticks
 from support.luajit_builds import BUILDS, EVERY_BUILD
-from support.report import report
+from support.report import report, shares
 from support.targets import SOURCES, wait_until
 
 PROGRAMS = SOURCES / "heap"
@@ -63,6 +63,7 @@ def check_lua(targets, folder, *command, env=os.environ):
     graphs = {counter["name"]: counter for counter in document["counters"]}
     heap = graphs["VM heap"]["samples"]
     assert set(graphs) == {"Resident", "VM heap"}
+    assert all(counter["display"]["label"] == name for name, counter in graphs.items())
     assert heap["count"][0] == pytest.approx(before, rel=0.02)
     assert sum(heap["count"]) == pytest.approx(after, rel=0.005)
     assert heap["time"] == sorted(heap["time"]) and heap["length"] == len(heap["time"])
@@ -92,3 +93,64 @@ def test_rubys_counters_equal_gc_stat(targets, tmp_path, ruby):
     assert int(found[1]) == collections
     assert int(found[2]) * (times[-1] - times[0]) / 1000 == pytest.approx(objects, rel=0.02)
     assert size_and_growth("VM heap", said)[1] >= 300_000 * 40 * 0.9
+
+
+WORKERS = """
+$stdout.sync = true
+shared = "a" * 60_000_000
+start = lambda do
+  up, tell = IO.pipe
+  pid = fork { own = "b" * 30_000_000; tell.puts; sleep }
+  up.gets
+  pid
+end
+workers = Array.new(3) { start.call }
+puts "ready"
+$stdin.gets
+Process.kill(:KILL, workers[0])
+Process.wait(workers.shift)
+workers << start.call if ARGV[0]
+puts workers.join(" ")
+sleep
+"""
+
+
+def proportional_size(pid):
+    return 1024 * int(re.search(r"^Pss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text(),
+                                re.M)[1])
+
+
+@pytest.mark.parametrize("arguments, growth", [(["replace"], 0), ([], -30e6)],
+                         ids=["replaced", "ended"])
+def test_shared_pages_count_once_and_workers_come_and_go(targets, tmp_path, arguments, growth):
+    master = targets.start("ruby", "-e", WORKERS, *arguments, ready="ready")
+    path = tmp_path / "workers.pb.gz"
+    recorder = targets.start(LSPY, "record", "--idle", "-s", "-p", master.pid, "-o", path)
+
+    def has_seen(pids):
+        recorder.send_signal(signal.SIGUSR1)
+        time.sleep(0.1)
+        return (path.exists() and f"memory of {len(pids)} processes" in report(path)
+                and set(map(str, pids)) <= set(shares("total", "--by", "pid", path)))
+
+    wait_for_ticks(recorder)
+    children = Path(f"/proc/{master.pid}/task/{master.pid}/children").read_text().split()
+    wait_until(lambda: has_seen([master.pid, *children]), "all workers")
+    master.send_line()
+    pids = [master.pid, *master.read_line().split()]
+    wait_until(lambda: has_seen(pids), "the change")
+    recorder.send_signal(signal.SIGINT)
+    assert recorder.wait(60) == 0
+
+    # Other processes on the machine change the shares of libraries' pages.
+    assert size_and_growth("resident", report(path)) == pytest.approx(
+        (sum(map(proportional_size, pids)), growth), abs=8e6)
+
+
+def test_a_saved_heap_keeps_its_number_of_objects(targets, tmp_path):
+    process = targets.start("luajit", PROGRAMS / "counts.lua", ready="ready")
+    subprocess.run([LSPY, "heap", "-o", "heap.pb.gz", "-o", "heap.summary", str(process.pid)],
+                   cwd=tmp_path, check=True)
+    report("-o", tmp_path / "copy.pb.gz", tmp_path / "heap.pb.gz")
+    heading = (tmp_path / "heap.summary").read_text().splitlines()[0]
+    assert heading.endswith(" objects") and report(tmp_path / "copy.pb.gz").startswith(heading)

@@ -147,6 +147,21 @@ def test_a_core_that_is_cut_short(targets, tmp_path):
         assert re.search("cut short|not a core", lspy("dump", "--core", core, status=1).stderr)
 
 
+def test_a_core_that_lacks_only_memory_shows_its_stacks_and_fails(targets, tmp_path):
+    """The kernel writes the threads first, so `ulimit -c` leaves such a file."""
+    core = gcore(start(targets, *BLOCKED["luajit"]), tmp_path)
+    whole = lspy("dump", "--core", core).stdout
+    with open(core, "r+b") as file:
+        offset, size, count = struct.unpack("<32xQ14xHH", file.read(58))
+        file.seek(offset + (count - 1) * size + 8)
+        file.write(struct.pack("<Q16xQ", core.stat().st_size, 4096))
+
+    done = lspy("dump", "--core", core, status=1)
+    assert "cut short" in done.stderr and done.stdout.splitlines()[:3] == whole.splitlines()[:3]
+    done = lspy("heap", "--core", core, status=1)
+    assert "cut short" in done.stderr and not done.stdout
+
+
 def test_a_core_that_lists_its_notes_twice(targets, tmp_path):
     core = gcore(start(targets, *BLOCKED["luajit"]), tmp_path)
     with open(core, "r+b") as file:

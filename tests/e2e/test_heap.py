@@ -27,7 +27,9 @@ def start(targets, *command, env=os.environ):
 
 
 def share_accounted_for(text):
-    return float(re.search(r"accounts for ([\d.]+)% of", text)[1])
+    found = re.search(r"accounts for ([\d.]+)% of.* counts(?:, and for ([\d.]+)% more)?", text)
+    assert float(found[1]) <= 100
+    return float(found[1]) + float(found[2] or 0)
 
 
 def check_holders(process, *source):
@@ -85,7 +87,8 @@ def test_rubys_empty_pages_are_no_obstacle_and_no_loss(targets, ruby):
     process.wait_asleep()
     said = lspy("heap", process.pid).stdout
 
-    assert "accounts for 100.0%" in said and "led to no object" not in said, said
+    assert "accounts for 100.0%" in said and "% more" not in said
+    assert "led to no object" not in said, said
 
 
 @pytest.mark.parametrize("runtime", ["luajit", "lua5.4"])

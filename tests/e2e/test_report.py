@@ -192,6 +192,18 @@ def test_kinds_survive_the_pprof_tool(save, tmp_path):
     assert re.search(r"75.0% +60.0 ms +75.0% +60.0 ms  lua +hot", report(save(merged.stdout)))
 
 
+@pytest.mark.parametrize("runtime, has_gvl", [("luajit", False), ("ruby", True)])
+def test_the_table_of_endpoints_has_the_same_figures_under_any_filter(save, runtime, has_gvl):
+    own, collector = ["[lua]", ("f (a.lua:1)", "a.lua", 2)], ["[lspy]", ("[gc]", "", 0)]
+    labels = {"endpoint": "/", "runtime": runtime, "vm_state": "interpreter"}
+    path = save(pprof([([own, collector, own], [3, 30], labels), ([own], [1, 10], labels)],
+                      [("samples", "count"), ("wall", "nanoseconds")]))
+    for options in [], ["--app"], ["--hide", "[gc]"], ["--by", "package"]:
+        text = report(*options, path)
+        assert "gc 75.0%" in text and re.search(r"ENDPOINT\n.* ns +25.0% +75.0% ", text)
+        assert ("GVL" in text) == has_gvl
+
+
 def test_summary(save):
     assert report(save(TIMED)).splitlines() == [
         "profile: 40.0 ms of CPU time in 4 samples",

@@ -144,7 +144,7 @@ static void open_core(const char *path)
 	struct err err;
 
 	catalog_init(&catalog);
-	core = core_open(path, &catalog.notices, &err);
+	core = core_open(path, &err);
 	assert(core);
 	for (size_t i = 0; i < ARRAY_SIZE(capturers); i++)
 		capturer_init(&capturers[i],

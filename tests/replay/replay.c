@@ -147,7 +147,7 @@ int main(int argc, char **argv)
 		return EXIT_USAGE;
 	catalog_init(&catalog);
 	for (int i = 1; i < argc; i++) {
-		struct core *core = core_open(argv[i], &catalog.notices, &err);
+		struct core *core = core_open(argv[i], &err);
 
 		if (!core) {
 			fprintf(stderr, "%s\n", err.cause);

@@ -7,6 +7,8 @@
 #include <cmocka.h>
 
 #include "base/alloc.h"
+#include "base/guard.h"
+#include "remote/lua/place.h"
 #include "remote/lua/reach.h"
 #include "remote/lua/search.h"
 
@@ -281,6 +283,43 @@ static void chunks_are_named_without_their_text(void **state)
 	}
 }
 
+static void a_place_outlasts_what_is_added_around_it(void **state)
+{
+	static const char before[] = "local function a()\n"
+				     "  f(function() end)\n"
+				     "  if x then f(function() end) end\n"
+				     "end\n"
+				     "f(function() end)\n"
+				     "M.b = function() end\n";
+	static const char after[] = "function M:b() return 'end function' end\n"
+				    "--[==[ function ]] \n"
+				    "end ]==] f(function() g(\n"
+				    "  function() end) end)\n"
+				    "local function a() local s = [[do]] .. \"\\\"if\" -- do\n"
+				    "  for i = 1, 2 do f(function() end) end\n"
+				    "  f(function() end)\n"
+				    "end f(function() end, function() end)\n";
+	static const int32_t moved_to[] = { [1] = 5, [2] = 6, [3] = 7, [5] = 3, [6] = 1 };
+
+	(void)state;
+	for (int32_t line = 1; line < (int32_t)ARRAY_SIZE(moved_to); line++) {
+		uint64_t place = lua_place_digest(before, line);
+
+		assert_int_equal(place != 0, moved_to[line] != 0);
+		for (int32_t other = 1; place && other <= 8; other++)
+			assert_int_equal(place == lua_place_digest(after, other),
+					 other == moved_to[line]);
+	}
+	assert_int_equal(lua_place_digest(after, 8), 0);
+
+	/* A source may end anywhere. */
+	for (size_t size = 0; size < sizeof after; size++) {
+		AUTO(free) char *part = xasprintf("%.*s", (int)size, after);
+
+		assert_int_equal(lua_place_digest(part, 9), 0);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -291,6 +330,7 @@ int main(void)
 						tear_down),
 		cmocka_unit_test_setup_teardown(different_code_under_one_name_is_tagged, set_up,
 						tear_down),
+		cmocka_unit_test(a_place_outlasts_what_is_added_around_it),
 		cmocka_unit_test(a_first_line_defines_only_its_own_name),
 		cmocka_unit_test(chunks_are_named_without_their_text),
 	};
