@@ -15,10 +15,16 @@ from support.profile import Profile
 from support.report import folded, report
 
 FILES = sorted((Path(__file__).resolve().parents[1] / "released").glob("*/*.pb.gz"))
-NS_PER_UNIT = {"ns": 1, "us": 1e3, "ms": 1e6, "s": 1e9}
+TIMELINES = [path for path in FILES if "timeline" in path.name]
+# In nanoseconds, bytes or objects.
+UNITS = {"ns": 1, "us": 1e3, "ms": 1e6, "s": 1e9, "B": 1, "KiB": 2**10, "MiB": 2**20, "": 1}
 
 
-@pytest.fixture(params=FILES, ids=lambda path: f"{path.parent.name}-{path.name}")
+def name_of(path):
+    return f"{path.parent.name}-{path.name}"
+
+
+@pytest.fixture(params=FILES, ids=name_of)
 def path(request):
     return request.param
 
@@ -42,6 +48,19 @@ def test_the_files_cover_both_languages_and_both_clocks():
     assert covered >= {("luajit", "cpu"), ("lua", "wall"), ("ruby", "cpu"), ("ruby", "wall")}
 
 
+def test_the_second_releases_files_cover_what_it_added():
+    profiles = [Profile(path.read_bytes()) for path in FILES if path.parent.name == "1e75fed"]
+    with_tasks = {sample.labels["runtime"] for profile in profiles for sample in profile.samples
+                  if sample.labels.get("task") == "suspended"}
+    assert with_tasks == {"luajit", "ruby"} and len(TIMELINES) >= 2
+    assert Counter(profile.types[1][0] for profile in profiles) >= Counter(
+        inuse_space=2, alloc_space=1, alloc_objects=1)
+
+
+def is_timed(profile):
+    return profile.types[1][1] == "nanoseconds"
+
+
 def test_pprof_keeps_every_frame_label_and_value(path, released, tmp_path):
     def contents(profile, value):
         return summed(((*sample.frames, *sorted(sample.labels.items())), getattr(sample, value))
@@ -56,7 +75,8 @@ def test_pprof_keeps_every_frame_label_and_value(path, released, tmp_path):
 
 
 def test_folded_text_has_every_stack(path, released):
-    assert folded(path) == +summed((";".join(sample.names), sample.count)
+    value = "count" if is_timed(released) else "nanoseconds"
+    assert folded(path) == +summed((";".join(sample.names), getattr(sample, value))
                                    for sample in released.samples)
 
 
@@ -78,16 +98,40 @@ def script_totals(profile):
 
 def test_the_flame_graph_has_all_the_time_and_every_wide_script_frame(path, released):
     titles = ElementTree.fromstring(report("-f", "flamegraph", path)).findall(".//{*}g/{*}title")
-    bars = [re.fullmatch(r"(.*) \(([\d.]+) (\w+), [\d.]+%\)", title.text) for title in titles]
-    widest = max(float(bar[2]) * NS_PER_UNIT[bar[3]] for bar in bars if bar)
+    bars = [re.fullmatch(r"(.*) \(([\d.]+) ?(\w*), [\d.]+%\)", title.text) for title in titles]
+    widest = max(float(bar[2]) * UNITS[bar[3]] for bar in bars if bar)
     assert widest / 1e9 == pytest.approx(released.seconds(), rel=0.005)
     wide = {name for name, percent in script_totals(released).items() if percent > 1}
     assert wide and wide <= {bar[1] for bar in bars if bar}
 
 
+@pytest.mark.parametrize("path", [path for path in FILES if "heap" in path.name], ids=name_of)
+def test_a_heaps_table_has_every_path_or_class_with_its_bytes(path, released):
+    found = json.loads(report("-j", "--limit", 0, path))
+    assert found["total"] == sum(sample.nanoseconds for sample in released.samples)
+    assert +summed((row["name"], row["self"]) for row in found["rows"]) == +summed(
+        (" > ".join(sample.names), sample.nanoseconds) for sample in released.samples)
+
+
+@pytest.mark.parametrize("path", TIMELINES, ids=name_of)
+def test_a_timeline_has_every_sample_in_its_order(path, released, tmp_path):
+    threads = json.loads(report("-f", "firefox", path))["threads"]
+    times = [thread["samples"]["time"] for thread in threads]
+    assert all(moments == sorted(moments) for moments in times)
+    assert sum(map(len, times)) >= released.count()
+
+    middle = f"{released.duration / 2:.3f}"
+    halves = [Counter(folded(option, middle, path)) for option in ("--to", "--from")]
+    assert all(halves) and halves[0] + halves[1] == folded(path)
+
+    report("-o", tmp_path / "again.pb.gz", path)
+    assert folded("--to", middle, tmp_path / "again.pb.gz") == halves[0]
+
+
+@pytest.mark.parametrize("path", [path for path in FILES if "heap" not in path.name], ids=name_of)
 def test_the_summary_has_every_script_function_with_its_share(path, released):
     text = report("--limit", 0, path)
-    assert f"{released.count()} samples" in text.splitlines()[0]
+    assert f"{released.count()} samples" in text.splitlines()[0] or not is_timed(released)
     rows = re.findall(r"^ *[\d.]+% .*? ([\d.]+)% .*?  (?:lua|ruby) +(.*)$", text, re.M)
     for name, percent in script_totals(released).items():
         shares = [float(share) for share, label in rows if label.split("  ")[0] == name]
