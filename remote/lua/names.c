@@ -147,6 +147,16 @@ static void show(struct lua_names *names, struct function *function, const struc
 	functions_offer_name(names->functions, function, shown, (int)rank);
 }
 
+/* Masking gives the chunks `rule_1001` and `rule_1002` one file.  If they shared a record, the
+ * first name that was found would stand for the code of both.  What was masked stays out of the
+ * tag. */
+static uint64_t unmasked_variant(const char *chunk, const char *file)
+{
+	if (lua_chunk_is_source(chunk) || !strcmp(chunk + 1, file))
+		return 0;
+	return hash_bytes(0, chunk, strlen(chunk)) << FUNCTION_TAG_BITS;
+}
+
 void lua_names_add_code(struct lua_names *names, uint64_t key, const struct lua_code *code)
 {
 	struct function place = { .kind = FUNCTION_LUA, .variant = code->digest };
@@ -160,6 +170,8 @@ void lua_names_add_code(struct lua_names *names, uint64_t key, const struct lua_
 		place.first_line = code->first_line;
 		sampled->is_ambiguous = lua_chunk_is_ambiguous(code->chunk);
 		sampled->is_from_string = lua_chunk_is_source(code->chunk);
+		if (!sampled->is_ambiguous)
+			place.variant ^= unmasked_variant(code->chunk, file);
 	}
 	sampled->stripped = code->stripped;
 	sampled->closures = code->closures;

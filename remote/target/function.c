@@ -123,7 +123,8 @@ static void join_namesakes(struct functions *functions, struct entry *entry)
 	namesakes->list = entry;
 	if (namesakes->are_tagged) {
 		add_tag(functions, entry);
-	} else if (entry->next && entry->next->function.variant != entry->function.variant) {
+	} else if (entry->next &&
+		   function_tag(&entry->next->function) != function_tag(&entry->function)) {
 		namesakes->are_tagged = true;
 		for (struct entry *each = namesakes->list; each; each = each->next)
 			add_tag(functions, each);

@@ -29,10 +29,14 @@ struct function {
 	uint32_t id;   /* counts from 0 */
 };
 
+enum {
+	FUNCTION_TAG_BITS = 24
+};
+
 /* Six hexadecimal digits that stand for the variant in a name. */
 static inline unsigned function_tag(const struct function *function)
 {
-	return function->variant & 0xffffff;
+	return function->variant & ((1U << FUNCTION_TAG_BITS) - 1);
 }
 
 /* The one record for all that `wanted` says up to its variant.  The name given
