@@ -48,6 +48,7 @@ include remote/hosts/sources.am
 include remote/lua/sources.am
 include remote/luajit/sources.am
 include remote/native/sources.am
+include remote/observe/sources.am
 include remote/process/sources.am
 include remote/puc/sources.am
 include remote/ruby/sources.am
@@ -57,6 +58,7 @@ include src/child/sources.am
 include src/cli/sources.am
 include src/commands/sources.am
 include src/export/sources.am
+include src/policy/sources.am
 include src/sampling/sources.am
 include src/snapshots/sources.am
 include src/symbols/sources.am

@@ -57,6 +57,8 @@ const struct label_rule *label_rule_named(const char *name);
 
 /* Values of LABEL_WAIT. */
 #define WAIT_GVL "gvl"
+#define WAIT_LOCK "lock"
+#define WAIT_CPU "cpu"
 #define WAIT_SLEEP_OR_IO "sleep-or-io"
 
 /* The values of LABEL_VM_STATE that readers look for. */
@@ -69,6 +71,8 @@ const struct label_rule *label_rule_named(const char *name);
 #define MARKER_GVL_WAIT "[gvl wait]"
 #define MARKER_NATIVE_CODE "[native code]"
 #define MARKER_GARBAGE "[garbage]"
+#define MARKER_UNSAMPLED_THREADS "[unsampled threads]"
+#define MARKER_UNSAMPLED_PROCESSES "[unsampled processes]"
 
 /* The file of Lua code that was loaded from a string. */
 #define FILE_OF_STRING_CHUNK "[string]"

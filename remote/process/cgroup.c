@@ -11,19 +11,18 @@
 
 enum {
 	DECIMAL = 10,
+	MILLION = 1000000,
+	VERSIONS = 2,
 };
 
-/* Cgroups of version 2 and of version 1. */
-static const struct hierarchy {
+/* A limit that cgroups of one version can set. */
+struct hierarchy {
 	const char *controller; /* as in /proc/PID/cgroup */
 	const char *mount;
+	/* What the group in that folder leaves; UINT64_MAX if it has no limit. */
+	uint64_t (*read_room)(const struct hierarchy *hierarchy, const char *folder);
 	const char *limit, *usage;
 	const char *inactive_files, *active_files, *mapped_files; /* keys in memory.stat */
-} hierarchies[] = {
-	{ "", "sys/fs/cgroup", "memory.max", "memory.current", "\ninactive_file ", "\nactive_file ",
-	  "\nfile_mapped " },
-	{ "memory", "sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes",
-	  "\ntotal_inactive_file ", "\ntotal_active_file ", "\ntotal_mapped_file " },
 };
 
 /* The number that follows `key`; `otherwise` if there is none. */
@@ -59,10 +58,8 @@ static uint64_t read_reclaimable(const struct hierarchy *hierarchy, const char *
 	return inactive + active - MIN(active, mapped);
 }
 
-/* `viewer` is the folder in /proc of the process whose mounts are used. */
-static uint64_t spare_in(const struct hierarchy *hierarchy, const char *viewer, const char *group)
+static uint64_t read_spare_memory(const struct hierarchy *hierarchy, const char *folder)
 {
-	AUTO(free) char *folder = xasprintf("%s/root/%s%s", viewer, hierarchy->mount, group);
 	uint64_t limit = read_number(folder, hierarchy->limit, UINT64_MAX);
 
 	if (limit >= LIMIT_MAX)
@@ -72,6 +69,37 @@ static uint64_t spare_in(const struct hierarchy *hierarchy, const char *viewer, 
 	uint64_t reclaimable = read_reclaimable(hierarchy, folder);
 	uint64_t needed = usage - MIN(usage, reclaimable);
 	return limit - MIN(limit, needed);
+}
+
+/* In millionths of a CPU.  Version 2 has the quota and then its period in one file. */
+static uint64_t read_cpu_quota(const struct hierarchy *hierarchy, const char *folder)
+{
+	AUTO(free) char *text = proc_read_file("%s/%s", folder, hierarchy->limit);
+	uint64_t quota = number_after(text, "", UINT64_MAX);
+	uint64_t period = read_number(folder, "cpu.cfs_period_us", number_after(text, " ", 0));
+
+	return quota < LIMIT_MAX / MILLION && period ? quota * MILLION / period : UINT64_MAX;
+}
+
+static const struct hierarchy memory_hierarchies[VERSIONS] = {
+	{ "", "sys/fs/cgroup", read_spare_memory, "memory.max", "memory.current",
+	  "\ninactive_file ", "\nactive_file ", "\nfile_mapped " },
+	{ "memory", "sys/fs/cgroup/memory", read_spare_memory, "memory.limit_in_bytes",
+	  "memory.usage_in_bytes", "\ntotal_inactive_file ", "\ntotal_active_file ",
+	  "\ntotal_mapped_file " },
+};
+
+static const struct hierarchy cpu_hierarchies[VERSIONS] = {
+	{ "", "sys/fs/cgroup", read_cpu_quota, .limit = "cpu.max" },
+	{ "cpu", "sys/fs/cgroup/cpu", read_cpu_quota, .limit = "cpu.cfs_quota_us" },
+};
+
+/* `viewer` is the folder in /proc of the process whose mounts are used. */
+static uint64_t spare_in(const struct hierarchy *hierarchy, const char *viewer, const char *group)
+{
+	AUTO(free) char *folder = xasprintf("%s/root/%s%s", viewer, hierarchy->mount, group);
+
+	return hierarchy->read_room(hierarchy, folder);
 }
 
 /* A container may have its own group mounted as the root, so folders on the way may be missing. */
@@ -89,17 +117,18 @@ static uint64_t spare_along(const struct hierarchy *hierarchy, const char *viewe
 	return spare;
 }
 
-/* NULL unless the list, which has commas, is that of a hierarchy that limits memory. */
-static const struct hierarchy *hierarchy_of(char *controllers)
+/* NULL unless the list, which has commas, is that of one of the hierarchies. */
+static const struct hierarchy *hierarchy_of(const struct hierarchy *hierarchies, char *controllers)
 {
 	for (const char *name; (name = strsep(&controllers, ","));)
-		for (size_t i = 0; i < ARRAY_SIZE(hierarchies); i++)
+		for (size_t i = 0; i < VERSIONS; i++)
 			if (!strcmp(name, hierarchies[i].controller))
 				return &hierarchies[i];
 	return NULL;
 }
 
-static uint64_t spare_as_seen_by(const char *viewer, const char *process)
+static uint64_t spare_as_seen_by(const struct hierarchy *hierarchies, const char *viewer,
+				 const char *process)
 {
 	AUTO(free) char *text = proc_read_file("%s/cgroup", process);
 	uint64_t spare = UINT64_MAX;
@@ -108,7 +137,7 @@ static uint64_t spare_as_seen_by(const char *viewer, const char *process)
 	for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
 		strsep(&line, ":");
 
-		const struct hierarchy *hierarchy = hierarchy_of(strsep(&line, ":"));
+		const struct hierarchy *hierarchy = hierarchy_of(hierarchies, strsep(&line, ":"));
 		uint64_t along = hierarchy && line ? spare_along(hierarchy, viewer, line) : spare;
 		spare = MIN(spare, along);
 	}
@@ -118,11 +147,18 @@ static uint64_t spare_as_seen_by(const char *viewer, const char *process)
 uint64_t cgroup_spare_memory(pid_t pid)
 {
 	if (!pid)
-		return spare_as_seen_by("self", "self");
+		return spare_as_seen_by(memory_hierarchies, "self", "self");
 
 	/* A sidecar finds its target's group only in the target's own mounts. */
 	AUTO(free) char *process = xasprintf("%d", pid);
-	uint64_t from_outside = spare_as_seen_by("self", process);
-	uint64_t from_inside = spare_as_seen_by(process, process);
+	uint64_t from_outside = spare_as_seen_by(memory_hierarchies, "self", process);
+	uint64_t from_inside = spare_as_seen_by(memory_hierarchies, process, process);
 	return MIN(from_outside, from_inside);
+}
+
+double cgroup_own_cpu_quota(void)
+{
+	uint64_t quota = spare_as_seen_by(cpu_hierarchies, "self", "self");
+
+	return quota == UINT64_MAX ? 0 : (double)quota / MILLION;
 }

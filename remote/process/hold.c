@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "remote/process/kernel.h"
 #include "remote/process/sentinel.h"
 
 #define SPIN_NS (100 * NS_PER_US)
@@ -14,15 +13,6 @@
 static void set_alarm(struct hold *hold, int64_t ns)
 {
 	hold->alarm_set = tracer_set_alarm(hold->tracer, ns) && ns;
-}
-
-static int64_t time_in_run_queue(struct tracer *tracer)
-{
-	struct task_activity activity = { 0 };
-
-	if (kernel_has(KERNEL_SCHEDSTAT))
-		task_read_activity(&tracer->self, &activity);
-	return activity.queued_ns;
 }
 
 static void sleep_until_stop(struct hold *hold, int64_t deadline)
@@ -50,16 +40,18 @@ static void await_stop(struct hold *hold, bool elsewhere, int64_t patience_ns)
 	hold->was_slow = true;
 	set_alarm(hold, patience_ns);
 
-	int64_t queued_before = time_in_run_queue(hold->tracer);
 	int64_t fell_asleep = clock_now();
 	sleep_until_stop(hold, start + patience_ns);
 
+	int64_t slept_ns = clock_now() - fell_asleep;
+	if (slept_ns < SPIN_NS || hold->stop.failed_call)
+		return;
 	/* While lspy slept, the thread was waiting for a CPU, which it would have done anyway.  But
 	 * its stop woke lspy, so it was held for as long as lspy then waited for a CPU. */
-	int64_t queued_ns = time_in_run_queue(hold->tracer) - queued_before;
-	int64_t slept_ns = MAX(clock_now() - fell_asleep - queued_ns, 0);
-	if (!hold->stop.failed_call)
-		hold->since += slept_ns + (elsewhere ? SPIN_NS : 0);
+	int64_t queued_before = hold->tracer->activity.queued_ns;
+	tracer_read_activity(hold->tracer);
+	hold->waited_ns = MAX(slept_ns - (hold->tracer->activity.queued_ns - queued_before), 0);
+	hold->since += hold->waited_ns + (elsewhere ? SPIN_NS : 0);
 }
 
 /* ESRCH is no failure: a thread can be killed at any time. */

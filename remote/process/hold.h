@@ -26,6 +26,7 @@ struct hold {
 	bool was_slow;     /* the stop did not come at once */
 	bool alarm_set;
 	int64_t since;
+	int64_t waited_ns; /* for the thread to get a CPU */
 	struct thread_state state;
 };
 

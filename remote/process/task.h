@@ -14,9 +14,6 @@ struct task {
 	uint64_t times_seen_running; /* stands in for counts that the kernel lacks */
 };
 
-/* The CPU time of a running thread lags by a tick of the kernel, which is at most this long. */
-#define TASK_CLOCK_LAG_NS (10 * NS_PER_MS)
-
 /* Changes whenever the thread gets a CPU, and at the kernel's tick while it has one.
  * But unless kernel_shows_every_run(), a short run between two looks can go unnoticed. */
 struct task_activity {

@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "base/signal_stack.h"
+#include "remote/process/kernel.h"
 #include "remote/process/sentinel.h"
 
 /* Ignored by default, so one that comes from outside changes nothing. */
@@ -99,6 +100,20 @@ bool tracer_set_alarm(const struct tracer *tracer, int64_t interval_ns)
 	return tracer->has_alarm && !timer_settime(tracer->alarm, 0, &times, NULL);
 }
 
+void tracer_read_activity(struct tracer *tracer)
+{
+	if (kernel_has(KERNEL_SCHEDSTAT))
+		task_read_activity(&tracer->self, &tracer->activity);
+}
+
+int64_t tracer_take_cpu_time(struct tracer *tracer)
+{
+	int64_t before = tracer->cpu_ns;
+
+	tracer->cpu_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
+	return tracer->cpu_ns - before;
+}
+
 static void stay_behind(void)
 {
 	const struct tracer own = shared.tracer;
@@ -123,6 +138,8 @@ static void *serve(void *unused)
 	shared.tid = (pid_t)syscall(SYS_gettid);
 	signal_stack_use(&signal_stack);
 	prctl(PR_SET_NAME, REPAIR_THREAD_NAME);
+	tracer->cpu_ns = 0;
+	tracer->activity = (struct task_activity){ 0 };
 	create_alarm(tracer);
 	task_init(&tracer->self, getpid(), shared.tid);
 	ask_for_punctual_wakeups();
@@ -194,6 +211,7 @@ static void run_without_thread(int error)
 			 "lspy cannot start a thread, at a process or memory limit (%s)",
 			 strerror(error));
 	task_init(&tracer->self, getpid(), getpid());
+	tracer_take_cpu_time(tracer);
 	shared.run(tracer, shared.context);
 	task_deinit(&tracer->self);
 }

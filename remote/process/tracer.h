@@ -21,6 +21,8 @@ struct tracer {
 	pid_t unreleased; /* that thread, unless only the tracer's end will let it go */
 	sigset_t asleep;  /* the signal mask to sleep with: it lets Ctrl-Z through */
 	struct task self;
+	struct task_activity activity; /* its own, as last read; all zeroes without schedstat */
+	int64_t cpu_ns;                /* that tracer_take_cpu_time() has given */
 	timer_t alarm;
 	bool has_alarm;
 	struct hold *hold; /* the one in progress */
@@ -33,6 +35,11 @@ struct tracer {
 /* Calls `run` on the tracer and waits for it.  Job control is put off meanwhile.
  * If no thread can be started, `run` is called directly, and can hold nothing. */
 void tracer_run(void (*run)(struct tracer *tracer, void *context), void *context);
+
+void tracer_read_activity(struct tracer *tracer);
+
+/* What the calling tracer has used since the last call. */
+int64_t tracer_take_cpu_time(struct tracer *tracer);
 
 /* Interrupts the tracer's waits at this interval, or with 0 no more.  False if it cannot. */
 bool tracer_set_alarm(const struct tracer *tracer, int64_t interval_ns);

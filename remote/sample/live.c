@@ -81,10 +81,9 @@ static struct thread_state state_in_call(const struct cpu *cpu, const struct pro
 
 static bool may_hold(const struct live_source *source, const struct capture *capture)
 {
-	const struct capturer *capturer = capture->capturer;
 	const char *obstacle = tracer_obstacle();
 
-	if (capturer->options.nonblocking || capturer->held_ns >= source->live->hold_max_ns)
+	if (capture->capturer->options.nonblocking || !source->live->hold_max_ns)
 		return false;
 	if (obstacle)
 		notices_add(&capture->target->catalog->notices,
@@ -97,6 +96,7 @@ static enum capture_result begin_hold(struct live_source *source, pid_t tid, boo
 	enum hold_result held = hold_take(&source->hold, source->tracer, tid, is_elsewhere,
 					  goals[source->live->goal].patience_ns);
 
+	source->live->waited_ns += source->hold.waited_ns;
 	if (held == HOLD_TAKEN)
 		return CAPTURE_DONE;
 	return held == HOLD_REFUSED && errno != ESRCH ? CAPTURE_REFUSED : CAPTURE_MOVED;
@@ -283,7 +283,7 @@ static enum capture_result take_once(struct live_source *source, struct capture 
 	/* Never stop a sleeper: look again whenever time has passed. */
 	bool is_alive = live->has_stat || task_read_stat(&thread->task, &live->stat);
 	live->has_stat = false;
-	if (!is_alive || source->tracer->spent)
+	if (!is_alive || source->tracer->spent || capture->capturer->held_ns > live->hold_max_ns)
 		return CAPTURE_MOVED;
 
 	bool took_time = follow(capture->target, thread, &live->stat);

@@ -13,13 +13,15 @@ enum capture_goal {
 
 struct live_capture {
 	enum capture_goal goal;
-	int64_t hold_max_ns; /* Once it has been held for this long, it is not stopped again. */
+	int64_t hold_max_ns; /* The capture is given up once it has held for so long.  0 stops
+				nothing. */
 	bool will_come_back; /* so a sleeper may be left until more is known of its wait */
 	bool was_just_awake;
 	bool has_stat; /* `stat` has just been read, which saves reading it again */
 	struct proc_stat stat;
 
 	/* What the capture has found. */
+	int64_t waited_ns;             /* for the thread to stop */
 	struct task_activity activity; /* A sleeper's stack holds while its activity equals this. */
 	long call;                     /* in which a running thread was stopped, or -1 */
 	uint64_t

@@ -238,7 +238,7 @@ static void start_allocations(struct record *record)
 {
 	struct sampler *sampler = &record->session.sampler;
 
-	allocations_init(&record->allocations, &sampler->ledger);
+	allocations_init(&record->allocations, &sampler->policy.ledger, sampler->recorder);
 	sampler->hook = &record->allocations.hook;
 }
 

@@ -174,8 +174,8 @@ static bool cut_collector(struct stack *stack)
 
 static void add_weight(struct allocator *allocator, enum method method, double weight)
 {
-	struct weights key = { allocator->recorded.event.stack,
-			       .labels = allocator->recorded.event.labels };
+	struct weights key = { allocator->recorded.sample.stack,
+			       .labels = allocator->recorded.sample.labels };
 	struct weights *weights =
 		table_at(&allocator->stacks, table_intern(&allocator->stacks, &key));
 
@@ -185,7 +185,7 @@ static void add_weight(struct allocator *allocator, enum method method, double w
 
 static void note_pace(const struct allocations *allocations, struct allocator *allocator)
 {
-	allocator->running_ns += allocations->ledger->sample_worth_ns;
+	allocator->running_ns += allocations->ledger->interval_ns;
 	if (allocations->window.is_usable) {
 		allocator->windows++;
 		allocator->rates += allocations->window.rate;
@@ -206,7 +206,7 @@ static void weigh_sample(struct hook *hook, struct tree_process *process,
 	allocations->counts.samples++;
 	allocations->counts.beside_another += allocator->last_sampled_at == ledger->now;
 	allocator->last_sampled_at = ledger->now;
-	recorder_prepare(ledger->recorder, origin, stack, &allocator->recorded);
+	recorder_prepare(allocations->recorder, origin, stack, &allocator->recorded);
 
 	if (is_collecting && !was_asked_to_collect(stack)) {
 		allocations->counts.in_collector++;
@@ -273,8 +273,7 @@ static void add_values(struct allocations *allocations, const struct allocator *
 
 		if (weights->samples[method])
 			profile_add_values(
-				allocations->ledger->recorder->profile, weights->stack,
-				weights->labels,
+				allocations->recorder->profile, weights->stack, weights->labels,
 				(int64_t[]){ weights->samples[method],
 					     llround(total * weights->weight[method] / sum) });
 	}
@@ -294,7 +293,7 @@ static void settle(struct hook *hook, struct tree_process *process)
 
 	note_count(allocator, read_count(allocations, &process->target, &counters));
 	if (allocations->type)
-		profile_set_last_type(allocations->ledger->recorder->profile, allocations->type);
+		profile_set_last_type(allocations->recorder->profile, allocations->type);
 	add_values(allocations, allocator);
 	allocator_clear(allocator);
 	*allocator =
@@ -336,14 +335,16 @@ static void describe(const struct hook *hook, FILE *out)
 		      out);
 }
 
-void allocations_init(struct allocations *allocations, struct ledger *ledger)
+void allocations_init(struct allocations *allocations, const struct ledger *ledger,
+		      struct recorder *recorder)
 {
 	*allocations = (struct allocations){
 		{ open_window, weigh_sample, settle, describe },
 		ledger,
+		recorder,
 		.processes = TABLE_OF(struct allocator, recorded),
 	};
-	recorder_leave_values(ledger->recorder);
+	recorder_leave_values(recorder);
 }
 
 void allocations_deinit(struct allocations *allocations)

@@ -10,7 +10,8 @@
 
 struct allocations {
 	struct hook hook;
-	struct ledger *ledger;
+	const struct ledger *ledger;
+	struct recorder *recorder;
 	struct table processes;                /* by pid */
 	const struct profile_value_type *type; /* NULL until a VM has been met */
 
@@ -29,5 +30,6 @@ struct allocations {
 };
 
 /* From here on, the ledger's recorder gets its values from this hook and not from time. */
-void allocations_init(struct allocations *allocations, struct ledger *ledger);
+void allocations_init(struct allocations *allocations, const struct ledger *ledger,
+		      struct recorder *recorder);
 void allocations_deinit(struct allocations *allocations);

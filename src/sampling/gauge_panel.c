@@ -15,7 +15,7 @@ static void read_process(const struct gauge_panel *panel, struct tree_process *p
 
 	process->gauges.is_newcomer = !is_first && process->start_time > panel->first_tick;
 	gauges_read(&process->gauges, &process->target,
-		    panel->keeps_readings ? panel->ledger->recorder->profile : NULL);
+		    panel->keeps_readings ? panel->recorder->profile : NULL);
 }
 
 /* One process alone is charged all of its pages, as ps does. */
@@ -54,8 +54,8 @@ static void note_departure(struct gauge_panel *panel, struct gauges *gauges)
 	gauges_add_to(&panel->departed_since_origin, gauges, true);
 }
 
-void gauge_panel_watch(struct gauge_panel *panel, struct tree_process *process, bool has_run,
-		       const struct tree *tree)
+void gauge_panel_watch(struct gauge_panel *panel, struct tree_process *process,
+		       const struct tree *tree, int64_t now)
 {
 	const struct gauges *gauges = &process->gauges;
 
@@ -66,9 +66,9 @@ void gauge_panel_watch(struct gauge_panel *panel, struct tree_process *process, 
 
 	/* A VM may become readable only after its process has gone to sleep. */
 	bool awaits_vm = process->target.vms.count && !gauges->last.vm_read_at;
-	bool may_have_changed = has_run || !gauges->read_at || awaits_vm;
+	bool may_have_changed = process->has_run || !gauges->read_at || awaits_vm;
 	if (panel->has_read || !may_have_changed ||
-	    !gauges_are_due(gauges, panel->ledger->now, tree->processes.count))
+	    !gauges_are_due(gauges, now, tree->processes.count))
 		return;
 	panel->has_read = true;
 	read_process(panel, process, tree);

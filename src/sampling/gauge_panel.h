@@ -4,7 +4,7 @@
 #include "src/sampling/tree.h"
 
 struct gauge_panel {
-	const struct ledger *ledger;
+	const struct recorder *recorder;
 	bool keeps_readings; /* for the timeline */
 	bool has_read;       /* in this tick */
 	struct gauges
@@ -17,8 +17,8 @@ struct gauge_panel {
 void gauge_panel_begin_tick(struct gauge_panel *panel);
 
 /* Reads one process in a tick at most. */
-void gauge_panel_watch(struct gauge_panel *panel, struct tree_process *process, bool has_run,
-		       const struct tree *tree);
+void gauge_panel_watch(struct gauge_panel *panel, struct tree_process *process,
+		       const struct tree *tree, int64_t now);
 
 /* Reads them all, for the end of a profile. */
 void gauge_panel_refresh(struct gauge_panel *panel, const struct tree *tree);

@@ -20,17 +20,17 @@ static int64_t reaped_by_lspy_ns(const struct tree *tree)
 
 void reaped_note_stat(struct tree *tree, struct tree_process *process, const struct proc_stat *stat)
 {
-	struct kinship *kinship = &process->kinship;
+	struct family *family = &process->family;
 
 	if (!tree->follows)
 		return;
-	if (stat->reaped_ns > kinship->reaped_ns) {
-		tree->reaped_ns += stat->reaped_ns - kinship->reaped_ns;
-		kinship->reaped_ns = stat->reaped_ns;
+	if (stat->reaped_ns > family->reaped_ns) {
+		tree->reaped_ns += stat->reaped_ns - family->reaped_ns;
+		family->reaped_ns = stat->reaped_ns;
 	}
-	if (stat->parent != kinship->parent) {
-		kinship->parent = stat->parent;
-		kinship->has_watched_parent =
+	if (stat->parent != family->parent) {
+		family->parent = stat->parent;
+		family->has_watched_parent =
 			stat->parent == tree->adopter || tree_find(tree, stat->parent);
 	}
 }
@@ -50,11 +50,11 @@ void reaped_start(struct tree *tree)
 
 void reaped_note_end(struct tree *tree, struct tree_process *process)
 {
-	struct kinship *kinship = &process->kinship;
+	struct family *family = &process->family;
 
-	if (kinship->has_watched_parent)
-		tree->reaped_ns -= uncaught_accounted_ns(&process->uncaught) + kinship->reaped_ns;
-	kinship->has_watched_parent = false;
+	if (family->has_watched_parent)
+		tree->reaped_ns -= policy_accounted_ns(&process->policy) + family->reaped_ns;
+	family->has_watched_parent = false;
 }
 
 int64_t reaped_unsampled_ns(const struct tree *tree)
@@ -62,12 +62,15 @@ int64_t reaped_unsampled_ns(const struct tree *tree)
 	return tree->follows ? tree->reaped_ns + reaped_by_lspy_ns(tree) : 0;
 }
 
-void reaped_settle(struct tree *tree, struct ledger *ledger)
+int64_t reaped_settle(struct tree *tree, struct recorder *recorder, int64_t now)
 {
-	const struct target root = { .pid = tree->root.pid };
-	const struct sample_origin origin = { &root, .name = tree->root.name };
-	int64_t ns = uncaught_mark(ledger, &origin, UNSAMPLED_PROCESSES, reaped_unsampled_ns(tree));
+	int64_t ns = reaped_unsampled_ns(tree);
 
+	/* This little is within the error of the kernel's clocks. */
+	if (ns <= OBSERVATION_LAG_NS)
+		return 0;
+	recorder_emit_marker(recorder, tree->root.pid, tree->root.name, MARKER_UNSAMPLED_PROCESSES,
+			     now, ns);
 	tree->reaped_ns -= ns;
-	ledger->unsampled_processes_ns += ns;
+	return ns;
 }

@@ -20,5 +20,6 @@ void reaped_note_end(struct tree *tree, struct tree_process *process);
 /* Below zero while children that lspy knew are waiting to be reaped. */
 int64_t reaped_unsampled_ns(const struct tree *tree);
 
-/* Puts that time under its marker.  Every process that has been reaped must have been noted. */
-void reaped_settle(struct tree *tree, struct ledger *ledger);
+/* Puts that time under its marker, and returns it.  Every process that has been reaped must have
+ * been noted. */
+int64_t reaped_settle(struct tree *tree, struct recorder *recorder, int64_t now);

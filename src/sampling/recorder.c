@@ -169,11 +169,11 @@ static void set_stack(struct recorder *recorder, const struct frame *frames, siz
 		}
 		stack = level->stack;
 	}
-	recorded->event.stack = stack;
+	recorded->sample.stack = stack;
 }
 
-static uint32_t labels_id(struct recorder *recorder, const struct sample_origin *origin,
-			  const struct stack *stack)
+static void set_labels(struct recorder *recorder, const struct sample_origin *origin,
+		       const struct stack *stack, struct sample *sample)
 {
 	struct labels labels = stack->labels;
 
@@ -184,7 +184,16 @@ static uint32_t labels_id(struct recorder *recorder, const struct sample_origin 
 		labels_set(&labels, LABEL_THREAD_NAME, origin->name);
 	if (origin->target->names.title[0])
 		labels_set(&labels, LABEL_PROCESS_TITLE, origin->target->names.title);
-	return label_ids_get(&recorder->label_ids, recorder->profile, &labels);
+
+	/* The kernel says whether it waits, and the VM may know what for. */
+	bool waits = recorder->clock == PROFILE_WALL && !origin->runs;
+	if (!waits || !labels_get(&labels, LABEL_WAIT))
+		labels_set(&labels, LABEL_WAIT, waits ? WAIT_SLEEP_OR_IO : "");
+	sample->labels = label_ids_get(&recorder->label_ids, recorder->profile, &labels);
+	if (recorder->clock != PROFILE_WALL || !origin->tid)
+		return;
+	labels_set(&labels, LABEL_WAIT, WAIT_CPU);
+	sample->queued_labels = label_ids_get(&recorder->label_ids, recorder->profile, &labels);
 }
 
 /* From then on, the stacks already there keep their true proportions. */
@@ -227,15 +236,15 @@ static void name_program(struct recorder *recorder, const struct sample_origin *
 void recorder_prepare(struct recorder *recorder, const struct sample_origin *origin,
 		      const struct stack *stack, struct recorded *recorded)
 {
-	if (!recorder_knows(recorder, recorded))
+	if (recorded->profile_serial != recorder->profile_serial)
 		recorded->levels.count = 0;
 	recorded->profile_serial = recorder->profile_serial;
-	recorded->event = (struct sample_event){
+	recorded->sample = (struct sample){
 		.pid = origin->target->pid,
 		.tid = origin->tid,
 		.task = origin->task,
-		.profile = recorder->profile,
 		.status = stack->status,
+		.is_asleep = !origin->runs,
 	};
 	if (profile_bytes(recorder->profile) >> 20 >= PROFILE_MEGABYTES_MAX) {
 		prepare_overflow(recorder, recorded);
@@ -249,29 +258,43 @@ void recorder_prepare(struct recorder *recorder, const struct sample_origin *ori
 		add_program(recorder, origin->target);
 	name_program(recorder, origin);
 	set_stack(recorder, stack->frames.items, stack->frames.count, recorded);
-	recorded->event.labels = labels_id(recorder, origin, stack);
+	set_labels(recorder, origin, stack, &recorded->sample);
 }
 
-bool recorder_knows(const struct recorder *recorder, const struct recorded *recorded)
+void recorder_emit(struct recorder *recorder, const struct charge *charge)
 {
-	return recorded->profile_serial == recorder->profile_serial;
-}
+	const struct sample *sample = &charge->sample;
+	const struct sample_event event = {
+		.time_ns = charge->time_ns,
+		.pid = sample->pid,
+		.tid = sample->tid,
+		.task = sample->task,
+		.profile = recorder->profile,
+		.stack = sample->stack,
+		.labels = sample->labels,
+		.status = sample->status,
+		.values = { [EVENT_SAMPLES] = charge->count, [EVENT_NANOSECONDS] = charge->ns },
+	};
 
-void recorder_send(struct recorder *recorder, const struct sample_event *event)
-{
 	for (size_t i = 0; i < recorder->sinks.count; i++)
-		recorder->sinks.items[i]->take(recorder->sinks.items[i], event);
+		recorder->sinks.items[i]->take(recorder->sinks.items[i], &event);
 }
 
-void recorder_emit(struct recorder *recorder, const struct recorded *recorded, int64_t time_ns,
-		   int64_t samples, int64_t ns)
+void recorder_emit_marker(struct recorder *recorder, pid_t pid, const char *name,
+			  const char *marker, int64_t time_ns, int64_t ns)
 {
-	struct sample_event event = recorded->event;
+	if (!ns)
+		return;
 
-	event.time_ns = time_ns;
-	event.values[EVENT_SAMPLES] = samples;
-	event.values[EVENT_NANOSECONDS] = ns;
-	recorder_send(recorder, &event);
+	const struct target target = { .pid = pid };
+	struct frame frame = { .function = functions_marker(recorder->catalog->functions, marker) };
+	const struct stack stack = { .frames = { .items = &frame, .count = 1 } };
+	struct recorded recorded = { 0 };
+
+	recorder_prepare(recorder, &(struct sample_origin){ &target, .name = name, .runs = true },
+			 &stack, &recorded);
+	recorder_emit(recorder, &(struct charge){ recorded.sample, time_ns, .ns = ns });
+	recorded_deinit(&recorded);
 }
 
 void recorder_update_names(struct recorder *recorder)

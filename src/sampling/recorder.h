@@ -2,6 +2,7 @@
 #pragma once
 
 #include "remote/sample/stack.h"
+#include "src/policy/ledger.h"
 #include "src/sampling/label_ids.h"
 #include "src/sampling/sinks.h"
 
@@ -9,7 +10,7 @@
  * All zeroes is an empty one. */
 struct recorded {
 	uint64_t profile_serial;
-	struct sample_event event; /* without its time and values */
+	struct sample sample;
 
 	/* From the root.  The next stack mostly begins alike, and that part needs no look-up. */
 	VEC(struct recorded_level {
@@ -27,6 +28,7 @@ struct sample_origin {
 	pid_t tid;        /* 0 for a task */
 	addr_t task;      /* 0 for a thread */
 	const char *name; /* used unless the VM has a name of its own for it */
+	bool runs;        /* or wants to */
 };
 
 struct recorder {
@@ -61,14 +63,12 @@ void recorder_leave_values(struct recorder *recorder);
 void recorder_prepare(struct recorder *recorder, const struct sample_origin *origin,
 		      const struct stack *stack, struct recorded *recorded);
 
-/* False if `recorded` is empty, or belongs to an earlier profile. */
-bool recorder_knows(const struct recorder *recorder, const struct recorded *recorded);
+/* Sends the sinks an event. */
+void recorder_emit(struct recorder *recorder, const struct charge *charge);
 
-void recorder_send(struct recorder *recorder, const struct sample_event *event);
-
-/* Sends the sinks an event: `recorded` stands for so many samples and nanoseconds. */
-void recorder_emit(struct recorder *recorder, const struct recorded *recorded, int64_t time_ns,
-		   int64_t samples, int64_t ns);
+/* The same for time that has no stack, unless `ns` is 0.  `name` is that of process `pid`. */
+void recorder_emit_marker(struct recorder *recorder, pid_t pid, const char *name,
+			  const char *marker, int64_t time_ns, int64_t ns);
 
 /* Gives every function the best name found for it so far. */
 void recorder_update_names(struct recorder *recorder);

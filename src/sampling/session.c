@@ -14,12 +14,6 @@
 #include "src/cli/say.h"
 #include "src/sampling/totals.h"
 
-/* A tick's cost counts up to this, so that reading a new binary does not stop sampling. */
-#define TICK_COST_MAX_NS (5 * NS_PER_MS)
-
-/* Polling every thread of a large pool delays none of them, but it needs a limit too. */
-#define SWEEP_WEIGHT 0.25
-
 static void note_lack(struct notices *notices, enum kernel_feature feature)
 {
 	AUTO(free) char *lack = kernel_describe_lack(feature);
@@ -105,11 +99,6 @@ static void start_totals(struct session *session)
 {
 	session->totals = (struct session_totals){ .started = clock_now(),
 						   .started_unix_ns = clock_read(CLOCK_REALTIME) };
-	session->sampler.ledger.unsampled_threads_ns = 0;
-	session->sampler.ledger.unsampled_processes_ns = 0;
-	session->sampler.counts = (struct sampler_counts){ 0 };
-	session->sampler.tasks.totals = (struct task_totals){ 0 };
-	gauge_panel_begin_profile(&session->sampler.gauges, &session->tree);
 }
 
 bool session_start(struct session *session, struct sample_options *options, struct err *err)
@@ -126,37 +115,29 @@ bool session_start(struct session *session, struct sample_options *options, stru
 	bool started =
 		options->command ? launch(session, options, err) : attach(session, options, err);
 	sampler_init(&session->sampler, options, &session->tree, &session->recorder);
-	sampler_start(&session->sampler);
 	start_totals(session);
-	pace_init(&session->pace, session->recorder.period_ns, options->max_overhead,
-		  session->totals.started);
 	session->end_at =
 		options->duration_ns ? session->totals.started + options->duration_ns : INT64_MAX;
 	return started;
 }
 
-static void schedule(struct session *session, struct tracer *tracer)
+static void explain_pace(struct session *session)
 {
-	const struct sampler *sampler = &session->sampler;
-	int64_t now = clock_now(), own_cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
-	int64_t worked = own_cpu - session->own_cpu_ns, cost = sampler->longest_hold_ns;
+	const struct policy_totals *totals = &session->sampler.policy.totals;
+	struct notices *notices = &session->catalog.notices;
 
-	/* On a shared CPU, all that lspy does is time that the target does not get. */
-	if (sampler->shared_cpu)
-		cost = MAX(cost, worked);
-	if (sleepers_were_swept(&sampler->sleepers))
-		cost = MAX(cost, (int64_t)(SWEEP_WEIGHT * (double)worked));
-	session->own_cpu_ns = own_cpu;
-	session->totals.ticks++;
-	session->totals.held_ns += sampler->longest_hold_ns + tracer->failed_ns;
-	cost = MIN(cost, TICK_COST_MAX_NS) + tracer->failed_ns;
-	tracer->failed_ns = 0;
-
-	bool keeps_rate = pace_advance(&session->pace, now, cost);
-	if (!keeps_rate)
-		notices_add(&session->catalog.notices,
+	if (totals->was_over_budget)
+		notices_add(notices,
 			    "lowering the rate to keep the overhead under %g%% (--max-overhead)",
 			    session->options->max_overhead * 100);
+	if (totals->was_near_quota)
+		notices_add(notices,
+			    "lowering the rate, since a stop near lspy's own CPU limit could "
+			    "freeze the target; raise or remove that limit");
+	if (totals->starved_ns)
+		notices_add(notices,
+			    "lspy is being kept from its CPU, and stops no thread while that "
+			    "lasts; give it a CPU request or a higher priority");
 }
 
 struct slice {
@@ -170,20 +151,14 @@ static void sample_slice(struct tracer *tracer, void *context)
 	struct slice *slice = context;
 	struct session *session = slice->session;
 
-	session->own_cpu_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	while (!tracer->spent && session->tree.processes.count) {
-		int64_t wake = MIN(session->pace.next_tick, slice->until);
+		int64_t wake = MIN(sampler_next_tick(&session->sampler), slice->until);
 		struct timespec sleep = clock_timespec(MAX(wake - clock_now(), 0));
 
 		if (ppoll(slice->watched, ARRAY_SIZE(slice->watched), &sleep, &tracer->asleep) ||
 		    clock_now() >= slice->until)
 			break;
-
-		int64_t late = clock_now() - session->pace.next_tick;
-		if (late > SAMPLER_GAP_NS)
-			session->totals.gap_ns += late;
-		sampler_tick(&session->sampler, tracer, late);
-		schedule(session, tracer);
+		sampler_tick(&session->sampler, tracer);
 	}
 }
 
@@ -251,6 +226,7 @@ enum session_event session_run(struct session *session, int64_t until, int input
 		if (clock_now() >= until)
 			return SESSION_TIME;
 		tracer_run(sample_slice, &slice);
+		explain_pace(session);
 	}
 	if (!session->over && !crash_cause())
 		sampler_stop(&session->sampler);
@@ -284,6 +260,7 @@ struct profile *session_take_profile(struct session *session)
 {
 	session_profile(session);
 	start_totals(session);
+	sampler_begin_profile(&session->sampler);
 
 	/* Otherwise a long run would never see a new function again. */
 	if (functions_overflowed(session->catalog.functions)) {

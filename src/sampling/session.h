@@ -6,7 +6,6 @@
 
 #include "remote/process/memory_guard.h"
 #include "src/child/signals.h"
-#include "src/sampling/pace.h"
 #include "src/sampling/sampler.h"
 
 struct session {
@@ -25,13 +24,10 @@ struct session {
 	unsigned requests; /* from signals, not yet reported */
 
 	int64_t end_at;
-	struct pace pace;
-	int64_t own_cpu_ns;
 
 	/* Of the current profile. */
 	struct session_totals {
 		int64_t started, started_unix_ns, elapsed_ns;
-		int64_t ticks, held_ns, gap_ns;
 	} totals;
 };
 

@@ -20,7 +20,7 @@ enum {
 void task_accounts_settle(struct task_accounts *tasks, struct ledger *ledger)
 {
 	for (size_t i = 0; i < tasks->accounts.count; i++)
-		account_settle(ledger, &tasks->accounts.items[i]);
+		wall_clock.settle(ledger, &tasks->accounts.items[i]);
 }
 
 void task_accounts_deinit(struct task_accounts *tasks)
@@ -49,14 +49,14 @@ void task_totals_write(const struct task_totals *totals, double seconds, FILE *o
 }
 
 void task_sampler_init(struct task_sampler *sampler, struct capturer *capturer,
-		       struct ledger *ledger, bool with_suspended)
+		       struct ledger *ledger, struct recorder *recorder, bool with_suspended)
 {
 	int64_t now = clock_now();
 
-	*sampler = (struct task_sampler){ capturer, ledger,
+	*sampler = (struct task_sampler){ capturer, ledger, recorder,
 					  with_suspended ? TASKS_WAITING : TASKS_PARKED,
 					  .dice = (uint64_t)now };
-	pace_init(&sampler->pace, ledger->recorder->period_ns, SHARE_OF_A_CORE, now);
+	pace_init(&sampler->pace, ledger->period_ns, SHARE_OF_A_CORE, now);
 }
 
 void task_sampler_begin_tick(struct task_sampler *sampler)
@@ -112,10 +112,13 @@ static void visit(struct task_listing *listing, const struct vm_task *task)
 
 	struct sample_origin origin = { round->target, .task = task->address,
 					.name = tasks_kind_name(task->kind) };
+	struct recorded recorded = { 0 };
 	struct account *account = VEC_PUSH(tasks->accounts);
 	account->others = (int64_t)stride - 1;
-	account_open(sampler->ledger, account);
-	account_add_stack(sampler->ledger, account, &origin, &sampler->capturer->stack);
+	wall_clock_open(sampler->ledger, account);
+	recorder_prepare(sampler->recorder, &origin, &sampler->capturer->stack, &recorded);
+	wall_clock.add_sample(sampler->ledger, account, &recorded.sample);
+	recorded_deinit(&recorded);
 	sampler->totals.captured++;
 	sampler->totals.widest_stride = MAX(sampler->totals.widest_stride, (int64_t)stride);
 }

@@ -7,8 +7,8 @@
 #include <stdio.h>
 
 #include "remote/sample/tasks.h"
-#include "src/sampling/accounts.h"
-#include "src/sampling/pace.h"
+#include "src/policy/pace.h"
+#include "src/sampling/recorder.h"
 
 /* One process's.  All zeroes is an empty set. */
 struct task_accounts {
@@ -35,6 +35,7 @@ void task_totals_write(const struct task_totals *totals, double seconds, FILE *o
 struct task_sampler {
 	struct capturer *capturer;
 	struct ledger *ledger;
+	struct recorder *recorder;
 	enum task_scope scope;
 	struct pace pace;
 	uint64_t dice;
@@ -46,7 +47,7 @@ struct task_sampler {
 };
 
 void task_sampler_init(struct task_sampler *sampler, struct capturer *capturer,
-		       struct ledger *ledger, bool with_suspended);
+		       struct ledger *ledger, struct recorder *recorder, bool with_suspended);
 
 void task_sampler_begin_tick(struct task_sampler *sampler);
 

@@ -23,6 +23,11 @@ int64_t totals_samples(const struct session *session)
 	return tally_total(&session->recorder.tally);
 }
 
+static const struct policy_totals *ticks_of(const struct session *session)
+{
+	return &session->sampler.policy.totals;
+}
+
 static double seconds(int64_t ns)
 {
 	return (double)ns / NS_PER_SECOND;
@@ -92,16 +97,16 @@ static void write_unsampled(const struct session *session, int64_t ns, const cha
 
 	if ((double)ns > NOTABLE_SHARE * total)
 		fprintf(out,
-			"%.2f s of CPU time fell to %s that no sample caught, shown as %s; a "
+			"%.2f s of %s time fell to %s that no sample caught, shown as %s; a "
 			"higher "
 			"-r finds more\n",
-			seconds(ns), whose, marker);
+			seconds(ns), session->options->idle ? "wall" : "CPU", whose, marker);
 }
 
 static void write_doubts(const struct session *session, FILE *out)
 {
 	double total = (double)MAX(profile_info(session->recorder.profile)->total, 1);
-	double share = (double)session->sampler.counts.doubted_ns / total;
+	double share = (double)ticks_of(session)->doubted_ns / total;
 
 	if (share > NOTABLE_SHARE)
 		fprintf(out,
@@ -113,7 +118,7 @@ static void write_doubts(const struct session *session, FILE *out)
 static char *describe(const struct session *session)
 {
 	const struct session_totals *totals = &session->totals;
-	double watched = seconds(MAX(totals->elapsed_ns - totals->gap_ns, 1));
+	double watched = seconds(MAX(totals->elapsed_ns - ticks_of(session)->gap_ns, 1));
 	char *text;
 	size_t size;
 	FILE *out = open_memstream(&text, &size);
@@ -122,20 +127,25 @@ static char *describe(const struct session *session)
 		out_of_memory();
 	fprintf(out, "%" PRId64 " samples of %s time in %.1f s, at %.0f Hz of the %g asked for\n",
 		totals_samples(session), session->options->idle ? "wall" : "CPU",
-		seconds(totals->elapsed_ns), (double)totals->ticks / watched,
+		seconds(totals->elapsed_ns), (double)ticks_of(session)->ticks / watched,
 		session->options->rate);
 	write_stacks(session, out);
 	fprintf(out, "; target held %.2f%% of the time\n",
-		100 * seconds(totals->held_ns) / watched);
-	if (totals->gap_ns)
+		100 * seconds(ticks_of(session)->held_ns) / watched);
+	if (ticks_of(session)->gap_ns)
 		fprintf(out,
-			"lspy itself was stopped or starved for %.1f s, which the profile leaves "
+			"lspy itself was suspended for %.1f s, which the profile leaves "
 			"out\n",
-			seconds(totals->gap_ns));
-	write_unsampled(session, session->sampler.ledger.unsampled_threads_ns, "threads",
-			UNSAMPLED_THREADS, out);
-	write_unsampled(session, session->sampler.ledger.unsampled_processes_ns, "processes",
-			UNSAMPLED_PROCESSES, out);
+			seconds(ticks_of(session)->gap_ns));
+	if (ticks_of(session)->starved_ns)
+		fprintf(out,
+			"for %.1f s lspy stopped no thread, and running ones show no native "
+			"frames\n",
+			seconds(ticks_of(session)->starved_ns));
+	write_unsampled(session, session->sampler.unsampled_threads_ns, "threads",
+			MARKER_UNSAMPLED_THREADS, out);
+	write_unsampled(session, session->sampler.unsampled_processes_ns, "processes",
+			MARKER_UNSAMPLED_PROCESSES, out);
 	write_doubts(session, out);
 	task_totals_write(&session->sampler.tasks.totals, watched, out);
 	write_lacks(session, out);
@@ -176,11 +186,11 @@ static void explain_little_cpu_time(const struct session *session)
 	bool is_little =
 		profile_is_time(session->recorder.profile) && info->total < totals->elapsed_ns / 4;
 
-	if (session->options->idle || !is_little || totals->gap_ns)
+	if (session->options->idle || !is_little || ticks_of(session)->gap_ns)
 		return;
-	if (session->sampler.counts.runnable_ticks > totals->ticks / 2)
+	if (ticks_of(session)->runnable_ticks > ticks_of(session)->ticks / 2)
 		say("the target mostly waited for a CPU, which CPU time leaves out");
-	else if (totals_samples(session) < totals->ticks / 4)
+	else if (totals_samples(session) < ticks_of(session)->ticks / 4)
 		say("the target mostly slept, and CPU time leaves that out; " IDLE_HINT);
 }
 
@@ -234,11 +244,11 @@ bool totals_explain_empty(const struct session *session, struct err *err)
 		ENOUGH_TICKS = 5
 	};
 
-	if (has_exited(session) && session->totals.ticks < ENOUGH_TICKS) {
+	if (has_exited(session) && ticks_of(session)->ticks < ENOUGH_TICKS) {
 		err_set_kind(err, ERR_NO_SAMPLES, "no samples: %s exited before one could be taken",
 			     session->program);
 		err_hint(err, "give it more work, or raise the rate with -r");
-	} else if (session->options->idle || session->totals.ticks < ENOUGH_TICKS) {
+	} else if (session->options->idle || ticks_of(session)->ticks < ENOUGH_TICKS) {
 		err_set_kind(err, ERR_NO_SAMPLES, "no samples of %s in %.2f s", session->program,
 			     seconds(session->totals.elapsed_ns));
 		err_hint(err, "sample for longer; `lspy doctor -p %d` checks for other causes",

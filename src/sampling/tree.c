@@ -17,8 +17,8 @@ static struct tree_thread *tree_thread_create(pid_t pid, pid_t tid)
 static void tree_thread_destroy(struct tree_thread *thread)
 {
 	thread_deinit(&thread->thread);
-	sleeper_leave_line(&thread->watch.sleeper);
-	account_deinit(&thread->account);
+	thread_policy_deinit(&thread->policy);
+	recorded_deinit(&thread->recorded);
 	free(thread);
 }
 
@@ -120,7 +120,7 @@ static void destroy_process(struct tree_process *process)
 		tree_thread_destroy(process->threads.items[i]);
 	free(process->threads.items);
 	task_accounts_deinit(&process->tasks);
-	uncaught_deinit(&process->uncaught);
+	unsampled_deinit(&process->policy.unsampled);
 	target_deinit(&process->target);
 	close_guard(&process->task_directory);
 	free(process);

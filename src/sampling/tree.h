@@ -1,17 +1,19 @@
 /* tree.h - the processes being profiled, and their threads, as they come and go. */
 #pragma once
 
+#include "remote/observe/observer.h"
 #include "remote/process/access.h"
+#include "src/policy/policy.h"
 #include "src/sampling/gauges.h"
 #include "src/sampling/tasks.h"
-#include "src/sampling/uncaught.h"
-#include "src/sampling/watch.h"
 
 struct tree_thread {
 	struct thread thread;
-	bool gone; /* set by whoever notices; tree_update_threads then drops it */
-	struct watch watch;
-	struct account account;
+	bool gone;             /* set by whoever notices; tree_update_threads then drops it */
+	int64_t considered_in; /* the number of the last such tick */
+	struct observer observer;
+	struct thread_policy policy;
+	struct recorded recorded;
 };
 
 struct tree_process {
@@ -24,15 +26,19 @@ struct tree_process {
 	int refusals;                      /* in a row */
 	VEC(struct tree_thread *) threads; /* by id */
 	struct task_accounts tasks;
-	struct uncaught uncaught;
+	struct process_policy policy;
 	struct gauges gauges;
 
+	/* What polling has shown in this tick. */
+	bool has_run;
+	size_t counted_threads; /* 0 unless a thread's stat was read */
+
 	/* With -s, by its last stat. */
-	struct kinship {
+	struct family {
 		pid_t parent;
 		bool has_watched_parent;
 		int64_t reaped_ns;
-	} kinship;
+	} family;
 };
 
 struct tree {

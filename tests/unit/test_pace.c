@@ -2,7 +2,7 @@
 #include "tests/unit/unit.h"
 
 #include "base/clock.h"
-#include "src/sampling/pace.h"
+#include "src/policy/pace.h"
 
 #define PERIOD_NS (NS_PER_SECOND / 499)
 #define RHYTHM_NS (10 * NS_PER_MS)

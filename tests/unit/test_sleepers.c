@@ -2,7 +2,7 @@
 #include "tests/unit/unit.h"
 
 #include "base/clock.h"
-#include "src/sampling/sleepers.h"
+#include "src/policy/sleepers.h"
 
 #define TICK_NS (10 * NS_PER_MS)
 

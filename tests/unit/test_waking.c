@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "remote/observe/waking.h"
 #include "remote/process/syscalls.h"
-#include "remote/process/waking.h"
 
 static struct task sleeper;
 static struct task_activity activity;

@@ -2,7 +2,7 @@
  * A thread that is on a CPU has arrived once more than it has left, and one that waits for a CPU
  * has not.  But the kernel misses an arrival now and then, so the difference drifts, and its two
  * values must be learnt for each thread: the higher one means "on a CPU". */
-#include "remote/process/on_cpu.h"
+#include "remote/observe/on_cpu.h"
 
 #include "remote/process/kernel.h"
 

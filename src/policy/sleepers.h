@@ -15,7 +15,6 @@ struct sleeper {
 	struct sleeper *before, *behind; /* in the order in which they were last active */
 	int64_t active_at;               /* the last tick at which it was found to have run */
 	int64_t expected_until;
-	bool has_woken; /* since it was first seen */
 };
 
 struct sleepers {

@@ -1,4 +1,4 @@
-#include "remote/process/waking.h"
+#include "remote/observe/waking.h"
 
 #include <sys/param.h>
 

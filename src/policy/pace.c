@@ -1,4 +1,4 @@
-#include "src/sampling/pace.h"
+#include "src/policy/pace.h"
 
 #include <sys/param.h>
 
@@ -37,6 +37,11 @@ static int64_t random_interval(struct pace *pace, int64_t period)
 
 	uint64_t random = hash_word(hash_word(0, pace->dice), 0);
 	return period / 2 + (int64_t)(random % (uint64_t)period);
+}
+
+void pace_put_off(struct pace *pace, int64_t time)
+{
+	pace->next_tick = MAX(pace->next_tick, time);
 }
 
 bool pace_advance(struct pace *pace, int64_t now, int64_t cost_ns)

@@ -1,4 +1,4 @@
-#include "src/sampling/sleepers.h"
+#include "src/policy/sleepers.h"
 
 #include <sys/param.h>
 
@@ -81,14 +81,11 @@ void sleepers_note_active(struct sleepers *sleepers, struct sleeper *sleeper, in
 void sleepers_note_waking(struct sleepers *sleepers, struct sleeper *sleeper, int64_t now,
 			  int64_t work_ns)
 {
-	/* A first waking may also end a long sleep, and so a pool is known before it is missed. */
-	bool counts = !sleeper->has_woken || sleeper_is_long_asleep(sleeper, now);
 	bool was_expected = now < sleeper->expected_until;
 	struct sleeper *next = sleeper->behind;
 
 	sleeper->expected_until = 0;
-	sleeper->has_woken = true;
-	if (!counts)
+	if (!sleeper_is_long_asleep(sleeper, now))
 		return;
 	for (int i = 0; i < EXPECTED_BEHIND && next != &sleepers->line; i++) {
 		next->expected_until = now + EXPECTED_FOR_NS;

@@ -1,0 +1,23 @@
+/* observer.h - turning /proc into observations, with as few reads as will do. */
+#pragma once
+
+#include "remote/observe/observation.h"
+#include "remote/observe/on_cpu.h"
+#include "remote/observe/waking.h"
+
+/* Per thread; all zeroes at first. */
+struct observer {
+	struct observation last;
+	struct proc_stat stat;
+	bool has_fresh_stat; /* The last look has read it. */
+	struct on_cpu on_cpu;
+	struct waking waking;
+};
+
+/* `self` is the calling thread, which woke for this tick at `tick_ns`.  `memory` is the thread's.
+ * Unless a thread has run, this is one short read. */
+const struct observation *observer_look(struct observer *observer, struct task *task,
+					struct memory *memory, struct task *self, int64_t tick_ns);
+
+/* The counters alone.  The state is THREAD_GONE, or else THREAD_RUNNABLE. */
+struct observation observer_read_clocks(struct task *task, int64_t now);
