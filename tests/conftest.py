@@ -16,7 +16,6 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "full: runs only with --all")
     config.addinivalue_line("markers", "unsanitized: needs a build without sanitizers")
-    config.addinivalue_line("markers", "alone: needs the CPUs, so scripts/test runs it by itself")
     # Distributions set this for every user, and tests must ask no server but their own.
     os.environ.pop("DEBUGINFOD_URLS", None)
     if config.getoption("--all", False):

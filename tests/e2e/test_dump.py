@@ -85,9 +85,9 @@ def test_a_running_target_and_subprocesses(targets):
 
 
 def test_names_reach_no_terminal_raw(targets):
-    chunk = r"""loadstring("print('ready') io.stdout:flush() io.read()", "=\27[2J\233;\n<&")()"""
+    chunk = r"""loadstring("print('ready') io.stdout:flush() io.read()", "=\27[J\233;\n<&")()"""
     process = start(targets, "luajit", "-e", chunk)
-    shown = r"\x1b[2J\xe9;\x0a<&"
+    shown = r"\x1b[J\xe9;\x0a<&"
     assert shown in lspy("dump", process.pid).stdout
     assert shown in [frame["file"] for frame in stacks(dump(process.pid))[process.pid]]
 

@@ -1,8 +1,7 @@
-"""Help, the manual, completion and installation."""
+"""Help, the manual and completion."""
 
 import os
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -80,23 +79,3 @@ def test_zsh_completion(tmp_path):
         terminal.wait_for("ready>")
         terminal.keys("lspy rec", "Tab", "--form", "Tab", "fl", "Tab", "--subp", "Tab")
         terminal.wait_for("lspy record --format flamegraph --subprocesses")
-
-
-@pytest.mark.full
-def test_a_fresh_clone_installs_and_profiles(tmp_path):
-    if not (ROOT / ".git").exists():
-        pytest.skip("this is not a git checkout")
-    clone, prefix = tmp_path / "clone", tmp_path / "prefix"
-    subprocess.run([program("git"), "-c", "safe.directory=*", "clone", "-q", ROOT, clone],
-                   check=True)
-    subprocess.run(f"./autogen.sh && ./configure -q --prefix={prefix} CFLAGS=-O0 "
-                   "--disable-dependency-tracking && make -s install",
-                   shell=True, cwd=clone, check=True)
-    shutil.copy(clone / "examples/shop.rb", tmp_path)
-    shutil.rmtree(clone)
-    stacks = subprocess.check_output(
-        [prefix / "bin/lspy", "record", "-r", "499", "-f", "folded", "-o", "-", "ruby", "shop.rb",
-         "0.7"], cwd=tmp_path, text=True)
-    assert re.search(r"^_start;.*;Shop::Archive#store;.*;deflate", stacks, re.M)
-    for path in "man/man1/lspy.1", "zsh/site-functions/_lspy", "bash-completion/completions":
-        assert (prefix / "share" / path).exists()

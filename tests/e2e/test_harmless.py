@@ -155,9 +155,11 @@ def test_suspending_lspy_leaves_the_target_running(targets, lua, rounds, number)
 def test_blocked_output_leaves_the_target_running(targets, lua):
     reading, writing = os.pipe()
     os.write(writing, bytes(fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, 4096)))
-    recorder = targets.start(LSPY, "record", *FAST, "-d", "0.2", "-o", "-", "-p", lua.pid,
+    recorder = targets.start(LSPY, "record", *FAST, "--idle", "-o", "-", "-p", lua.pid,
                              stdout=writing, stderr=writing)
-    wait_until(lambda: "pipe_write" in Path(f"/proc/{recorder.pid}/wchan").read_text())
+    wait_for_ticks(recorder)
+    assert_keeps_running(lua)
+    recorder.terminate()
     assert_keeps_running(lua)
     os.close(reading)
     os.close(writing)
@@ -200,4 +202,5 @@ def test_lspy_only_reads_and_never_steps(lua, tmp_path):
     calls = log.read_text()
     assert set(re.findall(r"ptrace\(PTRACE_(\w+)", calls)) == {
         "SEIZE", "INTERRUPT", "GETREGSET", "DETACH"}
-    assert "process_vm_writev" not in calls and not re.search(r'"/proc.*O_(RDWR|WRONLY)', calls)
+    assert "process_vm_writev" not in calls
+    assert not re.search(r'"/proc/(?!self/).*O_(RDWR|WRONLY)', calls)

@@ -1,4 +1,5 @@
 """The README's commands and the packages, each on a Debian that has nothing installed."""
+import os
 import platform
 import re
 import shutil
@@ -31,7 +32,6 @@ def commit_line():
     return lspy("--version").stdout.splitlines()[1]
 
 
-@pytest.mark.alone
 def test_the_readmes_commands_on_debian_13(root_of):
     root = root_of("trixie")
     subprocess.run(["make", "-s", "distdir", f"distdir={root.path}/lspy"], cwd=SOURCE, check=True)
@@ -41,7 +41,6 @@ def test_the_readmes_commands_on_debian_13(root_of):
     assert re.search(r"\n\d+ passed, 0 failed\n$", root.run("/lspy/scripts/test", timeout=2400))
 
 
-@pytest.mark.alone
 def test_the_deb_installs_and_records(root_of):
     root = root_of(platform.freedesktop_os_release()["VERSION_CODENAME"])
     shutil.copy(package("deb"), root.path / "lspy.deb")
@@ -54,10 +53,9 @@ def test_the_deb_installs_and_records(root_of):
         assert (root.path / "usr/share" / name).stat().st_size
 
 
-@pytest.mark.alone
 def test_the_static_tarball_unpacks_and_records(root_of):
     root = root_of("trixie")
-    shutil.copy(package("static"), root.path / "lspy.tar.gz")
+    shutil.copy(os.environ.get("LSPY_TARBALL") or package("static"), root.path / "lspy.tar.gz")
     root.run("apt-get -qq update; apt-get -qq install --no-install-recommends luajit;"
              "tar -xf /lspy.tar.gz -C /opt --strip-components=1; cp /opt/lspy /usr/local/bin")
 

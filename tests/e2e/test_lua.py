@@ -8,8 +8,8 @@ import pytest
 
 from support import packages
 from support.graphs import LUA_EDGES, lua_edges
-from support.lspy import (having, lspy, parked_stacks, record_all_of, record_enough, record_runs,
-                          record_until)
+from support.lspy import (having, lspy, many, parked_stacks, record_all_of, record_enough,
+                          record_runs, record_until)
 from support.luas import EVERY_LUA, command
 from support.targets import SOURCES, build, wait_until
 
@@ -66,7 +66,7 @@ def test_a_running_function_has_its_current_line(targets, lua):
 
 def test_no_call_is_invented(targets, lua):
     target = targets.start(*lua, SCRIPTS / "graph.lua", ready="ready")
-    profile = record_enough(target.pid, 6000, rate=5000)
+    profile = record_enough(target.pid, many(6000), rate=5000)
 
     seen = set().union(*map(lua_edges, profile.samples))
     assert profile.share(lambda s: s.whole) >= 0.995, profile

@@ -2,6 +2,7 @@
 import os
 import re
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -49,7 +50,7 @@ def test_each_thread_shows_its_own_vm(targets):
     process.read_until("ready")
 
     def is_main(sample):
-        return sample.labels["tid"] == str(process.pid)
+        return sample.labels.get("tid") == str(process.pid)
 
     both = [lambda s, name=name: s.has("serve", name, "spin") for name in ("other", "inner")]
     profile = record_all_of(process.pid, both, samples=400)
@@ -89,6 +90,10 @@ def test_flushed_traces_and_collected_functions_leave_no_stale_names(targets):
 
     assert len(set().union(*map(serials, profile.samples))) > 40, profile
     assert profile.count(lambda sample: "callee_" in str(sample.names))
+    # A chunk runs for less than a millisecond, so a name with many samples stands for others too.
+    counts = Counter(serial for sample in profile.samples for serial in serials(sample)
+                     for _ in range(sample.count))
+    assert max(counts.values()) < 100, counts.most_common(3)
     assert profile.share(lambda s: len(serials(s)) > 1 or "[unknown]" in s.names) <= 0.001, profile
     assert profile.share(lambda sample: sample.whole) >= 0.995, profile
 

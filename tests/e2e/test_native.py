@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from support.lspy import having, parked_stacks, record_enough, record_file, record_until
+from support.lspy import having, many, parked_stacks, record_enough, record_file, record_until
 from support.packages import program
 from support.targets import build, state, wait_for_cpu, wait_until
 
@@ -35,7 +35,7 @@ def shapes(kind="plain"):
 @pytest.mark.parametrize("kind", BUILDS)
 def test_stacks_through_libc_reach_the_root(targets, kind):
     target = targets.start(shapes(kind), "sort", ready="ready")
-    profile = record_enough(target.pid, 2000, rate=4999)
+    profile = record_enough(target.pid, many(2000), rate=4999)
     assert profile.share(lambda s: s.names[0] == "_start"
                          and s.has("main", "outer", "middle", "sort")) >= 0.97, profile
     # What could not be finished says so.

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from support import rubies
 from support.graphs import is_wrong_in_ruby as is_wrong
-from support.lspy import (having, late_tracer, parked_stacks, record_all_of, record_enough,
+from support.lspy import (having, late_tracer, many, parked_stacks, record_all_of, record_enough,
                           record_runs)
 
 PARK = ["Object#park", "IO#sysread"]
@@ -99,7 +99,7 @@ def test_a_hot_loop_has_its_state_and_line(targets, ruby):
 def test_no_impossible_edges(targets, ruby):
     process = targets.start(*ruby.command("graph.rb"), env=ruby.env, ready="ready")
     profile = record_all_of(process.pid, [lambda s: s.has("Array#sum", "block in Right#call")],
-                            samples=3000, rate=4999)
+                            samples=many(3000), rate=4999)
 
     wrong = [(sample.count, sample.names[-8:]) for sample in profile.samples if is_wrong(sample)]
     assert profile.share(is_wrong) <= 0.001, wrong

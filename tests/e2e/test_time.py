@@ -77,6 +77,8 @@ def test_system_calls_in_a_steady_sample(targets, tmp_path, runtime):
     for log in tmp_path.iterdir():
         calls = re.findall(r"^(?:ptrace\(PTRACE_)?(\w+)", log.read_text(), re.M)
         ticks = " ".join(call for call in calls if call not in waiting).split("ppoll")
+        # If lspy has to sleep until the stop, it reads its own time in the run queue around that.
+        ticks = [tick.replace("INTERRUPT pread64 pread64", "INTERRUPT") for tick in ticks]
         samples.update(re.sub(r"(pread64 ){3,4}", "pread64*3 ", tick).strip()
                        for tick in ticks if "SEIZE" in tick)
     # From 3.3 on Ruby has a timer thread, and it takes one read to see that a thread still sleeps.

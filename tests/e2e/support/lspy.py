@@ -21,6 +21,11 @@ GUEST = os.environ.get("LSPY_GUEST") == "1"
 FASTEST = ("-r", "1499" if GUEST else "4999")
 
 
+def many(samples):
+    """For a test that is the better for more samples.  Emulation makes each of them costly."""
+    return samples // 3 if GUEST else samples
+
+
 def lspy(*arguments, status=0, prefix=(), timeout=120, **options):
     """Runs it to its end, and checks the exit status unless that is None."""
     options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE,

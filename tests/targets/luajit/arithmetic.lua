@@ -23,9 +23,10 @@ for i = 1, 200 do
   bodies[i] = setmetatable({ x = i, y = -i, vx = i / 3, vy = i / 5, mass = i }, Body)
 end
 
-return function()
+-- witness.lua asks for one round, since its hook is slow.
+return function(rounds)
   local total = 0
-  for _ = 1, 100 do
+  for _ = 1, rounds or 100 do
     for i = 1, #bodies do
       local body = bodies[i]
       total = total + blend(body:speed(), body:pull(), i * 0.005)

@@ -25,7 +25,7 @@ debug.sethook(function(event, line)
     facts[place(caller, caller.currentline) .. " calls " .. place(info, info.linedefined)] = true
   end
 end, "cl")
-step()
+step(1)
 debug.sethook()
 
 for fact in pairs(facts) do print(fact) end
