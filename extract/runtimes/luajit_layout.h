@@ -32,6 +32,7 @@
 	X(LJ_G_COLLECTOR, "global_State.gc", -1, -1)              \
 	X(LJ_G_STRINGS, "global_State.str.tab", -1, -1)           \
 	X(LJ_G_PARAMETERS, "global_State.J.param", -1, -1)        \
+	X(LJ_OP_FUNCF, "opcode.FUNCF", -1, -1)                    \
 	X(LJ_STATE_C, "vmstate.C", -1, -1)                        \
 	X(LJ_STATE_GC, "vmstate.GC", -1, -1)                      \
 	X(LJ_STATE_EXIT, "vmstate.EXIT", -1, -1)                  \

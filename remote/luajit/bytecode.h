@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* As in 2.1 and its forks, which agree up to FUNCV.  A name stands for the run up to the next. */
+/* As in 2.1 and its forks, which agree up to JMP.  A name stands for the run up to the next. */
 enum bc_op {
 	BC_ISLT = 0,
 	BC_ISEQV = 4,
@@ -61,11 +61,17 @@ enum bc_op {
 	BC_LOOP,
 	BC_JLOOP = 87,
 	BC_JMP,
-	BC_FUNCF,
-	BC_FUNCV = 92,
 
 	/* No version rewrites an instruction below this as it compiles. */
 	BC_NEVER_PATCHED = 61,
+};
+
+/* The headers of functions come last, after any operators that a version has added.  These count
+ * from the first of them, which is LJ_OP_FUNCF in the layout. */
+enum bc_header {
+	BC_HEADER_FIXED = 0,
+	BC_HEADER_VARARG = 3,
+	BC_HEADER_C = 6,
 };
 
 static inline unsigned bc_op(uint32_t instruction)

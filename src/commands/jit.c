@@ -1,7 +1,9 @@
 /* jit.c - `lspy jit`: hot LuaJIT code that is not compiled, and why. */
+#include <inttypes.h>
 #include <math.h>
 
 #include "base/clock.h"
+#include "remote/luajit/survey/survey.h"
 #include "src/cli/jit_table.h"
 #include "src/cli/options.h"
 #include "src/cli/outlet.h"
@@ -15,12 +17,21 @@
 #define LEAST_SHARE 0.005
 #define LEAST_SAMPLES 3
 
+/* Addresses mean something only within one program of one process. */
+struct surveyed {
+	uint64_t pid, generation;
+
+	struct lj_survey survey;
+};
+
 struct request {
 	struct sample_options options;
 	bool json;
 	struct session session;
 	struct hook hook;
-	struct lj_survey survey;
+	struct table surveyed;
+	struct budget tallies;
+	int64_t samples;
 };
 
 static bool parse(struct request *request, int argc, char **argv, struct err *err)
@@ -28,6 +39,8 @@ static bool parse(struct request *request, int argc, char **argv, struct err *er
 	struct sample_options *options = &request->options;
 	const struct option_row rows[] = {
 		{ "-p, --pid PID", "a running process", .take = options_take_pid, options },
+		{ "-s, --subprocesses", "also its descendants, added up",
+		  .flag = &options->subprocesses },
 		{ "-d, --duration T", "0.5, 30s, 5m (default 5s)",
 		  .duration_ns = &options->duration_ns },
 		{ "-r, --rate HZ", "samples a second, 1 to 10000 (default 499)",
@@ -44,75 +57,118 @@ static bool parse(struct request *request, int argc, char **argv, struct err *er
 	if (request->options.pids.count == 1)
 		return true;
 	err_set_kind(err, ERR_USAGE, "jit needs one process");
-	return err_hint(err, "use `lspy jit PID`; for nginx, give the pid of a worker");
+	return err_hint(err, "use `lspy jit PID`; for nginx, give -s and the pid of the master");
+}
+
+static struct surveyed key_of(const struct target *target)
+{
+	return (struct surveyed){ (uint64_t)target->pid, .generation = target->generation };
+}
+
+/* NULL if it has none. */
+static struct vm *luajit_in(const struct target *target)
+{
+	for (size_t i = 0; i < target->vms.count; i++)
+		if (target->vms.items[i]->runtime == &luajit_runtime)
+			return target->vms.items[i];
+	return NULL;
 }
 
 static void add_sample(struct hook *hook, struct tree_process *process,
 		       const struct sample_origin *origin, struct capturer *capturer)
 {
-	(void)process, (void)origin;
-	lj_survey_add(&CONTAINER_OF(hook, struct request, hook)->survey, &capturer->walk,
-		      &capturer->stack);
+	struct request *request = CONTAINER_OF(hook, struct request, hook);
+	struct surveyed key = key_of(&process->target);
+
+	(void)origin;
+	if (!luajit_in(&process->target))
+		return;
+
+	struct surveyed *surveyed =
+		table_at(&request->surveyed, table_intern(&request->surveyed, &key));
+	if (!surveyed->survey.samples)
+		lj_survey_init(&surveyed->survey, &request->tallies);
+	lj_survey_add(&surveyed->survey, &capturer->walk, &capturer->stack);
+	request->samples++;
 }
 
-static struct vm *find_luajit(const struct session *session, struct err *err)
+static bool check_luajit(const struct session *session, struct err *err)
 {
 	if (!session->tree.processes.count) {
 		err_set_kind(err, ERR_NO_PROCESS, "%s exited before its code could be read",
 			     session->program);
-		err_hint(err, "give a shorter time with -d");
-		return NULL;
+		return err_hint(err, "give a shorter time with -d");
 	}
-
-	const struct target *target = &session->tree.processes.items[0]->target;
-	for (size_t i = 0; i < target->vms.count; i++)
-		if (target->vms.items[i]->runtime == &luajit_runtime)
-			return target->vms.items[i];
+	for (size_t i = 0; i < session->tree.processes.count; i++)
+		if (luajit_in(&session->tree.processes.items[i]->target))
+			return true;
 	err_set_kind(err, ERR_NO_SAMPLES, "%s (%d) has no LuaJIT in it that lspy can read",
 		     session->program, session->first_pid);
-	err_hint(err, "`lspy inspect -p %d` shows what it runs", session->first_pid);
-	return NULL;
+	return err_hint(err, "`lspy inspect -p %d` shows what it runs", session->first_pid);
 }
 
-static bool show(struct request *request, struct vm *vm, struct err *err)
+/* The reasons are read from the code, so only processes that are still there can count. */
+static bool conclude(struct request *request, struct lj_findings *findings, struct err *err)
 {
-	double least = fmax(LEAST_SHARE * (double)request->survey.samples, LEAST_SAMPLES);
-	FILE *out = outlet_stream(STDOUT_FILENO, PATIENCE_FOR_RESULTS);
-	struct lj_findings findings;
+	const struct session *session = &request->session;
 
-	lj_survey_conclude(&request->survey, vm, (int64_t)ceil(least), &findings);
+	for (size_t i = 0; i < session->tree.processes.count; i++) {
+		const struct target *target = &session->tree.processes.items[i]->target;
+		struct surveyed key = key_of(target);
+		uint32_t id = table_find(&request->surveyed, &key);
+
+		if (id && luajit_in(target))
+			lj_survey_conclude(
+				&((struct surveyed *)table_at(&request->surveyed, id))->survey,
+				luajit_in(target), findings);
+	}
+	if (findings->samples < request->samples)
+		say("%" PRId64 " samples are left out, since their processes have ended",
+		    request->samples - findings->samples);
+	lj_findings_finish(findings, (int64_t)ceil(fmax(LEAST_SHARE * (double)findings->samples,
+							LEAST_SAMPLES)));
+	if (findings->samples)
+		return true;
+	err_set_kind(err, ERR_NO_SAMPLES, "no samples: %s was never seen on a CPU",
+		     session->program);
+	return err_hint(err, "put it under load; for nginx's master, give -s");
+}
+
+static bool show(const struct request *request, const struct lj_findings *findings, struct err *err)
+{
+	FILE *out = outlet_stream(STDOUT_FILENO, PATIENCE_FOR_RESULTS);
+
 	if (request->json)
-		jit_table_write_json(out, &request->survey, &findings);
+		jit_table_write_json(out, findings);
 	else
-		jit_table_write(out, request->session.program, &request->survey, &findings);
-	lj_findings_deinit(&findings);
+		jit_table_write(out, request->session.program, findings);
 	return !fclose(out) || err_errno(err, "cannot write to standard output");
 }
 
 static bool survey(struct request *request, struct err *err)
 {
 	struct session *session = &request->session;
+	struct lj_findings findings;
 
-	if (!session_start(session, &request->options, err) || !find_luajit(session, err))
+	if (!session_start(session, &request->options, err) || !check_luajit(session, err))
 		return false;
 	session->sampler.hook = &request->hook;
 	while (session_run(session, INT64_MAX, -1) != SESSION_OVER)
 		continue;
 	session_say_notices(session);
+	lj_findings_init(&findings);
 
-	struct vm *vm = find_luajit(session, err);
-	if (!vm)
-		return false;
-	if (request->survey.samples)
-		return show(request, vm, err);
-	err_set_kind(err, ERR_NO_SAMPLES, "no samples: %s was never seen on a CPU",
-		     session->program);
-	return err_hint(err, "put it under load; for nginx, give the pid of a worker");
+	bool is_shown = check_luajit(session, err) && conclude(request, &findings, err) &&
+			show(request, &findings, err);
+	lj_findings_deinit(&findings);
+	return is_shown;
 }
 
 static int run(int argc, char **argv)
 {
-	struct request request = { .hook.after = add_sample };
+	struct request request = { .hook.after = add_sample,
+				   .surveyed = TABLE_OF(struct surveyed, survey),
+				   .tallies = LJ_TALLIES };
 	struct err err;
 	int status;
 
@@ -120,7 +176,6 @@ static int run(int argc, char **argv)
 	request.options.duration_ns = DEFAULT_DURATION_NS;
 	request.options.rate = DEFAULT_RATE;
 	request.options.capture.requests.endpoints = false;
-	lj_survey_init(&request.survey);
 
 	bool is_parsed = parse(&request, argc, argv, &err);
 	if (is_parsed) {
@@ -130,7 +185,9 @@ static int run(int argc, char **argv)
 	} else {
 		status = say_error(&err);
 	}
-	lj_survey_deinit(&request.survey);
+	for (uint32_t id = 1; id <= request.surveyed.count; id++)
+		lj_survey_deinit(&((struct surveyed *)table_at(&request.surveyed, id))->survey);
+	table_deinit(&request.surveyed);
 	options_deinit(&request.options);
 	return status;
 }
@@ -144,6 +201,6 @@ const struct command jit_command = {
 		 "the interpreter or break a trace, each with its reason.\n",
 	.ending = "Examples:\n"
 		  "  lspy jit 4121\n"
-		  "  lspy jit -j -d 30s -p 4121\n",
+		  "  lspy jit -s -j -d 30s -p 4121\n",
 	.run = run,
 };

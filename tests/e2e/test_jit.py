@@ -55,6 +55,95 @@ def test_sites_and_causes_equal_the_compilers_own(targets, name):
     assert 0 < found["traces"] < found["max_traces"] and found["flushes"] == 0
 
 
+CALLERS = """local function make(x) return (function() return x end)() end
+local function off(x) return x % 7 end
+jit.off(off)
+local function branches(n) local sum = 0
+  for i = 1, n do if i > 200 and i % 2 == 0 then sum = sum + make(i) else sum = sum + 1 end end
+end
+local function shunned(n) local sum = 0
+  for i = 1, n do if i > 200 and i % 2 == 0 then sum = sum + off(i) else sum = sum + 1 end end
+end
+local function round() branches(1e5) shunned(4e5) end
+jit.off(round)
+for _ = 1, 20 do round() end
+io.write('ready\\n') io.flush()
+while true do round() end
+"""
+
+
+def start_file(targets, tmp_path, source, *options, name=None):
+    (tmp_path / "app.lua").write_text(source)
+    build = BUILDS[name]() if name else None
+    command = build.running("app.lua") if name else [program("luajit"), *options, "app.lua"]
+    return targets.start(*command, env=build and build.env, cwd=tmp_path, ready="ready")
+
+
+@pytest.mark.parametrize("name", EVERY_BUILD)
+def test_a_branch_gets_the_place_where_its_trace_aborts(targets, tmp_path, name):
+    def by_line(found):
+        return {site["line"]: site for site in found["sites"]}
+
+    process = start_file(targets, tmp_path, CALLERS, name=name)
+    sites = by_line(survey(process, lambda found: found["samples"] > 500
+                           and {1, 2, 5, 8} <= set(by_line(found))))
+
+    assert sites[1]["reason"].endswith("creates a closure") and sites[1]["aborts_at"] is None
+    for line, cause, callee in (5, "creates a closure", 1), (8, "is under jit.off", 2):
+        assert sites[line]["reason"] == f"a branch is not compiled: calls a function that {cause}"
+        assert sites[line]["aborts_at"]["line"] == callee
+
+
+def test_time_in_c_does_not_lead(targets, tmp_path):
+    process = start_file(targets, tmp_path, """local text = ("a quick fox "):rep(2000)
+        local function slow() local sum = 0 for i = 1, 2e5 do sum = sum + i % 7 end end
+        jit.off(slow)
+        local function heavy() for i = 1, 8 do x = text:gsub("%w+", "x") end end
+        print('ready') io.flush() while true do heavy() slow() end""")
+    found = survey(process, lambda found: len(found["sites"]) > 1 and found["samples"] > 500
+                   and max(found["sites"], key=lambda site: site["share"])["line"] != 2)
+    assert found["sites"][0]["line"] == 2 and found["sites"][0]["interpreted_share"] > 0
+
+
+def test_a_storm_of_side_traces_is_named(targets, tmp_path):
+    process = start_file(targets, tmp_path, """local handlers = {}
+        for i = 1, 150 do handlers[i] = loadstring("return ... + " .. i) end
+        local function spin() local sum = 0
+          for i = 1, 1e5 do sum = handlers[i % 150 + 1](sum) end end
+        jit.opt.start("hotloop=1") for _ = 1, 20 do spin() end
+        print('ready') io.flush() while true do spin() end""")
+    (storm, *_) = survey(process, lambda found: found["samples"] > 100)["side_trace_storms"]
+    assert (storm["file"], storm["line"]) == ("app.lua", 4) and storm["side_traces"] >= 100
+    lspy_until(lambda done: re.search(r"Storm of side traces: \d+ .* app.lua:4\n", done.stdout),
+               "jit", process.pid)
+
+
+def test_what_fills_the_cache_is_named(targets, tmp_path):
+    process = start_file(targets, tmp_path, """print('ready') io.flush()
+        while true do loadstring("for i = 1, 2e5 do x = i end", "@made.lua")() end""",
+                         "-Omaxtrace=200")
+    found = survey(process, lambda found: found["flushes"] > 0
+                   and found["traces_by_file"][0]["traces"] > 50)
+    assert found["traces_by_file"][0]["file"] == "made.lua"
+    lspy_until(lambda done: re.search(r"fullest cache.*\n +\d+ from made.lua", done.stdout),
+               "jit", process.pid)
+
+
+def test_descendants_are_added_up(targets, tmp_path):
+    for name in "one", "two":
+        (tmp_path / f"{name}.lua").write_text(LOOP + "jit.off(spin) while true do spin() end")
+    shell = targets.start("sh", "-c", "luajit one.lua & luajit one.lua & luajit two.lua & wait",
+                          cwd=tmp_path, ready="ready")
+    assert [shell.read_line(), shell.read_line()] == ["ready", "ready"]
+
+    def files(done):
+        return [site["file"] for site in json.loads(done.stdout)["sites"]
+                if site["function"].startswith("spin")]
+
+    done = lspy_until(lambda done: len(set(files(done))) == 2, "jit", "-s", "-j", shell.pid)
+    assert sorted(files(done)) == ["one.lua", "two.lua"]
+
+
 def test_limits_and_flushes(targets):
     process = targets.start(program("luajit"), "-Omaxtrace=77", "-Omaxmcode=256", "-e",
                             LOOP + "while true do for _ = 1, 2000 do spin() end jit.flush() "

@@ -11,6 +11,7 @@
 enum {
 	PARAMETER_TRACES = 0,
 	PARAMETERS_NEVER_ZERO = 3,
+	PARAMETER_SIDE_TRACES = 3,
 	PARAMETER_AREA_KB = 13,
 	PARAMETER_CODE_KB,
 	PARAMETER_COUNT,
@@ -99,6 +100,27 @@ static void probe_parameters(struct luajit *lj, const struct state *state)
 	}
 }
 
+/* Two instructions in the global state are the header of every C function.  They ask for Lua's
+ * smallest stack, and the second has the next opcode if the host wraps its calls. */
+static void probe_headers(struct luajit *lj, const struct state *state)
+{
+	enum {
+		MINIMAL_STACK = 20
+	};
+
+	for (size_t at = 0; at < lj_offset(state->heap, LJ_G_TRACES); at += LJ_INSTRUCTION) {
+		uint32_t first = (uint32_t)uint_at(state, at, LJ_INSTRUCTION);
+		uint32_t second = (uint32_t)uint_at(state, at + LJ_INSTRUCTION, LJ_INSTRUCTION);
+
+		if (bc_a(first) == MINIMAL_STACK && !bc_d(first) && second - first <= 1 &&
+		    bc_op(first) > BC_JMP + BC_HEADER_C) {
+			layout_set(&lj->vm.layout, LJ_OP_FUNCF, bc_op(first) - BC_HEADER_C,
+				   ORIGIN_PROBE);
+			return;
+		}
+	}
+}
+
 static struct lj_machine_code find_machine_code(const struct state *state, size_t from)
 {
 	struct lj_machine_code code;
@@ -136,12 +158,15 @@ bool lj_read_compiler(struct luajit *lj, addr_t g, struct lj_compiler *compiler)
 		return false;
 	if (!layout_has(heap.layout, LJ_G_PARAMETERS))
 		probe_parameters(lj, &state);
-	if (!layout_has(heap.layout, LJ_G_PARAMETERS))
+	if (!layout_has(heap.layout, LJ_OP_FUNCF))
+		probe_headers(lj, &state);
+	if (!layout_has(heap.layout, LJ_G_PARAMETERS) || !layout_has(heap.layout, LJ_OP_FUNCF))
 		return false;
 
 	size_t parameters = lj_offset(heap, LJ_G_PARAMETERS);
 	compiler->is_off = is_off(heap, g);
 	compiler->traces_max = (uint32_t)parameter(&state, parameters, PARAMETER_TRACES);
+	compiler->side_traces_max = (uint32_t)parameter(&state, parameters, PARAMETER_SIDE_TRACES);
 	compiler->code_bytes_max = parameter(&state, parameters, PARAMETER_CODE_KB) * KILOBYTE;
 	compiler->code =
 		find_machine_code(&state, penalty_offset(&state, parameters, LJ_PENALTY_SLOTS));

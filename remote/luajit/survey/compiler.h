@@ -21,7 +21,7 @@ struct lj_machine_code {
 
 struct lj_compiler {
 	bool is_off;
-	uint32_t traces_max;
+	uint32_t traces_max, side_traces_max;
 	uint64_t code_bytes_max;
 	struct lj_machine_code code; /* all zeroes while there is none */
 	struct lj_penalty penalties[LJ_PENALTY_SLOTS];

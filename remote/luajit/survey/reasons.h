@@ -4,7 +4,9 @@
 #include "remote/luajit/survey/starts.h"
 
 enum {
+	LJ_REASON_BLACKLISTED = 5,
 	LJ_REASON_BYTECODE = 7, /* An obstacle tells more. */
+	LJ_REASON_OFF = 12,
 	LJ_REASON_UNKNOWN = UINT16_MAX,
 };
 

@@ -9,8 +9,6 @@
 #include "remote/luajit/trace.h"
 
 enum {
-	/* A trace has the kind of its link so far behind the size of its frame. */
-	LINK_KIND_DISTANCE = 14,
 	LINK_TO_INTERPRETER = 6,
 
 	CODES_REMEMBERED = 1024,
@@ -27,6 +25,22 @@ enum verdict {
 	VERDICT_STITCHED,
 };
 
+/* What a called function has that would end a trace which enters it. */
+struct barrier {
+	const struct function *function; /* NULL if none is known */
+	int32_t line;
+	enum lj_obstacle obstacle;
+	enum verdict verdict; /* VERDICT_OFF, VERDICT_BLACKLISTED or VERDICT_NONE */
+};
+
+static const struct barrier no_barrier = { .obstacle = LJ_OBSTACLE_NONE };
+
+/* Where a side trace gives up. */
+struct dead_end {
+	addr_t position;
+	bool is_past_limit; /* Its root has as many side traces as it may. */
+};
+
 struct suspect {
 	addr_t proto, instruction;
 	const struct function *stitched;
@@ -35,7 +49,9 @@ struct suspect {
 	const struct function *function;
 	int32_t line;
 	unsigned reason;
-	enum lj_obstacle obstacle, callees_obstacle;
+	enum lj_obstacle obstacle;
+	struct barrier callee;
+	bool is_past_limit;
 	int64_t samples, interpreted;
 };
 
@@ -43,8 +59,8 @@ struct inquiry {
 	const struct lj_survey *survey;
 	struct luajit *lj;
 	struct lj_heap heap;
-	bool is_off;
-	VEC(addr_t) dead_ends; /* the instructions at which side traces give up */
+	bool is_off, has_compiler;
+	VEC(struct dead_end) dead_ends;
 	struct cache codes;
 	struct table suspects;
 };
@@ -66,7 +82,7 @@ static const struct lj_code *code_of(struct inquiry *inquiry, addr_t proto)
 		lj_code_init(code, inquiry->heap, proto);
 	}
 
-	bool is_same = id && code->starts.count &&
+	bool is_same = id && code->is_read &&
 		       ((struct lj_fingerprint *)table_at(fingerprints, id))->fingerprint ==
 			       lj_proto_fingerprint(&code->proto);
 	return is_same ? code : NULL;
@@ -102,7 +118,7 @@ static struct suspect suspect_at(const struct inquiry *inquiry, const struct lj_
 		.line = lj_proto_line(inquiry->heap, &code->proto, address_in(code, index)),
 		.reason = LJ_REASON_UNKNOWN,
 		.obstacle = LJ_OBSTACLE_NONE,
-		.callees_obstacle = LJ_OBSTACLE_NONE,
+		.callee = no_barrier,
 	};
 }
 
@@ -130,20 +146,22 @@ static struct suspect judge_start(const struct inquiry *inquiry, const struct lj
 static struct suspect judge_branch(const struct inquiry *inquiry, const struct lj_code *code,
 				   const struct lj_start *start, uint32_t index)
 {
-	addr_t nearest = 0;
+	struct dead_end nearest = { 0 };
 
 	for (size_t i = 0; i < inquiry->dead_ends.count; i++) {
-		addr_t position = inquiry->dead_ends.items[i];
+		struct dead_end end = inquiry->dead_ends.items[i];
 
-		if (position >= address_in(code, start->first) &&
-		    position <= address_in(code, index))
-			nearest = MAX(nearest, position);
+		if (end.position >= address_in(code, start->first) &&
+		    end.position <= address_in(code, index) && end.position > nearest.position)
+			nearest = end;
 	}
-	if (!nearest)
+	if (!nearest.position)
 		return (struct suspect){ .verdict = VERDICT_NONE };
 
-	struct suspect suspect = suspect_at(inquiry, code, index_in(code, nearest), VERDICT_BRANCH);
-	suspect.obstacle = lj_find_obstacle_ahead(code, index_in(code, nearest));
+	struct suspect suspect =
+		suspect_at(inquiry, code, index_in(code, nearest.position), VERDICT_BRANCH);
+	suspect.obstacle = lj_find_obstacle_ahead(code, index_in(code, nearest.position));
+	suspect.is_past_limit = nearest.is_past_limit;
 	return suspect;
 }
 
@@ -186,10 +204,44 @@ static void charge(struct suspect *suspect, const struct lj_spot *spot)
 	suspect->interpreted += spot->interpreted;
 }
 
+static struct barrier barrier_in(const struct inquiry *inquiry, const struct lj_code *code,
+				 const struct function *function, const struct suspect *found)
+{
+	struct barrier barrier = { function, found->line,
+				   .obstacle = lj_find_obstacle(code, 0, code->count) };
+
+	if (barrier.obstacle != LJ_OBSTACLE_NONE)
+		barrier.line = lj_proto_line(
+			inquiry->heap, &code->proto,
+			address_in(code, lj_place_of_obstacle(code, barrier.obstacle)));
+	if (found->verdict == VERDICT_OFF || found->verdict == VERDICT_BLACKLISTED)
+		barrier.verdict = (enum verdict)found->verdict;
+
+	/* A trace ends at the door of such a function, whatever is in it. */
+	if (found->verdict == VERDICT_OFF ||
+	    (barrier.verdict && barrier.obstacle > LJ_OBSTACLE_CLOSING))
+		barrier = (struct barrier){ function, found->line, LJ_OBSTACLE_NONE,
+					    barrier.verdict };
+	return barrier.verdict || barrier.obstacle != LJ_OBSTACLE_NONE ? barrier : no_barrier;
+}
+
+/* Lower for one that more surely ends a trace. */
+static unsigned doubt_of(const struct barrier *barrier)
+{
+	if (barrier->obstacle <= LJ_OBSTACLE_CLOSING)
+		return barrier->obstacle;
+	return barrier->verdict ? LJ_OBSTACLE_CLOSING + 1 : barrier->obstacle + 1;
+}
+
+static struct barrier surer(struct barrier one, struct barrier other)
+{
+	return doubt_of(&other) < doubt_of(&one) ? other : one;
+}
+
 /* The innermost place that is at fault gets the samples.  Those around it learn what they call. */
 static bool judge_callers(struct inquiry *inquiry, const struct lj_spot *spot)
 {
-	enum lj_obstacle inner = LJ_OBSTACLE_NONE;
+	struct barrier inner = no_barrier;
 	bool is_settled = false;
 
 	for (size_t i = 0; i < LJ_SURVEY_DEPTH && spot->places[i].proto; i++) {
@@ -205,12 +257,12 @@ static bool judge_callers(struct inquiry *inquiry, const struct lj_spot *spot)
 		if (found.verdict != VERDICT_NONE) {
 			struct suspect *suspect = keep(inquiry, &found, spot->places[i].function);
 
-			suspect->callees_obstacle = MIN(suspect->callees_obstacle, inner);
+			suspect->callee = surer(suspect->callee, inner);
 			if (!is_settled)
 				charge(suspect, spot);
 			is_settled = true;
 		}
-		inner = MIN(inner, lj_find_obstacle(code, 0, code->count));
+		inner = surer(inner, barrier_in(inquiry, code, spot->places[i].function, &found));
 	}
 	return is_settled;
 }
@@ -232,20 +284,39 @@ static void judge_spot(struct inquiry *inquiry, const struct lj_spot *spot)
 	charge(keep(inquiry, &suspect, leaf->function), spot);
 }
 
-static void note_dead_end(struct inquiry *inquiry, addr_t address)
+/* Early builds keep it in the object's header, where later ones have the number of snapshots. */
+static uint8_t link_kind(struct lj_heap heap, const struct lj_trace *trace,
+			 const struct lj_trace_links *links)
 {
-	addr_t link_kind =
-		address + lj_offset(inquiry->heap, LJ_TRACE_SPADJUST) + LINK_KIND_DISTANCE;
-	struct lj_inlined inlined;
-	struct lj_trace trace;
+	addr_t after_type = lj_offset(heap, LJ_OBJECT_TYPE) + 1;
 	uint8_t kind;
 
-	if (!mem_u8(inquiry->heap.memory, link_kind, &kind) || kind != LINK_TO_INTERPRETER ||
-	    !lj_trace_init(&trace, &inquiry->lj->vm.layout, inquiry->heap.memory, address))
+	if (lj_offset(heap, LJ_TRACE_NSNAP) == after_type)
+		return links->link_kind;
+	return mem_u8(heap.memory, trace->address + after_type + sizeof links->top_slot, &kind)
+		       ? kind
+		       : 0;
+}
+
+static void note_dead_end(struct inquiry *inquiry, const struct lj_surveyed_state *state,
+			  uint32_t number)
+{
+	struct lj_heap heap = inquiry->heap;
+	struct lj_trace_links links, root;
+	struct lj_inlined inlined;
+	struct lj_trace trace;
+
+	if (!lj_read_trace_links(heap, state->g, number, &links) ||
+	    !lj_trace_init(&trace, &inquiry->lj->vm.layout, heap.memory,
+			   lj_trace_by_number(heap, state->g, number)))
 		return;
-	if (lj_snapshot_frames(inquiry->heap, &trace, trace.snapshot_count - 1, &inlined) &&
-	    inlined.count)
-		*VEC_PUSH(inquiry->dead_ends) = inlined.frames[0].position;
+
+	bool is_past_limit = lj_read_trace_links(heap, state->g, links.root, &root) &&
+			     root.children > state->compiler.side_traces_max;
+	if (link_kind(heap, &trace, &links) == LINK_TO_INTERPRETER &&
+	    lj_snapshot_frames(heap, &trace, trace.snapshot_count - 1, &inlined) && inlined.count)
+		*VEC_PUSH(inquiry->dead_ends) =
+			(struct dead_end){ inlined.frames[0].position, is_past_limit };
 	lj_trace_deinit(&trace);
 }
 
@@ -256,34 +327,56 @@ static void add_state(struct inquiry *inquiry, const struct lj_surveyed_state *s
 
 	if (!state->has_compiler)
 		return;
-	findings->has_compiler = true;
+	inquiry->has_compiler = findings->has_compiler = true;
 	findings->traces_max += state->compiler.traces_max;
 	findings->code_bytes += state->compiler.code.total_size;
 	findings->code_bytes_max += state->compiler.code_bytes_max;
 	findings->flushes += state->flushes;
+	lj_findings_add_tally(findings, &state->fullest, state->compiler.side_traces_max);
 	inquiry->is_off &= !state->was_ever_on;
 	for (uint32_t number = 1; number < slots; number++) {
 		addr_t trace = lj_trace_by_number(inquiry->heap, state->g, number);
 
 		if (trace) {
 			findings->traces++;
-			note_dead_end(inquiry, trace);
+			note_dead_end(inquiry, state, number);
 		}
 	}
 }
 
+/* Whether the trace is known to abort in a function that it calls. */
+static bool blames_callee(const struct suspect *suspect)
+{
+	const struct barrier *callee = &suspect->callee;
+	bool has_sure_obstacle = callee->obstacle <= LJ_OBSTACLE_CLOSING;
+
+	if (suspect->verdict == VERDICT_BRANCH)
+		return suspect->obstacle > LJ_OBSTACLE_CLOSING &&
+		       (has_sure_obstacle || callee->verdict);
+	if (suspect->reason == LJ_REASON_BYTECODE)
+		return suspect->obstacle > LJ_OBSTACLE_CLOSING && has_sure_obstacle;
+	return callee->verdict &&
+	       (suspect->reason == LJ_REASON_BLACKLISTED || suspect->reason == LJ_REASON_OFF);
+}
+
 static char *describe_failure(const char *verdict, const struct suspect *suspect)
 {
-	bool is_callees = suspect->callees_obstacle < suspect->obstacle &&
-			  suspect->callees_obstacle <= LJ_OBSTACLE_CLOSING &&
-			  suspect->obstacle > LJ_OBSTACLE_CLOSING;
-	const char *obstacle =
-		lj_obstacle_text(is_callees ? suspect->callees_obstacle : suspect->obstacle);
+	const char *obstacle = lj_obstacle_text(suspect->obstacle);
 	const char *text = lj_reason_text(suspect->reason);
+	bool is_branch = suspect->verdict == VERDICT_BRANCH;
 
-	if (suspect->reason == LJ_REASON_BYTECODE && obstacle)
-		return xasprintf("%s: %s%s", verdict, is_callees ? "calls a function that " : "",
-				 obstacle);
+	if (blames_callee(suspect)) {
+		obstacle = lj_obstacle_text(suspect->callee.obstacle);
+		text = suspect->callee.verdict == VERDICT_OFF ? "is under jit.off"
+							      : "is blacklisted";
+		return xasprintf("%s: calls a function that %s", verdict,
+				 obstacle ? obstacle : text);
+	}
+	if (is_branch && suspect->is_past_limit)
+		text = "its loop has reached the limit of side traces";
+	if (is_branch ? suspect->obstacle <= LJ_OBSTACLE_CLOSING
+		      : suspect->reason == LJ_REASON_BYTECODE && obstacle)
+		text = obstacle;
 	return xasprintf("%s: %s", verdict, text ? text : "the reason is unknown");
 }
 
@@ -297,10 +390,7 @@ static char *describe(const struct suspect *suspect)
 	case VERDICT_BLACKLISTED:
 		return describe_failure("not compiled, and blacklisted", suspect);
 	case VERDICT_BRANCH:
-		return xasprintf("a branch is not compiled: %s",
-				 suspect->obstacle <= LJ_OBSTACLE_CLOSING
-					 ? lj_obstacle_text(suspect->obstacle)
-					 : "the reason is unknown");
+		return describe_failure("a branch is not compiled", suspect);
 	case VERDICT_STITCHED:
 		return xasprintf("stitched at %s", suspect->stitched->name);
 	default:
@@ -308,34 +398,25 @@ static char *describe(const struct suspect *suspect)
 	}
 }
 
-static int by_samples(const void *left, const void *right)
-{
-	const struct lj_site *a = left, *b = right;
-
-	return (a->samples < b->samples) - (a->samples > b->samples);
-}
-
 /* A long call from cold code is no matter for the compiler, so with no verdict only the time in the
  * interpreter counts. */
-static void list_sites(const struct inquiry *inquiry, int64_t least, struct lj_findings *findings)
+static void list_sites(const struct inquiry *inquiry, struct lj_findings *findings)
 {
 	for (uint32_t id = 1; id <= inquiry->suspects.count; id++) {
 		const struct suspect *suspect = table_at(&inquiry->suspects, id);
+		struct barrier callee = blames_callee(suspect) ? suspect->callee : no_barrier;
 		int64_t samples = suspect->verdict == VERDICT_UNKNOWN ? suspect->interpreted
 								      : suspect->samples;
+		AUTO(free) char *reason = describe(suspect);
 
-		if (samples >= least)
-			*VEC_PUSH(findings->sites) =
-				(struct lj_site){ suspect->function, suspect->line,
-						  describe(suspect), samples };
+		lj_findings_add_site(findings,
+				     (struct lj_site){ suspect->function, suspect->line, reason,
+						       callee.function, callee.line, samples,
+						       suspect->interpreted });
 	}
-	if (findings->sites.count)
-		qsort(findings->sites.items, findings->sites.count, sizeof(struct lj_site),
-		      by_samples);
 }
 
-void lj_survey_conclude(const struct lj_survey *survey, struct vm *vm, int64_t least,
-			struct lj_findings *findings)
+void lj_survey_conclude(const struct lj_survey *survey, struct vm *vm, struct lj_findings *findings)
 {
 	struct inquiry inquiry = {
 		survey,
@@ -346,22 +427,17 @@ void lj_survey_conclude(const struct lj_survey *survey, struct vm *vm, int64_t l
 		.suspects = TABLE_OF(struct suspect, function),
 	};
 
-	*findings = (struct lj_findings){ 0 };
+	findings->samples += survey->samples;
+	for (enum vm_state state = 0; state < VM_STATE_COUNT; state++)
+		findings->in_state[state] += survey->in_state[state];
 	for (uint32_t id = 1; id <= survey->states.count; id++)
 		add_state(&inquiry, table_at(&survey->states, id), findings);
-	inquiry.is_off &= findings->has_compiler;
+	inquiry.is_off &= inquiry.has_compiler;
 	for (uint32_t id = 1; id <= survey->spots.count; id++)
 		judge_spot(&inquiry, table_at(&survey->spots, id));
-	list_sites(&inquiry, least, findings);
+	list_sites(&inquiry, findings);
 
 	free(inquiry.dead_ends.items);
 	cache_clear(&inquiry.codes);
 	table_deinit(&inquiry.suspects);
-}
-
-void lj_findings_deinit(struct lj_findings *findings)
-{
-	for (size_t i = 0; i < findings->sites.count; i++)
-		free(findings->sites.items[i].reason);
-	free(findings->sites.items);
 }

@@ -11,13 +11,13 @@ enum {
 	VARIANTS = 3, /* Each kind of start has a plain, a blacklisted and a compiled opcode. */
 };
 
-static bool is_kind(const struct lj_code *code, uint32_t index, enum bc_op plain)
+static bool is_kind(const struct lj_code *code, uint32_t index, unsigned plain)
 {
 	return index < code->count && bc_op(code->instructions[index]) - plain < VARIANTS;
 }
 
 static void add_start(struct lj_code *code, uint32_t first, uint32_t last, uint32_t at,
-		      enum bc_op plain)
+		      unsigned plain)
 {
 	if (is_kind(code, at, plain) && first <= last)
 		*VEC_PUSH(code->starts) =
@@ -90,8 +90,13 @@ bool lj_code_init(struct lj_code *code, struct lj_heap heap, addr_t proto)
 	widen_parts(code);
 	if (code->starts.count)
 		qsort(code->starts.items, code->starts.count, sizeof *code->starts.items, by_size);
-	add_start(code, 0, code->count - 1, 0, BC_FUNCF);
-	add_start(code, 0, code->count - 1, 0, BC_FUNCV);
+	if (layout_has(heap.layout, LJ_OP_FUNCF)) {
+		unsigned first_header = (unsigned)lj_offset(heap, LJ_OP_FUNCF);
+
+		add_start(code, 0, code->count - 1, 0, first_header + BC_HEADER_FIXED);
+		add_start(code, 0, code->count - 1, 0, first_header + BC_HEADER_VARARG);
+	}
+	code->is_read = true;
 	return true;
 }
 
@@ -134,4 +139,12 @@ enum lj_obstacle lj_find_obstacle_ahead(const struct lj_code *code, uint32_t fir
 	while (last < code->count && bc_op(code->instructions[last]) < BC_RETM)
 		last++;
 	return lj_find_obstacle(code, first, last);
+}
+
+uint32_t lj_place_of_obstacle(const struct lj_code *code, enum lj_obstacle obstacle)
+{
+	for (uint32_t i = 0; i < code->count; i++)
+		if (obstacle_of(code->instructions[i]) == obstacle)
+			return i;
+	return 0;
 }

@@ -20,6 +20,7 @@ struct lj_code {
 	struct lj_proto proto;
 	uint32_t *instructions;
 	uint32_t count;
+	bool is_read;
 	VEC(struct lj_start) starts; /* the innermost first, so the function's own is last */
 };
 
@@ -41,3 +42,6 @@ enum lj_obstacle lj_find_obstacle(const struct lj_code *code, uint32_t first, ui
 
 /* The same from `first` up to the next branch. */
 enum lj_obstacle lj_find_obstacle_ahead(const struct lj_code *code, uint32_t first);
+
+/* The first instruction of the function that is such an obstacle. */
+uint32_t lj_place_of_obstacle(const struct lj_code *code, enum lj_obstacle obstacle);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "remote/luajit/bytecode.h"
+#include "remote/target/block_cache.h"
 
 #define POLL_NS (10 * NS_PER_MS)
 
@@ -11,18 +12,22 @@ enum {
 	STATES_MAX = 64,
 };
 
-void lj_survey_init(struct lj_survey *survey)
+void lj_survey_init(struct lj_survey *survey, struct budget *tallies)
 {
 	*survey = (struct lj_survey){
 		.spots = TABLE_OF(struct lj_spot, samples),
 		.states = TABLE_OF(struct lj_surveyed_state, compiler),
 		.reasons = TABLE_OF(struct lj_reason, reason),
 		.fingerprints = TABLE_OF(struct lj_fingerprint, fingerprint),
+		.tallies = tallies,
 	};
 }
 
 void lj_survey_deinit(struct lj_survey *survey)
 {
+	for (uint32_t id = 1; id <= survey->states.count; id++)
+		lj_trace_tally_deinit(
+			&((struct lj_surveyed_state *)table_at(&survey->states, id))->fullest);
 	table_deinit(&survey->spots);
 	table_deinit(&survey->states);
 	table_deinit(&survey->reasons);
@@ -41,6 +46,28 @@ static void remember_reasons(struct lj_survey *survey, const struct lj_compiler 
 	}
 }
 
+static void tally_traces(struct lj_survey *survey, struct luajit *lj,
+			 struct lj_surveyed_state *state)
+{
+	int64_t start = clock_now();
+	struct lj_trace_tally tally;
+
+	if (!budget_allows(survey->tallies, start))
+		return;
+
+	struct block_cache *blocks = block_cache_create(lj->vm.space->memory);
+	lj_trace_tally_init(&tally, lj_heap_in(lj, block_cache_memory(blocks)), state->g);
+	block_cache_destroy(blocks);
+
+	bool is_fuller = tally.traces > state->fullest.traces;
+	lj_trace_tally_deinit(is_fuller ? &state->fullest : &tally);
+	if (is_fuller)
+		state->fullest = tally;
+
+	int64_t end = clock_now();
+	budget_spend(survey->tallies, end, end - start);
+}
+
 static void poll_state(struct lj_survey *survey, struct luajit *lj, addr_t g)
 {
 	struct lj_surveyed_state key = { .g = g };
@@ -54,6 +81,8 @@ static void poll_state(struct lj_survey *survey, struct luajit *lj, addr_t g)
 	state->was_ever_on |= !state->compiler.is_off;
 	state->flushes += lj_was_flushed(&before, &state->compiler.code);
 	remember_reasons(survey, &state->compiler);
+	if (!state->fullest.traces || state->compiler.code.top != before.top)
+		tally_traces(survey, lj, state);
 }
 
 static void poll_states(struct lj_survey *survey, struct luajit *lj)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "remote/luajit/survey/compiler.h"
+#include "remote/luajit/survey/findings.h"
 #include "remote/sample/stack.h"
 
 enum {
@@ -23,10 +24,12 @@ struct lj_spot {
 	int64_t samples, interpreted;
 };
 
+/* Of one process. */
 struct lj_survey {
 	int64_t samples, in_state[VM_STATE_COUNT];
 	struct table spots, states, reasons, fingerprints;
 	int64_t polled_at;
+	struct budget *tallies; /* for those of traces, shared with other surveys */
 };
 
 /* What is known of the compiler of one global state. */
@@ -36,6 +39,7 @@ struct lj_surveyed_state {
 	struct lj_compiler compiler;
 	bool has_compiler, was_ever_on;
 	int64_t flushes;
+	struct lj_trace_tally fullest; /* A flush leaves nothing to look at, so this is kept. */
 };
 
 struct lj_reason {
@@ -49,31 +53,15 @@ struct lj_fingerprint {
 	uint64_t fingerprint;
 };
 
-void lj_survey_init(struct lj_survey *survey);
+#define LJ_TALLIES ((struct budget){ .share = 0.02, .burst_ns = 20 * NS_PER_MS })
+
+/* `tallies` starts as LJ_TALLIES. */
+void lj_survey_init(struct lj_survey *survey, struct budget *tallies);
 void lj_survey_deinit(struct lj_survey *survey);
 
 /* For a sample that has just been named. */
 void lj_survey_add(struct lj_survey *survey, const struct walk *walk, const struct stack *stack);
 
-/* The rest is in sites.c. */
-
-struct lj_site {
-	const struct function *function;
-	int32_t line; /* 0 if unknown */
-	char *reason;
-	int64_t samples;
-};
-
-struct lj_findings {
-	VEC(struct lj_site) sites; /* the hottest first */
-
-	/* Summed over the states. */
-	bool has_compiler;
-	uint64_t traces, traces_max, code_bytes, code_bytes_max;
-	int64_t flushes;
-};
-
-/* The process must still be there.  Sites with fewer than `least` samples are left out. */
-void lj_survey_conclude(const struct lj_survey *survey, struct vm *vm, int64_t least,
+/* In sites.c: adds what the survey has found.  The process must still be there. */
+void lj_survey_conclude(const struct lj_survey *survey, struct vm *vm,
 			struct lj_findings *findings);
-void lj_findings_deinit(struct lj_findings *findings);
