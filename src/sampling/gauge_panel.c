@@ -38,8 +38,18 @@ static int64_t time_watched(const struct gauges *gauges)
 	return gauges->read_at - gauges->began_at;
 }
 
+static void start_once(struct gauge_panel *panel)
+{
+	if (panel->first_tick)
+		return;
+	panel->first_tick =
+		(uint64_t)(clock_read(CLOCK_BOOTTIME) / (NS_PER_SECOND / sysconf(_SC_CLK_TCK)));
+	panel->shares = (struct budget){ .share = SHARES_CPU, .burst_ns = SHARES_BURST_NS };
+}
+
 void gauge_panel_begin_tick(struct gauge_panel *panel)
 {
+	start_once(panel);
 	panel->has_read = false;
 }
 
@@ -78,6 +88,7 @@ void gauge_panel_watch(struct gauge_panel *panel, struct tree_process *process,
 
 void gauge_panel_refresh(struct gauge_panel *panel, const struct tree *tree)
 {
+	start_once(panel);
 	for (size_t i = 0; i < tree->processes.count; i++) {
 		struct tree_process *process = tree->processes.items[i];
 
@@ -92,11 +103,6 @@ void gauge_panel_begin_profile(struct gauge_panel *panel, const struct tree *tre
 {
 	struct memory_sums *before = &panel->departed_since_origin.memory;
 
-	if (!panel->first_tick) {
-		panel->first_tick = (uint64_t)(clock_read(CLOCK_BOOTTIME) /
-					       (NS_PER_SECOND / sysconf(_SC_CLK_TCK)));
-		panel->shares = (struct budget){ .share = SHARES_CPU, .burst_ns = SHARES_BURST_NS };
-	}
 	panel->ended = (struct gauges){ 0 };
 	panel->departed = (struct gauge_sums){ 0 };
 

@@ -83,14 +83,19 @@ static uint32_t function_id(struct recorder *recorder, const struct function *fu
 
 	uint32_t *id = &recorder->function_ids.items[function->id];
 	if (!*id)
-		*id = profile_add_function(recorder->profile,
-					   &(struct profile_function){
-						   .kind = kinds[function->kind],
-						   .name = function->name,
-						   .mangled = function->mangled,
-						   .file = function->file,
-						   .first_line = function->first_line,
-					   });
+		*id = profile_add_function(
+			recorder->profile,
+			&(struct profile_function){
+				.kind = kinds[function->kind],
+				.name = function->name,
+				.mangled = function->mangled,
+				.file = function->file,
+				.first_line = function->first_line,
+				.code_digest = function->kind == FUNCTION_LUA && function->file
+						       ? function->variant
+						       : 0,
+				.place_digest = function->place,
+			});
 	return *id;
 }
 

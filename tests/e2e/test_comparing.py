@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support.lspy import record_enough
+from support.lspy import having, record_enough, record_file
 from support.packages import program
 from support.report import folded, message, pprof, report, rows, run_report
 
@@ -61,6 +61,45 @@ def test_the_lines_of_a_function_move_with_it(tmp_path):
         (tmp_path / name).write_bytes(pprof([([frame], [1, 10], {})]))
     (row,) = rows("--by", "line", "--diff", tmp_path / "old", tmp_path / "new")
     assert (row["line"], row["base_self"], row["self"]) == (15, 10, 10)
+
+
+HANDLERS = """local function spin(n) for i = 1, n do x = i end end
+local function routes()
+  local list = {}
+  %s
+  return list
+end
+local list = routes()
+print('ready') io.flush()
+while true do for i = 1, #list do list[i]() end end
+"""
+
+
+@pytest.mark.parametrize("lua", [["lua5.4"], ["luajit", "-joff"]], ids=lambda lua: lua[0])
+def test_anonymous_functions_are_told_by_their_code_or_their_place(targets, tmp_path, lua):
+    def recorded(name, bodies):
+        lines = "\n".join(f"list[#list + 1] = function() spin({body}) end" if body else "-- end"
+                          for body in bodies)
+        (tmp_path / "app.lua").write_text(HANDLERS % lines)
+        process = targets.start(program(lua[0]), *lua[1:], "app.lua", ready="ready", cwd=tmp_path)
+        wanted = [lambda sample, line=line: sample.has(f"<anonymous> (app.lua:{line})")
+                  for line, body in enumerate(bodies, 4) if body]
+        record_file(tmp_path / name, having(*wanted), "-p", process.pid)
+        process.kill()
+        return tmp_path / name
+
+    def sides(*paths):
+        return {re.sub("#.*", "#", row["name"]): (row["base_total"] > 0, row["total"] > 0)
+                for row in rows("--diff", *paths) if "<anonymous>" in row["name"]}
+
+    old = recorded("old", ["1e5", "2e5", "3e5"])
+    edited = recorded("edited", [None, "3e5", "2.5e5", "1e5"])
+    replaced = recorded("replaced", ["2e5", "3e5"])
+
+    assert sides(old, edited) == {f"<anonymous> (app.lua:{n})": (True, True) for n in (5, 6, 7)}
+    assert sides(old, replaced) == {"<anonymous> (app.lua:4)": (True, True),
+                                    "<anonymous> (app.lua:5)": (True, True),
+                                    "<anonymous> (app.lua:4) #": (True, False)}
 
 
 TWINS = ("local function fast(n) for i = 1, n do x = i end end "
