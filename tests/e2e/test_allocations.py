@@ -16,7 +16,7 @@ PROGRAMS = SOURCES / "heap"
 
 
 def check_greedy(targets, value_type, *command, env=os.environ):
-    process = targets.start(*command, ready="ready", env=env)
+    process = targets.start(*command, ready="ready", env={**env, "ROUGHLY": "1"})
     both = [lambda sample, name=name: name in str(sample.names) for name in ("greedy", "modest")]
     profile = record_all_of(process.pid, both, "--allocations", samples=50, rate=2999)
 

@@ -66,8 +66,8 @@ def test_cpu_time_has_whole_stacks(sandbox, runtime):
 def test_wall_time_has_both_the_work_and_the_sleep(sandbox, runtime):
     both = having(lambda s: s.whole and heavy(s), lambda s: s.whole and waits(s), samples=200)
     profile = record_in(sandbox, both, f"""
-        for _ in {{1..8}}; do echo; sleep 0.1; done |
-        {RECORD} --idle -- {scene(runtime, "turns")}""")
+        (ready out; for _ in {{1..6}}; do echo; sleep 0.15; done) |
+        {RECORD} --idle -- {scene(runtime, "turns")} >out""")
     assert profile.share(lambda s: s.whole, among=lambda s: s.script and was_stopped(s)) >= 0.99
 
 

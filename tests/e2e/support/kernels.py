@@ -19,7 +19,8 @@ thin_and_bare = pytest.mark.parametrize("hidden", [THIN, f"{THIN} wchan voluntar
                                         ids=["thin", "bare"])
 
 GVISORS = "bookworm", "trixie"
-RUNTIMES = {"luajit": ("luajit", "lua"), "lua": ("lua5.4", "lua"), "ruby": ("ruby", "rb")}
+RUNTIMES = {"luajit": ("luajit", "sandboxed.lua"), "lua": ("lua5.4", "sandboxed.lua"),
+            "ruby": ("ruby", "--disable-gems", "sandboxed.rb")}
 
 
 def simulated(**variables):
@@ -35,8 +36,8 @@ def words(*command):
 
 def scene(runtime, *arguments):
     """The command of the program that plays the same scenes in each language."""
-    interpreter, suffix = RUNTIMES[runtime]
-    return words(packages.program(interpreter), SOURCES / f"sandboxed.{suffix}", *arguments)
+    interpreter, *options, script = RUNTIMES[runtime]
+    return words(packages.program(interpreter), *options, SOURCES / script, *arguments)
 
 
 def in_function(name):

@@ -24,7 +24,8 @@ local function seconds_for(callee, ...)
 end
 
 local count, rounds = 4000, 10
-for _ = 1, 40 do
+-- A test that asks for no share sets ROUGHLY, and is spared most of the calibration.
+for _ = 1, os.getenv("ROUGHLY") and 4 or 40 do
   count = math.ceil(count * (TURN / seconds_for(greedy, count)) ^ 0.3 / 4) * 4
   rounds = math.ceil(rounds * (3 * TURN / seconds_for(modest, count / 4, rounds)) ^ 0.3)
 end

@@ -23,7 +23,8 @@ end
 
 count = 4000
 rounds = 10
-40.times do
+# A test that asks for no share sets ROUGHLY, and is spared most of the calibration.
+(ENV["ROUGHLY"] ? 4 : 40).times do
   count = (count * (TURN / seconds { greedy(count) })**0.3 / 4).ceil * 4
   rounds = (rounds * (3 * TURN / seconds { modest(count / 4, rounds) })**0.3).ceil
 end
