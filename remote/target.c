@@ -167,6 +167,14 @@ static void attach(struct target *target, struct module *module)
 	}
 }
 
+static bool has_unmapped_module(const struct space *space)
+{
+	for (size_t i = 0; i < space->modules.count; i++)
+		if (!space->modules.items[i]->mapped)
+			return true;
+	return false;
+}
+
 static void update(struct target *target, const struct map_list *maps, const char *executable)
 {
 	struct space *space = &target->space;
@@ -175,6 +183,8 @@ static void update(struct target *target, const struct map_list *maps, const cha
 	space->tid = target->live.tid;
 	space_update(space, &target->catalog->binaries, maps,
 		     &(struct file_places){ target->root, executable });
+	if (target->observer && has_unmapped_module(space))
+		target->observer->before_unload(target->observer);
 	for (size_t i = target->vms.count; i--;)
 		if (!target->vms.items[i]->module->mapped)
 			detach(target, target->vms.items[i]);

@@ -7,6 +7,11 @@
 #include "remote/target/live_memory.h"
 #include "remote/target/program.h"
 
+/* For what keeps pointers to a target's modules or VMs from tick to tick. */
+struct target_observer {
+	void (*before_unload)(struct target_observer *observer);
+};
+
 struct target {
 	pid_t pid;
 	struct catalog *catalog;
@@ -19,6 +24,7 @@ struct target {
 	uint64_t generation;       /* differs between programs: an exec changes it */
 
 	/* For a live process. */
+	struct target_observer *observer; /* may be NULL */
 	struct live_memory live;
 	struct program_names names;
 	struct budget upkeep; /* for rereading mappings and preparing VMs */

@@ -41,7 +41,6 @@ struct task_listing {
 	struct table covered; /* addresses of coroutines that are part of a host's task */
 	bool is_cut;          /* a search has met its limit, so tasks may be missing */
 	bool is_partial;
-	bool is_cheap; /* hosts had lists of them all, so nothing was searched */
 };
 
 static inline void task_listing_pause(struct task_listing *listing)

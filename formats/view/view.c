@@ -168,6 +168,24 @@ char *view_fit(const char *label, size_t room)
 	return xasprintf("%s%.2s%s", fitted, path - SEPARATOR_LENGTH, file);
 }
 
+int64_t view_task_tick_ns(const struct profile *profile)
+{
+	AUTO(profile_cursor) struct profile_cursor cursor = { 0 };
+	int64_t ticks = 0, ns = 0;
+	bool has_task = false;
+
+	while (profile_is_wall_time(profile) && profile_next(profile, &cursor)) {
+		bool is_task = profile_sample_label(&cursor.sample, label_name(LABEL_TASK));
+
+		has_task |= is_task;
+		ticks += is_task ? 0 : cursor.sample.count;
+		ns += is_task ? 0 : cursor.sample.amount;
+	}
+	if (!has_task)
+		return 0;
+	return MAX(ticks > 0 ? ns / ticks : profile_info(profile)->period, 1);
+}
+
 char *view_totals(const struct profile *profile)
 {
 	const struct profile_info *info = profile_info(profile);

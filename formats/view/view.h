@@ -44,6 +44,10 @@ const char *view_unit(const struct profile *profile);
  * flamegraph.js does the same. */
 char *view_fit(const char *label, size_t room);
 
+/* A task's stack is one sample, however long it stands for.  A format that has only counts must
+ * write its time in ticks of this length, as the threads have them.  0 if there is no task. */
+int64_t view_task_tick_ns(const struct profile *profile);
+
 /* A malloc'd line such as "4.98 s of CPU time in 493 samples over 5.00 s". */
 char *view_totals(const struct profile *profile);
 

@@ -3,6 +3,7 @@
  * It is written in version 48, which later viewers upgrade when they load it. */
 #include "formats/write/format.h"
 
+#include <math.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -58,7 +59,7 @@ static const struct marker_kind {
 
 /* One of the profile's samples, as its thread knows it. */
 struct known_sample {
-	bool is_known;
+	bool is_known, is_task;
 	int64_t stack;
 	const struct marker_kind *marker; /* or NULL */
 };
@@ -67,7 +68,7 @@ struct writer {
 	FILE *out;
 	const struct profile *profile;
 	bool has_times;
-	int64_t interval_ns, ticks_per_entry;
+	int64_t interval_ns, task_tick_ns, ticks_per_entry;
 	struct known_sample *known; /* by the number of a sample, which belongs to one thread */
 	struct profile_cursor cursor;
 };
@@ -144,6 +145,8 @@ static const struct known_sample *know_sample(struct writer *writer, struct fire
 	writer->cursor.position = number - 1;
 	profile_next(writer->profile, &writer->cursor);
 	known->is_known = true;
+	known->is_task =
+		writer->task_tick_ns && profile_sample_label(sample, label_name(LABEL_TASK));
 	known->stack = add_stack(thread, writer->profile, sample);
 	for (size_t i = 0; i < ARRAY_SIZE(marker_kinds); i++) {
 		const char *value = profile_sample_label(sample, label_name(marker_kinds[i].key));
@@ -205,11 +208,15 @@ static void fill_thread(struct writer *writer, struct firefox_thread *thread,
 	const struct marker_kind *previous = NULL;
 
 	for (size_t i = 0; i < track->moments.count; i++) {
-		const struct profile_moment *moment = &track->moments.items[i];
+		struct profile_moment in_ticks = track->moments.items[i];
+		const struct profile_moment *moment = &in_ticks;
 		const struct known_sample *known = know_sample(writer, thread, moment->sample);
 		int64_t time_ns = writer->has_times ? moment->unix_ns - info->start_unix_ns
 						    : (int64_t)i * writer->interval_ns;
 
+		if (known->is_task)
+			in_ticks.count =
+				llround((double)moment->amount / (double)writer->task_tick_ns);
 		add_entries(writer, thread, known->stack, moment, time_ns);
 		if (writer->has_times && known->marker && moment->count) {
 			bool lasts = profile_is_wall_time(writer->profile);
@@ -295,12 +302,15 @@ void firefox_write(FILE *out, const struct view *view)
 {
 	const struct profile_info *info = profile_info(view->profile);
 	bool is_time = profile_is_time(view->profile) && info->period > 0;
+	int64_t task_tick_ns = view_task_tick_ns(view->profile);
+	int64_t ticks = task_tick_ns ? info->total / task_tick_ns : info->count;
 	struct writer writer = {
 		.out = out,
 		.profile = view->profile,
 		.has_times = timeline_coverage(view->profile) != TIMELINE_NONE,
 		.interval_ns = is_time ? MIN(info->period, NS_PER_SECOND) : NS_PER_MS,
-		.ticks_per_entry = info->count / ENTRIES_WANTED_MAX + 1,
+		.task_tick_ns = task_tick_ns,
+		.ticks_per_entry = ticks / ENTRIES_WANTED_MAX + 1,
 		.known = xcalloc(profile_sample_count(view->profile) + 1, sizeof *writer.known),
 	};
 	AUTO(tracks) struct tracks tracks;

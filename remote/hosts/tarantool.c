@@ -221,12 +221,14 @@ static void walk_host(struct host *host, struct walk *walk)
 	if (task)
 		labels_set(&walk->labels, LABEL_THREAD_NAME, name);
 
-	/* A fiber may be named after its client. */
+	/* A fiber may be named after its client.  Only a dump, which asks for details, shows that.
+	 */
 	char masked[LABEL_VALUE_SIZE];
 	mask_name(masked, sizeof masked, name);
 	/* The scheduler is a fiber too, but works for none. */
 	if (task || (strcmp(name, "sched") != 0 && owns_stack(walk, fiber)))
-		labels_set(&walk->labels, LABEL_ENDPOINT, masked);
+		labels_set(&walk->labels, LABEL_ENDPOINT,
+			   walk->in.requests.details ? name : masked);
 }
 
 /* A fiber that ends under us leads to the list of dead ones, and never back to this head. */

@@ -37,7 +37,6 @@ static void prepare_searches(struct target *target, struct task_listing *listing
 
 	for (size_t i = 0; i < target->vms.count; i++)
 		any |= needs_search(target->vms.items[i], listing->scope);
-	listing->is_cheap = !any;
 	if (!any)
 		return;
 	target_refresh(target);

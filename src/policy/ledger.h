@@ -55,7 +55,6 @@ struct account {
 	int64_t settled_at, settled_ticks, settled_ns; /* the ledger's figures */
 	int64_t run_ns,
 		queued_ns; /* the kernel's counters, less what charges have been marked so */
-	int64_t others;    /* tasks that were not read, and that this one stands for too */
 };
 
 struct clock_kind {

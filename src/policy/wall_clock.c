@@ -35,10 +35,8 @@ static int64_t take_unsampled(const struct ledger *ledger, struct account *accou
 	return ns;
 }
 
-static void emit(struct ledger *ledger, const struct account *account, struct charge charge)
+static void emit(struct ledger *ledger, struct charge charge)
 {
-	charge.count *= 1 + account->others;
-	charge.ns *= 1 + account->others;
 	if (charge.count)
 		ledger->emit(ledger, &charge);
 }
@@ -70,8 +68,8 @@ static void settle(struct ledger *ledger, struct account *account)
 	struct charge queued = { account->last, own.time_ns + own.ns, queued_ticks, queued_ns };
 
 	queued.sample.labels = queued.sample.queued_labels;
-	emit(ledger, account, own);
-	emit(ledger, account, queued);
+	emit(ledger, own);
+	emit(ledger, queued);
 
 	int64_t most = RUN_BALANCE_TICKS_MAX * tick_ns;
 	account->queued_ns -= queued_ns;

@@ -57,7 +57,7 @@ void sampler_init(struct sampler *sampler, const struct sample_options *options,
 		start_clocks(sampler, tree->processes.items[i]);
 	reaped_start(tree);
 	task_sampler_init(&sampler->tasks, &sampler->capturer, &sampler->policy.ledger, recorder,
-			  options->tasks);
+			  tree, options->tasks);
 }
 
 void sampler_deinit(struct sampler *sampler)
@@ -203,7 +203,8 @@ static void settle_process(struct sampler *sampler, struct tree_process *process
 	bool has_ended = process->gone || proc_read_cpu_clock(pid) < 0;
 	bool is_left_to_parent = has_ended && process->family.has_watched_parent;
 
-	task_accounts_settle(&process->tasks, &sampler->policy.ledger);
+	if (has_ended)
+		process_tasks_settle(&process->tasks);
 	if (sampler->hook && sampler->hook->settle)
 		sampler->hook->settle(sampler->hook, process);
 	mark_unsampled(
@@ -232,12 +233,11 @@ static bool sample_process(struct sampler *sampler, struct tracer *tracer,
 		if (!poll_threads(sampler, tracer, process))
 			return false;
 	}
-	if (process->has_run)
-		process->tasks.is_current = false;
 
 	bool wants_clock = process->has_run && policy_wants_clock(policy, &process->policy);
 	if (policy->config.is_wall)
-		task_sampler_sample(&sampler->tasks, &process->tasks, &process->target);
+		task_sampler_watch(&sampler->tasks, &process->tasks, &process->target,
+				   process->has_run);
 	else if (wants_clock || process->gone || policy->tick.follows_gap)
 		read_clock(sampler, process, policy->tick.follows_gap);
 	if (process->gone)
@@ -262,14 +262,12 @@ static void begin_tick(struct sampler *sampler, struct tracer *tracer)
 	sampler->next_process = 0;
 	tree_discover(sampler->tree);
 	gauge_panel_begin_tick(&sampler->gauges);
-	task_sampler_begin_tick(&sampler->tasks);
 }
 
 static void end_tick(struct sampler *sampler, struct tracer *tracer)
 {
 	struct tree *tree = sampler->tree;
 
-	task_sampler_end_tick(&sampler->tasks);
 	tree_drop_gone(tree);
 	if (sampler->policy.tick.follows_gap)
 		tree->reaped_ns -= reaped_unsampled_ns(tree) - sampler->reaped_before_ns;
@@ -277,6 +275,8 @@ static void end_tick(struct sampler *sampler, struct tracer *tracer)
 			tracer->failed_ns);
 	tracer->failed_ns = 0;
 	sampler->is_in_tick = false;
+	if (sampler->policy.config.is_wall)
+		task_sampler_work(&sampler->tasks, sampler->policy.pace.next_tick);
 }
 
 int64_t sampler_next_tick(const struct sampler *sampler)
@@ -354,13 +354,18 @@ void sampler_flush(struct sampler *sampler)
 			reaped_settle(tree, sampler->recorder, policy->ledger.now);
 }
 
+void sampler_end_profile(struct sampler *sampler)
+{
+	sampler_flush(sampler);
+	for (size_t i = 0; i < sampler->tree->processes.count; i++)
+		process_tasks_settle(&sampler->tree->processes.items[i]->tasks);
+}
+
 void sampler_begin_profile(struct sampler *sampler)
 {
 	sampler->policy.ledger.profile++;
 	sampler->policy.totals = (struct policy_totals){ 0 };
 	sampler->tasks.totals = (struct task_totals){ 0 };
 	sampler->unsampled_threads_ns = sampler->unsampled_processes_ns = 0;
-	for (size_t i = 0; i < sampler->tree->processes.count; i++)
-		task_accounts_end_profile(&sampler->tree->processes.items[i]->tasks);
 	gauge_panel_begin_profile(&sampler->gauges, sampler->tree);
 }

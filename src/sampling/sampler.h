@@ -39,8 +39,11 @@ void sampler_read_clock(struct sampler *sampler, pid_t pid);
 /* Stops the clocks.  No tick may follow. */
 void sampler_stop(struct sampler *sampler);
 
-/* Counts all time that is still pending. */
+/* Counts all time of threads that is still pending. */
 void sampler_flush(struct sampler *sampler);
 
-/* After a flush, when the recorder has begun a new profile. */
+/* Also that of tasks, which is better left until their next round has been read. */
+void sampler_end_profile(struct sampler *sampler);
+
+/* After that, when the recorder has begun a new profile. */
 void sampler_begin_profile(struct sampler *sampler);

@@ -246,7 +246,7 @@ const struct profile *session_profile(struct session *session)
 {
 	struct profile *profile = session->recorder.profile;
 
-	sampler_flush(&session->sampler);
+	sampler_end_profile(&session->sampler);
 	if (!crash_cause())
 		gauge_panel_refresh(&session->sampler.gauges, &session->tree);
 	recorder_update_names(&session->recorder);

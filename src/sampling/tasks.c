@@ -4,151 +4,269 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "base/hash.h"
+#include "base/interrupt.h"
+#include "remote/target/bulk_read.h"
+#include "src/sampling/tree.h"
 
-#define SHARE_OF_A_CORE 0.025
+/* Less of the time than this is not worth a line. */
+#define NOTABLE_SHARE 0.01
 
-enum {
-	READ_IN_FULL = 256, /* Of more tasks than this, about as many are chosen by chance. */
-
-	/* Requests move in convoys, so many small rounds tell more than a few full ones.  Where a
-	 * list costs next to nothing, a round reads a part of it. */
-	SMALL_ROUND = 16,
-	SMALL_ROUND_STRIDE_MAX = 8,
-};
-
-void task_accounts_settle(struct task_accounts *tasks, struct ledger *ledger)
+static void clear_stacks(struct task_stacks *stacks)
 {
-	for (size_t i = 0; i < tasks->accounts.count; i++)
-		wall_clock.settle(ledger, &tasks->accounts.items[i]);
+	for (size_t i = 0; i < stacks->all.count; i++)
+		stack_deinit(&stacks->all.items[i].stack);
+	free(stacks->all.items);
+	*stacks = (struct task_stacks){ 0 };
 }
 
-void task_accounts_deinit(struct task_accounts *tasks)
+/* A stack counts as one sample, however much time it stands for. */
+static void pay(struct process_tasks *tasks, struct task_span span)
 {
-	for (size_t i = 0; i < tasks->accounts.count; i++)
-		account_deinit(&tasks->accounts.items[i]);
-	free(tasks->accounts.items);
-}
+	struct task_sampler *sampler = tasks->sampler;
+	struct task_stacks *stacks = &tasks->stacks;
+	struct ledger *ledger = sampler->ledger;
+	struct recorded recorded = { 0 };
+	int64_t weight = 0, paid_ns = 0;
 
-void task_accounts_end_profile(struct task_accounts *tasks)
-{
-	tasks->is_void = true;
-}
-
-void task_totals_write(const struct task_totals *totals, double seconds, FILE *out)
-{
-	if (!totals->captured && !totals->missed)
+	if (!span.ns)
 		return;
-	fprintf(out, "%" PRId64 " stacks of tasks, read in %.1f rounds a second", totals->captured,
-		(double)totals->rounds / seconds);
-	if (totals->widest_stride > 1)
-		fprintf(out, "; each stands for up to %" PRId64 " tasks", totals->widest_stride);
-	if (totals->missed)
-		fprintf(out, "; %" PRId64 " more did not hold still", totals->missed);
-	fputc('\n', out);
+	for (size_t i = 0; i < stacks->all.count; i++) {
+		const struct task_stack *kept = &stacks->all.items[i];
+		struct sample_origin origin = { tasks->target, .task = kept->task.address,
+						.name = tasks_kind_name(kept->task.kind) };
+
+		weight += kept->weight;
+		recorder_prepare(sampler->recorder, &origin, &kept->stack, &recorded);
+
+		struct charge charge = { recorded.sample,
+					 ledger->now - (ledger->watched_ns - span.start),
+					 stacks->counted_in != ledger->profile,
+					 task_subset_time(&stacks->subset, span.ns, weight) -
+						 paid_ns };
+		ledger->emit(ledger, &charge);
+		paid_ns += charge.ns;
+	}
+	stacks->counted_in = ledger->profile;
+	sampler->totals.watched_ns += span.ns;
+	recorded_deinit(&recorded);
 }
 
-void task_sampler_init(struct task_sampler *sampler, struct capturer *capturer,
-		       struct ledger *ledger, struct recorder *recorder, bool with_suspended)
+void process_tasks_settle(struct process_tasks *tasks)
 {
-	int64_t now = clock_now();
+	if (!tasks->sampler)
+		return;
 
-	*sampler = (struct task_sampler){ capturer, ledger, recorder,
-					  with_suspended ? TASKS_WAITING : TASKS_PARKED,
-					  .dice = (uint64_t)now };
-	pace_init(&sampler->pace, ledger->period_ns, SHARE_OF_A_CORE, now);
+	struct task_span span =
+		task_clock_settle(&tasks->clock, tasks->sampler->ledger->watched_ns);
+	if (!tasks->clock.has_round)
+		tasks->sampler->totals.unread_ns += span.ns;
+	pay(tasks, span);
 }
 
-void task_sampler_begin_tick(struct task_sampler *sampler)
+static void pause_round(struct task_listing *listing)
 {
-	sampler->is_due = sampler->ledger->now >= sampler->pace.next_tick;
-	sampler->has_listed = false;
-	sampler->cost_ns = 0;
+	struct task_sampler *sampler = CONTAINER_OF(listing, struct task_sampler, listing);
+
+	if (sampler->is_cancelled || clock_now() < sampler->slice_end)
+		return;
+
+	struct bulk_read *bulk = bulk_read_suspend(&sampler->reading->target->space);
+	sampler->is_paused = true;
+	job_yield(&sampler->job);
+	sampler->is_paused = false;
+	if (sampler->is_cancelled)
+		bulk->cut = BULK_TARGET_GONE;
+	bulk_read_resume(bulk);
 }
 
-struct round {
-	struct task_listing listing;
-	struct task_sampler *sampler;
-	struct task_accounts *tasks;
-	struct target *target;
-	size_t expected;
-};
-
-/* The chance of 1 in `stride` is fixed before the task is looked at, so its weight is fair. */
-static bool is_chosen(struct task_sampler *sampler, size_t stride)
+static void read_task(struct task_sampler *sampler, const struct vm_task *task, int64_t weight)
 {
-	sampler->dice++;
-	return hash_word(hash_word(0, sampler->dice), 0) % stride == 0;
-}
+	enum task_outcome outcome =
+		tasks_capture(sampler->capturer, sampler->reading->target, task);
+	const struct stack *read = &sampler->capturer->stack;
 
-static size_t choose_stride(const struct round *round)
-{
-	size_t stride = howmany(MAX(round->expected, round->tasks->listed), READ_IN_FULL);
-	size_t small = MIN(howmany(round->expected, SMALL_ROUND), SMALL_ROUND_STRIDE_MAX);
+	sampler->totals.missed += outcome == TASK_MISSED;
+	if (outcome != TASK_CAPTURED)
+		return;
 
-	return round->listing.is_cheap ? MAX(stride, small) : stride;
+	struct task_stack *kept = VEC_PUSH(sampler->stacks.all);
+	*kept = (struct task_stack){ *task,
+				     weight,
+				     { .status = read->status, .labels = read->labels } };
+	for (size_t i = 0; i < read->frames.count; i++)
+		*VEC_PUSH(kept->stack.frames) = read->frames.items[i];
+	sampler->totals.captured++;
+	sampler->totals.widest_weight = MAX(sampler->totals.widest_weight, weight);
 }
 
 static void visit(struct task_listing *listing, const struct vm_task *task)
 {
-	struct round *round = CONTAINER_OF(listing, struct round, listing);
-	struct task_sampler *sampler = round->sampler;
-	struct task_accounts *tasks = round->tasks;
+	struct task_sampler *sampler = CONTAINER_OF(listing, struct task_sampler, listing);
+	int64_t weight = sampler->is_cancelled ? 0 : task_subset_choose(&sampler->round.subset);
 
-	tasks->listed++;
+	if (weight)
+		read_task(sampler, task, weight);
+	task_listing_pause(listing);
+}
 
-	size_t stride = choose_stride(round);
-	bool is_read = is_chosen(sampler, stride);
-	if (!is_read) {
-		tasks->is_current = false;
+static void run_round(struct job *job)
+{
+	struct task_sampler *sampler = CONTAINER_OF(job, struct task_sampler, job);
+	struct target *target = sampler->reading->target;
+	int64_t start = clock_read(CLOCK_THREAD_CPUTIME_ID);
+	struct err err;
+	bool is_whole = tasks_list(target, &sampler->listing, &err);
+
+	sampler->round.cost_ns = clock_read(CLOCK_THREAD_CPUTIME_ID) - start;
+	if (is_whole)
+		return;
+	sampler->is_cancelled = true;
+	if (err.kind != ERR_NO_PROCESS && !interrupt_is_pending())
+		notices_add(&target->catalog->notices, "%s", err.cause);
+}
+
+static void end_round(struct task_sampler *sampler)
+{
+	struct process_tasks *tasks = TAKE(sampler->reading);
+	struct task_round *round = &sampler->round;
+	int64_t now = sampler->ledger->watched_ns;
+	/* By chance, or because a crowd has gone.  Its stacks would stand for nothing. */
+	bool has_read_none = round->subset.listed && !round->subset.chosen_weight;
+
+	task_budget_spend(&sampler->budget, round, now);
+	round->is_partial = sampler->listing.is_partial;
+	if (sampler->is_cancelled || has_read_none) {
+		task_clock_fail_round(&tasks->clock);
+		clear_stacks(&sampler->stacks);
 		return;
 	}
-
-	enum task_outcome outcome = tasks_capture(sampler->capturer, round->target, task);
-	if (outcome == TASK_MISSED)
-		sampler->totals.missed++;
-	if (outcome != TASK_CAPTURED)
-		return;
-
-	struct sample_origin origin = { round->target, .task = task->address,
-					.name = tasks_kind_name(task->kind) };
-	struct recorded recorded = { 0 };
-	struct account *account = VEC_PUSH(tasks->accounts);
-	account->others = (int64_t)stride - 1;
-	wall_clock_open(sampler->ledger, account);
-	recorder_prepare(sampler->recorder, &origin, &sampler->capturer->stack, &recorded);
-	wall_clock.add_sample(sampler->ledger, account, &recorded.sample);
-	recorded_deinit(&recorded);
-	sampler->totals.captured++;
-	sampler->totals.widest_stride = MAX(sampler->totals.widest_stride, (int64_t)stride);
+	pay(tasks, task_clock_end_round(&tasks->clock, round, now));
+	clear_stacks(&tasks->stacks);
+	tasks->stacks = sampler->stacks;
+	tasks->stacks.subset = round->subset;
+	sampler->stacks = (struct task_stacks){ 0 };
+	sampler->totals.rounds++;
 }
 
-void task_sampler_sample(struct task_sampler *sampler, struct task_accounts *tasks,
-			 struct target *target)
+/* All its reads fail from here on, so it soon returns. */
+static void cancel_round(struct process_tasks *tasks)
 {
-	struct round round = {
-		{ sampler->scope, .visit = visit }, sampler, tasks, target, tasks->listed
+	struct task_sampler *sampler = tasks->sampler;
+
+	if (!sampler || sampler->reading != tasks || !sampler->is_paused)
+		return;
+	sampler->is_cancelled = true;
+	job_resume(&sampler->job);
+	end_round(sampler);
+}
+
+/* Stacks point at modules, and a round that has paused stands in the middle of a VM's code. */
+static void before_unload(struct target_observer *observer)
+{
+	struct process_tasks *tasks = CONTAINER_OF(observer, struct process_tasks, observer);
+
+	cancel_round(tasks);
+	if (tasks->clock.has_round)
+		process_tasks_settle(tasks);
+	tasks->clock.has_round = false;
+	clear_stacks(&tasks->stacks);
+}
+
+void process_tasks_deinit(struct process_tasks *tasks)
+{
+	cancel_round(tasks);
+	clear_stacks(&tasks->stacks);
+	if (tasks->target)
+		tasks->target->observer = NULL;
+}
+
+void task_sampler_init(struct task_sampler *sampler, struct capturer *capturer,
+		       struct ledger *ledger, struct recorder *recorder, const struct tree *tree,
+		       bool with_suspended)
+{
+	*sampler = (struct task_sampler){
+		capturer,
+		ledger,
+		recorder,
+		tree,
+		task_budget(),
+		.job.run = run_round,
+		.listing = { with_suspended ? TASKS_WAITING : TASKS_PARKED, visit,
+			     .pause = with_suspended ? pause_round : NULL },
 	};
-
-	if (!tasks->is_void && (tasks->is_current || !sampler->is_due))
-		return;
-
-	int64_t start = clock_read(CLOCK_THREAD_CPUTIME_ID);
-	task_accounts_settle(tasks, sampler->ledger);
-	task_accounts_deinit(tasks);
-	*tasks = (struct task_accounts){ .is_current = true };
-
-	struct err err;
-	if (!tasks_list(target, &round.listing, &err))
-		tasks->is_current = false;
-	sampler->has_listed = true;
-	sampler->cost_ns += clock_read(CLOCK_THREAD_CPUTIME_ID) - start;
 }
 
-void task_sampler_end_tick(struct task_sampler *sampler)
+void task_sampler_watch(struct task_sampler *sampler, struct process_tasks *tasks,
+			struct target *target, bool has_run)
 {
-	if (sampler->has_listed)
-		sampler->totals.rounds++;
-	if (sampler->is_due || sampler->has_listed)
-		pace_advance(&sampler->pace, clock_now(), sampler->cost_ns);
+	const struct ledger *ledger = sampler->ledger;
+
+	if (!tasks->sampler) {
+		*tasks = (struct process_tasks){ sampler,
+						 target,
+						 { before_unload },
+						 .clock = task_clock_open(ledger->watched_ns) };
+		target->observer = &tasks->observer;
+	}
+	task_clock_tick(&tasks->clock, ledger->watched_ns + ledger->interval_ns, has_run);
+}
+
+/* The processes take turns.  False if none is due. */
+static bool begin_round(struct task_sampler *sampler)
+{
+	size_t count = sampler->tree->processes.count;
+	int64_t now = sampler->ledger->watched_ns;
+
+	for (size_t tried = 0; tried < count; tried++) {
+		struct process_tasks *tasks =
+			&sampler->tree->processes.items[sampler->turn++ % count]->tasks;
+
+		if (!tasks->sampler || !task_clock_is_due(&tasks->clock, &sampler->budget, now))
+			continue;
+		sampler->reading = tasks;
+		sampler->is_cancelled = false;
+		sampler->listing.may_be_partial = !task_clock_wants_search(&tasks->clock, now);
+		sampler->round = task_clock_begin_round(&tasks->clock, now, (uint64_t)clock_now());
+		return true;
+	}
+	return false;
+}
+
+void task_sampler_work(struct task_sampler *sampler, int64_t next_tick)
+{
+	sampler->slice_end = task_slice_end(clock_now(), next_tick);
+	while (sampler->reading || begin_round(sampler)) {
+		bool has_ended = true;
+
+		/* Parked threads are on a short list, which is not worth a job. */
+		if (sampler->listing.pause)
+			has_ended = job_resume(&sampler->job);
+		else
+			run_round(&sampler->job);
+		if (has_ended)
+			end_round(sampler);
+		if (clock_now() >= sampler->slice_end)
+			return;
+	}
+}
+
+void task_totals_write(const struct task_totals *totals, FILE *out)
+{
+	double watched_ns = (double)MAX(totals->watched_ns, 1);
+
+	if (totals->captured || totals->missed) {
+		fprintf(out, "%" PRId64 " stacks of tasks, read in %.1f rounds a second",
+			totals->captured, (double)totals->rounds * NS_PER_SECOND / watched_ns);
+		if (totals->widest_weight > 1)
+			fprintf(out, "; each stands for up to %" PRId64 " tasks",
+				totals->widest_weight);
+		if (totals->missed)
+			fprintf(out, "; %" PRId64 " more did not hold still", totals->missed);
+		fputc('\n', out);
+	}
+	if ((double)totals->unread_ns > NOTABLE_SHARE * watched_ns)
+		fprintf(out,
+			"tasks are missing for %.0f%% of the processes' time, since no search for "
+			"them ended in time; record for longer\n",
+			100 * (double)totals->unread_ns / watched_ns);
 }

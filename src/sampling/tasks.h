@@ -1,58 +1,77 @@
 /* tasks.h - the wall time of tasks, which run on no thread.
  *
- * Reading them is costly, so they have ticks of their own, at a rate that a budget allows.  Each
- * stack stands until the next of those. */
+ * A round may have to search a whole heap.  So it is a job that works between ticks, for one
+ * process at a time.  src/policy/task_clock.h says when, and what time its stacks get. */
 #pragma once
 
 #include <stdio.h>
 
+#include "base/job.h"
 #include "remote/sample/tasks.h"
-#include "src/policy/pace.h"
+#include "src/policy/task_clock.h"
 #include "src/sampling/recorder.h"
 
-/* One process's.  All zeroes is an empty set. */
-struct task_accounts {
-	VEC(struct account) accounts; /* one for each task that the last listing has read */
-	size_t listed;                /* how many that listing has met */
-	bool is_current;              /* they are all there are, and no thread has run since */
-	bool is_void;                 /* they belong to an earlier profile */
+struct tree;
+
+/* They are kept apart from the profile, since a round can outlast a period. */
+struct task_stacks {
+	VEC(struct task_stack {
+		struct vm_task task;
+		int64_t weight;
+		struct stack stack;
+	})
+	all;
+	struct task_subset subset;
+	uint64_t counted_in; /* the last profile that has them among its samples */
 };
 
-void task_accounts_settle(struct task_accounts *tasks, struct ledger *ledger);
-void task_accounts_deinit(struct task_accounts *tasks);
-
-/* Has the tasks read again at the next tick. */
-void task_accounts_end_profile(struct task_accounts *tasks);
+/* One process's.  All zeroes is one that no tick has met. */
+struct process_tasks {
+	struct task_sampler *sampler;
+	struct target *target;
+	struct target_observer observer;
+	struct task_clock clock;
+	struct task_stacks stacks; /* of its last round */
+};
 
 struct task_totals {
-	int64_t rounds, captured, missed;
-	int64_t widest_stride; /* At most one task in so many was read. */
+	int64_t rounds, captured, missed, widest_weight;
+	int64_t watched_ns, unread_ns; /* summed over the processes */
 };
-
-/* Writes the closing line about tasks, if there is anything to say. */
-void task_totals_write(const struct task_totals *totals, double seconds, FILE *out);
 
 struct task_sampler {
 	struct capturer *capturer;
 	struct ledger *ledger;
 	struct recorder *recorder;
-	enum task_scope scope;
-	struct pace pace;
-	uint64_t dice;
+	const struct tree *tree;
+	struct budget budget;
 	struct task_totals totals;
+	size_t turn; /* among the tree's processes */
 
-	/* This tick. */
-	bool is_due, has_listed;
-	int64_t cost_ns;
+	/* The round that is under way, if `reading` is set. */
+	struct process_tasks *reading;
+	struct job job;
+	struct task_listing listing;
+	struct task_round round;
+	struct task_stacks stacks;
+	int64_t slice_end;
+	bool is_paused, is_cancelled;
 };
 
 void task_sampler_init(struct task_sampler *sampler, struct capturer *capturer,
-		       struct ledger *ledger, struct recorder *recorder, bool with_suspended);
+		       struct ledger *ledger, struct recorder *recorder, const struct tree *tree,
+		       bool with_suspended);
 
-void task_sampler_begin_tick(struct task_sampler *sampler);
+/* For each process, during each tick. */
+void task_sampler_watch(struct task_sampler *sampler, struct process_tasks *tasks,
+			struct target *target, bool has_run);
 
-/* Lists the target's tasks anew, if that is due. */
-void task_sampler_sample(struct task_sampler *sampler, struct task_accounts *tasks,
-			 struct target *target);
+/* After each tick.  It returns well before the next. */
+void task_sampler_work(struct task_sampler *sampler, int64_t next_tick);
 
-void task_sampler_end_tick(struct task_sampler *sampler);
+/* Gives out all time until now, for a profile that is about to be saved or a process that ends. */
+void process_tasks_settle(struct process_tasks *tasks);
+void process_tasks_deinit(struct process_tasks *tasks);
+
+/* Writes the closing lines about tasks, if there is anything to say. */
+void task_totals_write(const struct task_totals *totals, FILE *out);

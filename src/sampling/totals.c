@@ -147,7 +147,7 @@ static char *describe(const struct session *session)
 	write_unsampled(session, session->sampler.unsampled_processes_ns, "processes",
 			MARKER_UNSAMPLED_PROCESSES, out);
 	write_doubts(session, out);
-	task_totals_write(&session->sampler.tasks.totals, watched, out);
+	task_totals_write(&session->sampler.tasks.totals, out);
 	write_lacks(session, out);
 	if (session->sampler.hook && session->sampler.hook->describe)
 		session->sampler.hook->describe(session->sampler.hook, out);

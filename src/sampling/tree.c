@@ -119,7 +119,7 @@ static void destroy_process(struct tree_process *process)
 	for (size_t i = 0; i < process->threads.count; i++)
 		tree_thread_destroy(process->threads.items[i]);
 	free(process->threads.items);
-	task_accounts_deinit(&process->tasks);
+	process_tasks_deinit(&process->tasks);
 	unsampled_deinit(&process->policy.unsampled);
 	target_deinit(&process->target);
 	close_guard(&process->task_directory);

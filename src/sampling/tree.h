@@ -25,7 +25,7 @@ struct tree_process {
 	bool gone;
 	int refusals;                      /* in a row */
 	VEC(struct tree_thread *) threads; /* by id */
-	struct task_accounts tasks;
+	struct process_tasks tasks;
 	struct process_policy policy;
 	struct gauges gauges;
 

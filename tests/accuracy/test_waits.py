@@ -10,7 +10,6 @@ from support.lspy import FAST, gather, lspy, record, record_enough
 from support.report import report, shares
 from support.targets import cpu_seconds, wait_until
 from test_nginx_requests import LOCATIONS, get, is_checkout
-from test_tasks import is_task, start_program
 
 
 def named(*names):
@@ -73,12 +72,3 @@ def test_nginx_waits_have_their_true_shares(targets, tmp_path, suite):
         share = profile.time_share(lambda sample: sample.has("routes.checkout", name), is_checkout)
         assert_share(share, seconds / sum(waited.values()), samples=task_stacks(profile) // 2,
                      claim=0.03)
-
-
-def test_a_crowd_of_tasks_is_weighted(targets):
-    """One round reads about 256 of them, so the bound is five standard deviations of its count."""
-    process = start_program(targets, "luajit", 5000)
-    profile = record("--tasks", "-d", 1, "-p", process.pid)
-    main = profile.seconds(lambda sample: not is_task(sample))
-
-    assert profile.seconds(is_task) == pytest.approx(len(process.preamble) * main, rel=0.31)

@@ -8,7 +8,7 @@ import pytest
 
 from support import luas, rubies
 from support.cores import gcore
-from support.lspy import having, lspy, parked_stacks, record_until
+from support.lspy import having, lspy, parked_stacks, record, record_file, record_until
 from support.luajit_builds import BUILDS, EVERY_BUILD
 from support.packages import program
 from support.targets import SOURCES
@@ -118,8 +118,38 @@ def test_each_task_that_waits_gets_all_of_the_time(targets, runtime):
     assert not parked_stacks(process).count(is_task)
 
 
-def test_a_crowd_of_tasks_is_sampled_and_says_so(targets):
+def test_a_crowd_of_tasks_is_sampled_and_scaled_to_its_number(targets):
     process = start_program(targets, "luajit", 5000)
     profile = record_until(process.pid, having(is_task), "--tasks", seconds=0.5)
+    main = profile.seconds(lambda sample: not is_task(sample))
 
-    assert re.search(r"each stands for up to 20 tasks", profile.stderr)
+    assert re.search(r"each stands for up to 79 tasks", profile.stderr)
+    assert profile.seconds(is_task) == pytest.approx(len(process.preamble) * main)
+
+
+def test_a_stack_that_was_read_is_one_sample_but_folded_text_has_its_time(targets, tmp_path):
+    process = start_program(targets, "luajit", 20)
+    profile = record_file(tmp_path / "p.pb.gz", having(is_task), "--tasks", "-p", process.pid)
+    lines = lspy("report", "-f", "folded", "-o", "-", tmp_path / "p.pb.gz").stdout.splitlines()
+    ticks = profile.count(lambda sample: not is_task(sample))
+
+    assert profile.count(is_task) == len(process.preamble)
+    assert sum(int(line.split()[-1]) for line in lines) == ticks * (1 + len(process.preamble))
+
+
+# Each program's heap takes longer to search than the program lives.
+EXECUTES_ITSELF = """local ffi = require "ffi"
+ffi.cdef "int execlp(const char *, const char *, ...);"
+rows, task = {}, coroutine.wrap(function() coroutine.yield() end)
+task()
+for i = 1, 200000 do rows[i] = {} end
+if arg[1] == "0" then return end
+ffi.C.execlp(arg[-1], arg[-1], arg[0], tostring(arg[1] - 1), ffi.cast("void *", 0))"""
+
+
+def test_a_round_is_given_up_when_its_program_goes(tmp_path):
+    (tmp_path / "again.lua").write_text(EXECUTES_ITSELF)
+    profile = record("--tasks", "--", program("luajit"), tmp_path / "again.lua", 30)
+
+    assert profile.count() and "crashed" not in profile.stderr
+    assert all(sample.has("coroutine.yield") for sample in profile.samples if is_task(sample))
