@@ -60,6 +60,7 @@ const struct label_rule *label_rule_named(const char *name);
 #define WAIT_LOCK "lock"
 #define WAIT_CPU "cpu"
 #define WAIT_SLEEP_OR_IO "sleep-or-io"
+#define WAIT_UNKNOWN "unknown" /* in a file whose writer did not record it */
 
 /* The values of LABEL_VM_STATE that readers look for. */
 #define VM_STATE_INTERPRETER "interpreter"

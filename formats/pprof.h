@@ -10,8 +10,12 @@
 #define PPROF_FORMAT_VERSION 1
 
 /* The version follows this in a comment, which the pprof tool hides because of the "#". */
+#define PPROF_COMMENT_PREFIX "#lspy-"
 #define PPROF_VERSION_COMMENT "#lspy-format "
 #define PPROF_PROGRAM_COMMENT "#lspy-program "
+
+/* With this comment, a sample of wall time that has no `wait` label was running. */
+#define PPROF_WAITS_COMMENT "#lspy-waits"
 
 struct pprof_kind {
 	const char *mapping;

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/label_rules.h"
 #include "base/strpool.h"
 #include "base/table.h"
 #include "base/text.h"
@@ -320,6 +321,11 @@ void profile_set_time(struct profile *profile, int64_t start_unix_ns, int64_t du
 	profile->info.duration_ns = duration_ns;
 }
 
+void profile_set_lacks_waits(struct profile *profile, bool lacks_waits)
+{
+	profile->info.lacks_waits = lacks_waits && profile_is_wall_time(profile);
+}
+
 void profile_set_program(struct profile *profile, const char *name)
 {
 	profile->program = name && *name ? profile_add_text(profile, name) : NULL;
@@ -477,4 +483,14 @@ const char *profile_sample_label(const struct profile_sample *sample, const char
 		if (!strcmp(sample->labels[i].key, key))
 			return sample->labels[i].value;
 	return NULL;
+}
+
+const char *profile_sample_wait(const struct profile *profile, const struct profile_sample *sample)
+{
+	const char *wait = profile_sample_label(sample, label_name(LABEL_WAIT));
+
+	if (wait || !profile->info.lacks_waits)
+		return wait;
+	return profile_sample_label(sample, label_name(LABEL_TASK)) ? WAIT_SLEEP_OR_IO
+								    : WAIT_UNKNOWN;
 }

@@ -114,6 +114,9 @@ struct profile_info {
 	const char *type, *unit; /* of the last value */
 	int64_t period, start_unix_ns, duration_ns;
 	int64_t count, total; /* the sums of the first value and of the last */
+
+	/* Releases up to 0.2 recorded only waits for the GVL, and other tools record none. */
+	bool lacks_waits;
 };
 
 /* The values are a number of samples, and the time that they stand for. */
@@ -174,6 +177,7 @@ void profile_set_last_type(struct profile *profile, const struct profile_value_t
 /* Turns a profile of plain counts into one of PROFILE_MILLIONTHS.  Its total must allow that. */
 void profile_allow_fractions(struct profile *profile);
 
+void profile_set_lacks_waits(struct profile *profile, bool lacks_waits);
 void profile_set_time(struct profile *profile, int64_t start_unix_ns, int64_t duration_ns);
 /* What `ps` calls the program that was profiled.  profile_program() is NULL if that is unknown. */
 void profile_set_program(struct profile *profile, const char *name);
@@ -223,6 +227,9 @@ struct profile_cursor {
 
 bool profile_next(const struct profile *profile, struct profile_cursor *cursor);
 void profile_cursor_guard(struct profile_cursor *cursor);
+
+/* What a sample waits for; NULL if it runs. */
+const char *profile_sample_wait(const struct profile *profile, const struct profile_sample *sample);
 
 /* The value of a label, or NULL. */
 const char *profile_sample_label(const struct profile_sample *sample, const char *key);

@@ -52,6 +52,7 @@ static const struct {
 } neighbours[] = {
 	{ RUBY_EC_FIBER, RUBY_EC_THREAD, -8 },
 	{ RUBY_EC_THREAD, RUBY_EC_FIBER, 8 },
+	{ RUBY_THREAD_AWAITED_MUTEX, RUBY_THREAD_HELD_MUTEXES, -8 },
 	{ RUBY_BODY_LABEL, RUBY_BODY_FIRST_LINE, -8 },
 	{ RUBY_BODY_LABEL, RUBY_BODY_BASE_LABEL, 8 },
 	{ RUBY_BODY_PATH, RUBY_BODY_BASE_LABEL, -8 },
@@ -69,6 +70,7 @@ static const struct {
 	const char *loss;
 } optional[] = {
 	{ RUBY_GC_RUNNING, "collections are not marked as [gc], and samples cost more" },
+	{ RUBY_THREAD_AWAITED_MUTEX, "a wait for a Mutex is shown as sleep or I/O" },
 	{ RUBY_GC_COUNT, "samples cost more" },
 	{ RUBY_SINGLETON_FLAG, "class methods are shown without their class" },
 	{ RUBY_BODY_LOCALS, "frames have no locals and no endpoint" },
@@ -108,6 +110,12 @@ static const struct rule rules[] = {
 	  COMPARES(LOAD_SIZED(RESULT_OF(ANY, GLOBAL(ANY)), HOLE(RUBY_THREAD_BLOCKING), CONST(8)),
 		   CONST(0)),
 	  .call_depth = 1 },
+
+	/* A mutex that is taken goes to the head of its thread's list. */
+	{ "rb_mutex_trylock",
+	  STORES_SIZED(LOAD(ANY, ANY), HOLE(RUBY_THREAD_HELD_MUTEXES),
+		       EITHER(RESULT_OF(ANY, ARG(0)), LOAD(ARG(0), ANY)), CONST(8)),
+	  .call_depth = 0 },
 
 	{ "rb_fiber_current", RETURNS(LOAD(FIBER, ANY)), .call_depth = 1, .first = true },
 	/* To yield, a fiber forgets its resumer.  A callee may clear other fields before that. */

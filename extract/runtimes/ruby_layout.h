@@ -26,6 +26,8 @@
 	FIELD(THREAD_NATIVE, "thread.nt")                                                   \
 	FIELD(THREAD_EC, "thread.ec")                                                       \
 	FIELD(THREAD_BLOCKING, "thread.blocking_region_buffer")                             \
+	FIELD(THREAD_HELD_MUTEXES, "thread.keeping_mutexes")                                \
+	FIELD(THREAD_AWAITED_MUTEX, "thread.locking_mutex")                                 \
 	FIELD(THREAD_NAME, "thread.name")                                                   \
 	FIELD(VM_POINTER, "current_vm")                                                     \
 	FIELD(VM_MAIN_THREAD, "vm.main_thread")                                             \

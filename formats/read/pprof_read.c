@@ -385,14 +385,19 @@ static bool read_version(struct reader *reader, struct err *err)
 
 static void read_comments(struct reader *reader)
 {
+	bool has_waits = false;
+
 	for (size_t i = 0; i < reader->file->n_comments; i++) {
 		const char *program = comment_after(reader, i, PPROF_PROGRAM_COMMENT);
 
 		if (program && reader->import->files == 1)
 			profile_set_program(reader->import->profile, program);
-		if (!program && !comment_after(reader, i, PPROF_VERSION_COMMENT))
+		if (!comment_after(reader, i, PPROF_COMMENT_PREFIX))
 			import_comment(reader->import, text_at(reader, reader->file->comments[i]));
+		has_waits |= comment_after(reader, i, PPROF_WAITS_COMMENT) != NULL;
 	}
+	if (!has_waits)
+		profile_set_lacks_waits(reader->import->profile, true);
 }
 
 static void reader_guard(struct reader *reader)

@@ -21,6 +21,7 @@ void copier_init(struct copier *copier, const struct profile *source, enum slice
 		.short_names = short_names,
 		.functions = TABLE_OF_KEYS(struct known_function),
 	};
+	profile_set_lacks_waits(profile, info->lacks_waits);
 	profile_set_time(profile, info->start_unix_ns, info->duration_ns);
 	for (size_t i = 0; profile_comment(source, i); i++)
 		profile_add_comment(profile, profile_comment(source, i));

@@ -52,8 +52,6 @@ static void collect(struct name_list *list, const struct profile *profile, const
 				name_list_add(list, label->value);
 		}
 	}
-	if (profile_is_wall_time(profile) && (!key || !strcmp(key, label_name(LABEL_WAIT))))
-		name_list_add(list, key ? WAIT_SLEEP_OR_IO : label_name(LABEL_WAIT));
 }
 
 void explain_collect_labels(struct name_list *keys, const struct profile *profile)

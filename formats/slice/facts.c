@@ -132,7 +132,6 @@ static void survey_script(struct survey *survey, struct facts *facts)
 	if (is_builtin_file(function->file)) {
 		facts->origin = ORIGIN_BUILTIN;
 		facts->is_lua_library = known_name_is(KNOWN_LUA_LIBRARY, function->name);
-		facts->blocks = known_name_is(KNOWN_BLOCKING_BUILTIN, function->name);
 		return;
 	}
 

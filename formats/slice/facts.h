@@ -26,7 +26,7 @@ struct facts {
 	const char *binary;  /* the file's name, or "".  Equal names have the same address. */
 	bool nameless;       /* native, and without a symbol */
 	bool is_lua_library; /* a function of Lua's standard library */
-	bool blocks;         /* a call that sleeps or does I/O */
+	bool blocks;         /* a function of libc that can sleep, which is worth a frame */
 
 	/* The slice's patterns that it matches. */
 	bool focused, hidden;

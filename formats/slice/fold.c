@@ -128,19 +128,3 @@ void fold_name_bodies(slice_stack *stack, struct frame_facts *all)
 			builtin = NULL;
 	}
 }
-
-bool fold_ends_in_blocking_call(const slice_stack *stack)
-{
-	if (!stack->count)
-		return false;
-
-	const struct facts *leaf = stack->items[stack->count - 1]->facts;
-	if (leaf->origin != ORIGIN_LIBC)
-		return leaf->blocks;
-
-	/* The function that was called may have passed the work on to helpers. */
-	for (size_t i = stack->count; i && stack->items[i - 1]->facts->origin == ORIGIN_LIBC; i--)
-		if (stack->items[i - 1]->facts->blocks)
-			return true;
-	return false;
-}

@@ -9,6 +9,3 @@ void fold_stack(slice_stack *stack, bool interpreting);
 
 /* Names the frames without a symbol that a builtin leads straight into after that builtin. */
 void fold_name_bodies(slice_stack *stack, struct frame_facts *all);
-
-/* Whether the stack ends in a call that sleeps or does I/O.  Ask before folding. */
-bool fold_ends_in_blocking_call(const slice_stack *stack);

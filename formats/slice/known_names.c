@@ -35,13 +35,6 @@ static const char *const *const lists[] = {
 		"waitpid", "waitid", "sem_*wait", "pthread_cond_*wait*", "pthread_join", "syscall",
 		"__futex_abstimed_wait*", "__lll_lock_wait*", "futex_wait", "__syscall_cancel*",
 		"__libc_read", "__libc_write", "__poll", "__select"),
-	[KNOWN_BLOCKING_BUILTIN] = LIST(
-		"Kernel[#.]sleep", "Kernel[#.]select", "Kernel[#.]system", "IO.select", "IO#wait*",
-		"IO#read*", "IO#gets", "IO#write", "IO#sysread", "IO#syswrite", "Thread#join",
-		"Thread#value", "Thread.stop", "Thread::*Queue#pop", "Thread::Mutex#sleep",
-		"Thread::Mutex#lock", "Thread::ConditionVariable#wait", "Process.wait*",
-		"TCPServer#accept", "UNIXServer#accept", "NIO::Selector#select", "io.read",
-		"os.execute"),
 };
 /* clang-format on */
 

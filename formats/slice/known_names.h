@@ -10,7 +10,6 @@ enum known_name {
 	KNOWN_RUNTIME_FUNCTION, /* one that is the runtime's, in a binary that holds a runtime */
 	KNOWN_LUA_LIBRARY,      /* a function of Lua's standard library */
 	KNOWN_BLOCKING_CALL,    /* a function of libc that sleeps or does I/O */
-	KNOWN_BLOCKING_BUILTIN, /* the same, of Lua or Ruby */
 };
 
 bool known_name_is(enum known_name list, const char *name);

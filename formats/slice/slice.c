@@ -5,7 +5,6 @@
 #include "base/label_rules.h"
 #include "formats/slice/copy.h"
 #include "formats/slice/fold.h"
-#include "formats/slice/known_names.h"
 #include "formats/timeline.h"
 
 /* A recording without native frames has this marker, and the innermost one's name in this label. */
@@ -16,11 +15,10 @@ struct pass {
 	struct slice_outcome *outcome;
 	struct frame_facts facts;
 	size_t facts_matched; /* how many of them have been held against the patterns */
-	bool is_wall_time, is_heap;
+	bool is_heap;
 
 	struct profile_sample sample;
 	slice_stack stack;
-	VEC(struct profile_label) labels;
 	VEC(struct profile_label) gc_labels;
 };
 
@@ -84,35 +82,7 @@ static bool matches(const struct patterns *patterns, const struct facts *facts)
 	return patterns_match(patterns, facts->short_file);
 }
 
-static bool is_blocked(const struct pass *pass)
-{
-	const char *leaf = profile_sample_label(&pass->sample, label_name(LABEL_NATIVE_LEAF));
-
-	if (profile_sample_label(&pass->sample, label_name(LABEL_TASK)))
-		return true;
-	if (leaf)
-		return known_name_is(KNOWN_BLOCKING_CALL, leaf);
-	return fold_ends_in_blocking_call(&pass->stack);
-}
-
 /* The steps follow.  Each returns false to drop the sample. */
-
-static bool label_blocking_call(struct pass *pass)
-{
-	struct profile_sample *sample = &pass->sample;
-
-	if (!pass->is_wall_time || profile_sample_label(sample, label_name(LABEL_WAIT)) ||
-	    !is_blocked(pass))
-		return true;
-	pass->labels.count = 0;
-	for (size_t i = 0; i < sample->label_count; i++)
-		*VEC_PUSH(pass->labels) = sample->labels[i];
-	*VEC_PUSH(pass->labels) =
-		(struct profile_label){ label_name(LABEL_WAIT), WAIT_SLEEP_OR_IO };
-	sample->labels = pass->labels.items;
-	sample->label_count = pass->labels.count;
-	return true;
-}
 
 static bool select_by_labels(struct pass *pass)
 {
@@ -346,7 +316,6 @@ static bool add_label_root(struct pass *pass)
 }
 
 static bool (*const steps[])(struct pass *pass) = {
-	label_blocking_call,
 	select_by_labels,
 	name_native_code,
 	fold_runtime,
@@ -393,7 +362,6 @@ static void pass_guard(struct pass *pass)
 {
 	frame_facts_guard(&pass->facts);
 	free(pass->stack.items);
-	free(pass->labels.items);
 	free(pass->gc_labels.items);
 }
 
@@ -442,7 +410,6 @@ struct profile *slice_apply(const struct slice *slice, enum slice_purpose purpos
 		.slice = slice,
 		.purpose = purpose,
 		.outcome = outcome ? outcome : &unwanted,
-		.is_wall_time = profile_is_wall_time(profile),
 		.is_heap = profile_is_heap(profile),
 	};
 	bool ranking_takes_lines = slice->by == SLICE_BY_LINE && purpose == SLICE_FOR_TABLE;

@@ -167,10 +167,16 @@ static const char *package_of_leaf(const struct adding *adding)
 
 static const char *wait_name(const char *label)
 {
-	if (label && !strcmp(label, WAIT_GVL))
-		return "GVL wait";
-	if (label && !strcmp(label, WAIT_SLEEP_OR_IO))
-		return "sleep or I/O";
+	static const char *const names[][2] = {
+		{ WAIT_GVL, "GVL wait" },
+		{ WAIT_LOCK, "lock wait" },
+		{ WAIT_CPU, "run queue" },
+		{ WAIT_SLEEP_OR_IO, "sleep or I/O" },
+	};
+
+	for (size_t i = 0; label && i < ARRAY_SIZE(names); i++)
+		if (!strcmp(label, names[i][0]))
+			return names[i][1];
 	return label;
 }
 
@@ -188,7 +194,7 @@ void ranking_add(struct ranking *ranking, const struct profile *profile, enum ra
 		add_named(&adding, &ranking->headings[RANKING_STATES],
 			  profile_sample_label(sample, label_name(LABEL_VM_STATE)));
 		add_named(&adding, &ranking->headings[RANKING_WAITS],
-			  wait_name(profile_sample_label(sample, label_name(LABEL_WAIT))));
+			  wait_name(profile_sample_wait(profile, sample)));
 		add_named(&adding, &ranking->headings[RANKING_PACKAGES], package_of_leaf(&adding));
 		if (ranking->by == SLICE_BY_LABEL) {
 			AUTO(free) char *name = slice_label_name(sample, ranking->label);

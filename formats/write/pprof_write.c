@@ -218,6 +218,8 @@ static void write_comments(struct writer *writer)
 
 	for (size_t i = 0; (comment = profile_comment(writer->profile, i)); i++)
 		EMIT_ONE(writer, comments, string_id(writer, comment));
+	if (profile_is_wall_time(writer->profile) && !profile_info(writer->profile)->lacks_waits)
+		EMIT_ONE(writer, comments, string_id(writer, PPROF_WAITS_COMMENT));
 	if (profile_program(writer->profile)) {
 		AUTO(free)
 		char *program =

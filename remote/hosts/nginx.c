@@ -100,6 +100,7 @@ struct nginx {
 	struct layout layout;
 	bool uses_global;
 	addr_t core_module, lua_module, anchors_key, cached_time;
+	struct addr_range shared_lock; /* the code that takes the lock of a shared dictionary */
 
 	struct cache locations; /* names, by the address of a location's configuration */
 	int64_t locations_since;
@@ -124,6 +125,17 @@ static addr_t middle_offset(const struct nginx *nginx)
 	return host_field(&nginx->layout, REQUEST_METHOD) - offsetof(struct request_middle, method);
 }
 
+static struct addr_range find_function(const struct host *host, const char *name)
+{
+	struct symbol symbol = { 0 };
+	addr_t start = 0;
+	const struct module *module = host_find_symbol(host, name, &start);
+
+	if (module)
+		image_find_symbol(module->image, name, &symbol);
+	return (struct addr_range){ start, start + symbol.size };
+}
+
 static enum extract_result attach(struct host *host, struct err *err)
 {
 	struct nginx *nginx = nginx_of(host);
@@ -134,6 +146,7 @@ static enum extract_result attach(struct host *host, struct err *err)
 		return EXTRACT_ABSENT;
 	host_find_symbol(host, "ngx_http_lua_coroutines_key", &nginx->anchors_key);
 	host_find_symbol(host, "ngx_cached_time", &nginx->cached_time);
+	nginx->shared_lock = find_function(host, "ngx_shmtx_lock");
 	nginx->locations = CACHE_OF(
 		struct { char name[LABEL_VALUE_SIZE]; }, LOCATIONS_MAX, NULL);
 	nginx->uses_global = image_find_constant(lua->image, REQUEST_GLOBAL, sizeof REQUEST_GLOBAL);
@@ -239,6 +252,14 @@ static void label_details(struct walk *walk, const struct request_middle *middle
 		request_set_path(&walk->labels, path, path_size);
 }
 
+static void label_lock_wait(const struct nginx *nginx, struct walk *walk)
+{
+	for (size_t i = 0; walk->in.asleep && i < walk->native.count; i++)
+		if (range_contains(nginx->shared_lock,
+				   native_frame_address(&walk->native.items[i])))
+			labels_set(&walk->labels, LABEL_WAIT, WAIT_LOCK);
+}
+
 static void walk_host(struct host *host, struct walk *walk)
 {
 	struct nginx *nginx = nginx_of(host);
@@ -248,6 +269,7 @@ static void walk_host(struct host *host, struct walk *walk)
 	struct request_middle middle;
 	uint32_t signature;
 
+	label_lock_wait(nginx, walk);
 	/* Only the outermost thread is sure to belong to the request. */
 	lj_begin_walk(lj, walk);
 	if (!lj->entries.count || (task && task->host != host))

@@ -113,6 +113,17 @@ static enum walk_status add_runs(struct ruby_vm *vm, struct walk *walk)
 	return notes->whole ? resumers : status;
 }
 
+/* The GVL comes first: a thread that has been given a Mutex still has to wait for that. */
+static void label_wait(const struct ruby_vm *vm, struct walk *walk, addr_t thread)
+{
+	struct memory *memory = walk->in.memory;
+
+	if (ruby_threads_waits_for_gvl(vm, memory, thread))
+		labels_set(&walk->labels, LABEL_WAIT, WAIT_GVL);
+	else if (ruby_member(vm, memory, thread, RUBY_THREAD_AWAITED_MUTEX))
+		labels_set(&walk->labels, LABEL_WAIT, WAIT_LOCK);
+}
+
 enum walk_status ruby_walk(struct vm *base, struct walk *walk)
 {
 	struct ruby_vm *vm = ruby_vm_of(base);
@@ -131,8 +142,8 @@ enum walk_status ruby_walk(struct vm *base, struct walk *walk)
 	mark_plumbing(vm, walk);
 	accept_coroutine_root(walk, context);
 	read_collector(vm, walk);
-	if (walk->in.asleep && ruby_threads_waits_for_gvl(vm, walk->in.memory, context->thread))
-		labels_set(&walk->labels, LABEL_WAIT, WAIT_GVL);
+	if (walk->in.asleep)
+		label_wait(vm, walk, context->thread);
 	return add_runs(vm, walk);
 }
 
@@ -146,9 +157,8 @@ enum walk_status ruby_walk_task(struct vm *base, struct walk *walk)
 	if (!waits)
 		return WALK_OK;
 	read_collector(vm, walk);
-	if (walk->in.task->kind == TASK_PARKED &&
-	    ruby_threads_waits_for_gvl(vm, walk->in.memory, context->thread))
-		labels_set(&walk->labels, LABEL_WAIT, WAIT_GVL);
+	if (walk->in.task->kind == TASK_PARKED)
+		label_wait(vm, walk, context->thread);
 	return add_runs(vm, walk);
 }
 

@@ -144,7 +144,7 @@ static enum action choose_way(const struct policy *policy, const struct thread_p
 	/* The next tick will tell whether lspy is starved. */
 	if (policy->tick.longest_hold_ns > gate->wait_max_ns)
 		return ACTION_SKIP;
-	if (lacks_cpu && !stop_gate_may_wait(gate, seen->now_ns))
+	if (lacks_cpu && !stop_gate_may_wait(gate, MAX(seen->now_ns, policy->tick.captured_at)))
 		return is_pressing(policy, &thread->account) ? ACTION_READ : ACTION_SKIP;
 	return ACTION_STOP;
 }
@@ -200,6 +200,7 @@ static bool is_kept(struct policy *policy, const struct thread_policy *thread,
 bool policy_note(struct policy *policy, struct thread_policy *thread, const struct outcome *outcome)
 {
 	policy->tick.longest_hold_ns = MAX(policy->tick.longest_hold_ns, outcome->held_ns);
+	policy->tick.captured_at = outcome->now_ns;
 	stop_gate_note_wait(&policy->gate, outcome->now_ns, outcome->waited_ns);
 	if (!outcome->has_stack || !is_kept(policy, thread, outcome))
 		return false;

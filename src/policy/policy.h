@@ -35,7 +35,7 @@ struct policy {
 
 	/* The present tick, or the last. */
 	struct policy_tick {
-		int64_t longest_hold_ns;
+		int64_t longest_hold_ns, captured_at;
 		bool follows_gap; /* lspy was suspended, and that time is left out */
 		bool is_late;     /* lspy had to wait for a CPU. */
 		bool found_runnable;

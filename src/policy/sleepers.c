@@ -8,7 +8,7 @@
 #define TIME_PER_POLL_NS (250 * NS_PER_US)
 
 /* A timer's thread that wakes now and then stays within this.  A pool at work does not. */
-#define WORK_SHARE 0.02
+#define WORK_SHARE 0.01
 #define WORK_BURST_NS (20 * NS_PER_MS)
 
 /* After their last work, all are polled for at most this long. */

@@ -119,7 +119,7 @@ def test_rack_paths_and_the_table_of_endpoints(busy_redmine, tmp_path):
                      ("/issues/:id", "IssuesController#show"),
                      ("/projects/shop", "ProjectsController#show"),
                      ("/projects/shop/activity", "ActivitiesController#index")}
-    assert re.search(r"CPU +GC +GVL.*ENDPOINT\n.*%.* \w+Controller#", summary), summary
+    assert re.search(r"CPU +GC +QUEUE +GVL.*ENDPOINT\n.*%.* \w+Controller#", summary), summary
 
 
 @pytest.mark.full

@@ -197,7 +197,7 @@ def test_the_table_of_endpoints_has_the_same_figures_under_any_filter(save, runt
     own, collector = ["[lua]", ("f (a.lua:1)", "a.lua", 2)], ["[lspy]", ("[gc]", "", 0)]
     labels = {"endpoint": "/", "runtime": runtime, "vm_state": "interpreter"}
     path = save(pprof([([own, collector, own], [3, 30], labels), ([own], [1, 10], labels)],
-                      [("samples", "count"), ("wall", "nanoseconds")]))
+                      [("samples", "count"), ("wall", "nanoseconds")], comment="#lspy-waits"))
     for options in [], ["--app"], ["--hide", "[gc]"], ["--by", "package"]:
         text = report(*options, path)
         assert "gc 75.0%" in text and re.search(r"ENDPOINT\n.* ns +25.0% +75.0% ", text)

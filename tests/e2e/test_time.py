@@ -37,7 +37,7 @@ def test_a_suspended_lspy_leaves_that_time_out(targets):
     wait_until(lambda: state(recording.process.pid) == "T", "lspy to stop")
     time.sleep(1.2)
     recording.process.send_signal(signal.SIGCONT)
-    recording.wait_for(lambda profile: "stopped or starved" in str(profile.comments))
+    recording.wait_for(lambda profile: "was suspended" in str(profile.comments))
     profile = recording.finish()
     assert profile.seconds() < profile.duration - 1
 
@@ -79,12 +79,12 @@ def test_system_calls_in_a_steady_sample(targets, tmp_path, runtime):
         ticks = " ".join(call for call in calls if call not in waiting).split("ppoll")
         # If lspy has to sleep until the stop, it reads its own time in the run queue around that.
         ticks = [tick.replace("INTERRUPT pread64 pread64", "INTERRUPT") for tick in ticks]
-        samples.update(re.sub(r"(pread64 ){3,4}", "pread64*3 ", tick).strip()
+        samples.update(re.sub(r"(pread64 ){4,5}", "pread64*4 ", tick).strip()
                        for tick in ticks if "SEIZE" in tick)
     # From 3.3 on Ruby has a timer thread, and it takes one read to see that a thread still sleeps.
     sleepers = len(os.listdir(f"/proc/{target.pid}/task")) - 1
     assert samples.most_common(1)[0][0] == (
-        "pread64*3 SEIZE INTERRUPT GETREGSET process_vm_readv DETACH process_vm_readv"
+        "pread64*4 SEIZE INTERRUPT GETREGSET process_vm_readv DETACH process_vm_readv"
         + " pread64" * sleepers)
 
 

@@ -7,6 +7,7 @@
 #define REST_OF_SLICE_NS (1500 * NS_PER_US)
 #define TICK_WORK_NS (30 * NS_PER_US)
 #define POLL_WORK_NS (2 * NS_PER_US)
+#define UNSPENT_MAX_NS (40 * NS_PER_US) /* Running the machine after each poll would be slow. */
 #define NAMING_WORK_NS (100 * NS_PER_US)
 #define PATIENCE_NS (100 * NS_PER_MS)
 #define LONG_HOLD_NS (20 * NS_PER_MS)
@@ -213,10 +214,6 @@ static void capture(struct profiler *profiler, struct sim_thread *thread, struct
 		    enum action action)
 {
 	struct findings *findings = profiler->findings;
-
-	/* The polling so far in this tick has taken its time. */
-	work(profiler, 0);
-
 	struct outcome outcome = { .is_asleep = thread->condition == SLEEPS,
 				   .run_ns = watched->policy.last.run_ns,
 				   .switches = watched->policy.last.switches };
@@ -268,6 +265,8 @@ static void poll_thread(struct profiler *profiler, int index)
 
 	profiler->findings->polls++;
 	profiler->unspent_ns += profiler->scenario->poll_ns ?: POLL_WORK_NS;
+	if (action == ACTION_SKIP && profiler->unspent_ns >= UNSPENT_MAX_NS)
+		work(profiler, 0);
 	thread->is_listed = seen.state != THREAD_GONE;
 	if (action != ACTION_SKIP)
 		capture(profiler, thread, watched, action);

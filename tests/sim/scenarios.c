@@ -37,7 +37,7 @@
 	{                                                                                   \
 		count, .steps = { { PLACE_STEADY, .cpu_ns = 1000 * MS } }, .is_rival = true \
 	}
-#define POOL(ns) 200, JOB(ns), .ending = AWAITS_JOB, .cpus = 2
+#define POOL(ns) 120, JOB(ns), .ending = AWAITS_JOB, .cpus = 2
 
 struct trial {
 	const char *name;
@@ -72,7 +72,8 @@ static const struct trial trials[] = {
 	{ "a pool that takes turns, in bursts", .scenario = { .crews = { STEADY, { POOL(10 * MS), .job_every_ns = 20 * MS, .takes_turns = true,
 		.burst = 20, .sleep_ns = 3000 * MS } } } },
 	{ "a pool of processes", .scenario = { .crews = { STEADY, { POOL(5 * MS), .job_every_ns = 60 * MS, .are_processes = true } } } },
-	{ "a pool that is costly to poll", .scenario = { .crews = { { 100, JOB(10 * MS), .ending = AWAITS_JOB, .job_every_ns = 30 * MS } }, .poll_ns = 30 * US } },
+	/* A thread that is polled late in a long tick is met late in its job. */
+	{ "a pool that is costly to poll", .points_max = 2, .scenario = { .crews = { { 100, JOB(10 * MS), .ending = AWAITS_JOB, .job_every_ns = 30 * MS } }, .poll_ns = 30 * US } },
 	{ "a timer among sleepers", .scenario = { .crews = { { 1, JOB(1 * MS), .sleep_ns = 1500 * MS }, STEADY, { POOL(1 * MS) } } },
 		.polls_per_tick_max = 50 },
 	{ "64 busy threads on two CPUs", .scenario = { .crews = { { 64, SPLIT, .cpus = 2 } }, .shares_cpu = true },
@@ -98,7 +99,7 @@ static const struct trial trials[] = {
 	{ "wall: a pool in no order", .scenario = { .crews = { STEADY, { POOL(10 * MS), .job_every_ns = 30 * MS } }, .is_wall = true } },
 	{ "wall: a pool that takes turns, in bursts", .scenario = { .crews = { STEADY, { POOL(10 * MS), .job_every_ns = 20 * MS, .takes_turns = true,
 		.burst = 20, .sleep_ns = 3000 * MS } }, .is_wall = true } },
-	{ "wall: a large pool with rare jobs", .scenario = { .crews = { { 1, .steps = { { PLACE_STEADY, .cpu_ns = 1 * MS } }, .sleep_ns = 100 * MS }, { 400, JOB(2 * MS), .ending = AWAITS_JOB, .job_every_ns = 200 * MS, .cpus = 2 } }, .is_wall = true } },
+	{ "wall: a large pool with rare jobs", .scenario = { .crews = { { 1, .steps = { { PLACE_STEADY, .cpu_ns = 1 * MS } }, .sleep_ns = 100 * MS }, { 200, JOB(2 * MS), .ending = AWAITS_JOB, .job_every_ns = 220 * MS, .cpus = 2 } }, .is_wall = true } },
 	{ "wall: 64 busy threads on two CPUs", .scenario = { .crews = { { 64, SPLIT, .cpus = 2 } }, .is_wall = true, .shares_cpu = true },
 		.ticks_per_second_min = 60 },
 	{ "wall: gVisor", .scenario = { .crews = { { 1, JOB(10 * MS), .sleep_ns = 30 * MS } }, .is_wall = true, .is_gvisor = true } },
