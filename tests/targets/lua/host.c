@@ -15,11 +15,14 @@ static int delegate(lua_State *first)
 
 int main(void)
 {
+	static const char script[] = "function outer() delegate() end outer()";
 	lua_State *first = luaL_newstate();
 
 	second = luaL_newstate();
 	luaL_openlibs(first);
 	luaL_openlibs(second);
 	lua_register(first, "delegate", delegate);
-	return luaL_dostring(first, "function outer() delegate() end outer()");
+	/* A chunk without a name counts as data, and so would the name of its global. */
+	return luaL_loadbuffer(first, script, sizeof script - 1, "=host") ||
+	       lua_pcall(first, 0, 0, 0);
 }
