@@ -31,6 +31,29 @@ static enum kernel_answer call_ptrace(void)
 	return judge_call();
 }
 
+#ifdef __aarch64__
+/* The result replaces it there, and only a request of Linux 5.3 shows the kernel's own copy. */
+static enum kernel_answer call_syscall_info(void)
+{
+	pid_t child = fork();
+	int status;
+
+	if (!child) {
+		if (!ptrace(PTRACE_TRACEME, 0, 0L, 0L))
+			raise(SIGSTOP);
+		_exit(0);
+	}
+	/* Where a child cannot be traced, that is for other checks to explain. */
+	if (child < 0 || waitpid(child, &status, 0) != child || !WIFSTOPPED(status))
+		return KERNEL_OFFERED;
+
+	bool is_missing = ptrace(PTRACE_GET_SYSCALL_INFO, child, 0L, 0L) < 0 && errno == EIO;
+	kill(child, SIGKILL);
+	waitpid(child, NULL, 0);
+	return is_missing ? KERNEL_MISSING : KERNEL_OFFERED;
+}
+#endif
+
 static enum kernel_answer call_vm_readv(void)
 {
 	char byte;
@@ -108,6 +131,13 @@ static const struct feature {
 		"ptrace", .call = call_ptrace,
 		.without = "using --nonblocking, which shows no native frames of running threads",
 	},
+#ifdef __aarch64__
+	[KERNEL_FIRST_ARGUMENT] = {
+		"PTRACE_GET_SYSCALL_INFO", .call = call_syscall_info,
+		.without = "a call that a stop cuts short could not be repaired, so lspy uses "
+			   "--nonblocking, which shows no native frames of running threads",
+	},
+#endif
 	[KERNEL_VM_READV] = {
 		"process_vm_readv", .call = call_vm_readv,
 		.without = "reading /proc/PID/mem, which is slower",
@@ -185,6 +215,14 @@ enum kernel_answer kernel_answer(enum kernel_feature feature)
 bool kernel_has(enum kernel_feature feature)
 {
 	return kernel_answer(feature) == KERNEL_OFFERED;
+}
+
+bool kernel_allows_stops(void)
+{
+	for (enum kernel_feature feature = 0; feature < KERNEL_VM_READV; feature++)
+		if (!kernel_has(feature))
+			return false;
+	return true;
 }
 
 bool kernel_shows_every_run(void)

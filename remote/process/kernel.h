@@ -6,8 +6,12 @@
 
 #include <stdbool.h>
 
+/* Those before KERNEL_VM_READV are needed for stops. */
 enum kernel_feature {
 	KERNEL_PTRACE,
+#ifdef __aarch64__
+	KERNEL_FIRST_ARGUMENT, /* of a stopped thread's call can be had, as a repair needs */
+#endif
 	KERNEL_VM_READV,
 	KERNEL_WAIT_FLAGS, /* waitid accepts __WALL and __WNOTHREAD */
 	KERNEL_SCHEDSTAT,
@@ -32,6 +36,9 @@ void kernel_probe(void);
 
 enum kernel_answer kernel_answer(enum kernel_feature feature);
 bool kernel_has(enum kernel_feature feature);
+
+/* Whether threads can be stopped, and what a stop does to them be repaired. */
+bool kernel_allows_stops(void);
 
 /* Whether anything in /proc is sure to change when a thread runs, however briefly. */
 bool kernel_shows_every_run(void);

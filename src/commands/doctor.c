@@ -192,10 +192,9 @@ static int run(int argc, char **argv)
 	if (tree_init(&doctor.tree, &doctor.catalog, &err)) {
 		report_kernel();
 		report_rights();
-		capturer_init(
-			&doctor.capturer,
-			&(struct capture_options){ .max_depth = 4096,
-						   .nonblocking = !kernel_has(KERNEL_PTRACE) });
+		capturer_init(&doctor.capturer,
+			      &(struct capture_options){ .max_depth = 4096,
+							 .nonblocking = !kernel_allows_stops() });
 		status = pid ? examine_process(&doctor, pid, false) : examine_probe(&doctor);
 		capturer_deinit(&doctor.capturer);
 	} else {

@@ -104,9 +104,9 @@ static bool inspect_process(struct catalog *catalog, pid_t pid, json_t *found, s
 	if (target && target->starting.count) {
 		struct capturer capturer;
 
-		capturer_init(&capturer, &(struct capture_options){
-						 .max_depth = 4096,
-						 .nonblocking = !kernel_has(KERNEL_PTRACE) });
+		capturer_init(&capturer,
+			      &(struct capture_options){ .max_depth = 4096,
+							 .nonblocking = !kernel_allows_stops() });
 		trial_capture(&capturer, tree.processes.items[0]);
 		capturer_deinit(&capturer);
 	}

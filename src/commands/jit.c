@@ -8,7 +8,7 @@
 #include "src/cli/options.h"
 #include "src/cli/outlet.h"
 #include "src/cli/say.h"
-#include "src/sampling/totals.h"
+#include "src/sampling/session.h"
 
 #define DEFAULT_DURATION_NS (5 * NS_PER_SECOND)
 #define DEFAULT_RATE 499
@@ -27,7 +27,7 @@ struct surveyed {
 struct request {
 	struct sample_options options;
 	bool json;
-	struct session session;
+	struct session *session;
 	struct hook hook;
 	struct table surveyed;
 	struct budget tallies;
@@ -92,28 +92,31 @@ static void add_sample(struct hook *hook, struct tree_process *process,
 	request->samples++;
 }
 
-static bool check_luajit(const struct session *session, struct err *err)
+static bool check_luajit(struct session *session, struct err *err)
 {
-	if (!session->tree.processes.count) {
+	const struct tree *tree = session_tree(session);
+	struct session_stats stats = session_stats(session);
+
+	if (!tree->processes.count) {
 		err_set_kind(err, ERR_NO_PROCESS, "%s exited before its code could be read",
-			     session->program);
+			     stats.program);
 		return err_hint(err, "give a shorter time with -d");
 	}
-	for (size_t i = 0; i < session->tree.processes.count; i++)
-		if (luajit_in(&session->tree.processes.items[i]->target))
+	for (size_t i = 0; i < tree->processes.count; i++)
+		if (luajit_in(&tree->processes.items[i]->target))
 			return true;
 	err_set_kind(err, ERR_NO_SAMPLES, "%s (%d) has no LuaJIT in it that lspy can read",
-		     session->program, session->first_pid);
-	return err_hint(err, "`lspy inspect -p %d` shows what it runs", session->first_pid);
+		     stats.program, stats.first_pid);
+	return err_hint(err, "`lspy inspect -p %d` shows what it runs", stats.first_pid);
 }
 
 /* The reasons are read from the code, so only processes that are still there can count. */
 static bool conclude(struct request *request, struct lj_findings *findings, struct err *err)
 {
-	const struct session *session = &request->session;
+	const struct tree *tree = session_tree(request->session);
 
-	for (size_t i = 0; i < session->tree.processes.count; i++) {
-		const struct target *target = &session->tree.processes.items[i]->target;
+	for (size_t i = 0; i < tree->processes.count; i++) {
+		const struct target *target = &tree->processes.items[i]->target;
 		struct surveyed key = key_of(target);
 		uint32_t id = table_find(&request->surveyed, &key);
 
@@ -130,7 +133,7 @@ static bool conclude(struct request *request, struct lj_findings *findings, stru
 	if (findings->samples)
 		return true;
 	err_set_kind(err, ERR_NO_SAMPLES, "no samples: %s was never seen on a CPU",
-		     session->program);
+		     session_stats(request->session).program);
 	return err_hint(err, "put it under load; for nginx's master, give -s");
 }
 
@@ -141,18 +144,19 @@ static bool show(const struct request *request, const struct lj_findings *findin
 	if (request->json)
 		jit_table_write_json(out, findings);
 	else
-		jit_table_write(out, request->session.program, findings);
+		jit_table_write(out, session_stats(request->session).program, findings);
 	return !fclose(out) || err_errno(err, "cannot write to standard output");
 }
 
 static bool survey(struct request *request, struct err *err)
 {
-	struct session *session = &request->session;
+	const struct session_config config = { &request->options, .hook = &request->hook };
 	struct lj_findings findings;
 
-	if (!session_start(session, &request->options, err) || !check_luajit(session, err))
+	if (!session_start(&request->session, &config, err) || !check_luajit(request->session, err))
 		return false;
-	session->sampler.hook = &request->hook;
+
+	struct session *session = request->session;
 	while (session_run(session, INT64_MAX, -1) != SESSION_OVER)
 		continue;
 	session_say_notices(session);
@@ -181,7 +185,7 @@ static int run(int argc, char **argv)
 	if (is_parsed) {
 		bool is_done = survey(&request, &err);
 
-		status = session_finish(&request.session, is_done ? 0 : say_error(&err));
+		status = session_finish(request.session, is_done ? 0 : say_error(&err));
 	} else {
 		status = say_error(&err);
 	}

@@ -8,11 +8,8 @@
 #include "src/child/spawn.h"
 #include "src/cli/say.h"
 #include "src/export/continuous.h"
-#include "src/sampling/allocations.h"
-#include "src/sampling/timeline_sink.h"
-#include "src/sampling/totals.h"
+#include "src/sampling/session.h"
 #include "src/symbols/debuginfod.h"
-#include "src/symbols/source_lines.h"
 
 #define PROGRESS_EVERY_NS (500 * NS_PER_MS)
 
@@ -20,10 +17,8 @@ struct record {
 	struct sample_options options;
 	struct outputs outputs;
 	struct continuous_options continuous;
-	struct session session;
+	struct session *session;
 	bool wants_timeline, wants_allocations;
-	struct allocations allocations;
-	struct timeline_sink timeline;
 	time_t named_at; /* the time in the last default file name */
 };
 
@@ -73,9 +68,10 @@ static bool parse(struct record *record, int argc, char **argv, struct err *err)
 }
 
 /* lspy-PROGRAM-PID.  The target chooses its name, so only tame characters are kept. */
-static char *name_prefix(const struct session *session)
+static char *name_prefix(struct session *session)
 {
-	char *prefix = xasprintf("lspy-%s-%d", session->program, session->first_pid);
+	struct session_stats stats = session_stats(session);
+	char *prefix = xasprintf("lspy-%s-%d", stats.program, stats.first_pid);
 
 	for (char *c = prefix; *c; c++)
 		if (!isalnum((unsigned char)*c) && !strchr("-+.", *c))
@@ -85,7 +81,7 @@ static char *name_prefix(const struct session *session)
 
 static char *default_stem(struct record *record)
 {
-	AUTO(free) char *prefix = name_prefix(&record->session);
+	AUTO(free) char *prefix = name_prefix(record->session);
 	time_t now = time(NULL);
 	char stamp[32];
 	struct tm local;
@@ -98,24 +94,23 @@ static char *default_stem(struct record *record)
 
 static int save(struct record *record)
 {
-	source_lines_add(&record->session);
-	continuous_label(&record->continuous, record->session.recorder.profile);
-
-	const struct profile *profile = session_profile(&record->session);
+	struct profile *profile = session_profile(record->session);
+	struct session_stats stats = session_stats(record->session);
 	AUTO(free) char *stem = default_stem(record);
 	struct outputs outputs = record->outputs;
 	struct err err;
 
-	outputs.is_interim = !record->session.over;
-	session_say_notices(&record->session);
-	if (!totals_samples(&record->session)) {
-		totals_explain_empty(&record->session, &err);
+	outputs.is_interim = !stats.is_over;
+	continuous_label(&record->continuous, profile);
+	session_say_notices(record->session);
+	if (!stats.samples) {
+		session_explain_empty(record->session, &err);
 		return say_error(&err);
 	}
-	totals_say(&record->session);
+	session_say_totals(record->session);
 	if (!profile_sample_count(profile) && record->wants_allocations) {
 		err_set_kind(&err, ERR_NO_SAMPLES, "no Lua or Ruby was seen to allocate in %s",
-			     record->session.program);
+			     stats.program);
 		err_hint(&err, "record for longer, and under load");
 		return say_error(&err);
 	}
@@ -123,36 +118,34 @@ static int save(struct record *record)
 }
 
 /* A line that is redrawn would erase the command's prompt, and run into its output. */
-static bool shares_terminal(const struct session *session)
+static bool shares_terminal(const struct record *record)
 {
-	return session->options->command && isatty(STDOUT_FILENO);
+	return record->options.command && isatty(STDOUT_FILENO);
 }
 
-static void show_progress(struct session *session)
+static void show_progress(struct record *record)
 {
-	session_say_notices(session);
-	if (shares_terminal(session))
+	session_say_notices(record->session);
+	if (shares_terminal(record))
 		return;
-	if (session->options->idle)
-		sampler_flush(&session->sampler);
+
+	struct session_stats stats = session_stats(record->session);
 	say_progress("%s (%d): %" PRId64 " samples in %.0f s; Ctrl-C saves the profile",
-		     session->program, session->first_pid, totals_samples(session),
-		     (double)session->totals.elapsed_ns / NS_PER_SECOND);
+		     stats.program, stats.first_pid, stats.samples,
+		     (double)stats.elapsed_ns / NS_PER_SECOND);
 }
 
 static int sample(struct record *record)
 {
-	struct session *session = &record->session;
+	struct session *session = record->session;
 
 	for (;;) {
-		show_progress(session);
+		show_progress(record);
 
 		enum session_event event =
 			session_run(session, clock_now() + PROGRESS_EVERY_NS, -1);
-		if (event == SESSION_OVER) {
-			debuginfod_await(&session->catalog);
+		if (event == SESSION_OVER)
 			return save(record);
-		}
 		if (event == SESSION_SAVE)
 			save(record);
 	}
@@ -162,14 +155,7 @@ static int sample(struct record *record)
  * which may have lasted no time at all. */
 static int64_t end_period(struct record *record, struct continuous *continuous, bool last)
 {
-	struct session *session = &record->session;
-
-	source_lines_add(session);
-	/* That may have taken a while, which must belong to one period or the next. */
-	if (!last)
-		session->totals.elapsed_ns = clock_now() - session->totals.started;
-
-	AUTO(profile_destroy) struct profile *profile = session_take_profile(session);
+	AUTO(profile_destroy) struct profile *profile = session_take_profile(record->session);
 	int64_t samples = profile_info(profile)->count;
 	if (profile_sample_count(profile) || !last)
 		continuous_submit(continuous, TAKE(profile));
@@ -178,19 +164,19 @@ static int64_t end_period(struct record *record, struct continuous *continuous, 
 
 static int sample_in_periods(struct record *record)
 {
-	struct session *session = &record->session;
+	struct session *session = record->session;
 	int64_t every = record->continuous.every_ns, samples = 0;
-	int64_t period_end = every ? session->totals.started + every : INT64_MAX;
+	struct session_stats stats = session_stats(session);
+	int64_t period_end = every ? stats.started + every : INT64_MAX;
 	AUTO(free) char *prefix = name_prefix(session);
 	struct err err, empty;
 	struct continuous *continuous = continuous_start(&record->continuous, &record->outputs,
-							 session->program, prefix, &err);
+							 stats.program, prefix, &err);
 
 	if (!continuous)
 		return say_error(&err);
-	session->signals.command_decides = true;
 	for (;;) {
-		show_progress(session);
+		show_progress(record);
 
 		enum session_event event =
 			session_run(session, MIN(clock_now() + PROGRESS_EVERY_NS, period_end), -1);
@@ -205,21 +191,11 @@ static int sample_in_periods(struct record *record)
 			period_end += (late / every + 1) * every;
 	}
 	session_say_notices(session);
-	totals_explain_empty(session, &empty);
-	debuginfod_await(&session->catalog);
+	session_explain_empty(session, &empty);
 	samples += end_period(record, continuous, true);
 	if (!continuous_finish(continuous, &err))
 		return say_error(&err);
 	return samples ? 0 : say_error(&empty);
-}
-
-static void start_timeline(struct record *record)
-{
-	struct session *session = &record->session;
-
-	timeline_sink_init(&record->timeline, &session->totals, &session->catalog.notices);
-	recorder_add_sink(&session->recorder, &record->timeline.sink);
-	session->sampler.gauges.keeps_readings = true;
 }
 
 static bool check_allocations(const struct record *record, struct err *err)
@@ -232,14 +208,6 @@ static bool check_allocations(const struct record *record, struct err *err)
 	err_set_kind(err, ERR_USAGE,
 		     "--allocations does not go with --idle, --tasks, --push or a timeline");
 	return err_hint(err, "make a second recording for those");
-}
-
-static void start_allocations(struct record *record)
-{
-	struct sampler *sampler = &record->session.sampler;
-
-	allocations_init(&record->allocations, &sampler->policy.ledger, sampler->recorder);
-	sampler->hook = &record->allocations.hook;
 }
 
 static int run_checked(struct record *record, int argc, char **argv)
@@ -263,18 +231,22 @@ static int run_checked(struct record *record, int argc, char **argv)
 		    "will "
 		    "spoil; -o FILE keeps them apart",
 		    record->options.command[0]);
-	if (!session_start(&record->session, &record->options, &err))
-		return session_finish(&record->session, say_error(&err));
-	if (record->wants_timeline || outputs_need_timeline(&record->outputs))
-		start_timeline(record);
-	if (record->wants_allocations)
-		start_allocations(record);
-	if (shares_terminal(&record->session) && isatty(STDERR_FILENO))
-		say("sampling %s (%d); Ctrl-C saves the profile", record->session.program,
-		    record->session.first_pid);
-	return session_finish(&record->session, continuous_is_on(&record->continuous)
-							? sample_in_periods(record)
-							: sample(record));
+
+	const struct session_config config = {
+		&record->options,
+		.keeps_timeline = record->wants_timeline || outputs_need_timeline(&record->outputs),
+		.counts_allocations = record->wants_allocations,
+		.outlives_signals = continuous_is_on(&record->continuous),
+	};
+	if (!session_start(&record->session, &config, &err))
+		return session_finish(record->session, say_error(&err));
+
+	struct session_stats stats = session_stats(record->session);
+	if (shares_terminal(record) && isatty(STDERR_FILENO))
+		say("sampling %s (%d); Ctrl-C saves the profile", stats.program, stats.first_pid);
+	return session_finish(record->session, continuous_is_on(&record->continuous)
+						       ? sample_in_periods(record)
+						       : sample(record));
 }
 
 static int run(int argc, char **argv)
@@ -284,7 +256,6 @@ static int run(int argc, char **argv)
 	options_init(&record.options);
 
 	int status = run_checked(&record, argc, argv);
-	allocations_deinit(&record.allocations);
 	options_deinit(&record.options);
 	continuous_options_deinit(&record.continuous);
 	outputs_deinit(&record.outputs);

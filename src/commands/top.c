@@ -9,9 +9,8 @@
 #include "src/cli/say.h"
 #include "src/cli/slice_options.h"
 #include "src/cli/top_table.h"
-#include "src/sampling/totals.h"
+#include "src/sampling/session.h"
 #include "src/symbols/debuginfod.h"
-#include "src/symbols/source_lines.h"
 
 #define FIRST_SCREEN_NS (300 * NS_PER_MS)
 #define PLAIN_ROWS 20
@@ -21,7 +20,7 @@ struct top {
 	int64_t delay_ns;
 	struct slice slice;
 	bool json;
-	struct session session;
+	struct session *session;
 	struct outlet outlet;
 	struct top_table table;
 	bool full_screen, sampled;
@@ -65,43 +64,49 @@ static bool parse(struct top *top, int argc, char **argv, struct err *err)
 	       options_take_command(&top->options, argc, argv, err);
 }
 
-static char *make_title(const struct session *session)
+static char *make_title(struct top *top)
 {
-	return xasprintf("lspy top: %s (%d)%s", session->program, session->first_pid,
-			 session->options->subprocesses     ? " and its descendants"
-			 : session->options->pids.count > 1 ? " and others"
-							    : "");
+	struct session_stats stats = session_stats(top->session);
+
+	return xasprintf("lspy top: %s (%d)%s", stats.program, stats.first_pid,
+			 top->options.subprocesses     ? " and its descendants"
+			 : top->options.pids.count > 1 ? " and others"
+						       : "");
 }
 
 /* Growth is since top began, and the collector's work is that of the last period. */
-static void update_counters(struct top *top)
+static char *describe_counters(const struct top *top)
 {
-	struct session *session = &top->session;
+	char *text;
 	size_t size;
+	FILE *out = open_memstream(&text, &size);
 
-	free(top->table.counters);
-
-	FILE *out = open_memstream(&top->table.counters, &size);
 	if (!out)
 		out_of_memory();
-	gauge_panel_write(&session->sampler.gauges, &session->tree, true, out);
+	session_write_gauges(top->session, out);
 	fclose(out);
+	return text;
 }
 
-static void end_period(struct top *top)
+/* False if it is the last, and adds nothing. */
+static bool end_period(struct top *top, bool is_last)
 {
-	const struct notices *notices = &top->session.catalog.notices;
+	AUTO(free) char *counters = describe_counters(top);
+	AUTO(profile_destroy) struct profile *profile = session_take_profile(top->session);
 
-	source_lines_add(&top->session);
-	update_counters(top);
-	top_table_add(&top->table, session_take_profile(&top->session));
+	if (is_last && !profile_info(profile)->count)
+		return false;
+	free(top->table.counters);
+	top->table.counters = TAKE(counters);
+	top_table_add(&top->table, TAKE(profile));
 	top->sampled |= top->table.samples > 0;
-	if (notices->texts.count) {
-		const char *latest = notices->texts.items[notices->texts.count - 1];
 
+	const char *notice = session_stats(top->session).last_notice;
+	if (notice) {
 		free(top->table.status);
-		top->table.status = xstrdup(latest);
+		top->table.status = xstrdup(notice);
 	}
+	return true;
 }
 
 static void write_table(struct top *top, FILE *out, bool as_screen)
@@ -145,7 +150,7 @@ static void draw(struct top *top)
 
 static bool print(struct top *top, enum patience patience)
 {
-	session_say_notices(&top->session);
+	session_say_notices(top->session);
 	return send_table(top, false, patience);
 }
 
@@ -157,8 +162,10 @@ static bool take_keys(struct top *top)
 			draw(top);
 			continue;
 		}
-		if (top->session.signals.child)
-			kill(top->session.signals.child, SIGINT);
+
+		pid_t command = session_stats(top->session).command_pid;
+		if (command)
+			kill(command, SIGINT);
 		return false;
 	}
 	return true;
@@ -172,12 +179,12 @@ static bool watch(struct top *top)
 
 	for (;;) {
 		enum session_event event = session_run(
-			&top->session, until, terminal_is_usable() ? terminal_keyboard() : -1);
+			top->session, until, terminal_is_usable() ? terminal_keyboard() : -1);
 
 		if (event == SESSION_OVER || (event == SESSION_INPUT && !take_keys(top)))
 			return true;
 		if (event == SESSION_TIME) {
-			end_period(top);
+			end_period(top, false);
 			until = clock_now() + top->delay_ns;
 			if (!top->full_screen && !print(top, PATIENCE_BRIEF))
 				return false;
@@ -190,7 +197,7 @@ static bool watch(struct top *top)
 /* The last table stays behind, as plain text. */
 static int show(struct top *top)
 {
-	struct session *session = &top->session;
+	struct session *session = top->session;
 	struct err err;
 	bool printed = watch(top);
 
@@ -198,12 +205,9 @@ static int show(struct top *top)
 		top->outlet.backlog.count = 0;
 	terminal_leave();
 	if (printed) {
-		totals_explain_empty(session, &err);
-		sampler_flush(&session->sampler);
+		session_explain_empty(session, &err);
 
-		bool fresh = totals_samples(session);
-		if (fresh)
-			end_period(top);
+		bool fresh = end_period(top, true);
 		session_say_notices(session);
 		if (!top->sampled)
 			return say_error(&err);
@@ -227,15 +231,16 @@ static int run_checked(struct top *top, int argc, char **argv)
 		return say_error(&err);
 	if (top->options.no_debuginfod)
 		debuginfod_stop();
-	if (!session_start(&top->session, &top->options, &err))
-		return session_finish(&top->session, say_error(&err));
+	if (!session_start(&top->session, &(struct session_config){ .options = &top->options },
+			   &err))
+		return session_finish(top->session, say_error(&err));
 
 	top->full_screen = terminal_is_usable() && !top->json;
-	top_table_init(&top->table, make_title(&top->session), &top->slice);
+	top_table_init(&top->table, make_title(top), &top->slice);
 
 	int status = show(top);
 	top_table_deinit(&top->table);
-	return session_finish(&top->session, status);
+	return session_finish(top->session, status);
 }
 
 static int run(int argc, char **argv)

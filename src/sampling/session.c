@@ -12,7 +12,12 @@
 #include "src/child/crash.h"
 #include "src/child/spawn.h"
 #include "src/cli/say.h"
-#include "src/sampling/totals.h"
+#include "src/sampling/session_private.h"
+#include "src/symbols/debuginfod.h"
+#include "src/symbols/source_lines.h"
+
+/* lspy runs one.  It is static, since the crash handler uses its signals until lspy exits. */
+static struct session the_session;
 
 static void note_lack(struct notices *notices, enum kernel_feature feature)
 {
@@ -25,11 +30,11 @@ static void choose_method(const struct tree *tree, struct sample_options *option
 {
 	struct notices *notices = &tree->catalog->notices;
 
-	if (!kernel_has(KERNEL_VM_READV))
-		note_lack(notices, KERNEL_VM_READV);
-	if (!kernel_has(KERNEL_PTRACE) && !options->capture.nonblocking)
-		note_lack(notices, KERNEL_PTRACE);
-	options->capture.nonblocking |= !kernel_has(KERNEL_PTRACE);
+	for (enum kernel_feature feature = 0; feature <= KERNEL_VM_READV; feature++)
+		if (!kernel_has(feature) &&
+		    (feature == KERNEL_VM_READV || !options->capture.nonblocking))
+			note_lack(notices, feature);
+	options->capture.nonblocking |= !kernel_allows_stops();
 	if (options->capture.nonblocking)
 		notices_add(notices, "--nonblocking: running threads show no native frames, and "
 				     "their script frames may be inexact");
@@ -95,30 +100,53 @@ static bool attach(struct session *session, struct sample_options *options, stru
 	return true;
 }
 
-static void start_totals(struct session *session)
+static void start_times(struct session *session)
 {
-	session->totals = (struct session_totals){ .started = clock_now(),
-						   .started_unix_ns = clock_read(CLOCK_REALTIME) };
+	session->times = (struct profile_times){ .started = clock_now(),
+						 .started_unix_ns = clock_read(CLOCK_REALTIME) };
 }
 
-bool session_start(struct session *session, struct sample_options *options, struct err *err)
+static void add_consumers(struct session *session, const struct session_config *config)
 {
+	struct sampler *sampler = &session->sampler;
+
+	sampler->hook = config->hook;
+	if (config->keeps_timeline) {
+		timeline_sink_init(&session->timeline, &session->times, &session->catalog.notices);
+		recorder_add_sink(&session->recorder, &session->timeline.sink);
+		sampler->gauges.keeps_readings = true;
+	}
+	if (config->counts_allocations) {
+		allocations_init(&session->allocations, &sampler->policy.ledger,
+				 &session->recorder);
+		sampler->hook = &session->allocations.hook;
+	}
+}
+
+bool session_start(struct session **started, const struct session_config *config, struct err *err)
+{
+	struct sample_options *options = config->options;
+	struct session *session = &the_session;
+
+	*started = session;
 	*session = (struct session){ .options = options, .tree.loadavg = -1 };
 	/* Before the command can use up the processes that the probe needs. */
 	kernel_probe();
 	signals_init(&session->signals, options->command);
+	session->signals.command_decides = config->outlives_signals;
 	catalog_init(&session->catalog);
 	recorder_init(&session->recorder, &session->catalog,
 		      options->idle ? PROFILE_WALL : PROFILE_CPU,
 		      (int64_t)(NS_PER_SECOND / options->rate));
 
-	bool started =
+	bool is_started =
 		options->command ? launch(session, options, err) : attach(session, options, err);
 	sampler_init(&session->sampler, options, &session->tree, &session->recorder);
-	start_totals(session);
+	add_consumers(session, config);
+	start_times(session);
 	session->end_at =
-		options->duration_ns ? session->totals.started + options->duration_ns : INT64_MAX;
-	return started;
+		options->duration_ns ? session->times.started + options->duration_ns : INT64_MAX;
+	return is_started;
 }
 
 static void explain_pace(struct session *session)
@@ -205,8 +233,8 @@ enum session_event session_run(struct session *session, int64_t until, int input
 		if (slice.watched[0].revents && !crash_cause())
 			sampler_read_clock(&session->sampler, session->signals.child);
 		session->requests |= signals_handle(&session->signals);
-		session->totals.elapsed_ns =
-			MIN(clock_now(), session->end_at) - session->totals.started;
+		session->times.elapsed_ns =
+			MIN(clock_now(), session->end_at) - session->times.started;
 		if (crash_cause()) {
 			notices_add(&session->catalog.notices,
 				    "sampling crashed (%s), so the profile ends there; the command "
@@ -242,15 +270,46 @@ void session_say_notices(struct session *session)
 		say("%s", notices->texts.items[notices->told++]);
 }
 
-const struct profile *session_profile(struct session *session)
+struct session_stats session_stats(struct session *session)
+{
+	const struct notices *notices = &session->catalog.notices;
+	size_t count = notices->texts.count;
+
+	/* A sleeper's samples are otherwise counted only when it wakes. */
+	if (session->options->idle)
+		sampler_flush(&session->sampler);
+	return (struct session_stats){
+		.program = session->program,
+		.first_pid = session->first_pid,
+		.command_pid = session->signals.child,
+		.is_over = session->over,
+		.started = session->times.started,
+		.elapsed_ns = session->times.elapsed_ns,
+		.samples = tally_total(&session->recorder.tally),
+		.last_notice = count ? notices->texts.items[count - 1] : NULL,
+	};
+}
+
+const struct tree *session_tree(const struct session *session)
+{
+	return &session->tree;
+}
+
+struct profile *session_profile(struct session *session)
 {
 	struct profile *profile = session->recorder.profile;
 
+	if (session->over)
+		debuginfod_await(&session->catalog);
+	source_lines_add(&session->catalog, profile);
+	/* That may have taken a while, which must belong to one period or the next. */
+	if (!session->over)
+		session->times.elapsed_ns = clock_now() - session->times.started;
 	sampler_end_profile(&session->sampler);
 	if (!crash_cause())
 		gauge_panel_refresh(&session->sampler.gauges, &session->tree);
 	recorder_update_names(&session->recorder);
-	profile_set_time(profile, session->totals.started_unix_ns, session->totals.elapsed_ns);
+	profile_set_time(profile, session->times.started_unix_ns, session->times.elapsed_ns);
 	profile_clear_comments(profile);
 	totals_comment(session, profile);
 	return profile;
@@ -259,7 +318,7 @@ const struct profile *session_profile(struct session *session)
 struct profile *session_take_profile(struct session *session)
 {
 	session_profile(session);
-	start_totals(session);
+	start_times(session);
 	sampler_begin_profile(&session->sampler);
 
 	/* Otherwise a long run would never see a new function again. */
@@ -275,6 +334,7 @@ int session_finish(struct session *session, int status)
 {
 	/* A crash may have left any of this half changed. */
 	if (!crash_cause()) {
+		allocations_deinit(&session->allocations);
 		sampler_deinit(&session->sampler);
 		tree_deinit(&session->tree);
 		recorder_deinit(&session->recorder);

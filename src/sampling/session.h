@@ -4,31 +4,30 @@
  * so the caller may print, block or be suspended; it should not take long. */
 #pragma once
 
-#include "remote/process/memory_guard.h"
-#include "src/child/signals.h"
-#include "src/sampling/sampler.h"
+#include <stdio.h>
 
-struct session {
-	const struct sample_options *options;
-	struct catalog catalog;
-	struct tree tree;
-	struct recorder recorder;
-	struct sampler sampler;
-	struct signals signals;
-	struct memory_guard memory_guard;
+#include "src/cli/options.h"
+#include "src/sampling/hook.h"
 
+struct session;
+
+struct session_config {
+	struct sample_options *options; /* It may set capture.nonblocking there, and says so. */
+	struct hook *hook;              /* may be NULL */
+	bool keeps_timeline, counts_allocations;
+	bool outlives_signals; /* After SIGTERM and the like, it samples until the command has
+				  ended. */
+};
+
+struct session_stats {
+	const char *program; /* the name of the first process */
 	pid_t first_pid;
-	char program[64]; /* that process's name */
-	int failure;      /* the exit status, if the start failed */
-	bool over;
-	unsigned requests; /* from signals, not yet reported */
-
-	int64_t end_at;
+	pid_t command_pid; /* 0 unless lspy has started a command that still runs */
+	bool is_over;
 
 	/* Of the current profile. */
-	struct session_totals {
-		int64_t started, started_unix_ns, elapsed_ns;
-	} totals;
+	int64_t started, elapsed_ns, samples;
+	const char *last_notice; /* NULL if there has been none */
 };
 
 enum session_event {
@@ -39,18 +38,32 @@ enum session_event {
 	SESSION_OVER,   /* the duration is up, the targets are gone, or lspy was interrupted */
 };
 
-/* Starts the command or attaches.  Call session_finish whether or not it succeeds.
- * It may set options->capture.nonblocking, and says so. */
-bool session_start(struct session *session, struct sample_options *options, struct err *err);
+/* Starts the command or attaches.  It always sets `*session`, so call session_finish whether or not
+ * it succeeds. */
+bool session_start(struct session **session, const struct session_config *config, struct err *err);
 
 /* Samples until the next event.  `until` is a clock_now() time; `input_fd` may be -1. */
 enum session_event session_run(struct session *session, int64_t until, int input_fd);
 
+struct session_stats session_stats(struct session *session);
+
+/* The processes that are being sampled. */
+const struct tree *session_tree(const struct session *session);
+
 /* Says what the user has not yet been told: missing files, a lowered rate and the like. */
 void session_say_notices(struct session *session);
 
-/* The profile so far, complete with names, times and comments. */
-const struct profile *session_profile(struct session *session);
+/* These three are in totals.c.  The first says the closing lines, after session_profile. */
+void session_say_totals(const struct session *session);
+
+/* Memory and its growth since the start, and the collector's work in the current profile. */
+void session_write_gauges(const struct session *session, FILE *out);
+
+/* Explains why there is no sample at all.  Returns false. */
+bool session_explain_empty(const struct session *session, struct err *err);
+
+/* The profile so far, complete with names, source lines, times and comments. */
+struct profile *session_profile(struct session *session);
 
 /* The same, but the caller owns it, and sampling goes on into a new one. */
 struct profile *session_take_profile(struct session *session);

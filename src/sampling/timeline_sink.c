@@ -21,9 +21,9 @@ static void note_if_full(struct timeline_sink *timeline, const struct sample_eve
 static void add_moment(struct sink *sink, const struct sample_event *event)
 {
 	struct timeline_sink *timeline = CONTAINER_OF(sink, struct timeline_sink, sink);
-	const struct session_totals *totals = timeline->totals;
+	const struct profile_times *times = timeline->times;
 	struct profile_moment moment = {
-		.unix_ns = totals->started_unix_ns + MAX(event->time_ns - totals->started, 0),
+		.unix_ns = times->started_unix_ns + MAX(event->time_ns - times->started, 0),
 		.count = event->values[EVENT_SAMPLES],
 		.amount = event->values[EVENT_NANOSECONDS],
 		.sample = profile_find_sample(event->profile, event->stack, event->labels),
@@ -52,12 +52,12 @@ static void restart(struct sink *sink)
 	CONTAINER_OF(sink, struct timeline_sink, sink)->full_at = 0;
 }
 
-void timeline_sink_init(struct timeline_sink *timeline, const struct session_totals *totals,
+void timeline_sink_init(struct timeline_sink *timeline, const struct profile_times *times,
 			struct notices *notices)
 {
 	*timeline = (struct timeline_sink){
 		.sink = { add_moment, restart },
-		.totals = totals,
+		.times = times,
 		.notices = notices,
 		.moments_max = TIMELINE_MOMENTS_MAX,
 	};

@@ -1,5 +1,4 @@
-#include "src/sampling/totals.h"
-
+/* totals.c - how a session went, in words. */
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -9,6 +8,7 @@
 #include "formats/view/view.h"
 #include "remote/process/kernel.h"
 #include "src/cli/say.h"
+#include "src/sampling/session_private.h"
 #include "src/sampling/task_hint.h"
 
 #define NAMELESS_PERCENT_NOTABLE 25
@@ -18,7 +18,7 @@
 /* Less of the profile than this is not worth a line. */
 #define NOTABLE_SHARE 0.01
 
-int64_t totals_samples(const struct session *session)
+static int64_t totals_samples(const struct session *session)
 {
 	return tally_total(&session->recorder.tally);
 }
@@ -117,8 +117,8 @@ static void write_doubts(const struct session *session, FILE *out)
 
 static char *describe(const struct session *session)
 {
-	const struct session_totals *totals = &session->totals;
-	double watched = seconds(MAX(totals->elapsed_ns - ticks_of(session)->gap_ns, 1));
+	const struct profile_times *times = &session->times;
+	double watched = seconds(MAX(times->elapsed_ns - ticks_of(session)->gap_ns, 1));
 	char *text;
 	size_t size;
 	FILE *out = open_memstream(&text, &size);
@@ -127,7 +127,7 @@ static char *describe(const struct session *session)
 		out_of_memory();
 	fprintf(out, "%" PRId64 " samples of %s time in %.1f s, at %.0f Hz of the %g asked for\n",
 		totals_samples(session), session->options->idle ? "wall" : "CPU",
-		seconds(totals->elapsed_ns), (double)ticks_of(session)->ticks / watched,
+		seconds(times->elapsed_ns), (double)ticks_of(session)->ticks / watched,
 		session->options->rate);
 	write_stacks(session, out);
 	fprintf(out, "; target held %.2f%% of the time\n",
@@ -156,6 +156,11 @@ static char *describe(const struct session *session)
 	return text;
 }
 
+void session_write_gauges(const struct session *session, FILE *out)
+{
+	gauge_panel_write(&session->sampler.gauges, &session->tree, true, out);
+}
+
 void totals_comment(const struct session *session, struct profile *profile)
 {
 	AUTO(free) char *text = describe(session);
@@ -181,10 +186,10 @@ static bool has_exited(const struct session *session)
 
 static void explain_little_cpu_time(const struct session *session)
 {
-	const struct session_totals *totals = &session->totals;
+	const struct profile_times *times = &session->times;
 	const struct profile_info *info = profile_info(session->recorder.profile);
 	bool is_little =
-		profile_is_time(session->recorder.profile) && info->total < totals->elapsed_ns / 4;
+		profile_is_time(session->recorder.profile) && info->total < times->elapsed_ns / 4;
 
 	if (session->options->idle || !is_little || ticks_of(session)->gap_ns)
 		return;
@@ -218,7 +223,7 @@ static void explain_nameless_code(const struct profile *profile)
 		    percent);
 }
 
-void totals_say(const struct session *session)
+void session_say_totals(const struct session *session)
 {
 	AUTO(free) char *text = describe(session);
 
@@ -238,7 +243,7 @@ void totals_say(const struct session *session)
 		say_walks(&session->sampler.capturer.counts);
 }
 
-bool totals_explain_empty(const struct session *session, struct err *err)
+bool session_explain_empty(const struct session *session, struct err *err)
 {
 	enum {
 		ENOUGH_TICKS = 5
@@ -250,13 +255,13 @@ bool totals_explain_empty(const struct session *session, struct err *err)
 		err_hint(err, "give it more work, or raise the rate with -r");
 	} else if (session->options->idle || ticks_of(session)->ticks < ENOUGH_TICKS) {
 		err_set_kind(err, ERR_NO_SAMPLES, "no samples of %s in %.2f s", session->program,
-			     seconds(session->totals.elapsed_ns));
+			     seconds(session->times.elapsed_ns));
 		err_hint(err, "sample for longer; `lspy doctor -p %d` checks for other causes",
 			 session->first_pid);
 	} else {
 		err_set_kind(err, ERR_NO_SAMPLES,
 			     "no samples: %s was never seen on a CPU in %.1f s", session->program,
-			     seconds(session->totals.elapsed_ns));
+			     seconds(session->times.elapsed_ns));
 		err_hint(err, IDLE_HINT);
 	}
 	if (!session->options->subprocesses)

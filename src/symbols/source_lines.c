@@ -85,14 +85,14 @@ static void refine(struct pass *pass, uint32_t id, struct binary *binary)
 	profile_refine_location(pass->profile, id, frames, name->count);
 }
 
-void source_lines_add(struct session *session)
+void source_lines_add(struct catalog *catalog, struct profile *profile)
 {
 	/* Reading DWARF needs memory, which a crash may have left in disorder. */
 	if (crash_cause())
 		return;
-	debuginfod_poll(&session->catalog);
+	debuginfod_poll(catalog);
 
-	struct pass pass = { .catalog = &session->catalog, .profile = session->recorder.profile };
+	struct pass pass = { .catalog = catalog, .profile = profile };
 	uint32_t mappings = profile_mapping_count(pass.profile);
 	uint32_t locations = profile_location_count(pass.profile);
 	AUTO(free) struct binary **binaries = xcalloc(mappings + 1, sizeof *binaries);

@@ -26,7 +26,8 @@ def test_a_wait_for_a_ruby_lock_is_told_from_other_sleep(targets, ruby, options,
     def waits(profile):
         """By thread.  One may still have been on its way to sleep, in the run queue."""
         return {(sample.labels["thread_name"], sample.labels.get("wait"))
-                for sample in profile.samples if sample.script and ": " in sample.labels["thread_name"]
+                for sample in profile.samples
+                if sample.script and ": " in sample.labels["thread_name"]
                 and sample.labels.get("wait") in ("lock", "sleep-or-io")}
 
     profile = record_until(process.pid, lambda profile: len(waits(profile)) / 7, "--idle", *options)

@@ -56,7 +56,7 @@ static void a_full_timeline_leaves_the_sums_whole(void **state __attribute__((un
 		TAKEN = 25
 	};
 	AUTO(profile_destroy) struct profile *profile = profile_create(PROFILE_CPU, NS_PER_MS);
-	struct session_totals totals = { .started = NS_PER_SECOND };
+	struct profile_times totals = { .started = NS_PER_SECOND };
 	struct sink sums = summing_sink();
 	struct notices notices = { 0 };
 	struct timeline_sink timeline;
