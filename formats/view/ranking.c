@@ -82,8 +82,11 @@ static void add_to_row(struct adding *adding, struct ranking_row *row, bool is_s
 {
 	if (is_self)
 		row->self[adding->side] += adding->sample->amount;
-	if (row->last_sample != adding->ranking->samples)
-		row->total[adding->side] += adding->sample->amount;
+	if (row->last_sample == adding->ranking->samples)
+		return;
+	row->total[adding->side] += adding->sample->amount;
+	if (adding->side == RANKING_MAIN)
+		row->sample_count += adding->sample->count;
 	row->last_sample = adding->ranking->samples;
 }
 
@@ -187,6 +190,8 @@ void ranking_add(struct ranking *ranking, const struct profile *profile, enum ra
 	struct adding adding = { ranking, profile, side, sample, NULL };
 
 	ranking->is_heap = profile_is_heap(profile);
+	if (side == RANKING_MAIN && profile_is_time(profile))
+		ranking->period_ns = profile_info(profile)->period;
 	adding.row_ids = xcalloc(profile_location_count(profile) + 1, sizeof *adding.row_ids);
 	while (profile_next(profile, &cursor)) {
 		ranking->samples++;
@@ -278,6 +283,17 @@ struct amount ranking_jit_share(const struct ranking *ranking, const struct rank
 		snprintf(share.text, sizeof share.text, "  [jit %.0f%%]",
 			 view_percent(row->compiled, row->self[RANKING_MAIN]));
 	return share;
+}
+
+bool ranking_has_few_samples(const struct ranking *ranking, const struct ranking_row *row)
+{
+	enum {
+		HANDFUL = 10,
+		MANY = 2 * HANDFUL,
+	};
+
+	return ranking->period_ns > 0 && row->kind != PROFILE_MARKER &&
+	       row->sample_count < HANDFUL && row->total[RANKING_MAIN] / ranking->period_ns >= MANY;
 }
 
 const char *ranking_title(const struct ranking *ranking, enum ranking_role role)

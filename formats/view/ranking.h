@@ -43,6 +43,7 @@ struct ranking_row {
 	enum profile_kind kind;
 	int64_t self[RANKING_SIDES], total[RANKING_SIDES];
 	int64_t compiled;     /* the part of self[RANKING_MAIN] that ran as JIT code */
+	int64_t sample_count; /* behind total[RANKING_MAIN] */
 	uint64_t last_sample; /* so that recursion counts once */
 };
 
@@ -52,6 +53,7 @@ struct ranking {
 	bool about_callers, compares, is_heap;
 
 	int64_t total[RANKING_SIDES];
+	int64_t period_ns; /* of the main side; 0 unless that is a profile of time */
 	bool has_jit;
 	struct table rows, headings[RANKING_HEADINGS];
 	struct strpool texts;
@@ -74,6 +76,10 @@ char *ranking_label(const struct ranking_row *row);
 
 /* Such as "  [jit 71%]", or "" where that would mean nothing. */
 struct amount ranking_jit_share(const struct ranking *ranking, const struct ranking_row *row);
+
+/* Whether the row's time would fill many samples, but is worked out from a handful, as a task's may
+ * be. */
+bool ranking_has_few_samples(const struct ranking *ranking, const struct ranking_row *row);
 
 /* What the names in the table are, in capitals, such as "FUNCTION". */
 const char *ranking_title(const struct ranking *ranking, enum ranking_role role);

@@ -76,15 +76,16 @@ static void write_row(const struct summary *summary, const struct ranking_row *r
 {
 	AUTO(free) char *label = ranking_label(row);
 	struct amount jit = ranking_jit_share(&summary->ranking, row);
+	const char *few = ranking_has_few_samples(&summary->ranking, row) ? "  [few samples]" : "";
 	int used = write_cell(summary, row->self);
 
 	used += write_cell(summary, row->total);
 	used += fprintf(summary->out, "%-6s  ", view_kind_name(row->kind));
 
 	/* On a narrow terminal, a line that wraps is better than one without a name. */
-	int room = summary->view->columns - used - (int)strlen(jit.text);
+	int room = summary->view->columns - used - (int)(strlen(jit.text) + strlen(few));
 	AUTO(free) char *fitted = room >= VIEW_USEFUL_ROOM ? view_fit(label, (size_t)room) : NULL;
-	fprintf(summary->out, "%s%s\n", fitted ? fitted : label, jit.text);
+	fprintf(summary->out, "%s%s%s\n", fitted ? fitted : label, jit.text, few);
 }
 
 /* How many rows from `first` on have its role. */
@@ -148,6 +149,8 @@ static void write_json_row(FILE *out, const struct ranking *ranking, const struc
 		view_number(profile, row->total[RANKING_MAIN]).text);
 	if (*ranking_jit_share(ranking, row).text)
 		fprintf(out, ",\"jit\":%s", view_number(profile, row->compiled).text);
+	if (ranking_has_few_samples(ranking, row))
+		fputs(",\"few_samples\":true", out);
 	if (ranking->about_callers)
 		fprintf(out, ",\"role\":\"%s\"", roles[row->role]);
 }

@@ -137,6 +137,17 @@ def test_a_stack_that_was_read_is_one_sample_but_folded_text_has_its_time(target
     assert sum(int(line.split()[-1]) for line in lines) == ticks * (1 + len(process.preamble))
 
 
+def test_a_row_that_rests_on_a_handful_of_stacks_is_marked(targets, tmp_path):
+    process = start_program(targets, "luajit", 20)
+    record_file(tmp_path / "p.pb.gz", having(is_task, samples=100), "--tasks", "-p", process.pid)
+    rows = json.loads(lspy("report", "-j", tmp_path / "p.pb.gz").stdout)["rows"]
+    marked = {row["name"] for row in rows if row.get("few_samples")}
+
+    assert "<anonymous> (coroutines.lua:52)" in marked
+    assert not marked & {"coroutine.yield", "io.read"}
+    assert lspy("report", tmp_path / "p.pb.gz").stdout.count("  [few samples]") == len(marked)
+
+
 # Each program's heap takes longer to search than the program lives.
 EXECUTES_ITSELF = """local ffi = require "ffi"
 ffi.cdef "int execlp(const char *, const char *, ...);"
