@@ -11,6 +11,7 @@ struct host {
 	const struct host_kind *kind;
 	struct vm *vm;
 	struct notices *notices;
+	bool has_hidden_states; /* Its tasks are also in states that no sample need ever show. */
 };
 
 /* Only `attach` is required. */

@@ -31,7 +31,7 @@ static void attach_host(struct target *target, struct vm *vm, const struct host_
 	struct host *host = xcalloc(1, kind->size);
 	struct err err = { 0 };
 
-	*host = (struct host){ kind, vm, &target->catalog->notices };
+	*host = (struct host){ kind, vm, .notices = &target->catalog->notices };
 
 	enum extract_result result = kind->attach(host, &err);
 	if (result == EXTRACT_DONE) {

@@ -69,7 +69,7 @@ struct text {
 
 /* A request, around its method's number. */
 struct request_middle {
-	int64_t start_seconds, start_ms;
+	struct request_start start;
 	uint64_t method, version;
 	struct text line, uri, query, extension, raw_uri, method_text;
 };
@@ -99,15 +99,16 @@ struct nginx {
 	struct host host;
 	struct layout layout;
 	bool uses_global;
-	addr_t core_module, lua_module, anchors_key, cached_time;
 	struct addr_range shared_lock; /* the code that takes the lock of a shared dictionary */
+	addr_t core_module, lua_module, cached_time, current_ms;
+	addr_t anchors_key, stream_anchors_key; /* The second is 0 without that module. */
 
 	struct cache locations; /* names, by the address of a location's configuration */
 	int64_t locations_since;
 	struct task_listing *listing; /* while tasks are listed */
 
-	uint64_t started_in; /* the walk whose request began at `started_ms` */
-	int64_t started_ms;
+	uint64_t started_in; /* the walk whose request began at `start` */
+	struct request_start start;
 };
 
 static struct nginx *nginx_of(struct host *host)
@@ -144,7 +145,14 @@ static enum extract_result attach(struct host *host, struct err *err)
 
 	if (!lua || !host_find_symbol(host, "ngx_http_core_module", &nginx->core_module))
 		return EXTRACT_ABSENT;
-	host_find_symbol(host, "ngx_http_lua_coroutines_key", &nginx->anchors_key);
+	if (!host_find_symbol(host, "ngx_http_lua_coroutines_key", &nginx->anchors_key)) {
+		err_set(err, "cannot find its list of coroutines");
+		return EXTRACT_FAILED;
+	}
+	/* The stream module has a Lua state of its own. */
+	host->has_hidden_states =
+		host_find_symbol(host, "ngx_stream_lua_coroutines_key", &nginx->stream_anchors_key);
+	host_find_symbol(host, "ngx_current_msec", &nginx->current_ms);
 	host_find_symbol(host, "ngx_cached_time", &nginx->cached_time);
 	nginx->shared_lock = find_function(host, "ngx_shmtx_lock");
 	nginx->locations = CACHE_OF(
@@ -298,19 +306,23 @@ static void walk_host(struct host *host, struct walk *walk)
 		   location_name(nginx, walk->in.later, configurations));
 	label_details(walk, &middle);
 	nginx->started_in = walk->in.serial;
-	nginx->started_ms = middle.start_seconds * (NS_PER_SECOND / NS_PER_MS) + middle.start_ms;
+	nginx->start = middle.start;
 }
 
 /* For a core file, the time at which nginx last woke is the latest there is. */
-static int64_t now_ms(const struct nginx *nginx)
+static int64_t age_ms(const struct nginx *nginx)
 {
 	const struct space *space = nginx->host.vm->space;
 	int64_t time[2] = { 0 };
 
 	if (space->tid)
-		return clock_read(CLOCK_REALTIME) / NS_PER_MS;
+		return request_age_ms(nginx->start, clock_read(CLOCK_REALTIME) / NS_PER_MS,
+				      clock_now() / NS_PER_MS);
 	mem_read(space->memory, host_pointer(space->memory, nginx->cached_time), time, sizeof time);
-	return (int64_t)((uint64_t)time[0] * (NS_PER_SECOND / NS_PER_MS) + (uint64_t)time[1]);
+
+	uint64_t unix_ms = (uint64_t)time[0] * (NS_PER_SECOND / NS_PER_MS) + (uint64_t)time[1];
+	return request_age_ms(nginx->start, (int64_t)unix_ms,
+			      (int64_t)host_pointer(space->memory, nginx->current_ms));
 }
 
 static enum naming label_age(struct host *host, const struct walk *walk, struct stack *stack)
@@ -318,7 +330,7 @@ static enum naming label_age(struct host *host, const struct walk *walk, struct 
 	const struct nginx *nginx = nginx_of(host);
 
 	if (walk->in.requests.details && nginx->started_in == walk->in.serial)
-		stack->age_ms = MAX(now_ms(nginx) - nginx->started_ms, -1);
+		stack->age_ms = age_ms(nginx);
 	return NAMING_DONE;
 }
 
@@ -402,6 +414,11 @@ static enum walk_status walk_task(struct host *host, struct walk *walk)
 	return lj_walk_suspended(luajit_of(host->vm), walk, innermost, count);
 }
 
+static bool is_key(const struct lj_node *node, addr_t key)
+{
+	return key && !((node->key ^ key) & LIGHT_ADDRESS_MASK);
+}
+
 static bool find_anchors(const struct nginx *nginx, struct lj_heap heap, addr_t g,
 			 struct lj_table *anchors)
 {
@@ -412,7 +429,8 @@ static bool find_anchors(const struct nginx *nginx, struct lj_heap heap, addr_t 
 		return false;
 	for (size_t i = 0; i < MIN(registry.node_count, REGISTRY_NODES_MAX); i++)
 		if (mem_read(heap.memory, registry.nodes + i * sizeof node, &node, sizeof node) &&
-		    !((node.key ^ nginx->anchors_key) & LIGHT_ADDRESS_MASK) &&
+		    (is_key(&node, nginx->anchors_key) ||
+		     is_key(&node, nginx->stream_anchors_key)) &&
 		    lj_value_type(heap, node.value) == LJ_TABLE)
 			return lj_read_table(heap, lj_value_pointer(heap, node.value), anchors);
 	return false;

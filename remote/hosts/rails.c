@@ -9,11 +9,15 @@
 enum landmark {
 	DISPATCH,    /* Its receiver is the controller, and its first argument the action. */
 	APPLICATION, /* Its argument is Rack's env. */
+	LIVE_THREAD, /* A streaming action has a thread of its own, which no dispatch is on. */
+	PROCESS,     /* As DISPATCH, but mailers have it too. */
 };
 
 static const char *const landmarks[LANDMARKS_MAX] = {
 	[DISPATCH] = "ActionController::Metal#dispatch",
 	[APPLICATION] = "Rails::Engine#call",
+	[LIVE_THREAD] = "block in ActionController::Live#process",
+	[PROCESS] = "AbstractController::Base#process",
 };
 
 enum {
@@ -111,6 +115,8 @@ static enum naming label(struct host *host, const struct walk *walk, struct stac
 	if (labels_get(&stack->labels, LABEL_ENDPOINT))
 		return NAMING_DONE;
 	framework_find(host, landmarks, walk, stack, frames);
+	if (!frames[DISPATCH] && frames[LIVE_THREAD])
+		frames[DISPATCH] = frames[PROCESS];
 	if (frames[DISPATCH])
 		return label_in_controller(CONTAINER_OF(host, struct rails, framework.host), walk,
 					   frames[DISPATCH], &stack->labels);

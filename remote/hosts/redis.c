@@ -1,4 +1,4 @@
-/* redis.c - which script or function Redis is running.
+/* redis.c - which script or function Redis or Valkey is running.
  *
  * While one runs, a global points at a record on the C stack, which names it. */
 #include "remote/hosts/native.h"
@@ -27,7 +27,7 @@ static enum extract_result attach(struct host *host, struct err *err)
 	struct redis *redis = CONTAINER_OF(host, struct redis, host);
 	addr_t function;
 
-	if (!host_find_symbol(host, "evalGenericCommand", &function))
+	if (!host_find_symbol(host, "evalCommand", &function))
 		return EXTRACT_ABSENT;
 	redis->layout.names = field_names;
 	if (!host_extract(host, rules, ARRAY_SIZE(rules), &redis->layout, REDIS_FIELD_COUNT, err))

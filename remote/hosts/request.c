@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/mask.h"
 
 void request_set_method(struct labels *labels, const char *method, size_t size)
@@ -36,4 +37,16 @@ void request_set_endpoint(struct labels *labels, const char *name, size_t size)
 
 	snprintf(text, sizeof text, "%.*s", (int)MIN(size, sizeof text - 1), name);
 	labels_set(labels, LABEL_ENDPOINT, text);
+}
+
+/* nginx has the seconds and the milliseconds of the time of day.  freenginx, from 1.29, has only
+ * the second word, and the milliseconds of the monotonic clock in it. */
+int64_t request_age_ms(struct request_start start, int64_t unix_ms, int64_t monotonic_ms)
+{
+	const uint64_t second = NS_PER_SECOND / NS_PER_MS;
+	uint64_t seconds = (uint64_t)start.words[0], ms = (uint64_t)start.words[1];
+	uint64_t age = ms < second ? (uint64_t)unix_ms - (seconds * second + ms)
+				   : (uint64_t)monotonic_ms - ms;
+
+	return MAX((int64_t)age, -1);
 }

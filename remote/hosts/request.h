@@ -13,5 +13,13 @@ void request_set_method(struct labels *labels, const char *method, size_t size);
 /* The query is dropped, and each segment that may be data becomes ":id". */
 void request_set_path(struct labels *labels, const char *path, size_t size);
 
+/* The two words before the method of a request of nginx's. */
+struct request_start {
+	int64_t words[2];
+};
+
+/* -1 if it makes no sense. */
+int64_t request_age_ms(struct request_start start, int64_t unix_ms, int64_t monotonic_ms);
+
 /* For a name that the target's program has given. */
 void request_set_endpoint(struct labels *labels, const char *name, size_t size);

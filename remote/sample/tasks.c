@@ -30,21 +30,27 @@ static bool needs_search(const struct vm *vm, enum task_scope scope)
 	return scope != TASKS_WAITING || !host_with_list(vm);
 }
 
+static bool is_state_search_due(const struct vm *vm, enum task_scope scope)
+{
+	return vm->runtime->find_states && backoff_is_due(&vm->state_searches, clock_now()) &&
+	       (needs_search(vm, scope) || host_with_list(vm)->has_hidden_states);
+}
+
 /* A search must know of the heap's newest parts, and of states that no sample has shown. */
 static void prepare_searches(struct target *target, struct task_listing *listing)
 {
 	bool any = !target->vms.count;
 
 	for (size_t i = 0; i < target->vms.count; i++)
-		any |= needs_search(target->vms.items[i], listing->scope);
+		any |= needs_search(target->vms.items[i], listing->scope) ||
+		       is_state_search_due(target->vms.items[i], listing->scope);
 	if (!any)
 		return;
 	target_refresh(target);
 	for (size_t i = 0; i < target->vms.count; i++) {
 		struct vm *vm = target->vms.items[i];
 
-		if (!vm->runtime->find_states || !needs_search(vm, listing->scope) ||
-		    !backoff_is_due(&vm->state_searches, clock_now()))
+		if (!is_state_search_due(vm, listing->scope))
 			continue;
 		vm->runtime->find_states(vm, listing);
 		backoff_postpone(&vm->state_searches, STATE_SEARCH_BACKOFF, clock_now());

@@ -1,6 +1,6 @@
 /* A library that looks like Redis to lspy, but has none of the code that names a script. */
-void evalGenericCommand(void);
+void evalCommand(void);
 
-void evalGenericCommand(void)
+void evalCommand(void)
 {
 }

@@ -127,6 +127,22 @@ static void test_a_made_up_method_is_not_shown(void **state)
 	assert_string_equal(labels.values[LABEL_METHOD], LABEL_OTHER);
 }
 
+static void test_the_age_of_a_request_in_both_layouts(void **state)
+{
+	const int64_t unix_ms = 1800000002750, monotonic_ms = 5002500, lingering = 77;
+
+	(void)state;
+	assert_int_equal(request_age_ms((struct request_start){ { 1800000000, 250 } }, unix_ms,
+					monotonic_ms),
+			 2500);
+	assert_int_equal(request_age_ms((struct request_start){ { lingering, 5000000 } }, unix_ms,
+					monotonic_ms),
+			 2500);
+	assert_int_equal(request_age_ms((struct request_start){ { lingering, 6000000 } }, unix_ms,
+					monotonic_ms),
+			 -1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -134,6 +150,7 @@ int main(void)
 		cmocka_unit_test(test_no_query_and_no_odd_byte_gets_through),
 		cmocka_unit_test(test_names_lose_addresses_tokens_and_long_numbers),
 		cmocka_unit_test(test_no_address_or_long_number_survives_in_any_name),
+		cmocka_unit_test(test_the_age_of_a_request_in_both_layouts),
 		cmocka_unit_test(test_a_made_up_method_is_not_shown),
 	};
 
