@@ -16,6 +16,7 @@ const char *walk_status_text(enum walk_status status)
 		[WALK_UNPREPARED] = "new code",
 		[WALK_MERGE_FAILED] = "merge failed",
 		[WALK_NOT_STOPPED] = "thread not stopped",
+		[WALK_SCRIPT_LOST] = "script frames lost",
 	};
 
 	return texts[status];

@@ -28,6 +28,7 @@ enum walk_status {
 	WALK_UNPREPARED,       /* likewise, after the mappings are reread and VMs prepared */
 	WALK_MERGE_FAILED,
 	WALK_NOT_STOPPED, /* no registers at all: VMs add what they can find at ANCHOR_ROOT */
+	WALK_SCRIPT_LOST, /* in a core file: a VM was running, but its data makes no sense */
 	WALK_STATUS_COUNT,
 };
 
@@ -50,6 +51,7 @@ struct native_frame {
 	struct module *module; /* NULL in JIT code */
 	bool interrupted;      /* pc is the next instruction to run, not a return address */
 	bool plumbing;         /* set by a VM on its interpreter loop and JIT code, to hide them */
+	bool is_wild;          /* its pc is in no code: the thread has crashed there */
 };
 
 /* An address inside the instruction that the frame is executing. */

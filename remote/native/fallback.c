@@ -217,6 +217,22 @@ enum walk_status fallback_without_cfi(struct lifter *lifter, const struct walk *
 								: WALK_UNKNOWN_REGISTER;
 }
 
+enum walk_status fallback_after_wild_call(struct lifter *lifter, const struct walk *walk,
+					  const struct native_frame *frame, struct regs *caller)
+{
+	const struct cpu *cpu = walk->in.space->cpu;
+	const int word = sizeof(addr_t);
+	struct cfi_rule rule = { .kind = CFI_PLAIN, .cfa_register = cpu->sp };
+
+	if (!cpu->has_link_register) {
+		rule.cfa_offset = word;
+		rule.saved_register[0] = cpu->return_address;
+		rule.saved_offset[0] = -word;
+		rule.saved_count = 1;
+	}
+	return checked_step(lifter, walk, &rule, &frame->regs, caller) ? WALK_OK : WALK_BAD_FRAME;
+}
+
 struct frame_distance {
 	bool known;
 	uint64_t bytes;

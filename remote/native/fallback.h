@@ -19,6 +19,10 @@ const struct cfi_rule *fallback_derived_rule(struct lifter *lifter,
 enum walk_status fallback_without_cfi(struct lifter *lifter, const struct walk *walk,
 				      const struct native_frame *frame, struct regs *caller);
 
+/* For a frame at an address that has no code.  The call that led there has only just been made. */
+enum walk_status fallback_after_wild_call(struct lifter *lifter, const struct walk *walk,
+					  const struct native_frame *frame, struct regs *caller);
+
 /* For a sleeper's frame whose CFI is based on the frame pointer. */
 enum walk_status fallback_without_fp(struct lifter *lifter, const struct walk *walk,
 				     const struct native_frame *frame, struct regs *caller);

@@ -172,6 +172,21 @@ static enum walk_status step_natively(struct unwinder *unwinder, struct walk *wa
 	return status;
 }
 
+/* Whether a thread has crashed by going to an address that has no code, such as 0.  Only a core
+ * file's mappings are sure to be up to date. */
+static bool is_wild(const struct walk *walk, const struct caller *next)
+{
+	const struct space *space = walk->in.space;
+	addr_t sp;
+
+	if (space->live || walk->in.task || !next->interrupted ||
+	    !regs_get(&next->regs, space->cpu->sp, &sp))
+		return false;
+
+	const struct mapping *mapping = space_mapping_at(space, next->regs.pc);
+	return !mapping || !mapping->executable;
+}
+
 static enum walk_status unwind_frames(struct unwinder *unwinder, struct walk *walk,
 				      const struct unwind_request *request)
 {
@@ -179,7 +194,9 @@ static enum walk_status unwind_frames(struct unwinder *unwinder, struct walk *wa
 	const struct mapping *mapping = NULL;
 	enum walk_status status = WALK_OK;
 
-	while (status == WALK_OK && next.regs.pc) {
+	if (!next.regs.pc && !is_wild(walk, &next))
+		return WALK_NOT_STOPPED;
+	while (status == WALK_OK && (next.regs.pc || is_wild(walk, &next))) {
 		if (walk->native.count >= walk->in.max_depth)
 			return WALK_TOO_DEEP;
 
@@ -188,11 +205,17 @@ static enum walk_status unwind_frames(struct unwinder *unwinder, struct walk *wa
 		frame->sp = next.regs.value[walk->in.space->cpu->sp];
 		frame->interrupted = next.interrupted;
 		frame->plumbing = false;
+		frame->is_wild = is_wild(walk, &next);
 		if (!mapping || !range_contains(mapping->range, native_frame_address(frame)))
 			mapping = space_mapping_at(walk->in.space, native_frame_address(frame));
 		frame->module = mapping && mapping->executable ? mapping->module : NULL;
 
 		next.interrupted = false;
+		if (frame->is_wild) {
+			status =
+				fallback_after_wild_call(unwinder->lifter, walk, frame, &next.regs);
+			continue;
+		}
 		switch (offer_to_vms(walk, request, &next.regs)) {
 		case STEP_PASS:
 			status = step_natively(unwinder, walk, mapping, &next);
@@ -212,6 +235,5 @@ void unwind(struct unwinder *unwinder, struct walk *walk, const struct unwind_re
 {
 	unwinder->unopened = NULL;
 	unwinder->stranger = 0;
-	walk->native_status =
-		request->leaf->pc ? unwind_frames(unwinder, walk, request) : WALK_NOT_STOPPED;
+	walk->native_status = unwind_frames(unwinder, walk, request);
 }

@@ -1,5 +1,6 @@
 #include "remote/sample/stack.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "remote/host.h"
@@ -66,6 +67,12 @@ static void push_native(struct stack *stack, struct target *target,
 {
 	addr_t address = native_frame_address(frame);
 
+	if (frame->is_wild) {
+		AUTO(free) char *marker = xasprintf("[no code at 0x%" PRIx64 "]", frame->regs.pc);
+
+		push_marker(stack, target->catalog->functions, marker);
+		return;
+	}
 	if (!frame->module) {
 		push_marker(stack, target->catalog->functions, "[generated code]");
 		return;
@@ -181,6 +188,24 @@ void stack_give_up(struct stack *stack, struct target *target, enum walk_status 
 	push_truncation(stack, target->catalog->functions);
 }
 
+/* What has crashed a program has often damaged its VM too.  The native frames alone would then pass
+ * for the whole stack. */
+static bool has_lost_script(const struct target *target, const struct walk *walk)
+{
+	if (target->space.live || walk->native_status != WALK_OK || walk->runs.count)
+		return false;
+	for (size_t i = 0; i < walk->native.count; i++) {
+		const struct native_frame *frame = &walk->native.items[i];
+
+		if (frame->plumbing)
+			return true;
+		for (size_t k = 0; k < target->refused.count; k++)
+			if (frame->module == target->refused.items[k]->module)
+				return true;
+	}
+	return walk->script_status == WALK_UNPREPARED;
+}
+
 enum naming stack_build(struct stack *stack, struct target *target, struct walk *walk,
 			enum frame_filter filter, size_t max_depth)
 {
@@ -203,7 +228,7 @@ enum naming stack_build(struct stack *stack, struct target *target, struct walk 
 	}
 
 	merge(walk, &stack->merged);
-	stack->status = stack->merged.status;
+	stack->status = has_lost_script(target, walk) ? WALK_SCRIPT_LOST : stack->merged.status;
 	stack->frames.count = 0;
 	push_frames(stack, target, walk, filter);
 	stack->has_room = walk_says(walk, WALK_TOO_DEEP) && stack->frames.count <= max_depth;
