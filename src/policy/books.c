@@ -7,9 +7,11 @@
 /* A reading takes longer with each thread, so there are few while nothing is being hidden. */
 #define QUIET_CLOCK_EVERY_NS (250 * NS_PER_MS)
 
-void policy_skip_past(struct thread_policy *thread, struct process_policy *process,
-		      const struct observation *seen)
+void policy_skip_past(struct policy *policy, struct thread_policy *thread,
+		      struct process_policy *process, const struct observation *seen)
 {
+	if (seen->switches)
+		stop_gate_note_target_waits(&policy->gate, seen->queued_ns, seen->switches);
 	process->booked_ns += seen->run_ns;
 	thread->last = *seen;
 }

@@ -21,6 +21,10 @@
 #define QUOTA_SHARE 0.5
 #define QUOTA_BURST_NS (25 * NS_PER_MS)
 
+/* The pace keeps the mean over the threads within the budget.  One thread whose holds are far
+ * longer than the others' may be this far ahead of its own. */
+#define THREAD_LEEWAY_NS NS_PER_SECOND
+
 /* How often a long sleeper is read again, where nothing shows that it has not moved. */
 #define REREADING_NS (100 * NS_PER_MS)
 
@@ -94,16 +98,22 @@ static void note_look(struct policy *policy, struct thread_policy *thread,
 	if (!thread->is_known) {
 		wall_clock_open(ledger, &thread->account);
 		thread->queued_ns = seen->queued_ns;
+		thread->holds = (struct budget){ policy->config.max_overhead,
+						 .burst_ns = (int64_t)(policy->config.max_overhead *
+								       THREAD_LEEWAY_NS) };
 	} else if (has_run && last->state == THREAD_ASLEEP) {
 		sleepers_note_waking(&policy->sleepers, &thread->sleeper, ledger->now,
 				     MAX(seen->run_ns - last->run_ns, least_work_ns));
 	}
+	if (is_runnable && seen->switches > last->switches)
+		stop_gate_note_target_waits(&policy->gate, seen->queued_ns - last->queued_ns,
+					    seen->switches - last->switches);
 	if (has_run || !thread->is_known)
 		sleepers_note_active(&policy->sleepers, &thread->sleeper, ledger->now);
 	/* The counters of a thread on a CPU stand still between the kernel's own ticks. */
 	thread->has_moved |= has_run || (is_runnable && seen->state != THREAD_QUEUED);
 	thread->is_known = true;
-	policy->tick.found_runnable |= is_runnable;
+	policy->tick.runnable += is_runnable;
 	policy->tick.shares_cpu |= is_runnable && seen->shares_cpu;
 }
 
@@ -142,7 +152,9 @@ static enum action choose_way(const struct policy *policy, const struct thread_p
 	if (stop_gate_is_starved(gate, seen->now_ns))
 		return ACTION_READ;
 	/* The next tick will tell whether lspy is starved. */
-	if (policy->tick.longest_hold_ns > gate->wait_max_ns)
+	if (policy->tick.longest_hold_ns > stop_gate_longest_wait(gate))
+		return ACTION_SKIP;
+	if (!budget_allows(&thread->holds, seen->now_ns))
 		return ACTION_SKIP;
 	if (lacks_cpu && !stop_gate_may_wait(gate, MAX(seen->now_ns, policy->tick.captured_at)))
 		return is_pressing(policy, &thread->account) ? ACTION_READ : ACTION_SKIP;
@@ -200,7 +212,10 @@ static bool is_kept(struct policy *policy, const struct thread_policy *thread,
 bool policy_note(struct policy *policy, struct thread_policy *thread, const struct outcome *outcome)
 {
 	policy->tick.longest_hold_ns = MAX(policy->tick.longest_hold_ns, outcome->held_ns);
+	policy->tick.held_ns += outcome->held_ns;
+	policy->tick.captured += outcome->held_ns > 0;
 	policy->tick.captured_at = outcome->now_ns;
+	budget_spend(&thread->holds, outcome->now_ns, outcome->held_ns);
 	stop_gate_note_wait(&policy->gate, outcome->now_ns, outcome->waited_ns);
 	if (!outcome->has_stack || !is_kept(policy, thread, outcome))
 		return false;
@@ -222,7 +237,12 @@ void policy_add_sample(struct policy *policy, struct thread_policy *thread,
 	policy->ledger.clock->add_sample(&policy->ledger, &thread->account, sample);
 }
 
-/* What the tick has taken from the thread that it took most from. */
+static int64_t mean_hold(const struct policy_tick *tick)
+{
+	return tick->held_ns / MAX(MAX(tick->runnable, tick->captured), 1);
+}
+
+/* What the tick has taken from each thread. */
 static int64_t cost_of_tick(const struct policy *policy, int64_t worked_ns)
 {
 	int64_t counted_ns = 0;
@@ -232,7 +252,7 @@ static int64_t cost_of_tick(const struct policy *policy, int64_t worked_ns)
 		counted_ns = worked_ns;
 	else if (sleepers_were_swept(&policy->sleepers))
 		counted_ns = (int64_t)(SWEEP_WEIGHT * (double)worked_ns);
-	return MAX(policy->tick.longest_hold_ns, MIN(counted_ns, WORK_COUNTED_MAX_NS));
+	return MAX(mean_hold(&policy->tick), MIN(counted_ns, WORK_COUNTED_MAX_NS));
 }
 
 static void keep_within_quota(struct policy *policy, int64_t now, int64_t worked_ns)
@@ -255,8 +275,8 @@ void policy_end_tick(struct policy *policy, int64_t now, int64_t worked_ns, int6
 	totals->was_over_budget |=
 		!pace_advance(&policy->pace, now, cost_of_tick(policy, worked_ns) + failed_ns);
 	totals->ticks++;
-	totals->runnable_ticks += policy->tick.found_runnable;
-	totals->held_ns += policy->tick.longest_hold_ns + failed_ns;
+	totals->runnable_ticks += policy->tick.runnable > 0;
+	totals->held_ns += mean_hold(&policy->tick) + failed_ns;
 	if (stop_gate_is_starved(&policy->gate, ledger->now))
 		totals->starved_ns += ledger->interval_ns;
 	policy->tick.follows_gap = false;

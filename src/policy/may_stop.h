@@ -7,7 +7,8 @@
 #include "remote/observe/observation.h"
 
 struct stop_gate {
-	int64_t wait_max_ns; /* for a CPU; an lspy that waits longer is starved */
+	int64_t allowed_ns;     /* by the options, for one wait of lspy for a CPU */
+	int64_t target_wait_ns; /* a moving average of how long the target's threads wait for one */
 	int64_t calm_at;
 	struct backoff after_long_hold;
 	struct budget waiting; /* for threads to get a CPU, which they need in order to stop */
@@ -15,6 +16,12 @@ struct stop_gate {
 
 /* `max_overhead` is a share of the time. */
 void stop_gate_init(struct stop_gate *gate, double max_overhead);
+
+/* A thread of the target has waited for a CPU for `queued_ns`, in so many waits. */
+void stop_gate_note_target_waits(struct stop_gate *gate, int64_t queued_ns, uint64_t waits);
+
+/* An lspy that waits longer for a CPU is starved. */
+int64_t stop_gate_longest_wait(const struct stop_gate *gate);
 
 /* Since the last tick, lspy has waited for a CPU for `queued_ns`, in so many waits.  That tick's
  * longest hold was `held_ns`. */

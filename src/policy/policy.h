@@ -35,11 +35,11 @@ struct policy {
 
 	/* The present tick, or the last. */
 	struct policy_tick {
-		int64_t longest_hold_ns, captured_at;
-		bool follows_gap; /* lspy was suspended, and that time is left out */
-		bool is_late;     /* lspy had to wait for a CPU. */
-		bool found_runnable;
-		bool shares_cpu; /* A thread wanted the CPU that lspy was on. */
+		int64_t held_ns, longest_hold_ns, captured_at;
+		int64_t runnable, captured; /* threads */
+		bool follows_gap;           /* lspy was suspended, and that time is left out */
+		bool is_late;               /* lspy had to wait for a CPU. */
+		bool shares_cpu;            /* A thread wanted the CPU that lspy was on. */
 	} tick;
 
 	/* The caller may clear these. */
@@ -67,6 +67,7 @@ struct thread_policy {
 	bool has_moved; /* since its last sample */
 	int64_t sampled_at;
 	int64_t queued_ns; /* the kernel's figure, and the wait that it is in */
+	struct budget holds;
 	struct sleeper sleeper;
 	struct account account;
 };
@@ -117,8 +118,8 @@ void policy_add_sample(struct policy *policy, struct thread_policy *thread,
 void policy_end_tick(struct policy *policy, int64_t now, int64_t worked_ns, int64_t failed_ns);
 
 /* These are in books.c.  The first two are for the start and the end of a recording. */
-void policy_skip_past(struct thread_policy *thread, struct process_policy *process,
-		      const struct observation *seen);
+void policy_skip_past(struct policy *policy, struct thread_policy *thread,
+		      struct process_policy *process, const struct observation *seen);
 void policy_book_times(struct policy *policy, struct process_policy *process,
 		       struct thread_policy *thread, const struct observation *seen);
 

@@ -34,12 +34,12 @@ void sleepers_begin_tick(struct sleepers *sleepers, int64_t now, int64_t interva
 	sleepers->polls_all = !budget_allows(&sleepers->unexpected_work, now);
 	sleepers->first = sleepers->end < sleepers->met ? sleepers->end : 0;
 	sleepers->end = sleepers->first + MAX(interval_ns / TIME_PER_POLL_NS, POLLS_MIN);
-	sleepers->met = 0;
+	sleepers->met = sleepers->polled = 0;
 }
 
 bool sleepers_were_swept(const struct sleepers *sleepers)
 {
-	return sleepers->polls_all && sleepers->met > sleepers->end - sleepers->first;
+	return sleepers->polled > sleepers->end - sleepers->first;
 }
 
 bool sleeper_is_long_asleep(const struct sleeper *sleeper, int64_t now)
@@ -56,7 +56,9 @@ bool sleepers_is_polled(struct sleepers *sleepers, const struct sleeper *sleeper
 	sleepers->met++;
 
 	bool has_turn = number >= sleepers->first && number < sleepers->end;
-	return has_turn || sleepers->polls_all || now < sleeper->expected_until;
+	bool is_polled = has_turn || sleepers->polls_all || now < sleeper->expected_until;
+	sleepers->polled += is_polled;
+	return is_polled;
 }
 
 void sleeper_leave_line(struct sleeper *sleeper)

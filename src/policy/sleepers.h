@@ -23,14 +23,14 @@ struct sleepers {
 
 	/* Long sleepers are numbered as the tick meets them.  From `first` up to `end`, it is their
 	 * turn. */
-	size_t met, first, end;
+	size_t met, first, end, polled;
 	bool polls_all;
 };
 
 void sleepers_init(struct sleepers *sleepers);
 void sleepers_begin_tick(struct sleepers *sleepers, int64_t now, int64_t interval_ns);
 
-/* Whether the last tick polled all, and that was more than a turn's worth. */
+/* Whether the last tick has polled more than a turn's worth. */
 bool sleepers_were_swept(const struct sleepers *sleepers);
 
 /* Call once a tick for each thread that is not known to be runnable. */

@@ -34,7 +34,7 @@ static void start_clocks(struct sampler *sampler, struct tree_process *process)
 		struct tree_thread *thread = process->threads.items[i];
 		struct observation seen = observer_read_clocks(&thread->thread.task, 0);
 
-		policy_skip_past(&thread->policy, &process->policy, &seen);
+		policy_skip_past(&sampler->policy, &thread->policy, &process->policy, &seen);
 	}
 	read_clock(sampler, process, true);
 }
@@ -164,7 +164,8 @@ static void poll_thread(struct sampler *sampler, struct tracer *tracer,
 		sampler, tracer, process, thread,
 		&(struct live_capture){
 			.goal = policy->config.is_wall ? CAPTURE_ANY_STATE : CAPTURE_IF_RUNNING,
-			.hold_max_ns = action == ACTION_STOP ? policy->gate.wait_max_ns : 0,
+			.hold_max_ns =
+				action == ACTION_STOP ? stop_gate_longest_wait(&policy->gate) : 0,
 			.will_come_back = true,
 			.was_just_awake = observer->has_fresh_stat &&
 					  seen->now_ns - before.now_ns <= NEW_SLEEP_NS,
@@ -328,6 +329,9 @@ void sampler_stop(struct sampler *sampler)
 {
 	bool may_read = may_read_clocks(sampler);
 
+	if (sampler->is_in_tick)
+		policy_end_tick(&sampler->policy, clock_now(), 0, 0);
+	sampler->is_in_tick = false;
 	for (size_t i = 0; may_read && i < sampler->tree->processes.count; i++)
 		stop_clocks(sampler, sampler->tree->processes.items[i]);
 }

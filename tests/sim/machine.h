@@ -57,6 +57,7 @@ struct crew {
 	bool is_rival; /* not profiled */
 	int cpus;      /* over which they are spread; 0 means 1 */
 	int64_t slice_ns;
+	int64_t hold_ns;       /* that a sample of one of them takes; 0 means 50 us */
 	double call_share;     /* of its work */
 	double yields_in_call; /* how often a time slice ends in such a call */
 };

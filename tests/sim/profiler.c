@@ -199,7 +199,7 @@ static enum place stop(struct profiler *profiler, struct sim_thread *thread,
 
 		machine_freeze(machine, thread->cpu, true);
 		get_cpu(profiler);
-		work(profiler, profiler->scenario->hold_ns ?: USUAL_HOLD_NS);
+		work(profiler, thread->crew->hold_ns ?: USUAL_HOLD_NS);
 		machine_freeze(machine, thread->cpu, false);
 		thread->switches++;
 		outcome->held_ns = machine->now - start;

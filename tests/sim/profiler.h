@@ -8,7 +8,6 @@ struct scenario {
 	struct crew crews[CREWS_MAX];
 	bool is_wall;
 	int rate;           /* 0 means 99 */
-	int64_t hold_ns;    /* 0 means 50 us */
 	int64_t poll_ns;    /* 0 means 2 us */
 	int64_t wake_up_ns; /* 0 means 30 us */
 	bool is_gvisor;

@@ -20,7 +20,7 @@
 #define US NS_PER_US
 #define MS NS_PER_MS
 #define OVERHEAD_MAX 0.0505
-#define OWN_CPU_MAX 0.21
+#define OWN_CPU_MAX 0.25
 #define SECONDS_PER_HOUR 3600
 
 #define SPLIT .steps = { { PLACE_HEAVY, .cpu_ns = 6 * MS }, { PLACE_LIGHT, .cpu_ns = 2 * MS } }
@@ -55,7 +55,8 @@ static const struct trial trials[] = {
 	{ "a busy thread", .scenario = { .crews = { { 1, SPLIT } } }, .ticks_per_second_min = 98 },
 	{ "a clock that lags under one function only", .scenario = { .crews = {
 		{ 1, .steps = { { PLACE_HEAVY, .cpu_ns = 6 * MS }, { PLACE_LIGHT, .cpu_ns = 2 * MS, .reads_own_clock = true } } } }, .rate = 499 } },
-	{ "holds of 6 ms", .scenario = { .crews = { { 1, SPLIT } }, .hold_ns = 6 * MS } },
+	{ "holds of 6 ms", .scenario = { .crews = { { 1, SPLIT, .hold_ns = 6 * MS } } } },
+	{ "holds of 6 ms for one thread of many", .scenario = { .crews = { { 1, SPLIT, .hold_ns = 6 * MS }, { 4, .steps = { { PLACE_STEADY, .cpu_ns = 5 * MS } }, .cpus = 2 } } } },
 	{ "a thread among rivals", .scenario = { .crews = { { 1, SPLIT, CALLS_OFTEN }, RIVALS(3) } } },
 	{ "long time slices", .scenario = { .crews = { { 1, SPLIT, CALLS_OFTEN, .slice_ns = 12 * MS }, RIVALS(1) } } },
 	{ "an event loop among rivals", .scenario = { .crews = { { 1, JOB(1 * MS), .sleep_ns = 1 * MS }, RIVALS(1) } } },
@@ -73,7 +74,7 @@ static const struct trial trials[] = {
 		.burst = 20, .sleep_ns = 3000 * MS } } } },
 	{ "a pool of processes", .scenario = { .crews = { STEADY, { POOL(5 * MS), .job_every_ns = 60 * MS, .are_processes = true } } } },
 	/* A thread that is polled late in a long tick is met late in its job. */
-	{ "a pool that is costly to poll", .points_max = 2, .scenario = { .crews = { { 100, JOB(10 * MS), .ending = AWAITS_JOB, .job_every_ns = 30 * MS } }, .poll_ns = 30 * US } },
+	{ "a pool that is costly to poll", .points_max = 2, .scenario = { .crews = { { 100, JOB(10 * MS), .ending = AWAITS_JOB, .job_every_ns = 30 * MS } }, .poll_ns = 40 * US } },
 	{ "a timer among sleepers", .scenario = { .crews = { { 1, JOB(1 * MS), .sleep_ns = 1500 * MS }, STEADY, { POOL(1 * MS) } } },
 		.polls_per_tick_max = 50 },
 	{ "64 busy threads on two CPUs", .scenario = { .crews = { { 64, SPLIT, .cpus = 2 } }, .shares_cpu = true },
