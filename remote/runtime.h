@@ -15,6 +15,7 @@ struct vm {
 	const struct space *space;
 	struct module *module;
 	struct functions *functions;
+	struct notices *notices;
 	struct layout layout; /* this process's copy: probes complete it */
 	void **shared;        /* as in struct found_runtime */
 

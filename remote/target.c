@@ -159,6 +159,7 @@ static void attach(struct target *target, struct module *module)
 			.space = &target->space,
 			.module = module,
 			.functions = target->catalog->functions,
+			.notices = &target->catalog->notices,
 			.layout = found->layout,
 			.shared = &found->shared,
 		};

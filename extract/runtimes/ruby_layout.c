@@ -87,6 +87,7 @@ static const struct {
 	}
 #define BODY LOAD(ARG(0), HOLE(RUBY_ISEQ_BODY))
 #define OBJSPACE LOAD(GLOBAL(HOLE(RUBY_VM_POINTER)), HOLE(RUBY_VM_OBJSPACE))
+#define RACTORS_OBJSPACE LOAD(GLOBAL(HOLE(RUBY_SINGLE_RACTOR)), HOLE(RUBY_RACTOR_OBJSPACE))
 #define FIBER LOAD(ANY, HOLE(RUBY_EC_FIBER))
 
 /* Many are alternatives, so a rule may fail.  What counts is the list of required fields. */
@@ -124,6 +125,8 @@ static const struct rule rules[] = {
 	{ "rb_fiber_yield", STORES_SIZED(FIBER, HOLE(RUBY_FIBER_RESUMER), CONST(0), CONST(8)),
 	  .call_depth = 1, .first = true },
 
+	{ "rb_gc_count", RETURNS(LOAD(RACTORS_OBJSPACE, HOLE(RUBY_GC_COUNT))), .call_depth = 2 },
+	{ "rb_during_gc", LOADS(RACTORS_OBJSPACE, HOLE(RUBY_GC_FLAGS)), .call_depth = 2 },
 	{ "rb_gc_count", RETURNS(LOAD(OBJSPACE, HOLE(RUBY_GC_COUNT))), .call_depth = 2 },
 	{ "rb_during_gc", LOADS(OBJSPACE, HOLE(RUBY_GC_FLAGS)), .call_depth = 2 },
 	{ "ruby_vm_at_exit", STORES(GLOBAL(HOLE(RUBY_VM_POINTER)), ANY, RESULT_OF(ANY, ANY)),
@@ -152,6 +155,7 @@ enum {
 	MOCK_BODY = 0x70010000,
 	MOCK_LINES = 0x70020000,
 	MOCK_RANKS = 0x70030000,
+	MOCK_RACTOR = 0x70040000,
 	MOCK_BUDGET = 500,
 };
 
@@ -163,15 +167,15 @@ static addr_t address_of(struct image *image, const char *name)
 }
 
 /* Asks for the line of an instruction of rank 2, in a table whose ints hold their own offsets. */
-static void find_line_size(const struct extraction *x)
+static void find_line_size(const struct extraction *x, int ranks_distance)
 {
 	const int64_t *at = x->layout->value;
 	uint64_t offset;
 
 	layout_set(x->layout, RUBY_BODY_LINES, at[RUBY_BODY_LINE_COUNT] - RUBY_LINES_BEFORE_COUNT,
 		   ORIGIN_DERIVED);
-	layout_set(x->layout, RUBY_BODY_LINE_RANKS,
-		   at[RUBY_BODY_LINE_COUNT] + RUBY_RANKS_BEHIND_COUNT, ORIGIN_DERIVED);
+	layout_set(x->layout, RUBY_BODY_LINE_RANKS, at[RUBY_BODY_LINE_COUNT] + ranks_distance,
+		   ORIGIN_DERIVED);
 	eval_reset(x->eval);
 	eval_poke(x->eval, MOCK_OBJECT + at[RUBY_ISEQ_BODY], MOCK_BODY);
 	eval_poke(x->eval, MOCK_BODY + at[RUBY_BODY_LINES], MOCK_LINES);
@@ -218,20 +222,38 @@ static void find_hash_shape(const struct extraction *x)
 		   ORIGIN_DERIVED);
 }
 
+/* On any path, since from Ruby 4.1 the function first tests a global that has no name here. */
+static bool may_return_true(const struct extraction *x, const char *function)
+{
+	size_t count;
+
+	eval_explore(x->eval, address_of(x->image, function),
+		     &(struct eval_options){ .budget = MOCK_BUDGET, .call_depth = 2 });
+
+	const struct event *events = eval_events(x->eval, &count);
+	for (size_t i = 0; i < count; i++)
+		if (events[i].kind == EVENT_RETURN && !events[i].a.expr &&
+		    (uint32_t)events[i].a.constant)
+			return true;
+	return false;
+}
+
 /* Tries each bit on rb_during_gc(). */
 static void find_gc_bit(const struct extraction *x)
 {
 	const int64_t *at = x->layout->value;
-	uint64_t during;
 
 	for (int bit = 0; bit < 32; bit++) {
 		eval_reset(x->eval);
 		eval_poke(x->eval, at[RUBY_VM_POINTER], MOCK_OBJECT);
-		eval_poke(x->eval, MOCK_OBJECT + at[RUBY_VM_OBJSPACE], MOCK_BODY);
+		if (layout_has(x->layout, RUBY_RACTOR_OBJSPACE)) {
+			eval_poke(x->eval, at[RUBY_SINGLE_RACTOR], MOCK_RACTOR);
+			eval_poke(x->eval, MOCK_RACTOR + at[RUBY_RACTOR_OBJSPACE], MOCK_BODY);
+		} else {
+			eval_poke(x->eval, MOCK_OBJECT + at[RUBY_VM_OBJSPACE], MOCK_BODY);
+		}
 		eval_poke(x->eval, MOCK_BODY + at[RUBY_GC_FLAGS], UINT64_C(1) << bit);
-		if (eval_call(x->eval, address_of(x->image, "rb_during_gc"), MOCK_BUDGET,
-			      &during) &&
-		    (uint32_t)during) {
+		if (may_return_true(x, "rb_during_gc")) {
 			layout_set(x->layout, RUBY_GC_RUNNING, INT64_C(1) << bit,
 				   ORIGIN_DISASSEMBLY);
 			return;
@@ -407,8 +429,10 @@ static void fill(const struct extraction *x)
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(rules); i++)
 		rule_apply(&rules[i], x->eval, x->image, x->layout);
-	if (layout_has(x->layout, RUBY_BODY_LINE_COUNT))
-		find_line_size(x);
+	for (size_t i = 0; i < ARRAY_SIZE(ruby_ranks_distances); i++)
+		if (layout_has(x->layout, RUBY_BODY_LINE_COUNT) &&
+		    !layout_has(x->layout, RUBY_LINE_SIZE))
+			find_line_size(x, ruby_ranks_distances[i]);
 	fill_from_neighbours(x->layout);
 	if (layout_has(x->layout, RUBY_GC_FLAGS))
 		find_gc_bit(x);

@@ -35,6 +35,7 @@
 	FIELD(VM_OBJSPACE, "vm.objspace")                                                   \
 	FIELD(SINGLE_RACTOR, "single_main_ractor")                                          \
 	FIELD(RACTOR_MAIN_THREAD, "ractor.threads.main")                                    \
+	FIELD(RACTOR_OBJSPACE, "ractor.objspace") /* from 4.1, in place of the VM's */      \
 	FIELD(RACTOR_NODE, "ractor.vmlr_node")                                              \
 	FIELD(GVL_QUEUE, "gvl_queue") /* in the ractor, or before Ruby 3 in the VM */       \
 	FIELD(GC_FLAGS, "objspace.flags")                                                   \
@@ -94,11 +95,12 @@ enum ruby_field {
 	RUBY_FIELD_COUNT
 };
 
-/* In insns_info: body, positions, size, succ_index_table. */
+/* insns_info has body, positions, size and succ_index_table.  From Ruby 4.1 the last shares the
+ * word of the positions.  These are distances from the size. */
 enum {
 	RUBY_LINES_BEFORE_COUNT = 16,
-	RUBY_RANKS_BEHIND_COUNT = 8,
 };
+static const int ruby_ranks_distances[] = { 8, -8 };
 
 /* Leaves unknown what only a live VM can tell.  With EXTRACT_DONE, `err` may name a field
  * whose loss costs some detail. */

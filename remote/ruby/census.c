@@ -7,6 +7,7 @@
 
 #include "base/guard.h"
 #include "remote/ruby/heap.h"
+#include "remote/ruby/st_table.h"
 #include "remote/ruby/values.h"
 
 enum {
@@ -20,16 +21,7 @@ enum {
 	ARRAY_CAPACITY = 3,
 	STRING_NOT_OWNED = 1 << 30,
 
-	TABLE_ENTRY_SIZE = 24,
-	TABLE_POWER_MAX = 40,
 	SMALL_HASH_PAIRS = 8,
-};
-
-/* The head of a large hash. */
-struct hash_table {
-	uint8_t entry_power, bin_power, bin_size_power;
-	uint32_t rebuilds;
-	addr_t type, count, bins, first, end, entries;
 };
 
 struct group {
@@ -88,36 +80,28 @@ static uint64_t array_bytes(const struct counter *counter, struct slot slot)
 	return MAX(slot.words[ARRAY_CAPACITY], slot.words[ARRAY_LENGTH / WORD]) * WORD;
 }
 
-static uint64_t table_bytes_of(const struct hash_table *table)
-{
-	unsigned bins_power = table->bin_power + table->bin_size_power;
-
-	if (table->entry_power > TABLE_POWER_MAX || bins_power > TABLE_POWER_MAX)
-		return UINT64_MAX;
-	return ((uint64_t)TABLE_ENTRY_SIZE << table->entry_power) +
-	       (table->bins ? UINT64_C(1) << bins_power : 0);
-}
-
 static uint64_t hash_bytes_of(const struct counter *counter, struct slot slot)
 {
 	const struct ruby_vm *vm = counter->vm;
 	bool is_large = slot.words[0] & HASH_IS_LARGE;
 	addr_t apart = slot.words[HASH_TABLE_POINTER / WORD];
-	struct hash_table table;
+	struct ruby_st_table table;
 
 	if (!ruby_has(vm, RUBY_HASH_EMBEDS))
 		return 0;
 	if (ruby_field(vm, RUBY_HASH_EMBEDS)) {
-		if (!is_large || slot.size < HASH_EMBEDDED_TABLE + sizeof table)
-			return 0;
-		memcpy(&table, slot.words + HASH_EMBEDDED_TABLE / WORD, sizeof table);
-		return table_bytes_of(&table);
+		struct buffer_memory copy = buffer_memory(slot.address, slot.words, slot.size);
+
+		return is_large && ruby_st_table_read(&copy.memory,
+						      slot.address + HASH_EMBEDDED_TABLE, &table)
+			       ? table.bytes
+			       : 0;
 	}
 	if (!is_large)
 		return apart ? SMALL_HASH_PAIRS * ruby_field(vm, RUBY_HASH_PAIR_SIZE) : 0;
-	if (!mem_read(vm->base.space->memory, apart, &table, sizeof table))
-		return 0;
-	return sizeof table + table_bytes_of(&table);
+	return ruby_st_table_read(vm->base.space->memory, apart, &table)
+		       ? table.head_size + table.bytes
+		       : 0;
 }
 
 static uint64_t (*const measures[])(const struct counter *counter, struct slot slot) = {

@@ -27,7 +27,7 @@ struct progress {
 
 static bool has_epochs(const struct ruby_vm *vm)
 {
-	return ruby_has(vm, RUBY_GC_FLAGS) && ruby_has(vm, RUBY_GC_COUNT);
+	return vm->objspace && ruby_has(vm, RUBY_GC_FLAGS) && ruby_has(vm, RUBY_GC_COUNT);
 }
 
 static struct progress read_progress(const struct ruby_vm *vm, struct memory *memory)
@@ -39,7 +39,7 @@ static struct progress read_progress(const struct ruby_vm *vm, struct memory *me
 		  sizeof now.collections },
 	};
 
-	if (ruby_has(vm, RUBY_GC_FLAGS))
+	if (vm->objspace && ruby_has(vm, RUBY_GC_FLAGS))
 		memory->read(memory, spans, ARRAY_SIZE(spans));
 	return now;
 }
@@ -66,8 +66,20 @@ static uint64_t read_major_epoch(const struct ruby_vm *vm, struct memory *memory
 	return counts.major + 1;
 }
 
+void ruby_collector_check_ractors(struct ruby_vm *vm, struct memory *memory)
+{
+	addr_t only;
+
+	/* A read that a copy cannot serve says nothing: that walk is taken again. */
+	if (vm->objspace && ruby_has(vm, RUBY_RACTOR_OBJSPACE) &&
+	    mem_u64(memory, ruby_address(vm, RUBY_SINGLE_RACTOR), &only) && !only)
+		vm->objspace = vm->ageing.counts = 0;
+}
+
 void ruby_collector_read(struct ruby_vm *vm, const struct walk *walk)
 {
+	ruby_collector_check_ractors(vm, walk->in.memory);
+
 	struct progress now = read_progress(vm, walk->in.memory);
 	uint64_t phase = now.flags % GC_PHASES;
 	uint64_t major_epoch = read_major_epoch(vm, walk->in.memory, now.collections);

@@ -12,6 +12,16 @@
 /* Sets vm->notes.gc, as of the walk's moment. */
 void ruby_collector_read(struct ruby_vm *vm, const struct walk *walk);
 
+/* 0 once the program has started a second ractor. */
+static inline addr_t ruby_collector_only_ractor(const struct ruby_vm *vm, struct memory *memory)
+{
+	return ruby_pointer(memory, ruby_address(vm, RUBY_SINGLE_RACTOR));
+}
+
+/* From Ruby 4.1 each ractor has a heap, and any of them may collect what all share.  One heap then
+ * says nothing of the whole, so once there are several, this forgets vm->objspace. */
+void ruby_collector_check_ractors(struct ruby_vm *vm, struct memory *memory);
+
 /* Looks for what long leases need, until it has found that.  No thread may be held. */
 void ruby_collector_probe(struct ruby_vm *vm);
 

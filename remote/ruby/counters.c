@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "extract/runtimes/ruby_stat.h"
+#include "remote/ruby/collector.h"
 #include "remote/ruby/heap.h"
 #include "remote/ruby/objects.h"
 
@@ -148,6 +149,12 @@ bool ruby_read_counters(struct vm *base, struct vm_counters *counters)
 {
 	struct ruby_vm *vm = ruby_vm_of(base);
 
+	ruby_collector_check_ractors(vm, base->space->memory);
+	if (vm->ready && !vm->objspace && ruby_has(vm, RUBY_RACTOR_OBJSPACE))
+		notices_add(base->notices,
+			    "%s has a heap for each of several ractors, so from now on it has no "
+			    "[gc], counters, heap or allocations",
+			    base->layout.version);
 	if (!vm->ready || !vm->objspace)
 		return false;
 

@@ -109,32 +109,38 @@ static uint32_t find_entry_size(struct memory *memory, struct line_table table)
 	return found;
 }
 
+/* `at` is the offset of the table's count. */
+static bool try_offsets(struct layout *layout, struct memory *memory, addr_t body,
+			struct line_table table, int64_t at, int ranks_distance)
+{
+	table.entries = ruby_pointer(memory, body + at - RUBY_LINES_BEFORE_COUNT);
+	table.count = (uint32_t)ruby_pointer(memory, body + at);
+	table.ranks = ruby_pointer(memory, body + at + ranks_distance);
+
+	bool is_table =
+		table.count >= ENTRIES_PROBED_MIN && ruby_lines_table_is_sound(memory, &table);
+	uint32_t entry_size = is_table ? find_entry_size(memory, table) : 0;
+	if (!entry_size)
+		return false;
+	layout_set(layout, RUBY_BODY_LINE_COUNT, at, ORIGIN_PROBE);
+	layout_set(layout, RUBY_BODY_LINES, at - RUBY_LINES_BEFORE_COUNT, ORIGIN_PROBE);
+	layout_set(layout, RUBY_BODY_LINE_RANKS, at + ranks_distance, ORIGIN_PROBE);
+	layout_set(layout, RUBY_LINE_SIZE, entry_size, ORIGIN_PROBE);
+	return true;
+}
+
 void ruby_lines_probe(struct ruby_vm *vm, struct memory *memory, addr_t body)
 {
-	struct layout *layout = &vm->base.layout;
-	uint64_t label = ruby_field(vm, RUBY_BODY_LABEL);
+	int64_t label = (int64_t)ruby_field(vm, RUBY_BODY_LABEL);
 	struct line_table table;
 
 	if (!ruby_lines_read_table(vm, memory, body, &table))
 		return;
-	for (uint64_t at = label; at <= label + COUNT_BEHIND_LABEL_MAX; at += sizeof(addr_t)) {
-		table.entries = ruby_pointer(memory, body + at - RUBY_LINES_BEFORE_COUNT);
-		table.count = (uint32_t)ruby_pointer(memory, body + at);
-		table.ranks = ruby_pointer(memory, body + at + RUBY_RANKS_BEHIND_COUNT);
-
-		bool is_table = table.count >= ENTRIES_PROBED_MIN &&
-				ruby_lines_table_is_sound(memory, &table);
-		uint32_t entry_size = is_table ? find_entry_size(memory, table) : 0;
-		if (!entry_size)
-			continue;
-		layout_set(layout, RUBY_BODY_LINE_COUNT, (int64_t)at, ORIGIN_PROBE);
-		layout_set(layout, RUBY_BODY_LINES, (int64_t)at - RUBY_LINES_BEFORE_COUNT,
-			   ORIGIN_PROBE);
-		layout_set(layout, RUBY_BODY_LINE_RANKS, (int64_t)at + RUBY_RANKS_BEHIND_COUNT,
-			   ORIGIN_PROBE);
-		layout_set(layout, RUBY_LINE_SIZE, entry_size, ORIGIN_PROBE);
-		return;
-	}
+	for (int64_t at = label; at <= label + COUNT_BEHIND_LABEL_MAX; at += sizeof(addr_t))
+		for (size_t i = 0; i < ARRAY_SIZE(ruby_ranks_distances); i++)
+			if (try_offsets(&vm->base.layout, memory, body, table, at,
+					ruby_ranks_distances[i]))
+				return;
 }
 
 int32_t ruby_lines_find(struct memory *memory, const struct line_table *table, addr_t pc)

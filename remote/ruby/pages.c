@@ -10,7 +10,7 @@
 enum {
 	WORD = sizeof(addr_t),
 	OBJSPACE_SEARCHED = 4096,
-	RECORD_WORDS = 8,
+	RECORD_WORDS = 12,   /* The address of an empty page is the ninth word in Ruby 4.1. */
 	RECORDS_TRIED = 256, /* spread over the list, since many pages may be empty */
 	SMALL_PAGE = 16 << 10,
 	PAGE_SLACK = 64, /* Old versions leave this to malloc at most. */
@@ -19,11 +19,18 @@ enum {
 	BLOCK_HEADER = 2 * WORD, /* a count and a capacity */
 };
 
-/* Where a record has the number of its slots.  From 3.1 their size varies, and comes before it. */
+/* Where a record has the number of its slots.  From 3.1 their size varies, and comes before it, at
+ * the start of a word: the first, and from 4.1 the fourth. */
 enum {
 	COUNT_AFTER_SIZE = 2
 };
-static const uint8_t count_offsets[] = { 0, COUNT_AFTER_SIZE, WORD };
+static const uint8_t count_offsets[] = { 0,
+					 COUNT_AFTER_SIZE,
+					 WORD,
+					 WORD + COUNT_AFTER_SIZE,
+					 2 * WORD + COUNT_AFTER_SIZE,
+					 3 * WORD + COUNT_AFTER_SIZE,
+					 4 * WORD + COUNT_AFTER_SIZE };
 
 struct record_shape {
 	size_t first_slot, count; /* offsets */
@@ -59,7 +66,9 @@ static bool read_record(struct memory *memory, addr_t address, struct record_sha
 		return false;
 	*page = (struct ruby_page){
 		record[shape.first_slot / WORD],
-		shape.count == COUNT_AFTER_SIZE ? short_at(record, 0) : OLD_SLOT_SIZE,
+		shape.count % WORD == COUNT_AFTER_SIZE
+			? short_at(record, shape.count - COUNT_AFTER_SIZE)
+			: OLD_SLOT_SIZE,
 		short_at(record, shape.count),
 	};
 	return filled_size(*page);

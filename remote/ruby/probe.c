@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "extract/code/pattern.h"
+#include "remote/ruby/collector.h"
 #include "remote/ruby/context.h"
 #include "remote/ruby/lines.h"
 #include "remote/ruby/objects.h"
@@ -432,8 +433,12 @@ static bool is_up(const struct probe *probe)
 	addr_t late_class = ruby_pointer(probe->memory, ruby_address(vm, RUBY_LATE_CLASS));
 
 	vm->address = ruby_pointer(probe->memory, ruby_address(vm, RUBY_VM_POINTER));
-	vm->objspace = member(probe, vm->address, RUBY_VM_OBJSPACE);
-	return vm->address && (vm->objspace || !ruby_has(vm, RUBY_VM_OBJSPACE)) &&
+
+	bool is_per_ractor = ruby_has(vm, RUBY_RACTOR_OBJSPACE);
+	vm->objspace = is_per_ractor ? member(probe, ruby_collector_only_ractor(vm, probe->memory),
+					      RUBY_RACTOR_OBJSPACE)
+				     : member(probe, vm->address, RUBY_VM_OBJSPACE);
+	return vm->address && (vm->objspace || is_per_ractor || !ruby_has(vm, RUBY_VM_OBJSPACE)) &&
 	       ruby_object_type(probe->memory, &late_class) == TYPE_CLASS &&
 	       (!probe->thread ||
 		member(probe, member(probe, probe->thread, RUBY_THREAD_EC), RUBY_EC_CFP));

@@ -7,6 +7,7 @@
 #include "base/guard.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "remote/ruby/st_table.h"
 
 /* Values that are no objects.  Nil and undef changed in 3.2, to numbers that had been unused. */
 enum {
@@ -34,7 +35,6 @@ enum {
 	HASH_SMALL_BOUND_SHIFT = 20,
 	HASH_SMALL_BOUND_MASK = 15,
 	HASH_EMBEDDED_PAIRS = 32,
-	TABLE_FIRST = 32, /* It is followed by the end, and by the address of the entries. */
 	TABLE_PLACES_MAX = 1024,
 	PAIRS_SEARCHED = 512,
 };
@@ -46,21 +46,26 @@ static bool is_static_symbol(uint64_t value)
 	return (value & SYMBOL_MASK) == SYMBOL_TAG;
 }
 
-static size_t read_large(struct ruby_vm *vm, addr_t table, struct ruby_pair *pairs, size_t most)
+static bool read_table(struct ruby_vm *vm, addr_t hash, struct ruby_st_table *table)
 {
-	struct {
-		uint64_t first, end, entries;
-	} head;
-	struct {
-		uint64_t hash, key, value;
-	} entry;
+	addr_t address = ruby_field(vm, RUBY_HASH_EMBEDS)
+				 ? hash + HASH_EMBEDDED_TABLE
+				 : ruby_pointer(vm->recent, hash + HASH_TABLE_POINTER);
+
+	return ruby_st_table_read(vm->recent, address, table);
+}
+
+static size_t read_large(struct ruby_vm *vm, addr_t hash, struct ruby_pair *pairs, size_t most)
+{
+	struct ruby_st_table table;
+	struct ruby_st_entry entry;
 	size_t count = 0;
 
-	if (!mem_read(vm->recent, table + TABLE_FIRST, &head, sizeof head) || head.end < head.first)
+	if (!read_table(vm, hash, &table))
 		return 0;
 
-	uint64_t places = MIN(head.end - head.first, TABLE_PLACES_MAX);
-	addr_t start = head.entries + head.first * sizeof entry;
+	addr_t start = table.entries.start;
+	uint64_t places = MIN((table.entries.end - start) / sizeof entry, TABLE_PLACES_MAX);
 	mem_prefetch(vm->recent,
 		     (struct addr_range){ start, start + MIN(places, most) * sizeof entry });
 	for (uint64_t i = 0; i < places && count < most; i++) {
@@ -94,13 +99,14 @@ size_t ruby_value_pairs(struct ruby_vm *vm, uint64_t hash, struct ruby_pair *pai
 		return 0;
 
 	uint64_t flags = ruby_pointer(vm->recent, hash);
-	bool embeds = ruby_field(vm, RUBY_HASH_EMBEDS);
-	addr_t apart = embeds ? 0 : ruby_pointer(vm->recent, hash + HASH_TABLE_POINTER);
-
 	if (flags & HASH_IS_LARGE)
-		return read_large(vm, embeds ? hash + HASH_EMBEDDED_TABLE : apart, pairs, most);
-	return read_small(vm, embeds ? hash + HASH_EMBEDDED_PAIRS : apart,
-			  flags >> HASH_SMALL_BOUND_SHIFT & HASH_SMALL_BOUND_MASK, pairs, most);
+		return read_large(vm, hash, pairs, most);
+
+	addr_t start = ruby_field(vm, RUBY_HASH_EMBEDS)
+			       ? hash + HASH_EMBEDDED_PAIRS
+			       : ruby_pointer(vm->recent, hash + HASH_TABLE_POINTER);
+	return read_small(vm, start, flags >> HASH_SMALL_BOUND_SHIFT & HASH_SMALL_BOUND_MASK, pairs,
+			  most);
 }
 
 bool ruby_value_text(struct ruby_vm *vm, uint64_t value, struct ruby_text *text)
@@ -258,7 +264,11 @@ static bool show_hash(struct ruby_vm *vm, addr_t hash, struct value_text *text)
 {
 	struct ruby_pair pairs[VALUE_ENTRIES_MAX + 1];
 	size_t count = ruby_value_pairs(vm, hash, pairs, ARRAY_SIZE(pairs));
+	struct ruby_st_table table;
 
+	/* One that cannot be read must not pass for an empty one. */
+	if (ruby_pointer(vm->recent, hash) & HASH_IS_LARGE && !read_table(vm, hash, &table))
+		return show_plainly(vm, hash, text);
 	value_text_add(text, "{");
 	for (size_t i = 0; i < MIN(count, VALUE_ENTRIES_MAX); i++) {
 		value_text_add(text, "%s", i ? ", " : "");

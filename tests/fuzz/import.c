@@ -5,6 +5,8 @@
 #include <string.h>
 
 #include "formats/read/import.h"
+#include "formats/read/match.h"
+#include "formats/view/memory_lines.h"
 #include "formats/write/format.h"
 
 static char *written(const struct format *format, const struct profile *profile, size_t *size)
@@ -23,6 +25,18 @@ static char *written(const struct format *format, const struct profile *profile,
 	return text;
 }
 
+/* A file and its first half have functions in common, and others that lack a partner. */
+static void merge_with_part(const uint8_t *bytes, size_t size)
+{
+	AUTO(matcher) struct matcher matcher = { 0 };
+	AUTO(import) struct import merged = { .matcher = &matcher };
+	struct err err = { 0 };
+
+	import_bytes(&merged, bytes, size / 2, &err);
+	if (import_bytes(&merged, bytes, size, &err))
+		memory_lines_merge(merged.profile, &merged.comments);
+}
+
 bool fuzz_import(const uint8_t *bytes, size_t size)
 {
 	AUTO(import) struct import first = { 0 }, second = { 0 };
@@ -32,6 +46,8 @@ bool fuzz_import(const uint8_t *bytes, size_t size)
 		assert(err.cause[0]);
 		return false;
 	}
+
+	merge_with_part(bytes, size);
 
 	AUTO(free) char *stored = written(&formats[0], first.profile, &size);
 	bool read_back = import_bytes(&second, (const uint8_t *)stored, size, &err);

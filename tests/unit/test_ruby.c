@@ -8,9 +8,11 @@
 #include <string.h>
 
 #include "remote/ruby/context.h"
+#include "remote/ruby/heap.h"
 #include "remote/ruby/jit.h"
 #include "remote/ruby/label.h"
 #include "remote/ruby/lines.h"
+#include "remote/ruby/st_table.h"
 
 enum {
 	DATA = 0x10000,
@@ -249,10 +251,132 @@ static void test_only_addresses_and_hashes_are_dropped_from_names(void **state)
 	}
 }
 
+static void test_the_ranks_are_found_on_either_side_of_the_count(void **state)
+{
+	enum {
+		COUNT_WORD = 8,
+		ENTRIES = 10
+	};
+	static struct {
+		uint64_t body[24];
+		struct rank_table table;
+	} heap;
+	struct buffer_memory memory = buffer_memory(DATA, &heap, sizeof heap);
+	addr_t table = DATA + sizeof heap.body;
+
+	(void)state;
+	for (int side = -1; side <= 1; side += 2) {
+		struct ruby_vm vm = { 0 };
+
+		memset(&heap, 0, sizeof heap);
+		for (unsigned i = 0; i < ENTRIES; i++) {
+			heap.table.entries[i][0] = 7 + i;
+			set_rank(&heap.table, i, i + 1, true);
+		}
+		heap.body[0] = (uint64_t)ENTRIES << 32;
+		heap.body[1] = 0x8000;
+		heap.body[COUNT_WORD - 2] = table + offsetof(struct rank_table, entries);
+		heap.body[COUNT_WORD] = ENTRIES;
+		heap.body[COUNT_WORD + side] = table;
+		layout_set(&vm.base.layout, RUBY_BODY_SIZE, 4, ORIGIN_CONSTANT);
+		layout_set(&vm.base.layout, RUBY_BODY_CODE, 8, ORIGIN_CONSTANT);
+		layout_set(&vm.base.layout, RUBY_BODY_LABEL, 32, ORIGIN_CONSTANT);
+		ruby_lines_probe(&vm, &memory.memory, DATA);
+
+		assert_int_equal(ruby_field(&vm, RUBY_BODY_LINE_RANKS), 8 * (COUNT_WORD + side));
+		assert_int_equal(ruby_field(&vm, RUBY_LINE_SIZE), sizeof heap.table.entries[0]);
+	}
+}
+
+static void test_a_large_hash_is_read_in_each_shape(void **state)
+{
+	enum {
+		ENTRIES = 0x550000,
+		BINS = 0x660000,
+		ENTRY = sizeof(struct ruby_st_entry)
+	};
+	unsigned seed = 1;
+
+	(void)state;
+	for (int round = 0; round < 1000; round++) {
+		uint64_t power = 2 + rand_r(&seed) % 14, end = rand_r(&seed) % ((1 << power) + 1);
+		uint64_t start = rand_r(&seed) % (end + 1) % 256,
+			 count = rand_r(&seed) % (end - start + 1);
+		uint64_t powers = power | (power + 1) << 8;
+		/* What follows a head is the next object, or nothing. */
+		uint64_t next = rand_r(&seed) % 2 ? 0x2008 : 0, class = next ? BINS : 0;
+		const uint64_t heads[][7] = {
+			{ powers, BINS, count, power > 4 ? BINS : 0, start, end, ENTRIES },
+			{ powers, BINS, count, start, end, ENTRIES, next },
+			{ powers | start << 24, BINS, count, end, ENTRIES, next, class },
+		};
+
+		for (size_t i = 0; i < ARRAY_SIZE(heads); i++) {
+			struct buffer_memory memory =
+				buffer_memory(DATA, heads[i], sizeof heads[i]);
+			struct ruby_st_table table;
+
+			assert_true(ruby_st_table_read(&memory.memory, DATA, &table));
+			assert_int_equal(table.entries.start, ENTRIES + start * ENTRY);
+			assert_int_equal(table.entries.end, ENTRIES + end * ENTRY);
+		}
+	}
+}
+
+/* The list ends with an empty page, whose record has its address and no slots. */
+static void test_pages_are_found_in_the_records_of_4_0_and_4_1(void **state)
+{
+	enum {
+		PAGE = 64 << 10,
+		PAGE_WORDS = PAGE / 8,
+		LIST = 600,
+		RECORDS = 700,
+		RECORD = 20,
+		SLOT_SIZE = 80,
+		SLOTS = PAGE / SLOT_SIZE - 1,
+	};
+	static const struct {
+		size_t sizes, first_slot, body; /* words */
+	} shapes[] = { { 0, 5, 4 }, { 3, 1, 8 } };
+	static uint64_t words[3 * PAGE_WORDS];
+	struct buffer_memory memory = buffer_memory(PAGE, words, sizeof words);
+	struct space space = { .memory = &memory.memory };
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(shapes); i++) {
+		struct ruby_vm vm = { .base.space = &space,
+				      .objspace = PAGE,
+				      .recent = space.memory };
+		struct ruby_page page;
+
+		memset(words, 0, sizeof words);
+		words[5] = PAGE + 8 * LIST;
+		words[LIST] = words[LIST + 1] = 2;
+		for (size_t k = 0; k < 2; k++) {
+			words[LIST + 2 + k] = words[(k + 1) * PAGE_WORDS] =
+				PAGE + 8 * (RECORDS + k * RECORD);
+			words[RECORDS + k * RECORD + shapes[i].body] = (k + 2) * PAGE;
+		}
+		words[RECORDS + shapes[i].sizes] = SLOT_SIZE | SLOTS << 16;
+		words[RECORDS + shapes[i].first_slot] = 2 * PAGE + SLOT_SIZE;
+		ruby_pages_probe(&vm);
+
+		assert_true(ruby_has(&vm, RUBY_PAGE_LIST));
+		assert_true(ruby_page_read(&vm, words[LIST + 2], &page));
+		assert_int_equal(page.first_slot, 2 * PAGE + SLOT_SIZE);
+		assert_int_equal(page.slot_size, SLOT_SIZE);
+		assert_int_equal(page.slot_count, SLOTS);
+		assert_true(ruby_page_is_empty(&vm, words[LIST + 3]));
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_random_tables_give_each_word_its_line),
+		cmocka_unit_test(test_the_ranks_are_found_on_either_side_of_the_count),
+		cmocka_unit_test(test_a_large_hash_is_read_in_each_shape),
+		cmocka_unit_test(test_pages_are_found_in_the_records_of_4_0_and_4_1),
 		cmocka_unit_test(test_the_region_is_known_by_any_name_and_as_it_grows),
 		cmocka_unit_test(test_code_that_ruby_did_not_enter_is_passed),
 		cmocka_unit_test(test_a_chain_beats_the_scan_once_it_is_confirmed),
