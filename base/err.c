@@ -2,25 +2,17 @@
 
 #include <errno.h>
 #include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
+
+#include "base/text.h"
 
 #define FORMAT_INTO(buffer, size, format)              \
 	do {                                           \
 		va_list args;                          \
 		va_start(args, format);                \
-		vsnprintf(buffer, size, format, args); \
+		text_vfit(buffer, size, format, args); \
 		va_end(args);                          \
 	} while (0)
-
-static void append(char *buffer, size_t size, const char *text)
-{
-	size_t used = strlen(buffer);
-	size_t length = strnlen(text, size - used - 1);
-
-	memcpy(buffer + used, text, length);
-	buffer[used + length] = '\0';
-}
 
 bool err_set_kind(struct err *err, enum err_kind kind, const char *format, ...)
 {
@@ -52,9 +44,7 @@ bool err_prefix(struct err *err, const char *format, ...)
 	char cause[sizeof err->cause];
 
 	FORMAT_INTO(cause, sizeof cause, format);
-	append(cause, sizeof cause, ": ");
-	append(cause, sizeof cause, err->cause);
-	memcpy(err->cause, cause, sizeof cause);
+	text_fit(err->cause, sizeof err->cause, "%s: %s", cause, err->cause);
 	return false;
 }
 
@@ -63,8 +53,6 @@ bool err_hint(struct err *err, const char *format, ...)
 	char line[sizeof err->hint];
 
 	FORMAT_INTO(line, sizeof line, format);
-	if (err->hint[0])
-		append(err->hint, sizeof err->hint, "\n");
-	append(err->hint, sizeof err->hint, line);
+	text_fit(err->hint, sizeof err->hint, "%s%s%s", err->hint, err->hint[0] ? "\n" : "", line);
 	return false;
 }

@@ -1,8 +1,9 @@
 #include "base/notices.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
+
+#include "base/text.h"
 
 enum {
 	NOTICES_MAX = 48
@@ -24,7 +25,7 @@ const char *notices_add(struct notices *notices, const char *format, ...)
 	va_list args;
 
 	va_start(args, format);
-	vsnprintf(text, sizeof text, format, args);
+	text_vfit(text, sizeof text, format, args);
 	va_end(args);
 
 	size_t position = position_of(notices, text);

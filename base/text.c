@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/guard.h"
 
 /* The length of the printable character at `bytes`, or 0 if there is none. */
 static size_t printable_length(const uint8_t *bytes, size_t size)
@@ -53,6 +54,30 @@ char *text_escape(const void *bytes, size_t size)
 	}
 	*out = '\0';
 	return text;
+}
+
+void text_vfit(char *buffer, size_t size, const char *format, va_list args)
+{
+	AUTO(free) char *text = NULL;
+	int length = vasprintf(&text, format, args);
+	size_t room = size - sizeof TEXT_CUT, head = room / 2;
+
+	if (length < 0)
+		out_of_memory();
+	if ((size_t)length < size)
+		memcpy(buffer, text, (size_t)length + 1);
+	else
+		snprintf(buffer, size, "%.*s" TEXT_CUT "%s", (int)head, text,
+			 text + length - (room - head));
+}
+
+void text_fit(char *buffer, size_t size, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	text_vfit(buffer, size, format, args);
+	va_end(args);
 }
 
 void text_hex(char *out, const void *bytes, size_t size)

@@ -3,10 +3,12 @@
 #include <ctype.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/alloc.h"
 #include "base/label_rules.h"
 #include "base/mask.h"
+#include "base/text.h"
 
 /* load() takes the source for the name unless it is given one.  No code that runs is one word. */
 static bool is_text(const char *chunk)
@@ -30,6 +32,10 @@ void lua_chunk_clean(const char *chunk, char cleaned[LUA_CHUNK_MAX])
 		snprintf(cleaned, LUA_CHUNK_MAX, "[string \"%s\"]", chunk);
 	else
 		mask_file(cleaned, LUA_CHUNK_MAX, chunk + 1);
+
+	/* No more of it than that was read. */
+	if (!is_text(chunk) && strlen(chunk) == LUA_CHUNK_MAX - 1)
+		strcpy(cleaned + MIN(strlen(cleaned), LUA_CHUNK_MAX - sizeof TEXT_CUT), TEXT_CUT);
 }
 
 enum lua_source lua_chunk_source(const char *chunk)

@@ -7,6 +7,7 @@
 #include <sys/param.h>
 
 #include "base/guard.h"
+#include "base/text.h"
 #include "remote/process/syscalls.h"
 
 enum {
@@ -25,9 +26,8 @@ struct description {
 static void append(struct description *description, const char *text)
 {
 	char *on = description->waiting->on;
-	size_t length = strlen(on);
 
-	snprintf(on + length, WAITING_ON_SIZE - length, "%s%s", length ? ", " : "", text);
+	text_fit(on, WAITING_ON_SIZE, "%s%s%s", on, *on ? ", " : "", text);
 }
 
 static void add_descriptor(struct description *description, int fd)

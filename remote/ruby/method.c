@@ -354,6 +354,9 @@ static struct ruby_text masked_path(const struct ruby_text *path)
 	AUTO(free) char *text = xasprintf("%.*s", (int)path->size, path->bytes);
 	struct ruby_text masked = *path;
 
+	if (masked.size == sizeof masked.bytes)
+		memcpy(masked.bytes + masked.size - strlen(TEXT_CUT), TEXT_CUT,
+		       sizeof TEXT_CUT - 1);
 	if (mask_names_a_file(text) || mask_keeps_name(text))
 		return masked;
 	mask_name(masked.bytes, sizeof masked.bytes, text);

@@ -175,3 +175,14 @@ def test_a_target_in_a_nearly_full_container_survives(container, targets, tmp_pa
     assert process.poll() is None
     process.send_signal(signal.SIGKILL)
     process.wait()
+
+
+@pytest.mark.parametrize("runtime, code", [
+    ("luajit", "loadstring('print(\"ready\") io.flush() io.read()', '@' .. ('/long'):rep(400))()"),
+    ("ruby", "eval('puts :ready; $stdout.flush; sleep', nil, '/long' * 400)")], ids=["lua", "ruby"])
+def test_a_path_that_is_cut_shows_it(targets, runtime, code):
+    process = targets.start(program(runtime), "-e", code, ready="ready")
+    process.wait_asleep()
+    frames = json.loads(lspy("dump", "-j", process.pid).stdout)[0]["threads"][0]["frames"]
+    (file,) = {frame["file"] for frame in frames if (frame["file"] or "").startswith("/long")}
+    assert file.endswith("...")

@@ -140,6 +140,8 @@ static void test_errors_gain_context_and_stay_in_bounds(void **state)
 	assert_int_equal(err.kind, ERR_DENIED);
 	err_prefix(&err, "%2000s", "");
 	assert_int_equal(strlen(err.cause), sizeof err.cause - 1);
+	assert_non_null(strstr(err.cause, " ... "));
+	assert_string_equal(strchr(err.cause, ':'), ": file: no entry");
 }
 
 static void test_a_notice_can_be_taken_back_until_it_is_told(void **state)
