@@ -52,6 +52,15 @@ def test_dump_shows_what_the_sleeping_runtime_says_of_itself(sandbox, runtime):
 
 
 @every_runtime
+def test_long_reads_work_without_a_pagemap(sandbox, runtime):
+    files = sandbox.run(f"""mkfifo never; {scene(runtime, "park")} <>never >out & ready out
+                            asleep $!; $LSPY heap $! >heap; $LSPY dump --tasks $! >dump
+                            $LSPY record --tasks -d 0.3 -p $! -o profile""")
+    assert "accounts for" in files.text("heap") and "suspended task" in files.text("dump")
+    assert files.profile().count(), files.text("log")
+
+
+@every_runtime
 def test_cpu_time_has_whole_stacks(sandbox, runtime):
     def in_vdso(sample):
         return any(frame.mapping == "[vdso]" for frame in sample.frames)

@@ -13,6 +13,7 @@ from support.lspy import LSPY, lspy, record, record_enough, wait_for_ticks
 from support.packages import missing, program
 from support.profile import Profile
 from support.targets import SOURCES, build, state, wait_until
+from test_privilege import who
 
 PROGRAMS = SOURCES / "memory"
 MIB = 1 << 20
@@ -175,6 +176,24 @@ def test_a_target_in_a_nearly_full_container_survives(container, targets, tmp_pa
     assert process.poll() is None
     process.send_signal(signal.SIGKILL)
     process.wait()
+
+
+@pytest.mark.unsanitized
+def test_copying_that_cannot_be_avoided_counts_against_the_targets_limit(container, targets):
+    """With CAP_SYS_PTRACE alone, another user's /proc/PID/mem does not open."""
+    group, limit, usage = container
+    master = targets.start("sh", "-c", f'echo $$ >{group}/cgroup.procs && exec "$@"', "sh",
+                           *who(4001), program("luajit"), "-e",
+                           (PROGRAMS / "forks.lua").read_text().replace("1, 100 do", "1, 400 do")
+                           .replace("arg[1]", "nil"))
+    worker = int(master.read_line())
+    limit.write_text(str(int(usage.read_text()) + 60 * MIB))
+
+    done = lspy("dump", "--tasks", worker, prefix=who(0, "sys_ptrace"), status=1)
+    assert f"run lspy as the user of process {worker}" in done.stderr
+    assert state(worker) == "S" and master.poll() is None
+    os.kill(worker, signal.SIGKILL)
+    wait_until(lambda: state(worker) == "Z")
 
 
 @pytest.mark.parametrize("runtime, code", [
