@@ -1,14 +1,22 @@
 #include "remote/process/descriptors.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/xattr.h>
 
 #include "base/guard.h"
 #include "remote/process/peers.h"
 #include "remote/process/procfs.h"
+
+/* Newer than some headers; the same on every CPU. */
+#ifndef SYS_pidfd_getfd
+#define SYS_pidfd_open 434
+#define SYS_pidfd_getfd 438
+#endif
 
 enum {
 	SURVEYED_MAX = 128,
@@ -35,6 +43,19 @@ static const struct {
 	{ "*/dev/console", DESCRIPTOR_TERMINAL },
 	{ "/*", DESCRIPTOR_FILE },
 };
+
+int descriptor_copy_if_hidden(pid_t tid, int fd)
+{
+	AUTO(free) char *name = proc_read_link("%d/fd/%d", tid, fd);
+
+	if (name || errno != EACCES)
+		return -1;
+
+	AUTO(free) char *status = proc_read_file("%d/status", tid);
+	long pid = status ? strtol(proc_status_field(status, "Tgid"), NULL, 10) : 0;
+	AUTO(close) int process = (int)syscall(SYS_pidfd_open, pid, 0);
+	return (int)syscall(SYS_pidfd_getfd, process, fd, 0);
+}
 
 enum descriptor_kind descriptor_kind(pid_t tid, int fd)
 {

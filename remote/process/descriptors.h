@@ -14,6 +14,10 @@ enum descriptor_kind {
 	DESCRIPTOR_GENERATOR, /* a device that makes up as many bytes as are asked for */
 };
 
+/* With CAP_SYS_PTRACE alone, /proc hides the descriptors of another user.  In that case this
+ * returns a copy in lspy's own process, for the caller to examine and close; otherwise -1. */
+int descriptor_copy_if_hidden(pid_t tid, int fd);
+
 /* By its name alone, since stat() on a network file system can hang.  So a FIFO is a file. */
 enum descriptor_kind descriptor_kind(pid_t tid, int fd);
 

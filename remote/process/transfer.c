@@ -6,6 +6,7 @@
 #include <sys/param.h>
 #include <sys/syscall.h>
 
+#include "base/guard.h"
 #include "remote/process/descriptors.h"
 #include "remote/process/stop.h"
 #include "remote/process/syscalls.h"
@@ -159,7 +160,7 @@ static bool asks_for_control_data(pid_t tid, const struct transfer *transfer)
 	       message.msg_control;
 }
 
-static bool receives_all(pid_t tid, const struct transfer *transfer, int fd)
+static bool receives_all(pid_t tid, const struct transfer *transfer, pid_t owner, int fd)
 {
 	uint64_t flags = message_flags(transfer);
 
@@ -167,31 +168,34 @@ static bool receives_all(pid_t tid, const struct transfer *transfer, int fd)
 		return !(flags & MSG_WAITFORONE) && !transfer->cut.arguments[RECVMMSG_TIMEOUT];
 	/* A datagram is short by itself, and the rest would be the next one. */
 	return flags & MSG_WAITALL && !asks_for_control_data(tid, transfer) &&
-	       descriptor_is_stream(tid, fd);
+	       descriptor_is_stream(owner, fd);
 }
 
-static bool sends_all(pid_t tid, const struct transfer *transfer, int fd)
+static bool sends_all(const struct transfer *transfer, pid_t owner, int fd)
 {
 	const struct thread_state *cut = &transfer->cut;
 
 	if (cut->syscall == SYS_pwritev2 && cut->arguments[PWRITEV2_FLAGS] & PWRITEV2_NOWAIT)
 		return false;
 	/* On a stream, the last message that was counted may itself be short. */
-	return shape_of(transfer)->layout != LAYOUT_MESSAGES || !descriptor_is_stream(tid, fd);
+	return shape_of(transfer)->layout != LAYOUT_MESSAGES || !descriptor_is_stream(owner, fd);
 }
 
 /* Tells a short count that the stop caused from one that the call would have given anyway. */
 static bool would_have_gone_on(pid_t tid, struct transfer *transfer)
 {
 	const struct transfer_shape *shape = shape_of(transfer);
-	int fd = (int)transfer->cut.arguments[shape->descriptor];
+	int its_fd = (int)transfer->cut.arguments[shape->descriptor];
 	bool is_read = shape->kind == TRANSFER_READ;
 
 	if (message_flags(transfer) & MSG_DONTWAIT)
 		return false;
 
+	AUTO(close) int copy = descriptor_copy_if_hidden(tid, its_fd);
+	pid_t owner = copy >= 0 ? getpid() : tid;
+	int fd = copy >= 0 ? copy : its_fd;
 	enum descriptor_kind kind =
-		is_read ? descriptor_kind(tid, fd) : descriptor_exact_kind(tid, fd);
+		is_read ? descriptor_kind(owner, fd) : descriptor_exact_kind(owner, fd);
 	bool is_generated = shape->kind == TRANSFER_RANDOM || kind == DESCRIPTOR_GENERATOR;
 
 	/* These take nothing from anywhere, so they can be run again from their start. */
@@ -200,8 +204,8 @@ static bool would_have_gone_on(pid_t tid, struct transfer *transfer)
 	if (is_generated)
 		return shape->kind != TRANSFER_COPY;
 	if (is_read)
-		return kind == DESCRIPTOR_SOCKET && receives_all(tid, transfer, fd) &&
-		       descriptor_blocks(tid, fd);
+		return kind == DESCRIPTOR_SOCKET && receives_all(tid, transfer, owner, fd) &&
+		       descriptor_blocks(owner, fd);
 
 	/* A copy looks for signals after each buffer, but into a pipe it moves only what fits. */
 	if (shape->kind == TRANSFER_COPY && (kind == DESCRIPTOR_FILE || kind == DESCRIPTOR_PIPE))
@@ -210,7 +214,7 @@ static bool would_have_gone_on(pid_t tid, struct transfer *transfer)
 	transfer->is_send = kind == DESCRIPTOR_SOCKET;
 	bool can_be_full =
 		transfer->is_send || kind == DESCRIPTOR_PIPE || kind == DESCRIPTOR_TERMINAL;
-	return can_be_full && descriptor_blocks(tid, fd) && sends_all(tid, transfer, fd);
+	return can_be_full && descriptor_blocks(owner, fd) && sends_all(transfer, owner, fd);
 }
 
 bool transfer_find_cut(pid_t tid, const struct thread_state *state, struct transfer *transfer)

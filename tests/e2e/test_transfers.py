@@ -49,6 +49,21 @@ def test_no_transfer_from_ruby_is_short(kind, count):
     assert seen == {"transfers": count, "short": 0}
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+@pytest.mark.parametrize("kind", ["read_urandom", "write_pipe", "recv_unix"])
+def test_a_repair_needs_no_capability_but_sys_ptrace(targets, kind):
+    """/proc then hides the descriptors of another user's process."""
+    program_file = targets.enter_context(open(build("transfers.c")))
+    target = targets.start("setpriv", "--reuid=65534", "sh", "-c",
+                           f'echo ready; read go; exec /proc/self/fd/{program_file.fileno()} "$@"',
+                           "sh", kind, 2000, 64, pass_fds=[program_file.fileno()], ready="ready")
+    recorder = targets.start("setpriv", "--bounding-set=-all,+sys_ptrace", LSPY, "record", *OFTEN,
+                             "-o", "/dev/null", "-p", target.pid)
+    wait_for_ticks(recorder)
+    target.send_line()
+    assert figures(target.read_line()) == {"transfers": 2000, "short": 0, "damaged": 0}
+
+
 def test_a_call_that_is_short_by_nature_is_left_so():
     assert figures(sampled(build("transfers.c"), "natural", 10000, 64))["wrong"] == 0
 
