@@ -30,8 +30,8 @@ struct match_item {
 	const struct match_item *anchor; /* as it is known; NULL at the top of the file */
 	int64_t offset;
 	size_t rank, peers;
-	uint64_t spacing; /* a hash of the distances between those peers */
-	bool is_in_unmoved_file;
+	uint64_t spacing;                      /* a hash of the distances between those peers */
+	bool file_has_moved, file_has_unmoved; /* of the functions that are paired so far */
 };
 
 typedef VEC(struct match_item *) item_list;
@@ -153,12 +153,15 @@ static bool has_same_anchor(const struct match_item *new, const struct match_ite
 	return lacks_place(new, old) && new->anchor == old->anchor;
 }
 
-/* A profile has only the functions that were sampled, so an order alone is weak evidence.  It is
- * not used in a file that shows no sign of an edit. */
+/* A profile has only the functions that were sampled, so an order alone is weak evidence.  It
+ * counts in a file that shows an edit, or between the sides of a comparison if nothing shows. */
 static bool has_same_order(const struct match_item *new, const struct match_item *old)
 {
-	return has_same_anchor(new, old) &&
-	       !new->is_in_unmoved_file &&new->peers == old->peers &&new->rank == old->rank;
+	bool may_be_edited =
+		new->file_has_moved || (!new->file_has_unmoved &&new->is_base && !old->is_base);
+
+	return may_be_edited && has_same_anchor(new, old) &&
+	       new->peers == old->peers &&new->rank == old->rank;
 }
 
 static bool has_moved_with_peers(const struct match_item *new, const struct match_item *old)
@@ -174,7 +177,8 @@ static bool has_same_offset(const struct match_item *new, const struct match_ite
 typedef bool rule(const struct match_item *new, const struct match_item *old);
 
 static rule *const rules_by_identity[] = { is_unchanged, has_same_code, has_same_place, has_name };
-static rule *const rules_by_position[] = { has_moved_with_peers, has_same_offset, has_same_order };
+static rule *const rules_by_position[] = { has_moved_with_peers, has_same_offset };
+static rule *const rules_by_order[] = { has_same_order };
 
 static bool share_file(const struct match_item *new, const struct match_item *old)
 {
@@ -258,8 +262,10 @@ static void find_anchors(struct match_item *const *items, size_t count)
 		item->anchor = last && !last->is_known ? last->partner : last;
 		item->offset = item->line - (last ? last->line : 0);
 	}
-	for (size_t i = 0; i < count; i++)
-		items[i]->is_in_unmoved_file = unmoved && !moved;
+	for (size_t i = 0; i < count; i++) {
+		items[i]->file_has_moved = moved;
+		items[i]->file_has_unmoved = unmoved;
+	}
 }
 
 static bool are_peers(const struct match_item *item, const struct match_item *other)
@@ -363,6 +369,9 @@ void matcher_pair(struct matcher *matcher, bool is_base)
 	find_positions(matcher, &offered);
 	find_positions(matcher, &known);
 	pair_groups(matcher, rules_by_position, ARRAY_SIZE(rules_by_position));
+	find_positions(matcher, &offered);
+	find_positions(matcher, &known);
+	pair_groups(matcher, rules_by_order, ARRAY_SIZE(rules_by_order));
 
 	for (size_t i = 0; i < offered.count; i++)
 		choose_name(matcher, offered.items[i]);

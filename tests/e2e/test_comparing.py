@@ -1,6 +1,7 @@
 """Comparing and merging profiles: which function is which, and which file is on which side."""
 import random
 import re
+from collections import Counter
 
 import pytest
 
@@ -53,6 +54,15 @@ def test_different_functions_stay_apart(save):
     assert changes(old, new) == {"run (app.lua:1)": (5, 5), "run (b.lua:1)": (2, 0),
                                  "<anonymous> (app.lua:4)": (7, 0),
                                  "<anonymous> (app.lua:8)": (0, 7)}
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_periods_that_sampled_different_handlers_of_one_file_add_up_as_they_are(save, seed):
+    dice = random.Random(seed)
+    periods = [stacks_of(("<anonymous>", 10 * i, i) for i in dice.sample(range(1, 7), size))
+               for size in (1, 1, 2, 2, 3, 3)]
+    paths = [save(f"period{number}", stacks) for number, stacks in enumerate(periods)]
+    assert folded(*paths) == sum(map(Counter, periods), Counter())
 
 
 def test_the_lines_of_a_function_move_with_it(tmp_path):

@@ -202,9 +202,10 @@ static bool take_heap(struct target *target)
 /* Surveys every thread's place as if it were hot. */
 static void survey_compiler(struct target *target)
 {
+	struct budget tallies = LJ_TALLIES;
 	struct lj_survey survey;
 
-	lj_survey_init(&survey);
+	lj_survey_init(&survey, &tallies);
 	capture(&capturers[0], target, core->pid, &core->threads.items[0].state);
 	lj_survey_add(&survey, &capturers[0].walk, &capturers[0].stack);
 	for (size_t i = 0; i < target->vms.count; i++) {
@@ -212,7 +213,9 @@ static void survey_compiler(struct target *target)
 
 		if (target->vms.items[i]->runtime != &luajit_runtime)
 			continue;
-		lj_survey_conclude(&survey, target->vms.items[i], 1, &findings);
+		lj_findings_init(&findings);
+		lj_survey_conclude(&survey, target->vms.items[i], &findings);
+		lj_findings_finish(&findings, 1);
 		lj_findings_deinit(&findings);
 	}
 	lj_survey_deinit(&survey);
