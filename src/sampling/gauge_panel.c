@@ -23,14 +23,14 @@ static void read_share(struct gauge_panel *panel, struct tree_process *process,
 		       const struct tree *tree)
 {
 	bool has_company = tree->processes.count > 1 || process->gauges.knows_share;
-	int64_t start = clock_now();
 
-	if (!has_company || !budget_allows(&panel->shares, start))
+	if (!has_company || !budget_allows(&panel->shares, clock_now()))
 		return;
-	gauges_read_share(&process->gauges, &process->target);
 
-	int64_t end = clock_now();
-	budget_spend(&panel->shares, end, end - start);
+	/* Were waits for a CPU to count, a busy machine would leave the shares stale. */
+	int64_t used_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
+	gauges_read_share(&process->gauges, &process->target);
+	budget_spend(&panel->shares, clock_now(), clock_read(CLOCK_THREAD_CPUTIME_ID) - used_ns);
 }
 
 static int64_t time_watched(const struct gauges *gauges)

@@ -142,11 +142,14 @@ static char *describe(const struct session *session)
 			"for %.1f s lspy stopped no thread, and running ones show no native "
 			"frames\n",
 			seconds(ticks_of(session)->starved_ns));
-	write_unsampled(session, session->sampler.unsampled_threads_ns, "threads",
-			MARKER_UNSAMPLED_THREADS, out);
-	write_unsampled(session, session->sampler.unsampled_processes_ns, "processes",
-			MARKER_UNSAMPLED_PROCESSES, out);
-	write_doubts(session, out);
+	/* These compare times with the profile's total, which must then be a time. */
+	if (profile_is_time(session->recorder.profile)) {
+		write_unsampled(session, session->sampler.unsampled_threads_ns, "threads",
+				MARKER_UNSAMPLED_THREADS, out);
+		write_unsampled(session, session->sampler.unsampled_processes_ns, "processes",
+				MARKER_UNSAMPLED_PROCESSES, out);
+		write_doubts(session, out);
+	}
 	task_totals_write(&session->sampler.tasks.totals, out);
 	write_lacks(session, out);
 	if (session->sampler.hook && session->sampler.hook->describe)
