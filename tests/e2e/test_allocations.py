@@ -23,7 +23,7 @@ def check_greedy(targets, value_type, *command, env=os.environ):
     assert profile.types == [("samples", "count"), value_type]
     assert all(sample.script and sample.nanoseconds > 0 for sample in profile.samples), profile
     assert "allocations are an estimate" in profile.stderr
-    assert "CPU time leaves" not in profile.stderr
+    assert not re.search("CPU time (leaves|fell)|of the time may", profile.stderr)
     assert not profile.count(lambda sample: "[gc]" in sample.names)
 
 

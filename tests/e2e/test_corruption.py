@@ -8,7 +8,7 @@ import struct
 
 import pytest
 
-from support.lspy import LSPY, lspy, wait_for_ticks
+from support.lspy import FAST, LSPY, lspy, wait_for_ticks
 from support.packages import program
 from support.targets import SOURCES, state, wait_for_cpu, wait_until
 
@@ -71,8 +71,8 @@ def test_a_cycle_of_c_calls_that_left_no_native_frames(targets, tmp_path):
               "pcall(string.find, ('a'):rep(99999), '.-.-.-b')")
     target = targets.start(program("lua5.4"), "-e", script, ready="ready")
     # A VM that is corrupt from the start would just fail validation.
-    recorder = targets.start(LSPY, "record", "-r", 199, "-f", "folded", "-o", tmp_path / "out",
-                             "-p", target.pid)
+    recorder = targets.start(LSPY, "record", *FAST, "-r", 199, "-f", "folded", "-o",
+                             tmp_path / "out", "-p", target.pid)
     wait_for_ticks(recorder)
     wait_for_cpu(target.pid, 0.1)
     found, = json.loads(lspy("inspect", "-j", program("lua5.4")).stdout)["runtimes"]

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from support.lspy import LSPY, having, lspy, record_enough, record_until
+from support.lspy import FAST, LSPY, having, lspy, record_enough, record_until
 from support.packages import missing, program
 from support.profile import Profile
 from support.targets import PATIENCE, wait_until
@@ -77,7 +77,7 @@ def test_a_stripped_binary_gets_its_names(stripped, served):
 
 
 def start_periods(targets, stripped, folder, env, prefix=()):
-    return targets.start(*prefix, LSPY, "record", "-q", "-r", 499, "--every", 0.1, "-p",
+    return targets.start(*prefix, LSPY, "record", "-q", *FAST, "--every", 0.1, "-p",
                          stripped.pid, "-o", folder / "p.pb.gz", env=env)
 
 

@@ -7,7 +7,8 @@ import signal
 import pytest
 
 from support.kernels import THIN, simulated, thin_and_bare
-from support.lspy import LSPY, having, lspy, record, record_all_of, record_runs, record_until
+from support.lspy import (FAST, LSPY, having, lspy, lspy_until, record, record_all_of, record_runs,
+                          record_until)
 from support.packages import program
 from support.targets import SOURCES, build, figures, stat_fields, state, wait_for_cpu, wait_until
 
@@ -70,15 +71,15 @@ def test_a_failed_hold_keeps_the_signal_and_the_restart(failure):
 
 def test_failed_holds_count_against_the_overhead(targets):
     target = targets.start(build("shapes.c"), "spin", ready="ready")
-    done = lspy("record", "--idle", "-d", 1.5, "-o", "/dev/null", "-p", target.pid, status=None,
-                env=simulated(WAIT="deaf"))
-    # The first stall of 0.1 s uses up all of this run's 5%.
-    assert "lowering the rate" in done.stderr and "in a row" not in done.stderr
+    done = lspy_until(lambda done: "lowering the rate" in done.stderr, "record", "--idle", "-o",
+                      "/dev/null", "-p", target.pid, seconds=1.5, env=simulated(WAIT="deaf"))
+    # Each stall of 0.1 s uses up the 5% of two seconds, so five take longer than such a run.
+    assert "in a row" not in done.stderr
 
 
 @pytest.mark.parametrize("command", [
-    ("dump",), ("doctor", "-p"), ("record", "--idle", "-d", 1, "-o", "/dev/null", "-p"),
-    ("top", "--idle", "-d", 1, "-p")], ids=lambda command: command[0])
+    ("dump",), ("doctor", "-p"), ("record", *FAST, "--idle", "-d", 1, "-o", "/dev/null", "-p"),
+    ("top", *FAST, "--idle", "-d", 1, "-p")], ids=lambda command: command[0])
 def test_sigstop_during_a_hold_leaves_the_target_running(targets, command):
     target = targets.start(program("luajit"), SOURCES / "calls.lua", ready="ready")
     stopped = targets.start(LSPY, *command, target.pid, env=simulated(MISHAP="stop"))

@@ -217,7 +217,7 @@ def test_a_full_disk_leaves_no_half_written_file(targets, public):
     target = targets.start("./shapes", "sort", ready="ready")
     os.mkdir("small")
     script = f"""mount -t tmpfs -o size=4k none small && head -c 4096 /dev/zero > small/filler
-        TMPDIR={public} ./lspy record -i -r 999 -d 0.5 -p {target.pid} -o small/out.pb.gz
+        TMPDIR={public} ./lspy record -i -r 999 --max-overhead 100 -d 0.5 -p {target.pid} -o small/out.pb.gz
         echo $?; ls -A small"""
     done = subprocess.run(["unshare", "--mount", "sh", "-c", script], capture_output=True,
                           text=True)

@@ -38,8 +38,8 @@ def phases(folder):
 @pytest.fixture(scope="module")
 def threads(folder):
     """Wall time."""
-    lspy("record", "-r", 199, "--idle", "--timeline", "-o", "ruby.pb.gz", "ruby", "--disable-gems",
-         SOURCES / "ruby/starved.rb", cwd=folder)
+    lspy("record", "-r", 199, "--max-overhead", 100, "--idle", "--timeline", "-o", "ruby.pb.gz",
+         "ruby", "--disable-gems", SOURCES / "ruby/starved.rb", cwd=folder)
     return folder / "ruby.pb.gz"
 
 

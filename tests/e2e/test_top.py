@@ -12,7 +12,7 @@ from support.lspy import LSPY, lspy, lspy_sampled
 from support.targets import SOURCES, state, wait_until
 from support.terminal import Terminal
 
-QUICK = "-r 499 --delay 0.1"
+QUICK = "-r 499 --max-overhead 100 --delay 0.1"
 SPIN = r"lua +spin \(two_loops.lua:2\)"
 FIRST_ROW = r"KIND.*\n.*"
 

@@ -127,8 +127,8 @@ def run_as_a_limited_user():
         def run(prefix, processes, *command):
             done = subprocess.run(
                 [*prefix, "setpriv", f"--reuid={user}", f"--regid={user}", "--clear-groups",
-                 "prlimit", f"--nproc={processes}", "./lspy", "record", "-r", "499", "-o", "out",
-                 *command], cwd=folder, capture_output=True, text=True, timeout=60)
+                 "prlimit", f"--nproc={processes}", "./lspy", "record", *FAST, "-r", "499", "-o",
+                 "out", *command], cwd=folder, capture_output=True, text=True, timeout=60)
             assert done.returncode == 42, done.stderr
             return Profile(Path(folder, "out").read_bytes())
 

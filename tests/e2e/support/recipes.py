@@ -45,7 +45,7 @@ def record_redmine(folder, samples, rounds):
             recording.finish()
             shutil.copy(recording.path, folder / name)
 
-    with redmine.serve((LSPY, "record", "-o", folder / "boot.pb.gz", "--"), env=fault):
+    with redmine.serve((LSPY, "record", *RATE, "-o", folder / "boot.pb.gz", "--"), env=fault):
         pass
     with redmine.serve(env=fault) as server:
         with redmine.load(server):
