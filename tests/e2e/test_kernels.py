@@ -3,12 +3,12 @@ import errno
 import os
 import re
 import signal
+import subprocess
 
 import pytest
 
 from support.kernels import THIN, simulated, thin_and_bare
-from support.lspy import (FAST, LSPY, having, lspy, lspy_until, record, record_all_of, record_runs,
-                          record_until)
+from support.lspy import FAST, LSPY, having, lspy, record, record_all_of, record_runs, record_until
 from support.packages import program
 from support.targets import SOURCES, build, figures, stat_fields, state, wait_for_cpu, wait_until
 
@@ -71,10 +71,11 @@ def test_a_failed_hold_keeps_the_signal_and_the_restart(failure):
 
 def test_failed_holds_count_against_the_overhead(targets):
     target = targets.start(build("shapes.c"), "spin", ready="ready")
-    done = lspy_until(lambda done: "lowering the rate" in done.stderr, "record", "--idle", "-o",
-                      "/dev/null", "-p", target.pid, seconds=1.5, env=simulated(WAIT="deaf"))
-    # Each stall of 0.1 s uses up the 5% of two seconds, so five take longer than such a run.
-    assert "in a row" not in done.stderr
+    recorder = targets.start(LSPY, "record", "--idle", "-o", "/dev/null", "-p", target.pid,
+                             env=simulated(WAIT="deaf"), stderr=subprocess.STDOUT)
+    # The first stall of 0.1 s uses up the budget, long before the fifth ends the holds.
+    while "lowering the rate to keep" not in (line := recorder.read_line()):
+        assert "in a row" not in line
 
 
 @pytest.mark.parametrize("command", [

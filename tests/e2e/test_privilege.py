@@ -217,7 +217,7 @@ def test_a_full_disk_leaves_no_half_written_file(targets, public):
     target = targets.start("./shapes", "sort", ready="ready")
     os.mkdir("small")
     script = f"""mount -t tmpfs -o size=4k none small && head -c 4096 /dev/zero > small/filler
-        TMPDIR={public} ./lspy record -i -r 999 --max-overhead 100 -d 0.5 -p {target.pid} -o small/out.pb.gz
+        TMPDIR={public} ./lspy record -i -r 999 -d 0.5 -p {target.pid} -o small/out.pb.gz
         echo $?; ls -A small"""
     done = subprocess.run(["unshare", "--mount", "sh", "-c", script], capture_output=True,
                           text=True)
@@ -235,7 +235,7 @@ def test_the_static_binary_in_a_bare_root(targets, runtime):
     arguments, function = FIB[runtime]
     target = targets.start(*ALICE, program(runtime), *arguments, ready="ready")
     script = f"""mount --bind /proc bare/proc && exec chroot --userspec=4001:4001 bare \
-        /lspy record -i -r 999 -d 0.5 -p {target.pid} -o -"""
+        /lspy record -i -r 999 --max-overhead 100 -d 0.5 -p {target.pid} -o -"""
     done = subprocess.run(["unshare", "--mount", "sh", "-c", script], capture_output=True)
     assert done.returncode == 0, done.stderr
     assert Profile(done.stdout).share(lambda s: s.has("_start", function),
