@@ -59,7 +59,8 @@ def test_ruby_has_the_layout_of_its_x86_64_build(suite):
     assert set(arm) - {"tls_descriptor"} == set(x86) - {"tls_index"}
     # These lie behind a mutex or a jump buffer, whose sizes depend on the CPU.
     assert {name for name, found in offsets(arm).items() if found != x86[name]} == {
-        "fiber.prev", "vm.objspace", "ractor.threads.main"}
+        "fiber.prev", "vm.objspace", "ractor.threads.main", "thread.locking_mutex",
+        "thread.keeping_mutexes"}
     for start in "vm_exec_start", "vm_exec_core_start":
         bounds = start, start.replace("start", "end")
         assert size(arm, *bounds) == pytest.approx(size(x86, *bounds), rel=0.35)
