@@ -29,7 +29,7 @@ def test_of_two_busy_ruby_threads_one_waits_for_the_gvl(targets, ruby):
 def test_a_short_query_between_hogs_mostly_waits_for_the_gvl(tmp_path):
     path = tmp_path / "a.pb.gz"
     lspy("record", *FAST, "--idle", "-o", path, "ruby", "--disable-gems",
-         rubies.PROGRAMS / "starved.rb")
+         rubies.PROGRAMS / "starved.rb", 5)
 
     assert shares("self", "--focus", "#query", path)["[gvl wait]"] > 90
     assert re.search(r"Waiting: GVL wait (9\d|100)\.", report("--focus", "#query", path))

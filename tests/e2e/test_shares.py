@@ -76,6 +76,6 @@ def test_a_target_that_waits_for_a_cpu_is_not_said_to_have_slept(targets):
 @pytest.mark.parametrize("ending, is_hinted", [("Process.daemon; sleep 2", True), ("", False)])
 def test_a_target_that_daemonises_gets_the_hint(ending, is_hinted):
     done = lspy("record", "-r", 999, "-o", "/dev/null", program("ruby"), "--disable-gems", "-e",
-                f"2_000_000.times {{ rand }}; {ending}")
+                f"(10_000.times {{ rand }}) until Process.times.utime > 0.4; {ending}")
     assert "samples of CPU time" in done.stderr
     assert ("add -s to follow it" in done.stderr) == is_hinted

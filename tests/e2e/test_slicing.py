@@ -11,10 +11,10 @@ import pytest
 from support.lspy import FAST, having, lspy, lspy_sampled, lspy_until, record_file
 from support.profile import Profile
 from support.report import folded, pprof, report, rows, run_report, shares
+from support.rubies import record_gvl_waits
 from support.targets import SOURCES
 
 RELEASED = Path(__file__).resolve().parents[1] / "released/9422b46"
-EXAMPLES = SOURCES.parents[1] / "examples"
 GEMS = "/srv/shop/vendor/bundle/ruby/3.1.0/gems"
 MS = 1_000_000
 
@@ -293,11 +293,6 @@ def test_released_profiles_are_folded_too(name):
     assert not re.search(r"(libruby|luajit)\S*\+0x", names())
 
 
-def record_to(path, *arguments):
-    lspy("record", *FAST, "-o", path, *arguments, cwd=SOURCES / "ruby")
-    return path
-
-
 def test_a_stripped_ruby_shows_its_methods(targets, tmp_path):
     work = 'def work = {a: 1}.merge(b: "x".upcase).keys; puts :ready; $stdout.flush; loop { work }'
     target = targets.start("ruby", "--disable-gems", "-e", work, ready="ready")
@@ -328,8 +323,7 @@ def test_time_outside_a_script_keeps_its_name_without_native_frames(targets, tmp
 
 
 def test_waiting_for_the_gvl_is_a_frame(tmp_path):
-    path = record_to(tmp_path / "a.pb.gz", "-r", 199, "--idle", "ruby", "--disable-gems",
-                     "starved.rb")
+    path = record_gvl_waits(tmp_path / "a.pb.gz")
     assert shares("self", "--focus", "#query", path)["[gvl wait]"] > 0
     assert re.search(r"Waiting: .*GVL wait \d", report("--focus", "#query", path))
     assert "[gvl wait]" in report("-f", "flamegraph", path)

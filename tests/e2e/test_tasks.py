@@ -8,7 +8,7 @@ import pytest
 
 from support import luas, rubies
 from support.cores import gcore
-from support.lspy import having, lspy, parked_stacks, record, record_file, record_until
+from support.lspy import having, lspy, parked_stacks, record, record_file
 from support.luajit_builds import BUILDS, EVERY_BUILD
 from support.packages import program
 from support.targets import SOURCES
@@ -107,10 +107,18 @@ def is_task(sample):
     return sample.labels.get("task") == "suspended"
 
 
+def record_tasks(process, folder):
+    """One recording, long enough for a search for tasks to end."""
+    def is_complete(profile):
+        return profile.count(is_task) > 0 and "tasks are missing" not in str(profile.comments)
+
+    return record_file(folder / "p.pb.gz", is_complete, "--tasks", "-p", process.pid, seconds=0.5)
+
+
 @pytest.mark.parametrize("runtime", PROGRAMS)
-def test_each_task_that_waits_gets_all_of_the_time(targets, runtime):
+def test_each_task_that_waits_gets_all_of_the_time(targets, tmp_path, runtime):
     process = start_program(targets, runtime, 20)
-    profile = record_until(process.pid, having(is_task), "--tasks", seconds=0.5)
+    profile = record_tasks(process, tmp_path)
     main = profile.seconds(lambda sample: sample.labels.get("tid") == str(process.pid))
 
     assert profile.types[-1] == ("wall", "nanoseconds")
@@ -118,18 +126,18 @@ def test_each_task_that_waits_gets_all_of_the_time(targets, runtime):
     assert not parked_stacks(process).count(is_task)
 
 
-def test_a_crowd_of_tasks_is_sampled_and_scaled_to_its_number(targets):
+def test_a_crowd_of_tasks_is_sampled_and_scaled_to_its_number(targets, tmp_path):
     process = start_program(targets, "luajit", 5000)
-    profile = record_until(process.pid, having(is_task), "--tasks", seconds=0.5)
+    profile = record_tasks(process, tmp_path)
     main = profile.seconds(lambda sample: not is_task(sample))
 
-    assert re.search(r"each stands for up to 79 tasks", profile.stderr)
+    assert re.search(r"each stands for up to 79 tasks", str(profile.comments))
     assert profile.seconds(is_task) == pytest.approx(len(process.preamble) * main)
 
 
 def test_a_stack_that_was_read_is_one_sample_but_folded_text_has_its_time(targets, tmp_path):
     process = start_program(targets, "luajit", 20)
-    profile = record_file(tmp_path / "p.pb.gz", having(is_task), "--tasks", "-p", process.pid)
+    profile = record_tasks(process, tmp_path)
     lines = lspy("report", "-f", "folded", "-o", "-", tmp_path / "p.pb.gz").stdout.splitlines()
     ticks = profile.count(lambda sample: not is_task(sample))
 

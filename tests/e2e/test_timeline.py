@@ -15,6 +15,7 @@ from support import packages
 from support.lspy import lspy
 from support.profile import Profile
 from support.report import folded, message, pprof, report, run_report
+from support.rubies import record_gvl_waits
 from support.targets import SOURCES, wait_until
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -38,9 +39,7 @@ def phases(folder):
 @pytest.fixture(scope="module")
 def threads(folder):
     """Wall time."""
-    lspy("record", "-r", 199, "--max-overhead", 100, "--idle", "--timeline", "-o", "ruby.pb.gz",
-         "ruby", "--disable-gems", SOURCES / "ruby/starved.rb", cwd=folder)
-    return folder / "ruby.pb.gz"
+    return record_gvl_waits(folder / "ruby.pb.gz", "--timeline")
 
 
 @pytest.fixture(params=["phases", "threads"])

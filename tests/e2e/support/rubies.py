@@ -15,6 +15,8 @@ from typing import Dict, List, Optional, Tuple
 import pytest
 
 from . import packages
+from .lspy import having, record_file
+from .targets import Targets
 
 PROGRAMS = Path(__file__).resolve().parents[2] / "targets/ruby"
 
@@ -183,6 +185,18 @@ def get(name: str, jit: str = "interpreter") -> Ruby:
     if name in ("host", "lto"):
         return _with_extension(_host() if name == "host" else _lto(), name)
     return _with_extension(_conda(name) if name[0].isdigit() else _debian(name), name)
+
+
+def record_gvl_waits(path, *options):
+    """The wall time of the distribution's Ruby, in which a query waits for threads that run."""
+    def waits(sample):
+        return sample.has("Object#query") and sample.labels.get("wait") == "gvl"
+
+    with Targets() as targets:
+        process = targets.start(packages.program("ruby"), "--disable-gems", PROGRAMS / "starved.rb")
+        record_file(path, having(waits), "-r", 199, "--idle", *options, "-p", process.pid,
+                    seconds=0.8)
+    return path
 
 
 def members(layout):

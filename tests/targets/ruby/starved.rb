@@ -1,4 +1,5 @@
 # One thread makes queries of a millisecond, and after each must wait for two that hog the GVL.
+# An argument limits their number.
 def query = sleep(0.001)
 
 started = Queue.new
@@ -9,4 +10,4 @@ started = Queue.new
   end
 end
 2.times { started.pop }
-Thread.new { 5.times { query } }.join
+Thread.new { Integer(ARGV[0] || 1e9).times { query } }.join
