@@ -60,10 +60,11 @@ def gather(attempt, progress, seconds=0.1):
     """Adds up the profiles that attempt(seconds) gives, with what their runs printed.
 
     It ends when progress(profile) is true, or at least 1.  A fraction says how far there is to go.
-    An attempt that got no sample gives None.
+    An attempt that got no sample gives None.  It fails only once the fraction has stopped growing,
+    so a busy machine makes it slow and no more.
     """
     deadline = time.monotonic() + 3 * PATIENCE
-    total, spent = None, 0
+    total, spent, furthest = None, 0, 0
     while True:
         profile = attempt(seconds)
         if total and profile:
@@ -73,6 +74,8 @@ def gather(attempt, progress, seconds=0.1):
         reached = float(progress(total)) if total else 0
         if reached >= 1:
             return total
+        if reached > furthest:
+            furthest, deadline = reached, time.monotonic() + 3 * PATIENCE
         assert time.monotonic() < deadline, f"not enough was recorded:\n{total}"
         # The rest will come at the rate of what has come so far.
         spent += seconds
