@@ -5,7 +5,7 @@ enum {
 };
 
 /* Distances of the frame pointer from the stack pointer, at places of one kind. */
-struct sightings {
+struct distances {
 	bool any, vary;
 	uint64_t distance;
 };
@@ -13,17 +13,17 @@ struct sightings {
 struct search {
 	struct addr_range function;
 	addr_t pc;
-	struct sightings at_pc, at_calls;
+	struct distances at_pc, at_calls;
 };
 
-static void sight(struct sightings *sightings, struct value sp, struct value fp)
+static void note_distance(struct distances *seen, struct value sp, struct value fp)
 {
 	uint64_t distance = fp.constant - sp.constant;
 
-	if (sp.expr != fp.expr || (sightings->any && sightings->distance != distance))
-		sightings->vary = true;
-	sightings->any = true;
-	sightings->distance = distance;
+	if (sp.expr != fp.expr || (seen->any && seen->distance != distance))
+		seen->vary = true;
+	seen->any = true;
+	seen->distance = distance;
 }
 
 static bool visit(void *context, struct eval *eval, const struct instruction *instruction)
@@ -34,11 +34,11 @@ static bool visit(void *context, struct eval *eval, const struct instruction *in
 	bool calls = instruction->count && instruction->ops[instruction->count - 1].kind == OP_CALL;
 
 	if (instruction->address == search->pc || (calls && instruction->next == search->pc)) {
-		sight(&search->at_pc, sp, fp);
+		note_distance(&search->at_pc, sp, fp);
 		return false;
 	}
 	if (calls)
-		sight(&search->at_calls, sp, fp);
+		note_distance(&search->at_calls, sp, fp);
 	return range_contains(search->function, instruction->address);
 }
 
@@ -53,7 +53,7 @@ bool prologue_frame_distance(struct eval *eval, struct addr_range function, addr
 			     .budget = SEARCH_BUDGET, .visit = visit, .context = &search });
 
 	/* Behind a jump table, or far into a large function, the other calls must vouch for it. */
-	const struct sightings *best = search.at_pc.any ? &search.at_pc : &search.at_calls;
+	const struct distances *best = search.at_pc.any ? &search.at_pc : &search.at_calls;
 	*distance = best->distance;
 	return best->any && !best->vary;
 }

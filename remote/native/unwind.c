@@ -158,7 +158,7 @@ static enum walk_status step_natively(struct unwinder *unwinder, struct walk *wa
 
 	if (!mapping || !mapping->executable) {
 		/* Either the mappings are out of date or this is no frame at all. */
-		unwinder->stranger = native_frame_address(frame);
+		unwinder->unknown_code = native_frame_address(frame);
 		walk->native.count--;
 		return WALK_UNPREPARED;
 	}
@@ -234,6 +234,6 @@ static enum walk_status unwind_frames(struct unwinder *unwinder, struct walk *wa
 void unwind(struct unwinder *unwinder, struct walk *walk, const struct unwind_request *request)
 {
 	unwinder->unopened = NULL;
-	unwinder->stranger = 0;
+	unwinder->unknown_code = 0;
 	walk->native_status = unwind_frames(unwinder, walk, request);
 }

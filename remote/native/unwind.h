@@ -10,7 +10,7 @@ struct unwinder {
 
 	/* What the last walk lacked, if it ended in WALK_UNPREPARED. */
 	const struct module *unopened; /* its unwind tables, which are not opened during a hold */
-	addr_t stranger;               /* an executable mapping at this address */
+	addr_t unknown_code;           /* an executable mapping at this address */
 };
 
 void unwinder_init(struct unwinder *unwinder, const struct cpu *cpu, bool reference);

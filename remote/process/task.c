@@ -83,8 +83,9 @@ static bool estimate_activity(struct task *task, struct task_activity *activity)
 		task->times_seen_running++;
 
 	/* It counts once more when it is next seen asleep. */
-	uint64_t sightings = 2 * task->times_seen_running - (stat.state == 'R' ? 1 : 0);
-	*activity = (struct task_activity){ .run_ns = stat.cpu_ns, .slices = switches + sightings };
+	uint64_t state_changes = 2 * task->times_seen_running - (stat.state == 'R' ? 1 : 0);
+	*activity =
+		(struct task_activity){ .run_ns = stat.cpu_ns, .slices = switches + state_changes };
 	return true;
 }
 

@@ -42,16 +42,16 @@ static void list_circle(struct ruby_vm *vm, addr_t first, size_t *budget)
 	struct memory *memory = vm->base.space->memory;
 	struct context context;
 	addr_t node = first;
-	unsigned strangers = 0;
+	unsigned non_threads = 0;
 
 	/* A thread that is unlinked under us leads to a circle that `first` is not in. */
-	while (node && *budget && strangers < 3) {
+	while (node && *budget && non_threads < 3) {
 		--*budget;
 		if (ruby_context_of_thread(vm, memory, node, &context))
 			*VEC_PUSH(vm->threads) =
 				(struct ruby_thread){ node, context.machine_stack };
 		else
-			strangers += !is_thread(vm, memory, node);
+			non_threads += !is_thread(vm, memory, node);
 
 		addr_t next = ruby_pointer(memory, node);
 		node = next == first || next == node ? 0 : next;

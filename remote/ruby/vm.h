@@ -106,9 +106,9 @@ struct ruby_vm {
 	unsigned page_probes;
 	struct ruby_sum sums[RUBY_SUM_COUNT];
 
-	struct memory recent_door; /* what `recent` points to */
-	struct memory *recent;     /* the target, as first read since ruby_objects_refresh */
-	struct memory code, data;  /* what the evaluator sees */
+	struct memory recent_proxy; /* what `recent` points to */
+	struct memory *recent;      /* the target, as first read since ruby_objects_refresh */
+	struct memory code, data;   /* what the evaluator sees */
 	struct eval *eval;
 	struct lifter *lifter;
 

@@ -21,25 +21,25 @@ void ruby_objects_refresh(struct ruby_vm *vm)
 	bench_of(vm)->pages_user = vm;
 }
 
-static struct memory *claim_pages(struct memory *door)
+static struct memory *claim_pages(struct memory *proxy)
 {
-	struct ruby_vm *vm = CONTAINER_OF(door, struct ruby_vm, recent_door);
+	struct ruby_vm *vm = CONTAINER_OF(proxy, struct ruby_vm, recent_proxy);
 
 	if (bench_of(vm)->pages_user != vm)
 		ruby_objects_refresh(vm);
 	return page_cache_memory(bench_of(vm)->pages);
 }
 
-static size_t read_recent(struct memory *door, const struct memory_span *spans, size_t count)
+static size_t read_recent(struct memory *proxy, const struct memory_span *spans, size_t count)
 {
-	struct memory *pages = claim_pages(door);
+	struct memory *pages = claim_pages(proxy);
 
 	return pages->read(pages, spans, count);
 }
 
-static void prefetch_recent(struct memory *door, struct addr_range range)
+static void prefetch_recent(struct memory *proxy, struct addr_range range)
 {
-	mem_prefetch(claim_pages(door), range);
+	mem_prefetch(claim_pages(proxy), range);
 }
 
 void ruby_eval_begin(struct ruby_vm *vm, struct memory *data)
@@ -61,8 +61,8 @@ void ruby_workbench_join(struct ruby_vm *vm)
 		bench->eval = eval_create(vm->base.layout.cpu, NULL, NULL);
 	}
 	bench->members++;
-	vm->recent_door = (struct memory){ read_recent, prefetch_recent };
-	vm->recent = &vm->recent_door;
+	vm->recent_proxy = (struct memory){ read_recent, prefetch_recent };
+	vm->recent = &vm->recent_proxy;
 	vm->eval = bench->eval;
 }
 

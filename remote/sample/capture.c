@@ -82,7 +82,7 @@ static void catch_up(struct target *target, bool prepares_all_vms)
 
 static bool vm_asks(const struct capturer *capturer)
 {
-	return !capturer->unwinder.stranger && walk_says(&capturer->walk, WALK_UNPREPARED);
+	return !capturer->unwinder.unknown_code && walk_says(&capturer->walk, WALK_UNPREPARED);
 }
 
 static void reread_mappings(struct capture *capture, int times)
@@ -181,7 +181,7 @@ static bool is_lost(const struct capturer *capturer)
 {
 	const struct walk *walk = &capturer->walk;
 
-	if (capturer->unwinder.stranger)
+	if (capturer->unwinder.unknown_code)
 		return true;
 	if (walk->native_status != WALK_NO_UNWIND_INFO || !walk->native.count)
 		return false;
@@ -230,7 +230,7 @@ static enum retry name_walk(struct capture *capture, const struct retries *retri
 	/* An address that even fresh mappings lack is no code at all. */
 	bool mappings_are_fresh =
 		retries->counts[RETRY_NEW_CODE] == retry_rules[RETRY_NEW_CODE].most;
-	if (capturer->unwinder.stranger && mappings_are_fresh &&
+	if (capturer->unwinder.unknown_code && mappings_are_fresh &&
 	    walk->native_status == WALK_UNPREPARED)
 		walk->native_status = WALK_BAD_FRAME;
 

@@ -83,14 +83,14 @@ def test_periods_follow_each_other(start, tmp_path):
 
 def test_keep_deletes_only_its_own_oldest_files(start, tmp_path):
     (tmp_path / "out").mkdir()
-    (stranger := tmp_path / "out/lspy-luajit-1-20200101-000000.pb.gz").touch()
+    (foreign := tmp_path / "out/lspy-luajit-1-20200101-000000.pb.gz").touch()
     recording = start("--every", "0.05", "--keep", "2", "-o", "out")
     early = ""
     while early.count("wrote") < 4:
         early += error_line(recording) or pytest.fail(early)
     written = re.findall(r"wrote (\S+)", early + finish(recording))
     assert len(set(written)) == len(written) >= 4
-    assert set((tmp_path / "out").iterdir()) == {stranger, *(tmp_path / n for n in written[-2:])}
+    assert set((tmp_path / "out").iterdir()) == {foreign, *(tmp_path / n for n in written[-2:])}
 
 
 def test_a_period_that_cannot_be_written_is_reported_and_the_next_is_tried(start, tmp_path):
