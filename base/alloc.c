@@ -2,7 +2,6 @@
 
 #include <signal.h>
 #include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 static bool has_failed;
@@ -68,6 +67,11 @@ char *xasprintf(const char *format, ...)
 	int length = vasprintf(&text, format, args);
 	va_end(args);
 	return checked(length < 0 ? NULL : text);
+}
+
+FILE *xopen_memstream(char **text, size_t *size)
+{
+	return checked(open_memstream(text, size));
 }
 
 void *vec_grow(void *items, size_t *capacity, size_t needed, size_t item_size)

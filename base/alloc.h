@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
@@ -18,6 +19,7 @@ void *xreallocarray(void *old, size_t count, size_t size) __attribute__((returns
 void *xmemdup(const void *bytes, size_t size) __attribute__((returns_nonnull));
 char *xstrdup(const char *text) __attribute__((returns_nonnull));
 char *xasprintf(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
+FILE *xopen_memstream(char **text, size_t *size) __attribute__((returns_nonnull));
 
 /* A growable array.  All zeroes is an empty one; free(vec.items) releases it. */
 #define VEC(type)                       \

@@ -28,6 +28,13 @@ void *cache_put(struct cache *cache, uint64_t key)
 	return record_at(cache, table_add(&cache->entries, &key));
 }
 
+void *cache_get_or_put(struct cache *cache, uint64_t key)
+{
+	void *record = cache_get(cache, key);
+
+	return record ? record : cache_put(cache, key);
+}
+
 void cache_clear(struct cache *cache)
 {
 	for (uint32_t id = 1; cache->release && id <= cache->entries.count; id++)

@@ -28,6 +28,9 @@ void *cache_get(const struct cache *cache, uint64_t key);
 /* A zeroed record for `key`.  It replaces any earlier one. */
 void *cache_put(struct cache *cache, uint64_t key) __attribute__((returns_nonnull));
 
+/* The record for `key`, which is zeroed if it is new. */
+void *cache_get_or_put(struct cache *cache, uint64_t key) __attribute__((returns_nonnull));
+
 /* The keys are numbered from 0 to entries.count - 1. */
 static inline uint64_t cache_key_at(const struct cache *cache, size_t index)
 {

@@ -9,6 +9,10 @@
 /* An address in such a space.  Never cast to a pointer. */
 typedef uint64_t addr_t;
 
+enum {
+	WORD = sizeof(addr_t),
+};
+
 struct addr_range {
 	addr_t start, end;
 };

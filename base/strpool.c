@@ -1,5 +1,6 @@
 #include "base/strpool.h"
 
+#include "base/guard.h"
 #include "base/hash.h"
 
 struct interned {
@@ -51,6 +52,13 @@ const char *strpool_intern(struct strpool *pool, const char *text)
 	table_intern(&pool->entries, &entry);
 	pool->bytes += table_bytes(&pool->entries) + sizeof *entry.interned + size;
 	return entry.interned->text;
+}
+
+const char *strpool_intern_part(struct strpool *pool, const char *text, size_t length)
+{
+	AUTO(free) char *part = xasprintf("%.*s", (int)length, text);
+
+	return strpool_intern(pool, part);
 }
 
 size_t strpool_index(const char *interned)

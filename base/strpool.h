@@ -12,6 +12,9 @@ struct strpool {
 
 const char *strpool_intern(struct strpool *pool, const char *text);
 
+/* The same for at most `length` bytes of `text`. */
+const char *strpool_intern_part(struct strpool *pool, const char *text, size_t length);
+
 /* NULL unless `text` was interned before. */
 const char *strpool_find(const struct strpool *pool, const char *text);
 

@@ -39,6 +39,12 @@ static inline void *table_at(const struct table *table, uint32_t id)
 	return table->records + (size_t)(id - 1) * table->record_size;
 }
 
+/* As table_intern(), but gives the record itself. */
+static inline void *table_get_or_add(struct table *table, const void *record)
+{
+	return table_at(table, table_intern(table, record));
+}
+
 size_t table_bytes(const struct table *table);
 void table_deinit(struct table *table);
 

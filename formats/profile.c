@@ -168,7 +168,7 @@ static uint32_t extend_chain(struct profile *profile, uint32_t chain, uint32_t i
 	if (following->parent == chain && following->item == item)
 		return chain + 1;
 
-	struct fork *fork = table_at(&profile->forks, table_intern(&profile->forks, &key));
+	struct fork *fork = table_get_or_add(&profile->forks, &key);
 	if (!fork->id)
 		fork->id = add_link(profile, key.link);
 	return fork->id;

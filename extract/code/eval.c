@@ -380,10 +380,8 @@ static bool fork_path(struct eval *eval, addr_t other_way)
 	const struct position *position = &eval->position;
 	uint64_t key =
 		hash_bytes(position->pc, position->returns, position->depth * sizeof(addr_t)) | 1;
-	unsigned *forks = cache_get(&eval->forks, key);
+	unsigned *forks = cache_get_or_put(&eval->forks, key);
 
-	if (!forks)
-		forks = cache_put(&eval->forks, key);
 	if (++*forks > FORKS_PER_BRANCH)
 		return false;
 	if (eval->pending.count < PENDING_MAX) {

@@ -90,7 +90,7 @@ static const char *text_at(struct reader *reader, int64_t index)
 
 static struct entry *entry_of(struct table *table, uint64_t id)
 {
-	return table_at(table, table_intern(table, &(struct entry){ .id = id }));
+	return table_get_or_add(table, &(struct entry){ .id = id });
 }
 
 static void add_entry(struct reader *reader, struct table *table, uint64_t id, const void *message)

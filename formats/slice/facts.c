@@ -92,10 +92,10 @@ static struct script_file *add_file(struct strpool *texts, struct table *files,
 
 	struct script_file file = { path, path_describe(texts, path, function->kind) };
 	struct short_path key = { .text = file.info.short_path };
-	struct short_path *users = table_at(short_paths, table_intern(short_paths, &key));
+	struct short_path *users = table_get_or_add(short_paths, &key);
 
 	users->files++;
-	return table_at(files, table_intern(files, &file));
+	return table_get_or_add(files, &file);
 }
 
 static struct script_file *file_of(struct survey *survey, const struct profile_function *function)
@@ -169,7 +169,7 @@ static void survey_locations(struct frame_facts *all, struct survey *survey,
 	for (uint32_t id = 1; id <= profile_location_count(profile); id++) {
 		const struct profile_location *location = profile_location(profile, id);
 		struct function_in_binary key = { location->function, location->mapping, NULL };
-		struct function_in_binary *entry = table_at(&known, table_intern(&known, &key));
+		struct function_in_binary *entry = table_get_or_add(&known, &key);
 
 		if (!entry->facts) {
 			const struct profile_function *function =
@@ -308,7 +308,7 @@ struct slice_frame *frame_facts_add(struct frame_facts *all, enum profile_kind k
 				    const char *name)
 {
 	struct added_frame key = { .name = strpool_intern(&all->texts, name) };
-	struct added_frame *added = table_at(&all->added, table_intern(&all->added, &key));
+	struct added_frame *added = table_get_or_add(&all->added, &key);
 
 	if (!added->frame) {
 		struct profile_function function = { .kind = kind, .name = key.name, .file = "" };
@@ -323,7 +323,7 @@ struct slice_frame *frame_facts_add_body(struct frame_facts *all, const struct f
 					 const struct slice_frame *nameless)
 {
 	struct body_of_builtin key = { builtin->function.name, nameless->facts->binary, NULL };
-	struct body_of_builtin *body = table_at(&all->bodies, table_intern(&all->bodies, &key));
+	struct body_of_builtin *body = table_get_or_add(&all->bodies, &key);
 
 	if (body->frame)
 		return body->frame;

@@ -40,13 +40,6 @@ static bool starts_with(const char *text, const char *prefix)
 	return !strncmp(text, prefix, strlen(prefix));
 }
 
-static const char *intern_part(struct strpool *pool, const char *text, size_t length)
-{
-	AUTO(free) char *part = xasprintf("%.*s", (int)length, text);
-
-	return strpool_intern(pool, part);
-}
-
 /* What follows the first `needle`, or NULL. */
 static const char *after(const char *text, const char *needle)
 {
@@ -59,7 +52,7 @@ const char *path_top_name(struct strpool *pool, const char *path)
 {
 	size_t length = strchr(path, '/') ? strcspn(path, "/") : strcspn(path, ".");
 
-	return length ? intern_part(pool, path, length) : strpool_intern(pool, path);
+	return length ? strpool_intern_part(pool, path, length) : strpool_intern(pool, path);
 }
 
 /* The length of the name in a folder such as "rack-test-2.0.2", or 0 if it has no version. */
@@ -116,7 +109,7 @@ static bool describe_gem(struct strpool *pool, const char *path, struct path_inf
 		const char *inside = strchr(folder, '/') + 1;
 		if (starts_with(inside, "lib/"))
 			inside += strlen("lib/");
-		info->package = intern_part(pool, folder, length);
+		info->package = strpool_intern_part(pool, folder, length);
 
 		AUTO(free)
 		char *joined =
@@ -213,7 +206,7 @@ const char *path_unwrapped(struct strpool *pool, const char *path)
 	if (!starts_with(path, "<internal:/"))
 		return strpool_intern(pool, path);
 	path += strlen("<internal:");
-	return intern_part(pool, path, strcspn(path, ">"));
+	return strpool_intern_part(pool, path, strcspn(path, ">"));
 }
 
 /* Such as `[string "return 1"]`, or nginx's `content_by_lua(nginx.conf:19)`. */
@@ -230,7 +223,8 @@ struct path_info path_describe(struct strpool *pool, const char *path, enum prof
 		size_t length = *path == '[' ? 0 : strcspn(path, "(");
 
 		info.short_path = strpool_intern(pool, path);
-		info.package = length ? intern_part(pool, path, length) : FILE_OF_STRING_CHUNK;
+		info.package =
+			length ? strpool_intern_part(pool, path, length) : FILE_OF_STRING_CHUNK;
 		return info;
 	}
 

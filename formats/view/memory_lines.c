@@ -129,10 +129,8 @@ static void add_as_comments(struct profile *profile, const struct memory_sums *s
 {
 	AUTO(free) char *text = NULL;
 	size_t size;
-	FILE *out = open_memstream(&text, &size);
+	FILE *out = xopen_memstream(&text, &size);
 
-	if (!out)
-		out_of_memory();
 	memory_lines_write(sums, out);
 	fclose(out);
 	for (char *rest = text, *line; (line = strsep(&rest, "\n")) && *line;)

@@ -90,10 +90,10 @@ static char *format_nested(json_t *json, int depth, size_t flags)
 		json_dumps(json, flags | JSON_INDENT(INDENT) | JSON_REAL_PRECISION(AGE_DIGITS));
 	char *nested = NULL;
 	size_t size;
-	FILE *out = open_memstream(&nested, &size);
+	FILE *out = xopen_memstream(&nested, &size);
 
 	json_decref(json);
-	if (!plain || !out)
+	if (!plain)
 		out_of_memory();
 	for (char *rest = plain, *line; (line = strsep(&rest, "\n"));)
 		if (*line)

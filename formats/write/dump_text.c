@@ -80,10 +80,8 @@ static const char *stack_text(struct writer *writer, const struct dump_thread *t
 	const struct dump_stack *stack = thread->stack;
 	AUTO(free) char *text = NULL;
 	size_t size;
-	FILE *out = open_memstream(&text, &size);
+	FILE *out = xopen_memstream(&text, &size);
 
-	if (!out)
-		out_of_memory();
 	write_if_known(out, "    no stack: ", thread->error, "\n");
 	for (size_t i = 0; i < stack->frames.count; i++) {
 		write_frame(out, &stack->frames.items[i], writer->colour);
@@ -211,7 +209,7 @@ static void write_groups(struct writer *writer, int pid, const dump_threads *thr
 	for (size_t i = 0; i < threads->count; i++) {
 		const struct dump_thread *thread = &threads->items[i];
 		struct group key = { .stack = stack_text(writer, thread) };
-		struct group *group = table_at(&groups, table_intern(&groups, &key));
+		struct group *group = table_get_or_add(&groups, &key);
 
 		*VEC_PUSH(group->threads) = thread;
 		group->count += thread->count;

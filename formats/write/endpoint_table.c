@@ -66,7 +66,7 @@ static void add_samples(struct table *rows, const struct profile *profile,
 		if (!key.endpoint)
 			continue;
 
-		struct row *row = table_at(rows, table_intern(rows, &key));
+		struct row *row = table_get_or_add(rows, &key);
 		enum part part = part_of(profile, sample);
 		row->total += sample->amount;
 		row->parts[part] += sample->amount;

@@ -31,7 +31,7 @@ struct process {
 
 static struct process *process_of(struct table *processes, int64_t pid)
 {
-	return table_at(processes, table_intern(processes, &(struct process){ .pid = pid }));
+	return table_get_or_add(processes, &(struct process){ .pid = pid });
 }
 
 /* Without this, the viewer titles every track of the category "Memory" alike. */

@@ -81,7 +81,7 @@ static void choose_packages(struct flame_colours *colours, const struct calltree
 			continue;
 
 		struct package key = { .name = function->package };
-		struct package *package = table_at(&packages, table_intern(&packages, &key));
+		struct package *package = table_get_or_add(&packages, &key);
 		package->area += (double)node->total.value;
 	}
 	if (!packages.count)

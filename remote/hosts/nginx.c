@@ -44,7 +44,6 @@ static const struct rule rules[] = {
 };
 
 enum {
-	WORD = sizeof(addr_t),
 	SIGNATURE = 0x50545448, /* "HTTP" */
 	CONTEXTS_BEFORE_CONFIGURATION = 3 * WORD,
 	METHOD_SIZE = 16,

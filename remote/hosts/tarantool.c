@@ -30,7 +30,6 @@ static const struct rule rules[] = {
 };
 
 enum {
-	WORD = sizeof(addr_t),
 	LINK_NEXT = WORD, /* A link names the one before it first. */
 	FIBERS_MAX = 1 << 20,
 	SAVED_WORDS_MAX = 32,

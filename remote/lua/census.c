@@ -238,7 +238,7 @@ static void visit(struct lua_observer *observer, struct lua_object object,
 		return;
 	}
 
-	struct tally *tally = table_at(&counter->tallies, table_intern(&counter->tallies, &key));
+	struct tally *tally = table_get_or_add(&counter->tallies, &key);
 	tally->objects++;
 	tally->bytes += opened->size;
 	counter->census->outside_bytes += opened->outside_size;

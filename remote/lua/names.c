@@ -74,13 +74,6 @@ void lua_names_deinit(struct lua_names *names)
 	free(names->changed.items);
 }
 
-static struct known *known_for(struct lua_names *names, uint64_t key)
-{
-	struct known *known = cache_get(&names->by_key, key);
-
-	return known ? known : cache_put(&names->by_key, key);
-}
-
 static uint64_t closure_key(uint64_t key, addr_t closure)
 {
 	return hash_word(hash_word(0, key), closure);
@@ -160,7 +153,7 @@ static uint64_t unmasked_variant(const char *chunk, const char *file)
 void lua_names_add_code(struct lua_names *names, uint64_t key, const struct lua_code *code)
 {
 	struct function place = { .kind = FUNCTION_LUA, .variant = code->digest };
-	struct known *known = known_for(names, key);
+	struct known *known = cache_get_or_put(&names->by_key, key);
 	struct sampled *sampled = xcalloc(1, sizeof *sampled);
 	char file[LUA_CHUNK_MAX];
 
@@ -373,7 +366,7 @@ void lua_names_offer(struct lua_names *names, const struct lua_closure *closure,
 		held = cache_put(&names->by_closure, closure_key(closure->key, closure->address));
 
 	bool is_new = lua_holders_add(&held->holders, path, rank, slot);
-	struct known *known = known_for(names, closure->key);
+	struct known *known = cache_get_or_put(&names->by_key, closure->key);
 
 	held->pinned_in = 0;
 	known->found_several |= known->has_found && known->found != closure->address;

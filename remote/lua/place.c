@@ -113,7 +113,7 @@ static uint64_t read_name(struct scanner *scanner)
 static uint64_t take_place(struct table *tallies, uint64_t name, uint64_t parent)
 {
 	struct tally key = { .key = name ? name : ~parent };
-	struct tally *tally = table_at(tallies, table_intern(tallies, &key));
+	struct tally *tally = table_get_or_add(tallies, &key);
 
 	return hash_word(hash_word(0, key.key), ++tally->count) | 1;
 }

@@ -8,7 +8,6 @@
 #include "remote/luajit/trace.h"
 
 enum {
-	WORD = sizeof(addr_t),
 	FIELDS_SEARCHED = 512, /* bytes of a global state */
 	ALLOCATOR_SIZE = 2 * WORD,
 	STRING_SLOTS_MIN = 256,

@@ -7,7 +7,6 @@
 #include "remote/puc/shapes.h"
 
 enum {
-	WORD = sizeof(addr_t),
 	FRAMES_NAMED_MAX = 64,
 	NAME_SIZE = 64,
 	VALUE_SIZE = PUC_TAG + 1,

@@ -4,10 +4,6 @@
 #include "remote/puc/graph.h"
 #include "remote/puc/shapes.h"
 
-enum {
-	WORD = sizeof(addr_t),
-};
-
 struct string_table {
 	addr_t slots;
 	uint32_t count, slot_count;

@@ -126,8 +126,7 @@ static void note_globals(struct puc *puc, struct memory *memory)
 		addr_t global =
 			puc_pointer(puc_heap_in(puc, memory), puc->cursors.items[i].state, LUA_L_G);
 
-		if (!cache_get(&puc->globals, global))
-			cache_put(&puc->globals, global);
+		cache_get_or_put(&puc->globals, global);
 	}
 }
 

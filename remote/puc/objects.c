@@ -274,7 +274,6 @@ bool puc_read_table(struct puc_heap heap, addr_t address, struct puc_table *tabl
 	enum {
 		NEW_NODES = 24,
 		NEW_ARRAY_SIZE = 12,
-		WORD = sizeof(addr_t)
 	};
 	addr_t nodes = address + heap.layout->value[LUA_TABLE_NODES];
 	bool is_old = heap.layout->value[LUA_TABLE_NODES] > NEW_NODES;

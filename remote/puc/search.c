@@ -104,11 +104,9 @@ void puc_search(struct vm *vm, struct memory *memory, const struct walk *walk)
 	for (size_t i = 0; i < puc->cursors.count; i++) {
 		addr_t registry =
 			puc_registry(puc_heap_in(puc, memory), puc->cursors.items[i].state);
-		struct backoff *searches = cache_get(&puc->registries, registry);
+		struct backoff *searches = cache_get_or_put(&puc->registries, registry);
 		int64_t now = clock_now();
 
-		if (!searches)
-			searches = cache_put(&puc->registries, registry);
 		if (!registry || !backoff_is_due(searches, now))
 			continue;
 		backoff_postpone(searches, LUA_SEARCH_BACKOFF, now);

@@ -3,7 +3,6 @@
 #include "remote/lua/reach.h"
 
 enum {
-	WORD = sizeof(addr_t),
 	MARK = 9,
 	STRING_SHORT_LENGTH = 11,
 	STRING_LENGTH = 16,

@@ -7,7 +7,6 @@
 #include "remote/puc/shapes.h"
 
 enum {
-	WORD = sizeof(addr_t),
 	STATE_SIZE_MAX = 4096,
 	STACK_SIZE_MAX = 64 << 20,
 	STRINGS_IN_USE = 8, /* an offset in the table of strings */
@@ -50,10 +49,8 @@ static addr_t distance(struct puc_heap heap, addr_t thread, addr_t global)
 /* A coroutine may lie near its global state too, but not as near. */
 static void add_main_thread(struct puc *puc, struct puc_heap heap, addr_t global, addr_t thread)
 {
-	addr_t *known = cache_get(&puc->globals, global);
+	addr_t *known = cache_get_or_put(&puc->globals, global);
 
-	if (!known)
-		known = cache_put(&puc->globals, global);
 	if (!*known || distance(heap, thread, global) < distance(heap, *known, global))
 		*known = thread;
 }

@@ -11,7 +11,6 @@
 #include "remote/ruby/values.h"
 
 enum {
-	WORD = sizeof(addr_t),
 	OBJECTS_MEASURED = 7, /* of each class */
 	GROUPS_MAX = 64 << 10,
 	CLASSES_REMEMBERED = 64 << 10,

@@ -7,7 +7,6 @@
 #include "remote/ruby/objects.h"
 
 enum {
-	WORD = sizeof(addr_t),
 	OBJSPACE_SIZE_MAX = 4096,
 	BUDGET = 20000,
 	CALL_DEPTH = 3,

@@ -8,7 +8,6 @@
 #include "remote/ruby/heap.h"
 
 enum {
-	WORD = sizeof(addr_t),
 	OBJSPACE_SEARCHED = 4096,
 	RECORD_WORDS = 12,   /* The address of an empty page is the ninth word in Ruby 4.1. */
 	RECORDS_TRIED = 256, /* spread over the list, since many pages may be empty */

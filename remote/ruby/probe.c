@@ -25,7 +25,6 @@ enum {
 
 /* Offsets and values that all versions share. */
 enum {
-	WORD = sizeof(addr_t),
 	LIST_PREVIOUS = WORD,
 	MAIN_RACTOR_BEFORE_MAIN_THREAD = WORD,
 	DATA_TYPE_MARK_FUNCTION = WORD,

@@ -94,9 +94,8 @@ static void add_tag(struct functions *functions, struct entry *entry)
 static struct namesakes *namesakes_of(struct functions *functions, const struct entry *entry)
 {
 	struct namesakes wanted = { .name = entry->untagged_name };
-	uint32_t id = table_intern(&functions->namesakes, &wanted);
 
-	return table_at(&functions->namesakes, id);
+	return table_get_or_add(&functions->namesakes, &wanted);
 }
 
 static void leave_namesakes(struct functions *functions, struct entry *entry)

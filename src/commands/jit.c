@@ -84,8 +84,7 @@ static void add_sample(struct hook *hook, struct tree_process *process,
 	if (!luajit_in(&process->target))
 		return;
 
-	struct surveyed *surveyed =
-		table_at(&request->surveyed, table_intern(&request->surveyed, &key));
+	struct surveyed *surveyed = table_get_or_add(&request->surveyed, &key);
 	if (!surveyed->survey.samples)
 		lj_survey_init(&surveyed->survey, &request->tallies);
 	lj_survey_add(&surveyed->survey, &capturer->walk, &capturer->stack);

@@ -79,10 +79,8 @@ static char *describe_counters(const struct top *top)
 {
 	char *text;
 	size_t size;
-	FILE *out = open_memstream(&text, &size);
+	FILE *out = xopen_memstream(&text, &size);
 
-	if (!out)
-		out_of_memory();
 	session_write_gauges(top->session, out);
 	fclose(out);
 	return text;
@@ -130,9 +128,7 @@ static bool send_table(struct top *top, bool as_screen, enum patience patience)
 	if (!outlet_flush(&top->outlet, may_skip ? PATIENCE_NONE : patience))
 		return may_skip && errno == ETIMEDOUT;
 
-	FILE *out = open_memstream(&text, &size);
-	if (!out)
-		out_of_memory();
+	FILE *out = xopen_memstream(&text, &size);
 	write_table(top, out, as_screen);
 	fclose(out);
 	outlet_add(&top->outlet, text, size);

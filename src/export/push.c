@@ -316,10 +316,8 @@ static char *series_name(const struct profile_label *labels, size_t label_count,
 {
 	char *name = NULL;
 	size_t size;
-	FILE *out = open_memstream(&name, &size);
+	FILE *out = xopen_memstream(&name, &size);
 
-	if (!out)
-		out_of_memory();
 	for (size_t i = 0; i < label_count; i++)
 		if (!strcmp(labels[i].key, "service_name"))
 			service = labels[i].value;

@@ -20,10 +20,8 @@ static bool try_to_admit(struct series *series, const struct profile_label *labe
 {
 	AUTO(free) char *text = NULL;
 	size_t size;
-	FILE *out = open_memstream(&text, &size);
+	FILE *out = xopen_memstream(&text, &size);
 
-	if (!out)
-		out_of_memory();
 	/* No label holds a control character. */
 	for (size_t i = 0; i < count; i++)
 		fprintf(out, "%s\n%s\n", labels[i].key, labels[i].value);

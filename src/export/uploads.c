@@ -53,10 +53,8 @@ struct uploads *uploads_create(const struct profile *profile, struct upload_hist
 	while (cursor.position < profile_sample_count(profile)) {
 		struct upload upload = { .unix_ns = MAX(start,
 							history->last_unix_ns + STAMP_STEP_NS) };
-		FILE *out = open_memstream(&upload.body, &upload.size);
+		FILE *out = xopen_memstream(&upload.body, &upload.size);
 
-		if (!out)
-			out_of_memory();
 		part.start_unix_ns = upload.unix_ns;
 		pprof_write_part(out, profile, &cursor, &part);
 		fclose(out);

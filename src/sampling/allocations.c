@@ -72,7 +72,7 @@ static struct allocator *allocator_of(struct allocations *allocations, pid_t pid
 {
 	struct allocator fresh = { pid, .stacks = TABLE_OF(struct weights, samples) };
 
-	return table_at(&allocations->processes, table_intern(&allocations->processes, &fresh));
+	return table_get_or_add(&allocations->processes, &fresh);
 }
 
 /* The first runtime that is met decides what the profile counts.  0 if there is no such counter. */
@@ -176,8 +176,7 @@ static void add_weight(struct allocator *allocator, enum method method, double w
 {
 	struct weights key = { allocator->recorded.sample.stack,
 			       .labels = allocator->recorded.sample.labels };
-	struct weights *weights =
-		table_at(&allocator->stacks, table_intern(&allocator->stacks, &key));
+	struct weights *weights = table_get_or_add(&allocator->stacks, &key);
 
 	weights->samples[method]++;
 	weights->weight[method] += weight;

@@ -121,10 +121,8 @@ static char *describe(const struct session *session)
 	double watched = seconds(MAX(times->elapsed_ns - ticks_of(session)->gap_ns, 1));
 	char *text;
 	size_t size;
-	FILE *out = open_memstream(&text, &size);
+	FILE *out = xopen_memstream(&text, &size);
 
-	if (!out)
-		out_of_memory();
 	fprintf(out, "%" PRId64 " samples of %s time in %.1f s, at %.0f Hz of the %g asked for\n",
 		totals_samples(session), session->options->idle ? "wall" : "CPU",
 		seconds(times->elapsed_ns), (double)ticks_of(session)->ticks / watched,

@@ -26,8 +26,7 @@ struct named_location {
 static uint32_t location_of(struct builder *builder, const char *name)
 {
 	struct named_location key = { .name = profile_add_text(builder->profile, name) };
-	struct named_location *location =
-		table_at(&builder->locations, table_intern(&builder->locations, &key));
+	struct named_location *location = table_get_or_add(&builder->locations, &key);
 	struct profile_function function = { name[0] == '[' ? PROFILE_MARKER : builder->kind,
 					     .name = name };
 

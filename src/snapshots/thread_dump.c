@@ -128,7 +128,7 @@ static uint64_t digest_stack(const struct stack *stack, const struct locals *loc
 static const struct dump_stack *keep_stack(struct dumper *dumper, const struct stack *stack)
 {
 	struct kept_stack key = { .digest = digest_stack(stack, &dumper->capturer.walk.locals) };
-	struct kept_stack *kept = table_at(&dumper->stacks, table_intern(&dumper->stacks, &key));
+	struct kept_stack *kept = table_get_or_add(&dumper->stacks, &key);
 
 	if (!kept->described) {
 		kept->described = xcalloc(1, sizeof *kept->described);
@@ -144,8 +144,7 @@ static void merge_task(struct dumper *dumper, dump_threads *tasks, const struct 
 {
 	uint64_t digest = hash_word(labels_digest(labels), (uintptr_t)task->stack);
 	struct known_task key = { .digest = hash_word(digest, (uint64_t)task->age_ms) };
-	struct known_task *known =
-		table_at(&dumper->known_tasks, table_intern(&dumper->known_tasks, &key));
+	struct known_task *known = table_get_or_add(&dumper->known_tasks, &key);
 
 	if (known->number) {
 		tasks->items[known->number - 1].count++;

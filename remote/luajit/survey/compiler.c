@@ -21,7 +21,6 @@ enum {
 };
 
 enum {
-	WORD = sizeof(addr_t),
 	STATE_SIZE_MAX = 16 << 10,
 	KILOBYTE = 1024,
 	SMALLEST_AREA = 4096,

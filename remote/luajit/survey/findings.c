@@ -32,7 +32,7 @@ void lj_findings_add_site(struct lj_findings *findings, struct lj_site site)
 	first.reason = strpool_intern(&findings->texts, site.reason);
 	first.samples = first.interpreted = 0;
 
-	struct lj_site *sum = table_at(&findings->sites, table_intern(&findings->sites, &first));
+	struct lj_site *sum = table_get_or_add(&findings->sites, &first);
 	sum->samples += site.samples;
 	sum->interpreted += site.interpreted;
 }
@@ -51,7 +51,7 @@ void lj_findings_add_tally(struct lj_findings *findings, const struct lj_trace_t
 
 		struct lj_trace_source key = { strpool_intern(&findings->texts, source->file),
 					       .line = source->line };
-		struct lj_trace_source *sum = table_at(table, table_intern(table, &key));
+		struct lj_trace_source *sum = table_get_or_add(table, &key);
 		sum->traces += source->traces;
 		sum->code_bytes += source->code_bytes;
 		sum->side_traces = MAX(sum->side_traces, source->side_traces);

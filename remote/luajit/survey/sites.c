@@ -195,7 +195,7 @@ static struct suspect *keep(struct inquiry *inquiry, struct suspect *suspect,
 			    const struct function *function)
 {
 	suspect->function = function;
-	return table_at(&inquiry->suspects, table_intern(&inquiry->suspects, suspect));
+	return table_get_or_add(&inquiry->suspects, suspect);
 }
 
 static void charge(struct suspect *suspect, const struct lj_spot *spot)

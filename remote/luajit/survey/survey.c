@@ -71,8 +71,7 @@ static void tally_traces(struct lj_survey *survey, struct luajit *lj,
 static void poll_state(struct lj_survey *survey, struct luajit *lj, addr_t g)
 {
 	struct lj_surveyed_state key = { .g = g };
-	struct lj_surveyed_state *state =
-		table_at(&survey->states, table_intern(&survey->states, &key));
+	struct lj_surveyed_state *state = table_get_or_add(&survey->states, &key);
 	struct lj_machine_code before = state->compiler.code;
 
 	state->has_compiler = lj_read_compiler(lj, g, &state->compiler);
@@ -161,7 +160,7 @@ void lj_survey_add(struct lj_survey *survey, const struct walk *walk, const stru
 	    !describe_spot(survey, run->vm, walk, stack, &key))
 		return;
 
-	struct lj_spot *spot = table_at(&survey->spots, table_intern(&survey->spots, &key));
+	struct lj_spot *spot = table_get_or_add(&survey->spots, &key);
 	spot->samples++;
 	spot->interpreted += run->state == VM_INTERPRETER;
 }

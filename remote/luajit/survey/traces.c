@@ -40,8 +40,7 @@ static struct lj_trace_source find_start(struct lj_trace_tally *tally, struct lj
 static void add_trace(struct lj_trace_tally *tally, struct lj_trace_source key, uint64_t code_bytes,
 		      uint64_t side_traces)
 {
-	struct lj_trace_source *source =
-		table_at(&tally->sources, table_intern(&tally->sources, &key));
+	struct lj_trace_source *source = table_get_or_add(&tally->sources, &key);
 
 	source->traces++;
 	source->code_bytes += code_bytes;
