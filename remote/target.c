@@ -278,6 +278,19 @@ bool target_restart(struct target *target)
 	return read_program(target, target->live.tid, through_file);
 }
 
+bool target_read_counters(struct target *target, struct vm_counters *counters)
+{
+	bool has_any = false;
+
+	*counters = (struct vm_counters){ 0 };
+	for (size_t i = 0; i < target->vms.count; i++) {
+		struct vm *vm = target->vms.items[i];
+
+		has_any |= vm->runtime->read_counters(vm, counters);
+	}
+	return has_any;
+}
+
 void target_deinit(struct target *target)
 {
 	while (target->vms.count)

@@ -54,3 +54,7 @@ void target_prepare_vms(struct target *target, bool all);
  * fails the checks too, and stays so for as long as its thread waits.  True if one has
  * become ready since the last call: stacks that were captured before lack its frames. */
 bool target_retry_vms(struct target *target);
+
+/* What its VMs count about their heaps; false, with all zeroes, if none does.  No thread is held.
+ */
+bool target_read_counters(struct target *target, struct vm_counters *counters);

@@ -2,8 +2,9 @@
  *
  * Traces have no unwind rules, and the interpreter has one, which holds only while
  * sp is at the C frame.  Both are left through that frame, wherever sp is. */
-#include "remote/luajit/edge.h"
+#include "extract/elf/cfi.h"
 #include "remote/luajit/trace.h"
+#include "remote/luajit/vm.h"
 #include "remote/native/fallback.h"
 #include "remote/native/rule_step.h"
 
@@ -14,6 +15,7 @@ enum {
 	FOREIGN_STACK_MAX = 256 << 10,
 	CALLBACK_PAGES = 4,
 	PAGE_SIZE_MIN = 4096,
+	INSTRUCTIONS_MAX = 20,
 };
 
 struct step {
@@ -23,6 +25,79 @@ struct step {
 	struct native_frame *frame;
 	struct regs *caller;
 };
+
+/* A C frame may be half built or half removed, and then its one unwind rule is wrong. */
+struct edge {
+	addr_t cframe;    /* where it is, will be or was */
+	uint32_t unsaved; /* a bit for each register that is yet to be stored in its slot */
+};
+
+/* Straight code, run for what it does with addresses on the stack. */
+struct run {
+	unsigned sp;
+	bool on_stack[SLOT_NONE + 1];
+	addr_t value[SLOT_NONE + 1];
+	addr_t first_stored_at[REG_COUNT];
+	bool returns;
+};
+
+static void assign(struct run *run, const struct op *op, addr_t a)
+{
+	bool adds = (op->kind == OP_ADD || op->kind == OP_SUB) && op->b.slot == SLOT_NONE;
+
+	if (adds)
+		a += op->kind == OP_ADD ? (addr_t)op->b.constant : -(addr_t)op->b.constant;
+	run->on_stack[op->to] = (adds || op->kind == OP_MOVE) && run->on_stack[op->a.slot];
+	if (run->on_stack[op->to])
+		run->value[op->to] = a;
+}
+
+/* False where the code stops being straight. */
+static bool execute(struct run *run, const struct instruction *instruction)
+{
+	for (const struct op *op = instruction->ops; op < instruction->ops + instruction->count;
+	     op++) {
+		addr_t a = run->value[op->a.slot] + (addr_t)op->a.constant;
+
+		run->returns = op->kind == OP_RETURN;
+		if (op->kind >= OP_JUMP)
+			return false;
+		if (op->kind <= OP_FORGET && op->to != SLOT_NONE)
+			assign(run, op, a);
+		else if (op->kind == OP_STORE && run->on_stack[op->a.slot] &&
+			 op->b.slot < REG_COUNT && !run->first_stored_at[op->b.slot])
+			run->first_stored_at[op->b.slot] = a;
+	}
+	return run->on_stack[run->sp];
+}
+
+/* For a frame of the interpreter whose C frame is in no thread's chain. */
+static struct edge edge_at(const struct luajit *lj, const struct native_frame *frame,
+			   const struct cfi_rule *rule)
+{
+	const struct module *module = lj->vm.module;
+	addr_t size = (addr_t)lj->vm.layout.value[LJ_CFRAME_SIZE];
+	struct instruction instruction = { .next = frame->regs.pc - module->bias };
+	struct run run = { .sp = lj->vm.layout.cpu->sp };
+	struct edge edge = { .cframe = frame->sp };
+
+	run.on_stack[run.sp] = true;
+	run.value[run.sp] = frame->sp;
+	for (int i = 0; i < INSTRUCTIONS_MAX && frame->interrupted; i++) {
+		if (!lift(lj->lifter, image_memory(module->image), instruction.next,
+			  &instruction) ||
+		    !execute(&run, &instruction))
+			break;
+		edge.cframe = run.value[run.sp];
+	}
+	if (run.returns)
+		edge.cframe = run.value[run.sp] - size;
+	for (size_t i = 0; i < rule->saved_count; i++)
+		if (run.first_stored_at[rule->saved_register[i]] ==
+		    edge.cframe + size + (addr_t)rule->saved_offset[i])
+			edge.unsaved |= 1u << rule->saved_register[i];
+	return edge;
+}
 
 static enum step_result fail(struct step *step, enum walk_status status)
 {
@@ -64,7 +139,7 @@ static enum step_result leave(struct step *step, const struct cfi_rule *rule, ad
 	return STEP_DONE;
 }
 
-static enum step_result leave_cframe(struct step *step, struct lj_edge edge, bool rest_is_kept)
+static enum step_result leave_cframe(struct step *step, struct edge edge, bool rest_is_kept)
 {
 	step->frame->plumbing = true;
 	return leave(step, rule_at(step, LJ_INTERPRETER_START),
@@ -171,14 +246,14 @@ static enum step_result step_interpreter(struct step *step, addr_t address)
 	if (find_entry(step, exiting ? SPILL_MAX : reach, &entry)) {
 		entry.exiting = exiting;
 		*VEC_PUSH(step->lj->entries) = entry;
-		return leave_cframe(step, (struct lj_edge){ .cframe = entry.cframe },
+		return leave_cframe(step, (struct edge){ .cframe = entry.cframe },
 				    entry.cframe == step->frame->sp);
 	}
 	/* An error on its way out has already cut the chain short. */
 	if (exiting)
 		return fail(step, WALK_VM_IN_TRANSITION);
 	return leave_cframe(
-		step, lj_edge_at(step->lj, step->frame, rule_at(step, LJ_INTERPRETER_START)), true);
+		step, edge_at(step->lj, step->frame, rule_at(step, LJ_INTERPRETER_START)), true);
 }
 
 /* The stubs that C calls for FFI callbacks follow a pointer into the interpreter. */
@@ -277,7 +352,7 @@ static enum step_result step_generated_code(struct step *step, addr_t address)
 
 	if (find_trace_entry(step, address, &entry)) {
 		*VEC_PUSH(step->lj->entries) = entry;
-		return leave_cframe(step, (struct lj_edge){ .cframe = entry.cframe }, false);
+		return leave_cframe(step, (struct edge){ .cframe = entry.cframe }, false);
 	}
 	if (step->frame->interrupted && is_callback_stub(step, address))
 		return fail(step, WALK_VM_IN_TRANSITION);

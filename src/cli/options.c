@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "src/cli/say.h"
 
@@ -229,4 +230,37 @@ bool options_take_command(struct sample_options *options, int argc, char **argv,
 	err_set_kind(err, ERR_USAGE, "nothing to profile");
 	return err_hint(err, "attach with `lspy %s -p PID`, or run `lspy %s -- COMMAND`", argv[0],
 			argv[0]);
+}
+
+void options_add_core_rows(option_table *table, struct core_options *core)
+{
+	const struct option_row rows[] = {
+		{ "--core FILE", "a core file, from the kernel or from gcore",
+		  .text = &core->path },
+		{ "--sysroot DIR", "look for the core's binaries under DIR first",
+		  .text = &core->sysroot },
+	};
+
+	OPTION_TABLE_ADD(table, rows);
+}
+
+bool options_take_subject(struct sample_options *options, const struct core_options *core,
+			  const struct command *command, const char *verb, int argc, char **argv,
+			  struct err *err)
+{
+	if (!options_take_pids(options, argc, argv, err))
+		return false;
+	if (core->path && (options->pids.count || options->subprocesses))
+		return err_set_kind(err, ERR_USAGE, "give either a process or --core, not both");
+	if (core->sysroot && !core->path)
+		return err_set_kind(err, ERR_USAGE, "--sysroot goes with --core");
+	if (core->sysroot && access(core->sysroot, X_OK))
+		return err_set_kind(err, ERR_USAGE,
+				    "--sysroot needs a folder that exists, not '%s'",
+				    core->sysroot);
+	if (core->path || options->pids.count)
+		return true;
+	err_set_kind(err, ERR_USAGE, "nothing to %s", verb);
+	return err_hint(err, "use `lspy %s PID` or `lspy %s --core FILE`", command->name,
+			command->name);
 }

@@ -38,3 +38,16 @@ bool options_take_command(struct sample_options *options, int argc, char **argv,
 
 /* Takes the words after the options as pids. */
 bool options_take_pids(struct sample_options *options, int argc, char **argv, struct err *err);
+
+/* For a command that reads either running processes or a core file. */
+struct core_options {
+	const char *path, *sysroot; /* either may be NULL */
+};
+
+void options_add_core_rows(option_table *table, struct core_options *core);
+
+/* Takes the words after the options as pids, and checks that there is one kind of subject.  `verb`
+ * is what the command does to it, for the error. */
+bool options_take_subject(struct sample_options *options, const struct core_options *core,
+			  const struct command *command, const char *verb, int argc, char **argv,
+			  struct err *err);

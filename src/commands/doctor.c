@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "remote/process/denial.h"
 #include "remote/process/kernel.h"
-#include "remote/process/rights.h"
 #include "src/cli/options.h"
 #include "src/cli/say.h"
 #include "src/snapshots/trial.h"

@@ -1,7 +1,7 @@
 /* dump.c - `lspy dump`: every thread's stack now. */
 #include "remote/target/core.h"
+#include "src/cli/options.h"
 #include "src/cli/say.h"
-#include "src/cli/subject.h"
 #include "src/cli/terminal.h"
 #include "src/snapshots/thread_dump.h"
 #include "src/symbols/debuginfod.h"
@@ -24,11 +24,11 @@ static bool parse(struct request *request, int argc, char **argv, struct err *er
 	option_table table = { 0 };
 
 	OPTION_TABLE_ADD(&table, rows);
-	subject_add_core_rows(&table, &request->core);
+	options_add_core_rows(&table, &request->core);
 	options_add_stack_rows(&table, &request->options);
 	return command_parse(&dump_command, &table, argc, argv, err) &&
-	       subject_finish(&request->options, &request->core, &dump_command, "dump", argc, argv,
-			      err);
+	       options_take_subject(&request->options, &request->core, &dump_command, "dump", argc,
+				    argv, err);
 }
 
 static bool has_a_stack(const struct dump *dump, struct err *err)

@@ -1,7 +1,7 @@
 /* heap.c - `lspy heap`: what fills the heap of a process or a core file. */
 #include "remote/target/core.h"
+#include "src/cli/options.h"
 #include "src/cli/say.h"
-#include "src/cli/subject.h"
 #include "src/export/draft.h"
 #include "src/export/table_output.h"
 #include "src/sampling/tree.h"
@@ -19,12 +19,12 @@ static bool parse(struct request *request, int argc, char **argv, struct err *er
 
 	*VEC_PUSH(table) = (struct option_row){ "-p, --pid PID", "a running process",
 						.take = options_take_pid, &request->options };
-	subject_add_core_rows(&table, &request->core);
+	options_add_core_rows(&table, &request->core);
 	table_output_add_rows(&table, &request->output);
 	*VEC_PUSH(table) = options_quiet_row;
 	if (!command_parse(&heap_command, &table, argc, argv, err) ||
-	    !subject_finish(&request->options, &request->core, &heap_command, "read", argc, argv,
-			    err))
+	    !options_take_subject(&request->options, &request->core, &heap_command, "read", argc,
+				  argv, err))
 		return false;
 	if (request->options.pids.count > 1)
 		return err_set_kind(err, ERR_USAGE, "heap reads one process at a time");

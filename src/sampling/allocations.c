@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "remote/sample/counters.h"
+#include "remote/target.h"
 
 #define WINDOW_NS (10 * NS_PER_US)
 
@@ -79,7 +79,7 @@ static struct allocator *allocator_of(struct allocations *allocations, pid_t pid
 static uint64_t read_count(struct allocations *allocations, struct target *target,
 			   struct vm_counters *counters)
 {
-	counters_read(target, counters);
+	target_read_counters(target, counters);
 
 	const struct profile_value_type *type = counters->objects_made        ? &objects
 						: counters->is_exact_in_bytes ? &bytes

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "remote/process/procfs.h"
-#include "remote/sample/counters.h"
+#include "remote/target.h"
 
 #define INTERVAL_NS (100 * NS_PER_MS)
 
@@ -71,7 +71,7 @@ void gauges_read(struct gauges *gauges, struct target *target, struct profile *t
 		return;
 	gauges->last.resident = resident;
 
-	bool has_counters = counters_read(target, &counters);
+	bool has_counters = target_read_counters(target, &counters);
 	if (has_counters) {
 		gauges->last.vm = counters;
 		gauges->last.vm_read_at = clock_now();

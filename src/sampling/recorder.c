@@ -5,7 +5,16 @@
 enum {
 	PROFILE_MEGABYTES_MAX = 48,
 	CACHED_LOCATIONS_MAX = 16384,
+	CACHED_LABEL_SETS_MAX = 16384,
 };
+
+static void forget_ids(struct recorder *recorder)
+{
+	cache_clear(&recorder->locations);
+	cache_clear(&recorder->label_ids);
+	for (size_t key = 0; key < LABEL_KEY_COUNT; key++)
+		strpool_deinit(&recorder->label_values[key]);
+}
 
 static void start_profile(struct recorder *recorder)
 {
@@ -13,8 +22,7 @@ static void start_profile(struct recorder *recorder)
 	recorder->profile_serial++;
 	recorder->program_pid = 0;
 	recorder->function_ids.count = 0;
-	cache_clear(&recorder->locations);
-	label_ids_clear(&recorder->label_ids);
+	forget_ids(recorder);
 	for (size_t i = 0; i < recorder->sinks.count; i++) {
 		struct sink *sink = recorder->sinks.items[i];
 
@@ -31,9 +39,9 @@ void recorder_init(struct recorder *recorder, struct catalog *catalog, enum prof
 		.clock = clock,
 		.period_ns = period_ns,
 		.locations = CACHE_OF(uint32_t, CACHED_LOCATIONS_MAX, NULL),
+		.label_ids = CACHE_OF(uint32_t, CACHED_LABEL_SETS_MAX, NULL),
 		.sums = summing_sink(),
 	};
-	label_ids_init(&recorder->label_ids);
 	tally_init(&recorder->tally);
 	recorder_add_sink(recorder, &recorder->sums);
 	recorder_add_sink(recorder, &recorder->tally.sink);
@@ -44,8 +52,7 @@ void recorder_deinit(struct recorder *recorder)
 {
 	profile_destroy(recorder->profile);
 	free(recorder->function_ids.items);
-	cache_clear(&recorder->locations);
-	label_ids_clear(&recorder->label_ids);
+	forget_ids(recorder);
 	free(recorder->sinks.items);
 }
 
@@ -177,6 +184,49 @@ static void set_stack(struct recorder *recorder, const struct frame *frames, siz
 	recorded->sample.stack = stack;
 }
 
+static const char *within_cap(struct recorder *recorder, enum label_key key, const char *value)
+{
+	struct strpool *seen = &recorder->label_values[key];
+
+	if (strpool_count(seen) < label_rules[key].distinct_max)
+		return strpool_intern(seen, value);
+	return strpool_find(seen, value) ? value : LABEL_OTHER;
+}
+
+static uint32_t add_labels(struct recorder *recorder, const struct labels *labels)
+{
+	struct profile_label pairs[LABEL_KEY_COUNT];
+	struct labels masked;
+	size_t count = 0;
+
+	for (enum label_key key = 0; key < LABEL_KEY_COUNT; key++) {
+		const char *value = labels_get(labels, key);
+
+		if (!value)
+			continue;
+		if (label_rules[key].mask) {
+			label_rules[key].mask(masked.values[key], LABEL_VALUE_SIZE, value);
+			value = masked.values[key];
+		}
+		pairs[count].key = label_name(key);
+		pairs[count].value = within_cap(recorder, key, value);
+		count++;
+	}
+	return profile_add_labels(recorder->profile, pairs, count);
+}
+
+static uint32_t labels_id(struct recorder *recorder, const struct labels *labels)
+{
+	uint64_t hash = labels_digest(labels);
+	uint32_t *id = cache_get(&recorder->label_ids, hash);
+
+	if (!id) {
+		id = cache_put(&recorder->label_ids, hash);
+		*id = add_labels(recorder, labels);
+	}
+	return *id;
+}
+
 static void set_labels(struct recorder *recorder, const struct sample_origin *origin,
 		       const struct stack *stack, struct sample *sample)
 {
@@ -194,11 +244,11 @@ static void set_labels(struct recorder *recorder, const struct sample_origin *or
 	bool waits = recorder->clock == PROFILE_WALL && !origin->runs;
 	if (!waits || !labels_get(&labels, LABEL_WAIT))
 		labels_set(&labels, LABEL_WAIT, waits ? WAIT_SLEEP_OR_IO : "");
-	sample->labels = label_ids_get(&recorder->label_ids, recorder->profile, &labels);
+	sample->labels = labels_id(recorder, &labels);
 	if (recorder->clock != PROFILE_WALL || !origin->tid)
 		return;
 	labels_set(&labels, LABEL_WAIT, WAIT_CPU);
-	sample->queued_labels = label_ids_get(&recorder->label_ids, recorder->profile, &labels);
+	sample->queued_labels = labels_id(recorder, &labels);
 }
 
 /* From then on, the stacks already there keep their true proportions. */

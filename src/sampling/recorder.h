@@ -3,7 +3,6 @@
 
 #include "remote/sample/stack.h"
 #include "src/policy/ledger.h"
-#include "src/sampling/label_ids.h"
 #include "src/sampling/sinks.h"
 
 /* The last stack of one thread or task, as one profile knows it: ready to be counted many times.
@@ -42,7 +41,9 @@ struct recorder {
 	uint64_t profile_serial;
 	VEC(uint32_t) function_ids; /* the profile's, by those of the catalog */
 	struct cache locations;
-	struct label_ids label_ids;
+	struct cache label_ids; /* by the digest of a set of labels */
+	struct strpool
+		label_values[LABEL_KEY_COUNT]; /* those that each key has had, up to its cap */
 
 	VEC(struct sink *) sinks;
 	struct sink sums;

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "formats/view/view.h"
-#include "remote/sample/counters.h"
+#include "remote/target.h"
 #include "remote/target/bulk_read.h"
 
 /* No true row is this large, and so the sums cannot overflow. */
@@ -163,7 +163,7 @@ static struct profile *read_heaps(struct target *target, struct err *err)
 	if (!check_memory(0, err))
 		return NULL;
 	find_states(target);
-	counters_read(target, &counters);
+	target_read_counters(target, &counters);
 	if (!check_memory(MIN(counters.heap_bytes, space_writable_size(&target->space)), err))
 		return NULL;
 
