@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/label_rules.h"
 #include "formats/timeline.h"
 
 enum {

@@ -1,7 +1,6 @@
 #include "formats/view/noise.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "base/clock.h"
 

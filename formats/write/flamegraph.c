@@ -5,7 +5,6 @@
  * Only the script folds trunks, since without it they could not be opened. */
 #include "formats/write/format.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <sys/param.h>
 

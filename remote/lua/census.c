@@ -1,6 +1,5 @@
 #include "remote/lua/census.h"
 
-#include <string.h>
 #include <sys/param.h>
 
 #include "base/cache.h"

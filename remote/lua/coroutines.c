@@ -39,8 +39,8 @@ struct finder {
 	VEC(struct node) nodes;
 
 	/* For a listing. */
-	void (*visit)(void *context, addr_t thread);
-	void *context;
+	lua_coroutine_visitor *visit;
+	struct vm *vm;
 	struct block_cache *blocks; /* A pointer that is old leads to a coroutine that has ended. */
 };
 
@@ -161,7 +161,7 @@ static bool visit_link(struct lua_observer *observer, const struct lua_link *lin
 	(void)link;
 	*way = 0;
 	if (object.kind == LUA_KIND_THREAD) {
-		finder->visit(finder->context, object.address);
+		finder->visit(finder->vm, finder->listing, object.address);
 		block_cache_refresh(finder->blocks);
 		return true;
 	}
@@ -169,11 +169,10 @@ static bool visit_link(struct lua_observer *observer, const struct lua_link *lin
 }
 
 void lua_coroutines_list(struct lua_coroutines *known, struct lua_graph *graph,
-			 struct task_listing *listing, void (*visit)(void *context, addr_t thread),
-			 void *context)
+			 struct task_listing *listing, lua_coroutine_visitor *visit, struct vm *vm)
 {
-	struct finder finder = { { .follow = visit_link }, known,   listing,
-				 .visit = visit,           context, graph->blocks };
+	struct finder finder = { { .follow = visit_link }, known, listing,
+				 .visit = visit,           vm,    graph->blocks };
 
 	if (known->has_found_any)
 		run(&finder, graph);

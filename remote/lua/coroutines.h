@@ -24,7 +24,8 @@ bool lua_coroutines_begin(struct lua_coroutines *known, struct task_listing *lis
 void lua_coroutines_search(struct lua_coroutines *known, struct lua_graph *graph,
 			   struct task_listing *listing);
 
+typedef void lua_coroutine_visitor(struct vm *vm, struct task_listing *listing, addr_t thread);
+
 /* Visits coroutines of any status, each as soon as a link to it has been read. */
 void lua_coroutines_list(struct lua_coroutines *known, struct lua_graph *graph,
-			 struct task_listing *listing, void (*visit)(void *context, addr_t thread),
-			 void *context);
+			 struct task_listing *listing, lua_coroutine_visitor *visit, struct vm *vm);

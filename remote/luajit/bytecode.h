@@ -84,11 +84,6 @@ static inline unsigned bc_a(uint32_t instruction)
 	return instruction >> 8 & 0xff;
 }
 
-static inline unsigned bc_b(uint32_t instruction)
-{
-	return instruction >> 24;
-}
-
 static inline unsigned bc_c(uint32_t instruction)
 {
 	return instruction >> 16 & 0xff;

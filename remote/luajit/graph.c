@@ -1,7 +1,6 @@
 #include "remote/luajit/graph.h"
 
 #include <string.h>
-#include <sys/param.h>
 
 #include "remote/lua/reach.h"
 #include "remote/luajit/sizes.h"
@@ -440,9 +439,4 @@ void lj_graph_init(struct lj_graph *graph, struct luajit *lj, addr_t g)
 	graph->graph.blocks = blocks;
 	graph->g = g;
 	add_roots(graph);
-}
-
-void lj_graph_deinit(struct lj_graph *graph)
-{
-	lua_graph_deinit(&graph->graph);
 }

@@ -209,6 +209,6 @@ void luajit_take_census(struct vm *vm, struct census *census)
 		add_traces(&graph);
 		add_overheads(&graph);
 		lua_take_census(&graph.graph, vm->space, total_of(graph.heap, g), census);
-		lj_graph_deinit(&graph);
+		lua_graph_deinit(&graph.graph);
 	}
 }

@@ -36,54 +36,41 @@ void luajit_find_states(struct vm *vm, struct task_listing *listing)
 	heap_scan_run(vm->space, &states.scan, listing);
 }
 
-struct search {
-	struct vm *vm;
-	struct task_listing *listing;
-};
-
-static void visit(void *context, addr_t address)
+static void visit(struct vm *vm, struct task_listing *listing, addr_t address)
 {
-	const struct search *search = context;
-	struct task_listing *listing = search->listing;
-	struct lj_heap now = lj_heap_in(luajit_of(search->vm), search->vm->space->memory);
+	struct lj_heap now = lj_heap_in(luajit_of(vm), vm->space->memory);
 	struct lj_thread thread;
 
 	if (!table_find(&listing->covered, &address) && lj_read_thread(now, address, &thread) &&
 	    thread.is_suspended)
-		listing->visit(listing,
-			       &(struct vm_task){ TASK_SUSPENDED, address, .vm = search->vm });
+		listing->visit(listing, &(struct vm_task){ TASK_SUSPENDED, address, .vm = vm });
 }
 
-static void go_through_states(struct search *search, bool is_search)
+static void go_through_states(struct luajit *lj, struct task_listing *listing, bool is_search)
 {
-	struct luajit *lj = luajit_of(search->vm);
+	size_t cursor = 0;
 
-	for (size_t i = 0; i < lj->universes.entries.count; i++) {
-		addr_t g = cache_key_at(&lj->universes, i);
+	for (addr_t g; (g = lj_next_state(lj, &cursor));) {
 		struct lj_graph graph;
 
-		if (!lj_is_global_state(lj, search->vm->space->memory, g))
-			continue;
 		lj_graph_init(&graph, lj, g);
 		if (is_search)
-			lua_coroutines_search(&lj->coroutines, &graph.graph, search->listing);
+			lua_coroutines_search(&lj->coroutines, &graph.graph, listing);
 		else
-			lua_coroutines_list(&lj->coroutines, &graph.graph, search->listing, visit,
-					    search);
-		lj_graph_deinit(&graph);
+			lua_coroutines_list(&lj->coroutines, &graph.graph, listing, visit, &lj->vm);
+		lua_graph_deinit(&graph.graph);
 	}
 }
 
 void luajit_list_tasks(struct vm *vm, struct task_listing *listing)
 {
 	struct luajit *lj = luajit_of(vm);
-	struct search search = { vm, listing };
 
 	if (!lj->ready || listing->scope == TASKS_PARKED)
 		return;
 	if (lua_coroutines_begin(&lj->coroutines, listing))
-		go_through_states(&search, true);
-	go_through_states(&search, false);
+		go_through_states(lj, listing, true);
+	go_through_states(lj, listing, false);
 }
 
 enum walk_status lj_walk_suspended(struct luajit *lj, struct walk *walk, const addr_t *threads,

@@ -424,8 +424,3 @@ void puc_graph_init(struct puc_graph *graph, struct puc *puc, addr_t main_thread
 	lua_graph_add_root(&graph->graph, LUA_ROOT_REGISTRY,
 			   (struct lua_object){ registry, LUA_KIND_TABLE });
 }
-
-void puc_graph_deinit(struct puc_graph *graph)
-{
-	lua_graph_deinit(&graph->graph);
-}

@@ -14,9 +14,9 @@ struct puc_graph {
 /* One without roots, which owns nothing. */
 struct puc_graph puc_graph_in(struct puc *puc, struct memory *memory);
 
-/* Its roots are the main thread, the registry, the modules and the globals. */
+/* Its roots are the main thread, the registry, the modules and the globals.  Release it with
+ * lua_graph_deinit(). */
 void puc_graph_init(struct puc_graph *graph, struct puc *puc, addr_t main_thread);
-void puc_graph_deinit(struct puc_graph *graph);
 
 /* Its address is 0 if no object is there. */
 struct lua_object puc_graph_object_at(const struct puc_graph *graph, addr_t address);

@@ -112,6 +112,6 @@ void puc_take_census(struct vm *vm, struct census *census)
 		add_own_parts(&graph);
 		lua_take_census(&graph.graph, vm->space, total_of(graph.heap, graph.global),
 				census);
-		puc_graph_deinit(&graph);
+		lua_graph_deinit(&graph.graph);
 	}
 }

@@ -1,6 +1,5 @@
 /* locals.c - the arguments and locals of PUC Lua's frames. */
 #include <string.h>
-#include <sys/param.h>
 
 #include "remote/lua/values.h"
 #include "remote/puc/vm.h"

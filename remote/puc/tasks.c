@@ -98,15 +98,9 @@ addr_t puc_searchable_state(struct puc *puc, size_t index)
 	return layout_has(heap.layout, LUA_TABLE_NODES) ? main_thread : 0;
 }
 
-struct search {
-	struct puc *puc;
-	struct task_listing *listing;
-};
-
-static void visit(void *context, addr_t state)
+static void visit(struct vm *vm, struct task_listing *listing, addr_t state)
 {
-	const struct search *search = context;
-	struct puc *puc = search->puc;
+	struct puc *puc = puc_of(vm);
 	struct err err;
 
 	if (!puc_is_suspended(puc_heap_in(puc, puc->vm.space->memory), state))
@@ -116,14 +110,11 @@ static void visit(void *context, addr_t state)
 		puc_examine(puc, puc->vm.space->memory, state);
 		puc_prepare(&puc->vm, &err);
 	}
-	search->listing->visit(search->listing,
-			       &(struct vm_task){ TASK_SUSPENDED, state, .vm = &puc->vm });
+	listing->visit(listing, &(struct vm_task){ TASK_SUSPENDED, state, .vm = vm });
 }
 
-static void go_through_states(struct search *search, bool is_search)
+static void go_through_states(struct puc *puc, struct task_listing *listing, bool is_search)
 {
-	struct puc *puc = search->puc;
-
 	for (size_t i = 0; i < puc->globals.entries.count; i++) {
 		addr_t main_thread = puc_searchable_state(puc, i);
 		struct puc_graph graph;
@@ -132,23 +123,23 @@ static void go_through_states(struct search *search, bool is_search)
 			continue;
 		puc_graph_init(&graph, puc, main_thread);
 		if (is_search)
-			lua_coroutines_search(&puc->coroutines, &graph.graph, search->listing);
+			lua_coroutines_search(&puc->coroutines, &graph.graph, listing);
 		else
-			lua_coroutines_list(&puc->coroutines, &graph.graph, search->listing, visit,
-					    search);
-		puc_graph_deinit(&graph);
+			lua_coroutines_list(&puc->coroutines, &graph.graph, listing, visit,
+					    &puc->vm);
+		lua_graph_deinit(&graph.graph);
 	}
 }
 
 void puc_list_tasks(struct vm *vm, struct task_listing *listing)
 {
-	struct search search = { puc_of(vm), listing };
+	struct puc *puc = puc_of(vm);
 
 	if (listing->scope == TASKS_PARKED)
 		return;
-	if (lua_coroutines_begin(&search.puc->coroutines, listing))
-		go_through_states(&search, true);
-	go_through_states(&search, false);
+	if (lua_coroutines_begin(&puc->coroutines, listing))
+		go_through_states(puc, listing, true);
+	go_through_states(puc, listing, false);
 }
 
 enum walk_status puc_walk_task(struct vm *vm, struct walk *walk)

@@ -2,7 +2,6 @@
  *
  * Strings, arrays and hashes are measured one by one.  For the rest, Ruby's own measure is
  * evaluated on a few of each class. */
-#include <string.h>
 #include <sys/param.h>
 
 #include "base/guard.h"

@@ -3,7 +3,6 @@
 
 #include <ctype.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "base/guard.h"
 #include "base/text.h"

@@ -2,9 +2,6 @@
  * first word.  One node of it is the list's head, and no thread. */
 #include "remote/ruby/threads.h"
 
-#include <string.h>
-#include <sys/param.h>
-
 #include "base/clock.h"
 #include "remote/ruby/context.h"
 #include "remote/ruby/objects.h"

@@ -3,7 +3,6 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "extract/elf/plain_file.h"

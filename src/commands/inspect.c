@@ -153,8 +153,7 @@ static bool inspect(struct catalog *catalog, int argc, char **argv, json_t *foun
 	if (!json_array_size(found))
 		return explain_nothing(catalog, argv[optind], err);
 
-	for (size_t i = 0; i < catalog->notices.texts.count; i++)
-		say("%s", catalog->notices.texts.items[i]);
+	say_notices(&catalog->notices);
 	if (json) {
 		json_auto_t *document = json_pack("{sO}", "runtimes", found);
 

@@ -1,6 +1,5 @@
 #include "src/sampling/gauges.h"
 
-#include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -11,7 +10,6 @@
 #define INTERVAL_NS (100 * NS_PER_MS)
 
 enum {
-	KIB = 1024,
 	PROCESSES_PER_INTERVAL = 4,
 	READINGS_MAX = 256 << 10, /* on a timeline; they take 14 MB */
 };
@@ -85,10 +83,8 @@ void gauges_read(struct gauges *gauges, struct target *target, struct profile *t
 /* The kernel divides each page among those that have it, so these sizes add up. */
 void gauges_read_share(struct gauges *gauges, const struct target *target)
 {
-	AUTO(free)
-	char *sizes = proc_read_file("%d/task/%d/smaps_rollup", target->pid, target->live.tid);
-	const char *line = sizes ? strstr(sizes, "\nPss:") : NULL;
-	uint64_t own = line ? strtoull(line + strlen("\nPss:"), NULL, 10) * KIB : 0;
+	uint64_t own =
+		proc_read_size(0, "Pss", "%d/task/%d/smaps_rollup", target->pid, target->live.tid);
 
 	if (!own || !gauges->last.resident)
 		return;
