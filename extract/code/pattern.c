@@ -17,16 +17,6 @@ static bool fill_hole(struct match *match, unsigned field, int64_t value)
 	return true;
 }
 
-static bool bind_same(struct match *match, unsigned index, struct value value)
-{
-	assert(index < MATCH_MAX);
-	if (match->same_bound >> index & 1)
-		return value_equal(match->same[index], value);
-	match->same_bound |= 1u << index;
-	match->same[index] = value;
-	return true;
-}
-
 /* The pattern's a, b and size together. */
 static bool match_parts(const struct eval *eval, const struct pattern *pattern, struct value a,
 			struct value b, unsigned size, struct match *match)
@@ -70,8 +60,6 @@ static bool match_bare(const struct eval *eval, const struct pattern *pattern, s
 	case PATTERN_HOLE:
 		return !value.expr &&
 		       fill_hole(match, (unsigned)pattern->number, (int64_t)value.constant);
-	case PATTERN_SAME:
-		return bind_same(match, (unsigned)pattern->number, value);
 	case PATTERN_ARGUMENT:
 		return is_slot(plain, eval_cpu(eval)->arguments[pattern->number]);
 	case PATTERN_SLOT:

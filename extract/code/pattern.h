@@ -1,7 +1,7 @@
 /* pattern.h - shapes with holes, matched against the evaluator's events.
  *
  *	RETURNS(SHR(SUB(LOAD(ARG(0), HOLE(L_TOP)), LOAD(ARG(0), HOLE(L_BASE))), 3))
- *	STORES(SAME(0), HOLE(VMSTATE), CONST(-1))
+ *	STORES(ANY, HOLE(VMSTATE), CONST(-1))
  *
  * Shapes ignore narrowing and widening, the order of commutative operands, and
  * whether a right shift is signed.  Either arm of a conditional move may match. */
@@ -14,7 +14,6 @@ enum pattern_kind {
 	PATTERN_ANY,
 	PATTERN_CONST,
 	PATTERN_HOLE,
-	PATTERN_SAME,
 	PATTERN_ARGUMENT,
 	PATTERN_SLOT,
 	PATTERN_OFFSET,
@@ -36,8 +35,6 @@ struct pattern {
 #define CONST(number) PATTERN(PATTERN_CONST, number, NULL, NULL, NULL)
 /* A constant, which becomes the value of a layout field. */
 #define HOLE(field) PATTERN(PATTERN_HOLE, field, NULL, NULL, NULL)
-/* Anything, but the same thing wherever this index (below MATCH_MAX) appears. */
-#define SAME(index) PATTERN(PATTERN_SAME, index, NULL, NULL, NULL)
 #define ARG(index) PATTERN(PATTERN_ARGUMENT, index, NULL, NULL, NULL)
 /* What a register held when the run or block began; REG(-1) is any register. */
 #define REG(slot) PATTERN(PATTERN_SLOT, slot, NULL, NULL, NULL)
@@ -46,10 +43,8 @@ struct pattern {
 #define PLUS(base, offset) PATTERN(PATTERN_OFFSET, 0, base, offset, NULL)
 #define ADD(a, b) PATTERN(PATTERN_EXPR, OP_ADD, a, b, NULL) /* of two unknowns */
 #define SUB(a, b) PATTERN(PATTERN_EXPR, OP_SUB, a, b, NULL)
-#define MUL(a, b) PATTERN(PATTERN_EXPR, OP_MUL, a, b, NULL) /* by a power of two, it is SHL */
 #define AND(a, b) PATTERN(PATTERN_EXPR, OP_AND, a, b, NULL)
 #define OR(a, b) PATTERN(PATTERN_EXPR, OP_OR, a, b, NULL)
-#define SHL(a, bits) PATTERN(PATTERN_EXPR, OP_SHL, a, CONST(bits), NULL)
 #define SHR(a, bits) PATTERN(PATTERN_EXPR, OP_SHR, a, CONST(bits), NULL)
 #define LOAD_SIZED(base, offset, size) \
 	PATTERN(PATTERN_EXPR, OP_LOAD, PLUS(base, offset), NULL, size)
@@ -73,7 +68,7 @@ enum {
 	MATCH_MAX = 8
 };
 
-/* What holes and SAMEs stand for.  All zeroes is a fresh one; pass it on to a
+/* What holes stand for.  All zeroes is a fresh one; pass it on to a
  * second pattern to demand that both agree. */
 struct match {
 	size_t hole_count;
@@ -81,8 +76,6 @@ struct match {
 		unsigned field;
 		int64_t value;
 	} holes[MATCH_MAX];
-	unsigned same_bound; /* a bit per index */
-	struct value same[MATCH_MAX];
 };
 
 /* These leave `match` alone when they fail. */

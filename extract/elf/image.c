@@ -241,8 +241,7 @@ void image_destroy(struct image *image)
 		return;
 	if (image->cfi)
 		image->free_cfi(image->cfi);
-	if (image->relocations)
-		image->free_relocations(image->relocations);
+	free(image->relocations.items);
 	if (image->symbols)
 		image->free_symbols(image->symbols);
 	elf_end(image->elf);

@@ -23,12 +23,12 @@ struct image {
 
 	uint64_t absent_constant; /* a hash of the last one that was not found */
 
+	VEC(Elf64_Rela) relocations; /* by slot; read on first use */
+
 	/* Each is built on first use, by a file that leaves a way to free it. */
 	struct symbols *symbols;
-	struct relocations *relocations;
 	struct cfi *cfi;
 	void (*free_symbols)(struct symbols *symbols);
-	void (*free_relocations)(struct relocations *relocations);
 	void (*free_cfi)(struct cfi *cfi);
 };
 

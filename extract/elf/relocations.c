@@ -3,10 +3,6 @@
 
 #include "extract/elf/image_private.h"
 
-struct relocations {
-	VEC(Elf64_Rela) entries; /* by slot */
-};
-
 static int compare_slots(const void *left, const void *right)
 {
 	const Elf64_Rela *a = left, *b = right;
@@ -20,28 +16,20 @@ static void add_table(struct image *image, int64_t address_tag, int64_t size_tag
 	const uint8_t *table = image_bytes(image, image_dynamic(image, address_tag), size);
 
 	for (size_t at = 0; table && at + sizeof(Elf64_Rela) <= size; at += sizeof(Elf64_Rela))
-		memcpy(VEC_PUSH(image->relocations->entries), table + at, sizeof(Elf64_Rela));
-}
-
-static void relocations_destroy(struct relocations *relocations)
-{
-	free(relocations->entries.items);
-	free(relocations);
+		memcpy(VEC_PUSH(image->relocations), table + at, sizeof(Elf64_Rela));
 }
 
 static const Elf64_Rela *find_entry(struct image *image, addr_t slot)
 {
-	if (!image->relocations) {
-		image->relocations = xcalloc(1, sizeof *image->relocations);
-		image->free_relocations = relocations_destroy;
-		VEC_RESERVE(image->relocations->entries, 1);
+	if (!image->relocations.items) {
+		VEC_RESERVE(image->relocations, 1);
 		add_table(image, DT_RELA, DT_RELASZ);
 		add_table(image, DT_JMPREL, DT_PLTRELSZ);
-		qsort(image->relocations->entries.items, image->relocations->entries.count,
-		      sizeof(Elf64_Rela), compare_slots);
+		qsort(image->relocations.items, image->relocations.count, sizeof(Elf64_Rela),
+		      compare_slots);
 	}
-	return bsearch(&(Elf64_Rela){ .r_offset = slot }, image->relocations->entries.items,
-		       image->relocations->entries.count, sizeof(Elf64_Rela), compare_slots);
+	return bsearch(&(Elf64_Rela){ .r_offset = slot }, image->relocations.items,
+		       image->relocations.count, sizeof(Elf64_Rela), compare_slots);
 }
 
 bool image_relocation_at(struct image *image, addr_t slot, struct relocation *relocation)

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "formats/profile.h"
 #include "formats/read/match.h"
 #include "formats/read/names.h"
 
@@ -16,6 +15,10 @@
 enum {
 	GROUP_DIGITS = 3,
 	NUMBER_LENGTH_MAX = 64,
+};
+
+struct span {
+	const char *start, *end;
 };
 
 struct folded_count {
@@ -47,8 +50,9 @@ static bool parse_with_exponent(const char *start, size_t length, struct folded_
 }
 
 /* Digits, with a point or without, and perhaps an exponent. */
-static bool folded_count_parse(const char *start, const char *end, struct folded_count *count)
+static bool parse_count(struct span word, struct folded_count *count)
 {
+	const char *start = word.start, *end = word.end;
 	const char *next = start;
 
 	*count = (struct folded_count){ 0 };
@@ -93,10 +97,6 @@ static bool folded_survey_is_in_doubt(const struct folded_survey *survey)
 	/* A program that prints three decimals prints them on every line. */
 	return survey->with_point < survey->counts || survey->counts == 1;
 }
-
-struct span {
-	const char *start, *end;
-};
 
 /* What the lines of a file have in common. */
 struct layout {
@@ -163,11 +163,6 @@ static struct span take_last_word(struct span *line)
 		word.start--;
 	*line = trimmed((struct span){ line->start, word.start });
 	return word;
-}
-
-static bool parse_count(struct span word, struct folded_count *count)
-{
-	return folded_count_parse(word.start, word.end, count);
 }
 
 /* Takes the next line off `text`, and trims it. */

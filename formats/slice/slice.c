@@ -7,7 +7,6 @@
 #include "formats/slice/fold.h"
 #include "formats/timeline.h"
 
-/* A recording without native frames has this marker, and the innermost one's name in this label. */
 /* One pass over a profile, and the sample that it has come to. */
 struct pass {
 	const struct slice *slice;
@@ -96,6 +95,7 @@ static bool select_by_labels(struct pass *pass)
 	return true;
 }
 
+/* A recording without native frames has this marker, and the innermost one's name in this label. */
 static bool name_native_code(struct pass *pass)
 {
 	const char *name = profile_sample_label(&pass->sample, label_name(LABEL_NATIVE_LEAF));
@@ -351,10 +351,6 @@ static bool run_steps(struct pass *pass, const struct profile_sample *sample)
 	for (size_t i = 0; i < ARRAY_SIZE(steps); i++)
 		if (!steps[i](pass))
 			return false;
-	if (!is_for_people(pass)) {
-		pass->sample.labels = sample->labels;
-		pass->sample.label_count = sample->label_count;
-	}
 	return true;
 }
 

@@ -22,11 +22,6 @@ struct record {
 	time_t named_at; /* the time in the last default file name */
 };
 
-static bool take_label(void *context, const char *value, struct err *err)
-{
-	return continuous_add_label(context, value, err);
-}
-
 static bool parse(struct record *record, int argc, char **argv, struct err *err)
 {
 	struct outputs *outputs = &record->outputs;
@@ -54,7 +49,7 @@ static bool parse(struct record *record, int argc, char **argv, struct err *err)
 		{ "--push URL", "send each period to Pyroscope (default: every 10s)",
 		  .text = &continuous->url },
 		{ "--label KEY=VALUE", "put this label on every sample; repeatable",
-		  .take = take_label, continuous },
+		  .take = continuous_add_label, continuous },
 	};
 	option_table table = { 0 };
 

@@ -69,8 +69,9 @@ static bool check_label_count(const struct continuous_options *options, struct e
 			SERIES_LABELS_MAX);
 }
 
-bool continuous_add_label(struct continuous_options *options, const char *text, struct err *err)
+bool continuous_add_label(void *context, const char *text, struct err *err)
 {
+	struct continuous_options *options = context;
 	size_t length = strcspn(text, "=");
 	AUTO(free) char *key = xasprintf("%.*s", (int)length, text);
 	bool taken = label_rule_named(key);

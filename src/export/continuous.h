@@ -13,8 +13,8 @@ struct continuous_options {
 	VEC(struct profile_label) labels;
 };
 
-/* Takes the argument of --label. */
-bool continuous_add_label(struct continuous_options *options, const char *text, struct err *err);
+/* Takes the argument of --label.  The context is a struct continuous_options. */
+bool continuous_add_label(void *context, const char *text, struct err *err);
 void continuous_options_deinit(struct continuous_options *options);
 
 /* In place of outputs_check(), whether it is on or off.  It may set every_ns. */
