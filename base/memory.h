@@ -67,6 +67,14 @@ static inline bool mem_u64(struct memory *memory, addr_t address, uint64_t *valu
 	return mem_read(memory, address, value, sizeof *value);
 }
 
+/* For following pointers: one that cannot be read counts as NULL. */
+static inline addr_t mem_pointer(struct memory *memory, addr_t address)
+{
+	addr_t pointer;
+
+	return mem_u64(memory, address, &pointer) ? pointer : 0;
+}
+
 /* An unsigned little-endian integer of 1 to 8 bytes. */
 static inline bool mem_uint(struct memory *memory, addr_t address, size_t size, uint64_t *value)
 {

@@ -87,6 +87,11 @@ void text_hex(char *out, const void *bytes, size_t size)
 		sprintf(out + 2 * i, "%02x", ((const uint8_t *)bytes)[i]);
 }
 
+bool text_starts_with(const char *text, const char *prefix)
+{
+	return !strncmp(text, prefix, strlen(prefix));
+}
+
 const char *path_base(const char *path)
 {
 	const char *slash = strrchr(path, '/');

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 /* Returns a malloc'd copy that is valid UTF-8 and free of control characters:
@@ -20,6 +21,8 @@ void text_vfit(char *buffer, size_t size, const char *format, va_list args)
 
 /* Writes two digits for each byte, and a NUL. */
 void text_hex(char *out, const void *bytes, size_t size);
+
+bool text_starts_with(const char *text, const char *prefix);
 
 /* What follows the last slash.  Unlike POSIX's basename(), it never changes `path`. */
 const char *path_base(const char *path);

@@ -50,13 +50,6 @@ struct offer {
 	struct match_item *item; /* NULL if the name has no line */
 };
 
-static const char *intern_part(struct matcher *matcher, const char *start, const char *end)
-{
-	AUTO(free) char *part = xasprintf("%.*s", (int)(end - start), start);
-
-	return strpool_intern(&matcher->texts, part);
-}
-
 static struct group *group_of(const struct matcher *matcher, const struct match_item *item)
 {
 	return table_at(&matcher->groups, item->group);
@@ -72,10 +65,12 @@ static struct match_item *create_item(struct matcher *matcher, const struct offe
 	if (line < 0 || line > INT32_MAX || end == colon + 1 || *end != ')')
 		return NULL;
 
+	struct strpool *texts = &matcher->texts;
+	const char *file = bracket + strlen(" (");
 	struct match_item item = {
-		.name = intern_part(matcher, offer->name, bracket),
-		.file = intern_part(matcher, bracket + strlen(" ("), colon),
-		.rest = strpool_intern(&matcher->texts, end + 1),
+		.name = strpool_intern_part(texts, offer->name, (size_t)(bracket - offer->name)),
+		.file = strpool_intern_part(texts, file, (size_t)(colon - file)),
+		.rest = strpool_intern(texts, end + 1),
 		.line = line,
 		.code_digest = offer->code_digest,
 		.place_digest = offer->place_digest,

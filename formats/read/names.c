@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/text.h"
+
 #define RBSPY_SEPARATOR " - "
 #define RBSPY_NO_FILE "(unknown)"
 #define RBSPY_BUILTIN " [c function]"
@@ -21,11 +23,6 @@ static const char *const ruby_labels[] = { "block in ", "block (", "rescue in ",
 /* Compilers add these to the name of a function's copy or part. */
 static const char *const clone_suffixes[] = { "cold",       "constprop", "isra", "llvm",
 					      "localalias", "lto_priv",  "part", "so" };
-
-static bool starts_with(const char *text, const char *prefix)
-{
-	return !strncmp(text, prefix, strlen(prefix));
-}
 
 static bool ends_with(const char *text, const char *suffix)
 {
@@ -52,7 +49,7 @@ static bool is_singleton_method(const char *name)
 	    isdigit((unsigned char)dot[1]))
 		return false;
 	for (size_t i = 0; i < ARRAY_SIZE(clone_suffixes); i++)
-		if (starts_with(dot + 1, clone_suffixes[i]) &&
+		if (text_starts_with(dot + 1, clone_suffixes[i]) &&
 		    strchr(".+", dot[1 + strlen(clone_suffixes[i])]))
 			return false;
 	return true;
@@ -65,9 +62,9 @@ static bool is_ruby(const char *name, const char *file)
 	for (size_t i = 0; i < ARRAY_SIZE(ruby_suffixes); i++)
 		is_found |= ends_with(file, ruby_suffixes[i]) || names_file(name, ruby_suffixes[i]);
 	for (size_t i = 0; i < ARRAY_SIZE(ruby_pseudo_files); i++)
-		is_found |= starts_with(file, ruby_pseudo_files[i]);
+		is_found |= text_starts_with(file, ruby_pseudo_files[i]);
 	for (size_t i = 0; i < ARRAY_SIZE(ruby_labels); i++)
-		is_found |= starts_with(name, ruby_labels[i]);
+		is_found |= text_starts_with(name, ruby_labels[i]);
 
 	/* C++ and Rust have a "#" only in names such as "{lambda()#1}". */
 	return is_found || (strchr(name, '#') && !strchr(name, '{'));
@@ -110,7 +107,7 @@ static bool parse_rbspy(struct import *import, struct profile_function *function
 
 	const char *path = separator + strlen(RBSPY_SEPARATOR), *end = name + strlen(name);
 	const char *path_end = split_line(path, end, line);
-	bool has_file = !starts_with(path, RBSPY_NO_FILE);
+	bool has_file = !text_starts_with(path, RBSPY_NO_FILE);
 	if (has_file && path_end == end)
 		return false;
 

@@ -112,9 +112,7 @@ static struct facts *new_facts(struct frame_facts *all, const struct profile_fun
 
 static const char *intern_part(struct strpool *pool, const char *start, const char *end)
 {
-	AUTO(free) char *part = xasprintf("%.*s", (int)(end - start), start);
-
-	return strpool_intern(pool, part);
+	return strpool_intern_part(pool, start, (size_t)(end - start));
 }
 
 /* Folded text has no files, but a Lua function's name ends in " (file:line)". */

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/label_rules.h"
+#include "base/text.h"
 
 /* Where installed libraries are kept.  The first that occurs in a path counts. */
 static const struct library_folder {
@@ -34,11 +35,6 @@ static const char *const project_folders[] = { "/app/",     "/lib/",     "/confi
 /* These look like such folders, but hold whole applications. */
 static const char *const system_folders[] = { "/var/lib/", "/usr/lib/", "/usr/src/app/",
 					      "/usr/src/", "/app/" };
-
-static bool starts_with(const char *text, const char *prefix)
-{
-	return !strncmp(text, prefix, strlen(prefix));
-}
 
 /* What follows the first `needle`, or NULL. */
 static const char *after(const char *text, const char *needle)
@@ -102,12 +98,12 @@ static bool describe_gem(struct strpool *pool, const char *path, struct path_inf
 		size_t length = gem_name_length(folder, folder == git_gems);
 
 		/* RVM keeps all the gems of a Ruby in a folder that looks like a gem. */
-		if (!length || starts_with(strchr(folder, '/'), "/gems/") ||
-		    starts_with(strchr(folder, '/'), "/bundler/gems/"))
+		if (!length || text_starts_with(strchr(folder, '/'), "/gems/") ||
+		    text_starts_with(strchr(folder, '/'), "/bundler/gems/"))
 			continue;
 
 		const char *inside = strchr(folder, '/') + 1;
-		if (starts_with(inside, "lib/"))
+		if (text_starts_with(inside, "lib/"))
 			inside += strlen("lib/");
 		info->package = strpool_intern_part(pool, folder, length);
 
@@ -147,7 +143,7 @@ static const char *library_path(const char *path, enum profile_kind kind)
 			return skip_versions(inside);
 	}
 	for (size_t i = 0; kind == PROFILE_LUA && i < ARRAY_SIZE(built_in_modules); i++)
-		if (starts_with(path, built_in_modules[i]))
+		if (text_starts_with(path, built_in_modules[i]))
 			return path;
 	return NULL;
 }
@@ -160,7 +156,7 @@ static const char *skip_deployment(const char *path)
 	if (release && strchr(release, '/'))
 		return strchr(release, '/');
 	for (size_t i = 0; i < ARRAY_SIZE(system_folders); i++)
-		if (starts_with(path, system_folders[i]))
+		if (text_starts_with(path, system_folders[i]))
 			return path + strlen(system_folders[i]) - 1;
 	return path;
 }
@@ -194,7 +190,7 @@ static const char *module_path(const char *path, const char *short_path)
 	const char *module = short_path;
 
 	for (size_t i = 0; i < ARRAY_SIZE(roots); i++)
-		if (starts_with(module, roots[i]))
+		if (text_starts_with(module, roots[i]))
 			module += strlen(roots[i]);
 	if (module == short_path && (*path == '/' || *path == '.'))
 		return NULL;
@@ -203,7 +199,7 @@ static const char *module_path(const char *path, const char *short_path)
 
 const char *path_unwrapped(struct strpool *pool, const char *path)
 {
-	if (!starts_with(path, "<internal:/"))
+	if (!text_starts_with(path, "<internal:/"))
 		return strpool_intern(pool, path);
 	path += strlen("<internal:");
 	return strpool_intern_part(pool, path, strcspn(path, ">"));
@@ -257,7 +253,7 @@ const char *path_within_name(const char *name, const char *path)
 	     bracket = strstr(bracket + 1, " (")) {
 		const char *place = bracket + strlen(" (");
 
-		if (!starts_with(place, path))
+		if (!text_starts_with(place, path))
 			continue;
 
 		char next = place[strlen(path)];

@@ -156,7 +156,7 @@ static void add_named(struct adding *adding, struct table *rows, const char *nam
 		.file = "",
 		.kind = PROFILE_MARKER,
 	};
-	add_to_row(adding, table_at(rows, table_intern(rows, &key)), true);
+	add_to_row(adding, table_get_or_add(rows, &key), true);
 }
 
 /* A builtin has none, and counts for its caller's. */

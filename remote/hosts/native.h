@@ -17,11 +17,3 @@ static inline addr_t host_field(const struct layout *layout, size_t field)
 {
 	return (addr_t)layout->value[field];
 }
-
-/* 0 if it cannot be read. */
-static inline addr_t host_pointer(struct memory *memory, addr_t address)
-{
-	addr_t pointer;
-
-	return mem_u64(memory, address, &pointer) ? pointer : 0;
-}

@@ -181,7 +181,7 @@ static addr_t request_in_global(const struct nginx *nginx, struct lj_heap heap,
 				const struct lj_thread *thread)
 {
 	uint64_t value = lj_find_field(heap, thread->globals, REQUEST_GLOBAL);
-	addr_t heap_start = host_pointer(nginx->host.vm->space->memory, nginx->cached_time);
+	addr_t heap_start = mem_pointer(nginx->host.vm->space->memory, nginx->cached_time);
 
 	return value ? (heap_start & ~LIGHT_ADDRESS_MASK) | (value & LIGHT_ADDRESS_MASK) : 0;
 }
@@ -191,16 +191,16 @@ static addr_t request_of(const struct nginx *nginx, struct memory *memory,
 {
 	if (nginx->uses_global)
 		return request_in_global(nginx, heap_in(nginx, memory), thread);
-	return host_pointer(memory, thread->address + host_field(&nginx->layout, THREAD_REQUEST));
+	return mem_pointer(memory, thread->address + host_field(&nginx->layout, THREAD_REQUEST));
 }
 
 /* A module's first word is its index in each request's arrays. */
 static addr_t entry_for_module(struct memory *memory, struct memory *constants, addr_t array,
 			       addr_t module)
 {
-	uint64_t index = host_pointer(constants, module);
+	uint64_t index = mem_pointer(constants, module);
 
-	return array && index < MODULES_MAX ? host_pointer(memory, array + index * WORD) : 0;
+	return array && index < MODULES_MAX ? mem_pointer(memory, array + index * WORD) : 0;
 }
 
 /* A location's configuration never changes, so it need not be read during a hold. */
@@ -300,7 +300,7 @@ static void walk_host(struct host *host, struct walk *walk)
 	}
 
 	addr_t configurations =
-		host_pointer(memory, request + host_field(&nginx->layout, REQUEST_CONFIGURATION));
+		mem_pointer(memory, request + host_field(&nginx->layout, REQUEST_CONFIGURATION));
 	labels_set(&walk->labels, LABEL_ENDPOINT,
 		   location_name(nginx, walk->in.later, configurations));
 	label_details(walk, &middle);
@@ -317,11 +317,11 @@ static int64_t age_ms(const struct nginx *nginx)
 	if (space->tid)
 		return request_age_ms(nginx->start, clock_read(CLOCK_REALTIME) / NS_PER_MS,
 				      clock_now() / NS_PER_MS);
-	mem_read(space->memory, host_pointer(space->memory, nginx->cached_time), time, sizeof time);
+	mem_read(space->memory, mem_pointer(space->memory, nginx->cached_time), time, sizeof time);
 
 	uint64_t unix_ms = (uint64_t)time[0] * (NS_PER_SECOND / NS_PER_MS) + (uint64_t)time[1];
 	return request_age_ms(nginx->start, (int64_t)unix_ms,
-			      (int64_t)host_pointer(space->memory, nginx->current_ms));
+			      (int64_t)mem_pointer(space->memory, nginx->current_ms));
 }
 
 static enum naming label_age(struct host *host, const struct walk *walk, struct stack *stack)
@@ -375,8 +375,8 @@ static bool read_coroutines(const struct nginx *nginx, const struct walk *walk, 
 {
 	struct memory *memory = walk->in.memory;
 	addr_t contexts =
-		host_pointer(memory, request + host_field(&nginx->layout, REQUEST_CONFIGURATION) -
-					     CONTEXTS_BEFORE_CONFIGURATION);
+		mem_pointer(memory, request + host_field(&nginx->layout, REQUEST_CONFIGURATION) -
+					    CONTEXTS_BEFORE_CONFIGURATION);
 	addr_t own = entry_for_module(memory, memory, contexts, nginx->lua_module);
 	struct lua_context context;
 

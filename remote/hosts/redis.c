@@ -47,11 +47,11 @@ static void walk_host(struct host *host, struct walk *walk)
 	if (!walk->in.main_thread || !walk->native.count)
 		return;
 
-	addr_t record = host_pointer(memory, redis->running);
+	addr_t record = mem_pointer(memory, redis->running);
 	if (record < walk->native.items[0].sp)
 		return;
 
-	addr_t text = host_pointer(memory, record + host_field(&redis->layout, REDIS_NAME));
+	addr_t text = mem_pointer(memory, record + host_field(&redis->layout, REDIS_NAME));
 	if (mem_cstring(memory, text, name, sizeof name))
 		labels_set(&walk->labels, LABEL_ENDPOINT, name);
 }

@@ -122,7 +122,7 @@ static bool learn_switch(struct tarantool *tarantool)
 static bool read_name(const struct tarantool *tarantool, struct memory *memory, addr_t fiber,
 		      char name[LABEL_VALUE_SIZE])
 {
-	addr_t text = host_pointer(memory, fiber + field(tarantool, FIBER_NAME));
+	addr_t text = mem_pointer(memory, fiber + field(tarantool, FIBER_NAME));
 
 	return text && mem_cstring(memory, text, name, LABEL_VALUE_SIZE);
 }
@@ -135,11 +135,11 @@ static bool is_cord(const struct tarantool *tarantool, addr_t cord, addr_t first
 	char name[LABEL_VALUE_SIZE];
 
 	return first != head && space_mapping_at(space, first) &&
-	       host_pointer(space->memory, first) == head &&
+	       mem_pointer(space->memory, first) == head &&
 	       read_name(tarantool, space->memory, first + field(tarantool, FIBER_FROM_LINK),
 			 name) &&
 	       read_name(tarantool, space->memory,
-			 host_pointer(space->memory, cord + field(tarantool, CORD_FIBER)), name) &&
+			 mem_pointer(space->memory, cord + field(tarantool, CORD_FIBER)), name) &&
 	       name[0];
 }
 
@@ -191,13 +191,13 @@ static enum extract_result attach(struct host *host, struct err *err)
 
 static addr_t running_fiber(const struct tarantool *tarantool, struct memory *memory)
 {
-	return host_pointer(memory, tarantool->cord + field(tarantool, CORD_FIBER));
+	return mem_pointer(memory, tarantool->cord + field(tarantool, CORD_FIBER));
 }
 
 /* The cord names the next fiber a little before the stacks are switched. */
 static bool owns_stack(const struct walk *walk, addr_t fiber)
 {
-	addr_t last_switch = host_pointer(walk->in.memory, fiber);
+	addr_t last_switch = mem_pointer(walk->in.memory, fiber);
 	addr_t leaf = walk->native.items[0].sp,
 	       root = walk->native.items[walk->native.count - 1].sp;
 
@@ -237,11 +237,11 @@ static void list_tasks(struct host *host, struct task_listing *listing)
 	struct memory *memory = host->vm->space->memory;
 	addr_t head = tarantool->cord + field(tarantool, CORD_FIRST) - LINK_NEXT;
 	AUTO(table_deinit) struct table links = TABLE_OF_KEYS(addr_t);
-	addr_t link = host_pointer(memory, head + LINK_NEXT);
+	addr_t link = mem_pointer(memory, head + LINK_NEXT);
 
 	while (link && link != head && links.count < FIBERS_MAX && !table_find(&links, &link)) {
 		table_add(&links, &link);
-		link = host_pointer(memory, link + LINK_NEXT);
+		link = mem_pointer(memory, link + LINK_NEXT);
 	}
 	listing->is_cut |= links.count == FIBERS_MAX;
 	for (uint32_t id = 1; id <= links.count; id++) {
@@ -256,7 +256,7 @@ static bool task_registers(struct host *host, addr_t fiber, struct regs *regs)
 	const struct tarantool *tarantool = tarantool_of(host);
 	const struct saved_registers *saved = &tarantool->saved;
 	const struct space *space = host->vm->space;
-	addr_t sp = host_pointer(space->memory, fiber);
+	addr_t sp = mem_pointer(space->memory, fiber);
 	uint64_t words[SAVED_WORDS_MAX] = { 0 };
 
 	if (fiber == running_fiber(tarantool, space->memory) ||

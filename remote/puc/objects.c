@@ -16,9 +16,7 @@ enum {
 
 addr_t puc_word(struct puc_heap heap, addr_t address)
 {
-	addr_t word;
-
-	return mem_u64(heap.memory, address, &word) ? word : 0;
+	return mem_pointer(heap.memory, address);
 }
 
 addr_t puc_pointer(struct puc_heap heap, addr_t object, enum lua_field field)

@@ -137,9 +137,7 @@ static const char *name_class(struct counter *counter, struct slot slot, enum ob
 	}
 	if (!ruby_value_class_name(counter->vm, slot.address, &name))
 		return strpool_intern(&counter->names, "[anonymous class]");
-
-	AUTO(free) char *text = xasprintf("%.*s", (int)name.size, name.bytes);
-	return strpool_intern(&counter->names, text);
+	return strpool_intern_part(&counter->names, name.bytes, name.size);
 }
 
 static struct group *group_of(struct counter *counter, struct slot slot, enum object_type type)

@@ -126,8 +126,8 @@ void ruby_collector_probe(struct ruby_vm *vm)
 		return;
 	vm->ageing.probed_after = collections;
 
-	addr_t class = ruby_pointer(memory, ruby_address(vm, RUBY_LATE_CLASS));
-	uint64_t old_flags = ruby_pointer(memory, class) & AGE_FLAGS;
+	addr_t class = mem_pointer(memory, ruby_address(vm, RUBY_LATE_CLASS));
+	uint64_t old_flags = mem_pointer(memory, class) & AGE_FLAGS;
 	addr_t counts = find_counts(vm, memory);
 
 	/* If a collection has begun meanwhile, a pair may have added up by chance. */

@@ -15,7 +15,7 @@ void ruby_collector_read(struct ruby_vm *vm, const struct walk *walk);
 /* 0 once the program has started a second ractor. */
 static inline addr_t ruby_collector_only_ractor(const struct ruby_vm *vm, struct memory *memory)
 {
-	return ruby_pointer(memory, ruby_address(vm, RUBY_SINGLE_RACTOR));
+	return mem_pointer(memory, ruby_address(vm, RUBY_SINGLE_RACTOR));
 }
 
 /* From Ruby 4.1 each ractor has a heap, and any of them may collect what all share.  One heap then

@@ -127,7 +127,7 @@ static void follow_jit_return(struct memory *memory, const struct context *conte
 	    range_contains(context->vm_stack, jit_return) || frame->kind & FRAME_IN_C)
 		return;
 
-	addr_t address = ruby_pointer(memory, jit_return - sizeof address);
+	addr_t address = mem_pointer(memory, jit_return - sizeof address);
 	if (!mem_read(memory, address, &record, sizeof record) ||
 	    ruby_object_type(memory, &record.iseq) != TYPE_ISEQ)
 		return;
@@ -187,9 +187,9 @@ void ruby_context_fetch_stack(const struct ruby_vm *vm, const struct walk *walk,
 		     (struct addr_range){ cfp - MIN(cfp - stack.start, GROWTH), cfp + frames });
 
 	/* A leaf that is still being pushed has the top of some earlier frame. */
-	addr_t top = ruby_pointer(memory, cfp + FRAME_SP);
+	addr_t top = mem_pointer(memory, cfp + FRAME_SP);
 	addr_t caller = cfp + ruby_field(vm, RUBY_FRAME_SIZE);
-	addr_t callers_top = caller < stack.end ? ruby_pointer(memory, caller + FRAME_SP) : 0;
+	addr_t callers_top = caller < stack.end ? mem_pointer(memory, caller + FRAME_SP) : 0;
 
 	if (range_contains(stack, callers_top) &&
 	    (callers_top > top || !range_contains(stack, top)))

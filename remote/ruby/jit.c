@@ -79,7 +79,7 @@ static struct site *find_site(struct ruby_vm *vm, addr_t address)
 
 static addr_t return_address(const struct walk *walk, addr_t slot)
 {
-	return ruby_pointer(walk->in.memory, slot) & walk->in.pointer_mask;
+	return mem_pointer(walk->in.memory, slot) & walk->in.pointer_mask;
 }
 
 /* Other JITs may share the process, so a caller must first be seen in the usual place. */
@@ -113,7 +113,7 @@ static addr_t slot_by_chain(struct ruby_vm *vm, const struct walk *walk,
 		if (!in_region(walk, address))
 			break;
 		floor = fp + 16;
-		fp = ruby_pointer(walk->in.memory, fp);
+		fp = mem_pointer(walk->in.memory, fp);
 	}
 	return 0;
 }
@@ -168,7 +168,7 @@ static bool step_to_slot(struct ruby_vm *vm, const struct walk *walk,
 	caller->pc = return_address(walk, slot);
 	regs_set(caller, cpu->sp, slot + 8);
 	if (use_chain || vm->jit_keeps_frame_pointer)
-		regs_set(caller, cpu->fp, ruby_pointer(walk->in.memory, slot - 8));
+		regs_set(caller, cpu->fp, mem_pointer(walk->in.memory, slot - 8));
 	else if (regs_get(&frame->regs, cpu->fp, &fp))
 		regs_set(caller, cpu->fp, fp);
 	return true;

@@ -58,7 +58,7 @@ static uint64_t rank_of(struct memory *memory, const struct line_table *table, u
 	if (table->count <= 1)
 		return table->count;
 	if (position < DIRECT_RANKS)
-		return ruby_pointer(memory, table->ranks + position / DIRECT_PER_WORD * 8) >>
+		return mem_pointer(memory, table->ranks + position / DIRECT_PER_WORD * 8) >>
 			       position % DIRECT_PER_WORD * 7 &
 		       0x7f;
 
@@ -113,9 +113,9 @@ static uint32_t find_entry_size(struct memory *memory, struct line_table table)
 static bool try_offsets(struct layout *layout, struct memory *memory, addr_t body,
 			struct line_table table, int64_t at, int ranks_distance)
 {
-	table.entries = ruby_pointer(memory, body + at - RUBY_LINES_BEFORE_COUNT);
-	table.count = (uint32_t)ruby_pointer(memory, body + at);
-	table.ranks = ruby_pointer(memory, body + at + ranks_distance);
+	table.entries = mem_pointer(memory, body + at - RUBY_LINES_BEFORE_COUNT);
+	table.count = (uint32_t)mem_pointer(memory, body + at);
+	table.ranks = mem_pointer(memory, body + at + ranks_distance);
 
 	bool is_table =
 		table.count >= ENTRIES_PROBED_MIN && ruby_lines_table_is_sound(memory, &table);

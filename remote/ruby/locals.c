@@ -57,7 +57,7 @@ static bool read_value(const struct ruby_vm *vm, const struct walk *walk,
 static bool read_name(struct ruby_vm *vm, const struct variables *variables, uint32_t index,
 		      struct ruby_text *name)
 {
-	uint64_t id = ruby_pointer(vm->recent, variables->ids + index * sizeof id);
+	uint64_t id = mem_pointer(vm->recent, variables->ids + index * sizeof id);
 	addr_t string = id && vm->spells_ids ? ruby_object_id_string(vm, id) : 0;
 
 	if (!ruby_object_text(vm, vm->recent, string, name) || !name->size)

@@ -211,7 +211,7 @@ static void append_instance(struct reader *reader, addr_t singleton)
 static bool lacks_class_names(struct ruby_vm *vm)
 {
 	if (!vm->spells_classes) {
-		addr_t class = ruby_pointer(vm->recent, ruby_address(vm, RUBY_LATE_CLASS));
+		addr_t class = mem_pointer(vm->recent, ruby_address(vm, RUBY_LATE_CLASS));
 		addr_t path = ruby_object_class_path(vm, class);
 
 		vm->spells_classes = ruby_object_type(vm->recent, &path) == TYPE_STRING;
@@ -298,7 +298,7 @@ static addr_t parent_of(const struct reader *reader, addr_t body)
 	addr_t label = body + ruby_field(reader->vm, RUBY_BODY_LABEL);
 
 	for (size_t i = 1; i <= PARENT_REACH; i++) {
-		addr_t iseq = ruby_pointer(reader->memory, label + i * sizeof iseq);
+		addr_t iseq = mem_pointer(reader->memory, label + i * sizeof iseq);
 
 		if (ruby_object_type(reader->memory, &iseq) == TYPE_ISEQ)
 			return member(reader, iseq, RUBY_ISEQ_BODY);

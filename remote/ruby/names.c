@@ -103,7 +103,7 @@ static addr_t entry_in_slot(const struct namer *namer, addr_t slot)
 	/* Once a method has used $~ or $_, the slot holds those, and they hold the entry. */
 	enum object_type type = ruby_object_type(vm->recent, &object);
 	if (type == TYPE_SVAR) {
-		object = entry = ruby_pointer(vm->recent, object + SVAR_ENTRY);
+		object = entry = mem_pointer(vm->recent, object + SVAR_ENTRY);
 		type = ruby_object_type(vm->recent, &object);
 	}
 	if (type != TYPE_METHOD_ENTRY)

@@ -32,7 +32,7 @@ struct answer {
 
 static uint64_t flags_of(struct memory *memory, addr_t object)
 {
-	return object < LOWEST_OBJECT || object % 8 ? 0 : ruby_pointer(memory, object);
+	return object < LOWEST_OBJECT || object % 8 ? 0 : mem_pointer(memory, object);
 }
 
 enum object_type ruby_type_in(uint64_t flags)
@@ -47,7 +47,7 @@ enum object_type ruby_object_type(struct memory *memory, addr_t *object)
 	uint64_t flags = flags_of(memory, *object);
 
 	if ((flags & TYPE_MASK) == TYPE_MOVED) {
-		*object = ruby_pointer(memory, *object + MOVED_DESTINATION);
+		*object = mem_pointer(memory, *object + MOVED_DESTINATION);
 		flags = flags_of(memory, *object);
 	}
 	return ruby_type_in(flags);
@@ -85,8 +85,8 @@ struct addr_range ruby_object_items(struct memory *memory, addr_t array)
 	uint64_t count = flags >> ARRAY_LENGTH_SHIFT & ARRAY_LENGTH_MASK;
 
 	if (!(flags & ARRAY_EMBEDDED)) {
-		items = ruby_pointer(memory, array + ARRAY_POINTER);
-		count = ruby_pointer(memory, array + ARRAY_LENGTH);
+		items = mem_pointer(memory, array + ARRAY_POINTER);
+		count = mem_pointer(memory, array + ARRAY_LENGTH);
 	}
 	return (struct addr_range){ items, items + count * sizeof(uint64_t) };
 }
@@ -95,7 +95,7 @@ bool ruby_object_path(const struct ruby_vm *vm, struct memory *memory, addr_t pa
 		      struct ruby_text *text)
 {
 	if (ruby_object_type(memory, &path) == TYPE_ARRAY)
-		path = ruby_pointer(memory, ruby_object_items(memory, path).start);
+		path = mem_pointer(memory, ruby_object_items(memory, path).start);
 	return ruby_object_text(vm, memory, path, text);
 }
 

@@ -78,7 +78,7 @@ static bool leads_back(struct memory *memory, addr_t within, addr_t record)
 {
 	addr_t start = within - within % SMALL_PAGE;
 
-	return start && ruby_pointer(memory, start) == record;
+	return start && mem_pointer(memory, start) == record;
 }
 
 /* The size of its page; 0 unless `address` is a record of that shape. */
@@ -125,19 +125,19 @@ static uint32_t find_shape(struct memory *memory, struct addr_range list,
 	addr_t step = MAX((list.end - list.start) / WORD / RECORDS_TRIED, 1) * WORD;
 	uint32_t size = 0;
 
-	if (!is_record(memory, ruby_pointer(memory, list.start)) ||
-	    !is_record(memory, ruby_pointer(memory, list.end - WORD)))
+	if (!is_record(memory, mem_pointer(memory, list.start)) ||
+	    !is_record(memory, mem_pointer(memory, list.end - WORD)))
 		return 0;
 	for (addr_t entry = list.start; !size && entry < list.end; entry += step)
-		size = shape_of(memory, ruby_pointer(memory, entry), shape);
+		size = shape_of(memory, mem_pointer(memory, entry), shape);
 	return size;
 }
 
 /* Until 3.3 the count follows the list's address.  Since then it heads the list. */
 static struct addr_range list_at(struct memory *memory, addr_t field, bool has_header)
 {
-	addr_t start = ruby_pointer(memory, field);
-	uint64_t count = start ? ruby_pointer(memory, has_header ? start : field + WORD) : 0;
+	addr_t start = mem_pointer(memory, field);
+	uint64_t count = start ? mem_pointer(memory, has_header ? start : field + WORD) : 0;
 
 	if (count > PAGES_MAX)
 		return (struct addr_range){ 0 };
@@ -197,5 +197,5 @@ bool ruby_page_is_empty(const struct ruby_vm *vm, addr_t record)
 	struct memory *memory = vm->base.space->memory;
 
 	return is_record(memory, record) &&
-	       !ruby_pointer(memory, record + ruby_field(vm, RUBY_PAGE_FIRST_SLOT));
+	       !mem_pointer(memory, record + ruby_field(vm, RUBY_PAGE_FIRST_SLOT));
 }

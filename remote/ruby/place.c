@@ -346,7 +346,7 @@ static void doubt_leaf_position(const struct placement *placement)
 	const struct ruby_vm *vm = placement->vm;
 	addr_t jit_return = vm->notes.context.cfp + ruby_field(vm, RUBY_FRAME_SIZE) - 8;
 
-	if (ruby_jit_may_hold(vm->base.space, ruby_pointer(placement->memory, jit_return)))
+	if (ruby_jit_may_hold(vm->base.space, mem_pointer(placement->memory, jit_return)))
 		script(placement, placement->next)->position = 0;
 }
 

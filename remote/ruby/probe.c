@@ -208,7 +208,7 @@ static bool spells_ids(const struct probe *probe)
 
 static bool spells_classes(const struct probe *probe)
 {
-	addr_t class = ruby_pointer(probe->memory, ruby_address(probe->vm, RUBY_LATE_CLASS));
+	addr_t class = mem_pointer(probe->memory, ruby_address(probe->vm, RUBY_LATE_CLASS));
 	addr_t path = ruby_accessor_call(probe->vm, RUBY_CLASS_PATH, class, 0);
 
 	return spells(probe, path, "Complex") || spells(probe, path, "Rational");
@@ -309,11 +309,11 @@ static bool check_methods(struct probe *probe)
 
 static bool is_list_head(const struct probe *probe, addr_t head)
 {
-	addr_t next = ruby_pointer(probe->memory, head),
-	       last = ruby_pointer(probe->memory, head + LIST_PREVIOUS);
+	addr_t next = mem_pointer(probe->memory, head),
+	       last = mem_pointer(probe->memory, head + LIST_PREVIOUS);
 
-	return next && last && ruby_pointer(probe->memory, next + LIST_PREVIOUS) == head &&
-	       ruby_pointer(probe->memory, last) == head;
+	return next && last && mem_pointer(probe->memory, next + LIST_PREVIOUS) == head &&
+	       mem_pointer(probe->memory, last) == head;
 }
 
 /* The first list head behind `start`; 0 if there is none. */
@@ -329,14 +329,14 @@ static void probe_ractors(const struct probe *probe)
 {
 	struct ruby_vm *vm = probe->vm;
 	addr_t ractor =
-		ruby_pointer(probe->memory, vm->address + ruby_field(vm, RUBY_VM_MAIN_THREAD) -
-						    MAIN_RACTOR_BEFORE_MAIN_THREAD);
+		mem_pointer(probe->memory, vm->address + ruby_field(vm, RUBY_VM_MAIN_THREAD) -
+						   MAIN_RACTOR_BEFORE_MAIN_THREAD);
 	addr_t ractors = next_list_head(probe, vm->address);
 	addr_t queue = next_list_head(probe, ruby_threads_list_head(vm, probe->thread));
-	uint64_t node = ruby_pointer(probe->memory, ractors) - ractor;
+	uint64_t node = mem_pointer(probe->memory, ractors) - ractor;
 
 	for (uint64_t slot = 0; slot < ruby_field(vm, RUBY_THREAD_EC); slot += WORD)
-		if (ruby_pointer(probe->memory, probe->thread + slot) == ractor)
+		if (mem_pointer(probe->memory, probe->thread + slot) == ractor)
 			learn(probe, RUBY_THREAD_RACTOR, slot);
 	if (node < THREAD_SIZE_MAX) {
 		learn(probe, RUBY_VM_RACTORS, ractors - vm->address);
@@ -351,7 +351,7 @@ static void probe_scheduler(const struct probe *probe)
 	struct ruby_vm *vm = probe->vm;
 	uint64_t before_ec = ruby_field(vm, RUBY_THREAD_EC) - WORD;
 
-	if (ruby_pointer(probe->memory, probe->thread + before_ec) != vm->address)
+	if (mem_pointer(probe->memory, probe->thread + before_ec) != vm->address)
 		learn(probe, RUBY_THREAD_NATIVE, before_ec);
 	if (ruby_has(vm, RUBY_RACTOR_MAIN_THREAD)) {
 		probe_ractors(probe);
@@ -371,12 +371,12 @@ static addr_t find_mark_function(const struct probe *probe)
 	char name[sizeof wanted];
 
 	for (addr_t slot = self + FIRST_MEMBER; slot <= self + SECOND_MEMBER; slot += WORD) {
-		addr_t type = ruby_pointer(probe->memory, slot) & ~(addr_t)DATA_TYPE_FLAGS;
+		addr_t type = mem_pointer(probe->memory, slot) & ~(addr_t)DATA_TYPE_FLAGS;
 
-		if (mem_read(&probe->vm->data, ruby_pointer(probe->memory, type), name,
+		if (mem_read(&probe->vm->data, mem_pointer(probe->memory, type), name,
 			     sizeof name) &&
 		    !memcmp(name, wanted, sizeof name))
-			return ruby_pointer(probe->memory, type + DATA_TYPE_MARK_FUNCTION);
+			return mem_pointer(probe->memory, type + DATA_TYPE_MARK_FUNCTION);
 	}
 	return 0;
 }
@@ -396,7 +396,7 @@ static void probe_thread_name(const struct probe *probe)
 	for (struct match match = { 0 }; (event = pattern_find(eval, marks, event, &match));
 	     match = (struct match){ 0 }) {
 		uint64_t offset = (uint64_t)match_hole(&match, RUBY_THREAD_NAME);
-		addr_t name = ruby_pointer(probe->memory, probe->thread + offset);
+		addr_t name = mem_pointer(probe->memory, probe->thread + offset);
 		bool is_nil = name == NEW_NIL || name == OLD_NIL;
 
 		if (offset > last &&
@@ -429,9 +429,9 @@ static unsigned first_failure(struct probe *probe)
 static bool is_up(const struct probe *probe)
 {
 	struct ruby_vm *vm = probe->vm;
-	addr_t late_class = ruby_pointer(probe->memory, ruby_address(vm, RUBY_LATE_CLASS));
+	addr_t late_class = mem_pointer(probe->memory, ruby_address(vm, RUBY_LATE_CLASS));
 
-	vm->address = ruby_pointer(probe->memory, ruby_address(vm, RUBY_VM_POINTER));
+	vm->address = mem_pointer(probe->memory, ruby_address(vm, RUBY_VM_POINTER));
 
 	bool is_per_ractor = ruby_has(vm, RUBY_RACTOR_OBJSPACE);
 	vm->objspace = is_per_ractor ? member(probe, ruby_collector_only_ractor(vm, probe->memory),

@@ -66,10 +66,10 @@ static bool has_its_object(struct memory *memory, addr_t fiber)
 {
 	for (addr_t offset = sizeof(addr_t); offset <= FIBER_OBJECT_REACH;
 	     offset += sizeof(addr_t)) {
-		addr_t object = ruby_pointer(memory, fiber + offset);
+		addr_t object = mem_pointer(memory, fiber + offset);
 
 		if (ruby_object_type(memory, &object) == TYPE_DATA &&
-		    ruby_pointer(memory, object + OBJECT_DATA) == fiber)
+		    mem_pointer(memory, object + OBJECT_DATA) == fiber)
 			return true;
 	}
 	return false;

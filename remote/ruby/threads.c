@@ -30,7 +30,7 @@ addr_t ruby_threads_list_head(const struct ruby_vm *vm, addr_t thread)
 
 	/* Backward, since the main thread comes first. */
 	for (size_t i = 0; i < THREADS_MAX && node && is_thread(vm, memory, node); i++)
-		node = ruby_pointer(memory, node + LIST_PREVIOUS);
+		node = mem_pointer(memory, node + LIST_PREVIOUS);
 	return node == thread ? 0 : node;
 }
 
@@ -50,7 +50,7 @@ static void list_circle(struct ruby_vm *vm, addr_t first, size_t *budget)
 		else
 			non_threads += !is_thread(vm, memory, node);
 
-		addr_t next = ruby_pointer(memory, node);
+		addr_t next = mem_pointer(memory, node);
 		node = next == first || next == node ? 0 : next;
 	}
 }
@@ -65,9 +65,9 @@ static void list_threads(struct ruby_vm *vm)
 	list_circle(vm, ruby_member(vm, memory, vm->address, RUBY_VM_MAIN_THREAD), &budget);
 	if (ruby_has(vm, RUBY_RACTOR_NODE)) {
 		addr_t head = vm->address + ruby_field(vm, RUBY_VM_RACTORS);
-		addr_t node = ruby_pointer(memory, head); /* the main ractor's */
+		addr_t node = mem_pointer(memory, head); /* the main ractor's */
 
-		while (budget && (node = ruby_pointer(memory, node)) && node != head) {
+		while (budget && (node = mem_pointer(memory, node)) && node != head) {
 			budget--;
 			list_circle(vm,
 				    ruby_member(vm, memory, node - ruby_field(vm, RUBY_RACTOR_NODE),
@@ -83,15 +83,15 @@ static bool has_tid(const struct ruby_vm *vm, struct memory *memory, addr_t thre
 	if (!ruby_has(vm, RUBY_THREAD_NATIVE))
 		return ruby_tls_pthread_has_tid(
 			vm, memory,
-			ruby_pointer(memory,
-				     thread + ruby_field(vm, RUBY_THREAD_EC) + PTHREAD_AFTER_EC),
+			mem_pointer(memory,
+				    thread + ruby_field(vm, RUBY_THREAD_EC) + PTHREAD_AFTER_EC),
 			tid);
 
 	/* It is the second word in 3.2, and the third since. */
 	addr_t native = ruby_member(vm, memory, thread, RUBY_THREAD_NATIVE);
 	return native &&
-	       (ruby_tls_pthread_has_tid(vm, memory, ruby_pointer(memory, native + 16), tid) ||
-		ruby_tls_pthread_has_tid(vm, memory, ruby_pointer(memory, native + 8), tid));
+	       (ruby_tls_pthread_has_tid(vm, memory, mem_pointer(memory, native + 16), tid) ||
+		ruby_tls_pthread_has_tid(vm, memory, mem_pointer(memory, native + 8), tid));
 }
 
 /* Contexts are told apart by their machine stacks, which also holds across fork(),
@@ -189,7 +189,7 @@ bool ruby_threads_waits_for_gvl(const struct ruby_vm *vm, struct memory *memory,
 	for (size_t i = 0; ruby_has(vm, RUBY_GVL_QUEUE) && i < QUEUE_MAX; i++) {
 		/* The queue is another at each look, so no copy should try to foresee it. */
 		mem_prefetch(memory, (struct addr_range){ node, node + LIST_NODE_SIZE });
-		node = ruby_pointer(memory, node + LIST_PREVIOUS);
+		node = mem_pointer(memory, node + LIST_PREVIOUS);
 		if (!node || node == head)
 			break;
 		if (node - thread < QUEUE_NODE_REACH)

@@ -29,14 +29,14 @@ static const struct libc {
 static addr_t dynamic_block(const struct libc *libc, const struct walk *walk, addr_t index)
 {
 	addr_t vector =
-		ruby_pointer(walk->in.memory, walk->in.thread_pointer + (addr_t)libc->vector);
+		mem_pointer(walk->in.memory, walk->in.thread_pointer + (addr_t)libc->vector);
 	struct {
 		uint64_t module, offset;
 	} place;
 
 	if (!vector || !mem_read(walk->in.memory, index, &place, sizeof place))
 		return 0;
-	return ruby_pointer(walk->in.memory, vector + place.module * libc->stride) + place.offset;
+	return mem_pointer(walk->in.memory, vector + place.module * libc->stride) + place.offset;
 }
 
 static addr_t find_block(const struct ruby_vm *vm, const struct libc *libc, const struct walk *walk)
@@ -45,13 +45,13 @@ static addr_t find_block(const struct ruby_vm *vm, const struct libc *libc, cons
 		return dynamic_block(libc, walk, ruby_address(vm, RUBY_TLS_INDEX));
 	if (ruby_has(vm, RUBY_TLS_DISTANCE))
 		return walk->in.thread_pointer +
-		       ruby_pointer(walk->in.memory, ruby_address(vm, RUBY_TLS_DISTANCE));
+		       mem_pointer(walk->in.memory, ruby_address(vm, RUBY_TLS_DISTANCE));
 	if (!ruby_has(vm, RUBY_TLS_DESCRIPTOR))
 		return walk->in.thread_pointer;
 
 	/* A descriptor's argument is a distance, or after dlopen() the address of an index. */
-	uint64_t argument = ruby_pointer(walk->in.memory, ruby_address(vm, RUBY_TLS_DESCRIPTOR) +
-								  DESCRIPTOR_ARGUMENT);
+	uint64_t argument = mem_pointer(walk->in.memory, ruby_address(vm, RUBY_TLS_DESCRIPTOR) +
+								 DESCRIPTOR_ARGUMENT);
 	if (argument + STATIC_TLS_MAX < UINT64_C(2) * STATIC_TLS_MAX)
 		return walk->in.thread_pointer + argument;
 	return dynamic_block(libc, walk, argument);
@@ -63,9 +63,8 @@ bool ruby_tls_current_context(const struct ruby_vm *vm, const struct walk *walk,
 	struct memory *memory = walk->in.memory;
 
 	if (ruby_has(vm, RUBY_EC_GLOBAL))
-		return ruby_context_read(vm, memory,
-					 ruby_pointer(memory, ruby_address(vm, RUBY_EC_GLOBAL)),
-					 context);
+		return ruby_context_read(
+			vm, memory, mem_pointer(memory, ruby_address(vm, RUBY_EC_GLOBAL)), context);
 	for (size_t i = 0; walk->in.thread_pointer && i < LIBC_COUNT; i++) {
 		addr_t block = find_block(vm, &libcs[walk->in.space->cpu->id][i], walk);
 

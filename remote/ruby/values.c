@@ -50,7 +50,7 @@ static bool read_table(struct ruby_vm *vm, addr_t hash, struct ruby_st_table *ta
 {
 	addr_t address = ruby_field(vm, RUBY_HASH_EMBEDS)
 				 ? hash + HASH_EMBEDDED_TABLE
-				 : ruby_pointer(vm->recent, hash + HASH_TABLE_POINTER);
+				 : mem_pointer(vm->recent, hash + HASH_TABLE_POINTER);
 
 	return ruby_st_table_read(vm->recent, address, table);
 }
@@ -98,13 +98,13 @@ size_t ruby_value_pairs(struct ruby_vm *vm, uint64_t hash, struct ruby_pair *pai
 	if (ruby_object_type(vm->recent, &hash) != TYPE_HASH || !ruby_has(vm, RUBY_HASH_EMBEDS))
 		return 0;
 
-	uint64_t flags = ruby_pointer(vm->recent, hash);
+	uint64_t flags = mem_pointer(vm->recent, hash);
 	if (flags & HASH_IS_LARGE)
 		return read_large(vm, hash, pairs, most);
 
 	addr_t start = ruby_field(vm, RUBY_HASH_EMBEDS)
 			       ? hash + HASH_EMBEDDED_PAIRS
-			       : ruby_pointer(vm->recent, hash + HASH_TABLE_POINTER);
+			       : mem_pointer(vm->recent, hash + HASH_TABLE_POINTER);
 	return read_small(vm, start, flags >> HASH_SMALL_BOUND_SHIFT & HASH_SMALL_BOUND_MASK, pairs,
 			  most);
 }
@@ -114,7 +114,7 @@ bool ruby_value_text(struct ruby_vm *vm, uint64_t value, struct ruby_text *text)
 	if (is_static_symbol(value))
 		value = vm->spells_ids ? ruby_object_id_string(vm, value >> SYMBOL_SHIFT) : 0;
 	else if (ruby_object_type(vm->recent, &value) == TYPE_SYMBOL)
-		value = ruby_pointer(vm->recent, value + SYMBOL_STRING);
+		value = mem_pointer(vm->recent, value + SYMBOL_STRING);
 	return ruby_object_text(vm, vm->recent, value, text);
 }
 
@@ -166,8 +166,8 @@ bool ruby_value_class_name(struct ruby_vm *vm, uint64_t object, struct ruby_text
 	if (ruby_object_type(vm->recent, &object) == TYPE_NONE)
 		return false;
 
-	addr_t class = ruby_pointer(vm->recent, object + OBJECT_CLASS);
-	if (ruby_pointer(vm->recent, class) & ruby_field(vm, RUBY_SINGLETON_FLAG))
+	addr_t class = mem_pointer(vm->recent, object + OBJECT_CLASS);
+	if (mem_pointer(vm->recent, class) & ruby_field(vm, RUBY_SINGLETON_FLAG))
 		class = ruby_accessor_call(vm, RUBY_CLASS_REAL, class, 0);
 	return ruby_object_type(vm->recent, &class) == TYPE_CLASS &&
 	       read_class_name(vm, class, name);
@@ -267,7 +267,7 @@ static bool show_hash(struct ruby_vm *vm, addr_t hash, struct value_text *text)
 	struct ruby_st_table table;
 
 	/* One that cannot be read must not pass for an empty one. */
-	if (ruby_pointer(vm->recent, hash) & HASH_IS_LARGE && !read_table(vm, hash, &table))
+	if (mem_pointer(vm->recent, hash) & HASH_IS_LARGE && !read_table(vm, hash, &table))
 		return show_plainly(vm, hash, text);
 	value_text_add(text, "{");
 	for (size_t i = 0; i < MIN(count, VALUE_ENTRIES_MAX); i++) {

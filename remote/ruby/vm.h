@@ -148,18 +148,10 @@ static inline addr_t ruby_address(const struct ruby_vm *vm, enum ruby_field fiel
 	return vm->base.module->bias + ruby_field(vm, field);
 }
 
-/* Every caller follows pointers, and treats one that it cannot read like NULL. */
-static inline addr_t ruby_pointer(struct memory *memory, addr_t address)
-{
-	addr_t pointer;
-
-	return mem_u64(memory, address, &pointer) ? pointer : 0;
-}
-
 static inline addr_t ruby_member(const struct ruby_vm *vm, struct memory *memory, addr_t object,
 				 enum ruby_field field)
 {
-	return object && ruby_has(vm, field) ? ruby_pointer(memory, object + ruby_field(vm, field))
+	return object && ruby_has(vm, field) ? mem_pointer(memory, object + ruby_field(vm, field))
 					     : 0;
 }
 
