@@ -55,6 +55,6 @@ void target_prepare_vms(struct target *target, bool all);
  * become ready since the last call: stacks that were captured before lack its frames. */
 bool target_retry_vms(struct target *target);
 
-/* What its VMs count about their heaps; false, with all zeroes, if none does.  No thread is held.
- */
+/* What its VMs count about their heaps.  No thread is held to read it.  False, with all zeroes,
+ * if no VM has any. */
 bool target_read_counters(struct target *target, struct vm_counters *counters);

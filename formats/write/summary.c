@@ -7,7 +7,6 @@
 
 #include "base/label_rules.h"
 #include "base/table.h"
-#include "formats/view/view.h"
 #include "formats/write/json.h"
 
 struct summary {

@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "remote/ruby/context.h"
 #include "remote/ruby/objects.h"
-#include "remote/ruby/tls.h"
 
 enum {
 	THREADS_MAX = 1 << 16,
@@ -14,7 +13,93 @@ enum {
 	LIST_NODE_SIZE = 16,
 	QUEUE_NODE_REACH = 192, /* a thread's scheduling nodes lie this near its start */
 	PTHREAD_AFTER_EC = 40,  /* until 3.2 moved it into the native thread */
+	STATIC_TLS_MAX = 1 << 24,
+	DESCRIPTOR_ARGUMENT = sizeof(addr_t), /* behind its function */
 };
+
+enum {
+	GLIBC,
+	MUSL,
+	LIBC_COUNT,
+};
+
+/* What the C library keeps per thread.  Both are tried: only the right one leads to a context. */
+static const struct libc {
+	int vector;      /* from the thread pointer to the address of the dynamic thread vector */
+	unsigned stride; /* of its entries, which start with the address of a module's block */
+	unsigned tid;    /* in struct pthread */
+} libcs[CPU_COUNT][LIBC_COUNT] = {
+	[CPU_X86_64][GLIBC] = { .vector = 8, .stride = 16, .tid = 720 },
+	[CPU_X86_64][MUSL] = { .vector = 8, .stride = 8, .tid = 48 },
+	[CPU_ARM64][GLIBC] = { .vector = 0, .stride = 16, .tid = 208 },
+	[CPU_ARM64][MUSL] = { .vector = -8, .stride = 8, .tid = 32 },
+};
+
+/* `index` is the address of a module number and an offset. */
+static addr_t dynamic_block(const struct libc *libc, const struct walk *walk, addr_t index)
+{
+	addr_t vector =
+		mem_pointer(walk->in.memory, walk->in.thread_pointer + (addr_t)libc->vector);
+	struct {
+		uint64_t module, offset;
+	} place;
+
+	if (!vector || !mem_read(walk->in.memory, index, &place, sizeof place))
+		return 0;
+	return mem_pointer(walk->in.memory, vector + place.module * libc->stride) + place.offset;
+}
+
+static addr_t find_block(const struct ruby_vm *vm, const struct libc *libc, const struct walk *walk)
+{
+	if (ruby_has(vm, RUBY_TLS_INDEX))
+		return dynamic_block(libc, walk, ruby_address(vm, RUBY_TLS_INDEX));
+	if (ruby_has(vm, RUBY_TLS_DISTANCE))
+		return walk->in.thread_pointer +
+		       mem_pointer(walk->in.memory, ruby_address(vm, RUBY_TLS_DISTANCE));
+	if (!ruby_has(vm, RUBY_TLS_DESCRIPTOR))
+		return walk->in.thread_pointer;
+
+	/* A descriptor's argument is a distance, or after dlopen() the address of an index. */
+	uint64_t argument = mem_pointer(walk->in.memory, ruby_address(vm, RUBY_TLS_DESCRIPTOR) +
+								 DESCRIPTOR_ARGUMENT);
+	if (argument + STATIC_TLS_MAX < UINT64_C(2) * STATIC_TLS_MAX)
+		return walk->in.thread_pointer + argument;
+	return dynamic_block(libc, walk, argument);
+}
+
+/* The context that the thread is running according to Ruby's own variable.  Before
+ * Ruby 3 that is one global, and so the context of whoever holds the GVL. */
+static bool tls_current_context(const struct ruby_vm *vm, const struct walk *walk,
+				struct context *context)
+{
+	struct memory *memory = walk->in.memory;
+
+	if (ruby_has(vm, RUBY_EC_GLOBAL))
+		return ruby_context_read(
+			vm, memory, mem_pointer(memory, ruby_address(vm, RUBY_EC_GLOBAL)), context);
+	for (size_t i = 0; walk->in.thread_pointer && i < LIBC_COUNT; i++) {
+		addr_t block = find_block(vm, &libcs[walk->in.space->cpu->id][i], walk);
+
+		if (ruby_context_read(vm, memory, ruby_member(vm, memory, block, RUBY_TLS_EC),
+				      context) &&
+		    ruby_member(vm, memory, context->thread, RUBY_THREAD_EC) == context->address)
+			return true;
+	}
+	return false;
+}
+
+/* Whether `pthread` is the pthread_t of the thread `tid`. */
+static bool pthread_has_tid(const struct ruby_vm *vm, struct memory *memory, addr_t pthread,
+			    int tid)
+{
+	uint32_t stored;
+
+	for (size_t i = 0; pthread && i < LIBC_COUNT; i++)
+		if (mem_u32(memory, pthread + libcs[vm->base.space->cpu->id][i].tid, &stored) &&
+		    stored == (uint32_t)tid)
+			return true;
+	return false;
+}
 
 static bool is_thread(const struct ruby_vm *vm, struct memory *memory, addr_t node)
 {
@@ -81,17 +166,15 @@ static void list_threads(struct ruby_vm *vm)
 static bool has_tid(const struct ruby_vm *vm, struct memory *memory, addr_t thread, int tid)
 {
 	if (!ruby_has(vm, RUBY_THREAD_NATIVE))
-		return ruby_tls_pthread_has_tid(
-			vm, memory,
-			mem_pointer(memory,
-				    thread + ruby_field(vm, RUBY_THREAD_EC) + PTHREAD_AFTER_EC),
-			tid);
+		return pthread_has_tid(vm, memory,
+				       mem_pointer(memory, thread + ruby_field(vm, RUBY_THREAD_EC) +
+								   PTHREAD_AFTER_EC),
+				       tid);
 
 	/* It is the second word in 3.2, and the third since. */
 	addr_t native = ruby_member(vm, memory, thread, RUBY_THREAD_NATIVE);
-	return native &&
-	       (ruby_tls_pthread_has_tid(vm, memory, mem_pointer(memory, native + 16), tid) ||
-		ruby_tls_pthread_has_tid(vm, memory, mem_pointer(memory, native + 8), tid));
+	return native && (pthread_has_tid(vm, memory, mem_pointer(memory, native + 16), tid) ||
+			  pthread_has_tid(vm, memory, mem_pointer(memory, native + 8), tid));
 }
 
 /* Contexts are told apart by their machine stacks, which also holds across fork(),
@@ -138,7 +221,7 @@ static bool executes_ruby(const struct ruby_vm *vm, const struct walk *walk)
 
 static enum finding search(struct ruby_vm *vm, const struct walk *walk, struct context *context)
 {
-	bool has_context = ruby_tls_current_context(vm, walk, context);
+	bool has_context = tls_current_context(vm, walk, context);
 
 	if (has_context && is_running(vm, walk, context))
 		return FOUND;

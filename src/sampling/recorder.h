@@ -41,9 +41,8 @@ struct recorder {
 	uint64_t profile_serial;
 	VEC(uint32_t) function_ids; /* the profile's, by those of the catalog */
 	struct cache locations;
-	struct cache label_ids; /* by the digest of a set of labels */
-	struct strpool
-		label_values[LABEL_KEY_COUNT]; /* those that each key has had, up to its cap */
+	struct cache label_ids;                       /* by the digest of a set of labels */
+	struct strpool label_values[LABEL_KEY_COUNT]; /* those that each key has had */
 
 	VEC(struct sink *) sinks;
 	struct sink sums;
