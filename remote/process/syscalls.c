@@ -1,6 +1,5 @@
 #include "remote/process/syscalls.h"
 
-#include <linux/futex.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -18,6 +17,18 @@
 #ifndef SYS_futex_waitv
 #define SYS_futex_waitv 449
 #endif
+
+/* musl makes these macros, which would change the names in the table. */
+#undef pread64
+#undef pwrite64
+
+/* From futex(2); a C library need not come with the kernel's headers. */
+enum {
+	FUTEX_WAIT = 0,
+	FUTEX_PRIVATE_FLAG = 128,
+	FUTEX_CLOCK_REALTIME = 256,
+	FUTEX_CMD_MASK = ~(FUTEX_PRIVATE_FLAG | FUTEX_CLOCK_REALTIME),
+};
 
 enum {
 	SHORT_TIMEOUT_MS = 10, /* A second one of these is no worse than a busy CPU. */
