@@ -114,7 +114,7 @@ static void write_doubts(const struct session *session, FILE *out)
 		fprintf(out,
 			"the machine was too busy for lspy to choose its moments: up to %.0f%% of "
 			"the time may be shown in system calls that did not use it\n",
-			ceil(100 * share));
+			ceil(100 * MIN(share, 1)));
 }
 
 static char *describe(const struct session *session)

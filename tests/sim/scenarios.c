@@ -74,7 +74,7 @@ static const struct trial trials[] = {
 		.burst = 20, .sleep_ns = 3000 * MS } } } },
 	{ "a pool of processes", .scenario = { .crews = { STEADY, { POOL(5 * MS), .job_every_ns = 60 * MS, .are_processes = true } } } },
 	/* A thread that is polled late in a long tick is met late in its job. */
-	{ "a pool that is costly to poll", .points_max = 2, .scenario = { .crews = { { 100, JOB(10 * MS), .ending = AWAITS_JOB, .job_every_ns = 30 * MS } }, .poll_ns = 40 * US } },
+	{ "a pool that is costly to poll", .scenario = { .crews = { { 200, JOB(10 * MS), .ending = AWAITS_JOB, .job_every_ns = 30 * MS } }, .poll_ns = 20 * US } },
 	{ "a timer among sleepers", .scenario = { .crews = { { 1, JOB(1 * MS), .sleep_ns = 1500 * MS }, STEADY, { POOL(1 * MS) } } },
 		.polls_per_tick_max = 50 },
 	{ "64 busy threads on two CPUs", .scenario = { .crews = { { 64, SPLIT, .cpus = 2 } }, .shares_cpu = true },
