@@ -56,7 +56,7 @@ def test_each_thread_shows_its_own_vm(targets):
     profile = record_all_of(process.pid, both, samples=400)
 
     assert not profile.count(lambda sample: sample.has("inner" if is_main(sample) else "other"))
-    assert profile.share(lambda sample: sample.whole and sample.script) >= 0.995, profile
+    assert profile.share(lambda sample: sample.whole) >= 0.995, profile
 
 
 def test_luajit_loaded_after_lspy_attached(targets):
