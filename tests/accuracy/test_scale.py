@@ -16,7 +16,8 @@ BY_DEFAULT = ("-r", 99, "--max-overhead", 5)
 def test_running_and_the_run_queue_are_the_kernels_figures(targets):
     spinners = [targets.start(*ON_FIRST_CPU, build("shapes.c"), ready="ready") for _ in range(4)]
     before, start = cpu_seconds(spinners[0].pid), time.monotonic()
-    profile = record("--idle", "-r", 499, "-d", samples_for(0.03, 0.25) / 200, "-p", spinners[0].pid)
+    seconds = samples_for(0.03, 0.25) / 200
+    profile = record("--idle", "-r", 499, "-d", seconds, "-p", spinners[0].pid)
     kernel = (cpu_seconds(spinners[0].pid) - before) / (time.monotonic() - start)
 
     assert {sample.labels.get("wait") for sample in profile.samples} == {None, "cpu"}
@@ -51,7 +52,8 @@ def test_holds_of_over_5_ms_keep_the_budget(targets):
     done = lspy("record", "-d", 10, "--unwinder", "libunwind", "-o", "/dev/null", "-p", target.pid)
     held = (seconds_held() - before) / 10
     assert held < 0.06
-    assert float(re.search(r"held ([\d.]+)%", done.stderr)[1]) / 100 == pytest.approx(held, abs=0.01)
+    reported = float(re.search(r"held ([\d.]+)%", done.stderr)[1]) / 100
+    assert reported == pytest.approx(held, abs=0.01)
 
 
 def test_a_starved_lspy_makes_at_most_two_long_pauses(targets):
