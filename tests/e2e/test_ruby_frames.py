@@ -150,11 +150,11 @@ def test_real_workload_gives_whole_stacks(targets, ruby):
 
     assert profile.share(lambda sample: sample.names[0] == "_start" and sample.has("<main>")
                          and "[unknown]" not in sample.names) >= 0.995, profile
-    states = {sample.labels["vm_state"] for sample in profile.samples}
+    states = {sample.labels.get("vm_state") for sample in profile.samples}
     assert {"native", "interpreter" if ruby.jit == "interpreter" else "jit"} <= states
     if ruby.jit != "interpreter" and ruby.version >= (3, 3):
         assert profile.share(lambda sample: "[jit compiler]" in sample.names,
-                             lambda sample: sample.labels["vm_state"] == "compiler") == 1
+                             lambda sample: sample.labels.get("vm_state") == "compiler") == 1
 
 
 @rubies.each("host", "2.6.6", "3.4.8+yjit", "4.0.6+zjit")
