@@ -416,6 +416,16 @@ static void fill_from_neighbours(struct layout *layout)
 	}
 }
 
+/* Where no rule has named the ractor's global, as before Ruby 3, the rules for its objspace match
+ * the VM's. */
+static void forget_false_ractor(struct layout *layout)
+{
+	if (layout->value[RUBY_SINGLE_RACTOR] != layout->value[RUBY_VM_POINTER])
+		return;
+	layout_set(layout, RUBY_SINGLE_RACTOR, 0, ORIGIN_UNKNOWN);
+	layout_set(layout, RUBY_RACTOR_OBJSPACE, 0, ORIGIN_UNKNOWN);
+}
+
 static void fill(const struct extraction *x)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(constants); i++)
@@ -429,6 +439,7 @@ static void fill(const struct extraction *x)
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(rules); i++)
 		rule_apply(&rules[i], x->eval, x->image, x->layout);
+	forget_false_ractor(x->layout);
 	for (size_t i = 0; i < ARRAY_SIZE(ruby_ranks_distances); i++)
 		if (layout_has(x->layout, RUBY_BODY_LINE_COUNT) &&
 		    !layout_has(x->layout, RUBY_LINE_SIZE))
