@@ -161,6 +161,8 @@ int main(int argc, char **argv)
 	const struct core *last = replay.moments.items[replay.moments.count - 1];
 	replay.now = replay.moments.items[0];
 	target_init_fixed(&target, &catalog, last->pid, &replay.memory, &last->maps, "");
+	/* Or an address with no code would be taken for a crash, and not for code that is new. */
+	target.space.live = &target.live;
 	run_script(&replay, &target);
 
 	target_deinit(&target);

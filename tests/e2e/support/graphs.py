@@ -50,6 +50,8 @@ LUA_CALLS = {
     "guarded": {"pcall", "produce"}, "produce": {"leaf", "coroutine.yield"},
 }
 LUA_EDGES = {(caller, callee) for caller, callees in LUA_CALLS.items() for callee in callees}
+# The closure next_value has no name until the budget allows a search, which takes time under load.
+LUA_EDGES |= {("round", "<C function>"), ("<C function>", "guarded")}
 
 
 def lua_edges(sample):
