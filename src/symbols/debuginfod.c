@@ -28,6 +28,9 @@
 /* Whoever has sent SIGTERM will soon send SIGKILL, and the profile is not saved yet. */
 #define WAIT_AFTER_SIGNAL_NS (2 * NS_PER_SECOND)
 
+/* The library asks once a second whether it is cancelled, and then removes its partial file. */
+#define CANCELLING_MAX_NS (1200 * NS_PER_MS)
+
 enum {
 	DEFAULT_LIMIT_SECONDS = 30,
 	LIMIT_SECONDS_MAX = 24 * 60 * 60,
@@ -222,10 +225,24 @@ void debuginfod_await(struct catalog *catalog)
 	state.is_cancelled = true;
 }
 
+/* Downloads end in the order in which they were asked for. */
+static bool is_downloading(void)
+{
+	return state.worker && state.count && !state.downloads[state.count - 1].is_done;
+}
+
+/* The library of elfutils 0.192 notices a cancellation only once a server has answered.  To wait
+ * for it would keep lspy from ending for minutes, so its thread is left to end with the process. */
 void debuginfod_stop(void)
 {
+	const struct timespec nap = clock_timespec(NAP_NS);
+	int64_t deadline = clock_now() + CANCELLING_MAX_NS;
+
 	state.is_cancelled = true;
-	worker_finish(state.worker);
+	while (is_downloading() && clock_now() < deadline)
+		nanosleep(&nap, NULL);
+	if (!is_downloading())
+		worker_finish(state.worker);
 	state.worker = NULL;
 }
 
