@@ -49,3 +49,12 @@ def targets():
     """Starts processes, and ends them with the test."""
     with Targets() as started:
         yield started
+
+
+@pytest.fixture
+def save(tmp_path):
+    """Writes text or bytes to a temporary file, and returns its path."""
+    def save(content, name="input"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / name
+    return save

@@ -15,14 +15,6 @@ RBSPY = (f"{MAIN}:7;sum - {GEM}:2 70\n"
          f"{MAIN}:8;render - /srv/shop/app/main.rb:5 10\n")
 
 
-@pytest.fixture
-def save(tmp_path):
-    def save(content, name="input"):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return tmp_path / name
-    return save
-
-
 def selves(*arguments):
     return {name: share for name, share in shares("self", *arguments).items() if share}
 

@@ -27,14 +27,6 @@ TIMED = pprof([
 ])
 
 
-@pytest.fixture
-def save(tmp_path):
-    def save(content, name="input"):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return tmp_path / name
-    return save
-
-
 @pytest.mark.parametrize("content", [
     CLEAN.replace("\n", "\r\n"),
     CLEAN.replace("\n", "\r"),

@@ -62,14 +62,6 @@ SHOP = timed(
 
 
 @pytest.fixture
-def save(tmp_path):
-    def save(content, name="input"):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return tmp_path / name
-    return save
-
-
-@pytest.fixture
 def shop(save):
     return save(SHOP)
 
