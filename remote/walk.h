@@ -108,6 +108,7 @@ struct request_options {
 	bool endpoints;
 	bool paths;   /* the method and the path too */
 	bool details; /* the method and the age too, for a dump */
+	bool follows; /* --requests: which request it is, and what it waits for */
 };
 
 /* What a walk is given.  Nothing changes it. */

@@ -82,8 +82,19 @@ static bool take_tasks(void *context, const char *value, struct err *err)
 
 static bool check_requests(const struct request_options *requests, struct err *err)
 {
-	return !requests->paths || requests->endpoints ||
-	       err_set_kind(err, ERR_USAGE, "give either --paths or --no-endpoints, not both");
+	if (requests->endpoints || (!requests->paths && !requests->follows))
+		return true;
+	return err_set_kind(err, ERR_USAGE, "give either %s or --no-endpoints, not both",
+			    requests->paths ? "--paths" : "--requests");
+}
+
+static bool take_requests(void *context, const char *value, struct err *err)
+{
+	struct sample_options *options = context;
+
+	(void)value;
+	options->capture.requests.follows = options->idle = true;
+	return check_requests(&options->capture.requests, err);
 }
 
 static bool take_paths(void *context, const char *value, struct err *err)
@@ -203,6 +214,8 @@ void options_add_sample_rows(option_table *table, struct sample_options *options
 		  .take = options_take_rate, options },
 		{ "-i, --idle", "wall time of all threads, not CPU time;\n--tasks implies it",
 		  .flag = &options->idle },
+		{ "--requests", "follow each request from start to end; implies --idle",
+		  .take = take_requests, options },
 		{ "--max-overhead PCT",
 		  "lower the rate rather than hold a thread for more\n"
 		  "than this share of the time (default 5)",
