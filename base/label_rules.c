@@ -8,11 +8,12 @@ enum {
 	KERNEL_IDS = 1 << 22, /* Linux has no more, so an id is never replaced. */
 	NAMES_MAX = 1 << 16,
 	REQUESTS_MAX = 1000,
+	QUERIES_MAX = 10000,
 	OUR_WORDS_MAX = 64, /* for values that are lspy's own words */
 };
 
 /* An endpoint is a name from the program's code or configuration.  A host that has it from
- * elsewhere masks it. */
+ * elsewhere masks it.  So do those that set a path or a query, which only they can take apart. */
 const struct label_rule label_rules[LABEL_KEY_COUNT] = {
 	[LABEL_PID] = { "pid", KERNEL_IDS, .push = LABEL_PUSH_PER_WORKER },
 	[LABEL_TID] = { "tid", KERNEL_IDS, .push = LABEL_PUSH_NEVER },
@@ -26,7 +27,12 @@ const struct label_rule label_rules[LABEL_KEY_COUNT] = {
 	[LABEL_TASK] = { "task", OUR_WORDS_MAX, .push = LABEL_PUSH_IF_ROOM },
 	[LABEL_ENDPOINT] = { "endpoint", REQUESTS_MAX, .push = LABEL_PUSH_IF_ROOM },
 	[LABEL_METHOD] = { "method", OUR_WORDS_MAX, .push = LABEL_PUSH_IF_ROOM },
-	[LABEL_PATH] = { "path", REQUESTS_MAX, LABEL_PUSH_IF_ROOM, mask_path },
+	[LABEL_PATH] = { "path", REQUESTS_MAX, .push = LABEL_PUSH_IF_ROOM },
+	[LABEL_PHASE] = { "phase", OUR_WORDS_MAX, .push = LABEL_PUSH_NEVER },
+	[LABEL_BLOCKED_BY] = { "blocked_by", NAMES_MAX, .push = LABEL_PUSH_NEVER },
+	[LABEL_PEER] = { "peer", REQUESTS_MAX, .push = LABEL_PUSH_NEVER },
+	[LABEL_QUERY] = { "query", QUERIES_MAX, .push = LABEL_PUSH_NEVER },
+	[LABEL_QUERY_RUNS] = { "query_runs", OUR_WORDS_MAX, .push = LABEL_PUSH_NEVER },
 };
 
 const struct label_rule *label_rule_named(const char *name)

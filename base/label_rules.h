@@ -23,6 +23,11 @@ enum label_key {
 	LABEL_ENDPOINT,
 	LABEL_METHOD,
 	LABEL_PATH,
+	LABEL_PHASE,
+	LABEL_BLOCKED_BY,
+	LABEL_PEER,
+	LABEL_QUERY,
+	LABEL_QUERY_RUNS,
 	LABEL_KEY_COUNT,
 };
 
@@ -61,6 +66,10 @@ const struct label_rule *label_rule_named(const char *name);
 #define WAIT_CPU "cpu"
 #define WAIT_SLEEP_OR_IO "sleep-or-io"
 #define WAIT_UNKNOWN "unknown" /* in a file whose writer did not record it */
+
+/* Values of LABEL_QUERY_RUNS. */
+#define QUERY_SINGLE "single"
+#define QUERY_REPEATED "repeated"
 
 /* The values of LABEL_VM_STATE that readers look for. */
 #define VM_STATE_INTERPRETER "interpreter"

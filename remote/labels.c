@@ -8,10 +8,11 @@
 
 void labels_set(struct labels *labels, enum label_key key, const char *value)
 {
-	char *kept = labels->values[key];
+	char *kept = key == LABEL_QUERY ? labels->query : labels->values[key];
+	size_t size = key == LABEL_QUERY ? LABEL_QUERY_SIZE : LABEL_VALUE_SIZE;
 
-	memset(kept, 0, LABEL_VALUE_SIZE);
-	memcpy(kept, value, strnlen(value, LABEL_VALUE_SIZE - 1));
+	memset(kept, 0, size);
+	memcpy(kept, value, strnlen(value, size - 1));
 }
 
 void labels_set_number(struct labels *labels, enum label_key key, uint32_t number)
@@ -24,7 +25,7 @@ void labels_set_number(struct labels *labels, enum label_key key, uint32_t numbe
 
 uint64_t labels_digest(const struct labels *labels)
 {
-	uint64_t digest = 0;
+	uint64_t digest = hash_bytes(0, labels->query, strlen(labels->query));
 
 	for (size_t key = 0; key < LABEL_KEY_COUNT; key++)
 		digest = hash_bytes(digest, labels->values[key], strlen(labels->values[key]));
@@ -33,5 +34,7 @@ uint64_t labels_digest(const struct labels *labels)
 
 const char *labels_get(const struct labels *labels, enum label_key key)
 {
-	return labels->values[key][0] ? labels->values[key] : NULL;
+	const char *value = key == LABEL_QUERY ? labels->query : labels->values[key];
+
+	return value[0] ? value : NULL;
 }

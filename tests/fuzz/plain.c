@@ -1,6 +1,8 @@
-/* plain.c - targets that take their input as it is: profiles, files of /proc and machine code. */
+/* plain.c - targets that take their input as it is: profiles, files of /proc, machine code and SQL.
+ */
 #include <string.h>
 
+#include "base/sql.h"
 #include "extract/code/prologue.h"
 #include "remote/process/procfs.h"
 #include "tests/fuzz/import.h"
@@ -65,6 +67,20 @@ static void run_code(const uint8_t *bytes, size_t size)
 			 (struct addr_range){ code.base, code.base + size });
 }
 
+/* The first byte chooses how the rest is taken. */
+static void run_sql(const uint8_t *bytes, size_t size)
+{
+	char masked[64];
+
+	if (!size)
+		return;
+	sql_mask(masked, sizeof masked,
+		 &(struct sql_source){ (const char *)bytes + 1, size - 1, bytes[0] & 1,
+				       bytes[0] & 2 });
+	assert(strlen(masked) < sizeof masked && !strpbrk(masked, "'\\$#\n"));
+}
+
+const struct fuzz_target fuzz_sql = { "sql", NULL, run_sql };
 const struct fuzz_target fuzz_profile = { "profile", NULL, run_profile };
 const struct fuzz_target fuzz_proc = { "proc", NULL, run_proc };
 const struct fuzz_target fuzz_code = { "code", NULL, run_code };

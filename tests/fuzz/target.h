@@ -17,7 +17,7 @@ struct fuzz_target {
 	void (*run)(const uint8_t *bytes, size_t size);
 };
 
-extern const struct fuzz_target fuzz_profile, fuzz_proc, fuzz_code, fuzz_elf, fuzz_layout,
+extern const struct fuzz_target fuzz_profile, fuzz_proc, fuzz_code, fuzz_sql, fuzz_elf, fuzz_layout,
 	fuzz_core, fuzz_cfi, fuzz_walk, fuzz_heap;
 
 /* The whole file, from malloc. */
