@@ -4,7 +4,6 @@
 #include <sys/param.h>
 
 #define TIME_SLICE_NS (3 * NS_PER_MS) /* at most, for a thread that has rivals */
-#define WAKE_UP_NS (50 * NS_PER_US)   /* from lspy's taking a CPU to its reading the clock */
 
 struct observation observer_read_clocks(struct task *task, int64_t now)
 {
@@ -30,7 +29,8 @@ static bool has_kept_its_cpu(const struct observation *seen, const struct observ
 }
 
 static enum run_state state_of_runnable(struct observer *observer, const struct observation *seen,
-					struct task *task, struct task *self)
+					bool has_fresh_switches, struct task *task,
+					struct tracer *self)
 {
 	struct task_activity activity = activity_of(seen);
 
@@ -38,31 +38,42 @@ static enum run_state state_of_runnable(struct observer *observer, const struct 
 		return THREAD_RUNNABLE;
 	if (has_kept_its_cpu(seen, &observer->last))
 		return THREAD_ON_CPU;
+	if (!has_fresh_switches && !task_read_switches(task, &observer->switches))
+		return THREAD_ON_CPU;
 
-	bool is_on =
-		on_cpu_check(&observer->on_cpu, task, &activity, seen->shares_cpu ? self : NULL,
-			     clock_now() - seen->now_ns + WAKE_UP_NS);
+	bool is_on = on_cpu_check(&observer->on_cpu, &activity, &observer->switches,
+				  seen->shares_cpu ? self : NULL);
 	return is_on ? THREAD_ON_CPU : THREAD_QUEUED;
 }
 
+/* This saves a read for each of many busy threads, beside which lspy gets little CPU time. */
+static bool has_stayed_in_run_queue(struct observer *observer, struct task *task)
+{
+	struct task_switches before = observer->switches, *now = &observer->switches;
+
+	return observer->last.state == THREAD_QUEUED && task_read_switches(task, now) &&
+	       now->sleeps == before.sleeps && now->migrations == before.migrations;
+}
+
 static void read_state(struct observer *observer, struct observation *seen, struct task *task,
-		       struct memory *memory, struct task *self)
+		       struct memory *memory, struct tracer *self)
 {
 	struct task_activity activity = activity_of(seen);
+	bool has_stayed = has_stayed_in_run_queue(observer, task);
 
 	waking_note_activity(&observer->waking, &activity);
-	observer->has_fresh_stat = task_read_stat(task, &observer->stat);
-	if (!observer->has_fresh_stat || observer->stat.state != 'R') {
+	observer->has_fresh_stat = !has_stayed && task_read_stat(task, &observer->stat);
+	if (!has_stayed && (!observer->has_fresh_stat || observer->stat.state != 'R')) {
 		seen->state = observer->has_fresh_stat ? THREAD_ASLEEP : THREAD_GONE;
 		return;
 	}
 	seen->shares_cpu = observer->stat.cpu == sched_getcpu();
 	seen->is_in_timeout = waking_is_under_way(&observer->waking, memory);
-	seen->state = state_of_runnable(observer, seen, task, self);
+	seen->state = state_of_runnable(observer, seen, has_stayed, task, self);
 }
 
 const struct observation *observer_look(struct observer *observer, struct task *task,
-					struct memory *memory, struct task *self, int64_t tick_ns)
+					struct memory *memory, struct tracer *self, int64_t tick_ns)
 {
 	struct observation seen = observer_read_clocks(task, tick_ns), *last = &observer->last;
 	struct task_activity activity = activity_of(&seen);
@@ -72,7 +83,8 @@ const struct observation *observer_look(struct observer *observer, struct task *
 		     (last->state == THREAD_ASLEEP || last->state == THREAD_QUEUED);
 
 	observer->has_fresh_stat = false;
-	if (seen.state != THREAD_GONE && stays) {
+	observer->has_run = seen.state == THREAD_GONE || !stays;
+	if (!observer->has_run) {
 		last->now_ns = tick_ns;
 		if (last->state == THREAD_ASLEEP)
 			waking_note_sleep(&observer->waking, task, memory, &activity);

@@ -10,6 +10,8 @@ struct observer {
 	struct observation last;
 	struct proc_stat stat;
 	bool has_fresh_stat; /* The last look has read it. */
+	bool has_run;        /* since the look before that */
+	struct task_switches switches;
 	struct on_cpu on_cpu;
 	struct waking waking;
 };
@@ -17,7 +19,8 @@ struct observer {
 /* `self` is the calling thread, which woke for this tick at `tick_ns`.  `memory` is the thread's.
  * Unless a thread has run, this is one short read. */
 const struct observation *observer_look(struct observer *observer, struct task *task,
-					struct memory *memory, struct task *self, int64_t tick_ns);
+					struct memory *memory, struct tracer *self,
+					int64_t tick_ns);
 
 /* The counters alone.  The state is THREAD_GONE, or else THREAD_RUNNABLE. */
 struct observation observer_read_clocks(struct task *task, int64_t now);

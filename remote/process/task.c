@@ -112,20 +112,34 @@ static const char *sched_field(const char *text, const char *key)
 	return colon ? colon + 1 : NULL;
 }
 
+/* Milliseconds with six decimals. */
+static int64_t parse_sched_time(const char *text)
+{
+	char *fraction;
+	int64_t ns = strtoll(text, &fraction, 10) * NS_PER_MS;
+
+	return ns + (*fraction == '.' ? strtoll(fraction + 1, NULL, 10) : 0);
+}
+
 bool task_read_switches(struct task *task, struct task_switches *switches)
 {
-	char text[4096], *fraction;
+	char text[4096];
 
 	if (!read_file(task, &task->sched_fd, "sched", text, sizeof text))
 		return false;
 
-	const char *count = sched_field(text, "\nnr_switches "),
-		   *start = sched_field(text, "\nse.exec_start ");
-	if (!count || !start)
+	const char *count = sched_field(text, "\nnr_switches ");
+	const char *sleeps = sched_field(text, "\nnr_voluntary_switches ");
+	const char *migrations = sched_field(text, "\nse.nr_migrations ");
+	const char *start = sched_field(text, "\nse.exec_start ");
+	const char *run = sched_field(text, "\nse.sum_exec_runtime ");
+	if (!count || !sleeps || !migrations || !start || !run)
 		return false;
 	switches->count = strtoull(count, NULL, 10);
-	switches->last_ran = strtoll(start, &fraction, 10) * NS_PER_MS;
-	switches->last_ran += *fraction == '.' ? strtoll(fraction + 1, NULL, 10) : 0;
+	switches->sleeps = strtoull(sleeps, NULL, 10);
+	switches->migrations = strtoull(migrations, NULL, 10);
+	switches->last_ran = parse_sched_time(start);
+	switches->run_ns = parse_sched_time(run);
 	return true;
 }
 

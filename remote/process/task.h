@@ -38,8 +38,11 @@ bool task_read_stat(struct task *task, struct proc_stat *stat);
 bool task_read_activity(struct task *task, struct task_activity *activity);
 
 struct task_switches {
-	uint64_t count;   /* how often it has left a CPU */
+	uint64_t count;  /* how often it has left a CPU */
+	uint64_t sleeps; /* how often it did so to sleep or to stop */
+	uint64_t migrations;
 	int64_t last_ran; /* by a clock of that CPU's own */
+	int64_t run_ns;   /* up to that moment */
 };
 
 /* False also on kernels that lack the file. */

@@ -104,6 +104,17 @@ void tracer_read_activity(struct tracer *tracer)
 {
 	if (kernel_has(KERNEL_SCHEDSTAT))
 		task_read_activity(&tracer->self, &tracer->activity);
+	tracer->arrived_at = 0;
+}
+
+int64_t tracer_arrival(struct tracer *tracer)
+{
+	struct task_switches own;
+
+	/* The kernel moves `last_ran` on whenever it books the time of a running thread. */
+	if (!tracer->arrived_at && task_read_switches(&tracer->self, &own))
+		tracer->arrived_at = own.last_ran - (own.run_ns - tracer->activity.run_ns);
+	return tracer->arrived_at;
 }
 
 int64_t tracer_take_cpu_time(struct tracer *tracer)

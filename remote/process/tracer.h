@@ -22,6 +22,7 @@ struct tracer {
 	sigset_t asleep;  /* the signal mask to sleep with: it lets Ctrl-Z through */
 	struct task self;
 	struct task_activity activity; /* its own, as last read; all zeroes without schedstat */
+	int64_t arrived_at;            /* for tracer_arrival(); 0 until that is asked */
 	int64_t cpu_ns;                /* that tracer_take_cpu_time() has given */
 	timer_t alarm;
 	bool has_alarm;
@@ -37,6 +38,9 @@ struct tracer {
 void tracer_run(void (*run)(struct tracer *tracer, void *context), void *context);
 
 void tracer_read_activity(struct tracer *tracer);
+
+/* When it got the CPU that it had at that reading, by that CPU's own clock; 0 if unknown. */
+int64_t tracer_arrival(struct tracer *tracer);
 
 /* What the calling tracer has used since the last call. */
 int64_t tracer_take_cpu_time(struct tracer *tracer);

@@ -140,12 +140,12 @@ static void poll_thread(struct sampler *sampler, struct tracer *tracer,
 	process->target.live.tid = thread->thread.task.tid;
 
 	const struct observation *seen =
-		observer_look(observer, &thread->thread.task, process->target.space.memory,
-			      &tracer->self, policy->ledger.now);
+		observer_look(observer, &thread->thread.task, process->target.space.memory, tracer,
+			      policy->ledger.now);
 	enum action action = policy_choose(policy, &process->policy, &thread->policy, seen);
 
 	thread->gone = seen->state == THREAD_GONE;
-	process->has_run |= thread->gone || observer->has_fresh_stat;
+	process->has_run |= observer->has_run;
 	if (thread->gone) {
 		process->target.live.tid = last_used;
 		process->counted_threads = 0;
@@ -159,7 +159,7 @@ static void poll_thread(struct sampler *sampler, struct tracer *tracer,
 	/* So much CPU time without once being seen on a CPU means that lspy has misread the signs.
 	 */
 	if (seen->state == THREAD_QUEUED && !policy->config.is_wall)
-		observer->on_cpu.calibrated = false;
+		on_cpu_doubt(&observer->on_cpu);
 	sample_thread(
 		sampler, tracer, process, thread,
 		&(struct live_capture){

@@ -130,12 +130,11 @@ def test_work_on_a_timer_of_the_sampling_period_cannot_hide():
 
 
 def test_a_busy_cpu_moves_little_time_into_a_cheap_call(targets):
-    """lspy, the target and a hog share one CPU.  The bias is that of docs/record.md."""
+    """lspy, the target and a hog share one CPU.  The claim is that of docs/record.md."""
     start_hog(targets)
     profile = record("-r", 499, program("luajit"), SOURCES / "cheap_call.lua", 12,
                      prefix=ON_FIRST_CPU)
-    assert_time_share(profile, lambda s: s.has("os.clock"), float(profile.stdout), claim=CLAIM,
-                      bias=0.04)
+    assert_time_share(profile, lambda s: s.has("os.clock"), float(profile.stdout), claim=0.02)
 
 
 def test_a_suspended_lspy_ends_on_time_without_catching_up(targets, tmp_path):

@@ -42,13 +42,16 @@ static int save(pid_t pid)
 {
 	struct memory memory = { .read = read_nothing };
 	struct observer observer = { 0 };
-	struct task task, self;
+	struct tracer self = { 0 };
+	struct task task;
 	uint64_t dice = 1;
 
 	task_init(&task, pid, pid);
-	task_init(&self, getpid(), getpid());
+	task_init(&self.self, getpid(), getpid());
 	for (int i = 0; i < LOOKS; i++) {
 		usleep((useconds_t)((PERIOD_NS / 2 + roll(&dice, PERIOD_NS)) / NS_PER_US));
+
+		tracer_read_activity(&self);
 
 		const struct observation *seen =
 			observer_look(&observer, &task, &memory, &self, clock_now());
