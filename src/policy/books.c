@@ -33,14 +33,27 @@ void policy_book_times(struct policy *policy, struct process_policy *process,
 	/* An exec by another thread brings that thread's figures along, which may be any. */
 	int64_t most = ledger->watched_ns + ledger->interval_ns + OBSERVATION_LAG_NS;
 	int64_t run_ns = MIN(MAX(seen->run_ns - thread->last.run_ns, 0), most);
-	int64_t queued_ns = time_queued(thread, seen);
+	int64_t queued_ns = MIN(time_queued(thread, seen) - thread->queued_ns, most);
 
 	process->booked_ns += run_ns;
 	if (!policy->tick.follows_gap)
-		ledger->clock->note_times(&thread->account, run_ns,
-					  MIN(queued_ns - thread->queued_ns, most));
-	thread->queued_ns = queued_ns;
+		ledger->clock->note_times(&thread->account, run_ns, queued_ns);
+	thread->watched_run_ns += run_ns;
+	thread->watched_queued_ns += queued_ns;
+	thread->queued_ns = time_queued(thread, seen);
 	thread->last = *seen;
+}
+
+void policy_book_hold(struct policy *policy, struct thread_policy *thread, int64_t held_ns)
+{
+	int64_t runnable_ns = thread->watched_run_ns + thread->watched_queued_ns;
+
+	if (!policy->config.is_wall || runnable_ns <= 0)
+		return;
+
+	double run_share = (double)thread->watched_run_ns / (double)runnable_ns;
+	int64_t run_ns = (int64_t)(run_share * (double)held_ns);
+	policy->ledger.clock->note_times(&thread->account, run_ns, held_ns - run_ns);
 }
 
 bool policy_wants_clock(const struct policy *policy, const struct process_policy *process)

@@ -217,6 +217,8 @@ bool policy_note(struct policy *policy, struct thread_policy *thread, const stru
 	policy->tick.captured_at = outcome->now_ns;
 	budget_spend(&thread->holds, outcome->now_ns, outcome->held_ns);
 	stop_gate_note_wait(&policy->gate, outcome->now_ns, outcome->waited_ns);
+	if (!outcome->is_asleep)
+		policy_book_hold(policy, thread, outcome->held_ns);
 	if (!outcome->has_stack || !is_kept(policy, thread, outcome))
 		return false;
 

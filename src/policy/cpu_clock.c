@@ -16,7 +16,10 @@ enum {
 
 bool cpu_clock_is_overdue(const struct ledger *ledger, int64_t unsampled_ns)
 {
-	int64_t period = MAX(ledger->interval_ns, ledger->period_ns);
+	/* Where lspy cannot keep its rate, one short interval must not make every thread overdue.
+	 */
+	int64_t mean_interval_ns = ledger->watched_ns / MAX(ledger->ticks, 1);
+	int64_t period = MAX(MAX(ledger->interval_ns, mean_interval_ns), ledger->period_ns);
 
 	return unsampled_ns > USUAL_PERIODS_MAX * period + OBSERVATION_LAG_NS;
 }

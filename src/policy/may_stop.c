@@ -20,7 +20,7 @@
 	((struct backoff_rule){ 2 * NS_PER_SECOND, .growth = 10, 200 * NS_PER_SECOND })
 #define LONG_HOLD_IS_FORGOTTEN_NS (60 * NS_PER_SECOND)
 
-#define WAITING_SHARE 0.25
+#define WAITING_SHARE 0.1
 #define WAITING_BURST_NS (50 * NS_PER_MS)
 
 void stop_gate_init(struct stop_gate *gate, double max_overhead)

@@ -67,6 +67,7 @@ struct thread_policy {
 	bool has_moved; /* since its last sample */
 	int64_t sampled_at;
 	int64_t queued_ns; /* the kernel's figure, and the wait that it is in */
+	int64_t watched_run_ns, watched_queued_ns; /* what lspy has seen of each */
 	struct budget holds;
 	struct sleeper sleeper;
 	struct account account;
@@ -122,6 +123,10 @@ void policy_skip_past(struct policy *policy, struct thread_policy *thread,
 		      struct process_policy *process, const struct observation *seen);
 void policy_book_times(struct policy *policy, struct process_policy *process,
 		       struct thread_policy *thread, const struct observation *seen);
+
+/* A hold is in neither of the kernel's counters.  Without lspy the thread would have run for some
+ * of that time, and waited for a CPU for the rest. */
+void policy_book_hold(struct policy *policy, struct thread_policy *thread, int64_t held_ns);
 
 /* The process's CPU clock also has the time of threads that have ended.  It is lost when the
  * process is reaped, so it is read as the recording goes on.  With `is_left_out`, what it has

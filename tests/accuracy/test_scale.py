@@ -1,4 +1,6 @@
 """Totals, rates and pauses when there are more threads than CPUs."""
+import itertools
+import os
 import re
 import time
 from pathlib import Path
@@ -34,7 +36,11 @@ def test_a_thousand_workers_keep_all_their_cpu_time(targets):
 
 @pytest.mark.parametrize("mode", [(), ("--idle",)], ids=["cpu", "wall"])
 def test_many_busy_threads_keep_a_useful_rate(targets, mode):
+    """32 to a CPU, where a kernel that packs its load would put nearly all of them on one."""
     target = targets.start(build("busy_threads.c"), 64, ready="ready")
+    cpus = itertools.cycle(sorted(os.sched_getaffinity(0))[:2])
+    for tid in os.listdir(f"/proc/{target.pid}/task"):
+        os.sched_setaffinity(int(tid), {next(cpus)})
     profile = record(*BY_DEFAULT, *mode, "-d", 10, "-p", target.pid)
     assert int(re.search(r"at (\d+) Hz", profile.stderr)[1]) >= 20, profile
     assert profile.time_share(lambda sample: sample.has("[unsampled threads]")) < 0.01, profile

@@ -89,6 +89,7 @@ static const struct trial trials[] = {
 
 	{ "wall: a loop that never sleeps", .scenario = { .crews = { { 1, SPLIT, CALLS_OFTEN } }, .is_wall = true } },
 	{ "wall: a thread among rivals", .scenario = { .crews = { { 1, SPLIT }, RIVALS(3) }, .is_wall = true } },
+	{ "wall: long holds of a thread among rivals", .scenario = { .crews = { { 1, SPLIT, .hold_ns = 1 * MS }, RIVALS(3) }, .is_wall = true } },
 	{ "wall: a throttled thread", .scenario = { .crews = { { 1, SPLIT, .slice_ns = 20 * MS },
 		{ 1, .steps = { { PLACE_STEADY, .cpu_ns = 1000 * MS } }, .is_rival = true, .slice_ns = 80 * MS } }, .is_wall = true } },
 	{ "wall: a thread that never gets a CPU", .scenario = { .crews = { { 1, .steps = { { PLACE_STEADY, .cpu_ns = 1000 * MS } }, .is_rival = true, .slice_ns = INT64_MAX / 2 }, { 1, SPLIT } }, .is_wall = true } },
