@@ -39,6 +39,7 @@ struct census {
 	uint64_t garbage_bytes;
 	uint64_t outside_bytes; /* that objects own, but that the VM does not count */
 	bool is_cut;            /* it has met a limit */
+	bool has_wrong_sizes;   /* the VM measures its objects otherwise */
 
 	/* A runtime sets these. */
 	enum {

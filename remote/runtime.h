@@ -4,6 +4,7 @@
 #include "base/budget.h"
 #include "extract/layout.h"
 #include "remote/census.h"
+#include "remote/checks.h"
 #include "remote/target/catalog.h"
 #include "remote/vm_task.h"
 #include "remote/walk.h"
@@ -18,6 +19,7 @@ struct vm {
 	struct notices *notices;
 	struct layout layout; /* this process's copy: probes complete it */
 	void **shared;        /* as in struct found_runtime */
+	struct check_state checks[CHECK_COUNT];
 
 	bool has_sought_hosts;
 	VEC(struct host *) hosts;

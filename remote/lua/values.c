@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <string.h>
 
 enum {
 	PLACES_MAX = 1024, /* of a table, empty ones included */
@@ -96,4 +97,43 @@ bool lua_value_show(const struct lua_value_reader *reader, struct lua_value valu
 	if (value.kind == LUA_VALUE_TABLE)
 		return show_table(reader, value.address, text);
 	return show_plainly(reader, value, text);
+}
+
+static bool is_shown_as(const struct lua_value_reader *reader, struct lua_value value,
+			const char *wanted)
+{
+	struct value_text text = { 0 };
+
+	return show_plainly(reader, value, &text) && !strcmp(text.text, wanted);
+}
+
+/* A program may change any one of them, so it takes two to show a misfit. */
+bool lua_values_fit(const struct lua_value_reader *reader, addr_t math)
+{
+	static const struct {
+		const char *name, *text;
+		bool is_integer;
+	} known[] = {
+		{ "pi", "3.141592653589793", false },
+		{ "huge", "inf", false },
+		{ "maxinteger", "9223372036854775807", true },
+		{ "mininteger", "-9223372036854775808", true },
+	};
+	struct lua_value key, value;
+	char name[NAME_SIZE];
+	unsigned wrong = 0;
+
+	for (size_t i = 0; i < PLACES_MAX && reader->read_entry(reader, math, i, &key, &value);
+	     i++) {
+		if (key.kind != LUA_VALUE_STRING ||
+		    !mem_cstring(reader->memory, key.address, name, sizeof name))
+			continue;
+		/* Where Lua has no integers, libraries add limits of their own choice. */
+		for (size_t k = 0; k < ARRAY_SIZE(known); k++)
+			if (!strcmp(name, known[k].name) &&
+			    (reader->has_integers || !known[k].is_integer))
+				wrong += key.length != strlen(name) ||
+					 !is_shown_as(reader, value, known[k].text);
+	}
+	return wrong < 2;
 }

@@ -34,3 +34,6 @@ struct lua_value_reader {
 /* Tables are shown one level deep.  False if the value cannot be read. */
 bool lua_value_show(const struct lua_value_reader *reader, struct lua_value value,
 		    struct value_text *text);
+
+/* False if the constants of the table `math` are not read as what they are. */
+bool lua_values_fit(const struct lua_value_reader *reader, addr_t math);

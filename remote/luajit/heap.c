@@ -71,17 +71,31 @@ static uint64_t total_of(struct lj_heap heap, addr_t g)
 	return lj_read_ref(heap, g + lj_offset(heap, LJ_G_COLLECTOR));
 }
 
+/* The total counts the state itself, and the list of all objects is never empty. */
+static bool collector_fits(struct lj_heap heap, addr_t g)
+{
+	addr_t first = lj_read_ref(heap, list_field(heap, g, LIST_ALL));
+	uint8_t type;
+
+	return layout_has(heap.layout, LJ_G_COLLECTOR) &&
+	       total_of(heap, g) >= lj_offset(heap, LJ_G_DISPATCH) &&
+	       mem_u8(heap.memory, first + lj_offset(heap, LJ_OBJECT_TYPE), &type) &&
+	       type > LJ_STRING && type <= LJ_USERDATA;
+}
+
 bool luajit_read_counters(struct vm *vm, struct vm_counters *counters)
 {
 	struct luajit *lj = luajit_of(vm);
 	struct lj_heap heap = lj_heap_in(lj, vm->space->memory);
 	bool has_state = false;
 
-	if (!lj->ready || !layout_has(&vm->layout, LJ_G_COLLECTOR))
+	if (!lj->ready)
 		return false;
 
 	size_t cursor = 0;
 	for (addr_t g; (g = lj_next_state(lj, &cursor));) {
+		if (!CHECKS_PASS(vm, CHECK_COLLECTOR, collector_fits(heap, g)))
+			return false;
 		counters->heap_bytes += total_of(heap, g);
 		counters->debt += lj_read_ref(heap, list_field(heap, g, LIST_COUNT));
 		counters->collects_in_small_steps = true;

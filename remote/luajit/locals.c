@@ -19,6 +19,7 @@ enum {
 struct reader {
 	struct lua_value_reader values;
 	struct lj_heap heap;
+	bool shows_values;
 };
 
 static uint32_t type_of(struct lj_heap heap, uint64_t slot)
@@ -117,7 +118,7 @@ static void add_frame(const struct reader *reader, struct walk *walk,
 		if (!local)
 			return;
 		local->is_known =
-			is_fresh && mem_u64(heap.memory, address, &bits) &&
+			is_fresh && reader->shows_values && mem_u64(heap.memory, address, &bits) &&
 			lua_value_show(&reader->values, decode(heap, bits), &local->value);
 	}
 }
@@ -143,9 +144,16 @@ void luajit_read_locals(struct vm *vm, struct walk *walk)
 {
 	struct luajit *lj = luajit_of(vm);
 	struct reader reader = { { walk->in.memory, .read_entry = read_entry },
-				 lj_heap_in(lj, walk->in.memory) };
+				 .heap = lj_heap_in(lj, walk->in.memory) };
 
 	lj_begin_walk(lj, walk);
+	if (!lj->ready || !lj->entries.count)
+		return;
+
+	addr_t globals = lj_main_globals(reader.heap, lj->entries.items[0].thread.g);
+	reader.shows_values = CHECKS_PASS(
+		vm, CHECK_LUA_VALUES,
+		lua_values_fit(&reader.values, lj_find_table(reader.heap, globals, "math")));
 	for (size_t i = 0; i < lj->entries.count; i++) {
 		const struct lj_entry *entry = &lj->entries.items[i];
 

@@ -57,6 +57,9 @@ static bool describe(struct vm *vm, struct memory *memory, const struct script_f
 	if (!lj_read_proto(heap, frame->code, &proto) || !lj_proto_key(heap, &proto, chunk))
 		return false;
 
+	if (proto.lines || proto.has_odd_debug_info)
+		checks_note(vm, CHECK_LUAJIT_DEBUG_INFO, !proto.has_odd_debug_info);
+
 	bool is_builtin = proto.first_line == LJ_LINE_BUILTIN;
 	addr_t source = proto.chunk_name + lj_offset(heap, LJ_STRING_TEXT);
 	*code = (struct lua_code){

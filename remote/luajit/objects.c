@@ -154,6 +154,18 @@ uint64_t lj_find_field(struct lj_heap heap, addr_t table, const char *wanted)
 	return 0;
 }
 
+addr_t lj_find_table(struct lj_heap heap, addr_t holder, const char *key)
+{
+	uint64_t value = lj_find_field(heap, holder, key);
+
+	return lj_value_type(heap, value) == LJ_TABLE ? lj_value_pointer(heap, value) : 0;
+}
+
+addr_t lj_main_globals(struct lj_heap heap, addr_t g)
+{
+	return lj_read_ref(heap, g + lj_offset(heap, LJ_G_MAIN_THREAD) + lj_offset(heap, LJ_L_ENV));
+}
+
 /* The global state holds the registry as a value. */
 addr_t lj_find_registry(struct lj_heap heap, addr_t g)
 {

@@ -113,6 +113,12 @@ bool lj_read_table(struct lj_heap heap, addr_t address, struct lj_table *table);
 /* The value of a string key, found without knowing the build's hash function; 0 if it has none. */
 uint64_t lj_find_field(struct lj_heap heap, addr_t table, const char *wanted);
 
+/* The table under a string key; 0 if there is none. */
+addr_t lj_find_table(struct lj_heap heap, addr_t holder, const char *key);
+
+/* The table of globals of a global state's main thread. */
+addr_t lj_main_globals(struct lj_heap heap, addr_t g);
+
 /* 0 if it cannot be found. */
 addr_t lj_find_registry(struct lj_heap heap, addr_t g);
 

@@ -1,6 +1,8 @@
 /* probe.c - completing the layout from a live VM, and checking it there. */
 #include <string.h>
+#include <sys/param.h>
 
+#include "remote/luajit/bytecode.h"
 #include "remote/luajit/vm.h"
 
 enum {
@@ -8,6 +10,7 @@ enum {
 	STATE_COUNT_MAX = 16,
 	TRACE_NUMBER_MAX = 65535,
 	STACK_SEARCH_MAX = 256 << 10,
+	WITNESS_INSTRUCTIONS_MAX = 32,
 	REFUSALS_MAX = 3, /* a VM that is closing fails the checks too, but not for long */
 };
 
@@ -75,6 +78,62 @@ static bool check_jit_fields(struct lj_heap heap, addr_t g, struct err *err)
 	return true;
 }
 
+/* The library of tables has a function in C, and one in bytecode.  False if a sandbox lacks it. */
+static bool find_witness(struct lj_heap heap, addr_t g, const char *name, addr_t *closure,
+			 struct lj_function *function)
+{
+	addr_t library = lj_find_table(heap, lj_main_globals(heap, g), "table");
+
+	*closure = lj_value_pointer(heap, lj_find_field(heap, library, name));
+	return lj_read_function(heap, *closure, function);
+}
+
+static bool check_functions(const struct luajit *lj, struct lj_heap heap, addr_t g, struct err *err)
+{
+	struct lj_function function;
+	struct lj_proto proto;
+	addr_t closure, code;
+
+	if (find_witness(heap, g, "concat", &closure, &function) && function.ffid > LJ_FFID_C &&
+	    mem_u64(heap.memory, closure + lj_offset(heap, LJ_FUNC_C), &code) &&
+	    !range_contains(lj->vm.module->range, code))
+		return mismatch(heap.layout, LJ_FUNC_C, err);
+	if (find_witness(heap, g, "foreachi", &closure, &function) && function.proto &&
+	    !lj_read_proto(heap, function.proto, &proto))
+		return mismatch(heap.layout, LJ_PROTO_K, err);
+	return true;
+}
+
+/* These opcodes of table.foreachi are spread over the whole list, and compiling changes none. */
+static bool has_known_opcodes(const struct luajit *lj)
+{
+	static const enum bc_op expected[] = { BC_ISTYPE, BC_LEN, BC_TGETR, BC_CALL, BC_JMP };
+	struct lj_heap heap = lj_heap_in(lj, lj->vm.space->memory);
+	uint32_t code[WITNESS_INSTRUCTIONS_MAX];
+	struct lj_function function;
+	struct lj_proto proto;
+	size_t cursor = 0, met = 0;
+	addr_t closure;
+
+	if (!find_witness(heap, lj_next_state(lj, &cursor), "foreachi", &closure, &function) ||
+	    !lj_read_proto(heap, function.proto, &proto) || proto.first_line != LJ_LINE_BUILTIN)
+		return true;
+
+	size_t size = MIN(proto.bytecode.end - proto.bytecode.start, sizeof code);
+	if (!mem_read(heap.memory, proto.bytecode.start, code, size))
+		return true;
+	for (size_t i = 0; i < size / LJ_INSTRUCTION && met < ARRAY_SIZE(expected); i++)
+		met += bc_op(code[i]) == expected[met];
+	return met == ARRAY_SIZE(expected);
+}
+
+bool lj_opcodes_fit(struct luajit *lj)
+{
+	/* LuaJIT 2.0, which has no cur_L, has no function in bytecode, and other numbers. */
+	return layout_has(&lj->vm.layout, LJ_G_CUR_L) &&
+	       CHECKS_PASS(&lj->vm, CHECK_LUAJIT_OPCODES, has_known_opcodes(lj));
+}
+
 static bool validate(struct luajit *lj, const struct lj_thread *thread, struct err *err)
 {
 	struct layout *layout = &lj->vm.layout;
@@ -88,6 +147,8 @@ static bool validate(struct luajit *lj, const struct lj_thread *thread, struct e
 		return mismatch(layout, LJ_G_MAIN_THREAD, err);
 	if (thread->base <= thread->stack || thread->base > thread->stack_end)
 		return mismatch(layout, LJ_L_BASE, err);
+	if (thread->top <= thread->stack || thread->top > thread->stack_end)
+		return mismatch(layout, LJ_L_TOP, err);
 	if (!lj_read_table(heap, thread->globals, &globals))
 		return mismatch(layout, LJ_L_ENV, err);
 	if (globals.node_count & (globals.node_count - 1))
@@ -97,6 +158,8 @@ static bool validate(struct luajit *lj, const struct lj_thread *thread, struct e
 		return mismatch(layout, LJ_G_VMSTATE, err);
 	if (!probe_strings(heap, thread->g, layout))
 		return mismatch(layout, LJ_STRING_TEXT, err);
+	if (!check_functions(lj, heap, thread->g, err))
+		return false;
 	return !layout_has(layout, LJ_G_TRACES) || check_jit_fields(heap, thread->g, err);
 }
 

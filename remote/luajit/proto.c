@@ -17,6 +17,15 @@ enum {
 	HIDDEN_NAME_COUNT = 7, /* a first byte below this stands for a whole name */
 };
 
+/* The lines have one entry for each instruction, and the names follow them to the very end. */
+static bool has_sound_debug_info(const struct lj_proto *proto, uint64_t instructions)
+{
+	addr_t names = proto->lines + (instructions - 1) * lj_proto_line_size(proto);
+
+	return proto->lines > proto->address && proto->upvalue_names == names &&
+	       proto->local_names >= names && proto->local_names < proto->address + proto->size;
+}
+
 bool lj_parse_proto(struct lj_heap heap, addr_t address, const uint8_t *header,
 		    struct lj_proto *proto)
 {
@@ -43,6 +52,11 @@ bool lj_parse_proto(struct lj_heap heap, addr_t address, const uint8_t *header,
 		.has_made_several_closures =
 			lj_header_uint(heap, header, LJ_PROTO_FLAGS, 1) & SEVERAL_CLOSURES,
 	};
+
+	proto->has_odd_debug_info = (proto->lines || proto->upvalue_names || proto->local_names) &&
+				    !has_sound_debug_info(proto, count);
+	if (proto->has_odd_debug_info)
+		proto->lines = proto->upvalue_names = proto->local_names = 0;
 
 	addr_t objects_end =
 		proto->bytecode.end + proto->object_count * lj_offset(heap, LJ_REF_SIZE);

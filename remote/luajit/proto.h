@@ -21,7 +21,8 @@ struct lj_proto {
 	int32_t first_line;
 	uint8_t parameter_count;
 	bool has_children, has_made_several_closures;
-	bool is_never_compiled; /* by jit.off() */
+	bool is_never_compiled;  /* by jit.off() */
+	bool has_odd_debug_info; /* It does not add up, so the function counts as stripped. */
 };
 
 bool lj_parse_proto(struct lj_heap heap, addr_t address, const uint8_t *header,

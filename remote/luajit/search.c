@@ -87,13 +87,6 @@ static void add_definitions(struct lua_graph *graph, struct lua_search *search, 
 
 static const struct lua_namer namer = { describe, add_definitions, ARRAY_ITEMS_MAX };
 
-static addr_t find_table(struct lj_heap heap, addr_t holder, const char *key)
-{
-	uint64_t value = lj_find_field(heap, holder, key);
-
-	return lj_value_type(heap, value) == LJ_TABLE ? lj_value_pointer(heap, value) : 0;
-}
-
 /* The global state holds the basic types' metatables as references. */
 static void add_global_roots(struct lj_graph *graph, struct lua_search *search,
 			     const struct lj_thread *thread)
@@ -102,12 +95,12 @@ static void add_global_roots(struct lj_graph *graph, struct lua_search *search,
 	addr_t end = thread->g + lj_offset(heap, LJ_G_DISPATCH);
 	addr_t registry = lj_find_registry(heap, thread->g);
 
-	lua_search_add_table(search, LUA_EDGE_MODULES, "", find_table(heap, registry, "_LOADED"));
+	lua_search_add_table(search, LUA_EDGE_MODULES, "",
+			     lj_find_table(heap, registry, "_LOADED"));
 	lua_search_add_table(search, LUA_EDGE_GLOBALS, "", thread->globals);
-	lua_search_add_table(search, LUA_EDGE_GLOBALS, "",
-			     lj_read_ref(heap, thread->g + lj_offset(heap, LJ_G_MAIN_THREAD) +
-						       lj_offset(heap, LJ_L_ENV)));
-	lua_search_add_table(search, LUA_EDGE_LIBRARY, "file", find_table(heap, registry, "FILE*"));
+	lua_search_add_table(search, LUA_EDGE_GLOBALS, "", lj_main_globals(heap, thread->g));
+	lua_search_add_table(search, LUA_EDGE_LIBRARY, "file",
+			     lj_find_table(heap, registry, "FILE*"));
 	lua_search_add_table(search, LUA_EDGE_NAMELESS, "", registry);
 
 	for (addr_t field = thread->g; field < end; field += lj_offset(heap, LJ_REF_SIZE)) {

@@ -9,6 +9,8 @@ enum {
 	ENTRY_FRAME = 0x10000,
 	ENTRY_CONTINUATION = 0x20000,
 	ENTRY_SIZE = 4,
+	IR_BASE = 13,
+	IR_KPRI = LJ_IR_KGC - 2,
 };
 
 /* The snapshots are followed by their entries, so the distance gives their size away. */
@@ -54,6 +56,18 @@ static struct lj_snapshot parse_snapshot(struct lj_heap heap, const uint8_t *rec
 	return snapshot;
 }
 
+/* Every trace's IR has the constants true, false and nil, and then its base. */
+static bool has_known_start(struct lj_heap heap, const struct lj_trace *trace)
+{
+	struct lj_ir nil, base;
+
+	/* LuaJIT 2.0, which has no cur_L, numbers them differently. */
+	return !layout_has(heap.layout, LJ_G_CUR_L) ||
+	       (lj_read_ir(heap, trace, LJ_REF_BIAS - 1, &nil) && nil.op == IR_KPRI &&
+		nil.type == LJ_NIL && lj_read_ir(heap, trace, LJ_REF_BIAS, &base) &&
+		base.op == IR_BASE);
+}
+
 bool lj_trace_init(struct lj_trace *trace, struct layout *layout, struct memory *memory,
 		   addr_t address)
 {
@@ -73,7 +87,7 @@ bool lj_trace_init(struct lj_trace *trace, struct layout *layout, struct memory 
 
 	size_t count = lj_header_uint(heap, header, LJ_TRACE_NSNAP, 2);
 	size_t size = lj_offset(heap, LJ_SNAPSHOT_SIZE);
-	if (!count || count > SNAPSHOTS_MAX)
+	if (!count || count > SNAPSHOTS_MAX || !has_known_start(heap, trace))
 		return false;
 
 	AUTO(free) uint8_t *records = xcalloc(count, size);

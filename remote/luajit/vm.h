@@ -111,6 +111,9 @@ static inline void lj_begin_walk(struct luajit *lj, const struct walk *walk)
 /* probe.c */
 enum vm_readiness lj_probe(struct luajit *lj, struct err *err);
 
+/* Whether bytecode.h has this build's numbers.  No thread may be held. */
+bool lj_opcodes_fit(struct luajit *lj);
+
 /* universe.c: whether `g` is one of this module's global states. */
 bool lj_is_global_state(const struct luajit *lj, struct memory *memory, addr_t g);
 

@@ -69,18 +69,19 @@ bool puc_read_call(struct puc_heap heap, addr_t state, addr_t address, struct pu
 /* Their opcodes follow each other. */
 enum call_kind {
 	PLAIN_CALL,
-	TAIL_CALL
+	TAIL_CALL,
+	RETURN,
 };
 
-/* The instruction that a caller is in, for versions before 5.4. */
-static bool is_at(struct puc_heap heap, const struct puc_call *caller, enum call_kind kind)
+/* The instruction before `position`, for versions before 5.4. */
+static bool is_at(struct puc_heap heap, addr_t position, enum call_kind kind)
 {
 	enum {
 		OPCODE_MASK = 63
 	};
 	uint32_t instruction;
 
-	return mem_u32(heap.memory, caller->frame.position - PUC_INSTRUCTION, &instruction) &&
+	return mem_u32(heap.memory, position - PUC_INSTRUCTION, &instruction) &&
 	       (instruction & OPCODE_MASK) == heap.layout->value[LUA_OP_CALL] + kind;
 }
 
@@ -92,7 +93,7 @@ bool puc_call_is_entry(struct puc_heap heap, addr_t address, const struct puc_ca
 		return true;
 	/* 5.1 has no flag, but its loop goes on into a callee only for a call instruction. */
 	if (puc_minor(heap) == 1)
-		return !is_at(heap, caller, PLAIN_CALL);
+		return !is_at(heap, caller->frame.position, PLAIN_CALL);
 
 	/* In 5.2 the bit means the opposite. */
 	bool is_set = mem_u8(heap.memory, address + heap.layout->value[LUA_CI_STATUS], &status) &&
@@ -109,5 +110,11 @@ bool puc_call_is_moving(struct puc_heap heap, addr_t state, const struct puc_cal
 	    !puc_read_call(heap, state, call->caller, &caller) || caller.frame.kind == PUC_FRAME_C)
 		return false;
 	return !puc_read_proto(heap, caller.frame.code, &proto) ||
-	       caller.frame.position == proto.code.start || is_at(heap, &caller, TAIL_CALL);
+	       caller.frame.position == proto.code.start ||
+	       is_at(heap, caller.frame.position, TAIL_CALL);
+}
+
+bool puc_ends_in_return(struct puc_heap heap, const struct puc_proto *proto)
+{
+	return is_at(heap, proto->code.end, RETURN);
 }

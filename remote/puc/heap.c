@@ -33,9 +33,11 @@ bool puc_read_counters(struct vm *vm, struct vm_counters *counters)
 	struct puc_heap heap = puc_heap_in(puc, vm->space->memory);
 	bool has_state = false;
 
-	for (size_t i = 0; global_fits(heap) && i < puc->globals.entries.count; i++) {
+	for (size_t i = 0; i < puc->globals.entries.count; i++) {
 		addr_t global = cache_key_at(&puc->globals, i);
 
+		if (!checks_note(vm, CHECK_COLLECTOR, global_fits(heap)))
+			return false;
 		if (!puc_global_is_open(heap, global))
 			continue;
 		counters->heap_bytes += total_of(heap, global);

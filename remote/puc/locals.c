@@ -14,6 +14,8 @@ enum {
 struct reader {
 	struct lua_value_reader values;
 	struct puc_heap heap;
+	struct vm *vm;
+	bool shows_values;
 };
 
 static struct lua_value decode_string(struct puc_heap heap, struct puc_value slot)
@@ -97,6 +99,22 @@ static bool read_entry(const struct lua_value_reader *values, addr_t address, si
 	return true;
 }
 
+/* Each has a name and a stretch of the code.  The arguments come first, and start with it. */
+static bool variables_fit(struct puc_heap heap, const struct puc_proto *proto)
+{
+	struct puc_scope scope = puc_scope_at(heap, proto, 0);
+	size_t instructions = (proto->code.end - proto->code.start) / PUC_INSTRUCTION;
+	struct puc_variable variable;
+
+	for (size_t i = 0; i < scope.count; i++)
+		if (!puc_read_variable(heap, proto->address, i, &variable) ||
+		    !puc_is_object(heap, variable.name, PUC_STRING) ||
+		    variable.end > instructions ||
+		    variable.start > (i < scope.parameters ? 0 : variable.end))
+			return false;
+	return scope.parameters <= scope.count;
+}
+
 static void add_frame(const struct reader *reader, struct walk *walk,
 		      const struct script_frame *frame)
 {
@@ -104,7 +122,9 @@ static void add_frame(const struct reader *reader, struct walk *walk,
 	char name[LOCAL_NAME_SIZE];
 	struct puc_proto proto;
 
-	if (!puc_read_proto(heap, frame->code, &proto))
+	if (!puc_read_proto(heap, frame->code, &proto) ||
+	    !puc_count(heap, proto.address, LUA_PROTO_LOCALS_SIZE) ||
+	    !checks_note(reader->vm, CHECK_LUA_VARIABLES, variables_fit(heap, &proto)))
 		return;
 	for (struct puc_scope scope = puc_scope_at(heap, &proto, frame->position);
 	     puc_next_in_scope(heap, &scope);) {
@@ -121,16 +141,32 @@ static void add_frame(const struct reader *reader, struct walk *walk,
 		if (!local)
 			return;
 		local->is_known =
+			reader->shows_values &&
 			mem_read(heap.memory, address, &value, PUC_TAG + 1) &&
 			lua_value_show(&reader->values, decode(heap, value), &local->value);
 	}
 }
 
+static addr_t find_math(struct puc_heap heap, addr_t state)
+{
+	addr_t modules = puc_find_field(heap, puc_registry(heap, state), "_LOADED").payload;
+
+	return puc_find_field(heap, modules, "math").payload;
+}
+
 void puc_read_locals(struct vm *vm, struct walk *walk)
 {
-	struct puc_heap heap = puc_heap_in(puc_of(vm), walk->in.memory);
-	struct reader reader = { { heap.memory, puc_minor(heap) >= 3, read_entry }, heap };
+	struct puc *puc = puc_of(vm);
+	struct puc_heap heap = puc_heap_in(puc, walk->in.memory);
+	struct reader reader = { { heap.memory, puc_minor(heap) >= 3, read_entry },
+				 heap,
+				 .vm = vm };
 
+	if (!puc->cursors.count)
+		return;
+	reader.shows_values = CHECKS_PASS(
+		vm, CHECK_LUA_VALUES,
+		lua_values_fit(&reader.values, find_math(heap, puc->cursors.items[0].state)));
 	for (struct walk_cursor cursor = { 0 }; walk_next_frame(walk, vm, &cursor);) {
 		const struct script_frame *frame = &walk->script.items[cursor.index];
 

@@ -66,6 +66,8 @@ static int check_lua_call(struct puc_heap heap, const struct script_frame *frame
 	if (puc_pointer(heap, proto.address, LUA_PROTO_LINES) &&
 	    puc_line(heap, &proto, proto.code.end) < proto.first_line)
 		return LUA_PROTO_LINES;
+	if (puc_minor(heap) == 1 && !puc_ends_in_return(heap, &proto))
+		return LUA_OP_CALL;
 	return VALID;
 }
 

@@ -73,6 +73,9 @@ bool puc_call_is_entry(struct puc_heap heap, addr_t address, const struct puc_ca
 /* Before 5.4, a tail call is first made as a plain one, and then moved over its caller. */
 bool puc_call_is_moving(struct puc_heap heap, addr_t state, const struct puc_call *call);
 
+/* Every function does, so this checks the numbers of the calls, for versions before 5.4. */
+bool puc_ends_in_return(struct puc_heap heap, const struct puc_proto *proto);
+
 /* state.c: the lua_State that native frame `execute`, a luaV_execute, is running.  0 if none. */
 addr_t puc_find_state(struct puc *puc, const struct walk *walk, size_t execute);
 bool puc_frame_holds(const struct walk *walk, size_t index, addr_t value);

@@ -10,7 +10,9 @@
 #include "remote/ruby/values.h"
 
 enum {
-	OBJECTS_MEASURED = 7, /* of each class */
+	OBJECTS_MEASURED = 7,   /* of each class */
+	OBJECTS_COMPARED = 500, /* of each type, at most */
+	DISAGREEMENTS_MAX = 20,
 	GROUPS_MAX = 64 << 10,
 	CLASSES_REMEMBERED = 64 << 10,
 
@@ -40,6 +42,10 @@ struct counter {
 	struct table groups;
 	struct cache group_of_class;
 	struct strpool names;
+	struct comparison {
+		unsigned made, disagreements;
+		bool has_agreed;
+	} comparisons[TYPE_HASH + 1]; /* of lspy's measure with Ruby's, by type */
 };
 
 /* One slot, in our copy of its page. */
@@ -170,6 +176,22 @@ static uint64_t measure_by_ruby(struct counter *counter, struct group *group, st
 	return beyond;
 }
 
+/* Ruby's own measure also counts what lspy does not, such as instance variables, and the object may
+ * have changed since its page was copied.  So only a type on which they never agree is a misfit. */
+static void compare_measures(struct counter *counter, struct slot slot, enum object_type type,
+			     uint64_t beyond)
+{
+	struct comparison *comparison = &counter->comparisons[type];
+
+	if (comparison->has_agreed || comparison->made == OBJECTS_COMPARED)
+		return;
+	comparison->made++;
+
+	uint64_t size = ruby_accessor_call(counter->vm, RUBY_OBJECT_SIZE, slot.address, 0);
+	comparison->has_agreed = beyond && size == slot.size + beyond;
+	comparison->disagreements += size && size != slot.size + beyond;
+}
+
 static void count_slot(struct counter *counter, struct slot slot)
 {
 	enum object_type type = ruby_type_in(slot.words[0]);
@@ -182,6 +204,8 @@ static void count_slot(struct counter *counter, struct slot slot)
 	uint64_t beyond =
 		has_measure ? measures[type](counter, slot) : measure_by_ruby(counter, group, slot);
 
+	if (has_measure)
+		compare_measures(counter, slot, type, beyond);
 	group->objects++;
 	group->bytes += slot.size;
 	if (beyond <= counter->size_max)
@@ -275,6 +299,10 @@ void ruby_take_census(struct vm *base, struct census *census)
 		count_page(&counter, pages.items[i], copy);
 	for (uint32_t id = 1; id <= counter.groups.count; id++)
 		add_row(&counter, table_at(&counter.groups, id));
+	for (size_t type = 0; type < ARRAY_SIZE(counter.comparisons); type++)
+		census->has_wrong_sizes |=
+			!counter.comparisons[type].has_agreed &&
+			counter.comparisons[type].disagreements > DISAGREEMENTS_MAX;
 
 	free(pages.items);
 	table_deinit(&counter.pages);

@@ -29,7 +29,17 @@ struct variables {
 	struct parameters parameters;
 };
 
-static bool read_variables(const struct ruby_vm *vm, const struct script_frame *frame,
+/* They are the first of the variables, and a block is the last of them. */
+static bool parameters_fit(const struct variables *variables)
+{
+	const struct parameters *all = &variables->parameters;
+
+	return all->count <= variables->count &&
+	       (uint64_t)all->leading + all->optional + all->trailing <= all->count &&
+	       (!(all->flags & HAS_BLOCK_PARAMETER) || all->block + 1 == all->count);
+}
+
+static bool read_variables(struct ruby_vm *vm, const struct script_frame *frame,
 			   struct variables *variables)
 {
 	addr_t body = ruby_member(vm, vm->recent, frame->code, RUBY_ISEQ_BODY);
@@ -38,7 +48,8 @@ static bool read_variables(const struct ruby_vm *vm, const struct script_frame *
 	variables->count = (uint32_t)ruby_member(vm, vm->recent, body, RUBY_BODY_LOCAL_COUNT);
 	return variables->ids && variables->count <= LOCALS_MAX &&
 	       mem_read(vm->recent, body + PARAMETERS, &variables->parameters,
-			sizeof variables->parameters);
+			sizeof variables->parameters) &&
+	       checks_note(&vm->base, CHECK_RUBY_PARAMETERS, parameters_fit(variables));
 }
 
 static bool read_value(const struct ruby_vm *vm, const struct walk *walk,
@@ -91,8 +102,7 @@ bool ruby_locals_first_is_named(struct ruby_vm *vm, const struct script_frame *f
 	struct ruby_text text;
 
 	return read_variables(vm, frame, &variables) && variables.parameters.count &&
-	       read_name(vm, &variables, 0, &text) && text.size == strlen(name) &&
-	       !memcmp(text.bytes, name, text.size);
+	       read_name(vm, &variables, 0, &text) && ruby_text_is(&text, name);
 }
 
 /* Ruby makes the Proc for a `&block` parameter only when that is first used. */

@@ -150,21 +150,66 @@ void ruby_objects_init(struct ruby_vm *vm)
 	vm->data.read = read_data;
 }
 
-addr_t ruby_accessor_call(struct ruby_vm *vm, enum ruby_field accessor, uint64_t first,
-			  uint64_t second)
+static addr_t evaluate(struct ruby_vm *vm, addr_t function, uint64_t first, uint64_t second)
 {
 	uint64_t result;
 
-	if (!ruby_has(vm, accessor))
-		return 0;
-	ruby_eval_begin(vm, &vm->data);
 	/* Accessors take the VM's lock unless they believe that there is only one ractor. */
 	if (ruby_has(vm, RUBY_SINGLE_RACTOR))
 		eval_poke(vm->eval, ruby_address(vm, RUBY_SINGLE_RACTOR), vm->address);
 	eval_set_argument(vm->eval, 0, first);
 	eval_set_argument(vm->eval, 1, second);
-	return eval_call(vm->eval, ruby_address(vm, accessor), ACCESSOR_BUDGET, &result) ? result
-											 : 0;
+	return eval_call(vm->eval, function, ACCESSOR_BUDGET, &result) ? result : 0;
+}
+
+addr_t ruby_accessor_call(struct ruby_vm *vm, enum ruby_field accessor, uint64_t first,
+			  uint64_t second)
+{
+	if (!ruby_has(vm, accessor))
+		return 0;
+	ruby_eval_begin(vm, &vm->data);
+	return evaluate(vm, ruby_address(vm, accessor), first, second);
+}
+
+uint64_t ruby_object_ask(struct ruby_vm *vm, const struct ruby_question *question)
+{
+	struct symbol symbol;
+
+	if (!image_find_symbol(vm->base.module->image, question->function, &symbol))
+		return 0;
+	ruby_eval_begin(vm, &vm->data);
+	for (size_t i = 0; i < ARRAY_SIZE(question->made_up); i++)
+		eval_poke(vm->eval, MADE_UP_OBJECT + i * WORD, question->made_up[i]);
+	return evaluate(vm, symbol.address + vm->base.module->bias, question->first,
+			question->second);
+}
+
+/* Ruby must find the last item where ruby_object_items does, inside an array and apart from it. */
+bool ruby_object_arrays_fit(struct ruby_vm *vm)
+{
+	enum {
+		LAST = 0x4c415355, /* the only word with this value */
+		LAST_WORD = 3,
+	};
+	const uint64_t flags[] = { ARRAY_EMBEDDED | (LAST_WORD - 1) << ARRAY_LENGTH_SHIFT, 0 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(flags); i++) {
+		struct ruby_question question = { "rb_ary_entry",
+						  MADE_UP_OBJECT,
+						  UINT64_MAX,
+						  { TYPE_ARRAY | flags[i], [LAST_WORD] = LAST } };
+		struct buffer_memory memory =
+			buffer_memory(MADE_UP_OBJECT, question.made_up, sizeof question.made_up);
+
+		question.made_up[ARRAY_LENGTH / WORD] = flags[i] ? 1 : LAST_WORD + 1;
+		question.made_up[ARRAY_POINTER / WORD] = MADE_UP_OBJECT;
+
+		addr_t end = ruby_object_items(&memory.memory, MADE_UP_OBJECT).end;
+		uint64_t answer = ruby_object_ask(vm, &question);
+		if (answer && answer != mem_pointer(&memory.memory, end - WORD))
+			return false;
+	}
+	return true;
 }
 
 /* Evaluating an accessor takes as long as many reads.  `argument_flags` is as for a lease. */

@@ -1,6 +1,8 @@
 /* objects.h - Ruby objects in the target, read directly or through Ruby's own accessors. */
 #pragma once
 
+#include <string.h>
+
 #include "remote/ruby/workbench.h"
 
 /* flags & 31, and for internal objects their subtype above that. */
@@ -38,6 +40,7 @@ enum {
 	HASH_EMBEDDED_TABLE = 24,
 
 	TEXT_MAX = 1024,
+	MADE_UP_OBJECT = 0x7000, /* No real object lies this low. */
 };
 
 /* A string's bytes, cut to fit. */
@@ -46,6 +49,11 @@ struct ruby_text {
 	size_t size;
 	char bytes[TEXT_MAX];
 };
+
+static inline bool ruby_text_is(const struct ruby_text *text, const char *wanted)
+{
+	return text->size == strlen(wanted) && !memcmp(text->bytes, wanted, text->size);
+}
 
 /* By an object's first word. */
 enum object_type ruby_type_in(uint64_t flags);
@@ -68,6 +76,20 @@ void ruby_objects_init(struct ruby_vm *vm);
 /* What the function that `accessor` names would return just now; 0 if that cannot be told. */
 addr_t ruby_accessor_call(struct ruby_vm *vm, enum ruby_field accessor, uint64_t first,
 			  uint64_t second);
+
+/* A call of one of Ruby's exported functions, which sees `made_up` at the address MADE_UP_OBJECT.
+ */
+struct ruby_question {
+	const char *function;
+	uint64_t first, second;
+	uint64_t made_up[6];
+};
+
+/* 0 if the answer cannot be told. */
+uint64_t ruby_object_ask(struct ruby_vm *vm, const struct ruby_question *question);
+
+/* False if Ruby's own code reads an array otherwise than ruby_object_items. */
+bool ruby_object_arrays_fit(struct ruby_vm *vm);
 
 /* These two are for naming a walk's frames.  They return a string, if there is one. */
 addr_t ruby_object_class_path(struct ruby_vm *vm, addr_t class);

@@ -196,7 +196,7 @@ static bool spells(const struct probe *probe, addr_t string, const char *wanted)
 	struct ruby_text text;
 
 	return ruby_object_text(probe->vm, probe->memory, string, &text) &&
-	       text.size == strlen(wanted) && !memcmp(text.bytes, wanted, text.size);
+	       ruby_text_is(&text, wanted);
 }
 
 /* An operator's ID is its character. */
@@ -288,6 +288,22 @@ static bool has_method(const struct probe *probe, const struct script_frame *fra
 	return ruby_object_type(probe->memory, &entry) == TYPE_METHOD_ENTRY &&
 	       (type == TYPE_CLASS || type == TYPE_MODULE) &&
 	       (!probe->vm->spells_ids || ruby_object_type(probe->memory, &name) == TYPE_STRING);
+}
+
+static bool has_flags_of_its_kind(const struct probe *probe, const struct script_frame *frame)
+{
+	uint32_t kind = frame->kind & FRAME_KIND_MASK,
+		 flags = frame->kind & (FRAME_IN_C | ENV_LOCAL);
+
+	(void)probe;
+	if (kind == FRAME_CFUNC)
+		return flags == (FRAME_IN_C | ENV_LOCAL);
+	return (kind != FRAME_METHOD || flags == ENV_LOCAL) && (kind != FRAME_BLOCK || !flags);
+}
+
+static bool check_flags(struct probe *probe)
+{
+	return check_frames(probe, has_flags_of_its_kind);
 }
 
 static bool check_locations(struct probe *probe)
@@ -411,10 +427,15 @@ static const struct {
 	bool (*run)(struct probe *probe);
 	enum ruby_field field;
 } steps[] = {
-	{ probe_main_thread, RUBY_VM_MAIN_THREAD }, { probe_context, RUBY_EC_CFP },
-	{ probe_frame_size, RUBY_FRAME_SIZE },      { probe_machine_stack, RUBY_EC_MACHINE_STACK },
-	{ probe_strings, RUBY_ID_TO_STRING },       { check_locations, RUBY_BODY_LABEL },
-	{ check_lines, RUBY_BODY_LINE_RANKS },      { check_methods, RUBY_DEFINITION_ID },
+	{ probe_main_thread, RUBY_VM_MAIN_THREAD },
+	{ probe_context, RUBY_EC_CFP },
+	{ probe_frame_size, RUBY_FRAME_SIZE },
+	{ probe_machine_stack, RUBY_EC_MACHINE_STACK },
+	{ probe_strings, RUBY_ID_TO_STRING },
+	{ check_locations, RUBY_BODY_LABEL },
+	{ check_lines, RUBY_BODY_LINE_RANKS },
+	{ check_methods, RUBY_DEFINITION_ID },
+	{ check_flags, RUBY_FRAME_EP },
 };
 
 static unsigned first_failure(struct probe *probe)

@@ -48,6 +48,22 @@ static void look_for_fibers(struct heap_scan *scan, addr_t address, const uint8_
 	}
 }
 
+static bool owns(struct memory *memory, addr_t object, addr_t data)
+{
+	return ruby_object_type(memory, &object) == TYPE_DATA &&
+	       mem_pointer(memory, object + OBJECT_DATA) == data;
+}
+
+/* A Thread names its data where a Fiber does. */
+static bool data_fits(const struct ruby_vm *vm)
+{
+	struct memory *memory = vm->base.space->memory;
+	addr_t thread = ruby_member(vm, memory, vm->address, RUBY_VM_MAIN_THREAD);
+	addr_t object = ruby_member(vm, memory, thread, RUBY_THREAD_SELF);
+
+	return !object || owns(memory, object, thread);
+}
+
 void ruby_tasks_list(struct vm *base, struct task_listing *listing)
 {
 	struct ruby_vm *vm = ruby_vm_of(base);
@@ -56,7 +72,7 @@ void ruby_tasks_list(struct vm *base, struct task_listing *listing)
 	if (!vm->ready)
 		return;
 	ruby_threads_list_parked(vm, listing);
-	if (listing->scope == TASKS_PARKED || !ruby_has(vm, RUBY_FIBER_EC))
+	if (listing->scope == TASKS_PARKED || !CHECKS_PASS(base, CHECK_RUBY_FIBERS, data_fits(vm)))
 		return;
 	heap_scan_run(base->space, &fibers.scan, listing);
 }
@@ -64,14 +80,9 @@ void ruby_tasks_list(struct vm *base, struct task_listing *listing)
 /* A fiber that has been freed may look as it did, but its object is gone. */
 static bool has_its_object(struct memory *memory, addr_t fiber)
 {
-	for (addr_t offset = sizeof(addr_t); offset <= FIBER_OBJECT_REACH;
-	     offset += sizeof(addr_t)) {
-		addr_t object = mem_pointer(memory, fiber + offset);
-
-		if (ruby_object_type(memory, &object) == TYPE_DATA &&
-		    mem_pointer(memory, object + OBJECT_DATA) == fiber)
+	for (addr_t offset = WORD; offset <= FIBER_OBJECT_REACH; offset += WORD)
+		if (owns(memory, mem_pointer(memory, fiber + offset), fiber))
 			return true;
-	}
 	return false;
 }
 

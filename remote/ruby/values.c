@@ -146,8 +146,7 @@ uint64_t ruby_value_at(struct ruby_vm *vm, uint64_t hash, const char *key)
 		if (digest_key(vm, &pairs[i]) != wanted)
 			continue;
 		/* The hash may have been changing when the digest was taken. */
-		if (ruby_value_text(vm, pairs[i].key, &text) && text.size == strlen(key) &&
-		    !memcmp(text.bytes, key, text.size))
+		if (ruby_value_text(vm, pairs[i].key, &text) && ruby_text_is(&text, key))
 			return pairs[i].value;
 	}
 	return 0;
@@ -264,10 +263,16 @@ static bool show_hash(struct ruby_vm *vm, addr_t hash, struct value_text *text)
 {
 	struct ruby_pair pairs[VALUE_ENTRIES_MAX + 1];
 	size_t count = ruby_value_pairs(vm, hash, pairs, ARRAY_SIZE(pairs));
+	uint64_t size =
+		ruby_object_ask(vm, &(struct ruby_question){ "rb_hash_size", .first = hash });
 	struct ruby_st_table table;
 
-	/* One that cannot be read must not pass for an empty one. */
-	if (mem_pointer(vm->recent, hash) & HASH_IS_LARGE && !read_table(vm, hash, &table))
+	/* One that cannot be read must not pass for an empty one, or for a smaller one. */
+	bool fits =
+		!(mem_pointer(vm->recent, hash) & HASH_IS_LARGE) || read_table(vm, hash, &table);
+	if (size & FIXNUM_MASK)
+		fits &= count == MIN(size >> 1, ARRAY_SIZE(pairs));
+	if ((count || !fits) && !checks_note(&vm->base, CHECK_RUBY_HASHES, fits))
 		return show_plainly(vm, hash, text);
 	value_text_add(text, "{");
 	for (size_t i = 0; i < MIN(count, VALUE_ENTRIES_MAX); i++) {
@@ -282,10 +287,42 @@ static bool show_hash(struct ruby_vm *vm, addr_t hash, struct value_text *text)
 	return true;
 }
 
+/* Ruby's own code must give each kind of value its class, and nil for an item that is not there. */
+static bool values_fit(struct ruby_vm *vm)
+{
+	static const struct {
+		uint64_t value;
+		const char *class;
+	} known[] = {
+		{ VALUE_FALSE, "FalseClass" }, { VALUE_TRUE, "TrueClass" },
+		{ FIXNUM_MASK, "Integer" },    { FLONUM_TAG, "Float" },
+		{ SYMBOL_TAG, "Symbol" },
+	};
+	static const struct ruby_question no_item = {
+		"rb_ary_entry", MADE_UP_OBJECT, 0, { TYPE_ARRAY }
+	};
+	static const struct ruby_question plus = { "rb_sym2id",
+						   .first = '+' << SYMBOL_SHIFT | SYMBOL_TAG };
+	uint64_t nil = ruby_object_ask(vm, &no_item), id = ruby_object_ask(vm, &plus);
+	struct ruby_text name;
+
+	for (size_t i = 0; i < ARRAY_SIZE(known); i++) {
+		struct ruby_question class = { "rb_obj_class", .first = known[i].value };
+
+		if (read_class_name(vm, ruby_object_ask(vm, &class), &name) &&
+		    !ruby_text_is(&name, known[i].class))
+			return false;
+	}
+	return (!nil || nil == VALUE_NIL || nil == VALUE_OLD_NIL) && (!id || id == '+') &&
+	       ruby_object_arrays_fit(vm);
+}
+
 bool ruby_value_show(struct ruby_vm *vm, uint64_t value, struct value_text *text)
 {
 	enum object_type type = ruby_object_type(vm->recent, &value);
 
+	if (!CHECKS_PASS(&vm->base, CHECK_RUBY_VALUES, values_fit(vm)))
+		return false;
 	if (type == TYPE_ARRAY)
 		return show_array(vm, value, text);
 	if (type == TYPE_HASH && ruby_has(vm, RUBY_HASH_EMBEDS))

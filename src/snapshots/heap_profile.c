@@ -11,6 +11,12 @@
 /* No true row is this large, and so the sums cannot overflow. */
 #define ROW_MAX (INT64_C(1) << 44)
 
+/* A VM also counts buffers that no object leads to, such as its compiler's. */
+enum {
+	TOLERATED_BYTES = 1 << 20,
+	TOLERATED_DIVISOR = 25,
+};
+
 struct builder {
 	struct census census;
 	struct profile *profile;
@@ -138,20 +144,38 @@ static void explain_no_heap(const struct target *target, struct err *err)
 		 target->pid);
 }
 
+/* The objects of a heap that stood still and was read whole must add up to the VM's own total.  A
+ * core file is excused, since it may show a large table in the midst of growing. */
+static bool misses_total(const struct census *census, const struct vm *vm)
+{
+	uint64_t gap = MAX(census->found, census->expected) - MIN(census->found, census->expected);
+
+	return census->measure == CENSUS_BYTES && vm->space->live && !census->missed &&
+	       !census->is_cut && gap > TOLERATED_BYTES + census->expected / TOLERATED_DIVISOR;
+}
+
 /* A process seldom has two runtimes.  If so, each says what it has accounted for. */
-static void add_vm(struct builder *builder, struct vm *vm)
+static bool add_vm(struct builder *builder, struct vm *vm, struct err *err)
 {
 	struct vm_counters before = { 0 }, after = { 0 };
 
 	if (!vm->runtime->read_counters(vm, &before))
-		return;
+		return true;
 	builder->census = (struct census){ .add = add_row };
 	builder->kind = vm->runtime == &ruby_runtime ? PROFILE_RUBY : PROFILE_LUA;
 	vm->runtime->take_census(vm, &builder->census);
 	vm->runtime->read_counters(vm, &after);
-	add_comments(builder->profile, &builder->census,
-		     before.heap_bytes != after.heap_bytes ||
-			     before.objects_made != after.objects_made);
+
+	bool has_changed =
+		before.heap_bytes != after.heap_bytes || before.objects_made != after.objects_made;
+	add_comments(builder->profile, &builder->census, has_changed);
+	if (!builder->census.has_wrong_sizes &&
+	    (has_changed || !misses_total(&builder->census, vm)))
+		return true;
+	err_set(err, "%s: the sizes of its objects are not as lspy expects",
+		image_path(vm->module->image));
+	return err_hint(err,
+			"if a second try says the same, lspy cannot measure this build's heap");
 }
 
 static struct profile *read_heaps(struct target *target, struct err *err)
@@ -172,9 +196,13 @@ static struct profile *read_heaps(struct target *target, struct err *err)
 	struct builder builder = { .profile = profile,
 				   .locations = TABLE_OF(struct named_location, id) };
 	profile_set_time(profile, clock_read(CLOCK_REALTIME), 0);
-	for (size_t i = 0; i < target->vms.count; i++)
-		add_vm(&builder, target->vms.items[i]);
+
+	bool fits = true;
+	for (size_t i = 0; fits && i < target->vms.count; i++)
+		fits = add_vm(&builder, target->vms.items[i], err);
 	table_deinit(&builder.locations);
+	if (!fits)
+		return NULL;
 	if (profile_sample_count(profile))
 		return TAKE(profile);
 	explain_no_heap(target, err);

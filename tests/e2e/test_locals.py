@@ -17,7 +17,9 @@ LONG = '"' + "y" * 64 + '"...'
 
 
 def dump(*arguments):
-    return json.loads(lspy("dump", "--json", *arguments).stdout)[0]
+    done = lspy("dump", "--json", *arguments)
+    assert "not as lspy expects" not in done.stderr
+    return json.loads(done.stdout)[0]
 
 
 def start(targets, *command, **options):

@@ -3,12 +3,12 @@ import json
 import os
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from support import packages, rubies
+from support.binaries import disassemble, gut
 from support.lspy import lspy, parked_stacks, record_enough
 from support.targets import SOURCES, build
 
@@ -31,25 +31,6 @@ def test_a_vm_whose_header_was_moved_to_anonymous_memory(targets, program, binar
 
     assert left and all(int(fields[2], 16) and "x" not in fields[1] for fields in left)
     assert profile.share(lambda sample: sample.whole and sample.has(name)) > 0.95, profile
-
-
-def disassemble(binary, *options):
-    return subprocess.check_output([packages.program("objdump"), "-F", *options, binary], text=True)
-
-
-def gut(binary, functions):
-    """Puts a file in its place in which those functions are traps.  A process that has mapped the
-    old one runs on, and lspy reads the new one, since it has the same build id."""
-    data = bytearray(binary.read_bytes())
-    symbols = subprocess.check_output(["nm", "-D", "--defined-only", binary], text=True)
-    for function in functions:
-        address = int(re.search(rf"^(\w+) T {function}(@|$)", symbols, re.M)[1], 16)
-        listing = disassemble(binary, "-d", f"--start-address={address}",
-                              f"--stop-address={address + 4}")
-        at = int(re.search(r"File Offset: (\w+)\):", listing)[1], 16)
-        data[at:at + 4] = b"\xcc\xcc\x20\xd4"
-    binary.unlink()
-    binary.write_bytes(data)
 
 
 def places(profile):

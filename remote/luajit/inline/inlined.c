@@ -122,7 +122,12 @@ static struct known_trace *known_trace_of(struct luajit *lj, struct lj_heap heap
 
 	if (known && fingerprint && known->fingerprint == fingerprint)
 		return known;
-	if (!fingerprint || !lj_trace_init(&trace, &lj->vm.layout, heap.memory, entry->trace))
+	if (!entry->trace)
+		return NULL;
+
+	bool is_read =
+		fingerprint && lj_trace_init(&trace, &lj->vm.layout, heap.memory, entry->trace);
+	if (!checks_note(&lj->vm, CHECK_LUAJIT_TRACES, is_read))
 		return NULL;
 	if (!layout_has(heap.layout, LJ_SNAPSHOT_MCOFS))
 		find_offsets(lj, heap, entry->thread.g, &trace);
@@ -154,10 +159,9 @@ struct cache lj_trace_cache(void)
 	return CACHE_OF(struct known_trace, KNOWN_TRACES_MAX, release_known_trace);
 }
 
-/* LuaJIT 2.0, which has no cur_L, numbers its instructions differently. */
 static bool can_replay(struct luajit *lj)
 {
-	return layout_has(&lj->vm.layout, LJ_G_CUR_L) && budget_allows(&lj->replays, clock_now());
+	return budget_allows(&lj->replays, clock_now()) && lj_opcodes_fit(lj);
 }
 
 static struct stretch *stretch_create(struct luajit *lj, struct lj_heap heap,

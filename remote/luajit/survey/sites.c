@@ -79,6 +79,8 @@ static const struct lj_code *code_of(struct inquiry *inquiry, addr_t proto)
 	if (!code) {
 		code = cache_put(&inquiry->codes, proto);
 		lj_code_init(code, inquiry->heap, proto);
+		if (!lj_opcodes_fit(inquiry->lj))
+			code->count = code->starts.count = 0;
 	}
 
 	bool is_same = id && code->is_read &&

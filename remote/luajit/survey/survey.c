@@ -77,7 +77,7 @@ static void poll_state(struct lj_survey *survey, struct luajit *lj, addr_t g)
 	state->has_compiler = lj_read_compiler(lj, g, &state->compiler);
 	if (!state->has_compiler)
 		return;
-	state->was_ever_on |= !state->compiler.is_off;
+	state->was_ever_on |= !lj_opcodes_fit(lj) || !state->compiler.is_off;
 	state->flushes += lj_was_flushed(&before, &state->compiler.code);
 	remember_reasons(survey, &state->compiler);
 	if (!state->fullest.traces || state->compiler.code.top != before.top)
@@ -137,7 +137,8 @@ static bool describe_spot(struct lj_survey *survey, struct vm *vm, const struct 
 			callee = frame;
 			continue;
 		}
-		if (!count && callee && is_stitched(heap, callee, frame))
+		if (!count && callee && lj_opcodes_fit(luajit_of(vm)) &&
+		    is_stitched(heap, callee, frame))
 			spot->stitched = stack->script.items[callee - walk->script.items].function;
 		spot->places[count++] = (struct lj_place){ frame->code, frame->position, function };
 		note_fingerprint(survey, heap, frame->code);
