@@ -228,7 +228,10 @@ static bool may_be_called(const struct function *function, const char *name, enu
 }
 
 /* Equal code on one line shares a record, so that a module that is loaded again keeps its names.
- * But it may be two functions, and then the one that is named second gets a record of its own. */
+ * But it may be two functions, and then the one that is named second gets a record of its own.
+ *
+ * In a chunk that has no name, nothing says that equal code is the same function.  Only the name of
+ * its definition holds for all of it.  Any other would pass to a twin for which none is found. */
 static void name_code(struct lua_names *names, struct sampled *code, const char *name,
 		      enum lua_rank rank)
 {
@@ -237,8 +240,13 @@ static void name_code(struct lua_names *names, struct sampled *code, const char 
 
 	if (!name)
 		return;
-	if (may_have_twin && rank > LUA_RANK_ALIAS && function->name_rank > LUA_RANK_ALIAS &&
-	    !may_be_called(function, name, rank))
+
+	bool is_its_own = code->is_ambiguous && rank != LUA_RANK_DEFINITION &&
+			  rank != LUA_RANK_SHARED && (int)rank >= function->name_rank;
+	bool is_named_second = may_have_twin && rank > LUA_RANK_ALIAS &&
+			       function->name_rank > LUA_RANK_ALIAS &&
+			       !may_be_called(function, name, rank);
+	if (is_its_own || is_named_second)
 		code->function = intern(names, function, code, name);
 	code->has_named |= rank > LUA_RANK_ALIAS;
 	show(names, code->function, code, name, rank);

@@ -6,7 +6,7 @@ import secrets
 import pytest
 
 from support import packages
-from support.lspy import late_record, late_tracer, record_enough, record_runs
+from support.lspy import late_record, late_tracer, record_all_of, record_enough, record_runs
 from support.targets import SOURCES, Targets
 
 SCRIPTS = SOURCES / "lua" / "names"
@@ -133,6 +133,25 @@ def test_chunks_of_one_name_have_rows_of_their_own(lua, chunk, padding):
             if frame.first_line == padding + 2 and frame.file != "chunks.lua"}
 
     assert len(rows) == 2, rows
+
+
+@both_luas
+@pytest.mark.parametrize("source", ["text", "reader"])
+def test_a_nameless_chunk_does_not_lend_its_name_to_an_equal_one(targets, lua, source):
+    target = targets.start(packages.program(lua), SCRIPTS / "equal_chunks.lua", source,
+                           ready="ready")
+
+    def loaded(sample):
+        return [frame.name.split()[0] for frame in sample.script
+                if frame.file in ("[string]", "(load)")]
+
+    callers = [lambda sample, name=name: loaded(sample) and sample.has(name)
+               for name in ("call_named", "call_nameless")]
+    profile = record_all_of(target.pid, callers, samples=50)
+    named, nameless = ({loaded(sample)[0] for sample in profile.samples if is_it(sample)}
+                       for is_it in callers)
+
+    assert "rules.cheap" in named and nameless == {"<anonymous>"}
 
 
 @both_luas
