@@ -2,6 +2,7 @@
 #include "formats/read/import.h"
 
 #define ZLIB_CONST
+#include <ctype.h>
 #include <regex.h>
 #include <string.h>
 #include <sys/param.h>
@@ -22,6 +23,9 @@
 	"give the pprof file that it was made from; or fold its sampled profiles:\n"        \
 	"jq -r '.shared.frames as $f | .profiles[] | [.samples, .weights] | transpose[] | " \
 	"\"\\([$f[.[0][]].name] | join(\";\")) \\(.[1])\"' FILE > stacks.folded"
+
+/* The root of a stack, or a Lua function, as lspy writes them in folded text. */
+#define FOLDED_BY_LSPY "(^|\n)(_start;|_*clone3?;|\\[vm];)|<main> [(]|[.]lua:[0-9]+[)]"
 
 enum {
 	HEAD_SIZE = 4096, /* of a file, in which a pattern is looked for */
@@ -195,6 +199,21 @@ enum import_content import_sniff(const uint8_t *bytes, size_t size)
 	return !is_utf16(bytes, size) && looks_binary(bytes, size) ? IMPORT_PPROF : IMPORT_TEXT;
 }
 
+/* A count that has lost its last digits is still a count.  lspy ends every line, but people and
+ * other tools may not end the last. */
+static bool check_last_line(struct import *import, const uint8_t *bytes, size_t size,
+			    struct err *err)
+{
+	if (!isdigit(bytes[size - 1]))
+		return true;
+	if (head_matches(bytes, size, FOLDED_BY_LSPY)) {
+		err_set(err, "truncated: its last line has no end, so its count may lack digits");
+		return err_hint(err, "was it copied in part? If it is whole, add a newline");
+	}
+	import_comment(import, "a file's last line has no end, so it may have been cut short");
+	return true;
+}
+
 bool import_bytes(struct import *import, const uint8_t *bytes, size_t size, struct err *err)
 {
 	AUTO(bytes) struct bytes unpacked = { 0 }, converted = { 0 };
@@ -220,5 +239,6 @@ bool import_bytes(struct import *import, const uint8_t *bytes, size_t size, stru
 	}
 	if (looks_binary(bytes, size))
 		return pprof_read(import, bytes, size, err);
-	return folded_read(import, (const char *)bytes, size, err);
+	return folded_read(import, (const char *)bytes, size, err) &&
+	       check_last_line(import, bytes, size, err);
 }

@@ -31,15 +31,21 @@ TIMED = pprof([
     CLEAN.replace("\n", "\r\n"),
     CLEAN.replace("\n", "\r"),
     "\ufeff" + CLEAN,
-    CLEAN.rstrip(),
     "\n# run 3\n" + CLEAN.replace("\n", " \t\n\n  "),
     re.sub(r" (\d+)\n", r"\t\1.0\n", CLEAN),
     CLEAN.encode("utf-16"),
     ("\ufeff" + CLEAN).encode("utf-16-be"),
     gzip.compress(CLEAN.encode()[:20]) + gzip.compress(CLEAN.encode()[20:]),
-], ids=["crlf", "cr", "bom", "no-newline", "blanks", "tabs", "utf-16", "utf-16-be", "gzip"])
+], ids=["crlf", "cr", "bom", "blanks", "tabs", "utf-16", "utf-16-be", "gzip"])
 def test_folded_text_as_people_save_it(save, content):
     assert folded(save(content)) == STACKS
+
+
+def test_another_tools_last_line_needs_no_end(save):
+    path = save("main;parse (a.py:3) 12\nmain 1")
+
+    assert folded(path) == {"main;parse (a.py:3)": 12, "main": 1}
+    assert b"may have been cut short" in run_report(path).stdout
 
 
 @pytest.mark.parametrize("static", [False, pytest.param(True, marks=pytest.mark.full)],
@@ -59,6 +65,9 @@ def test_damaged_utf_16_opens(save, encoding, static):
     (b"", "it is empty"),
     (b"\xff\xfe", "it is empty"),
     (CLEAN + "main;wo", "line 4: it ends in 'main;wo', not in a count"),
+    ("_start;main 12\n_start;main;work 3", "its last line has no end"),
+    ("<main> (a.rb);Object#work 3", "its last line has no end"),
+    (CLEAN.rstrip(), "its last line has no end"),
     ("main 1,234\n", "line 1: the count '1,234'"),
     ("main 1.000\n", "line 1: the count '1.000'"),
     ("main -3\n", "line 1: the count '-3'"),
