@@ -77,12 +77,12 @@ def luajit(targets, folder, name="system", **options):
     return Vm(targets, folder, build.command, env=build.env, **options).learn_layout()
 
 
-def dump(pid, function="wait"):
-    """The frame of that function, or None, and the notices."""
+def dump(pid):
+    """The frame of the function `wait`, or None, and the notices."""
     done = lspy("dump", "--json", "--locals", pid)
     frames = json.loads(done.stdout)[0]["threads"][0]["frames"]
-    found = next((frame for frame in frames if re.search(rf"(^|#){function}\b", frame["name"])), None)
-    return found, done.stderr
+    found = [frame for frame in frames if re.search(r"(^|#)wait\b", frame["name"])]
+    return found[0] if found else None, done.stderr
 
 
 def values(frame):
