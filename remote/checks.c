@@ -8,7 +8,7 @@ static const struct {
 } rows[CHECK_COUNT] = {
 	[CHECK_LUA_VALUES] = { "values", "variables are shown without their values" },
 	[CHECK_LUA_VARIABLES] = { "lists of variables", "frames have no locals" },
-	[CHECK_COLLECTOR] = { "collector's fields", "it has no counters, heap or allocations" },
+	[CHECK_COLLECTOR] = { "collector's fields", "it has no counters, heap or allocations", 1 },
 	[CHECK_LUAJIT_DEBUG_INFO] = { "tables of lines and names",
 				      "frames have no lines and no locals" },
 	[CHECK_LUAJIT_OPCODES] = { "opcodes",

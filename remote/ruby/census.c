@@ -176,8 +176,8 @@ static uint64_t measure_by_ruby(struct counter *counter, struct group *group, st
 	return beyond;
 }
 
-/* Ruby's own measure also counts what lspy does not, such as instance variables, and the object may
- * have changed since its page was copied.  So only a type on which they never agree is a misfit. */
+/* Ruby's own measure also counts what lspy does not, such as instance variables.  So only a type
+ * on which they never agree is a misfit. */
 static void compare_measures(struct counter *counter, struct slot slot, enum object_type type,
 			     uint64_t beyond)
 {

@@ -167,7 +167,8 @@ bool ruby_read_counters(struct vm *base, struct vm_counters *counters)
 	if (probes_pages) {
 		vm->page_probes++;
 		ruby_pages_probe(vm);
-		checks_note(base, CHECK_RUBY_PAGES, ruby_has(vm, RUBY_PAGE_LIST));
+		checks_note(base, CHECK_RUBY_PAGES,
+			    ruby_has(vm, RUBY_PAGE_LIST) || ruby_has_ended(vm));
 	}
 	if (!ruby_has(vm, RUBY_PAGE_LIST))
 		return false;

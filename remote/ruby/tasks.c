@@ -61,7 +61,7 @@ static bool data_fits(const struct ruby_vm *vm)
 	addr_t thread = ruby_member(vm, memory, vm->address, RUBY_VM_MAIN_THREAD);
 	addr_t object = ruby_member(vm, memory, thread, RUBY_THREAD_SELF);
 
-	return !object || owns(memory, object, thread);
+	return owns(memory, object, thread) || ruby_has_ended(vm);
 }
 
 void ruby_tasks_list(struct vm *base, struct task_listing *listing)

@@ -148,6 +148,12 @@ static inline addr_t ruby_address(const struct ruby_vm *vm, enum ruby_field fiel
 	return vm->base.module->bias + ruby_field(vm, field);
 }
 
+/* A VM that has been taken apart fails every check, and shows nothing by that. */
+static inline bool ruby_has_ended(const struct ruby_vm *vm)
+{
+	return !mem_pointer(vm->base.space->memory, ruby_address(vm, RUBY_VM_POINTER));
+}
+
 static inline addr_t ruby_member(const struct ruby_vm *vm, struct memory *memory, addr_t object,
 				 enum ruby_field field)
 {

@@ -166,11 +166,12 @@ static bool add_vm(struct builder *builder, struct vm *vm, struct err *err)
 	vm->runtime->take_census(vm, &builder->census);
 	vm->runtime->read_counters(vm, &after);
 
-	bool has_changed =
-		before.heap_bytes != after.heap_bytes || before.objects_made != after.objects_made;
+	bool has_changed = before.heap_bytes != after.heap_bytes ||
+			   before.objects_made != after.objects_made ||
+			   before.collections != after.collections;
 	add_comments(builder->profile, &builder->census, has_changed);
-	if (!builder->census.has_wrong_sizes &&
-	    (has_changed || !misses_total(&builder->census, vm)))
+	/* In a heap that changes, an object may be gone by the time that it is measured again. */
+	if (has_changed || !(builder->census.has_wrong_sizes || misses_total(&builder->census, vm)))
 		return true;
 	err_set(err, "%s: the sizes of its objects are not as lspy expects",
 		image_path(vm->module->image));

@@ -113,6 +113,16 @@ def test_a_changing_heap_is_marked_and_keeps_what_is_steady(targets, runtime):
     assert sum(map(int, held.values())) < 50 << 20
 
 
+@rubies.each("host", "2.6.6", "4.0.6")
+def test_slots_that_are_reused_during_the_read_are_no_misfit(targets, ruby):
+    script = """puts "ready"; $stdout.flush
+                loop { Array.new(300) { |i| [i.to_s * 9, { i => [i] * 9 }] } }"""
+    process = targets.start(*ruby.start, "-e", script, env=ruby.env, ready="ready")
+
+    for _ in range(8):
+        assert "String" in lspy("heap", process.pid).stdout
+
+
 def test_the_target_is_not_stopped(targets, tmp_path):
     process = targets.start(program("luajit"), PROGRAMS / "churns.lua", ready="ready")
     lspy("heap", process.pid, env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"},
