@@ -406,7 +406,8 @@ static void probe_thread_name(const struct probe *probe)
 	const struct event *event = NULL;
 	uint64_t last = 0;
 
-	ruby_eval_begin(probe->vm, &probe->vm->data);
+	/* With live data, the search would go on into a running collector, and be spent there. */
+	ruby_eval_begin(probe->vm, &probe->vm->code);
 	eval_explore(eval, find_mark_function(probe),
 		     &(struct eval_options){ .budget = MARK_FUNCTION_BUDGET });
 	for (struct match match = { 0 }; (event = pattern_find(eval, marks, event, &match));

@@ -16,7 +16,7 @@ from support.report import report
 from support.targets import SOURCES, build, wait_until
 from test_tasks import without_repeats
 
-COUNT = "for i = 1, 300 do redis.call('{0}', 'n') end"
+COUNT = "for i = 1, 1000 do redis.call('{0}', 'n') end"
 SCRIPT = f"local function {{0}}_all() {COUNT} end {{0}}_all()"
 LIBRARY = f"#!lua name=shop\nredis.register_function('restock', function() {COUNT} end)"
 

@@ -57,7 +57,7 @@ def test_names_made_at_run_time_are_masked(targets, tmp_path):
     profile = recorded(process, tmp_path, named("Job#:id"), named("Job#check_sk_live_:id"),
                        named("Job#iso8601"),
                        lambda sample: "template of :id" in [frame.file for frame in sample.frames])
-    labels = profile.hottest().labels
+    labels = profile.hottest(named("Job#iso8601")).labels
     assert labels["thread_name"] == "worker-7 order :id for :id"
     assert labels["process_title"] == "mailer: sending to :id"
 

@@ -42,6 +42,17 @@ def test_each_thread_has_its_own_stack_and_says_what_it_waits_for(targets, ruby)
     assert not profile.count(lambda sample: waits_for_gvl(sample) and named("sleeper")(sample))
 
 
+@rubies.each("host", "trixie", "lto", "4.0.6")
+def test_a_thread_has_its_name_though_the_collector_runs_when_lspy_comes(targets, ruby):
+    name = "a name that is too long for the kernel"
+    script = f"Thread.current.name = '{name}'; puts 'ready'; $stdout.flush; loop {{ GC.start }}"
+    process = targets.start(*ruby.start, "-e", script, env=ruby.env, ready="ready")
+
+    for _ in range(3):
+        profile = record_all_of(process.pid, [lambda sample: sample.script])
+        assert profile.count(named(name)), profile
+
+
 @rubies.each("host", "2.7.2", "4.0.6+yjit")
 def test_cpu_time_has_work_outside_the_gvl_and_no_sleeper(targets, ruby):
     process = targets.start(*ruby.command("threads.rb"), env=ruby.env, ready="ready")
