@@ -42,3 +42,9 @@ void *vec_grow(void *items, size_t *capacity, size_t needed, size_t item_size)
 
 /* Appends an element and returns its address, valid until the array next grows. */
 #define VEC_PUSH(vec) (VEC_RESERVE(vec, (vec).count + 1), &(vec).items[(vec).count++])
+
+/* As qsort() and bsearch(), which may not be given the NULL of an empty array. */
+#define VEC_SORT(vec, compare) \
+	((vec).count ? qsort((vec).items, (vec).count, sizeof *(vec).items, compare) : (void)0)
+#define VEC_SEARCH(vec, key, compare) \
+	((vec).count ? bsearch(key, (vec).items, (vec).count, sizeof *(vec).items, compare) : NULL)

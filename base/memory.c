@@ -2,6 +2,30 @@
 
 #include <string.h>
 
+int compare_first_words(const void *left, const void *right)
+{
+	uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+
+	return (a > b) - (a < b);
+}
+
+int compare_with_range(const void *address, const void *element)
+{
+	const struct addr_range *range = element;
+
+	return *(const addr_t *)address < range->start ? -1
+						       : *(const addr_t *)address >= range->end;
+}
+
+size_t mem_read_each(struct memory *memory, const struct memory_span *spans, size_t count)
+{
+	size_t done = 0;
+
+	while (done < count && memory->read_one(memory, spans[done]))
+		done++;
+	return done;
+}
+
 bool mem_cstring(struct memory *memory, addr_t address, char *buffer, size_t size)
 {
 	/* Aligned pieces, because the string may end just before an unmapped page. */
@@ -24,21 +48,20 @@ bool mem_cstring(struct memory *memory, addr_t address, char *buffer, size_t siz
 	return true;
 }
 
-static size_t buffer_read(struct memory *memory, const struct memory_span *spans, size_t count)
+static bool buffer_read(struct memory *memory, struct memory_span span)
 {
 	const struct buffer_memory *buffer = CONTAINER_OF(memory, struct buffer_memory, memory);
+	uint64_t offset = span.address - buffer->base;
 
-	for (size_t i = 0; i < count; i++) {
-		uint64_t offset = spans[i].address - buffer->base;
-
-		if (offset > buffer->size || spans[i].size > buffer->size - offset)
-			return i;
-		memcpy(spans[i].buffer, (const char *)buffer->bytes + offset, spans[i].size);
-	}
-	return count;
+	if (offset > buffer->size || span.size > buffer->size - offset)
+		return false;
+	memcpy(span.buffer, (const char *)buffer->bytes + offset, span.size);
+	return true;
 }
 
 struct buffer_memory buffer_memory(addr_t base, const void *bytes, size_t size)
 {
-	return (struct buffer_memory){ { .read = buffer_read }, base, bytes, size };
+	return (struct buffer_memory){
+		{ mem_read_each, .read_one = buffer_read }, base, bytes, size
+	};
 }

@@ -11,6 +11,9 @@ typedef uint64_t addr_t;
 
 enum {
 	WORD = sizeof(addr_t),
+	/* No kernel has smaller pages, so one of these is either readable or not.  The first is
+	 * not. */
+	PAGE = 4096,
 };
 
 struct addr_range {
@@ -21,6 +24,17 @@ static inline bool range_contains(struct addr_range range, addr_t address)
 {
 	return address >= range.start && address < range.end;
 }
+
+static inline addr_t range_size(struct addr_range range)
+{
+	return range.end - range.start;
+}
+
+/* Sorts elements that begin with a uint64_t, or with a range. */
+int compare_first_words(const void *left, const void *right);
+
+/* Searches elements that begin with a range, for the one that contains `*address`. */
+int compare_with_range(const void *address, const void *element);
 
 struct memory_span {
 	addr_t address;
@@ -34,7 +48,13 @@ struct memory {
 
 	/* Says that a range is about to be read, so that one request can bring it.  May be NULL. */
 	void (*prefetch)(struct memory *memory, struct addr_range range);
+
+	/* What mem_read_each() calls.  No other `read` needs it. */
+	bool (*read_one)(struct memory *memory, struct memory_span span);
 };
+
+/* The `read` of a memory that gains nothing from many spans at once. */
+size_t mem_read_each(struct memory *memory, const struct memory_span *spans, size_t count);
 
 static inline bool mem_read(struct memory *memory, addr_t address, void *buffer, size_t size)
 {
@@ -80,6 +100,14 @@ static inline bool mem_uint(struct memory *memory, addr_t address, size_t size, 
 {
 	*value = 0;
 	return size <= sizeof *value && mem_read(memory, address, value, size);
+}
+
+/* The same, where one that cannot be read may count as 0. */
+static inline uint64_t mem_number(struct memory *memory, addr_t address, size_t size)
+{
+	uint64_t value;
+
+	return mem_uint(memory, address, size, &value) ? value : 0;
 }
 
 /* A NUL-terminated string, cut to fit `size`. */

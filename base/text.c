@@ -3,6 +3,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistr.h>
 
 #include "base/alloc.h"
 #include "base/guard.h"
@@ -10,28 +11,12 @@
 /* The length of the printable character at `bytes`, or 0 if there is none. */
 static size_t printable_length(const uint8_t *bytes, size_t size)
 {
-	/* The two-byte minimum also excludes the C1 controls, which terminals obey. */
-	static const uint32_t smallest[] = { [2] = 0xa0, [3] = 0x800, [4] = 0x10000 };
+	ucs4_t code;
+	int length = u8_mbtoucr(&code, bytes, size);
+	/* Terminals obey the C1 controls too, and XML forbids U+FFFE and U+FFFF. */
+	bool is_control = code < ' ' || (code >= 0x7f && code < 0xa0);
 
-	if (bytes[0] < 0x80)
-		return bytes[0] >= ' ' && bytes[0] != 0x7f;
-	if (bytes[0] < 0xc0 || bytes[0] >= 0xf8)
-		return 0;
-
-	size_t length = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
-	uint32_t code = bytes[0] & 0x7fu >> length;
-	if (length > size)
-		return 0;
-	for (size_t i = 1; i < length; i++) {
-		if ((bytes[i] & 0xc0) != 0x80)
-			return 0;
-		code = code << 6 | (bytes[i] & 0x3f);
-	}
-	/* XML forbids U+FFFE and U+FFFF. */
-	if (code < smallest[length] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff) ||
-	    code == 0xfffe || code == 0xffff)
-		return 0;
-	return length;
+	return length < 0 || is_control || code == 0xfffe || code == 0xffff ? 0 : (size_t)length;
 }
 
 char *text_escape(const void *bytes, size_t size)

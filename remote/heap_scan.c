@@ -25,11 +25,6 @@ struct pass {
 	uint64_t bytes_read;
 };
 
-static addr_t size_of(struct addr_range range)
-{
-	return range.end - range.start;
-}
-
 static bool is_guarded(const struct space *space, size_t index)
 {
 	const struct mapping *mappings = space->mappings.items;
@@ -39,7 +34,7 @@ static bool is_guarded(const struct space *space, size_t index)
 
 	const struct mapping *guard = &mappings[index - 1];
 	return !guard->readable && guard->range.end == mappings[index].range.start &&
-	       size_of(guard->range) <= GUARD_MAX;
+	       range_size(guard->range) <= GUARD_MAX;
 }
 
 static bool are_twins(const struct space *space, size_t index, size_t other)
@@ -47,7 +42,7 @@ static bool are_twins(const struct space *space, size_t index, size_t other)
 	const struct mapping *mappings = space->mappings.items;
 
 	return is_guarded(space, index) && is_guarded(space, other) &&
-	       size_of(mappings[index].range) == size_of(mappings[other].range);
+	       range_size(mappings[index].range) == range_size(mappings[other].range);
 }
 
 /* Stacks of one size follow each other, each behind its guard page. */
@@ -59,8 +54,8 @@ static bool is_pooled_stack(const struct space *space, size_t index)
 
 static int compare_sizes(const void *left, const void *right)
 {
-	addr_t a = size_of(*(const struct addr_range *)left);
-	addr_t b = size_of(*(const struct addr_range *)right);
+	addr_t a = range_size(*(const struct addr_range *)left);
+	addr_t b = range_size(*(const struct addr_range *)right);
 
 	return (a > b) - (a < b);
 }
@@ -86,7 +81,7 @@ static void read_range(struct pass *pass, struct addr_range range)
 static void read_existing(struct pass *pass, struct addr_range range)
 {
 	uint64_t entries[PAGEMAP_BATCH];
-	size_t count = size_of(range) / pass->page_size;
+	size_t count = range_size(range) / pass->page_size;
 
 	task_listing_pause(pass->listing);
 	if (!pass->live || !live_memory_read_pagemap(pass->live, range.start, entries, count)) {

@@ -13,36 +13,23 @@ static bool is_address_relocation(const struct cpu *cpu, uint32_t type)
 	return type == types[cpu->id][0] || type == types[cpu->id][1] || type == types[cpu->id][2];
 }
 
-static bool read_constant(struct image *image, const struct memory_span *span)
+static bool read_constant(struct memory *memory, struct memory_span span)
 {
+	struct image *image = CONTAINER_OF(memory, struct constants, memory)->image;
+	const struct segment *segment = image_segment_at(image, span.address);
 	struct relocation relocation;
-	size_t count;
-	const struct segment *segments = image_segments(image, &count);
 
-	for (size_t i = 0; i < count; i++)
-		if (!segments[i].writable && range_contains(segments[i].range, span->address))
-			return mem_read(image_memory(image), span->address, span->buffer,
-					span->size);
-	if (span->size != sizeof(addr_t) ||
-	    !image_relocation_at(image, span->address, &relocation) ||
+	if (segment && !segment->writable)
+		return mem_read(image_memory(image), span.address, span.buffer, span.size);
+	if (span.size != sizeof(addr_t) || !image_relocation_at(image, span.address, &relocation) ||
 	    !is_address_relocation(image_cpu(image), relocation.type) ||
 	    (relocation.symbol && !relocation.defined))
 		return false;
-	memcpy(span->buffer, &relocation.value, sizeof(addr_t));
+	memcpy(span.buffer, &relocation.value, sizeof(addr_t));
 	return true;
-}
-
-static size_t read_constants(struct memory *memory, const struct memory_span *spans, size_t count)
-{
-	struct image *image = CONTAINER_OF(memory, struct constants, memory)->image;
-	size_t done = 0;
-
-	while (done < count && read_constant(image, &spans[done]))
-		done++;
-	return done;
 }
 
 struct constants constants_of(struct image *image)
 {
-	return (struct constants){ { .read = read_constants }, image };
+	return (struct constants){ { mem_read_each, .read_one = read_constant }, image };
 }

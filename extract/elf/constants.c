@@ -9,7 +9,6 @@
 
 enum {
 	CHUNK = 1 << 20,
-	PAGE = 4096
 };
 
 /* Every binary of a target is searched, and its pages must not count as lspy's memory. */
@@ -42,7 +41,7 @@ static addr_t search_constants(const struct image *image, const void *wanted, si
 	GElf_Shdr header;
 	addr_t found = 0;
 
-	if (image_find_section(image, ".rodata", &header))
+	if (gelf_getshdr(section_named(image->elf, ".rodata"), &header))
 		return search(image, header.sh_addr, header.sh_size, wanted, size);
 	for (size_t i = 0; !found && i < image->segments.count; i++)
 		if (!image->segments.items[i].writable)

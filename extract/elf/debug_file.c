@@ -28,27 +28,9 @@ struct wanted {
 	uint32_t checksum;
 };
 
-static Elf_Scn *find_section(Elf *elf, const char *name)
-{
-	GElf_Shdr header;
-	size_t names;
-
-	if (elf_getshdrstrndx(elf, &names))
-		return NULL;
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-		const char *found = gelf_getshdr(section, &header)
-					    ? elf_strptr(elf, names, header.sh_name)
-					    : NULL;
-
-		if (found && header.sh_type != SHT_NOBITS && !strcmp(found, name))
-			return section;
-	}
-	return NULL;
-}
-
 Elf_Scn *debug_file_section(const struct image *image, const char *name)
 {
-	return find_section(image->elf, name);
+	return section_named(image->elf, name);
 }
 
 Elf_Scn *debug_file_info_section(const struct image *image)
@@ -63,7 +45,7 @@ Elf_Scn *debug_file_info_section(const struct image *image)
 static bool read_link(Elf *elf, const char *name, size_t path_start, size_t gap,
 		      struct shared_link *link)
 {
-	Elf_Scn *section = find_section(elf, name);
+	Elf_Scn *section = section_named(elf, name);
 	const Elf_Data *data = section ? elf_rawdata(section, NULL) : NULL;
 
 	*link = (struct shared_link){ .path = "" };

@@ -157,7 +157,7 @@ static bool find_by_section(struct image *image, addr_t *address, size_t *size)
 {
 	GElf_Shdr header;
 
-	if (!image_find_section(image, ".eh_frame", &header))
+	if (!gelf_getshdr(section_named(image->elf, ".eh_frame"), &header))
 		return false;
 	*address = header.sh_addr;
 	*size = header.sh_size;
@@ -179,13 +179,6 @@ static bool find_by_segment(struct image *image, addr_t *address, size_t *size)
 	return read_pointer(&reader, header[1], address) && image_bytes_from(image, *address, size);
 }
 
-static int compare_starts(const void *left, const void *right)
-{
-	const struct fde *a = left, *b = right;
-
-	return (a->start > b->start) - (a->start < b->start);
-}
-
 void fde_index_build(struct fde_index *index, struct image *image)
 {
 	Elf_Data data = { .d_type = ELF_T_BYTE, .d_version = EV_CURRENT };
@@ -194,7 +187,6 @@ void fde_index_build(struct fde_index *index, struct image *image)
 	bool has_augmentation = false;
 	Dwarf_CFI_Entry entry, cie;
 
-	VEC_RESERVE(index->entries, 1);
 	if (!find_by_section(image, &index->eh_frame, &data.d_size) &&
 	    !find_by_segment(image, &index->eh_frame, &data.d_size))
 		return;
@@ -230,7 +222,7 @@ void fde_index_build(struct fde_index *index, struct image *image)
 			*VEC_PUSH(index->entries) =
 				(struct fde){ start, (uint32_t)size, (uint32_t)at };
 	}
-	qsort(index->entries.items, index->entries.count, sizeof(struct fde), compare_starts);
+	VEC_SORT(index->entries, compare_first_words);
 }
 
 static int compare_address(const void *key, const void *element)
@@ -243,6 +235,5 @@ static int compare_address(const void *key, const void *element)
 
 const struct fde *fde_index_find(const struct fde_index *index, addr_t address)
 {
-	return bsearch(&address, index->entries.items, index->entries.count, sizeof(struct fde),
-		       compare_address);
+	return VEC_SEARCH(index->entries, &address, compare_address);
 }

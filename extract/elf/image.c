@@ -40,18 +40,14 @@ const uint8_t *image_bytes(const struct image *image, addr_t address, size_t siz
 	return size <= available ? bytes : NULL;
 }
 
-static size_t read_segments(struct memory *memory, const struct memory_span *spans, size_t count)
+static bool read_segment(struct memory *memory, struct memory_span span)
 {
 	const struct image *image = CONTAINER_OF(memory, struct image, memory);
+	const uint8_t *bytes = image_bytes(image, span.address, span.size);
 
-	for (size_t i = 0; i < count; i++) {
-		const uint8_t *bytes = image_bytes(image, spans[i].address, spans[i].size);
-
-		if (!bytes)
-			return i;
-		memcpy(spans[i].buffer, bytes, spans[i].size);
-	}
-	return count;
+	if (bytes)
+		memcpy(span.buffer, bytes, span.size);
+	return bytes;
 }
 
 uint64_t image_dynamic(const struct image *image, int64_t tag)
@@ -72,21 +68,22 @@ uint64_t image_dynamic(const struct image *image, int64_t tag)
 	return 0;
 }
 
-bool image_find_section(const struct image *image, const char *name, Elf64_Shdr *header)
+Elf_Scn *section_named(Elf *elf, const char *name)
 {
+	GElf_Shdr header;
 	size_t names;
 
-	if (elf_getshdrstrndx(image->elf, &names))
-		return false;
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));) {
-		const char *found = gelf_getshdr(section, header)
-					    ? elf_strptr(image->elf, names, header->sh_name)
+	if (elf_getshdrstrndx(elf, &names))
+		return NULL;
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+		const char *found = gelf_getshdr(section, &header)
+					    ? elf_strptr(elf, names, header.sh_name)
 					    : NULL;
 
-		if (found && strcmp(found, name) == 0)
-			return true;
+		if (found && header.sh_type != SHT_NOBITS && !strcmp(found, name))
+			return section;
 	}
-	return false;
+	return NULL;
 }
 
 static void read_build_id(struct image *image, const GElf_Phdr *header)
@@ -174,7 +171,7 @@ static struct image *image_create(uint8_t *file, size_t size, bool mapped, const
 	image->file = file;
 	image->file_size = size;
 	image->mapped = mapped;
-	image->memory.read = read_segments;
+	image->memory = (struct memory){ mem_read_each, .read_one = read_segment };
 	if (!read_headers(image, err)) {
 		err_prefix(err, "%s", path);
 		return NULL;
@@ -277,6 +274,14 @@ addr_t image_entry(const struct image *image)
 const char *image_build_id(const struct image *image)
 {
 	return image->build_id;
+}
+
+const struct segment *image_segment_at(const struct image *image, addr_t address)
+{
+	for (size_t i = 0; i < image->segments.count; i++)
+		if (range_contains(image->segments.items[i].range, address))
+			return &image->segments.items[i];
+	return NULL;
 }
 
 const struct segment *image_segments(const struct image *image, size_t *count)

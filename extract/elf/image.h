@@ -51,6 +51,9 @@ const char *image_build_id(const struct image *image);
 /* The PT_LOAD segments, by rising address. */
 const struct segment *image_segments(const struct image *image, size_t *count);
 
+/* NULL if none has the address. */
+const struct segment *image_segment_at(const struct image *image, addr_t address);
+
 /* NULL unless all `size` bytes are in the file. */
 const uint8_t *image_bytes(const struct image *image, addr_t address, size_t size);
 
@@ -59,8 +62,6 @@ struct memory *image_memory(struct image *image);
 
 /* The address of these bytes in read-only data; 0 if they are not there. */
 addr_t image_find_constant(struct image *image, const void *wanted, size_t size);
-
-bool image_find_section(const struct image *image, const char *name, Elf64_Shdr *header);
 
 /* A defined function or object of .dynsym or .symtab. */
 bool image_find_symbol(struct image *image, const char *name, struct symbol *symbol);

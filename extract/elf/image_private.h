@@ -41,6 +41,9 @@ const uint8_t *image_bytes_from(const struct image *image, addr_t address, size_
 /* NULL unless the range is inside the file. */
 const uint8_t *image_file_bytes(const struct image *image, uint64_t offset, uint64_t size);
 
+/* NULL unless the file has the section's bytes. */
+Elf_Scn *section_named(Elf *elf, const char *name);
+
 /* The value of a tag in the dynamic section; 0 if it is absent. */
 uint64_t image_dynamic(const struct image *image, int64_t tag);
 

@@ -76,34 +76,6 @@ static void add_spans(struct lines *lines, struct spans *spans, Dwarf_Die *die, 
 	}
 }
 
-static int compare_spans(const void *a, const void *b)
-{
-	const struct span *left = a, *right = b;
-
-	return (left->range.start > right->range.start) - (left->range.start < right->range.start);
-}
-
-static void sort_spans(struct spans *spans)
-{
-	if (spans->count)
-		qsort(spans->items, spans->count, sizeof *spans->items, compare_spans);
-}
-
-static int compare_address(const void *key, const void *element)
-{
-	const struct span *span = element;
-	addr_t address = *(const addr_t *)key;
-
-	return address < span->range.start ? -1 : address >= span->range.end;
-}
-
-static struct span *span_at(const struct spans *spans, addr_t address)
-{
-	if (!spans->count)
-		return NULL;
-	return bsearch(&address, spans->items, spans->count, sizeof *spans->items, compare_address);
-}
-
 /* libelf leaves a section packed if it lacks the method, as it does zstd before version 0.189. */
 static bool check_unpacked(const struct image *image, struct err *err)
 {
@@ -197,8 +169,7 @@ static void add_listed_spans(struct lines *lines)
 		if (dwarf_getarangeinfo(dwarf_onearange(listed, i), &start, &size, &offset))
 			continue;
 
-		struct unit *unit = bsearch(&offset, lines->units.items, lines->units.count,
-					    sizeof *unit, compare_offset);
+		struct unit *unit = VEC_SEARCH(lines->units, &offset, compare_offset);
 		if (!unit || !start || !size)
 			continue;
 		unit->listed = true;
@@ -223,7 +194,7 @@ static void index_units(struct lines *lines)
 	for (size_t i = 0; i < lines->units.count; i++)
 		if (!lines->units.items[i].listed)
 			add_spans(lines, &lines->spans, &lines->units.items[i].die, i);
-	sort_spans(&lines->spans);
+	VEC_SORT(lines->spans, compare_first_words);
 }
 
 bool lines_exist(struct image *image, struct image *debug_file)
@@ -311,11 +282,11 @@ static size_t functions_at(struct lines *lines, struct unit *unit, Dwarf_Die *un
 {
 	if (!unit->indexed) {
 		index_functions(lines, &unit->functions, unit_die, 0);
-		sort_spans(&unit->functions);
+		VEC_SORT(unit->functions, compare_first_words);
 		unit->indexed = true;
 	}
 
-	const struct span *function = span_at(&unit->functions, address);
+	const struct span *function = VEC_SEARCH(unit->functions, &address, compare_with_range);
 	if (!function)
 		return 0;
 
@@ -397,7 +368,7 @@ static const char *call_file_of(Dwarf_Die *unit, Dwarf_Die *call)
 
 size_t lines_at(struct lines *lines, addr_t address, struct source_frame frames[LINES_MAX_FRAMES])
 {
-	struct span *span = span_at(&lines->spans, address);
+	struct span *span = VEC_SEARCH(lines->spans, &address, compare_with_range);
 	Dwarf_Die chain[LINES_MAX_FRAMES];
 
 	if (!span || lines->given_up)

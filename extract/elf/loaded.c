@@ -9,7 +9,6 @@ enum {
 	FILE_SIZE_MAX = 1 << 30,
 	ABSENT_MAX = 64 << 20,
 	PROBE_DISTANCE = 1 << 20,
-	PAGE = 4096,
 };
 
 /* Unreadable pages stay zero: a core file leaves some out. */

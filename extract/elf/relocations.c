@@ -3,13 +3,6 @@
 
 #include "extract/elf/image_private.h"
 
-static int compare_slots(const void *left, const void *right)
-{
-	const Elf64_Rela *a = left, *b = right;
-
-	return (a->r_offset > b->r_offset) - (a->r_offset < b->r_offset);
-}
-
 static void add_table(struct image *image, int64_t address_tag, int64_t size_tag)
 {
 	size_t size = image_dynamic(image, size_tag);
@@ -25,11 +18,9 @@ static const Elf64_Rela *find_entry(struct image *image, addr_t slot)
 		VEC_RESERVE(image->relocations, 1);
 		add_table(image, DT_RELA, DT_RELASZ);
 		add_table(image, DT_JMPREL, DT_PLTRELSZ);
-		qsort(image->relocations.items, image->relocations.count, sizeof(Elf64_Rela),
-		      compare_slots);
+		VEC_SORT(image->relocations, compare_first_words);
 	}
-	return bsearch(&(Elf64_Rela){ .r_offset = slot }, image->relocations.items,
-		       image->relocations.count, sizeof(Elf64_Rela), compare_slots);
+	return VEC_SEARCH(image->relocations, &slot, compare_first_words);
 }
 
 bool image_relocation_at(struct image *image, addr_t slot, struct relocation *relocation)

@@ -173,8 +173,7 @@ static void sort_functions(struct symbols *symbols)
 	}
 
 	struct symbol *items = symbols->functions.items;
-	if (items)
-		qsort(items, symbols->functions.count, sizeof *items, compare_symbols);
+	VEC_SORT(symbols->functions, compare_symbols);
 	for (size_t i = 0; items && i < symbols->functions.count; i++)
 		if (!kept || items[i].address != items[kept - 1].address)
 			items[kept++] = items[i];
@@ -198,12 +197,8 @@ bool image_symbol_at(struct image *image, addr_t address, struct symbol *symbol)
 
 	if (!symbols->sorted)
 		sort_functions(symbols);
-	if (!symbols->functions.count)
-		return false;
 
-	const struct symbol *found =
-		bsearch(&address, symbols->functions.items, symbols->functions.count, sizeof *found,
-			compare_address);
+	const struct symbol *found = VEC_SEARCH(symbols->functions, &address, compare_address);
 	if (found)
 		*symbol = *found;
 	return found;

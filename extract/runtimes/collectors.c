@@ -18,8 +18,7 @@ static bool sweep_around(struct eval *eval, struct image *image, addr_t address,
 {
 	struct addr_range function;
 
-	if (!eval || !cfi_function_at(image, address, &function) ||
-	    function.end - function.start > size_max)
+	if (!eval || !cfi_function_at(image, address, &function) || range_size(function) > size_max)
 		return false;
 	eval_sweep(eval, function);
 	return true;

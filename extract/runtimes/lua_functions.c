@@ -13,26 +13,19 @@ enum {
 	CANDIDATES_MAX = 100,
 };
 
-struct functions_found {
-	VEC(struct addr_range) ranges;
-};
+typedef VEC(struct addr_range) function_list;
 
-static uint64_t size_of(struct addr_range range)
+static bool has(const function_list *found, addr_t start)
 {
-	return range.end - range.start;
-}
-
-static bool has(const struct functions_found *found, addr_t start)
-{
-	for (size_t i = 0; i < found->ranges.count; i++)
-		if (found->ranges.items[i].start == start)
+	for (size_t i = 0; i < found->count; i++)
+		if (found->items[i].start == start)
 			return true;
 	return false;
 }
 
 /* Tail calls count.  They come in the order of the code. */
 static void add_callees(struct eval *eval, struct image *image, struct addr_range caller,
-			struct functions_found *found)
+			function_list *found)
 {
 	struct addr_range callee;
 	size_t count;
@@ -44,7 +37,7 @@ static void add_callees(struct eval *eval, struct image *image, struct addr_rang
 		if ((event->kind == EVENT_CALL || event->kind == EVENT_JUMP) && !event->a.expr &&
 		    cfi_function_at(image, event->a.constant, &callee) &&
 		    callee.start == event->a.constant && !has(found, callee.start))
-			*VEC_PUSH(found->ranges) = callee;
+			*VEC_PUSH(*found) = callee;
 }
 
 static bool find_named(struct image *image, const char *name, struct addr_range *function)
@@ -69,38 +62,39 @@ static bool passes(const struct eval *eval, addr_t text)
 
 static int by_falling_size(const void *left, const void *right)
 {
-	uint64_t a = size_of(*(const struct addr_range *)left),
-		 b = size_of(*(const struct addr_range *)right);
+	uint64_t a = range_size(*(const struct addr_range *)left),
+		 b = range_size(*(const struct addr_range *)right);
 
 	return (a < b) - (a > b);
 }
 
 /* lua_call() gets to the interpreter through two or three small functions. */
-static void list_below_call(struct eval *eval, struct image *image, struct functions_found *found)
+static void list_below_call(struct eval *eval, struct image *image, function_list *found)
 {
 	struct addr_range call;
 
 	if (!find_named(image, "lua_callk", &call) && !find_named(image, "lua_call", &call))
 		return;
-	*VEC_PUSH(found->ranges) = call;
+	*VEC_PUSH(*found) = call;
 	for (size_t depth = 0, next = 0; depth < CALL_DEPTH; depth++)
-		for (size_t end = found->ranges.count; next < end; next++)
-			if (size_of(found->ranges.items[next]) < EXECUTE_SIZE_MIN)
-				add_callees(eval, image, found->ranges.items[next], found);
+		for (size_t end = found->count; next < end; next++)
+			if (range_size(found->items[next]) < EXECUTE_SIZE_MIN)
+				add_callees(eval, image, found->items[next], found);
 }
 
-static void list_large(struct image *image, struct functions_found *found)
+static void list_large(struct image *image, function_list *found)
 {
 	for (size_t i = 0; i < cfi_function_count(image); i++) {
 		struct addr_range function = cfi_function(image, i);
 
-		if (size_of(function) >= EXECUTE_SIZE_MIN && size_of(function) <= EXECUTE_SIZE_MAX)
-			*VEC_PUSH(found->ranges) = function;
+		if (range_size(function) >= EXECUTE_SIZE_MIN &&
+		    range_size(function) <= EXECUTE_SIZE_MAX)
+			*VEC_PUSH(*found) = function;
 	}
 }
 
 /* Which of these the loop reports itself depends on the version, and on inlining. */
-static bool find_by_complaint(struct eval *eval, struct image *image, struct functions_found *found,
+static bool find_by_complaint(struct eval *eval, struct image *image, function_list *found,
 			      struct addr_range *execute)
 {
 	static const char *const complaints[] = {
@@ -112,8 +106,8 @@ static bool find_by_complaint(struct eval *eval, struct image *image, struct fun
 
 	for (size_t i = 0; i < ARRAY_SIZE(complaints); i++)
 		texts[i] = image_find_constant(image, complaints[i], strlen(complaints[i]) + 1);
-	for (size_t i = 0; i < found->ranges.count && i < CANDIDATES_MAX; i++) {
-		*execute = found->ranges.items[i];
+	for (size_t i = 0; i < found->count && i < CANDIDATES_MAX; i++) {
+		*execute = found->items[i];
 		eval_sweep(eval, *execute);
 		for (size_t j = 0; j < ARRAY_SIZE(texts); j++)
 			if (texts[j] && passes(eval, texts[j]))
@@ -122,34 +116,27 @@ static bool find_by_complaint(struct eval *eval, struct image *image, struct fun
 	return false;
 }
 
-static void sort_by_falling_size(struct functions_found *found)
-{
-	if (found->ranges.count)
-		qsort(found->ranges.items, found->ranges.count, sizeof(struct addr_range),
-		      by_falling_size);
-}
-
 /* The loop is by far the largest function below lua_call(). */
 static bool find_below_call(struct eval *eval, struct image *image, struct addr_range *execute)
 {
-	struct functions_found found = { 0 };
+	function_list found = { 0 };
 
 	list_below_call(eval, image, &found);
-	sort_by_falling_size(&found);
-	*execute = found.ranges.count ? found.ranges.items[0] : (struct addr_range){ 0 };
-	free(found.ranges.items);
-	return size_of(*execute) >= EXECUTE_SIZE_MIN;
+	VEC_SORT(found, by_falling_size);
+	*execute = found.count ? found.items[0] : (struct addr_range){ 0 };
+	free(found.items);
+	return range_size(*execute) >= EXECUTE_SIZE_MIN;
 }
 
 static bool find_among_large(struct eval *eval, struct image *image, struct addr_range *execute)
 {
-	struct functions_found found = { 0 };
+	function_list found = { 0 };
 
 	list_large(image, &found);
-	sort_by_falling_size(&found);
+	VEC_SORT(found, by_falling_size);
 
 	bool is_found = find_by_complaint(eval, image, &found, execute);
-	free(found.ranges.items);
+	free(found.items);
 	return is_found;
 }
 
@@ -162,7 +149,7 @@ static bool find_execute(struct eval *eval, struct image *image, struct addr_ran
 /* All that making a table and making a string have in common is the collector's step. */
 static bool find_collect(struct eval *eval, struct image *image, struct addr_range *collect)
 {
-	struct functions_found table = { 0 }, string = { 0 };
+	function_list table = { 0 }, string = { 0 };
 	struct addr_range function;
 	size_t shared = 0;
 
@@ -172,11 +159,11 @@ static bool find_collect(struct eval *eval, struct image *image, struct addr_ran
 		add_callees(eval, image, function, &table);
 	if (find_named(image, "lua_pushlstring", &function))
 		add_callees(eval, image, function, &string);
-	for (size_t i = 0; i < table.ranges.count; i++)
-		if (has(&string, table.ranges.items[i].start) && !shared++)
-			*collect = table.ranges.items[i];
-	free(table.ranges.items);
-	free(string.ranges.items);
+	for (size_t i = 0; i < table.count; i++)
+		if (has(&string, table.items[i].start) && !shared++)
+			*collect = table.items[i];
+	free(table.items);
+	free(string.items);
 	return shared == 1;
 }
 
@@ -186,14 +173,14 @@ static void see_through(struct eval *eval, struct image *image, struct addr_rang
 	enum {
 		STUB_SIZE_MAX = 64
 	};
-	struct functions_found callees = { 0 };
+	function_list callees = { 0 };
 
-	if (size_of(*function) <= STUB_SIZE_MAX)
+	if (range_size(*function) <= STUB_SIZE_MAX)
 		add_callees(eval, image, *function, &callees);
-	for (size_t i = 0; i < callees.ranges.count; i++)
-		if (size_of(callees.ranges.items[i]) > size_of(*function))
-			*function = callees.ranges.items[i];
-	free(callees.ranges.items);
+	for (size_t i = 0; i < callees.count; i++)
+		if (range_size(callees.items[i]) > range_size(*function))
+			*function = callees.items[i];
+	free(callees.items);
 }
 
 static void store(struct layout *layout, enum lua_field start, struct addr_range range)

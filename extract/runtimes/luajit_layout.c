@@ -445,8 +445,7 @@ static void describe(struct image *image, struct layout *layout)
  * frame at its first byte. */
 static bool may_be_interpreter(struct image *image, struct addr_range code)
 {
-	if (code.end - code.start < INTERPRETER_SIZE_MIN ||
-	    code.end - code.start > INTERPRETER_SIZE_MAX)
+	if (range_size(code) < INTERPRETER_SIZE_MIN || range_size(code) > INTERPRETER_SIZE_MAX)
 		return false;
 
 	struct cfi_rule first = *cfi_rule_at(image, code.start);

@@ -285,8 +285,7 @@ static void rank_among(struct match_item *item, const item_list *namesakes)
 /* Sorts the items of one side, and notes where each stands. */
 static void find_positions(const struct matcher *matcher, item_list *side)
 {
-	if (side->count)
-		qsort(side->items, side->count, sizeof *side->items, by_file_and_line);
+	VEC_SORT(*side, by_file_and_line);
 	for (size_t first = 0, end = 0; first < side->count; first = end) {
 		while (end < side->count && side->items[end]->file == side->items[first]->file)
 			end++;

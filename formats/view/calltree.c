@@ -124,8 +124,7 @@ static int by_name(const void *a, const void *b)
 static void rank_frames(struct builder *builder)
 {
 	builder->ranks = xcalloc(builder->frames.count, sizeof *builder->ranks);
-	if (builder->frames.count)
-		qsort(builder->frames.items, builder->frames.count, sizeof(struct frame), by_name);
+	VEC_SORT(builder->frames, by_name);
 	for (uint32_t i = 0; i < builder->frames.count; i++)
 		builder->ranks[builder->frames.items[i].number] = i + 1;
 }

@@ -142,8 +142,7 @@ void memory_lines_merge(struct profile *merged, const dated_comments *comments)
 	struct memory_sums sums = { 0 };
 	const struct dated_comment *last = NULL;
 
-	if (comments->count)
-		qsort(comments->items, comments->count, sizeof *comments->items, by_start);
+	VEC_SORT(*comments, by_start);
 	for (size_t i = 0; i < comments->count; i++) {
 		const struct dated_comment *part = &comments->items[i];
 

@@ -231,9 +231,7 @@ static void fill_thread(struct writer *writer, struct firefox_thread *thread,
 		previous = known->marker;
 	}
 	/* Moments of wall time may overlap by a part of a tick. */
-	if (thread->samples.count)
-		qsort(thread->samples.items, thread->samples.count, sizeof(struct sample_row),
-		      earliest_first);
+	VEC_SORT(thread->samples, earliest_first);
 }
 
 /* The viewer needs each track's id to differ, also where a thread has changed its name. */

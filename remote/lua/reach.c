@@ -209,20 +209,13 @@ static void open_entry(struct lua_reach *reach, uint64_t entry)
 		lua_reach_note_listed(reach, opened.next);
 }
 
-static int by_value(const void *left, const void *right)
-{
-	uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-
-	return (a > b) - (a < b);
-}
-
 static void drain(struct lua_reach *reach)
 {
 	while (reach->batches) {
 		struct lua_batch *batch = reach->batches;
 
 		reach->batches = batch->next;
-		qsort(batch->entries.items, batch->entries.count, sizeof(uint64_t), by_value);
+		VEC_SORT(batch->entries, compare_first_words);
 		for (size_t i = 0; i < batch->entries.count; i++)
 			open_entry(reach, batch->entries.items[i]);
 		reach->left.pending += batch->entries.count;

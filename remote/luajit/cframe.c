@@ -14,7 +14,6 @@ enum {
 	FFI_ARGUMENTS_MAX = 1024, /* bytes of arguments on the stack */
 	FOREIGN_STACK_MAX = 256 << 10,
 	CALLBACK_PAGES = 4,
-	PAGE_SIZE_MIN = 4096,
 	INSTRUCTIONS_MAX = 20,
 };
 
@@ -182,9 +181,9 @@ addr_t lj_cframe_return_address(const struct luajit *lj, struct memory *memory, 
 	const struct layout *layout = &lj->vm.layout;
 	const struct cfi_rule *rule =
 		cfi_rule_at(lj->vm.module->image, (addr_t)layout->value[LJ_INTERPRETER_START]);
-	addr_t cfa = cframe + (addr_t)layout->value[LJ_CFRAME_SIZE], address;
+	addr_t cfa = cframe + (addr_t)layout->value[LJ_CFRAME_SIZE];
 
-	return mem_u64(memory, cfa + return_slot(layout->cpu, rule), &address) ? address : 0;
+	return mem_pointer(memory, cfa + return_slot(layout->cpu, rule));
 }
 
 static bool is_code(const struct step *step, addr_t address)
@@ -260,14 +259,14 @@ static enum step_result step_interpreter(struct step *step, addr_t address)
 static bool is_callback_stub(const struct step *step, addr_t address)
 {
 	const struct mapping *mapping = space_mapping_at(step->walk->in.space, address);
-	addr_t page = address & -(addr_t)PAGE_SIZE_MIN, target;
+	addr_t page = address & -(addr_t)PAGE, target;
 
 	for (int i = 0; i < CALLBACK_PAGES && mapping && page >= mapping->range.start; i++) {
 		if (mem_u64(step->heap.memory, page + step->lj->registers->callback_target,
 			    &target) &&
 		    lj_code_contains(step->lj, LJ_INTERPRETER_START, target))
 			return true;
-		page -= PAGE_SIZE_MIN;
+		page -= PAGE;
 	}
 	return false;
 }

@@ -34,9 +34,7 @@ bool lj_read_header(struct lj_heap heap, addr_t object, enum lj_type type, uint8
 
 addr_t lj_read_ref(struct lj_heap heap, addr_t address)
 {
-	addr_t ref;
-
-	return mem_uint(heap.memory, address, lj_offset(heap, LJ_REF_SIZE), &ref) ? ref : 0;
+	return mem_number(heap.memory, address, lj_offset(heap, LJ_REF_SIZE));
 }
 
 bool lj_read_thread(struct lj_heap heap, addr_t address, struct lj_thread *thread)

@@ -119,7 +119,7 @@ static bool has_known_opcodes(const struct luajit *lj)
 	    !lj_read_proto(heap, function.proto, &proto) || proto.first_line != LJ_LINE_BUILTIN)
 		return true;
 
-	size_t size = MIN(proto.bytecode.end - proto.bytecode.start, sizeof code);
+	size_t size = MIN(range_size(proto.bytecode), sizeof code);
 	if (!mem_read(heap.memory, proto.bytecode.start, code, size))
 		return true;
 	for (size_t i = 0; i < size / LJ_INSTRUCTION && met < ARRAY_SIZE(expected); i++)
@@ -180,7 +180,7 @@ static bool find_thread_on_stack(struct luajit *lj, struct lj_thread *thread)
 	if (!stack)
 		return false;
 
-	size_t size = stack->range.end - stack->range.start;
+	size_t size = range_size(stack->range);
 	if (size > STACK_SEARCH_MAX)
 		size = STACK_SEARCH_MAX;
 

@@ -41,18 +41,10 @@ static addr_t ref_size(struct lj_heap heap)
 	return lj_offset(heap, LJ_REF_SIZE);
 }
 
-/* 0 if it is unreadable. */
-static uint64_t read_uint(struct lj_heap heap, addr_t address, size_t size)
-{
-	uint64_t value;
-
-	return mem_uint(heap.memory, address, size, &value) ? value : 0;
-}
-
 uint64_t lj_string_size(struct lj_heap heap, addr_t string)
 {
 	addr_t length_at = lj_offset(heap, LJ_STRING_LENGTH);
-	uint64_t text_size = read_uint(heap, string + length_at, sizeof(uint32_t)) + 1;
+	uint64_t text_size = mem_number(heap.memory, string + length_at, sizeof(uint32_t)) + 1;
 	bool is_padded = length_at == ref_size(heap) + NEW_STRING_LENGTH;
 
 	return lj_offset(heap, LJ_STRING_TEXT) +
@@ -62,7 +54,7 @@ uint64_t lj_string_size(struct lj_heap heap, addr_t string)
 /* A small array is allocated with its table, and its room stays when it has moved out. */
 uint64_t lj_table_size(struct lj_heap heap, addr_t address, const struct lj_table *table)
 {
-	uint64_t colocated = read_uint(heap, address + ref_size(heap) + TABLE_COLOCATED, 1);
+	uint64_t colocated = mem_number(heap.memory, address + ref_size(heap) + TABLE_COLOCATED, 1);
 	bool has_own_array = !colocated || colocated & COLOCATED_IS_OUTGROWN;
 	uint64_t slots =
 		(colocated & COLOCATED_COUNT_MASK) + (has_own_array ? table->array_size : 0);
@@ -89,7 +81,7 @@ uint64_t lj_thread_size(struct lj_heap heap, addr_t thread)
 	addr_t slots_at = thread + lj_offset(heap, LJ_L_CFRAME) + sizeof(addr_t);
 
 	return -lj_offset(heap, LJ_G_MAIN_THREAD) +
-	       read_uint(heap, slots_at, sizeof(uint32_t)) * LJ_SLOT;
+	       mem_number(heap.memory, slots_at, sizeof(uint32_t)) * LJ_SLOT;
 }
 
 /* The entries of its last snapshot come last, and then a position. */
@@ -105,10 +97,11 @@ uint64_t lj_userdata_size(struct lj_heap heap, addr_t userdata)
 {
 	addr_t header_size = USERDATA_REFS * ref_size(heap);
 	addr_t length_at = userdata + lj_offset(heap, LJ_TABLE_ARRAY) + ref_size(heap);
-	uint64_t size = header_size + read_uint(heap, length_at, sizeof(uint32_t));
+	uint64_t size = header_size + mem_number(heap.memory, length_at, sizeof(uint32_t));
 	struct lj_buffer buffer;
 
-	if (read_uint(heap, userdata + ref_size(heap) + USERDATA_TYPE, 1) != USERDATA_BUFFER ||
+	if (mem_number(heap.memory, userdata + ref_size(heap) + USERDATA_TYPE, 1) !=
+		    USERDATA_BUFFER ||
 	    !mem_read(heap.memory, userdata + header_size, &buffer, sizeof buffer) ||
 	    buffer.thread & BUFFER_NOT_OWNED)
 		return size;
@@ -123,7 +116,7 @@ static addr_t c_type_size(struct lj_heap heap)
 
 static uint64_t c_value_size(struct lj_heap heap, addr_t c_types, uint16_t id)
 {
-	addr_t table = read_uint(heap, c_types, sizeof table);
+	addr_t table = mem_number(heap.memory, c_types, sizeof table);
 	struct {
 		uint32_t info, size;
 	} type;
@@ -142,13 +135,14 @@ static uint64_t c_value_size(struct lj_heap heap, addr_t c_types, uint16_t id)
 
 uint64_t lj_cdata_size(struct lj_heap heap, addr_t cdata, addr_t c_types)
 {
-	uint64_t id = read_uint(heap, cdata + ref_size(heap) + CDATA_TYPE, sizeof(uint16_t));
+	uint64_t id =
+		mem_number(heap.memory, cdata + ref_size(heap) + CDATA_TYPE, sizeof(uint16_t));
 	struct {
 		uint16_t offset, overhead;
 		uint32_t length;
 	} prefix;
 
-	if (!(read_uint(heap, cdata + ref_size(heap) + MARK, 1) & MARK_VARIABLE_SIZE))
+	if (!(mem_number(heap.memory, cdata + ref_size(heap) + MARK, 1) & MARK_VARIABLE_SIZE))
 		return CDATA_REFS * ref_size(heap) + c_value_size(heap, c_types, (uint16_t)id);
 	if (!mem_read(heap.memory, cdata - sizeof prefix, &prefix, sizeof prefix))
 		return 0;
@@ -157,5 +151,6 @@ uint64_t lj_cdata_size(struct lj_heap heap, addr_t cdata, addr_t c_types)
 
 uint64_t lj_c_types_size(struct lj_heap heap, addr_t c_types)
 {
-	return read_uint(heap, c_types + C_TYPES_CAPACITY, sizeof(uint32_t)) * c_type_size(heap);
+	return mem_number(heap.memory, c_types + C_TYPES_CAPACITY, sizeof(uint32_t)) *
+	       c_type_size(heap);
 }

@@ -32,9 +32,8 @@ struct addr_range lj_trace_mcode(struct lj_heap heap, addr_t trace)
 
 addr_t lj_trace_frame_size(struct lj_heap heap, addr_t trace)
 {
-	uint16_t size;
-
-	return mem_u16(heap.memory, trace + lj_offset(heap, LJ_TRACE_SPADJUST), &size) ? size : 0;
+	return mem_number(heap.memory, trace + lj_offset(heap, LJ_TRACE_SPADJUST),
+			  sizeof(uint16_t));
 }
 
 /* Returns the number of slots. */
@@ -65,26 +64,9 @@ addr_t lj_trace_by_number(struct lj_heap heap, addr_t g, uint32_t number)
 	return lj_read_ref(heap, table + number * lj_offset(heap, LJ_REF_SIZE));
 }
 
-static int by_address(const void *a, const void *b)
-{
-	const struct lj_trace_range *left = a, *right = b;
-
-	return (left->mcode.start > right->mcode.start) - (left->mcode.start < right->mcode.start);
-}
-
-static int by_containment(const void *address, const void *element)
-{
-	struct addr_range mcode = ((const struct lj_trace_range *)element)->mcode;
-
-	return (*(const addr_t *)address >= mcode.end) - (*(const addr_t *)address < mcode.start);
-}
-
 static const struct lj_trace_range *look_up(const struct lj_universe *universe, addr_t address)
 {
-	if (!universe->traces.count)
-		return NULL;
-	return bsearch(&address, universe->traces.items, universe->traces.count,
-		       sizeof *universe->traces.items, by_containment);
+	return VEC_SEARCH(universe->traces, &address, compare_with_range);
 }
 
 /* Traces are strewn over the heap: ask for all at once, rather than page by page. */
@@ -102,7 +84,7 @@ static void read_ranges(struct lj_heap live, struct lj_universe *universe)
 	lj_read_spans(live.memory, spans, count);
 	for (size_t i = 0; i < count; i++)
 		ranges[i].mcode = range_of(fields[i]);
-	qsort(ranges, count, sizeof *ranges, by_address);
+	qsort(ranges, count, sizeof *ranges, compare_first_words);
 }
 
 static void update_index(struct lj_heap live, struct lj_universe *universe, addr_t table,

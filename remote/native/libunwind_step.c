@@ -121,14 +121,10 @@ static int no_dynamic_info(unw_addr_space_t space, unw_word_t *list, void *conte
 static bool read_constant(addr_t address, uint64_t *value)
 {
 	const struct module *module = step->module;
-	size_t count;
-	const struct segment *segments = image_segments(module->image, &count);
+	const struct segment *segment = image_segment_at(module->image, address - module->bias);
 
-	for (size_t i = 0; i < count; i++)
-		if (!segments[i].writable &&
-		    range_contains(segments[i].range, address - module->bias))
-			return mem_u64(image_memory(module->image), address - module->bias, value);
-	return false;
+	return segment && !segment->writable &&
+	       mem_u64(image_memory(module->image), address - module->bias, value);
 }
 
 static int access_mem(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int write,

@@ -7,7 +7,6 @@
 
 enum {
 	HEADER_VERSION = 1,
-	SMALLEST_PAGE = 4096,
 };
 
 /* The start of .eh_frame_hdr, as all linkers write it.  Addresses are distances from there. */
@@ -68,7 +67,7 @@ static bool code_starts_on_a_page(const struct image *image)
 	const struct segment *segments = image_segments(image, &count);
 
 	for (size_t i = 0; i < count; i++)
-		if (segments[i].executable && segments[i].file_offset % SMALLEST_PAGE)
+		if (segments[i].executable && segments[i].file_offset % PAGE)
 			return false;
 	return true;
 }

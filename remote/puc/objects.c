@@ -26,19 +26,14 @@ addr_t puc_pointer(struct puc_heap heap, addr_t object, enum lua_field field)
 
 uint32_t puc_count(struct puc_heap heap, addr_t object, enum lua_field field)
 {
-	uint32_t count;
-
-	return mem_u32(heap.memory, object + heap.layout->value[field], &count) ? count : 0;
+	return mem_number(heap.memory, object + heap.layout->value[field], sizeof(uint32_t));
 }
 
 bool puc_is_object(struct puc_heap heap, addr_t address, enum puc_type type)
 {
-	enum {
-		FIRST_MAPPABLE = 4096
-	};
 	uint8_t tag;
 
-	return address >= FIRST_MAPPABLE && address % sizeof address == 0 &&
+	return address >= PAGE && address % sizeof address == 0 &&
 	       mem_u8(heap.memory, address + PUC_TAG, &tag) &&
 	       (type == PUC_STRING ? tag & 15 : tag) == type;
 }

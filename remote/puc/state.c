@@ -25,9 +25,7 @@ static addr_t read_place(const struct walk *walk, size_t index, struct puc_place
 	addr_t value;
 
 	if (place.on_stack)
-		return mem_u64(walk->in.memory, frame->sp + place.number * sizeof value, &value)
-			       ? value
-			       : 0;
+		return mem_pointer(walk->in.memory, frame->sp + place.number * WORD);
 	return walk->in.space->cpu->callee_saved >> place.number & 1 &&
 			       regs_get(&frame->regs, place.number, &value)
 		       ? value

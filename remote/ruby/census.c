@@ -235,8 +235,8 @@ static void list_pages(struct counter *counter, page_list *pages)
 {
 	struct ruby_vm *vm = counter->vm;
 	struct addr_range list = ruby_pages_list(vm);
-	size_t count = MIN((list.end - list.start) / WORD,
-			   counter->size_max / ruby_field(vm, RUBY_PAGE_SIZE));
+	size_t count =
+		MIN(range_size(list) / WORD, counter->size_max / ruby_field(vm, RUBY_PAGE_SIZE));
 	AUTO(free) addr_t *records = xcalloc(count + 1, WORD);
 	struct ruby_page page;
 
@@ -258,17 +258,10 @@ static void list_pages(struct counter *counter, page_list *pages)
 	}
 }
 
-static int by_size(const void *left, const void *right)
-{
-	uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-
-	return (a > b) - (a < b);
-}
-
 /* The median stands for the others, so that one huge object is not taken for many. */
 static void add_row(struct counter *counter, struct group *group)
 {
-	qsort(group->measured, group->measured_count, sizeof *group->measured, by_size);
+	qsort(group->measured, group->measured_count, sizeof *group->measured, compare_first_words);
 
 	uint64_t typical = group->measured[group->measured_count / 2];
 	uint64_t estimate = MIN(group->unmeasured * typical, counter->size_max);

@@ -174,7 +174,7 @@ bool ruby_read_counters(struct vm *base, struct vm_counters *counters)
 		return false;
 
 	struct addr_range pages = ruby_pages_list(vm);
-	counters->heap_bytes += (pages.end - pages.start) / WORD * ruby_field(vm, RUBY_PAGE_SIZE);
+	counters->heap_bytes += range_size(pages) / WORD * ruby_field(vm, RUBY_PAGE_SIZE);
 	counters->collections += ruby_member(vm, base->space->memory, vm->objspace, RUBY_GC_COUNT);
 	counters->collection_ns += read_sum(vm, RUBY_SUM_TIME);
 	counters->objects_made += read_sum(vm, RUBY_SUM_MADE);

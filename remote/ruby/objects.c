@@ -21,7 +21,6 @@ enum {
 
 	ACCESSOR_BUDGET = 5000,
 	ANSWERS_MAX = 8192,
-	LOWEST_OBJECT = 4096,
 };
 
 /* A string that an accessor has returned. */
@@ -32,7 +31,7 @@ struct answer {
 
 static uint64_t flags_of(struct memory *memory, addr_t object)
 {
-	return object < LOWEST_OBJECT || object % 8 ? 0 : mem_pointer(memory, object);
+	return object < PAGE || object % 8 ? 0 : mem_pointer(memory, object);
 }
 
 enum object_type ruby_type_in(uint64_t flags)
@@ -100,54 +99,40 @@ bool ruby_object_path(const struct ruby_vm *vm, struct memory *memory, addr_t pa
 }
 
 /* From the file, which costs no system call and works for cores that lack the code. */
-static size_t read_code(struct memory *memory, const struct memory_span *spans, size_t count)
+static bool read_code(struct memory *memory, struct memory_span span)
 {
 	const struct vm *vm = &CONTAINER_OF(memory, struct ruby_vm, code)->base;
-	const struct module *module = vm->module;
-	size_t done = 0;
 
-	if (count && ruby_jit_may_hold(vm->space, spans->address))
-		return vm->space->memory->read(vm->space->memory, spans, count);
-
-	while (done < count &&
-	       mem_read(image_memory(module->image), spans[done].address - module->bias,
-			spans[done].buffer, spans[done].size))
-		done++;
-	return done;
+	if (ruby_jit_may_hold(vm->space, span.address))
+		return mem_read(vm->space->memory, span.address, span.buffer, span.size);
+	return mem_read(image_memory(vm->module->image), span.address - vm->module->bias,
+			span.buffer, span.size);
 }
 
-static bool read_datum(struct ruby_vm *vm, const struct memory_span *span)
+static bool read_datum(struct memory *memory, struct memory_span span)
 {
+	struct ruby_vm *vm = CONTAINER_OF(memory, struct ruby_vm, data);
 	const struct module *module = vm->base.module;
 	struct relocation relocation;
 
-	if (!mem_read(vm->recent, span->address, span->buffer, span->size))
-		return read_code(&vm->code, span, 1) == 1;
+	if (!mem_read(vm->recent, span.address, span.buffer, span.size))
+		return read_code(&vm->code, span);
 
 	/* A slot that is bound lazily may still lead to the dynamic linker. */
-	if (span->size == sizeof(addr_t) && range_contains(module->range, span->address) &&
-	    image_relocation_at(module->image, span->address - module->bias, &relocation) &&
+	if (span.size == sizeof(addr_t) && range_contains(module->range, span.address) &&
+	    image_relocation_at(module->image, span.address - module->bias, &relocation) &&
 	    relocation.defined &&
 	    (relocation.type == R_X86_64_JUMP_SLOT || relocation.type == R_AARCH64_JUMP_SLOT))
-		memcpy(span->buffer, &(addr_t){ relocation.value + module->bias }, sizeof(addr_t));
+		memcpy(span.buffer, &(addr_t){ relocation.value + module->bias }, sizeof(addr_t));
 	return true;
-}
-
-static size_t read_data(struct memory *memory, const struct memory_span *spans, size_t count)
-{
-	size_t done = 0;
-
-	while (done < count && read_datum(CONTAINER_OF(memory, struct ruby_vm, data), &spans[done]))
-		done++;
-	return done;
 }
 
 void ruby_objects_init(struct ruby_vm *vm)
 {
 	ruby_workbench_join(vm);
 	vm->answers = CACHE_OF(struct answer, ANSWERS_MAX, NULL);
-	vm->code.read = read_code;
-	vm->data.read = read_data;
+	vm->code = (struct memory){ mem_read_each, .read_one = read_code };
+	vm->data = (struct memory){ mem_read_each, .read_one = read_datum };
 }
 
 static addr_t evaluate(struct ruby_vm *vm, addr_t function, uint64_t first, uint64_t second)

@@ -122,7 +122,7 @@ static uint32_t shape_of(struct memory *memory, addr_t record, struct record_sha
 static uint32_t find_shape(struct memory *memory, struct addr_range list,
 			   struct record_shape *shape)
 {
-	addr_t step = MAX((list.end - list.start) / WORD / RECORDS_TRIED, 1) * WORD;
+	addr_t step = MAX(range_size(list) / WORD / RECORDS_TRIED, 1) * WORD;
 	uint32_t size = 0;
 
 	if (!is_record(memory, mem_pointer(memory, list.start)) ||

@@ -5,7 +5,6 @@
 enum {
 	POWER_MAX = 40,
 	POWER_WITHOUT_BINS_MAX = 4, /* A table this small is searched from its start. */
-	LOWEST_ADDRESS = 4096,
 };
 
 /* In every shape, the words of `rest` end with the index of the end, and the entries' address. */
@@ -49,7 +48,7 @@ static bool try_shape(struct memory *memory, addr_t address, struct shape shape,
 		head_size,
 	};
 	return start <= end && end <= capacity && head.count <= end - start && entries > capacity &&
-	       entries >= LOWEST_ADDRESS && entries % sizeof(uint64_t) == 0;
+	       entries >= PAGE && entries % sizeof(uint64_t) == 0;
 }
 
 bool ruby_st_table_read(struct memory *memory, addr_t address, struct ruby_st_table *table)

@@ -61,7 +61,7 @@ void ruby_workbench_join(struct ruby_vm *vm)
 		bench->eval = eval_create(vm->base.layout.cpu, NULL, NULL);
 	}
 	bench->members++;
-	vm->recent_proxy = (struct memory){ read_recent, prefetch_recent };
+	vm->recent_proxy = (struct memory){ .read = read_recent, .prefetch = prefetch_recent };
 	vm->recent = &vm->recent_proxy;
 	vm->eval = bench->eval;
 }

@@ -44,8 +44,10 @@ static void fetch(struct block_cache *cache, addr_t first)
 		cache->addresses[place_of(spans[i].address)] = spans[i].address;
 }
 
-static bool read_span(struct block_cache *cache, struct memory_span span)
+static bool read_span(struct memory *memory, struct memory_span span)
 {
+	struct block_cache *cache = CONTAINER_OF(memory, struct block_cache, memory);
+
 	for (size_t done = 0; done < span.size;) {
 		size_t offset = (span.address + done) % BLOCK;
 		size_t size = MIN(span.size - done, BLOCK - offset);
@@ -63,21 +65,11 @@ static bool read_span(struct block_cache *cache, struct memory_span span)
 	return true;
 }
 
-static size_t read_spans(struct memory *memory, const struct memory_span *spans, size_t count)
-{
-	struct block_cache *cache = CONTAINER_OF(memory, struct block_cache, memory);
-
-	for (size_t done = 0; done < count; done++)
-		if (!read_span(cache, spans[done]))
-			return done;
-	return count;
-}
-
 struct block_cache *block_cache_create(struct memory *source)
 {
 	struct block_cache *cache = xcalloc(1, sizeof *cache);
 
-	cache->memory.read = read_spans;
+	cache->memory = (struct memory){ mem_read_each, .read_one = read_span };
 	cache->source = source;
 	cache->bytes = xmalloc((size_t)BLOCKS * BLOCK);
 	return cache;

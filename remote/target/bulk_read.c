@@ -11,10 +11,6 @@
 
 #define CHECK_INTERVAL_NS (NS_PER_MS / 2)
 
-enum {
-	PAGE = 4096,
-};
-
 /* /proc/PID/mem also reads a device's registers, which can have effects.  A stale pointer may
  * lead anywhere. */
 static bool is_device(const struct space *space, addr_t address)

@@ -6,24 +6,10 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
-static int compare_address(const void *key, const void *element)
-{
-	const struct segment *segment = element;
-	addr_t address = *(const addr_t *)key;
-
-	return address < segment->range.start ? -1 : address >= segment->range.end;
-}
-
-static const struct segment *segment_at(const struct core *core, addr_t address)
-{
-	return bsearch(&address, core->segments.items, core->segments.count, sizeof(struct segment),
-		       compare_address);
-}
-
 /* Within one page, all bytes come from the same place. */
 static bool read_piece(const struct core *core, addr_t address, void *buffer, size_t size)
 {
-	const struct segment *segment = segment_at(core, address);
+	const struct segment *segment = VEC_SEARCH(core->segments, &address, compare_with_range);
 	uint64_t offset = segment ? address - segment->range.start : 0;
 
 	if (segment && offset + size <= segment->file_size)
@@ -44,22 +30,16 @@ static bool read_piece(const struct core *core, addr_t address, void *buffer, si
 	return true;
 }
 
-static size_t read_spans(struct memory *memory, const struct memory_span *spans, size_t count)
+static bool read_span(struct memory *memory, struct memory_span span)
 {
-	enum {
-		PAGE = 4096
-	};
 	const struct core *core = CONTAINER_OF(memory, struct core, memory);
 
-	for (size_t i = 0; i < count; i++) {
-		for (size_t done = 0, size; done < spans[i].size; done += size) {
-			size = MIN(spans[i].size - done, PAGE - (spans[i].address + done) % PAGE);
-			if (!read_piece(core, spans[i].address + done,
-					(char *)spans[i].buffer + done, size))
-				return i;
-		}
+	for (size_t done = 0, size; done < span.size; done += size) {
+		size = MIN(span.size - done, PAGE - (span.address + done) % PAGE);
+		if (!read_piece(core, span.address + done, (char *)span.buffer + done, size))
+			return false;
 	}
-	return count;
+	return true;
 }
 
 /* count, page size, count * (start, end, offset in pages), count * path */
@@ -81,7 +61,8 @@ static void read_file_note(struct core *core, const char *note, size_t size)
 		memcpy(entry, note + sizeof header + i * sizeof entry, sizeof entry);
 
 		/* gcore leaves out the headers of unchanged mappings, and so their permissions. */
-		const struct segment *segment = segment_at(core, entry[0]);
+		const struct segment *segment =
+			VEC_SEARCH(core->segments, &entry[0], compare_with_range);
 		proc_cut_deleted(name);
 		*VEC_PUSH(core->maps.entries) = (struct map_entry){
 			.range = { entry[0], entry[1] },
@@ -136,25 +117,17 @@ static void read_notes(struct core *core, const GElf_Phdr *header, addr_t *vdso)
 			  note.n_descsz, vdso);
 }
 
-/* Both kinds of element begin with a range. */
-static int compare_starts(const void *left, const void *right)
-{
-	const struct addr_range *a = left, *b = right;
-
-	return (a->start > b->start) - (a->start < b->start);
-}
-
 static void add_anonymous_mappings(struct core *core, addr_t vdso)
 {
 	size_t files = core->maps.entries.count;
 
 	VEC_RESERVE(core->maps.entries, files + core->segments.count);
-	qsort(core->maps.entries.items, files, sizeof(struct map_entry), compare_starts);
+	VEC_SORT(core->maps.entries, compare_first_words);
 	for (size_t i = 0; i < core->segments.count; i++) {
 		const struct segment *segment = &core->segments.items[i];
 
 		if (!bsearch(&segment->range, core->maps.entries.items, files,
-			     sizeof(struct map_entry), compare_starts))
+			     sizeof(struct map_entry), compare_first_words))
 			*VEC_PUSH(core->maps.entries) = (struct map_entry){
 				.range = segment->range,
 				.readable = segment->file_size,
@@ -163,8 +136,7 @@ static void add_anonymous_mappings(struct core *core, addr_t vdso)
 				.name = segment->range.start == vdso ? "[vdso]" : "",
 			};
 	}
-	qsort(core->maps.entries.items, core->maps.entries.count, sizeof(struct map_entry),
-	      compare_starts);
+	VEC_SORT(core->maps.entries, compare_first_words);
 }
 
 /* Returns how long the file should be. */
@@ -174,13 +146,12 @@ static uint64_t read_segments(struct core *core, size_t count)
 	addr_t vdso = 0;
 	GElf_Phdr header;
 
-	VEC_RESERVE(core->segments, 1);
 	for (int i = 0; i < (int)count && gelf_getphdr(core->elf, i, &header); i++) {
 		size = MAX(size, header.p_offset + header.p_filesz);
 		if (header.p_type == PT_LOAD)
 			*VEC_PUSH(core->segments) = segment_from_header(&header);
 	}
-	qsort(core->segments.items, core->segments.count, sizeof(struct segment), compare_starts);
+	VEC_SORT(core->segments, compare_first_words);
 	for (int i = 0; i < (int)count && gelf_getphdr(core->elf, i, &header); i++) {
 		/* Headers that repeat the same notes would multiply the threads. */
 		if (header.p_type == PT_NOTE && header.p_offset >= notes_end) {
@@ -227,7 +198,7 @@ struct core *core_open(const char *path, struct err *err)
 {
 	AUTO(core_destroy) struct core *core = xcalloc(1, sizeof *core);
 
-	core->memory.read = read_spans;
+	core->memory = (struct memory){ mem_read_each, .read_one = read_span };
 	return read_core(core, path, err) ? TAKE(core) : NULL;
 }
 

@@ -5,8 +5,6 @@
 #include <sys/param.h>
 
 enum {
-	/* No kernel has smaller pages, so one of these is either readable or not. */
-	PAGE = 4096,
 	PARTS = 16,
 	PART = PAGE / PARTS,
 	PAGES_MAX = 2048,
@@ -317,7 +315,7 @@ struct page_cache *page_cache_create(void)
 		out_of_memory();
 	/* The rest is touched only when needed, and so costs no memory until then. */
 	memset(cache, 0, offsetof(struct page_cache, spans));
-	cache->memory = (struct memory){ read_spans, prefetch };
+	cache->memory = (struct memory){ .read = read_spans, .prefetch = prefetch };
 	return cache;
 }
 

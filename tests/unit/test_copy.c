@@ -5,7 +5,6 @@
 #include "tests/unit/unit.h"
 
 enum {
-	PAGE = 4096,
 	PAGES = 64,
 	SIZE = PAGES * PAGE,
 	BASE = 0x100000,

@@ -290,13 +290,10 @@ static uint8_t link_kind(struct lj_heap heap, const struct lj_trace *trace,
 			 const struct lj_trace_links *links)
 {
 	addr_t after_type = lj_offset(heap, LJ_OBJECT_TYPE) + 1;
-	uint8_t kind;
 
 	if (lj_offset(heap, LJ_TRACE_NSNAP) == after_type)
 		return links->link_kind;
-	return mem_u8(heap.memory, trace->address + after_type + sizeof links->top_slot, &kind)
-		       ? kind
-		       : 0;
+	return mem_number(heap.memory, trace->address + after_type + sizeof links->top_slot, 1);
 }
 
 static void note_dead_end(struct inquiry *inquiry, const struct lj_surveyed_state *state,

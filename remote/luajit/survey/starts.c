@@ -79,7 +79,7 @@ bool lj_code_init(struct lj_code *code, struct lj_heap heap, addr_t proto)
 	if (!lj_read_proto(heap, proto, &code->proto))
 		return false;
 
-	addr_t size = code->proto.bytecode.end - code->proto.bytecode.start;
+	addr_t size = range_size(code->proto.bytecode);
 	code->count = (uint32_t)MIN(size / LJ_INSTRUCTION, (addr_t)INSTRUCTIONS_MAX);
 	code->instructions = xcalloc(code->count, LJ_INSTRUCTION);
 	if (!mem_read(heap.memory, code->proto.bytecode.start, code->instructions,
@@ -88,8 +88,7 @@ bool lj_code_init(struct lj_code *code, struct lj_heap heap, addr_t proto)
 	for (uint32_t i = 0; i < code->count && code->starts.count < LOOPS_MAX; i++)
 		add_loop_of_jump(code, i);
 	widen_parts(code);
-	if (code->starts.count)
-		qsort(code->starts.items, code->starts.count, sizeof *code->starts.items, by_size);
+	VEC_SORT(code->starts, by_size);
 	if (layout_has(heap.layout, LJ_OP_FUNCF)) {
 		unsigned first_header = (unsigned)lj_offset(heap, LJ_OP_FUNCF);
 

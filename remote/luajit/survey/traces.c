@@ -63,10 +63,9 @@ void lj_trace_tally_init(struct lj_trace_tally *tally, struct lj_heap heap, addr
 
 		tally->traces++;
 		if (start.line)
-			add_trace(tally, start, code.end - code.start,
-				  links.root ? 0 : links.children);
+			add_trace(tally, start, range_size(code), links.root ? 0 : links.children);
 		start.line = 0;
-		add_trace(tally, start, code.end - code.start, 0);
+		add_trace(tally, start, range_size(code), 0);
 	}
 }
 
