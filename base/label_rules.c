@@ -33,6 +33,8 @@ const struct label_rule label_rules[LABEL_KEY_COUNT] = {
 	[LABEL_PEER] = { "peer", REQUESTS_MAX, .push = LABEL_PUSH_NEVER },
 	[LABEL_QUERY] = { "query", QUERIES_MAX, .push = LABEL_PUSH_NEVER },
 	[LABEL_QUERY_RUNS] = { "query_runs", OUR_WORDS_MAX, .push = LABEL_PUSH_NEVER },
+	[LABEL_REQUEST_AGE] = { "request_age", NAMES_MAX, .push = LABEL_PUSH_NEVER },
+	[LABEL_REQUEST] = { "request", KERNEL_IDS, .push = LABEL_PUSH_NEVER },
 };
 
 const struct label_rule *label_rule_named(const char *name)

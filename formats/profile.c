@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "base/label_rules.h"
 #include "base/strpool.h"
 #include "base/table.h"
 #include "base/text.h"
+#include "formats/request_counts.h"
 
 /* Stacks and label sets are chains of links, so those that begin alike share their beginning. */
 struct link {
@@ -38,6 +38,7 @@ struct profile {
 	uint32_t common_labels, last_refined;
 	VEC(struct profile_moment) moments;
 	VEC(struct profile_reading) readings;
+	struct request_counts requests;
 	VEC(struct link) links; /* ids count from 1 */
 	struct table mappings, locations, labels, forks, sums;
 
@@ -81,6 +82,7 @@ struct profile *profile_create_typed(const struct profile_value_type *types, siz
 	profile->locations = TABLE_OF_KEYS(struct profile_location);
 	profile->locations.key_size = offsetof(struct profile_location, compiled) + sizeof(bool);
 	profile->labels = TABLE_OF_KEYS(struct profile_label);
+	profile->requests.requests = TABLE_OF(struct request_count, count);
 	profile->forks = TABLE_OF(struct fork, id);
 	profile->sums = TABLE_OF(struct sum, values);
 	profile->sums.record_size += count * sizeof(int64_t);
@@ -107,6 +109,7 @@ void profile_destroy(struct profile *profile)
 	table_deinit(&profile->locations);
 	table_deinit(&profile->labels);
 	table_deinit(&profile->forks);
+	table_deinit(&profile->requests.requests);
 	free(profile->links.items);
 	table_deinit(&profile->sums);
 	strpool_deinit(&profile->strings);
@@ -196,20 +199,49 @@ uint32_t profile_extend_stack(struct profile *profile, uint32_t callers, uint32_
 	return extend_chain(profile, callers, location);
 }
 
+static uint32_t extend_labels(struct profile *profile, uint32_t labels, struct profile_label label)
+{
+	struct profile_label kept = { profile_add_text(profile, label.key),
+				      profile_add_text(profile, label.value) };
+
+	/* pprof cannot hold an empty label. */
+	if (!*kept.key || !*kept.value)
+		return labels;
+	return extend_chain(profile, labels, table_intern(&profile->labels, &kept));
+}
+
 uint32_t profile_add_labels(struct profile *profile, const struct profile_label *labels,
 			    size_t count)
 {
 	uint32_t chain = 0;
 
-	for (size_t i = count; i--;) {
-		struct profile_label kept = { profile_add_text(profile, labels[i].key),
-					      profile_add_text(profile, labels[i].value) };
-
-		/* pprof cannot hold an empty label. */
-		if (*kept.key && *kept.value)
-			chain = extend_chain(profile, chain, table_intern(&profile->labels, &kept));
-	}
+	for (size_t i = count; i--;)
+		chain = extend_labels(profile, chain, labels[i]);
 	return chain;
+}
+
+static const struct profile_label *first_label(const struct profile *profile, uint32_t labels)
+{
+	return table_at(&profile->labels, profile->links.items[labels - 1].item);
+}
+
+const char *profile_label_in(const struct profile *profile, uint32_t labels, const char *key)
+{
+	for (; labels; labels = profile->links.items[labels - 1].parent)
+		if (!strcmp(first_label(profile, labels)->key, key))
+			return first_label(profile, labels)->value;
+	return NULL;
+}
+
+uint32_t profile_labels_with(struct profile *profile, uint32_t labels, struct profile_label label)
+{
+	if (!profile_label_in(profile, labels, label.key))
+		return extend_labels(profile, labels, label);
+
+	struct link link = profile->links.items[labels - 1];
+	if (!strcmp(first_label(profile, labels)->key, label.key))
+		return extend_labels(profile, link.parent, label);
+	return extend_chain(profile, profile_labels_with(profile, link.parent, label), link.item);
 }
 
 void profile_set_labels(struct profile *profile, const struct profile_label *labels, size_t count)
@@ -283,11 +315,6 @@ void profile_set_last_type(struct profile *profile, const struct profile_value_t
 	profile->info.period = 0;
 }
 
-bool profile_is_time(const struct profile *profile)
-{
-	return strcmp(profile->info.unit, "nanoseconds") == 0;
-}
-
 void profile_add_reading(struct profile *profile, const struct profile_reading *reading)
 {
 	*VEC_PUSH(profile->readings) = *reading;
@@ -297,6 +324,33 @@ const struct profile_reading *profile_readings(const struct profile *profile, si
 {
 	*count = profile->readings.count;
 	return profile->readings.items;
+}
+
+void profile_set_has_requests(struct profile *profile, bool has_requests)
+{
+	profile->info.has_requests = has_requests;
+}
+
+int64_t profile_add_requests(struct profile *profile, const struct request_count *requests)
+{
+	struct request_count key = *requests;
+
+	key.endpoint = profile_add_text(profile, requests->endpoint);
+	key.count = 0;
+
+	struct request_count *sum = table_get_or_add(&profile->requests.requests, &key);
+	sum->count += requests->count;
+	return sum->count;
+}
+
+void profile_add_gaps(struct profile *profile, int32_t step, int64_t count)
+{
+	profile->requests.gaps[step] += count;
+}
+
+const struct request_counts *profile_requests(const struct profile *profile)
+{
+	return &profile->requests;
 }
 
 void profile_add_moment(struct profile *profile, const struct profile_moment *moment)
@@ -352,7 +406,8 @@ size_t profile_bytes(const struct profile *profile)
 	       profile->functions.capacity * sizeof *profile->functions.items +
 	       table_bytes(&profile->mappings) + table_bytes(&profile->locations) +
 	       table_bytes(&profile->labels) + table_bytes(&profile->forks) +
-	       profile->links.count * sizeof(struct link) + table_bytes(&profile->sums);
+	       profile->links.count * sizeof(struct link) + table_bytes(&profile->sums) +
+	       table_bytes(&profile->requests.requests);
 }
 
 const struct profile_info *profile_info(const struct profile *profile)
@@ -393,21 +448,6 @@ uint32_t profile_location_count(const struct profile *profile)
 uint32_t profile_sample_count(const struct profile *profile)
 {
 	return profile->sums.count;
-}
-
-bool profile_is_heap(const struct profile *profile)
-{
-	return !strcmp(profile_info(profile)->type, PROFILE_HEAP_TYPE) && profile_program(profile);
-}
-
-bool profile_is_wall_time(const struct profile *profile)
-{
-	return !strcmp(profile->info.type, "wall");
-}
-
-int64_t profile_count_scale(const struct profile *profile)
-{
-	return strcmp(profile->info.unit, PROFILE_MILLIONTHS) == 0 ? PROFILE_MILLION : 1;
 }
 
 const struct profile_moment *profile_moments(const struct profile *profile, size_t *count)
@@ -475,22 +515,4 @@ void profile_cursor_guard(struct profile_cursor *cursor)
 {
 	free(cursor->locations.items);
 	free(cursor->labels.items);
-}
-
-const char *profile_sample_label(const struct profile_sample *sample, const char *key)
-{
-	for (size_t i = 0; i < sample->label_count; i++)
-		if (!strcmp(sample->labels[i].key, key))
-			return sample->labels[i].value;
-	return NULL;
-}
-
-const char *profile_sample_wait(const struct profile *profile, const struct profile_sample *sample)
-{
-	const char *wait = profile_sample_label(sample, label_name(LABEL_WAIT));
-
-	if (wait || !profile->info.lacks_waits)
-		return wait;
-	return profile_sample_label(sample, label_name(LABEL_TASK)) ? WAIT_SLEEP_OR_IO
-								    : WAIT_UNKNOWN;
 }

@@ -11,6 +11,8 @@
 #include "base/guard.h"
 
 struct profile;
+struct request_count;
+struct request_counts;
 
 enum profile_clock {
 	PROFILE_CPU,
@@ -117,6 +119,8 @@ struct profile_info {
 
 	/* Releases up to 0.2 recorded only waits for the GVL, and other tools record none. */
 	bool lacks_waits;
+
+	bool has_requests; /* They were followed, so profile_requests() has all that were seen. */
 };
 
 /* The values are a number of samples, and the time that they stand for. */
@@ -160,6 +164,12 @@ uint32_t profile_add_labels(struct profile *profile, const struct profile_label 
 uint32_t profile_add_values(struct profile *profile, uint32_t stack, uint32_t labels,
 			    const int64_t *values);
 
+/* The id of those labels with one more, which replaces any that has its key. */
+uint32_t profile_labels_with(struct profile *profile, uint32_t labels, struct profile_label label);
+
+/* The value of one of those labels, or NULL. */
+const char *profile_label_in(const struct profile *profile, uint32_t labels, const char *key);
+
 /* Labels that every sample has, besides its own. */
 void profile_set_labels(struct profile *profile, const struct profile_label *labels, size_t count);
 
@@ -170,6 +180,11 @@ uint32_t profile_find_sample(const struct profile *profile, uint32_t stack, uint
 void profile_add_moment(struct profile *profile, const struct profile_moment *moment);
 
 void profile_add_reading(struct profile *profile, const struct profile_reading *reading);
+
+/* See request_counts.h.  The second returns how many requests with those bounds there now are. */
+void profile_set_has_requests(struct profile *profile, bool has_requests);
+int64_t profile_add_requests(struct profile *profile, const struct request_count *requests);
+void profile_add_gaps(struct profile *profile, int32_t step, int64_t count);
 
 /* For a profile whose last value is known only once sampling has begun.  It then has no period. */
 void profile_set_last_type(struct profile *profile, const struct profile_value_type *type);
@@ -194,6 +209,7 @@ const struct profile_info *profile_info(const struct profile *profile);
 const struct profile_mapping *profile_mapping(const struct profile *profile, uint32_t id);
 const struct profile_function *profile_function(const struct profile *profile, uint32_t id);
 const struct profile_location *profile_location(const struct profile *profile, uint32_t id);
+const struct request_counts *profile_requests(const struct profile *profile);
 uint32_t profile_mapping_count(const struct profile *profile);
 uint32_t profile_function_count(const struct profile *profile);
 uint32_t profile_location_count(const struct profile *profile);
@@ -230,6 +246,8 @@ void profile_cursor_guard(struct profile_cursor *cursor);
 
 /* What a sample waits for; NULL if it runs. */
 const char *profile_sample_wait(const struct profile *profile, const struct profile_sample *sample);
+
+bool profile_sample_is_in_request(const struct profile_sample *sample);
 
 /* The value of a label, or NULL. */
 const char *profile_sample_label(const struct profile_sample *sample, const char *key);

@@ -18,7 +18,8 @@ struct host {
 struct host_kind {
 	const char *name;
 	const struct runtime *runtime;
-	size_t size; /* lspy allocates the host, zeroed, and fills in its struct host */
+	bool has_loop; /* Its `walk` sets the turn of the main thread. */
+	size_t size;   /* lspy allocates the host, zeroed, and fills in its struct host */
 
 	/* Called once for each VM of that runtime, when it is ready.  A host that is there but does
 	 * not fit gets a notice, and the VM's stacks stay as they are. */
@@ -41,6 +42,12 @@ struct host_kind {
 
 	/* Whether the walk shows a task that has not begun, has ended or is pooled. */
 	bool (*task_is_idle)(struct host *host, const struct walk *walk);
+
+	/* A host whose requests wait on no thread has one of these.  The first lists them, while
+	 * the process runs, and is false if it cannot.  The second is for one that lists only
+	 * tasks: it gives a number that changes whenever the task runs, and 0 while it does. */
+	bool (*list_requests)(struct host *host, struct request_listing *listing);
+	uint64_t (*task_version)(struct host *host, addr_t task);
 };
 
 /* Ends with NULL. */

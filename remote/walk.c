@@ -62,6 +62,9 @@ void walk_reset(struct walk *walk)
 	walk->native.count = walk->script.count = walk->runs.count = 0;
 	walk->native_status = walk->script_status = WALK_OK;
 	walk->labels = (struct labels){ 0 };
+	walk->request = (struct request_mark){ 0 };
+	walk->turn.state = TURN_UNKNOWN;
+	walk->marker = NULL;
 }
 
 void walk_deinit(struct walk *walk)

@@ -10,7 +10,9 @@
 #include "base/hash.h"
 #include "remote/labels.h"
 #include "remote/locals.h"
+#include "remote/request_mark.h"
 #include "remote/target/space.h"
+#include "remote/turn.h"
 
 struct vm;
 struct vm_task;
@@ -108,6 +110,7 @@ struct request_options {
 	bool endpoints;
 	bool paths;   /* the method and the path too */
 	bool details; /* the method and the age too, for a dump */
+	bool turns;   /* which handler an event loop is running */
 	bool follows; /* --requests: which request it is, and what it waits for */
 };
 
@@ -141,6 +144,11 @@ struct walk {
 	enum walk_status script_status;
 	struct labels labels; /* whoever knows a value sets it */
 	struct locals locals;
+
+	/* Hosts set these. */
+	struct request_mark request;
+	struct turn turn;
+	const char *marker; /* a literal that stands for a task which has no frames */
 };
 
 static inline bool walk_says(const struct walk *walk, enum walk_status status)

@@ -188,4 +188,5 @@ void import_guard(struct import *import)
 	free(import->comments.items);
 	table_deinit(&import->functions);
 	strpool_deinit(&import->texts);
+	strpool_deinit(&import->endpoints);
 }

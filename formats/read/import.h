@@ -19,7 +19,7 @@
 /* All zeroes is an empty one. */
 struct import {
 	struct profile *profile; /* NULL before the first file */
-	size_t files;
+	size_t files, files_with_requests;
 
 	/* Where the first counts of folded text with two go.  If it is NULL, that is refused. */
 	struct import *base;
@@ -40,7 +40,7 @@ struct import {
 	dated_comments comments;            /* of all files */
 	int64_t start_unix_ns, duration_ns; /* of the current file */
 
-	struct strpool texts;
+	struct strpool texts, endpoints;
 	struct table functions;
 };
 

@@ -9,6 +9,7 @@
 #include "formats/pprof.pb-c.h"
 #include "formats/read/match.h"
 #include "formats/read/names.h"
+#include "formats/read/pprof_requests.h"
 #include "formats/read/pprof_values.h"
 
 /* A few bytes of input can ask for much memory or time, so both are bounded. */
@@ -450,6 +451,8 @@ bool pprof_read(struct import *import, const uint8_t *bytes, size_t size, struct
 			note_damage(&reader, "its timeline does not fit its samples");
 	for (size_t i = 0; i < file->n_readings; i++)
 		read_reading(&reader, file->readings[i]);
+	if (!reader.damage)
+		reader.damage = pprof_requests_read(import, file);
 	return !reader.damage ||
 	       err_set(err, "a truncated or damaged pprof file: %s", reader.damage);
 }

@@ -1,8 +1,11 @@
 #include "formats/slice/explain.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/label_rules.h"
+#include "formats/request_counts.h"
 #include "formats/timeline.h"
 
 enum {
@@ -93,6 +96,23 @@ static bool explain_stretch(const struct profile *profile, struct err *err)
 			(double)timeline_length_ns(profile) / NS_PER_SECOND);
 }
 
+static bool explain_duration(const struct profile *profile, struct err *err)
+{
+	AUTO(profile_cursor) struct profile_cursor cursor = { .labels_only = true };
+	int32_t oldest = -1;
+
+	while (profile && profile_next(profile, &cursor)) {
+		const char *age =
+			profile_sample_label(&cursor.sample, label_name(LABEL_REQUEST_AGE));
+
+		oldest = MAX(oldest, request_age_step(age));
+	}
+	err_set_kind(err, ERR_NO_SAMPLES, "no request was seen to take as long as --slower-than");
+	if (oldest < 0)
+		return err_hint(err, "only sampling with --requests shows how long they take");
+	return err_hint(err, "the slowest took %s", request_age_text(oldest).text);
+}
+
 static bool explain_conditions(const struct slice *slice, const struct profile *profile,
 			       struct err *err)
 {
@@ -123,6 +143,8 @@ bool explain_outcome(const struct slice *slice, const struct slice_outcome *outc
 {
 	if (slice->has_stretch && !outcome->in_stretch)
 		return explain_stretch(profile, err);
+	if (slice->slower_than_ns && !outcome->has_slow_request)
+		return explain_duration(profile, err);
 	if (slice->where.count && !outcome->labels_matched)
 		return explain_conditions(slice, profile, err);
 	if (slice->focus.all.count && !outcome->focus_matched)

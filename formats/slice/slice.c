@@ -3,8 +3,10 @@
 #include <string.h>
 
 #include "base/label_rules.h"
+#include "formats/request_counts.h"
 #include "formats/slice/copy.h"
 #include "formats/slice/fold.h"
+#include "formats/slice/requests.h"
 #include "formats/timeline.h"
 
 /* One pass over a profile, and the sample that it has come to. */
@@ -82,6 +84,16 @@ static bool matches(const struct patterns *patterns, const struct facts *facts)
 }
 
 /* The steps follow.  Each returns false to drop the sample. */
+
+static bool select_by_duration(struct pass *pass)
+{
+	const char *age = profile_sample_label(&pass->sample, label_name(LABEL_REQUEST_AGE));
+
+	if (pass->slice->slower_than_ns && !slice_keeps_age(pass->slice, request_age_step(age)))
+		return false;
+	pass->outcome->has_slow_request = true;
+	return true;
+}
 
 static bool select_by_labels(struct pass *pass)
 {
@@ -316,6 +328,7 @@ static bool add_label_root(struct pass *pass)
 }
 
 static bool (*const steps[])(struct pass *pass) = {
+	select_by_duration,
 	select_by_labels,
 	name_native_code,
 	fold_runtime,
@@ -363,9 +376,10 @@ static void pass_guard(struct pass *pass)
 
 bool slice_changes(const struct slice *slice, enum slice_purpose purpose)
 {
-	return purpose != SLICE_FOR_PROGRAMS || slice->has_stretch || slice->where.count ||
-	       slice->focus.all.count || slice->hide.all.count || slice->callers.all.count ||
-	       slice->no_native || slice->app || slice->inverted || slice->by != SLICE_BY_FUNCTION;
+	return purpose != SLICE_FOR_PROGRAMS || slice->has_stretch || slice->slower_than_ns ||
+	       slice->where.count || slice->focus.all.count || slice->hide.all.count ||
+	       slice->callers.all.count || slice->no_native || slice->app || slice->inverted ||
+	       slice->by != SLICE_BY_FUNCTION;
 }
 
 /* `numbers` has the new number of each sample, or 0 for one that was dropped. */
@@ -429,6 +443,7 @@ struct profile *slice_apply(const struct slice *slice, enum slice_purpose purpos
 	}
 	copy_moments(&stretch, numbers, copier.profile);
 	copy_readings(slice, &stretch, profile, copier.profile);
+	slice_copy_requests(slice, profile, copier.profile);
 	if (slice->has_stretch) {
 		profile_set_time(copier.profile, stretch.start_unix_ns, stretch.duration_ns);
 		/* They give the figures of the whole run. */

@@ -33,14 +33,15 @@ struct slice_condition {
 struct slice {
 	int64_t from_ns, to_ns; /* since the profile's start; a `to_ns` of 0 is its end */
 	bool has_stretch;
+	int64_t slower_than_ns;
 	VEC(struct slice_condition) where;
 	struct patterns focus, hide, callers;
 	bool all_frames, no_native, app, inverted;
 	enum slice_grouping by;
 	const char *label; /* for SLICE_BY_LABEL */
 
-	/* These two only choose how the answer is shown. */
-	bool sort_by_total, absolute;
+	/* These only choose how the answer is shown. */
+	bool sort_by_total, absolute, requests, per_request;
 };
 
 /* Call it once, before slice_apply(). */
@@ -49,11 +50,16 @@ void slice_deinit(struct slice *slice);
 
 /* Which option removed the last sample, or matched no frame. */
 struct slice_outcome {
-	bool in_stretch, labels_matched, focus_matched, callers_matched, hide_matched, app_matched;
+	bool in_stretch, has_slow_request;
+	bool labels_matched, focus_matched, callers_matched, hide_matched, app_matched;
 };
 
 /* Whether slice_apply() would return anything but an equal profile. */
 bool slice_changes(const struct slice *slice, enum slice_purpose purpose);
+
+/* Whether it keeps either all of a request's time or none.  Otherwise the time that is left says
+ * nothing about the number of requests, and the answer has no counts of them. */
+bool slice_keeps_whole_requests(const struct slice *slice);
 
 /* Returns a new profile.  If it is to be compared with a `peer`, both must shorten a path alike.
  * What matched is added to `outcome`.  Either may be NULL. */

@@ -183,6 +183,23 @@ static const char *wait_name(const char *label)
 	return label;
 }
 
+bool ranking_can_skip_idle(const struct profile *profile)
+{
+	AUTO(profile_cursor) struct profile_cursor cursor = { .labels_only = true };
+
+	while (profile_is_wall_time(profile) && profile_next(profile, &cursor))
+		if (profile_sample_is_in_request(&cursor.sample))
+			return true;
+	return false;
+}
+
+static bool is_idle(const struct profile *profile, const struct profile_sample *sample)
+{
+	const char *wait = profile_sample_wait(profile, sample);
+
+	return wait && !strcmp(wait, WAIT_SLEEP_OR_IO) && !profile_sample_is_in_request(sample);
+}
+
 void ranking_add(struct ranking *ranking, const struct profile *profile, enum ranking_side side)
 {
 	AUTO(profile_cursor) struct profile_cursor cursor = { 0 };
@@ -194,6 +211,10 @@ void ranking_add(struct ranking *ranking, const struct profile *profile, enum ra
 		ranking->period_ns = profile_info(profile)->period;
 	adding.row_ids = xcalloc(profile_location_count(profile) + 1, sizeof *adding.row_ids);
 	while (profile_next(profile, &cursor)) {
+		if (ranking->skips_idle && is_idle(profile, sample)) {
+			ranking->idle += sample->amount;
+			continue;
+		}
 		ranking->samples++;
 		ranking->total[side] += sample->amount;
 		add_named(&adding, &ranking->headings[RANKING_STATES],

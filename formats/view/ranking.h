@@ -52,6 +52,10 @@ struct ranking {
 	const char *label;
 	bool about_callers, compares, is_heap;
 
+	/* Set the first to leave out what sleeps outside any request.  The second is its time. */
+	bool skips_idle;
+	int64_t idle;
+
 	int64_t total[RANKING_SIDES];
 	int64_t period_ns; /* of the main side; 0 unless that is a profile of time */
 	bool has_jit;
@@ -66,6 +70,9 @@ void ranking_guard(struct ranking *ranking);
 
 void ranking_add(struct ranking *ranking, const struct profile *profile, enum ranking_side side);
 void ranking_clear_side(struct ranking *ranking, enum ranking_side side);
+
+/* Whether the profile is one of wall time in which some samples work for requests. */
+bool ranking_can_skip_idle(const struct profile *profile);
 
 /* A malloc'd line such as "VM state: jit 71.0%, gc 29.0%", or NULL if there is nothing to say. */
 char *ranking_heading(const struct ranking *ranking, enum ranking_heading heading,

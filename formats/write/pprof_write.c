@@ -10,6 +10,7 @@
 #include "base/table.h"
 #include "formats/gzip_stream.h"
 #include "formats/pprof.pb-c.h"
+#include "formats/request_counts.h"
 
 const struct pprof_kind pprof_kinds[] = {
 	{ "[lua]", PROFILE_LUA, false },     { "[lua jit]", PROFILE_LUA, true },
@@ -250,6 +251,36 @@ static void write_readings(struct writer *writer)
 	}
 }
 
+static void write_requests(struct writer *writer)
+{
+	const struct request_counts *counts = profile_requests(writer->profile);
+	int64_t ns[DURATION_STEPS], numbers[DURATION_STEPS];
+	Pprof__Gaps gaps = PPROF__GAPS__INIT;
+
+	if (!profile_info(writer->profile)->has_requests)
+		return;
+	gaps.ns = ns;
+	gaps.counts = numbers;
+	for (int32_t step = 0; step < DURATION_STEPS; step++) {
+		ns[gaps.n_ns] = duration_of_step(step);
+		numbers[gaps.n_ns] = counts->gaps[step];
+		gaps.n_ns += counts->gaps[step] > 0;
+	}
+	gaps.n_counts = gaps.n_ns;
+	EMIT_ONE(writer, gaps, &gaps);
+	for (uint32_t i = 0; i < counts->requests.count; i++) {
+		const struct request_count *in = request_counts_at(counts, i);
+		Pprof__Requests out = PPROF__REQUESTS__INIT;
+
+		out.endpoint = string_id(writer, in->endpoint);
+		out.least_ns = duration_of_step(in->least);
+		out.most_ns = duration_of_step(in->most);
+		out.has_start = in->has_start != 0;
+		out.count = in->count;
+		EMIT_ONE(writer, requests, &out);
+	}
+}
+
 static void write_timeline(struct writer *writer)
 {
 	enum {
@@ -320,6 +351,7 @@ static void write_file(FILE *out, const struct profile *profile, struct profile_
 	if (with_timeline) {
 		write_timeline(&writer);
 		write_readings(&writer);
+		write_requests(&writer);
 	}
 }
 

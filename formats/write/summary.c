@@ -8,6 +8,7 @@
 #include "base/label_rules.h"
 #include "base/table.h"
 #include "formats/write/json.h"
+#include "formats/write/requests.h"
 
 struct summary {
 	FILE *out;
@@ -97,9 +98,8 @@ static int compare_endpoints(const void *left, const void *right)
 }
 
 static void write_endpoint(FILE *out, const struct view *view, const struct endpoint_row *row,
-			   const bool has_part[PART_COUNT])
+			   const bool has_part[PART_COUNT], int64_t whole)
 {
-	int64_t whole = profile_info(view->profile)->total;
 	int used = fprintf(out, "%6.1f%% %9s", view_percent(row->total, whole),
 			   view_amount(view->profile, row->total).text);
 
@@ -108,11 +108,7 @@ static void write_endpoint(FILE *out, const struct view *view, const struct endp
 			used += fprintf(out, " %6.1f%%",
 					view_percent(row->parts[part], row->total));
 	used += fprintf(out, "  ");
-
-	int room = view->columns - used;
-	AUTO(free)
-	char *fitted = room >= VIEW_USEFUL_ROOM ? view_fit(row->endpoint, (size_t)room) : NULL;
-	fprintf(out, "%s\n", fitted ? fitted : row->endpoint);
+	requests_write_name(out, view, used, row->endpoint);
 }
 
 static void choose_columns(const struct profile *profile, bool has_part[PART_COUNT])
@@ -130,7 +126,7 @@ static void choose_columns(const struct profile *profile, bool has_part[PART_COU
 
 /* How long each endpoint ran, and how long it waited.  It writes nothing unless a sample has an
  * endpoint.  The profile must have been sliced. */
-static void write_endpoints(FILE *out, const struct view *view)
+static void write_endpoints(FILE *out, const struct view *view, int64_t whole)
 {
 	AUTO(table_deinit) struct table rows = TABLE_OF(struct endpoint_row, total);
 	bool has_part[PART_COUNT] = { false };
@@ -149,9 +145,8 @@ static void write_endpoints(FILE *out, const struct view *view)
 
 	uint32_t shown = view->row_limit ? MIN(rows.count, ENDPOINTS_SHOWN) : rows.count;
 	for (uint32_t id = 1; id <= shown; id++)
-		write_endpoint(out, view, table_at(&rows, id), has_part);
-	if (shown < rows.count)
-		fprintf(out, "... and %u more; --limit 0 shows all\n", rows.count - shown);
+		write_endpoint(out, view, table_at(&rows, id), has_part, whole);
+	requests_write_omission(out, rows.count - shown);
 }
 
 static void write_headings(const struct summary *summary, const char *title,
@@ -165,6 +160,11 @@ static void write_headings(const struct summary *summary, const char *title,
 		fprintf(summary->out, ", which is %.1f%% of the profile",
 			view_percent(total, whole));
 	putc('\n', summary->out);
+	if (summary->ranking.idle)
+		fprintf(summary->out,
+			"  Idle: %.1f%% slept outside any request, and is left out below; --by "
+			"thread_name shows all\n",
+			view_percent(summary->ranking.idle, total));
 	for (enum ranking_heading heading = 0; heading < RANKING_HEADINGS; heading++) {
 		AUTO(free) char *line = ranking_heading(&summary->ranking, heading, side);
 
@@ -253,8 +253,10 @@ static void write_table(const struct summary *summary, struct ranking_order orde
 		write_headings(summary, "base", view->base, RANKING_OTHER);
 	for (size_t i = 0; !view->base && profile_comment(view->profile, i); i++)
 		fprintf(summary->out, "  %s\n", profile_comment(view->profile, i));
+	if (!view->base && profile_info(view->profile)->has_requests)
+		requests_write(summary->out, view);
 	if (!view->base)
-		write_endpoints(summary->out, view);
+		write_endpoints(summary->out, view, summary->ranking.total[RANKING_MAIN]);
 
 	for (size_t first = 0, count; first < summary->ranking.rows.count; first += count) {
 		count = count_role(rows, first, summary->ranking.rows.count);
@@ -263,9 +265,7 @@ static void write_table(const struct summary *summary, struct ranking_order orde
 		write_titles(summary, rows[first]->role);
 		for (size_t i = 0; i < shown; i++)
 			write_row(summary, rows[first + i]);
-		if (shown < count)
-			fprintf(summary->out, "... and %zu more; --limit 0 shows all\n",
-				count - shown);
+		requests_write_omission(summary->out, count - shown);
 	}
 }
 
@@ -327,12 +327,43 @@ void summary_write_json(FILE *out, const struct ranking *ranking, const struct p
 	fputs("]}\n", out);
 }
 
+static void write_requests_alone(FILE *out, const struct view *view)
+{
+	AUTO(free) char *totals = view_totals(view->profile);
+	AUTO(free) char *base_totals = view->base ? view_totals(view->base) : NULL;
+
+	if (!view->json)
+		fprintf(out, "%s: %s\n", view_program(view), totals);
+	if (!view->json && view->base)
+		fprintf(out, "base: %s\n", base_totals);
+	if (view->base)
+		requests_write_changes(out, view);
+	else
+		requests_write(out, view);
+}
+
+/* A server's pools mostly wait for work, which would fill the first rows.  But whoever asks about
+ * certain labels or frames gets all of their time. */
+static bool skips_idle(const struct view *view)
+{
+	const struct slice *slice = &view->slice;
+	bool is_specific = slice->where.count || slice->focus.all.count ||
+			   slice->callers.all.count || slice->by == SLICE_BY_LABEL;
+
+	return !view->json && !view->base && !is_specific && ranking_can_skip_idle(view->profile);
+}
+
 void summary_write(FILE *out, const struct view *view)
 {
 	struct summary summary = { .out = out, .view = view };
 	struct ranking_order order = { .by_total = view->slice.sort_by_total };
 
+	if (view->slice.requests || view->slice.per_request) {
+		write_requests_alone(out, view);
+		return;
+	}
 	ranking_init(&summary.ranking, &view->slice, view->base != NULL);
+	summary.ranking.skips_idle = skips_idle(view);
 	ranking_add(&summary.ranking, view->profile, RANKING_MAIN);
 	if (view->base) {
 		ranking_add(&summary.ranking, view->base, RANKING_OTHER);

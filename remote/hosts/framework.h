@@ -9,7 +9,7 @@
 #include "remote/sample/stack.h"
 
 enum {
-	LANDMARKS_MAX = 4,
+	LANDMARKS_MAX = 6,
 };
 
 /* The host of a framework is this struct.  All zeroes is the start. */

@@ -1,10 +1,10 @@
 /* hosts.c - the table of hosts.  Where two know an endpoint, the first one's stands. */
 #include "remote/host.h"
 
-extern const struct host_kind nginx_host, tarantool_host, redis_host;
+extern const struct host_kind nginx_host, tarantool_host, redis_host, neovim_host;
 extern const struct host_kind sidekiq_host, rails_host, active_job_host, rack_host;
 
 const struct host_kind *const host_kinds[] = {
-	&nginx_host, &tarantool_host,  &redis_host, &sidekiq_host,
+	&nginx_host, &tarantool_host,  &redis_host, &neovim_host, &sidekiq_host,
 	&rails_host, &active_job_host, &rack_host,  NULL,
 };

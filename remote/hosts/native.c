@@ -16,6 +16,17 @@ const struct module *host_find_symbol(const struct host *host, const char *name,
 	return NULL;
 }
 
+struct addr_range host_find_function(const struct host *host, const char *name)
+{
+	struct symbol symbol = { 0 };
+	addr_t start = 0;
+	const struct module *module = host_find_symbol(host, name, &start);
+
+	if (module)
+		image_find_symbol(module->image, name, &symbol);
+	return (struct addr_range){ start, start + symbol.size };
+}
+
 static void apply(const struct host *host, const struct rule *rule, struct layout *layout)
 {
 	addr_t function;

@@ -3,12 +3,12 @@
  * The Lua module runs each handler in a coroutine, which it anchors in a table of the registry.
  * The coroutine names its request: in a word that OpenResty's LuaJIT has for that, or else in a
  * global of its own. */
+#include "remote/hosts/nginx.h"
+
 #include <string.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "remote/hosts/native.h"
-#include "remote/hosts/request.h"
 #include "remote/luajit/vm.h"
 #include "remote/sample/stack.h"
 #include "remote/target/block_cache.h"
@@ -21,16 +21,10 @@
 /* Light userdata keeps at least these bits of an address. */
 #define LIGHT_ADDRESS_MASK ((UINT64_C(1) << 39) - 1)
 
-enum nginx_field {
-	REQUEST_METHOD,
-	REQUEST_METHOD_TEXT,
-	REQUEST_CONFIGURATION,
-	NGINX_REQUIRED,
-	THREAD_REQUEST = NGINX_REQUIRED,
-};
-
-static const char *const field_names[] = { "request.method", "request.method_name",
-					   "request.loc_conf", "lua_State.exdata" };
+static const char *const field_names[] = { "request.method",     "request.method_name",
+					   "request.loc_conf",   "lua_State.exdata",
+					   "request.main",       "request.upstream",
+					   "connection.requests" };
 
 static const struct rule rules[] = {
 	{ "ngx_http_lua_ffi_req_get_method", RETURNS(LOAD(ARG(0), HOLE(REQUEST_METHOD))),
@@ -41,10 +35,17 @@ static const struct rule rules[] = {
 	{ "ngx_http_update_location_config",
 	  LOADS(ADD(LOAD(ARG(0), HOLE(REQUEST_CONFIGURATION)), ANY), CONST(0)), .first = true },
 	{ "lua_getexdata", RETURNS(LOAD(ARG(0), HOLE(THREAD_REQUEST))), .first = true },
+	{ "ngx_http_discard_request_body", COMPARES(LOAD(ARG(0), HOLE(REQUEST_MAIN)), ARG(0)),
+	  .first = true },
+	{ "ngx_http_upstream_create", STORES(ARG(0), HOLE(REQUEST_UPSTREAM), RESULT_OF(ANY, ANY)),
+	  .first = true },
+	{ "ngx_http_create_request",
+	  STORES(ARG(0), HOLE(CONNECTION_REQUESTS),
+		 PLUS(LOAD(ARG(0), HOLE(CONNECTION_REQUESTS)), CONST(1))),
+	  .first = true },
 };
 
 enum {
-	SIGNATURE = 0x50545448, /* "HTTP" */
 	CONTEXTS_BEFORE_CONFIGURATION = 3 * WORD,
 	METHOD_SIZE = 16,
 	LOCATIONS_MAX = 4096,
@@ -59,18 +60,6 @@ enum {
 	STATUS_MASK = 7,
 	STATUS_RUNNING = 0,
 	STATUS_RESUMING = 2,
-};
-
-struct text {
-	uint64_t size;
-	addr_t bytes;
-};
-
-/* A request, around its method's number. */
-struct request_middle {
-	struct request_start start;
-	uint64_t method, version;
-	struct text line, uri, query, extension, raw_uri, method_text;
 };
 
 /* The start of the Lua module's record for one request. */
@@ -94,46 +83,9 @@ struct coroutine {
 	addr_t data, thread, parent;
 };
 
-struct nginx {
-	struct host host;
-	struct layout layout;
-	bool uses_global;
-	struct addr_range shared_lock; /* the code that takes the lock of a shared dictionary */
-	addr_t core_module, lua_module, cached_time, current_ms;
-	addr_t anchors_key, stream_anchors_key; /* The second is 0 without that module. */
-
-	struct cache locations; /* names, by the address of a location's configuration */
-	int64_t locations_since;
-	struct task_listing *listing; /* while tasks are listed */
-
-	uint64_t started_in; /* the walk whose request began at `start` */
-	struct request_start start;
-};
-
-static struct nginx *nginx_of(struct host *host)
-{
-	return CONTAINER_OF(host, struct nginx, host);
-}
-
 static struct lj_heap heap_in(const struct nginx *nginx, struct memory *memory)
 {
 	return lj_heap_in(luajit_of(nginx->host.vm), memory);
-}
-
-static addr_t middle_offset(const struct nginx *nginx)
-{
-	return host_field(&nginx->layout, REQUEST_METHOD) - offsetof(struct request_middle, method);
-}
-
-static struct addr_range find_function(const struct host *host, const char *name)
-{
-	struct symbol symbol = { 0 };
-	addr_t start = 0;
-	const struct module *module = host_find_symbol(host, name, &start);
-
-	if (module)
-		image_find_symbol(module->image, name, &symbol);
-	return (struct addr_range){ start, start + symbol.size };
 }
 
 static enum extract_result attach(struct host *host, struct err *err)
@@ -153,7 +105,9 @@ static enum extract_result attach(struct host *host, struct err *err)
 		host_find_symbol(host, "ngx_stream_lua_coroutines_key", &nginx->stream_anchors_key);
 	host_find_symbol(host, "ngx_current_msec", &nginx->current_ms);
 	host_find_symbol(host, "ngx_cached_time", &nginx->cached_time);
-	nginx->shared_lock = find_function(host, "ngx_shmtx_lock");
+	host_find_symbol(host, "ngx_cycle", &nginx->cycle);
+	nginx_find_loop(nginx);
+	nginx->shared_lock = host_find_function(host, "ngx_shmtx_lock");
 	nginx->locations = CACHE_OF(
 		struct { char name[LABEL_VALUE_SIZE]; }, LOCATIONS_MAX, NULL);
 	nginx->uses_global = image_find_constant(lua->image, REQUEST_GLOBAL, sizeof REQUEST_GLOBAL);
@@ -161,7 +115,7 @@ static enum extract_result attach(struct host *host, struct err *err)
 	if (!host_extract(host, rules, ARRAY_SIZE(rules), &nginx->layout,
 			  nginx->uses_global ? NGINX_REQUIRED : NGINX_REQUIRED + 1, err))
 		return EXTRACT_FAILED;
-	if (middle_offset(nginx) + offsetof(struct request_middle, method_text) !=
+	if (nginx_middle_offset(nginx) + offsetof(struct request_middle, method_text) !=
 	    host_field(&nginx->layout, REQUEST_METHOD_TEXT)) {
 		err_set(err, "its requests have unknown fields before %s",
 			field_names[REQUEST_METHOD_TEXT]);
@@ -204,11 +158,11 @@ static addr_t entry_for_module(struct memory *memory, struct memory *constants, 
 }
 
 /* A location's configuration never changes, so it need not be read during a hold. */
-static const char *location_name(struct nginx *nginx, struct later_memory later,
-				 addr_t configurations)
+const char *nginx_location_name(struct nginx *nginx, struct later_memory later,
+				addr_t configurations)
 {
 	int64_t now = clock_now();
-	struct text text;
+	struct nginx_text text;
 
 	if (now - nginx->locations_since > LOCATIONS_LAST_NS) {
 		cache_clear(&nginx->locations);
@@ -267,34 +221,21 @@ static void label_lock_wait(const struct nginx *nginx, struct walk *walk)
 			labels_set(&walk->labels, LABEL_WAIT, WAIT_LOCK);
 }
 
-static void walk_host(struct host *host, struct walk *walk)
+void nginx_label_request(struct nginx *nginx, struct walk *walk, addr_t request)
 {
-	struct nginx *nginx = nginx_of(host);
-	struct luajit *lj = luajit_of(host->vm);
 	struct memory *memory = walk->in.memory;
-	const struct vm_task *task = walk->in.task;
 	struct request_middle middle;
 	uint32_t signature;
 
-	label_lock_wait(nginx, walk);
-	/* Only the outermost thread is sure to belong to the request. */
-	lj_begin_walk(lj, walk);
-	if (!lj->entries.count || (task && task->host != host))
-		return;
-
-	addr_t request =
-		request_of(nginx, memory, &lj->entries.items[lj->entries.count - 1].thread);
-	if (!request || (!task && !is_on_stack(walk, request)))
-		return;
-	mem_prefetch(memory, (struct addr_range){ request,
-						  request + middle_offset(nginx) + sizeof middle });
-	if (!mem_u32(memory, request, &signature) || signature != SIGNATURE ||
-	    !mem_read(memory, request + middle_offset(nginx), &middle, sizeof middle))
+	mem_prefetch(memory, (struct addr_range){ request, request + nginx_middle_offset(nginx) +
+								   sizeof middle });
+	if (!mem_u32(memory, request, &signature) || signature != NGINX_SIGNATURE ||
+	    !mem_read(memory, request + nginx_middle_offset(nginx), &middle, sizeof middle))
 		return;
 
 	/* A timer has a request only in name. */
 	if (!middle.method_text.size) {
-		if (task)
+		if (walk->in.task)
 			labels_set(&walk->labels, LABEL_THREAD_NAME, "timer");
 		return;
 	}
@@ -302,10 +243,39 @@ static void walk_host(struct host *host, struct walk *walk)
 	addr_t configurations =
 		mem_pointer(memory, request + host_field(&nginx->layout, REQUEST_CONFIGURATION));
 	labels_set(&walk->labels, LABEL_ENDPOINT,
-		   location_name(nginx, walk->in.later, configurations));
+		   nginx_location_name(nginx, walk->in.later, configurations));
 	label_details(walk, &middle);
 	nginx->started_in = walk->in.serial;
 	nginx->start = middle.start;
+	if (walk->in.requests.follows)
+		walk->request = (struct request_mark){ nginx_request_key(nginx, memory, request),
+						       .is_listed = true };
+}
+
+/* Only the outermost thread is sure to belong to the request. */
+static addr_t find_request(struct nginx *nginx, struct walk *walk)
+{
+	struct luajit *lj = luajit_of(nginx->host.vm);
+	const struct vm_task *task = walk->in.task;
+
+	lj_begin_walk(lj, walk);
+	if (!lj->entries.count || (task && task->host != &nginx->host))
+		return 0;
+
+	addr_t request = request_of(nginx, walk->in.memory,
+				    &lj->entries.items[lj->entries.count - 1].thread);
+	return task || is_on_stack(walk, request) ? request : 0;
+}
+
+static void walk_host(struct host *host, struct walk *walk)
+{
+	struct nginx *nginx = nginx_of(host);
+	addr_t request = find_request(nginx, walk);
+
+	label_lock_wait(nginx, walk);
+	if (request)
+		nginx_label_request(nginx, walk, request);
+	nginx_find_turn(nginx, walk, request);
 }
 
 /* For a core file, the time at which nginx last woke is the latest there is. */
@@ -370,27 +340,46 @@ static addr_t find_child(struct memory *memory, const struct list *list, addr_t 
 	return 0;
 }
 
-static bool read_coroutines(const struct nginx *nginx, const struct walk *walk, addr_t request,
-			    struct list *list)
+static bool read_context(const struct nginx *nginx, struct memory *memory, addr_t request,
+			 struct lua_context *context)
 {
-	struct memory *memory = walk->in.memory;
 	addr_t contexts =
 		mem_pointer(memory, request + host_field(&nginx->layout, REQUEST_CONFIGURATION) -
 					    CONTEXTS_BEFORE_CONFIGURATION);
 	addr_t own = entry_for_module(memory, memory, contexts, nginx->lua_module);
+
+	return mem_read(memory, own, context, sizeof *context) && context->request == request;
+}
+
+addr_t nginx_running_coroutine(const struct nginx *nginx, struct memory *memory, addr_t request)
+{
 	struct lua_context context;
 
-	return mem_read(memory, own, &context, sizeof context) && context.request == request &&
-	       context.coroutines && mem_read(memory, context.coroutines, list, sizeof *list);
+	return read_context(nginx, memory, request, &context) ? context.current : 0;
+}
+
+static bool read_coroutines(const struct nginx *nginx, const struct walk *walk, addr_t request,
+			    struct list *list)
+{
+	struct lua_context context;
+
+	return read_context(nginx, walk->in.memory, request, &context) && context.coroutines &&
+	       mem_read(walk->in.memory, context.coroutines, list, sizeof *list);
 }
 
 static enum walk_status walk_task(struct host *host, struct walk *walk)
 {
-	const struct nginx *nginx = nginx_of(host);
+	struct nginx *nginx = nginx_of(host);
 	addr_t threads[NESTING_MAX], *innermost = &threads[NESTING_MAX - 1];
 	struct lj_thread root;
 	struct list list;
+	uint32_t signature;
 
+	if (mem_u32(walk->in.memory, walk->in.task->address, &signature) &&
+	    signature == NGINX_SIGNATURE) {
+		nginx_walk_proxied(nginx, walk);
+		return WALK_OK;
+	}
 	if (!lj_read_thread(heap_in(nginx, walk->in.memory), walk->in.task->address, &root) ||
 	    !root.is_suspended)
 		return WALK_OK;
@@ -466,6 +455,7 @@ static void list_tasks(struct host *host, struct task_listing *listing)
 		visit_slots(nginx, heap, anchors.array, anchors.array_size, LJ_SLOT);
 		visit_slots(nginx, heap, anchors.nodes, anchors.node_count, sizeof(struct lj_node));
 	}
+	nginx_list_proxied(nginx, listing);
 	nginx->listing = NULL;
 }
 
@@ -479,4 +469,6 @@ const struct host_kind nginx_host = {
 	.label = label_age,
 	.list_tasks = list_tasks,
 	.walk_task = walk_task,
+	.list_requests = nginx_list_requests,
+	.has_loop = true,
 };

@@ -1,10 +1,11 @@
 /* rack.c - the method and the path of a request to any Rack application.
  *
  * Nothing marks Rack's frames but a habit: a method `call`, or a block, that takes a hash `env`. */
+#include "remote/hosts/rack.h"
+
 #include <string.h>
 #include <sys/param.h>
 
-#include "remote/hosts/framework.h"
 #include "remote/hosts/request.h"
 #include "remote/ruby/locals.h"
 
@@ -52,14 +53,23 @@ static bool label_request(struct ruby_vm *vm, const struct walk *walk, uint64_t 
 	return true;
 }
 
-static bool label_frame(struct ruby_vm *vm, const struct walk *walk, struct stack *stack,
-			size_t index)
+uint64_t rack_env_of_frame(struct ruby_vm *vm, const struct walk *walk, const struct stack *stack,
+			   size_t index)
 {
 	const struct script_frame *frame = &walk->script.items[index];
 
-	return may_take_env(stack->script.items[index].function, frame) &&
-	       ruby_locals_first_is_named(vm, frame, "env") &&
-	       label_request(vm, walk, ruby_locals_first_argument(vm, walk, frame), &stack->labels);
+	if (!may_take_env(stack->script.items[index].function, frame) ||
+	    !ruby_locals_first_is_named(vm, frame, "env"))
+		return 0;
+	return ruby_locals_first_argument(vm, walk, frame);
+}
+
+static bool label_frame(struct ruby_vm *vm, const struct walk *walk, struct stack *stack,
+			size_t index)
+{
+	uint64_t env = rack_env_of_frame(vm, walk, stack, index);
+
+	return env && label_request(vm, walk, env, &stack->labels);
 }
 
 static enum naming label(struct host *host, const struct walk *walk, struct stack *stack)

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/hash.h"
-#include "remote/hosts/framework.h"
+#include "remote/hosts/rack.h"
 #include "remote/ruby/locals.h"
 
 enum landmark {
@@ -92,19 +92,25 @@ static enum naming label_in_controller(struct rails *rails, const struct walk *w
 	return naming;
 }
 
+bool rails_label_by_env(struct ruby_vm *vm, uint64_t env, struct labels *labels)
+{
+	uint64_t controller = ruby_value_at(vm, env, "action_controller.instance");
+
+	if (!controller)
+		return false;
+
+	uint64_t route = ruby_value_at(vm, env, "action_dispatch.request.path_parameters");
+	return set_endpoint(vm, controller, ruby_value_at(vm, route, "action"), labels);
+}
+
 /* On the way out through the middleware, the env still names the controller. */
 static enum naming label_in_middleware(struct host *host, const struct walk *walk,
 				       const struct script_frame *frame, struct labels *labels)
 {
 	struct ruby_vm *vm = ruby_vm_of(host->vm);
-	uint64_t env = ruby_locals_first_argument(vm, walk, frame);
-	uint64_t controller = ruby_value_at(vm, env, "action_controller.instance");
 
-	if (!controller)
+	if (!rails_label_by_env(vm, ruby_locals_first_argument(vm, walk, frame), labels))
 		return NAMING_DONE;
-
-	uint64_t route = ruby_value_at(vm, env, "action_dispatch.request.path_parameters");
-	set_endpoint(vm, controller, ruby_value_at(vm, route, "action"), labels);
 	return framework_conclude(host, walk);
 }
 

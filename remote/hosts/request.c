@@ -50,3 +50,14 @@ int64_t request_age_ms(struct request_start start, int64_t unix_ms, int64_t mono
 
 	return MAX((int64_t)age, -1);
 }
+
+/* It was rounded down, so the middle of its millisecond is the best guess. */
+void request_mark_start(struct request_mark *mark, struct request_start start)
+{
+	uint64_t seconds = (uint64_t)start.words[0], ms = (uint64_t)start.words[1];
+
+	mark->start_is_unix = ms < NS_PER_SECOND / NS_PER_MS;
+	if (!mark->start_is_unix)
+		seconds = 0;
+	mark->start_ns = (int64_t)(seconds * NS_PER_SECOND + ms * NS_PER_MS + NS_PER_MS / 2);
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "remote/labels.h"
+#include "remote/request_mark.h"
 
 enum {
 	REQUEST_PATH_MAX = 512, /* No more than this is ever needed. */
@@ -20,6 +21,8 @@ struct request_start {
 
 /* -1 if it makes no sense. */
 int64_t request_age_ms(struct request_start start, int64_t unix_ms, int64_t monotonic_ms);
+
+void request_mark_start(struct request_mark *mark, struct request_start start);
 
 /* For a name that the target's program has given. */
 void request_set_endpoint(struct labels *labels, const char *name, size_t size);

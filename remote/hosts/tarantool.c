@@ -6,7 +6,8 @@
 #include <sys/param.h>
 
 #include "base/mask.h"
-#include "remote/hosts/native.h"
+#include "remote/hosts/loop.h"
+#include "remote/luajit/vm.h"
 
 enum tarantool_field {
 	CORD_FIBER,
@@ -34,6 +35,7 @@ enum {
 	FIBERS_MAX = 1 << 20,
 	SAVED_WORDS_MAX = 32,
 	DATA_SIZE_MAX = 64 << 20,
+	SCHEDULER_REACH = 2048, /* from the start of the cord */
 
 	/* A fiber last switched no further below its first frame than this, or above it. */
 	SWITCH_DEPTH_MAX = 48 << 10,
@@ -60,7 +62,11 @@ struct tarantool {
 	struct host host;
 	struct layout layout;
 	struct saved_registers saved;
-	addr_t cord;
+	addr_t cord,
+		scheduler; /* The latter is a fiber within the former; 0 if it was not found. */
+
+	/* The code that hands a message to its handler, and that of two such handlers. */
+	struct addr_range deliver, call, eval;
 };
 
 static struct tarantool *tarantool_of(struct host *host)
@@ -164,6 +170,18 @@ static addr_t search_for_cord(const struct tarantool *tarantool, const struct mo
 	return 0;
 }
 
+static addr_t find_scheduler(const struct tarantool *tarantool)
+{
+	char name[LABEL_VALUE_SIZE];
+
+	for (addr_t fiber = tarantool->cord; fiber - tarantool->cord < SCHEDULER_REACH;
+	     fiber += WORD)
+		if (read_name(tarantool, tarantool->host.vm->space->memory, fiber, name) &&
+		    !strcmp(name, "sched"))
+			return fiber;
+	return 0;
+}
+
 static enum extract_result attach(struct host *host, struct err *err)
 {
 	struct tarantool *tarantool = tarantool_of(host);
@@ -186,6 +204,10 @@ static enum extract_result attach(struct host *host, struct err *err)
 		err_set(err, "cannot find its list of fibers");
 		return EXTRACT_FAILED;
 	}
+	tarantool->scheduler = find_scheduler(tarantool);
+	tarantool->deliver = host_find_function(host, "cmsg_deliver");
+	tarantool->call = host_find_function(host, "box_process_call");
+	tarantool->eval = host_find_function(host, "box_process_eval");
 	return EXTRACT_DONE;
 }
 
@@ -205,6 +227,49 @@ static bool owns_stack(const struct walk *walk, addr_t fiber)
 	       last_switch < root + FIRST_FRAME_MAX;
 }
 
+/* A fiber's record counts its switches, before its name. */
+static uint64_t digest_fiber(const struct tarantool *tarantool, struct memory *memory, addr_t fiber)
+{
+	return loop_digest(memory, fiber, field(tarantool, FIBER_NAME));
+}
+
+/* One fiber of the pool may serve many messages without a switch. */
+static void find_turn(const struct tarantool *tarantool, struct walk *walk, addr_t fiber)
+{
+	if (!tarantool->scheduler || !loop_begin_turn(walk) || fiber == tarantool->scheduler ||
+	    !owns_stack(walk, fiber))
+		return;
+	loop_set_busy(walk, loop_find_frame(walk, tarantool->deliver));
+	walk->turn.handler = fiber;
+	walk->turn.pass = digest_fiber(tarantool, walk->in.memory, tarantool->scheduler);
+}
+
+/* Fibers and messages are reused at once, but each call from a client gets a new Lua thread. */
+static void mark_call(const struct tarantool *tarantool, struct walk *walk, addr_t fiber)
+{
+	struct luajit *lj = luajit_of(tarantool->host.vm);
+
+	if (!walk->in.requests.follows || (loop_find_frame(walk, tarantool->call) == NO_FRAME &&
+					   loop_find_frame(walk, tarantool->eval) == NO_FRAME))
+		return;
+	lj_begin_walk(lj, walk);
+	if (!lj->entries.count)
+		return;
+
+	addr_t thread = lj->entries.items[lj->entries.count - 1].thread.address;
+	walk->request = (struct request_mark){ hash_word(hash_word(0, fiber), thread),
+					       .is_listed = true, fiber };
+}
+
+static uint64_t task_version(struct host *host, addr_t fiber)
+{
+	const struct tarantool *tarantool = tarantool_of(host);
+	struct memory *memory = host->vm->space->memory;
+
+	return fiber == running_fiber(tarantool, memory) ? 0
+							 : digest_fiber(tarantool, memory, fiber);
+}
+
 static void walk_host(struct host *host, struct walk *walk)
 {
 	const struct tarantool *tarantool = tarantool_of(host);
@@ -217,6 +282,8 @@ static void walk_host(struct host *host, struct walk *walk)
 	addr_t fiber = task ? task->address : running_fiber(tarantool, walk->in.memory);
 	if (!read_name(tarantool, walk->in.memory, fiber, name))
 		return;
+	find_turn(tarantool, walk, fiber);
+	mark_call(tarantool, walk, fiber);
 	if (task)
 		labels_set(&walk->labels, LABEL_THREAD_NAME, name);
 
@@ -293,4 +360,6 @@ const struct host_kind tarantool_host = {
 	.list_tasks = list_tasks,
 	.task_registers = task_registers,
 	.task_is_idle = task_is_idle,
+	.task_version = task_version,
+	.has_loop = true,
 };

@@ -182,6 +182,8 @@ void stack_give_up(struct stack *stack, struct target *target, enum walk_status 
 	stack->frames.count = 0;
 	stack->status = status;
 	stack->has_room = false;
+	stack->request = (struct request_mark){ 0 };
+	stack->last_request.key = stack->ticket = 0;
 	labels_set(&stack->labels, LABEL_ENDPOINT, "");
 	labels_set(&stack->labels, LABEL_METHOD, "");
 	labels_set(&stack->labels, LABEL_PATH, "");
@@ -219,6 +221,8 @@ enum naming stack_build(struct stack *stack, struct target *target, struct walk 
 	}
 	stack->labels = walk->labels;
 	stack->age_ms = -1;
+	stack->request = walk->request;
+	stack->last_request.key = stack->ticket = 0;
 	label_innermost_run(stack, walk);
 
 	bool in_time = name_script_frames(stack, target, walk);
@@ -230,6 +234,8 @@ enum naming stack_build(struct stack *stack, struct target *target, struct walk 
 	merge(walk, &stack->merged);
 	stack->status = has_lost_script(target, walk) ? WALK_SCRIPT_LOST : stack->merged.status;
 	stack->frames.count = 0;
+	if (walk->marker)
+		push_marker(stack, functions, walk->marker);
 	push_frames(stack, target, walk, filter);
 	stack->has_room = walk_says(walk, WALK_TOO_DEEP) && stack->frames.count <= max_depth;
 	if (stack->frames.count > max_depth) {

@@ -17,6 +17,14 @@ struct stack {
 	struct labels labels; /* with a runtime only if a VM is running on this thread */
 	int64_t age_ms;       /* of the request, if the walk was asked for details; -1 if unknown */
 
+	/* These are for --requests. */
+	struct request_mark request;
+	struct {
+		uint64_t key;
+		char endpoint[LABEL_VALUE_SIZE];
+	} last_request;  /* of this thread, if its endpoint could be read only after its end */
+	uint64_t ticket; /* 0; the sampler may set it */
+
 	VEC(struct frame) script; /* one for each of the walk's, or none if it was given up */
 	struct merged merged;     /* room to work in */
 };

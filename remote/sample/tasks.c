@@ -25,6 +25,14 @@ static struct host *host_with_list(const struct vm *vm)
 	return NULL;
 }
 
+bool tasks_are_listed(const struct target *target)
+{
+	for (size_t i = 0; i < target->vms.count; i++)
+		if (host_with_list(target->vms.items[i]))
+			return true;
+	return false;
+}
+
 static bool needs_search(const struct vm *vm, enum task_scope scope)
 {
 	return scope != TASKS_WAITING || !host_with_list(vm);
@@ -90,7 +98,7 @@ bool tasks_list(struct target *target, struct task_listing *listing, struct err 
 
 static uint64_t digest_walk(const struct walk *walk)
 {
-	uint64_t digest = labels_digest(&walk->labels);
+	uint64_t digest = hash_word(labels_digest(&walk->labels), walk->request.key);
 
 	digest = hash_word(hash_word(digest, walk->native_status), walk->script_status);
 	for (size_t i = 0; i < walk->native.count; i++)
@@ -129,7 +137,8 @@ static bool walk_once(struct capture *capture, const struct vm_task *task)
 	capture_walk_unheld(capture, &state, task);
 	if (host && host->kind->task_is_idle && host->kind->task_is_idle(host, walk))
 		return false;
-	return walk->native.count || walk->script.count || walk->script_status != WALK_OK;
+	return walk->native.count || walk->script.count || walk->marker ||
+	       walk->script_status != WALK_OK;
 }
 
 static enum capture_result take(struct source *source, struct capture *capture)

@@ -10,6 +10,9 @@
  * be set.  False if the read was cut short, as bulk_read_check says. */
 bool tasks_list(struct target *target, struct task_listing *listing, struct err *err);
 
+/* Whether a host keeps a list of them. */
+bool tasks_are_listed(const struct target *target);
+
 enum task_outcome {
 	TASK_CAPTURED,
 	TASK_NOT_WAITING, /* it runs, has ended or has not begun */

@@ -85,6 +85,8 @@ void slice_options_add_rows(option_table *table, struct slice *slice)
 		  .take = take_pattern, &slice->hide },
 		{ "--where KEY=VALUE", "only samples with that label, or KEY!=VALUE; repeatable",
 		  .take = take_condition, slice },
+		{ "--slower-than T", "only the samples of requests that took at least T",
+		  .duration_ns = &slice->slower_than_ns },
 		{ "--app", "only the application's own frames", .flag = &slice->app },
 		{ "--by WHAT", "a row for each function, line, file, package, or value\nof a label",
 		  "function line file package pid thread_name vm_state wait endpoint",
@@ -116,6 +118,12 @@ bool slice_options_check(const struct slice *slice, struct err *err)
 {
 	if (slice->to_ns && slice->to_ns <= slice->from_ns)
 		return err_set_kind(err, ERR_USAGE, "--to must be later than --from");
+	if ((slice->requests || slice->per_request) && !slice_keeps_whole_requests(slice)) {
+		err_set_kind(err, ERR_USAGE, "figures per request need all of each request's time");
+		return err_hint(err,
+				"choose requests with --where endpoint=... or --slower-than, and "
+				"leave out --focus, --callers, --from and --to");
+	}
 	if (slice->by == SLICE_BY_LABEL && slice->callers.all.count) {
 		err_set_kind(err, ERR_USAGE, "--callers lists frames, so it cannot go with --by %s",
 			     slice->label);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "formats/read/import.h"
 #include "formats/read/match.h"
+#include "formats/request_counts.h"
 #include "formats/slice/explain.h"
 #include "formats/timeline.h"
 #include "formats/view/memory_lines.h"
@@ -91,6 +92,10 @@ static bool parse_options(struct report *report, int argc, char **argv, struct e
 		  .texts = &report->base_paths },
 		{ "--vs", "after --diff: ends its files, and starts the other side's",
 		  .take = take_versus, report },
+		{ "--requests", "each endpoint's percentiles, and why its slowest are slow",
+		  .flag = &outputs->slice.requests },
+		{ "--per-request", "with --diff: compare each endpoint's time per request",
+		  .flag = &outputs->slice.per_request },
 		{ "--sample-type NAME", "which of a pprof file's values to show",
 		  .text = &report->main.sample_type },
 		{ .take = take_path, report },
@@ -138,6 +143,11 @@ static bool load_all(struct import *import, const text_list *paths, struct err *
 	for (size_t i = 0; i < paths->count; i++)
 		if (!load(import, paths->items[i], err))
 			return false;
+	if (import->files_with_requests && import->files_with_requests < import->files) {
+		say("only some of the files were recorded with --requests, so their sum has no "
+		    "counts of requests");
+		profile_set_has_requests(import->profile, false);
+	}
 	if (import->files > 1)
 		memory_lines_merge(import->profile, &import->comments);
 	return true;
@@ -212,6 +222,34 @@ static bool check_absolute(const struct report *report, struct err *err)
 }
 
 /* `profile` may be NULL. */
+static bool has_requests(const struct profile *profile, const char *what, struct err *err)
+{
+	if (profile && !profile_info(profile)->has_requests) {
+		err_set(err, "%s has no counts of requests", what);
+		return err_hint(err, "record it with --requests, into a .pb.gz file");
+	}
+	if (profile && !profile_requests(profile)->requests.count) {
+		err_set_kind(err, ERR_NO_SAMPLES, "no request was seen to end in %s", what);
+		return err_hint(err, "record it under load, and with -s if workers serve them");
+	}
+	return true;
+}
+
+static bool check_requests(const struct report *report, struct err *err)
+{
+	const struct outputs *outputs = &report->output.outputs;
+
+	if (outputs->slice.per_request && !outputs->base) {
+		err_set_kind(err, ERR_USAGE, "--per-request goes with --diff");
+		return err_hint(err, "for example: lspy report --per-request --diff BASE FILE");
+	}
+	if (!outputs->slice.requests && !outputs->slice.per_request)
+		return true;
+	return has_requests(report->main.profile, "the profile", err) &&
+	       has_requests(outputs->base, "the base", err);
+}
+
+/* `profile` may be NULL. */
 static bool check_timeline(const struct outputs *outputs, const struct profile *profile,
 			   const char *what, struct err *err)
 {
@@ -245,6 +283,7 @@ static bool prepare_slice(struct report *report, struct err *err)
 	outputs->slice.absolute |= outputs->base && profile_is_heap(outputs->base) &&
 				   profile_is_heap(report->main.profile);
 	return explain_prepare(&outputs->slice, &keys, err) && check_absolute(report, err) &&
+	       check_requests(report, err) &&
 	       check_timeline(outputs, report->main.profile, "the profile", err) &&
 	       check_timeline(outputs, outputs->base, "the base", err);
 }
@@ -291,6 +330,7 @@ const struct command report_command = {
 		  "  lspy report profile.pb.gz\n"
 		  "  lspy report --by package profile.pb.gz\n"
 		  "  lspy report --app --by line --where vm_state=gc profile.pb.gz\n"
+		  "  lspy report --requests requests.pb.gz\n"
 		  "  lspy report -o day.svg profiles/*.pb.gz\n"
 		  "  lspy report --diff before.pb.gz -o change.svg after.pb.gz\n"
 		  "  lspy report --diff before-*.pb.gz --vs after-*.pb.gz\n",

@@ -144,6 +144,12 @@ static bool check_path(const struct outputs *outputs, const char *path, struct e
 		err_set_kind(err, ERR_USAGE, "-j is for the summary, not for %s", format->names[0]);
 		return err_hint(err, "leave out -j, or use -f summary");
 	}
+	if ((outputs->slice.requests || outputs->slice.per_request) &&
+	    format->purpose != SLICE_FOR_TABLE && outputs->paths.count == 1) {
+		err_set_kind(err, ERR_USAGE, "figures per request are for the summary, not for %s",
+			     format->names[0]);
+		return err_hint(err, "--slower-than draws the slow requests in any format");
+	}
 	if (!outputs->format && is_meant_for_viewing(path)) {
 		err_set_kind(err, ERR_USAGE, "lspy writes no %s files", strrchr(path, '.'));
 		return err_hint(err, "a flame graph for the browser ends in .svg");

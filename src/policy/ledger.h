@@ -14,6 +14,7 @@ struct sample {
 	addr_t task;    /* 0 for a thread */
 	uint32_t stack, labels;
 	uint32_t queued_labels; /* in wall time: the same, while it waits for a CPU */
+	uint64_t ticket;        /* with --requests: the tracker's, for its request; or 0 */
 	int status;             /* an enum walk_status */
 	bool is_asleep;
 };

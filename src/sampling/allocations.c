@@ -338,7 +338,7 @@ void allocations_init(struct allocations *allocations, const struct ledger *ledg
 		      struct recorder *recorder)
 {
 	*allocations = (struct allocations){
-		{ open_window, weigh_sample, settle, describe },
+		{ open_window, weigh_sample, settle, .describe = describe },
 		ledger,
 		recorder,
 		.processes = TABLE_OF(struct allocator, recorded),

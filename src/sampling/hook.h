@@ -17,4 +17,10 @@ struct hook {
 
 	/* Adds lines to the closing ones. */
 	void (*describe)(const struct hook *hook, FILE *out);
+
+	/* The stack of a task has been read, and is kept. */
+	void (*after_task)(struct hook *hook, struct tree_process *process, struct stack *stack);
+
+	/* All of the process's threads have had their turn in a tick. */
+	void (*end_tick)(struct hook *hook, struct tree_process *process);
 };

@@ -19,6 +19,7 @@ static void forget_ids(struct recorder *recorder)
 static void start_profile(struct recorder *recorder)
 {
 	recorder->profile = profile_create(recorder->clock, recorder->period_ns);
+	profile_set_has_requests(recorder->profile, recorder->counts_requests);
 	recorder->profile_serial++;
 	recorder->program_pid = 0;
 	recorder->function_ids.count = 0;
@@ -184,13 +185,22 @@ static void set_stack(struct recorder *recorder, const struct frame *frames, siz
 	recorded->sample.stack = stack;
 }
 
-static const char *within_cap(struct recorder *recorder, enum label_key key, const char *value)
+const char *recorder_cap_label(struct recorder *recorder, enum label_key key, const char *value)
 {
 	struct strpool *seen = &recorder->label_values[key];
 
 	if (strpool_count(seen) < label_rules[key].distinct_max)
 		return strpool_intern(seen, value);
 	return strpool_find(seen, value) ? value : LABEL_OTHER;
+}
+
+uint32_t recorder_add_label(struct recorder *recorder, uint32_t labels, enum label_key key,
+			    const char *value)
+{
+	const struct profile_label label = { label_name(key),
+					     recorder_cap_label(recorder, key, value) };
+
+	return profile_labels_with(recorder->profile, labels, label);
 }
 
 static uint32_t add_labels(struct recorder *recorder, const struct labels *labels)
@@ -209,7 +219,7 @@ static uint32_t add_labels(struct recorder *recorder, const struct labels *label
 			value = masked.values[key];
 		}
 		pairs[count].key = label_name(key);
-		pairs[count].value = within_cap(recorder, key, value);
+		pairs[count].value = recorder_cap_label(recorder, key, value);
 		count++;
 	}
 	return profile_add_labels(recorder->profile, pairs, count);
@@ -314,9 +324,18 @@ void recorder_prepare(struct recorder *recorder, const struct sample_origin *ori
 	name_program(recorder, origin);
 	set_stack(recorder, stack->frames.items, stack->frames.count, recorded);
 	set_labels(recorder, origin, stack, &recorded->sample);
+	recorded->sample.ticket = stack->ticket;
 }
 
 void recorder_emit(struct recorder *recorder, const struct charge *charge)
+{
+	if (recorder->filter)
+		recorder->filter->take(recorder->filter, charge);
+	else
+		recorder_send(recorder, charge);
+}
+
+void recorder_send(struct recorder *recorder, const struct charge *charge)
 {
 	const struct sample *sample = &charge->sample;
 	const struct sample_event event = {

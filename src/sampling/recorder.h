@@ -30,12 +30,19 @@ struct sample_origin {
 	bool runs;        /* or wants to */
 };
 
+/* Stands between recorder_emit() and the sinks.  It passes each charge on by recorder_send(), at
+ * once or later, but within the same profile. */
+struct charge_filter {
+	void (*take)(struct charge_filter *filter, const struct charge *charge);
+};
+
 struct recorder {
 	struct catalog *catalog;
 	pid_t program_pid; /* the first process in the profile, which is named after it */
 	uint64_t program_generation;
 	enum profile_clock clock;
 	int64_t period_ns;
+	bool counts_requests;
 
 	struct profile *profile;
 	uint64_t profile_serial;
@@ -44,6 +51,7 @@ struct recorder {
 	struct cache label_ids;                       /* by the digest of a set of labels */
 	struct strpool label_values[LABEL_KEY_COUNT]; /* those that each key has had */
 
+	struct charge_filter *filter; /* may be NULL */
 	VEC(struct sink *) sinks;
 	struct sink sums;
 	struct tally tally;
@@ -65,10 +73,18 @@ void recorder_prepare(struct recorder *recorder, const struct sample_origin *ori
 
 /* Sends the sinks an event. */
 void recorder_emit(struct recorder *recorder, const struct charge *charge);
+void recorder_send(struct recorder *recorder, const struct charge *charge);
 
 /* The same for time that has no stack, unless `ns` is 0.  `name` is that of process `pid`. */
 void recorder_emit_marker(struct recorder *recorder, pid_t pid, const char *name,
 			  const char *marker, int64_t time_ns, int64_t ns);
+
+/* `value`, or LABEL_OTHER if the profile has had too many values of that key. */
+const char *recorder_cap_label(struct recorder *recorder, enum label_key key, const char *value);
+
+/* The id of those labels with one more, which replaces any with its key.  It is not masked. */
+uint32_t recorder_add_label(struct recorder *recorder, uint32_t labels, enum label_key key,
+			    const char *value);
 
 /* Gives every function the best name found for it so far. */
 void recorder_update_names(struct recorder *recorder);

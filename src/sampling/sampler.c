@@ -235,6 +235,9 @@ static bool sample_process(struct sampler *sampler, struct tracer *tracer,
 			return false;
 	}
 
+	if (sampler->hook && sampler->hook->end_tick)
+		sampler->hook->end_tick(sampler->hook, process);
+
 	bool wants_clock = process->has_run && policy_wants_clock(policy, &process->policy);
 	if (policy->config.is_wall)
 		task_sampler_watch(&sampler->tasks, &process->tasks, &process->target,

@@ -121,6 +121,11 @@ static void add_consumers(struct session *session, const struct session_config *
 				 &session->recorder);
 		sampler->hook = &session->allocations.hook;
 	}
+	if (session->options->capture.requests.follows) {
+		follower_init(&session->follower, &session->recorder, &session->tree,
+			      &sampler->policy.ledger, &sampler->capturer);
+		sampler->hook = sampler->tasks.hook = &session->follower.hook;
+	}
 }
 
 bool session_start(struct session **started, const struct session_config *config, struct err *err)
@@ -306,6 +311,8 @@ struct profile *session_profile(struct session *session)
 	if (!session->over)
 		session->times.elapsed_ns = clock_now() - session->times.started;
 	sampler_end_profile(&session->sampler);
+	if (session->follower.tracker.recorder)
+		tracker_flush(&session->follower.tracker);
 	if (!crash_cause())
 		gauge_panel_refresh(&session->sampler.gauges, &session->tree);
 	recorder_update_names(&session->recorder);
@@ -320,6 +327,7 @@ struct profile *session_take_profile(struct session *session)
 	session_profile(session);
 	start_times(session);
 	sampler_begin_profile(&session->sampler);
+	session->follower.tracker.ended = 0;
 
 	/* Otherwise a long run would never see a new function again. */
 	if (functions_overflowed(session->catalog.functions)) {
@@ -337,6 +345,7 @@ int session_finish(struct session *session, int status)
 		allocations_deinit(&session->allocations);
 		sampler_deinit(&session->sampler);
 		tree_deinit(&session->tree);
+		tracker_deinit(&session->follower.tracker);
 		recorder_deinit(&session->recorder);
 		catalog_deinit(&session->catalog);
 	}

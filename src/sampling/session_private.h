@@ -4,6 +4,7 @@
 #include "remote/process/memory_guard.h"
 #include "src/child/signals.h"
 #include "src/sampling/allocations.h"
+#include "src/sampling/follower.h"
 #include "src/sampling/sampler.h"
 #include "src/sampling/session.h"
 #include "src/sampling/timeline_sink.h"
@@ -18,6 +19,7 @@ struct session {
 	struct memory_guard memory_guard;
 	struct allocations allocations;
 	struct timeline_sink timeline;
+	struct follower follower;
 
 	pid_t first_pid;
 	char program[64]; /* that process's name */

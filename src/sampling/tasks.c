@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/interrupt.h"
 #include "remote/target/bulk_read.h"
-#include "src/sampling/tree.h"
+#include "src/sampling/hook.h"
 
 /* Less of the time than this is not worth a line. */
 #define NOTABLE_SHARE 0.01
@@ -83,16 +83,22 @@ static void read_task(struct task_sampler *sampler, const struct vm_task *task, 
 {
 	enum task_outcome outcome =
 		tasks_capture(sampler->capturer, sampler->reading->target, task);
-	const struct stack *read = &sampler->capturer->stack;
+	struct stack *read = &sampler->capturer->stack;
 
 	sampler->totals.missed += outcome == TASK_MISSED;
 	if (outcome != TASK_CAPTURED)
 		return;
+	if (sampler->hook && sampler->hook->after_task)
+		sampler->hook->after_task(
+			sampler->hook, CONTAINER_OF(sampler->reading, struct tree_process, tasks),
+			read);
 
 	struct task_stack *kept = VEC_PUSH(sampler->stacks.all);
-	*kept = (struct task_stack){ *task,
-				     weight,
-				     { .status = read->status, .labels = read->labels } };
+	*kept = (struct task_stack){
+		*task,
+		weight,
+		{ .status = read->status, .labels = read->labels, .ticket = read->ticket }
+	};
 	for (size_t i = 0; i < read->frames.count; i++)
 		*VEC_PUSH(kept->stack.frames) = read->frames.items[i];
 	sampler->totals.captured++;
@@ -189,10 +195,10 @@ void task_sampler_init(struct task_sampler *sampler, struct capturer *capturer,
 		ledger,
 		recorder,
 		tree,
-		task_budget(),
+		.wants_suspended = with_suspended,
+		.budget = task_budget(),
 		.job.run = run_round,
-		.listing = { with_suspended ? TASKS_WAITING : TASKS_PARKED, visit,
-			     .pause = with_suspended ? pause_round : NULL },
+		.listing.visit = visit,
 	};
 }
 
@@ -211,6 +217,17 @@ void task_sampler_watch(struct task_sampler *sampler, struct process_tasks *task
 	task_clock_tick(&tasks->clock, ledger->watched_ns + ledger->interval_ns, has_run);
 }
 
+/* --requests takes the tasks that a host lists, but searches no heap for others. */
+static void choose_scope(struct task_sampler *sampler, const struct target *target)
+{
+	bool with_suspended =
+		sampler->wants_suspended ||
+		(sampler->capturer->options.requests.follows && tasks_are_listed(target));
+
+	sampler->listing.scope = with_suspended ? TASKS_WAITING : TASKS_PARKED;
+	sampler->listing.pause = with_suspended ? pause_round : NULL;
+}
+
 /* The processes take turns.  False if none is due. */
 static bool begin_round(struct task_sampler *sampler)
 {
@@ -225,6 +242,7 @@ static bool begin_round(struct task_sampler *sampler)
 			continue;
 		sampler->reading = tasks;
 		sampler->is_cancelled = false;
+		choose_scope(sampler, tasks->target);
 		sampler->listing.may_be_partial = !task_clock_wants_search(&tasks->clock, now);
 		sampler->round = task_clock_begin_round(&tasks->clock, now, (uint64_t)clock_now());
 		return true;

@@ -11,6 +11,7 @@
 #include "src/policy/task_clock.h"
 #include "src/sampling/recorder.h"
 
+struct hook;
 struct tree;
 
 /* They are kept apart from the profile, since a round can outlast a period. */
@@ -44,6 +45,8 @@ struct task_sampler {
 	struct ledger *ledger;
 	struct recorder *recorder;
 	const struct tree *tree;
+	struct hook *hook; /* may be NULL */
+	bool wants_suspended;
 	struct budget budget;
 	struct task_totals totals;
 	size_t turn; /* among the tree's processes */

@@ -19,6 +19,7 @@ static void tree_thread_destroy(struct tree_thread *thread)
 	thread_deinit(&thread->thread);
 	thread_policy_deinit(&thread->policy);
 	recorded_deinit(&thread->recorded);
+	thread_lane_deinit(&thread->requests);
 	free(thread);
 }
 
@@ -26,6 +27,32 @@ static int compare_threads(const void *left, const void *right)
 {
 	return (*(struct tree_thread *const *)left)->thread.task.tid -
 	       (*(struct tree_thread *const *)right)->thread.task.tid;
+}
+
+struct tree_thread *tree_find_thread(const struct tree_process *process, pid_t tid)
+{
+	size_t low = 0, high = process->threads.count;
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+		struct tree_thread *thread = process->threads.items[middle];
+
+		if (thread->thread.task.tid == tid)
+			return thread;
+		if (thread->thread.task.tid < tid)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return NULL;
+}
+
+bool tree_thread_has_stayed(const struct tree_thread *thread, int64_t now)
+{
+	const struct thread_policy *policy = &thread->policy;
+
+	return !thread->gone && policy->last.now_ns == now && policy->sampled_at != now &&
+	       !policy->has_moved;
 }
 
 static bool drop_gone_threads(struct tree_process *process)
@@ -120,6 +147,7 @@ static void destroy_process(struct tree_process *process)
 		tree_thread_destroy(process->threads.items[i]);
 	free(process->threads.items);
 	process_tasks_deinit(&process->tasks);
+	process_lane_deinit(&process->requests);
 	unsampled_deinit(&process->policy.unsampled);
 	target_deinit(&process->target);
 	close_guard(&process->task_directory);

@@ -5,6 +5,7 @@
 #include "remote/process/access.h"
 #include "src/policy/policy.h"
 #include "src/sampling/gauges.h"
+#include "src/sampling/lanes.h"
 #include "src/sampling/tasks.h"
 
 struct tree_thread {
@@ -14,6 +15,7 @@ struct tree_thread {
 	struct observer observer;
 	struct thread_policy policy;
 	struct recorded recorded;
+	struct thread_lane requests;
 };
 
 struct tree_process {
@@ -26,6 +28,7 @@ struct tree_process {
 	int refusals;                      /* in a row */
 	VEC(struct tree_thread *) threads; /* by id */
 	struct process_tasks tasks;
+	struct process_lane requests;
 	struct process_policy policy;
 	struct gauges gauges;
 
@@ -81,6 +84,13 @@ bool tree_root_left_daemon(const struct tree *tree);
  * `counted` is their number by a fresh /proc stat, or 0 if none was read. */
 void tree_update_threads(struct tree_process *process, size_t counted);
 void tree_drop_gone(struct tree *tree);
+
+/* NULL if it has none with that id. */
+struct tree_thread *tree_find_thread(const struct tree_process *process, pid_t tid);
+
+/* Whether the tick at `now` has shown that the thread still stands where an earlier one found it.
+ */
+bool tree_thread_has_stayed(const struct tree_thread *thread, int64_t now);
 
 /* Between tree.c and descendants.c. */
 struct tree_process *tree_find(const struct tree *tree, pid_t pid);

@@ -1,0 +1,71 @@
+#include "formats/view/cause.h"
+
+#include <string.h>
+
+#include "base/label_rules.h"
+#include "formats/view/ranking.h"
+
+#define RUN_QUEUE "[run queue]"
+
+static const struct profile_function *function_at(const struct profile *profile,
+						  const struct profile_sample *sample, size_t level)
+{
+	return profile_function(profile,
+				profile_location(profile, sample->locations[level])->function);
+}
+
+static size_t level_of_cause(const struct profile *profile, const struct profile_sample *sample)
+{
+	size_t innermost_script = SIZE_MAX;
+
+	for (size_t level = 0; level < sample->depth; level++) {
+		const struct profile_function *function = function_at(profile, sample, level);
+
+		if (!profile_is_script(function->kind) || !*function->file)
+			continue;
+		if (function->own)
+			return level;
+		if (innermost_script == SIZE_MAX)
+			innermost_script = level;
+	}
+	return innermost_script == SIZE_MAX ? 0 : innermost_script;
+}
+
+/* "os.execute" says more than the "wait4" that it ends in. */
+static const char *innermost_below(const struct profile *profile,
+				   const struct profile_sample *sample, size_t cause)
+{
+	for (size_t level = 0; level < cause; level++)
+		if (function_at(profile, sample, level)->kind != PROFILE_NATIVE)
+			return function_at(profile, sample, level)->name;
+	return cause ? function_at(profile, sample, 0)->name : NULL;
+}
+
+struct cause cause_of(const struct profile *profile, const struct profile_sample *sample,
+		      const char **within)
+{
+	const char *wait = profile_sample_wait(profile, sample);
+
+	*within = NULL;
+	if (!sample->depth)
+		return (struct cause){ "[unknown]", "", 0 };
+
+	size_t level = level_of_cause(profile, sample);
+	const struct profile_function *function = function_at(profile, sample, level);
+	*within = wait && !strcmp(wait, WAIT_CPU) ? RUN_QUEUE
+						  : innermost_below(profile, sample, level);
+	return (struct cause){ function->name, function->file,
+			       profile_location(profile, sample->locations[level])->line };
+}
+
+char *cause_text(const struct cause *cause, const char *within, int room)
+{
+	const struct ranking_row row = { cause->name, .file = cause->file, .line = cause->line };
+	AUTO(free) char *place = ranking_label(&row);
+	AUTO(free) char *ending = within ? xasprintf(", in %s", within) : xstrdup("");
+
+	room -= (int)strlen(ending);
+
+	AUTO(free) char *fitted = room >= VIEW_USEFUL_ROOM ? view_fit(place, (size_t)room) : NULL;
+	return xasprintf("%s%s", fitted ? fitted : place, ending);
+}

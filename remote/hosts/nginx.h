@@ -1,0 +1,93 @@
+/* nginx.h - what the files about nginx share. */
+#pragma once
+
+#include "remote/hosts/loop.h"
+#include "remote/hosts/request.h"
+
+enum nginx_field {
+	REQUEST_METHOD,
+	REQUEST_METHOD_TEXT,
+	REQUEST_CONFIGURATION,
+	NGINX_REQUIRED,
+	THREAD_REQUEST = NGINX_REQUIRED,
+
+	/* Without these, requests are not followed. */
+	REQUEST_MAIN,
+	REQUEST_UPSTREAM,
+	CONNECTION_REQUESTS,
+};
+
+enum {
+	NGINX_SIGNATURE = 0x50545448, /* "HTTP", with which a request begins */
+};
+
+struct nginx_text {
+	uint64_t size;
+	addr_t bytes;
+};
+
+/* A request, around its method's number. */
+struct request_middle {
+	struct request_start start;
+	uint64_t method, version;
+	struct nginx_text line, uri, query, extension, raw_uri, method_text;
+};
+
+struct nginx {
+	struct host host;
+	struct layout layout;
+	bool uses_global;
+	struct addr_range shared_lock; /* the code that takes the lock of a shared dictionary */
+	addr_t core_module, lua_module, cached_time, current_ms;
+	addr_t anchors_key, stream_anchors_key; /* The second is 0 without that module. */
+
+	struct cache locations; /* names, by the address of a location's configuration */
+	int64_t locations_since;
+	struct task_listing *listing; /* while tasks are listed */
+
+	uint64_t started_in; /* the walk whose request began at `start` */
+	struct request_start start;
+
+	addr_t cycle; /* the variable that points at it */
+	struct nginx_connections {
+		addr_t first; /* 0 until they have been found */
+		uint64_t count, stride;
+	} connections;
+
+	struct nginx_loop {
+		struct addr_range pass, posted, timers; /* the code of nginx's functions */
+		struct loop_waits waits;
+	} loop;
+};
+
+static inline struct nginx *nginx_of(struct host *host)
+{
+	return CONTAINER_OF(host, struct nginx, host);
+}
+
+static inline addr_t nginx_middle_offset(const struct nginx *nginx)
+{
+	return host_field(&nginx->layout, REQUEST_METHOD) - offsetof(struct request_middle, method);
+}
+
+/* "" if it cannot be read.  It is valid until the next call. */
+const char *nginx_location_name(struct nginx *nginx, struct later_memory later,
+				addr_t configurations);
+
+/* Says in the walk all that is wanted of the request that it works for. */
+void nginx_label_request(struct nginx *nginx, struct walk *walk, addr_t request);
+
+/* The Lua module's record of the coroutine that it is running for the request, or 0. */
+addr_t nginx_running_coroutine(const struct nginx *nginx, struct memory *memory, addr_t request);
+
+/* These are in nginx_connections.c.  The key is that of request_mark.h; 0 if it is not known. */
+uint64_t nginx_request_key(const struct nginx *nginx, struct memory *memory, addr_t request);
+bool nginx_list_requests(struct host *host, struct request_listing *listing);
+
+/* A request that waits for an upstream has no coroutine, so it is a task itself. */
+void nginx_list_proxied(struct nginx *nginx, struct task_listing *listing);
+void nginx_walk_proxied(struct nginx *nginx, struct walk *walk);
+
+/* These are in nginx_loop.c.  `request` is 0 if the stack shows none. */
+void nginx_find_loop(struct nginx *nginx);
+void nginx_find_turn(const struct nginx *nginx, struct walk *walk, addr_t request);
