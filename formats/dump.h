@@ -8,9 +8,16 @@
 #include "base/strpool.h"
 #include "formats/profile.h"
 
+enum dump_local_kind {
+	DUMP_PLAIN,
+	DUMP_ARGUMENT,
+	DUMP_VARARGS,
+	DUMP_OUTER,
+};
+
 struct dump_local {
 	const char *name, *value; /* The value is NULL if it cannot be known. */
-	bool is_argument;
+	enum dump_local_kind kind;
 };
 
 struct dump_frame {

@@ -12,7 +12,8 @@
 #define MORE "..."
 
 enum {
-	STRING_SHOWN = 64,
+	STRING_SHOWN = 1000, /* enough for most queries to reach their table */
+	ENTRY_SHOWN = 64,
 	FLOAT_TEXT_SIZE = 32,
 	IN_FRAME_MAX = 64,
 	IN_STACK_MAX = 2048,
@@ -53,7 +54,7 @@ bool value_text_add_string(struct value_text *value, struct memory *memory, addr
 			   size_t size)
 {
 	char bytes[STRING_SHOWN], quoted[2 * STRING_SHOWN] = "";
-	size_t shown = MIN(size, sizeof bytes), length = 0;
+	size_t shown = MIN(size, value->length ? ENTRY_SHOWN : STRING_SHOWN), length = 0;
 
 	if (shown && !mem_read(memory, address, bytes, shown))
 		return false;
@@ -68,7 +69,8 @@ bool value_text_add_string(struct value_text *value, struct memory *memory, addr
 	return true;
 }
 
-struct local *locals_add(struct locals *locals, uint64_t frame, const char *name, bool is_argument)
+struct local *locals_add(struct locals *locals, uint64_t frame, const char *name,
+			 enum local_kind kind)
 {
 	size_t count = locals->all.count;
 
@@ -81,7 +83,7 @@ struct local *locals_add(struct locals *locals, uint64_t frame, const char *name
 	struct local *local = VEC_PUSH(locals->all);
 
 	locals->in_frame++;
-	*local = (struct local){ .frame = frame, .is_argument = is_argument && !is_full };
+	*local = (struct local){ .frame = frame, .kind = is_full ? LOCAL_PLAIN : kind };
 	snprintf(local->name, sizeof local->name, "%s", is_full ? MORE : name);
 	return is_full ? NULL : local;
 }

@@ -8,7 +8,7 @@
 
 enum {
 	DEFAULT_BUDGET = 4000,
-	CALL_DEPTH_MAX = 16,
+	CALL_DEPTH_MAX = 64,
 	FORKS_PER_BRANCH = 2, /* bounds loops, yet lets a second path through a join */
 	PENDING_MAX = 256,
 	STUB_LENGTH_MAX = 6,

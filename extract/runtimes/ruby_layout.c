@@ -41,7 +41,7 @@ static const struct {
 	{ RUBY_ID_TO_STRING, "rb_id2str" },        { RUBY_CLASS_PATH, "rb_class_path_cached" },
 	{ RUBY_ATTRIBUTE_GET, "rb_attr_get" },     { RUBY_CLASS_REAL, "rb_class_real" },
 	{ RUBY_OBJECT_SIZE, "rb_obj_memsize_of" }, { RUBY_LATE_CLASS, "rb_cComplex" },
-	{ RUBY_LATE_CLASS, "rb_cRational" },
+	{ RUBY_LATE_CLASS, "rb_cRational" },       { RUBY_IVAR_FOREACH, "rb_ivar_foreach" },
 };
 
 /* For a field whose own rule has failed.  The first row whose neighbour is known counts, and the
@@ -117,6 +117,16 @@ static const struct rule rules[] = {
 	  STORES_SIZED(LOAD(ANY, ANY), HOLE(RUBY_THREAD_HELD_MUTEXES),
 		       EITHER(RESULT_OF(ANY, ARG(0)), LOAD(ARG(0), ANY)), CONST(8)),
 	  .call_depth = 0 },
+
+	/* A fiber has no table of locals until it needs one. */
+	{ "rb_thread_local_aref",
+	  COMPARES(LOAD_SIZED(LOAD(RESULT_OF(ANY, ARG(0)), ANY), HOLE(RUBY_EC_LOCALS), CONST(8)),
+		   CONST(0)),
+	  .first = true },
+	{ "rb_thread_local_aref",
+	  COMPARES(LOAD_SIZED(LOAD(LOAD(ARG(0), ANY), ANY), HOLE(RUBY_EC_LOCALS), CONST(8)),
+		   CONST(0)),
+	  .first = true },
 
 	{ "rb_fiber_current", RETURNS(LOAD(FIBER, ANY)), .call_depth = 1, .first = true },
 	/* To yield, a fiber forgets its resumer.  A callee may clear other fields before that. */

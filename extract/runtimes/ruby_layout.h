@@ -18,6 +18,7 @@
 	FIELD(EC_TAG, "ec.tag")                                                             \
 	FIELD(EC_FIBER, "ec.fiber_ptr")                                                     \
 	FIELD(EC_THREAD, "ec.thread_ptr")                                                   \
+	FIELD(EC_LOCALS, "ec.local_storage")                                                \
 	FIELD(EC_MACHINE_STACK, "ec.machine.stack_start")                                   \
 	FIELD(FIBER_EC, "fiber.cont.saved_ec")                                              \
 	FIELD(FIBER_RESUMER, "fiber.prev")                                                  \
@@ -84,6 +85,7 @@
 	FIELD(ID_TO_STRING, "rb_id2str")                                                    \
 	FIELD(CLASS_PATH, "rb_class_path_cached")                                           \
 	FIELD(ATTRIBUTE_GET, "rb_attr_get")                                                 \
+	FIELD(IVAR_FOREACH, "rb_ivar_foreach")                                              \
 	FIELD(CLASS_REAL, "rb_class_real")                                                  \
 	FIELD(OBJECT_SIZE, "rb_obj_memsize_of")                                             \
 	FIELD(LATE_CLASS, "rb_cComplex") /* set near the end of booting */

@@ -31,18 +31,25 @@ static json_t *frame_to_json(const struct dump_frame *frame)
 			 frame->inlined, "binary", frame->binary, "address", address);
 }
 
-static json_t *locals_to_json(const struct dump_stack *stack, const struct dump_frame *frame)
+static void add_locals(json_t *object, const struct dump_stack *stack,
+		       const struct dump_frame *frame)
 {
-	json_t *locals = json_array();
+	json_t *locals = json_array(), *outer = json_array();
 
+	json_object_set_new(object, "locals", locals);
+	json_object_set_new(object, "outer", outer);
 	for (size_t i = frame->first_local; i < frame->first_local + frame->local_count; i++) {
 		const struct dump_local *local = &stack->locals.items[i];
 
-		json_array_append_new(locals,
-				      json_pack("{ss? ss? sb}", "name", local->name, "value",
-						local->value, "argument", local->is_argument));
+		if (local->kind == DUMP_VARARGS)
+			json_object_set_new(object, "varargs",
+					    local->value ? json_string(local->value) : json_null());
+		else
+			json_array_append_new(local->kind == DUMP_OUTER ? outer : locals,
+					      json_pack("{ss? ss? sb}", "name", local->name,
+							"value", local->value, "argument",
+							local->kind == DUMP_ARGUMENT));
 	}
-	return locals;
 }
 
 static json_t *frames_to_json(const struct dump *dump, const struct dump_stack *stack)
@@ -53,8 +60,7 @@ static json_t *frames_to_json(const struct dump *dump, const struct dump_stack *
 		json_t *frame = frame_to_json(&stack->frames.items[i]);
 
 		if (dump->has_locals)
-			json_object_set_new(frame, "locals",
-					    locals_to_json(stack, &stack->frames.items[i]));
+			add_locals(frame, stack, &stack->frames.items[i]);
 		json_array_append_new(frames, frame);
 	}
 	return frames;

@@ -66,10 +66,17 @@ static void write_frame(FILE *out, const struct dump_frame *frame, bool colour)
 
 static void write_locals(FILE *out, const struct dump_stack *stack, const struct dump_frame *frame)
 {
+	static const char *const kinds[] = {
+		[DUMP_PLAIN] = "local",
+		[DUMP_ARGUMENT] = "arg",
+		[DUMP_VARARGS] = "arg",
+		[DUMP_OUTER] = "outer",
+	};
+
 	for (size_t i = frame->first_local; i < frame->first_local + frame->local_count; i++) {
 		const struct dump_local *local = &stack->locals.items[i];
 
-		fprintf(out, "              %-5s  ", local->is_argument ? "arg" : "local");
+		fprintf(out, "              %-5s  ", kinds[local->kind]);
 		write_if_known(out, "", local->name, "");
 		fprintf(out, " = %s\n", local->value ? local->value : "(unknown)");
 	}

@@ -14,6 +14,7 @@
 enum {
 	LUA_DETAIL_CLOSURE,
 	LUA_DETAIL_BASE,
+	LUA_DETAIL_CALL, /* PUC Lua's CallInfo */
 };
 
 /* How one runtime's code is read.  No frame that is passed in is a marker. */

@@ -99,6 +99,34 @@ bool lua_value_show(const struct lua_value_reader *reader, struct lua_value valu
 	return show_plainly(reader, value, text);
 }
 
+void lua_values_add_outer(const struct lua_value_reader *reader, struct locals *locals,
+			  uint64_t frame, const char *name, struct lua_value value)
+{
+	bool is_function = value.kind == LUA_VALUE_WORD && !strcmp(value.word, "function");
+
+	if (is_function || !*name || !strcmp(name, "_ENV"))
+		return;
+
+	struct local *local = locals_add(locals, frame, name, LOCAL_OUTER);
+	if (local)
+		local->is_known = lua_value_show(reader, value, &local->value);
+}
+
+void lua_values_add_varargs(const struct lua_value_reader *reader, struct locals *locals,
+			    uint64_t frame, const struct lua_value *values, size_t count)
+{
+	struct local *local = count ? locals_add(locals, frame, "...", LOCAL_VARARGS) : NULL;
+
+	if (!local)
+		return;
+	local->is_known = true;
+	for (size_t i = 0; i < count && i < VALUE_ENTRIES_MAX; i++) {
+		value_text_add(&local->value, "%s", i ? ", " : "");
+		local->is_known &= lua_value_show(reader, values[i], &local->value);
+	}
+	value_text_add(&local->value, "%s", count > VALUE_ENTRIES_MAX ? ", ..." : "");
+}
+
 static bool is_shown_as(const struct lua_value_reader *reader, struct lua_value value,
 			const char *wanted)
 {

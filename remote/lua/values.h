@@ -35,5 +35,13 @@ struct lua_value_reader {
 bool lua_value_show(const struct lua_value_reader *reader, struct lua_value value,
 		    struct value_text *text);
 
+/* Adds a variable that the frame's function has captured, unless it is a function, as most are. */
+void lua_values_add_outer(const struct lua_value_reader *reader, struct locals *locals,
+			  uint64_t frame, const char *name, struct lua_value value);
+
+/* Adds "...", unless `count` is 0.  `values` has the first VALUE_ENTRIES_MAX of them. */
+void lua_values_add_varargs(const struct lua_value_reader *reader, struct locals *locals,
+			    uint64_t frame, const struct lua_value *values, size_t count);
+
 /* False if the constants of the table `math` are not read as what they are. */
 bool lua_values_fit(const struct lua_value_reader *reader, addr_t math);

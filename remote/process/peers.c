@@ -7,6 +7,7 @@
 #include "base/guard.h"
 
 #define SOCKET_LINK "socket:["
+#define CLIENT "client"
 
 enum {
 	LINE_SIZE = 512,
@@ -18,6 +19,7 @@ enum {
 	INET_LOCAL = 1,
 	INET_REMOTE = 2,
 	INET_INODE = 9,
+	UNIX_FLAGS = 3,
 	UNIX_TYPE = 4,
 	UNIX_INODE = 6,
 	UNIX_PATH = 7,
@@ -88,9 +90,14 @@ static bool search_table(const char *table, const char *inode, struct row *row)
 	return false;
 }
 
+bool peers_is_socket(const char *link)
+{
+	return !strncmp(link, SOCKET_LINK, strlen(SOCKET_LINK));
+}
+
 static bool find_row(struct peers *peers, pid_t pid, const char *link, struct row *row)
 {
-	if (strncmp(link, SOCKET_LINK, strlen(SOCKET_LINK)) != 0)
+	if (!peers_is_socket(link))
 		return false;
 	link += strlen(SOCKET_LINK);
 
@@ -124,6 +131,41 @@ char *peers_describe(struct peers *peers, const struct task *task, const char *l
 	if (remote)
 		return xasprintf("%s %s -> %s", protocol, local ? local : "", remote);
 	return xasprintf("%s %s", protocol, local ? local : "socket");
+}
+
+/* A listener's line has its port, a remote end of zeroes, and the state 0A. */
+static bool was_accepted(const struct peers *peers, const struct row *row)
+{
+	const char *local = row->columns[INET_LOCAL], *port = strchr(local, ':');
+	AUTO(free)
+	char *listener =
+		xasprintf("%s %0*d:0000 0A", port ? port : "", (int)strcspn(local, ":"), 0);
+
+	return strstr(peers->tables[row->kind], listener);
+}
+
+/* Of a Unix socket, only the listener and the ends that it has accepted have a path. */
+static char *name_remote(const struct peers *peers, const struct row *row)
+{
+	if (kinds[row->kind].family == AF_UNIX) {
+		bool listens = strtol(row->columns[UNIX_FLAGS], NULL, HEX);
+
+		return listens ? NULL : xstrdup(*row->columns[UNIX_PATH] ? CLIENT : "unix socket");
+	}
+
+	AUTO(free)
+	char *remote = describe_address(kinds[row->kind].family, row->columns[INET_REMOTE]);
+	return remote && was_accepted(peers, row) ? xstrdup(CLIENT) : TAKE(remote);
+}
+
+char *peers_name_remote(pid_t pid, const char *link)
+{
+	struct peers peers = { 0 };
+	struct row row;
+	char *name = find_row(&peers, pid, link, &row) ? name_remote(&peers, &row) : NULL;
+
+	peers_clear(&peers);
+	return name;
 }
 
 bool peers_is_stream(pid_t pid, const char *link)

@@ -18,9 +18,13 @@ enum {
 
 struct description {
 	const struct task *task;
+	/* Gets each descriptor with its link. */
+	void (*add)(struct description *description, int fd, const char *link);
+	size_t count;
+
 	struct peers *peers;
 	struct waiting *waiting;
-	size_t count;
+	char *socket;
 };
 
 static void append(struct description *description, const char *text)
@@ -28,6 +32,14 @@ static void append(struct description *description, const char *text)
 	char *on = description->waiting->on;
 
 	text_fit(on, WAITING_ON_SIZE, "%s%s%s", on, *on ? ", " : "", text);
+}
+
+static void describe(struct description *description, int fd, const char *link)
+{
+	AUTO(free) char *socket = peers_describe(description->peers, description->task, link);
+	AUTO(free) char *text = xasprintf("fd %d (%s)", fd, socket ? socket : link);
+
+	append(description, description->count == SHOWN_MAX ? "..." : text);
 }
 
 static void add_descriptor(struct description *description, int fd)
@@ -41,10 +53,7 @@ static void add_descriptor(struct description *description, int fd)
 	/* A runtime adds one of these to each wait, so that it can wake the thread. */
 	if (!target || !strcmp(target, "anon_inode:[eventfd]"))
 		return;
-
-	AUTO(free) char *socket = peers_describe(description->peers, task, target);
-	AUTO(free) char *text = xasprintf("fd %d (%s)", fd, socket ? socket : target);
-	append(description, description->count == SHOWN_MAX ? "..." : text);
+	description->add(description, fd, target);
 	description->count++;
 }
 
@@ -75,10 +84,23 @@ static void add_selected(struct description *description, struct memory *memory,
 			add_descriptor(description, fd);
 }
 
+static void add_all(struct description *description, struct memory *memory,
+		    const struct proc_syscall *call)
+{
+	const struct syscall *known = syscall_find(call->number);
+
+	if (known->descriptors == IN_FIRST_ARGUMENT)
+		add_descriptor(description, (int)call->arguments[0]);
+	else if (known->descriptors == IN_POLL_ARRAY)
+		add_polled(description, memory, call);
+	else if (known->descriptors == IN_SELECT_SETS)
+		add_selected(description, memory, call);
+}
+
 bool waiting_describe(const struct task *task, struct memory *memory, struct peers *peers,
 		      struct waiting *waiting)
 {
-	struct description description = { task, peers, .waiting = waiting };
+	struct description description = { task, describe, .peers = peers, .waiting = waiting };
 	struct proc_syscall call;
 
 	if (!task_read_syscall(task, &call) || call.number < 0)
@@ -91,11 +113,25 @@ bool waiting_describe(const struct task *task, struct memory *memory, struct pee
 		return true;
 	}
 	snprintf(waiting->call, sizeof waiting->call, "%s", known->name);
-	if (known->descriptors == IN_FIRST_ARGUMENT)
-		add_descriptor(&description, (int)call.arguments[0]);
-	else if (known->descriptors == IN_POLL_ARRAY)
-		add_polled(&description, memory, &call);
-	else if (known->descriptors == IN_SELECT_SETS)
-		add_selected(&description, memory, &call);
+	add_all(&description, memory, &call);
 	return true;
+}
+
+static void keep_socket(struct description *description, int fd, const char *link)
+{
+	(void)fd;
+	if (!description->count && peers_is_socket(link))
+		description->socket = xstrdup(link);
+}
+
+char *waiting_only_socket(const struct task *task, struct memory *memory)
+{
+	struct description description = { task, .add = keep_socket };
+	struct proc_syscall call;
+
+	if (task_read_syscall(task, &call) && call.number >= 0)
+		add_all(&description, memory, &call);
+	if (description.count > 1)
+		free(TAKE(description.socket));
+	return description.socket;
 }

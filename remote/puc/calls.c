@@ -50,7 +50,7 @@ bool puc_read_call(struct puc_heap heap, addr_t state, addr_t address, struct pu
 	*call = (struct puc_call){
 		.frame = { .kind = function.is_lua ? PUC_FRAME_LUA : PUC_FRAME_C,
 			   .code = function.code,
-			   .detail = { value.payload, slot + PUC_SLOT } },
+			   .detail = { value.payload, slot + PUC_SLOT, address } },
 		.caller = unless_base(heap, state,
 				      is_array ? address - heap.layout->value[LUA_CI_SIZE]
 					       : puc_pointer(heap, address, LUA_CI_PREVIOUS)),

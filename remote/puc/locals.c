@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "remote/lua/values.h"
+#include "remote/puc/shapes.h"
 #include "remote/puc/vm.h"
 
 enum {
@@ -9,6 +10,7 @@ enum {
 	TYPE_LIGHT_USERDATA = 2,
 	SHORT_LENGTH = 11, /* offset, in a string */
 	LONG_LENGTH = 16,
+	EXTRA_COUNT_AFTER_POSITION = 12, /* in a CallInfo, from 5.4 */
 };
 
 struct reader {
@@ -75,6 +77,15 @@ static struct lua_value decode(struct puc_heap heap, struct puc_value slot)
 	}
 }
 
+static struct lua_value decode_at(struct puc_heap heap, addr_t address)
+{
+	struct puc_value slot;
+
+	if (!mem_read(heap.memory, address, &slot, PUC_TAG + 1))
+		return (struct lua_value){ .kind = LUA_VALUE_BROKEN };
+	return decode(heap, slot);
+}
+
 static bool read_entry(const struct lua_value_reader *values, addr_t address, size_t index,
 		       struct lua_value *key, struct lua_value *value)
 {
@@ -115,8 +126,71 @@ static bool variables_fit(struct puc_heap heap, const struct puc_proto *proto)
 	return scope.parameters <= scope.count;
 }
 
-static void add_frame(const struct reader *reader, struct walk *walk,
-		      const struct script_frame *frame)
+/* Before 5.4 they lie between the function and its base.  Since then the function and its fixed
+ * arguments are copied above them, so the original function shows whether the count is right. */
+static struct addr_range find_varargs(struct puc_heap heap, const struct script_frame *frame,
+				      addr_t parameters)
+{
+	addr_t call = frame->detail[LUA_DETAIL_CALL],
+	       function = puc_pointer(heap, call, LUA_CI_FUNC);
+	addr_t fixed_size = (1 + parameters) * PUC_SLOT;
+	uint32_t count;
+	uint8_t is_vararg;
+
+	if (puc_minor(heap) < 4)
+		return (struct addr_range){ function + fixed_size, frame->detail[LUA_DETAIL_BASE] };
+	if (!mem_u8(heap.memory, frame->code + heap.layout->value[LUA_PROTO_PARAMETERS] + 1,
+		    &is_vararg) ||
+	    !(is_vararg & 1) ||
+	    !mem_u32(heap.memory,
+		     call + heap.layout->value[LUA_CI_SAVEDPC] + EXTRA_COUNT_AFTER_POSITION,
+		     &count))
+		return (struct addr_range){ 0 };
+
+	addr_t first = function - (addr_t)count * PUC_SLOT;
+	bool is_right = puc_word(heap, first - fixed_size) == frame->detail[LUA_DETAIL_CLOSURE];
+	return (struct addr_range){ first, is_right ? function : first };
+}
+
+static void add_varargs(const struct reader *reader, struct walk *walk,
+			const struct script_frame *frame, const struct puc_proto *proto)
+{
+	struct puc_heap heap = reader->heap;
+	struct addr_range slots =
+		find_varargs(heap, frame, puc_scope_at(heap, proto, 0).parameters);
+	size_t count = slots.start < slots.end ? (slots.end - slots.start) / PUC_SLOT : 0;
+	struct lua_value values[VALUE_ENTRIES_MAX];
+
+	for (size_t i = 0; i < count && i < VALUE_ENTRIES_MAX; i++)
+		values[i] = decode_at(heap, slots.start + i * PUC_SLOT);
+	lua_values_add_varargs(&reader->values, &walk->locals, script_frame_key(frame), values,
+			       count);
+}
+
+static void add_upvalues(const struct reader *reader, struct walk *walk,
+			 const struct script_frame *frame)
+{
+	struct puc_heap heap = reader->heap;
+	addr_t first =
+		frame->detail[LUA_DETAIL_CLOSURE] + heap.layout->value[LUA_CLOSURE_CODE] + WORD;
+	addr_t names = puc_pointer(heap, frame->code, LUA_PROTO_UPVALUES);
+	size_t count = puc_count(heap, frame->code, LUA_PROTO_UPVALUES_SIZE);
+	char name[LOCAL_NAME_SIZE];
+
+	for (size_t i = 0; i < count && i <= UINT8_MAX; i++) {
+		addr_t slot =
+			puc_pointer(heap, puc_word(heap, first + i * WORD), LUA_UPVALUE_VALUE);
+
+		if (puc_read_string(heap,
+				    puc_word(heap, names + i * puc_shape(heap)->upvalue_name_size),
+				    name, sizeof name))
+			lua_values_add_outer(&reader->values, &walk->locals,
+					     script_frame_key(frame), name, decode_at(heap, slot));
+	}
+}
+
+static void add_variables(const struct reader *reader, struct walk *walk,
+			  const struct script_frame *frame)
 {
 	struct puc_heap heap = reader->heap;
 	char name[LOCAL_NAME_SIZE];
@@ -135,16 +209,28 @@ static void add_frame(const struct reader *reader, struct walk *walk,
 		    name[0] == '(')
 			continue;
 
-		struct local *local =
-			locals_add(&walk->locals, script_frame_key(frame), name, scope.is_argument);
-		struct puc_value value;
+		struct local *local = locals_add(&walk->locals, script_frame_key(frame), name,
+						 scope.is_argument ? LOCAL_ARGUMENT : LOCAL_PLAIN);
 		if (!local)
 			return;
 		local->is_known =
 			reader->shows_values &&
-			mem_read(heap.memory, address, &value, PUC_TAG + 1) &&
-			lua_value_show(&reader->values, decode(heap, value), &local->value);
+			lua_value_show(&reader->values, decode_at(heap, address), &local->value);
 	}
+}
+
+static void add_frame(const struct reader *reader, struct walk *walk,
+		      const struct script_frame *frame)
+{
+	struct puc_proto proto;
+
+	add_variables(reader, walk, frame);
+	if (!reader->shows_values || !puc_read_proto(reader->heap, frame->code, &proto))
+		return;
+	/* Until a function has begun, its extra arguments may not have been moved. */
+	if (frame->position > proto.code.start + PUC_INSTRUCTION)
+		add_varargs(reader, walk, frame, &proto);
+	add_upvalues(reader, walk, frame);
 }
 
 static addr_t find_math(struct puc_heap heap, addr_t state)

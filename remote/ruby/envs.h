@@ -8,6 +8,10 @@
 
 #include "remote/ruby/vm.h"
 
+enum {
+	OUTER_FLAGS = 3,
+};
+
 /* As it lies in memory.  `ep` is the address of the last word. */
 struct ruby_env {
 	addr_t entry; /* a method entry, something that leads to one, or 0 */

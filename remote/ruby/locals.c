@@ -15,12 +15,19 @@ enum {
 	HAS_BLOCK_PARAMETER = 1 << 6,
 	BLOCK_PARAMETER_IS_SET = 0x200, /* among an environment's flags */
 	LEAVES_ASCII = 0x80,
+	OUTER_DEPTH_MAX = 32,
 };
 
 /* The start of an iseq's description of its parameters. */
 struct parameters {
 	uint32_t flags, count;
 	uint32_t leading, optional, rest_start, trailing_start, trailing, block;
+};
+
+/* The start of an environment that has moved to the heap.  The word behind its `ep` leads to it. */
+struct captured_env {
+	uint64_t flags;
+	addr_t iseq, ep;
 };
 
 struct variables {
@@ -52,16 +59,28 @@ static bool read_variables(struct ruby_vm *vm, const struct script_frame *frame,
 	       checks_note(&vm->base, CHECK_RUBY_PARAMETERS, parameters_fit(variables));
 }
 
-static bool read_value(const struct ruby_vm *vm, const struct walk *walk,
-		       const struct script_frame *frame, const struct variables *variables,
-		       uint32_t index, uint64_t *value)
+static addr_t ep_of(const struct ruby_vm *vm, const struct walk *walk,
+		    const struct script_frame *frame)
 {
-	addr_t ep = ruby_member(vm, walk->in.memory, frame->detail[DETAIL_CONTROL], RUBY_FRAME_EP);
+	return ruby_member(vm, walk->in.memory, frame->detail[DETAIL_CONTROL], RUBY_FRAME_EP);
+}
+
+/* `from_end` is 1 for the last variable. */
+static bool read_at(const struct ruby_vm *vm, const struct walk *walk,
+		    const struct script_frame *frame, addr_t ep, uint32_t from_end, uint64_t *value)
+{
 	addr_t end = ep - offsetof(struct ruby_env, flags);
 	/* A captured environment is in no copy. */
 	struct memory *memory = frame->kind & ENV_ESCAPED ? vm->recent : walk->in.memory;
 
-	return ep && mem_u64(memory, end - (variables->count - index) * sizeof *value, value);
+	return ep && mem_u64(memory, end - from_end * sizeof *value, value);
+}
+
+static bool read_value(const struct ruby_vm *vm, const struct walk *walk,
+		       const struct script_frame *frame, const struct variables *variables,
+		       uint32_t index, uint64_t *value)
+{
+	return read_at(vm, walk, frame, ep_of(vm, walk, frame), variables->count - index, value);
 }
 
 /* Ruby's own variables have no name, or one that no program could write. */
@@ -113,39 +132,74 @@ static bool is_unset_block(const struct script_frame *frame, const struct variab
 	       index == variables->parameters.block && !(frame->kind & BLOCK_PARAMETER_IS_SET);
 }
 
-static void add_frame(struct ruby_vm *vm, struct walk *walk, const struct script_frame *frame)
+/* `scope` is a frame, or stands for the captured environment at `outer_ep`. */
+static void add_scope(struct ruby_vm *vm, struct walk *walk, uint64_t key,
+		      const struct script_frame *scope, addr_t outer_ep)
 {
+	addr_t ep = outer_ep ? outer_ep : ep_of(vm, walk, scope);
 	struct variables variables;
 	struct ruby_text name;
 	uint64_t value;
 
-	if (!read_variables(vm, frame, &variables))
+	if (!read_variables(vm, scope, &variables))
 		return;
 	for (uint32_t i = 0; i < variables.count; i++) {
 		if (!read_name(vm, &variables, i, &name))
 			continue;
 
 		AUTO(free) char *escaped = text_escape(name.bytes, name.size);
-		struct local *local = locals_add(&walk->locals, script_frame_key(frame), escaped,
-						 i < variables.parameters.count);
+		enum local_kind kind =
+			i < variables.parameters.count ? LOCAL_ARGUMENT : LOCAL_PLAIN;
+		struct local *local =
+			locals_add(&walk->locals, key, escaped, outer_ep ? LOCAL_OUTER : kind);
 		if (!local)
 			return;
-		local->is_known = !is_unset_block(frame, &variables, i) &&
-				  read_value(vm, walk, frame, &variables, i, &value) &&
+		local->is_known = !is_unset_block(scope, &variables, i) &&
+				  read_at(vm, walk, scope, ep, variables.count - i, &value) &&
 				  ruby_value_show(vm, value, &local->value);
+	}
+}
+
+/* `shown` has the environments of the stack's own frames, which list their variables themselves. */
+static void add_outer_scopes(struct ruby_vm *vm, struct walk *walk,
+			     const struct script_frame *frame, const struct table *shown)
+{
+	struct ruby_env env = { .outer = frame->detail[DETAIL_OUTER], .flags = frame->kind };
+	struct captured_env captured;
+
+	for (int depth = 0; depth < OUTER_DEPTH_MAX && !(env.flags & ENV_LOCAL); depth++) {
+		addr_t ep = env.outer & ~(addr_t)OUTER_FLAGS;
+
+		if (table_find(shown, &ep) || !ruby_env_read(vm->recent, ep, &env) ||
+		    !(env.flags & ENV_ESCAPED) ||
+		    !mem_read(vm->recent, mem_pointer(vm->recent, ep + WORD), &captured,
+			      sizeof captured) ||
+		    captured.ep != ep)
+			return;
+		add_scope(vm, walk, script_frame_key(frame),
+			  &(struct script_frame){ captured.iseq, .kind = (uint32_t)env.flags }, ep);
 	}
 }
 
 void ruby_locals_read(struct vm *base, struct walk *walk)
 {
 	struct ruby_vm *vm = ruby_vm_of(base);
+	AUTO(table_deinit) struct table shown = TABLE_OF_KEYS(addr_t);
 
 	if (!vm->ready)
 		return;
 	ruby_objects_refresh(vm);
 	for (struct walk_cursor cursor = { 0 }; walk_next_frame(walk, base, &cursor);)
-		if (walk->script.items[cursor.index].code)
-			add_frame(vm, walk, &walk->script.items[cursor.index]);
+		table_intern(&shown,
+			     &(addr_t){ ep_of(vm, walk, &walk->script.items[cursor.index]) });
+	for (struct walk_cursor cursor = { 0 }; walk_next_frame(walk, base, &cursor);) {
+		const struct script_frame *frame = &walk->script.items[cursor.index];
+
+		if (!frame->code)
+			continue;
+		add_scope(vm, walk, script_frame_key(frame), frame, 0);
+		add_outer_scopes(vm, walk, frame, &shown);
+	}
 }
 
 void ruby_locals_doubt_jit(struct ruby_vm *vm, struct walk *walk)

@@ -13,7 +13,6 @@ enum {
 	SITES_MAX = 32768,
 	ENV_DEPTH_MAX = 256,
 	SVAR_ENTRY = 8,
-	OUTER_FLAGS = 3,
 };
 
 struct method {

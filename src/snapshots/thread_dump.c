@@ -79,6 +79,12 @@ static void keep_frames(struct kept_stack *kept, const struct stack *stack)
 
 static void keep_locals(struct dumper *dumper, struct kept_stack *kept)
 {
+	static const enum dump_local_kind kinds[] = {
+		[LOCAL_PLAIN] = DUMP_PLAIN,
+		[LOCAL_ARGUMENT] = DUMP_ARGUMENT,
+		[LOCAL_VARARGS] = DUMP_VARARGS,
+		[LOCAL_OUTER] = DUMP_OUTER,
+	};
 	const struct locals *locals = &dumper->capturer.walk.locals;
 
 	for (size_t i = 0; i < kept->frames.count; i++) {
@@ -93,7 +99,7 @@ static void keep_locals(struct dumper *dumper, struct kept_stack *kept)
 			*VEC_PUSH(kept->described->locals) = (struct dump_local){
 				dump_text(dumper->dump, local->name),
 				local->is_known ? dump_text(dumper->dump, local->value.text) : NULL,
-				local->is_argument,
+				kinds[local->kind],
 			};
 			frame->local_count++;
 		}

@@ -13,7 +13,7 @@ from support.packages import program
 from support.targets import SOURCES, wait_for_cpu
 
 HOSTILE = r'"\x1b[2J\x00\xff\"\\"'
-LONG = '"' + "y" * 64 + '"...'
+LONG = '"' + "y" * 1000 + '"...'
 
 
 def dump(*arguments):
@@ -144,6 +144,68 @@ def test_a_task_that_a_trace_has_suspended_shows_no_stale_value(targets):
 
     assert sorted((values(task["frames"][1]) for task in tasks), key=str) == [
         {"rounds": "5", "round": "1", "unused": "2"}, dict.fromkeys(["rounds", "round", "unused"])]
+
+
+@pytest.mark.parametrize("name", EVERY_BUILD)
+def test_a_warm_task_shows_the_values_that_are_certain(targets, name):
+    build = BUILDS[name]()
+    process = start(targets, *build.running("luajit/warm.lua"), env=build.env, cwd=SOURCES)
+    shown = [values(frame) for task in dump("--tasks", "--locals", process.pid)["tasks"]
+             for frame in frames_in(task, "warm.lua")]
+    truths = [dict(listed(line)) for line in process.preamble]
+
+    assert len(shown) == len(truths) == 5
+    for truth in truths:
+        (frame,) = (frame for frame in shown if frame.keys() == truth.keys())
+        assert all(value in (None, truth[name]) for name, value in frame.items()), frame
+        assert all(value for name, value in frame.items() if not name.startswith("dead")), frame
+
+
+CLOSURE = """
+    local function maker(customer)
+      local limits, helper = { 5 }, io.write
+      return function(first, ...)
+        helper("ready\\n") io.flush() io.read()
+        return customer, limits
+      end
+    end
+    maker("acme")(1, "two", nil, { 4 })"""
+
+
+def check_closure(process):
+    frame, *_ = frames_in(dump("--locals", process.pid)["threads"][0], "closure.lua")
+
+    assert values(frame)["first"] == "1" and frame["varargs"] == '"two", nil, {4}'
+    assert values({"locals": frame["outer"]}) == {"customer": '"acme"', "limits": "{5}"}
+    assert re.search(r'arg +\.\.\. = "two", nil, \{4}\n +outer +customer = "acme"',
+                     lspy("dump", "-l", process.pid).stdout)
+
+
+@pytest.mark.parametrize("name", luas.EVERY_LUA)
+def test_a_lua_closure_shows_its_outer_variables_and_extra_arguments(targets, save, name):
+    check_closure(start(targets, *luas.command(name), "closure.lua",
+                        cwd=save(CLOSURE, "closure.lua").parent))
+
+
+@pytest.mark.parametrize("name", EVERY_BUILD)
+def test_a_luajit_closure_shows_its_outer_variables_and_extra_arguments(targets, save, name):
+    build = BUILDS[name]()
+    check_closure(start(targets, *build.running("closure.lua"), env=build.env,
+                        cwd=save(CLOSURE, "closure.lua").parent))
+
+
+@rubies.each(jits=False)
+def test_a_ruby_block_shows_the_variables_of_scopes_that_have_ended(targets, ruby):
+    process = start(targets, *ruby.start, "-e", """
+        def maker(customer)
+          [5].map { |limit| -> { [1].each { |own| puts "ready"; $stdout.flush; $stdin.gets } } }
+        end
+        maker("acme")[0].call""", env=ruby.env)
+    inner, block = (frame for frame in dump("--locals", process.pid)["threads"][0]["frames"]
+                    if frame["name"].startswith("block"))
+
+    assert values(inner) == {"own": "1"} and not inner["outer"]
+    assert values({"locals": block["outer"]}) == {"limit": "5", "customer": '"acme"'}
 
 
 @rubies.each("host+yjit", "3.4.8+yjit", "4.0.6+yjit", "4.0.6+zjit")

@@ -32,7 +32,7 @@ end
 local function containers()
   local list, record, empty = { 10, "b", true }, { name = "x" }, {}
   local nested, keyed = { { 1 } }, { [2.5] = false }
-  local long, crowded = ("y"):rep(1000), {}
+  local long, crowded = ("y"):rep(1001), {}
   local hostile = "\27[2J\0\255\"\\"
   for index = 1, 100 do crowded[index] = index end
   crowded.self = crowded

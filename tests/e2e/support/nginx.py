@@ -27,6 +27,7 @@ http {{
     client_body_temp_path temp; proxy_temp_path temp; fastcgi_temp_path temp;
     uwsgi_temp_path temp; scgi_temp_path temp;
     lua_package_path "{scripts}/?.lua;{root}/usr/share/lua/5.1/?.lua;;";
+    {http}
     server {{
         listen 127.0.0.1:{port} backlog=4096;
         {locations}
@@ -48,12 +49,13 @@ class Server:
         return f"http://127.0.0.1:{self.port}{path}"
 
 
-def configure(folder, port, locations, suite="bookworm", master=False, connections=1000):
+def configure(folder, port, locations, suite="bookworm", master=False, connections=1000,
+              http=""):
     """Handlers can require the modules of tests/targets/luajit."""
     tree = packages.debian(suite, *PACKAGES[suite])
     (folder / "nginx.conf").write_text(CONFIGURATION.format(
         root=tree.root, scripts=SOURCES / "luajit", port=port, locations=locations,
-        master="on" if master else "off", connections=connections))
+        master="on" if master else "off", connections=connections, http=http))
     return tree
 
 

@@ -23,7 +23,7 @@ def wait
 end
 
 def hostile
-  long = 'y' * 1000
+  long = 'y' * 1001
   bytes = "\e[2J\0\xff\"\\"
   crowded = (1..100).to_a
   cycle = []
