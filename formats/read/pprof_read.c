@@ -434,6 +434,8 @@ bool pprof_read(struct import *import, const uint8_t *bytes, size_t size, struct
 	if (!file || !file->n_sample_types || !file->n_strings || file->strings[0].len)
 		return err_set(err, "it is neither folded text nor a whole pprof file: "
 				    "it is truncated, or of another format");
+	if (file->n_end_marks % 2)
+		return err_set(err, "a truncated pprof file: its end is missing");
 	reader.texts = xcalloc(file->n_strings, sizeof *reader.texts);
 	if (!read_version(&reader, err) || !choose_values(&reader, err))
 		return false;

@@ -195,7 +195,6 @@ static void write_header(struct writer *writer, int64_t start_unix_ns)
 	Pprof__ValueType measure = PPROF__VALUE_TYPE__INIT;
 	Pprof__Profile out = PPROF__PROFILE__INIT;
 
-	string_id(writer, "");
 	for (size_t i = 0; i < info->value_count; i++) {
 		measure.type = string_id(writer, info->value_types[i].type);
 		measure.unit = string_id(writer, info->value_types[i].unit);
@@ -329,7 +328,7 @@ static void writer_guard(struct writer *writer)
 }
 
 static void write_file(FILE *out, const struct profile *profile, struct profile_cursor *cursor,
-		       const struct pprof_part *part, bool with_timeline)
+		       const struct pprof_part *part, bool is_whole)
 {
 	AUTO(writer)
 	struct writer writer = {
@@ -342,16 +341,20 @@ static void write_file(FILE *out, const struct profile *profile, struct profile_
 		.location_ids = xcalloc(profile_location_count(profile) + 1, sizeof(uint32_t)),
 	};
 
+	string_id(&writer, "");
+	if (is_whole)
+		EMIT_ONE(&writer, end_marks, 1);
 	write_header(&writer, part->start_unix_ns);
 	for (size_t n = 0; n < part->samples && writer.unpacked_bytes < part->unpacked_bytes &&
 			   profile_next(profile, cursor);
 	     n++)
 		write_sample(&writer, &cursor->sample, part);
 	write_comments(&writer);
-	if (with_timeline) {
+	if (is_whole) {
 		write_timeline(&writer);
 		write_readings(&writer);
 		write_requests(&writer);
+		EMIT_ONE(&writer, end_marks, 1);
 	}
 }
 

@@ -14,6 +14,7 @@ import pytest
 
 from support import packages
 from support.lspy import SANITIZED
+from support.profile import field_ends
 from support.report import LSPY, folded, message, pprof, report, rows, run_report, shares
 from support.targets import wait_until
 
@@ -39,6 +40,17 @@ TIMED = pprof([
 ], ids=["crlf", "cr", "bom", "blanks", "tabs", "utf-16", "utf-16-be", "gzip"])
 def test_folded_text_as_people_save_it(save, content):
     assert folded(save(content)) == STACKS
+
+
+def test_unpacked_pprof_that_is_cut_between_fields_is_refused(save):
+    whole = gzip.decompress(run_report("-f", "pprof", "-o", "-", save(TIMED)).stdout)
+    *cuts, end = field_ends(whole)
+
+    assert folded(save(whole[:end])) == folded(save(TIMED))
+    assert len(cuts) > 30
+    for cut in cuts:
+        result = subprocess.run([LSPY, "report", save(whole[:cut])], capture_output=True)
+        assert result.returncode == 1 and b"truncated" in result.stderr, cut
 
 
 def test_another_tools_last_line_needs_no_end(save):

@@ -13,15 +13,26 @@ def _varint(data, at):
     return value | data[at] << shift, at + 1
 
 
-def _message(data):
-    fields, at = defaultdict(list), 0
+def _fields(data):
+    at = 0
     while at < len(data):
         tag, at = _varint(data, at)
         value, at = _varint(data, at)
         assert tag & 7 in (0, 2)
         if tag & 7 == 2:
             value, at = data[at:at + value], at + value
-        fields[tag >> 3].append(value)
+        yield tag >> 3, value, at
+
+
+def field_ends(data):
+    """The offset behind each field of a protobuf message."""
+    return [end for _, _, end in _fields(data)]
+
+
+def _message(data):
+    fields = defaultdict(list)
+    for number, value, _ in _fields(data):
+        fields[number].append(value)
     return fields
 
 
