@@ -162,12 +162,8 @@ void tracks_init(struct tracks *tracks, const struct profile *profile, bool in_t
 	if (!tracks->all.count)
 		table_intern(&tracks->all, &(struct track){ 0 });
 	qsort(tracks->all.records, tracks->all.count, tracks->all.record_size, busiest_first);
-	for (uint32_t id = 1; id <= tracks->all.count; id++) {
-		moment_list *list = &((struct track *)table_at(&tracks->all, id))->moments;
-
-		if (list->count)
-			qsort(list->items, list->count, sizeof *list->items, earliest_first);
-	}
+	for (uint32_t id = 1; id <= tracks->all.count; id++)
+		VEC_SORT(((struct track *)table_at(&tracks->all, id))->moments, earliest_first);
 }
 
 void tracks_guard(struct tracks *tracks)

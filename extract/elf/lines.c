@@ -24,14 +24,11 @@ struct span {
 	size_t unit; /* for a unit's span: its index */
 };
 
-struct spans {
-	struct span *items;
-	size_t count, capacity;
-};
+typedef VEC(struct span) span_list;
 
 struct unit {
 	Dwarf_Die die;
-	struct spans functions; /* made on first use */
+	span_list functions; /* made on first use */
 	bool indexed;
 	bool listed; /* in .debug_aranges */
 };
@@ -39,7 +36,7 @@ struct unit {
 struct lines {
 	Dwarf *dwarf, *shared;
 	struct image *shared_image;
-	struct spans spans; /* of the units */
+	span_list spans; /* of the units */
 	VEC(struct unit) units;
 	struct strpool paths;
 
@@ -62,7 +59,7 @@ static bool take_step(struct lines *lines)
 	return !lines->given_up;
 }
 
-static void add_spans(struct lines *lines, struct spans *spans, Dwarf_Die *die, size_t unit)
+static void add_spans(struct lines *lines, span_list *spans, Dwarf_Die *die, size_t unit)
 {
 	Dwarf_Addr base, start, end;
 
@@ -242,8 +239,7 @@ void lines_destroy(struct lines *lines)
 }
 
 /* Code may be described inside a namespace, a type or, for a lambda, another function. */
-static void index_functions(struct lines *lines, struct spans *functions, Dwarf_Die *parent,
-			    int depth)
+static void index_functions(struct lines *lines, span_list *functions, Dwarf_Die *parent, int depth)
 {
 	Dwarf_Die die;
 

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/label_rules.h"
-#include "formats/slice/slice.h"
 
 /* The script frames of a stack lie from `first` up to `end`.  Both are 0 if there are none. */
 struct script_range {

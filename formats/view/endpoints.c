@@ -252,9 +252,7 @@ void endpoints_init(struct endpoints *endpoints, const struct profile *profile)
 			endpoint->name = NO_ENDPOINT;
 		rank_lines(endpoint, endpoints->mean_gap_ns);
 	}
-	if (endpoints->all.count)
-		qsort(endpoints->all.items, endpoints->all.count, sizeof(struct endpoint),
-		      by_total_time);
+	VEC_SORT(endpoints->all, by_total_time);
 }
 
 void endpoints_guard(struct endpoints *endpoints)

@@ -179,8 +179,7 @@ static place_list find_places(struct comparison *comparison, const struct change
 		if (place->line < 0 && fabs(change_at(place)) >= LEAST_OF_CHANGE * fabs(change->ns))
 			*VEC_PUSH(found) = *place;
 	}
-	if (found.count)
-		qsort(found.items, found.count, sizeof *found.items, largest_change_first);
+	VEC_SORT(found, largest_change_first);
 	found.count = MIN(found.count, PLACES_SHOWN);
 	return found;
 }

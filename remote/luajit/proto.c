@@ -17,18 +17,30 @@ enum {
 	HIDDEN_NAME_COUNT = 7, /* a first byte below this stands for a whole name */
 };
 
+/* Bytes for each instruction but the first in the table of lines. */
+static size_t line_size(const struct lj_proto *proto)
+{
+	if (proto->line_count <= UINT8_MAX)
+		return 1;
+	return proto->line_count <= UINT16_MAX ? 2 : 4;
+}
+
 /* The lines have one entry for each instruction, and the names follow them to the very end. */
 static bool has_sound_debug_info(const struct lj_proto *proto, uint64_t instructions)
 {
-	addr_t names = proto->lines + (instructions - 1) * lj_proto_line_size(proto);
+	addr_t names = proto->lines + (instructions - 1) * line_size(proto);
 
 	return proto->lines > proto->address && proto->upvalue_names == names &&
 	       proto->local_names >= names && proto->local_names < proto->address + proto->size;
 }
 
-bool lj_parse_proto(struct lj_heap heap, addr_t address, const uint8_t *header,
-		    struct lj_proto *proto)
+bool lj_read_proto(struct lj_heap heap, addr_t address, struct lj_proto *proto)
 {
+	uint8_t header[LJ_HEADER_MAX];
+
+	if (!lj_read_header(heap, address, LJ_PROTO, header, lj_offset(heap, LJ_PROTO_SIZE)))
+		return false;
+
 	addr_t bytecode = address + lj_offset(heap, LJ_PROTO_SIZE);
 	uint64_t count = lj_header_uint(heap, header, LJ_PROTO_SIZEBC, 4);
 
@@ -60,17 +72,8 @@ bool lj_parse_proto(struct lj_heap heap, addr_t address, const uint8_t *header,
 
 	addr_t objects_end =
 		proto->bytecode.end + proto->object_count * lj_offset(heap, LJ_REF_SIZE);
-	return header[lj_offset(heap, LJ_OBJECT_TYPE)] == LJ_PROTO && count &&
-	       proto->constants - objects_end < LJ_SLOT &&
+	return count && proto->constants - objects_end < LJ_SLOT &&
 	       proto->constants - address <= proto->size;
-}
-
-bool lj_read_proto(struct lj_heap heap, addr_t address, struct lj_proto *proto)
-{
-	uint8_t header[LJ_HEADER_MAX];
-
-	return lj_read_header(heap, address, LJ_PROTO, header, lj_offset(heap, LJ_PROTO_SIZE)) &&
-	       lj_parse_proto(heap, address, header, proto);
 }
 
 bool lj_proto_around(struct lj_heap heap, addr_t instruction, struct lj_proto *proto)
@@ -127,16 +130,9 @@ uint64_t lj_proto_digest(struct lj_heap heap, const struct lj_proto *proto)
 	return digest;
 }
 
-size_t lj_proto_line_size(const struct lj_proto *proto)
-{
-	if (proto->line_count <= UINT8_MAX)
-		return 1;
-	return proto->line_count <= UINT16_MAX ? 2 : 4;
-}
-
 int32_t lj_proto_line(struct lj_heap heap, const struct lj_proto *proto, addr_t instruction)
 {
-	size_t size = lj_proto_line_size(proto);
+	size_t size = line_size(proto);
 	addr_t number = (instruction - proto->bytecode.start) / LJ_INSTRUCTION;
 	uint64_t distance = 0;
 

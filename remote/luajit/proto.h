@@ -25,8 +25,6 @@ struct lj_proto {
 	bool has_odd_debug_info; /* It does not add up, so the function counts as stripped. */
 };
 
-bool lj_parse_proto(struct lj_heap heap, addr_t address, const uint8_t *header,
-		    struct lj_proto *proto);
 bool lj_read_proto(struct lj_heap heap, addr_t address, struct lj_proto *proto);
 
 /* Finds the prototype with an instruction at `instruction`, by looking back for its header. */
@@ -40,9 +38,6 @@ uint64_t lj_proto_digest(struct lj_heap heap, const struct lj_proto *proto);
 
 /* The string, table or prototype that an instruction's operand names; 0 if there is none. */
 addr_t lj_proto_constant(struct lj_heap heap, const struct lj_proto *proto, uint32_t index);
-
-/* Bytes for each instruction but the first in the table of lines. */
-size_t lj_proto_line_size(const struct lj_proto *proto);
 
 /* 0 if unknown. */
 int32_t lj_proto_line(struct lj_heap heap, const struct lj_proto *proto, addr_t instruction);

@@ -32,7 +32,7 @@ static void release_name(void *record)
 	free(((struct native_name *)record)->sources);
 }
 
-void native_names_destroy(struct native_names *names)
+static void native_names_destroy(struct native_names *names)
 {
 	cache_clear(&names->by_address);
 	cache_clear(&names->sources);

@@ -30,5 +30,3 @@ const char *native_names_lacking_build_id(const struct binary *binary);
 
 /* Gives the binary that file.  False if `fd` is another; the caller keeps `fd`. */
 bool native_names_adopt(struct binary *binary, int fd);
-
-void native_names_destroy(struct native_names *names);

@@ -7,8 +7,7 @@
 #include "base/clock.h"
 
 enum {
-	/* No kernel has smaller pages, so one of these is either readable or not. */
-	BLOCK = 4096,
+	BLOCK = PAGE,
 	BLOCKS = 4096,
 	READ_AHEAD = 4, /* blocks; objects that were made together lie together */
 };

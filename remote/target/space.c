@@ -16,20 +16,7 @@ enum {
 
 const struct mapping *space_mapping_at(const struct space *space, addr_t address)
 {
-	size_t low = 0, high = space->mappings.count;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		const struct mapping *mapping = &space->mappings.items[middle];
-
-		if (address < mapping->range.start)
-			high = middle;
-		else if (address >= mapping->range.end)
-			low = middle + 1;
-		else
-			return mapping;
-	}
-	return NULL;
+	return VEC_SEARCH(space->mappings, &address, compare_with_range);
 }
 
 uint64_t space_writable_size(const struct space *space)
@@ -39,7 +26,7 @@ uint64_t space_writable_size(const struct space *space)
 	for (size_t i = 0; i < space->mappings.count; i++) {
 		const struct mapping *mapping = &space->mappings.items[i];
 
-		size += mapping->writable ? mapping->range.end - mapping->range.start : 0;
+		size += mapping->writable ? range_size(mapping->range) : 0;
 	}
 	return size;
 }

@@ -1,7 +1,6 @@
 #include "src/sampling/follower.h"
 
 #include <inttypes.h>
-#include <sys/param.h>
 
 #include "base/clock.h"
 

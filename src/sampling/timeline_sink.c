@@ -2,8 +2,6 @@
 
 #include <sys/param.h>
 
-#include "base/clock.h"
-
 static void note_if_full(struct timeline_sink *timeline, const struct sample_event *event)
 {
 	size_t count;

@@ -12,7 +12,6 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/guard.h"
 #include "base/text.h"
 #include "base/worker.h"
 #include "formats/view/view.h"

@@ -1,5 +1,4 @@
 /* sites.c - from where samples ran outside traces to the loops and functions that are to blame. */
-#include <string.h>
 
 #include "base/guard.h"
 #include "remote/luajit/snapshot.h"
