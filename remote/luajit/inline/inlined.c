@@ -127,7 +127,8 @@ static struct known_trace *known_trace_of(struct luajit *lj, struct lj_heap heap
 
 	bool is_read =
 		fingerprint && lj_trace_init(&trace, &lj->vm.layout, heap.memory, entry->trace);
-	if (!checks_note(&lj->vm, CHECK_LUAJIT_TRACES, is_read))
+	checks_note(&lj->vm, CHECK_LUAJIT_TRACES, is_read);
+	if (!is_read)
 		return NULL;
 	if (!layout_has(heap.layout, LJ_SNAPSHOT_MCOFS))
 		find_offsets(lj, heap, entry->thread.g, &trace);
