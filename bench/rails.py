@@ -3,7 +3,7 @@ import contextlib
 import time
 from pathlib import Path
 from statistics import median
-from typing import Dict, Iterator, List
+from typing import Callable, Dict, Iterator, List
 
 from harness import (HERE, LSPY_UNLIMITED, PAUSE_RATE, REPEATS, SCRATCH, Run, cpu_share,
                      interleaved, median_hold, profiled, ratios, row)
@@ -77,6 +77,24 @@ def cpu_rows(single: redmine.Server, worker: int, pool: redmine.Server) -> None:
         row("  held walks", Run.held_walks(runs[name]))
 
 
+def request_rows(single: redmine.Server, pool: redmine.Server) -> None:
+    """What following requests adds to wall time alone."""
+    def compare(what: str, unit: str, goal: str, base: str,
+                measure: Callable[[str], float]) -> None:
+        names = [f"{base} --idle", f"{base} --requests"]
+        figures = interleaved(names, (REPEATS + 1) // 2, measure)
+        added = median(ratios(figures[names[1]], figures[names[0]])) - 1
+        row(f"{what}, Redmine: --requests over --idle",
+            f"{median(figures[names[1]]):.1f}{unit}, {added:+.0%}", goal)
+
+    with redmine.load(single):
+        compare("median hold", " us", "under +10%", LSPY_UNLIMITED,
+                lambda name: median_hold(name, single.pid, []))
+    with redmine.load(pool):
+        compare("own CPU at 99 Hz", "%", "under +25%", "lspy",
+                lambda name: cpu_share(name, pool.pid).cpu)
+
+
 def rails() -> None:
     with one_thread() as single, redmine.serve(threads=4) as pool:
         with redmine.load(pool):
@@ -85,3 +103,4 @@ def rails() -> None:
             worker = busiest_thread(single.pid)
             pause_rows(single, worker)
         cpu_rows(single, worker, pool)
+        request_rows(single, pool)

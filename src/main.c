@@ -11,8 +11,8 @@
 #include "src/symbols/debuginfod.h"
 
 static const struct command *const commands[] = {
-	&record_command, &dump_command,   &top_command,     &heap_command,
-	&jit_command,    &report_command, &inspect_command, &doctor_command,
+	&record_command, &dump_command,   &top_command,     &heap_command,   &jit_command,
+	&stalls_command, &report_command, &inspect_command, &doctor_command,
 };
 
 static void print_help(FILE *out)

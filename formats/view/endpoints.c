@@ -75,9 +75,10 @@ static void choose_classes(struct endpoint *endpoint, const struct request_count
 {
 	int32_t distinct = duration_step(DISTINCT_AGE_GAPS * mean_gap_ns);
 	double all = endpoint->latency.count;
+	int32_t p90 = step_with(requests, count, UNTYPICAL_SHARE * all);
 
-	endpoint->slow_from = MAX(step_with(requests, count, SLOW_SHARE * all), distinct);
-	endpoint->typical_below = MAX(step_with(requests, count, UNTYPICAL_SHARE * all), distinct);
+	endpoint->slow_from = MAX(step_with(requests, count, floor(SLOW_SHARE * all)), distinct);
+	endpoint->typical_below = MIN(MAX(p90 + 1, distinct), endpoint->slow_from);
 	endpoint->typical = all - count_from(requests, count, endpoint->typical_below);
 	if (endpoint->typical >= 0.5)
 		endpoint->slow = count_from(requests, count, endpoint->slow_from);

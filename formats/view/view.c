@@ -46,7 +46,7 @@ static struct amount scaled(int64_t value, double step, const char *const units[
 	return amount;
 }
 
-static struct amount time_amount(int64_t nanoseconds)
+struct amount view_time(int64_t nanoseconds)
 {
 	if (!nanoseconds)
 		return (struct amount){ "0" };
@@ -63,7 +63,7 @@ struct amount view_amount(const struct profile *profile, int64_t value)
 	const char *unit = profile_info(profile)->unit;
 
 	if (!strcmp(unit, "nanoseconds"))
-		return time_amount(value);
+		return view_time(value);
 	if (!strcmp(unit, "bytes"))
 		return view_bytes(value);
 	return view_number(profile, value);
@@ -199,5 +199,5 @@ char *view_totals(const struct profile *profile)
 	return xasprintf("%s of %s time in %" PRId64 " sample%s%s%s", total.text,
 			 cpu ? "CPU" : "wall", info->count, info->count == 1 ? "" : "s",
 			 info->duration_ns ? " over " : "",
-			 info->duration_ns ? time_amount(info->duration_ns).text : "");
+			 info->duration_ns ? view_time(info->duration_ns).text : "");
 }

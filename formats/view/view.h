@@ -29,6 +29,7 @@ struct amount {
 
 /* A value in the profile's unit, for people: "1.25 s", "3.0 MiB", "17". */
 struct amount view_amount(const struct profile *profile, int64_t value);
+struct amount view_time(int64_t nanoseconds);
 struct amount view_bytes(int64_t bytes);
 
 /* The same for programs: the exact number, in the unit that view_unit() names. */

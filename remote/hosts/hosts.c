@@ -3,8 +3,18 @@
 
 extern const struct host_kind nginx_host, tarantool_host, redis_host, neovim_host;
 extern const struct host_kind sidekiq_host, rails_host, active_job_host, rack_host;
+extern const struct host_kind ruby_requests_host;
 
 const struct host_kind *const host_kinds[] = {
-	&nginx_host, &tarantool_host,  &redis_host, &neovim_host, &sidekiq_host,
-	&rails_host, &active_job_host, &rack_host,  NULL,
+	&nginx_host,
+	&tarantool_host,
+	&redis_host,
+	&neovim_host,
+	&sidekiq_host,
+	&rails_host,
+	&active_job_host,
+	&rack_host,
+	/* It asks whether any of the others has found an endpoint. */
+	&ruby_requests_host,
+	NULL,
 };

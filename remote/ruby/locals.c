@@ -124,6 +124,30 @@ bool ruby_locals_first_is_named(struct ruby_vm *vm, const struct script_frame *f
 	       read_name(vm, &variables, 0, &text) && ruby_text_is(&text, name);
 }
 
+int ruby_locals_index(struct ruby_vm *vm, const struct script_frame *frame, const char *name)
+{
+	struct variables variables;
+	struct ruby_text text;
+
+	if (!read_variables(vm, frame, &variables))
+		return -1;
+	for (uint32_t i = 0; i < variables.count; i++)
+		if (read_name(vm, &variables, i, &text) && ruby_text_is(&text, name))
+			return (int)i;
+	return -1;
+}
+
+uint64_t ruby_locals_at(struct ruby_vm *vm, const struct walk *walk,
+			const struct script_frame *frame, uint32_t index)
+{
+	struct variables variables;
+	uint64_t value;
+
+	if (!read_variables(vm, frame, &variables) || index >= variables.count)
+		return 0;
+	return read_value(vm, walk, frame, &variables, index, &value) ? value : 0;
+}
+
 /* Ruby makes the Proc for a `&block` parameter only when that is first used. */
 static bool is_unset_block(const struct script_frame *frame, const struct variables *variables,
 			   uint32_t index)

@@ -12,6 +12,11 @@ uint64_t ruby_locals_first_argument(struct ruby_vm *vm, const struct walk *walk,
 bool ruby_locals_first_is_named(struct ruby_vm *vm, const struct script_frame *frame,
 				const char *name);
 
+/* The number of the frame's variable that has this name, or -1.  The search is slow. */
+int ruby_locals_index(struct ruby_vm *vm, const struct script_frame *frame, const char *name);
+uint64_t ruby_locals_at(struct ruby_vm *vm, const struct walk *walk,
+			const struct script_frame *frame, uint32_t index);
+
 /* As runtime.read_locals. */
 void ruby_locals_read(struct vm *base, struct walk *walk);
 

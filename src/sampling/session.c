@@ -300,6 +300,11 @@ const struct tree *session_tree(const struct session *session)
 	return &session->tree;
 }
 
+const struct ledger *session_ledger(const struct session *session)
+{
+	return &session->sampler.policy.ledger;
+}
+
 struct profile *session_profile(struct session *session)
 {
 	struct profile *profile = session->recorder.profile;

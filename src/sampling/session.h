@@ -50,6 +50,9 @@ struct session_stats session_stats(struct session *session);
 /* The processes that are being sampled. */
 const struct tree *session_tree(const struct session *session);
 
+/* The times of the ticks. */
+const struct ledger *session_ledger(const struct session *session);
+
 /* Says what the user has not yet been told: missing files, a lowered rate and the like. */
 void session_say_notices(struct session *session);
 

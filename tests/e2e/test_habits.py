@@ -12,7 +12,7 @@ from support.packages import program
 from support.terminal import Terminal
 
 ROOT = Path(__file__).resolve().parents[2]
-COMMANDS = ["record", "dump", "top", "heap", "jit", "report", "inspect", "doctor"]
+COMMANDS = ["record", "dump", "top", "heap", "jit", "stalls", "report", "inspect", "doctor"]
 
 
 def options_of(command):

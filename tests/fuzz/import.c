@@ -37,6 +37,22 @@ static void merge_with_part(const uint8_t *bytes, size_t size)
 		memory_lines_merge(merged.profile, &merged.comments);
 }
 
+static void compare_requests(const struct profile *profile)
+{
+	struct view view = { .slice.per_request = true };
+	AUTO(profile_destroy)
+	struct profile *sliced = slice_apply(&view.slice, SLICE_FOR_TABLE, profile, NULL, NULL);
+	AUTO(free) char *text = NULL;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+
+	view.profile = view.base = sliced;
+	summary_write(out, &view);
+	view.json = true;
+	summary_write(out, &view);
+	fclose(out);
+}
+
 bool fuzz_import(const uint8_t *bytes, size_t size)
 {
 	AUTO(import) struct import first = { 0 }, second = { 0 };
@@ -48,6 +64,8 @@ bool fuzz_import(const uint8_t *bytes, size_t size)
 	}
 
 	merge_with_part(bytes, size);
+	if (profile_info(first.profile)->has_requests)
+		compare_requests(first.profile);
 
 	AUTO(free) char *stored = written(&formats[0], first.profile, &size);
 	bool read_back = import_bytes(&second, (const uint8_t *)stored, size, &err);

@@ -12,7 +12,7 @@ from typing import Callable, Optional
 
 from support import nginx, packages, sidekiq
 from support.luajit_builds import BUILDS, SCRIPTS
-from support.targets import PATIENCE, SOURCES, free_port
+from support.targets import PATIENCE, SOURCES, free_port, wait_until
 
 NGINX_LOCATIONS = """
     location / {{ content_by_lua_block {{
@@ -38,15 +38,13 @@ NGINX_LOCATIONS = """
 
 # A script cannot sleep.  `hold` runs until it is killed.
 REDIS_FUNCTIONS = """#!lua name=service
-local function now()
-  local time = redis.call("time")
-  return time[1] + time[2] / 1e6
-end
 local function work(_, words)
-  local start = now()
-  while now() < start + words[1] do end -- usual
-  while now() < start + words[1] + words[2] do end -- planted
-  return "took=" .. now() - start .. ";"
+  local t = redis.call("time")
+  local start = t[1] + t[2] / 1e6
+  local usual, all = start + words[1], start + words[1] + words[2]
+  while t[1] + t[2] / 1e6 < usual do t = redis.call("time") end -- usual
+  while t[1] + t[2] / 1e6 < all do t = redis.call("time") end -- planted
+  return "took=" .. t[1] + t[2] / 1e6 - start .. ";"
 end
 redis.register_function("work", work)
 redis.register_function("spin", work)
@@ -139,8 +137,12 @@ def in_redis(targets, folder, suite="bookworm"):
             answer = client.recv(1000)
         return 0 if handler == "hold" else _took(answer)
 
+    def kill(_):
+        wait_until(lambda: server.ask("function", "kill") == "OK", "the function to be killed")
+
+    server.ask("config", "set", "busy-reply-threshold", 500)
     return Service(server.process.pid, None, call, REDIS_FUNCTIONS, server.port,
-                   lambda _: server.ask("function", "kill"))
+                   kill)
 
 
 def in_puma(targets, folder, kind, *options, early=False):

@@ -30,12 +30,12 @@ return function(sleep, now)
   -- In nginx, this moves the loop's own clock.
   function service.spin(seconds)
     local finish = now() + tonumber(seconds)
-    while now() < finish do burn(0.001) end
+    while now() < finish do burn(0.001) end -- spin
   end
 
   function service.share(seconds)
     for _ = 1, tonumber(seconds) / 0.02 do
-      burn(0.02)
+      burn(0.02) -- share
       sleep(0.001)
     end
   end

@@ -1,0 +1,227 @@
+"""`record --requests` and its reports.  Each request is held until lspy is known to have seen it."""
+import json
+import re
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support import services
+from support.lspy import Recording, lspy, record_all_of
+from support.profile import Profile
+from support.report import message, pprof, report, run_report
+from support.targets import wait_until
+
+MS = 1_000_000
+REQUESTS = 2
+# A duration is rounded to steps of 5%, and nginx's start to a millisecond.
+ROUNDING = 1.1
+WALL = (("samples", "count"), ("wall", "nanoseconds"))
+
+
+def endpoints(*arguments):
+    done = run_report("--requests", "-j", *arguments)
+    return {row["name"]: row for row in json.loads(done.stdout or '{"endpoints": []}')["endpoints"]}
+
+
+def age_ms(sample):
+    return float(sample.labels.get("request_age", "0ms")[:-2])
+
+
+class Follower:
+    """A recording beside requests that last until they are let go."""
+
+    def __init__(self, targets, folder, service):
+        self.service, self.gate, self.longest = service, folder / "gate", 0
+        self.recording = Recording(targets, "-q", "-r", 199, "--requests", "-p", service.pid)
+        self.pool = ThreadPoolExecutor(1)
+        targets.callback(self.pool.shutdown, wait=False)
+
+    def saved(self):
+        self.recording.process.send_signal(signal.SIGUSR1)
+        time.sleep(0.05)
+        return self.recording.path.exists()
+
+    def count(self):
+        rows = endpoints(self.recording.path).values() if self.saved() else []
+        return max((row["count"] for row in rows), default=0)
+
+    def long_ages(self):
+        samples = Profile(self.recording.path.read_bytes()).samples if self.saved() else []
+        return {age_ms(sample) for sample in samples if age_ms(sample) >= 60}
+
+    def hold_one(self):
+        """Each is held for longer than the last, so its age shows that it has been seen."""
+        before, oldest = self.count(), max(self.long_ages(), default=0)
+        start = time.monotonic()
+        call = self.pool.submit(self.service.call, "hold", self.gate)
+        wait_until(lambda: max(self.long_ages(), default=0) > oldest, "its age")
+        self.service.open_gate(self.gate)
+        call.result()
+        wait_until(lambda: self.count() > before, "its end")
+        self.longest = max(self.longest, time.monotonic() - start)
+
+
+def check_counted(targets, tmp_path, service, endpoint, requests=REQUESTS):
+    follower = Follower(targets, tmp_path, service)
+    for _ in range(requests):
+        follower.hold_one()
+    profile = follower.recording.finish()
+    rows = endpoints(follower.recording.path)
+    (row,) = [rows[endpoint]] if endpoint else rows.values()
+
+    # Only gaps that are longer than the requests could make the estimate more than was seen.
+    assert row["count"] == requests or row["count_is"] == "estimated"
+    assert f"{requests * (2 if endpoint == '/proxied' else 1)} request" in str(profile.comments)
+    assert 60 * MS / ROUNDING <= row["mean"] <= follower.longest * 1000 * MS * ROUNDING
+    return row, profile
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("host", services.HOSTS)
+def test_each_request_counts_once(targets, tmp_path, host):
+    service = services.HOSTS[host](targets, tmp_path)
+    row, _ = check_counted(targets, tmp_path, service, service.endpoint)
+
+    has_start = host not in ("bare_rack", "active_job", "tarantool")
+    # A starved nginx starts its requests by a stale clock, which lspy then doubts.
+    assert (row["count_is"] != "minimum") == has_start or host in ("nginx", "proxy_pass")
+
+
+@pytest.mark.full
+def test_a_request_with_light_threads_counts_once(targets, tmp_path):
+    service = services.in_nginx(targets, tmp_path, "/threads")
+    check_counted(targets, tmp_path, service, "/threads")
+
+
+@pytest.mark.full
+def test_time_in_middleware_belongs_to_its_request(targets, tmp_path):
+    service = services.in_puma(targets, tmp_path, "rails", "no-gc", early=True)
+    _, profile = check_counted(targets, tmp_path, service, "CartsController#show", 1)
+
+    assert profile.count(lambda sample: sample.has("Early#call") and sample.has("Service.hold")
+                         and sample.labels.get("endpoint") == "CartsController#show")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("option", ["--tasks", "--requests"])
+@pytest.mark.parametrize("suite", ["bullseye", "trixie"])
+def test_a_request_in_proxy_pass_is_a_task(targets, tmp_path, option, suite):
+    service = services.in_nginx(targets, tmp_path, "/proxied", suite=suite)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(service.call, "hold", tmp_path / "gate")
+        try:
+            record_all_of(service.pid, [lambda sample: sample.names == ["[upstream]"]
+                                        and sample.labels.get("endpoint") == "/proxied"
+                                        and (option == "--tasks" or age_ms(sample))], option)
+        finally:
+            (tmp_path / "gate").touch()
+
+
+def recorded(classes, line=10):
+    """A file with `count` requests of `ms` for each class, of which `extra` ms are at another line.
+
+    Its looks are 10 ms apart.
+    """
+    samples = [([["[lspy]", ("idle", "", 0)]], (900, 9000 * MS), {"wait": "sleep-or-io"})]
+    for name, count, ms, extra in classes:
+        for number in range(count):
+            labels = {"endpoint": name, "request_age": f"{ms}ms", "request": f"{ms}-{number}"}
+            samples += [([["[ruby]", (function, "/shop/cart.rb", at)]], (1, part * MS), labels)
+                        for function, at, part in [("total", line, ms - extra), ("tax", 30, extra)]]
+    file = pprof(samples, WALL, "#lspy-waits") + message((1002, message((1, 10 * MS), (2, 1000))))
+    first = sum(number == 6 for number in field_numbers(file))
+    file += message(*((6, name.encode()) for name, *_ in classes))
+    return file + message(*(
+        (1003, message((1, first + index), (2, ms * MS), (3, ms * MS), (4, 1), (5, count)))
+        for index, (_, count, ms, _) in enumerate(classes)))
+
+
+def field_numbers(file):
+    def varint():
+        nonlocal at
+        number = shift = 0
+        while file[at] & 128:
+            number, shift, at = number | (file[at] & 127) << shift, shift + 7, at + 1
+        at += 1
+        return number | file[at - 1] << shift
+
+    at = 0
+    while at < len(file):
+        tag, value = varint(), varint()
+        yield tag >> 3
+        at += value if tag & 7 == 2 else 0
+
+
+SHOP = [("Carts#show", 98, 30, 0), ("Carts#show", 2, 300, 270), ("Home#index", 20, 50, 0)]
+
+
+def test_the_report_gives_percentiles_and_the_cause_of_the_tail(save):
+    path = save(recorded(SHOP))
+    cart, home = endpoints(path).values()
+    (slow,) = cart["slow"]
+
+    assert (cart["name"], cart["count"], home["count"], home["slow"]) == ("Carts#show", 100, 20, [])
+    assert [cart[figure] for figure in ("p50", "p90", "p99", "mean", "cpu")] == pytest.approx(
+        [30 * MS, 30 * MS, 300 * MS, 35.4 * MS, 35.4 * MS], rel=0.025)
+    assert (slow["name"], slow["line"], slow["requests"], slow["extra"]) == ("tax", 30, 2, 270 * MS)
+    assert re.search(r"270 ms +2 of 2 +tax +\S*cart.rb:30", report("--requests", path))
+    assert report(path).index("P99") < report(path).index("FUNCTION")
+
+
+def test_counts_add_up_and_survive_a_slice(save, tmp_path):
+    path = save(recorded(SHOP))
+    report("-o", tmp_path / "sum.pb.gz", "--where", "endpoint!=Home#index", path, path)
+    (cart,) = endpoints(tmp_path / "sum.pb.gz").values()
+    plain = save(pprof([([[("main", "", 0)]], (1, MS), {})], WALL), "plain")
+
+    assert (cart["count"], cart["p99"]) == (200, endpoints(path)["Carts#show"]["p99"])
+    assert b"only some of the files" in run_report("--requests", path, plain).stderr
+    assert b"record it with --requests" in run_report("--requests", plain).stderr
+    assert run_report("--requests", "--where", "wait=gvl", path).returncode == 2
+
+
+def test_slower_than_slices_every_view(save):
+    path = save(recorded(SHOP))
+    too_slow = run_report("--slower-than", "1s", path)
+
+    assert json.loads(report("-j", "--slower-than", "100ms", path))["total"] == 600 * MS
+    assert [line.split()[-1] for line in
+            report("-f", "folded", "--slower-than", "100ms", path).splitlines()] == ["2", "2"]
+    assert endpoints("--slower-than", "40ms", path)["Carts#show"]["count"] == 2
+    assert too_slow.returncode == 5 and b"the slowest took 299ms" in too_slow.stderr
+
+
+def test_a_diff_per_request_names_what_got_slower_though_its_share_fell(save):
+    before = save(recorded([("Carts#show", 100, 30, 0), ("Home#index", 20, 50, 0)]), "before")
+    after = save(recorded([("Carts#show", 20, 70, 40), ("Home#index", 90, 50, 0)], 12), "after")
+    cart, home = json.loads(report("-j", "--per-request", "--diff", before, after))["endpoints"]
+    (place,) = cart["where"]
+
+    assert (cart["name"], cart["significant"], home["significant"]) == ("Carts#show", True, False)
+    assert cart["change"] == pytest.approx(40 * MS, rel=0.05)
+    assert (place["name"], place["line"], place["change"]) == ("tax", 30, 40 * MS)
+    assert "slower per request" in report("--per-request", "--diff", before, after)
+    assert run_report("--per-request", after).returncode == 2
+
+
+def test_a_wall_summary_leaves_out_what_is_idle(save):
+    path = save(recorded(SHOP))
+
+    assert "Idle: 66.5% slept outside any request" in report(path)
+    assert re.search(r"FUNCTION\n +88.1% .* total", report(path))
+    assert "Idle" not in report("--by", "endpoint", path)
+    assert json.loads(report("-j", path))["rows"][0]["name"] == "idle"
+
+
+@pytest.mark.parametrize("requests", [
+    [(1, 99999), (5, 1)], [(5, -1)], [(2, 5 * MS), (3, MS), (5, 1)], [(5, 2**62)]])
+def test_damaged_counts_are_refused(save, requests):
+    done = run_report(save(recorded(SHOP) + message((1003, message(*requests)))))
+
+    assert done.returncode == 1 and b"damaged" in done.stderr
+
+
+def test_requests_need_endpoints():
+    assert "not both" in lspy("record", "--requests", "--no-endpoints", "true", status=2).stderr
