@@ -75,7 +75,9 @@ def _http(port, path, more=""):
         connection = http.client.HTTPConnection("127.0.0.1", port, timeout=3 * PATIENCE)
         try:
             connection.request("GET", f"{path}?handler={handler}&a={a}&b={b}{more}")
-            return _took(connection.getresponse().read())
+            answer = connection.getresponse()
+            took = _took(answer.read())
+            return float(answer.headers.get("X-Runtime", took))
         finally:
             connection.close()
 
