@@ -89,16 +89,6 @@ struct profile *profile_create_typed(const struct profile_value_type *types, siz
 	return profile;
 }
 
-struct profile *profile_create(enum profile_clock clock, int64_t period_ns)
-{
-	const struct profile_value_type types[] = {
-		{ "samples", "count" },
-		{ clock == PROFILE_CPU ? "cpu" : "wall", "nanoseconds" },
-	};
-
-	return profile_create_typed(types, ARRAY_SIZE(types), period_ns);
-}
-
 void profile_destroy(struct profile *profile)
 {
 	if (!profile)
@@ -509,10 +499,4 @@ bool profile_next(const struct profile *profile, struct profile_cursor *cursor)
 		.amount = sum->values[profile->info.value_count - 1],
 	};
 	return true;
-}
-
-void profile_cursor_guard(struct profile_cursor *cursor)
-{
-	free(cursor->locations.items);
-	free(cursor->labels.items);
 }

@@ -1,9 +1,25 @@
-/* profile_facts.c - what follows from a profile's value types and a sample's labels. */
+/* profile_facts.c - the functions of profile.h that need nothing of a profile's insides. */
 #include "formats/profile.h"
 
 #include <string.h>
 
 #include "base/label_rules.h"
+
+struct profile *profile_create(enum profile_clock clock, int64_t period_ns)
+{
+	const struct profile_value_type types[] = {
+		{ "samples", "count" },
+		{ clock == PROFILE_CPU ? "cpu" : "wall", "nanoseconds" },
+	};
+
+	return profile_create_typed(types, ARRAY_SIZE(types), period_ns);
+}
+
+void profile_cursor_guard(struct profile_cursor *cursor)
+{
+	free(cursor->locations.items);
+	free(cursor->labels.items);
+}
 
 bool profile_is_time(const struct profile *profile)
 {

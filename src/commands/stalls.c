@@ -98,7 +98,7 @@ static bool parse(struct stalls *stalls, int argc, char **argv, struct err *err)
 	return !stalls->outputs.paths.count || outputs_check(&stalls->outputs, err);
 }
 
-/* Sampling must not wait for a reader.  `stall` is NULL for the beginning and the end. */
+/* Sampling must not wait for a reader.  It prints a stall, or else what `frame` writes. */
 static void print(struct stalls *stalls, const struct stall_facts *stall,
 		  void (*frame)(struct stall_log *log, FILE *out))
 {
@@ -106,10 +106,10 @@ static void print(struct stalls *stalls, const struct stall_facts *stall,
 	size_t size;
 	FILE *out = xopen_memstream(&text, &size);
 
-	if (stall)
-		stall_log_add(&stalls->log, stall, out);
-	else
+	if (frame)
 		frame(&stalls->log, out);
+	else
+		stall_log_add(&stalls->log, stall, out);
 	fclose(out);
 	if (stall && stalls->outlet.backlog.count > BACKLOG_MAX)
 		stalls->unprinted++;

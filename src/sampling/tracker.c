@@ -22,6 +22,8 @@ enum {
 	NAMED_FROM_PERIODS = 1,
 };
 
+typedef VEC(struct charge) charge_list;
+
 struct followed {
 	uint64_t key, ticket;
 	int64_t start_ns;
@@ -30,7 +32,7 @@ struct followed {
 	char endpoint[LABEL_VALUE_SIZE];
 
 	bool has_ended, is_named;
-	VEC(struct charge) held;
+	charge_list held;
 };
 
 static int32_t age_step(const struct followed *request)
@@ -69,7 +71,7 @@ static void emit_held(struct tracker *tracker, struct followed *request)
 	for (size_t i = 0; i < request->held.count; i++)
 		emit(tracker, request, request->held.items[i]);
 	free(request->held.items);
-	memset(&request->held, 0, sizeof request->held);
+	request->held = (charge_list){ 0 };
 }
 
 static bool continues(const struct charge *last, const struct charge *next)
@@ -82,9 +84,10 @@ static bool continues(const struct charge *last, const struct charge *next)
 static void hold(struct tracker *tracker, struct followed *request, const struct charge *charge)
 {
 	size_t count = request->held.count;
-	struct charge *last = count ? &request->held.items[count - 1] : NULL;
 
-	if (last && continues(last, charge)) {
+	if (count && continues(&request->held.items[count - 1], charge)) {
+		struct charge *last = &request->held.items[count - 1];
+
 		last->count += charge->count;
 		last->ns += charge->ns;
 		return;

@@ -1,4 +1,4 @@
-"""`record --requests` and its reports.  Each request is held until lspy is known to have seen it."""
+"""`record --requests` and its reports.  Each request is held until lspy has seen it."""
 import json
 import re
 import signal
