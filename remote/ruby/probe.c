@@ -214,6 +214,22 @@ static bool spells_classes(const struct probe *probe)
 	return spells(probe, path, "Complex") || spells(probe, path, "Rational");
 }
 
+/* The names that are spelt here are short, so they do not show where a long text is. */
+static bool finds_long_text(struct probe *probe)
+{
+	/* The argument points at the second word, and each word leads to a different place. */
+	const addr_t at = MADE_UP_OBJECT;
+	struct ruby_question question = { "rb_string_value_ptr", at + WORD,
+					  .made_up = { TYPE_STRING | STRING_NOT_EMBEDDED, at, 1,
+						       at + 1, at + 2, at + 3 } };
+	struct buffer_memory memory = buffer_memory(at, question.made_up, sizeof question.made_up);
+	uint64_t answer = ruby_object_ask(probe->vm, &question);
+	struct ruby_text text;
+
+	return !answer ||
+	       (ruby_object_text(probe->vm, &memory.memory, at, &text) && text.source == answer);
+}
+
 /* Either accessor shows where a short string has its text.  The other may then be done without. */
 static bool probe_strings(struct probe *probe)
 {
@@ -428,15 +444,11 @@ static const struct {
 	bool (*run)(struct probe *probe);
 	enum ruby_field field;
 } steps[] = {
-	{ probe_main_thread, RUBY_VM_MAIN_THREAD },
-	{ probe_context, RUBY_EC_CFP },
-	{ probe_frame_size, RUBY_FRAME_SIZE },
-	{ probe_machine_stack, RUBY_EC_MACHINE_STACK },
-	{ probe_strings, RUBY_ID_TO_STRING },
-	{ check_locations, RUBY_BODY_LABEL },
-	{ check_lines, RUBY_BODY_LINE_RANKS },
-	{ check_methods, RUBY_DEFINITION_ID },
-	{ check_flags, RUBY_FRAME_EP },
+	{ probe_main_thread, RUBY_VM_MAIN_THREAD }, { probe_context, RUBY_EC_CFP },
+	{ probe_frame_size, RUBY_FRAME_SIZE },      { probe_machine_stack, RUBY_EC_MACHINE_STACK },
+	{ probe_strings, RUBY_ID_TO_STRING },       { finds_long_text, RUBY_STRING_EMBEDDED },
+	{ check_locations, RUBY_BODY_LABEL },       { check_lines, RUBY_BODY_LINE_RANKS },
+	{ check_methods, RUBY_DEFINITION_ID },      { check_flags, RUBY_FRAME_EP },
 };
 
 static unsigned first_failure(struct probe *probe)

@@ -145,3 +145,15 @@ def test_luajit_needs_no_single_store_of_its_interpreter(tmp_path):
         changed = {name: value for name, value in luajit_layout(tmp_path / "luajit").items()
                    if value != whole[name]}
         assert changed.keys() <= may_be_lost and not any(changed.values()), (text, changed)
+
+
+@rubies.each("host")
+def test_a_ruby_whose_long_strings_lie_elsewhere_is_refused(targets, ruby, tmp_path):
+    returns_argument = {"x86_64": "4889f8c3", "aarch64": "c0035fd6"}[os.uname().machine]
+    copy = ruby.with_library(Path(shutil.copy(ruby.library, tmp_path)))
+    process = targets.start(*copy.start, "-e", PARKED, env=copy.env, ready="ready")
+    process.wait_asleep()
+    gut(copy.library, ["rb_string_value_ptr"], bytes.fromhex(returns_argument))
+    done = lspy("dump", process.pid)
+
+    assert "string.embed.ary does not fit" in done.stderr and "Cart" not in done.stdout
