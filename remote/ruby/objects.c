@@ -177,6 +177,7 @@ bool ruby_object_arrays_fit(struct ruby_vm *vm)
 		LAST_WORD = 3,
 	};
 	const uint64_t flags[] = { ARRAY_EMBEDDED | (LAST_WORD - 1) << ARRAY_LENGTH_SHIFT, 0 };
+	bool can_answer = false;
 
 	for (size_t i = 0; i < ARRAY_SIZE(flags); i++) {
 		struct ruby_question question = { "rb_ary_entry",
@@ -191,7 +192,11 @@ bool ruby_object_arrays_fit(struct ruby_vm *vm)
 
 		addr_t end = ruby_object_items(&memory.memory, MADE_UP_OBJECT).end;
 		uint64_t answer = ruby_object_ask(vm, &question);
-		if (answer && answer != mem_pointer(&memory.memory, end - WORD))
+
+		/* Code that has answered once fails only by following another word as the pointer.
+		 */
+		can_answer |= answer != 0;
+		if (can_answer && (!answer || answer != mem_pointer(&memory.memory, end - WORD)))
 			return false;
 	}
 	return true;
