@@ -8,6 +8,10 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+enum {
+	CHOSEN_LABELS_MAX = 4,
+};
+
 /* In the order in which they are written. */
 enum label_key {
 	LABEL_PID,
@@ -31,6 +35,10 @@ enum label_key {
 	LABEL_REQUEST_AGE,
 	LABEL_REQUEST,
 	LABEL_KEY_COUNT,
+
+	/* Those of --label-from follow.  Their rules have no names. */
+	LABEL_FIRST_CHOSEN = LABEL_KEY_COUNT,
+	LABEL_SLOT_COUNT = LABEL_FIRST_CHOSEN + CHOSEN_LABELS_MAX,
 };
 
 /* Each set of values is a series on the server, which allows only so many. */
@@ -50,7 +58,7 @@ struct label_rule {
 	void (*mask)(char *masked, size_t size, const char *value);
 };
 
-extern const struct label_rule label_rules[LABEL_KEY_COUNT];
+extern const struct label_rule label_rules[LABEL_SLOT_COUNT];
 
 static inline const char *label_name(enum label_key key)
 {

@@ -4,12 +4,17 @@
 
 #include "base/text.h"
 
+void dump_process_deinit(struct dump_process *process)
+{
+	free(process->threads.items);
+	free(process->tasks.items);
+	free(process->deadlocks.items);
+}
+
 void dump_guard(struct dump *dump)
 {
-	for (size_t i = 0; i < dump->processes.count; i++) {
-		free(dump->processes.items[i].threads.items);
-		free(dump->processes.items[i].tasks.items);
-	}
+	for (size_t i = 0; i < dump->processes.count; i++)
+		dump_process_deinit(&dump->processes.items[i]);
 	for (size_t i = 0; i < dump->stacks.count; i++) {
 		free(dump->stacks.items[i]->frames.items);
 		free(dump->stacks.items[i]->locals.items);

@@ -5,6 +5,7 @@
 
 #include <stdio.h>
 
+#include "base/label_rules.h"
 #include "base/strpool.h"
 #include "formats/profile.h"
 
@@ -28,6 +29,10 @@ struct dump_frame {
 	const char *binary;
 	uint64_t address;                /* known if `binary` is */
 	size_t first_local, local_count; /* among its stack's */
+
+	/* See slice/dump_paths.h. */
+	const char *short_name, *short_file;
+	bool is_own;
 };
 
 /* Threads and tasks that have the same stack share one of these. */
@@ -43,8 +48,11 @@ struct dump_thread {
 	const char *name, *state, *runtime, *vm_state, *wait;
 	const char *call,
 		*waits_on; /* a sleeper's system call, and what is behind its descriptors */
-	const char *endpoint, *method, *path;
-	int64_t age_ms;    /* of the request; -1 if unknown */
+	const char *endpoint, *method, *path, *phase, *peer, *query;
+	struct profile_label
+		chosen[CHOSEN_LABELS_MAX]; /* by --label-from; the key of an unused one is NULL */
+	int64_t age_ms;                    /* of the request; -1 if unknown */
+	size_t holder;     /* of the lock that it waits for: its number among the threads, from 1 */
 	const char *error; /* why there is no stack */
 	const struct dump_stack *stack;
 };
@@ -55,7 +63,8 @@ struct dump_process {
 	int pid;
 	const char *name, *title, *program, *signal;
 	dump_threads threads, tasks;
-	size_t missed_tasks; /* which moved each time that they were read */
+	VEC(size_t) deadlocks; /* the number of one thread of each cycle of holders */
+	size_t missed_tasks;   /* which moved each time that they were read */
 };
 
 /* All zeroes is an empty one. */
@@ -67,12 +76,21 @@ struct dump {
 	struct strpool texts;
 };
 
+void dump_process_deinit(struct dump_process *process);
 void dump_guard(struct dump *dump);
 
 /* An escaped copy that lives as long as the dump.  NULL if `text` is NULL or empty. */
 const char *dump_text(struct dump *dump, const char *text);
 
-/* A stack that several threads or tasks have is printed once. */
+/* NULL unless the thread waits for a lock whose holder is known. */
+static inline const struct dump_thread *dump_holder(const struct dump_process *process,
+						    const struct dump_thread *thread)
+{
+	return thread->holder ? &process->threads.items[thread->holder - 1] : NULL;
+}
+
+/* Deadlocks come first.  A stack that several threads or tasks have is printed once.  The paths
+ * must have been described. */
 void dump_write_text(FILE *out, const struct dump *dump, bool colour);
 
 /* An array of processes, as docs/views.md describes it. */

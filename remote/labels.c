@@ -27,7 +27,7 @@ uint64_t labels_digest(const struct labels *labels)
 {
 	uint64_t digest = hash_bytes(0, labels->query, strlen(labels->query));
 
-	for (size_t key = 0; key < LABEL_KEY_COUNT; key++)
+	for (size_t key = 0; key < LABEL_SLOT_COUNT; key++)
 		digest = hash_bytes(digest, labels->values[key], strlen(labels->values[key]));
 	return digest;
 }

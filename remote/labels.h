@@ -14,7 +14,7 @@ enum {
 /* A value for each key; an empty one is no label.  Equal vectors are equal byte for byte, and all
  * zeroes is an empty one. */
 struct labels {
-	char values[LABEL_KEY_COUNT][LABEL_VALUE_SIZE];
+	char values[LABEL_SLOT_COUNT][LABEL_VALUE_SIZE];
 	char query[LABEL_QUERY_SIZE]; /* in place of its row above, which is too short */
 };
 

@@ -111,6 +111,10 @@ struct runtime {
 	/* As `walk`, for walk->in.task.  It adds no frame unless that task waits. */
 	enum walk_status (*walk_task)(struct vm *vm, struct walk *walk);
 
+	/* The VM's thread that holds the lock just now; 0 if that is unknown, or if the wait is
+	 * over. May be NULL. */
+	addr_t (*find_holder)(struct vm *vm, const struct lock_wait *wait);
+
 	/* Adds the counters of the states that walks or searches have met.  It is called between
 	 * samples, so it must be quick.  False if it has none to give. */
 	bool (*read_counters)(struct vm *vm, struct vm_counters *counters);

@@ -304,3 +304,16 @@ void target_deinit(struct target *target)
 	free(target->refused.items);
 	free(target->root);
 }
+
+addr_t target_find_holder(const struct target *target, const struct lock_wait *wait)
+{
+	addr_t holder = 0;
+
+	for (size_t i = 0; i < target->vms.count && !holder; i++) {
+		struct vm *vm = target->vms.items[i];
+
+		if (vm->runtime->find_holder)
+			holder = vm->runtime->find_holder(vm, wait);
+	}
+	return holder;
+}

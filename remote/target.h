@@ -55,6 +55,9 @@ void target_prepare_vms(struct target *target, bool all);
  * become ready since the last call: stacks that were captured before lack its frames. */
 bool target_retry_vms(struct target *target);
 
+/* As runtime.find_holder, in whichever VM knows it. */
+addr_t target_find_holder(const struct target *target, const struct lock_wait *wait);
+
 /* What its VMs count about their heaps.  No thread is held to read it.  False, with all zeroes,
  * if no VM has any. */
 bool target_read_counters(struct target *target, struct vm_counters *counters);

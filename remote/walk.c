@@ -58,6 +58,8 @@ bool walk_add_frame(struct walk *walk, struct script_frame frame)
 
 void walk_reset(struct walk *walk)
 {
+	walk->awaited_fd = 0;
+	walk->lock_wait = (struct lock_wait){ 0 };
 	walk->locals.all.count = 0;
 	walk->native.count = walk->script.count = walk->runs.count = 0;
 	walk->native_status = walk->script_status = WALK_OK;

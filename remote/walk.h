@@ -8,7 +8,7 @@
 #include "base/alloc.h"
 #include "base/cpu.h"
 #include "base/hash.h"
-#include "remote/labels.h"
+#include "remote/label_paths.h"
 #include "remote/locals.h"
 #include "remote/request_mark.h"
 #include "remote/target/space.h"
@@ -112,6 +112,7 @@ struct request_options {
 	bool details; /* the method and the age too, for a dump */
 	bool turns;   /* which handler an event loop is running */
 	bool follows; /* --requests: which request it is, and what it waits for */
+	const struct label_paths *chosen; /* NULL if there is none */
 };
 
 /* What a walk is given.  Nothing changes it. */
@@ -134,6 +135,12 @@ struct walk_input {
 	bool wants_locals;
 };
 
+/* The VM's own thread that a stack belongs to, and the lock for which that sleeps. */
+struct lock_wait {
+	addr_t thread, lock; /* 0 if there is none */
+	bool is_global;      /* The lock is Ruby's GVL, which no deadlock can be about. */
+};
+
 struct walk {
 	struct walk_input in;
 
@@ -143,10 +150,12 @@ struct walk {
 	enum walk_status native_status; /* a VM clears it on recognising a coroutine's root */
 	enum walk_status script_status;
 	struct labels labels; /* whoever knows a value sets it */
+	struct lock_wait lock_wait;
 	struct locals locals;
 
 	/* Hosts set these. */
 	struct request_mark request;
+	int awaited_fd; /* 0 unless a task waits for a socket whose peer only the kernel knows */
 	struct turn turn;
 	const char *marker; /* a literal that stands for a task which has no frames */
 };

@@ -124,13 +124,6 @@ static const char *file_in_name(struct strpool *pool, const char *name)
 	return colon ? intern_part(pool, bracket + strlen(" ("), colon) : "";
 }
 
-static bool is_builtin_file(const char *file)
-{
-	bool is_internal = !strncmp(file, "<internal:", strlen("<internal:")) && !strchr(file, '/');
-
-	return !*file || is_internal || !strncmp(file, "(eval", strlen("(eval"));
-}
-
 static struct script_file *add_file(struct strpool *texts, struct table *files,
 				    struct table *short_paths,
 				    const struct profile_function *function)
@@ -161,7 +154,7 @@ static void survey_peer(struct survey *survey, const struct profile *peer)
 
 		if (!*function.file && function.kind == PROFILE_LUA)
 			function.file = file_in_name(survey->texts, function.name);
-		if (profile_is_script(function.kind) && !is_builtin_file(function.file))
+		if (profile_is_script(function.kind) && !path_is_builtin(function.file))
 			add_file(survey->texts, &survey->peer_files, &survey->peer_short_paths,
 				 &function);
 	}
@@ -180,7 +173,7 @@ static void survey_script(struct survey *survey, struct facts *facts)
 
 	if (!*function->file && function->kind == PROFILE_LUA)
 		facts->short_file = function->file = file_in_name(survey->texts, function->name);
-	if (is_builtin_file(function->file)) {
+	if (path_is_builtin(function->file)) {
 		facts->origin = ORIGIN_BUILTIN;
 		facts->is_lua_library = known_name_is(KNOWN_LUA_LIBRARY, function->name);
 		return;
@@ -282,15 +275,9 @@ static void conclude_script(struct survey *survey, struct facts *facts)
 	    is_ambiguous(&survey->peer_short_paths, info->short_path))
 		return;
 	facts->short_file = info->short_path;
-
-	const char *place = path_within_name(function->name, function->file);
-	if (place) {
-		AUTO(free)
-		char *name = xasprintf("%.*s%s%s", (int)(place - function->name), function->name,
-				       facts->short_file, place + strlen(function->file));
-
-		facts->short_name = strpool_intern(survey->texts, name);
-	}
+	if (path_within_name(function->name, function->file))
+		facts->short_name = path_shorten_name(survey->texts, function->name, function->file,
+						      facts->short_file);
 }
 
 static void conclude_native(struct survey *survey, struct facts *facts, bool is_the_application)

@@ -263,6 +263,27 @@ const char *path_within_name(const char *name, const char *path)
 	return NULL;
 }
 
+const char *path_shorten_name(struct strpool *pool, const char *name, const char *path,
+			      const char *short_path)
+{
+	const char *place = path_within_name(name, path);
+
+	if (!place)
+		return strpool_intern(pool, name);
+
+	AUTO(free)
+	char *shorter =
+		xasprintf("%.*s%s%s", (int)(place - name), name, short_path, place + strlen(path));
+	return strpool_intern(pool, shorter);
+}
+
+bool path_is_builtin(const char *path)
+{
+	bool is_internal = text_starts_with(path, "<internal:") && !strchr(path, '/');
+
+	return !*path || is_internal || text_starts_with(path, "(eval");
+}
+
 char *path_name_with_line(const char *name, const char *path, int64_t line)
 {
 	const char *place = path_within_name(name, path);

@@ -17,6 +17,13 @@ const char *path_unwrapped(struct strpool *pool, const char *path);
 /* Where `path` stands in a name such as "f (path:3)" or "<main> (path)"; or NULL. */
 const char *path_within_name(const char *name, const char *path);
 
+/* `name` in `pool`, with `short_path` where it has `path`. */
+const char *path_shorten_name(struct strpool *pool, const char *name, const char *path,
+			      const char *short_path);
+
+/* Whether it is empty, or stands for code that is built into the runtime or was evaluated. */
+bool path_is_builtin(const char *path);
+
 /* A malloc'd "name  path:line"; or "name (path:line)" for a name that ends in " (path)". */
 char *path_name_with_line(const char *name, const char *path, int64_t line);
 

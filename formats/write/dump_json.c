@@ -69,22 +69,34 @@ static json_t *frames_to_json(const struct dump *dump, const struct dump_stack *
 static void add_request(json_t *object, const struct dump_thread *thread)
 {
 	json_t *age = thread->age_ms < 0 ? NULL : json_real((double)thread->age_ms / MS_PER_SECOND);
+	json_t *labels = json_object();
 
-	json_object_update_new(object, json_pack("{ss? ss? ss? so?}", "endpoint", thread->endpoint,
-						 "method", thread->method, "path", thread->path,
-						 "age", age));
+	for (size_t i = 0; i < CHOSEN_LABELS_MAX && thread->chosen[i].key; i++)
+		json_object_set_new(labels, thread->chosen[i].key,
+				    thread->chosen[i].value ? json_string(thread->chosen[i].value)
+							    : json_null());
+	json_object_update_new(object,
+			       json_pack("{ss? ss? ss? so? ss? ss? ss? so}", "endpoint",
+					 thread->endpoint, "method", thread->method, "path",
+					 thread->path, "age", age, "phase", thread->phase, "peer",
+					 thread->peer, "query", thread->query, "labels", labels));
 }
 
-static json_t *thread_to_json(const struct dump_thread *thread)
+static json_t *thread_to_json(const struct dump_process *process, const struct dump_thread *thread)
 {
-	return json_pack("{so ss? ss? ss? ss? ss? ss? ss? ss?}", "tid", number_or_null(thread->tid),
-			 "name", thread->name, "state", thread->state, "runtime", thread->runtime,
-			 "vm_state", thread->vm_state, "wait", thread->wait, "call", thread->call,
-			 "waits_on", thread->waits_on, "error", thread->error);
+	const struct dump_thread *holder = dump_holder(process, thread);
+
+	return json_pack("{so ss? ss? ss? ss? ss? so ss? ss? ss?}", "tid",
+			 number_or_null(thread->tid), "name", thread->name, "state", thread->state,
+			 "runtime", thread->runtime, "vm_state", thread->vm_state, "wait",
+			 thread->wait, "blocked_by", number_or_null(holder ? holder->tid : 0),
+			 "call", thread->call, "waits_on", thread->waits_on, "error",
+			 thread->error);
 }
 
-static json_t *task_to_json(const struct dump_thread *task)
+static json_t *task_to_json(const struct dump_process *process, const struct dump_thread *task)
 {
+	(void)process;
 	return json_pack("{ss? ss?}", "name", task->name, "runtime", task->runtime);
 }
 
@@ -116,14 +128,15 @@ static void end_list(FILE *out, size_t count, int depth)
 }
 
 /* One at a time: as a tree of JSON values, 100,000 tasks would take more memory than the dump. */
-static void write_list(FILE *out, const struct dump *dump, const char *key,
-		       const dump_threads *threads,
-		       json_t *(*to_json)(const struct dump_thread *thread))
+static void write_list(FILE *out, const struct dump *dump, const struct dump_process *process,
+		       const char *key, const dump_threads *threads,
+		       json_t *(*to_json)(const struct dump_process *process,
+					  const struct dump_thread *thread))
 {
 	fprintf(out, ",\n%*s\"%s\": [", FIELD_DEPTH * INDENT, "", key);
 	for (size_t i = 0; i < threads->count; i++) {
 		const struct dump_thread *thread = &threads->items[i];
-		json_t *object = to_json(thread);
+		json_t *object = to_json(process, thread);
 
 		add_request(object, thread);
 		json_object_set_new(object, "frames", frames_to_json(dump, thread->stack));
@@ -135,17 +148,37 @@ static void write_list(FILE *out, const struct dump *dump, const char *key,
 	end_list(out, threads->count, FIELD_DEPTH);
 }
 
+static json_t *deadlocks_to_json(const struct dump_process *process)
+{
+	json_t *cycles = json_array();
+
+	for (size_t i = 0; i < process->deadlocks.count; i++) {
+		const struct dump_thread *first =
+			&process->threads.items[process->deadlocks.items[i] - 1];
+		const struct dump_thread *thread = first;
+		json_t *cycle = json_array();
+
+		do {
+			json_array_append_new(cycle, number_or_null(thread->tid));
+			thread = dump_holder(process, thread);
+		} while (thread != first);
+		json_array_append_new(cycles, cycle);
+	}
+	return cycles;
+}
+
 static void write_process(FILE *out, const struct dump *dump, const struct dump_process *process)
 {
-	json_t *object = json_pack("{si ss? ss? ss? ss?}", "pid", process->pid, "name",
-				   process->name, "title", process->title, "program",
-				   process->program, "signal", process->signal);
+	json_t *object =
+		json_pack("{si ss? ss? ss? ss? so}", "pid", process->pid, "name", process->name,
+			  "title", process->title, "program", process->program, "signal",
+			  process->signal, "deadlocks", deadlocks_to_json(process));
 	AUTO(free) char *fields = format_nested(object, PROCESS_DEPTH, JSON_EMBED);
 
 	fprintf(out, "\n%*s{%s", PROCESS_DEPTH * INDENT, "", fields);
-	write_list(out, dump, "threads", &process->threads, thread_to_json);
+	write_list(out, dump, process, "threads", &process->threads, thread_to_json);
 	if (dump->has_tasks) {
-		write_list(out, dump, "tasks", &process->tasks, task_to_json);
+		write_list(out, dump, process, "tasks", &process->tasks, task_to_json);
 		fprintf(out, ",\n%*s\"missed_tasks\": %zu", FIELD_DEPTH * INDENT, "",
 			process->missed_tasks);
 	}

@@ -51,8 +51,8 @@ static void write_frame(FILE *out, const struct dump_frame *frame, bool colour)
 	if (colour)
 		fputs(profile_is_script(frame->kind) ? BOLD : DIM, out);
 	fprintf(out, "%-6s  ", view_kind_name(frame->kind));
-	write_if_known(out, "", frame->name, "");
-	write_if_known(out, "  ", frame->file, "");
+	write_if_known(out, "", frame->short_name, "");
+	write_if_known(out, "  ", frame->short_file, "");
 	if (frame->file && frame->line)
 		fprintf(out, ":%" PRId64, frame->line);
 	if (frame->binary && !frame->file && !named_after_binary)
@@ -90,6 +90,8 @@ static const char *stack_text(struct writer *writer, const struct dump_thread *t
 	FILE *out = xopen_memstream(&text, &size);
 
 	write_if_known(out, "    no stack: ", thread->error, "\n");
+	if (!thread->error && !stack->frames.count)
+		fputs("    no frame of the application\n", out);
 	for (size_t i = 0; i < stack->frames.count; i++) {
 		write_frame(out, &stack->frames.items[i], writer->colour);
 		write_locals(out, stack, &stack->frames.items[i]);
@@ -108,30 +110,45 @@ static void write_request(FILE *out, const struct dump_thread *thread)
 	write_if_known(out, " ", thread->path, "");
 	if (!repeats_name)
 		write_if_known(out, thread->path ? " at " : " ", thread->endpoint, "");
+	write_if_known(out, ", phase ", thread->phase, "");
+	write_if_known(out, ", peer ", thread->waits_on ? NULL : thread->peer, "");
+	for (size_t i = 0; i < CHOSEN_LABELS_MAX; i++)
+		if (thread->chosen[i].value)
+			fprintf(out, ", %s=%s", thread->chosen[i].key, thread->chosen[i].value);
 	if (thread->age_ms >= 0)
 		fprintf(out, ", %.1f s old", (double)thread->age_ms / MS_PER_SECOND);
 }
 
-static void write_thread_line(FILE *out, const struct dump_thread *thread)
+static void write_identity(FILE *out, const char *before, const struct dump_thread *thread)
 {
-	fputs("Thread", out);
+	fputs(before, out);
 	if (thread->tid)
 		fprintf(out, " %d", thread->tid);
 	write_if_known(out, " \"", thread->name, "\"");
+}
+
+static void write_thread_line(FILE *out, const struct dump_process *process,
+			      const struct dump_thread *thread)
+{
+	write_identity(out, "Thread", thread);
 	write_if_known(out, " (", thread->state, ")");
 	write_if_known(out, ", ", thread->runtime, "");
 	write_if_known(out, ": ", thread->vm_state, "");
 	write_if_known(out, ", waiting: ", thread->wait, "");
+	if (thread->holder)
+		write_identity(out, ", held by thread", dump_holder(process, thread));
 	write_request(out, thread);
 	write_if_known(out, ", in ", thread->call, "");
 	write_if_known(out, " on ", thread->waits_on, "");
 	putc('\n', out);
+	write_if_known(out, "    query   ", thread->query, "\n");
 }
 
-static void write_group(struct writer *writer, int pid, const struct group *group)
+static void write_group(struct writer *writer, const struct dump_process *process,
+			const struct group *group)
 {
 	const struct dump_thread *first = group->threads.items[0];
-	struct first_use use = { group->stack, pid, first->tid };
+	struct first_use use = { group->stack, process->pid, first->tid };
 	uint32_t earlier = table_find(&writer->printed, &use);
 	FILE *out = writer->out;
 
@@ -140,7 +157,7 @@ static void write_group(struct writer *writer, int pid, const struct group *grou
 		fprintf(out, "%zu threads%s:\n", group->threads.count,
 			first->error ? "" : " with the same stack");
 	for (size_t i = 0; i < group->threads.count; i++)
-		write_thread_line(out, group->threads.items[i]);
+		write_thread_line(out, process, group->threads.items[i]);
 	if (earlier) {
 		const struct first_use *other = table_at(&writer->printed, earlier);
 
@@ -208,8 +225,8 @@ static int compare_sizes(const void *left, const void *right)
 }
 
 /* Threads stay in their order.  Of tasks, the commonest stack comes first. */
-static void write_groups(struct writer *writer, int pid, const dump_threads *threads,
-			 bool are_tasks)
+static void write_groups(struct writer *writer, const struct dump_process *process,
+			 const dump_threads *threads, bool are_tasks)
 {
 	AUTO(table_deinit) struct table groups = TABLE_OF(struct group, threads);
 
@@ -229,7 +246,7 @@ static void write_groups(struct writer *writer, int pid, const dump_threads *thr
 		if (are_tasks)
 			write_task_group(writer->out, group);
 		else
-			write_group(writer, pid, group);
+			write_group(writer, process, group);
 		free(group->threads.items);
 	}
 }
@@ -255,16 +272,52 @@ static void write_process(struct writer *writer, const struct dump_process *proc
 	write_if_known(out, ": ", process->program, "");
 	write_if_known(out, "\nSignal: ", process->signal, "");
 	putc('\n', out);
-	write_groups(writer, process->pid, &process->threads, false);
+	write_groups(writer, process, &process->threads, false);
 	if (has_tasks)
 		write_task_count(out, process);
-	write_groups(writer, process->pid, &process->tasks, true);
+	write_groups(writer, process, &process->tasks, true);
+}
+
+/* The innermost line of the application's. */
+static void write_place(FILE *out, const struct dump_stack *stack)
+{
+	for (size_t i = 0; i < stack->frames.count; i++) {
+		const struct dump_frame *frame = &stack->frames.items[i];
+
+		if (frame->is_own) {
+			fprintf(out, " at %s:%" PRId64, frame->short_file, frame->line);
+			return;
+		}
+	}
+}
+
+static void write_deadlocks(FILE *out, const struct dump_process *process)
+{
+	for (size_t i = 0; i < process->deadlocks.count; i++) {
+		const struct dump_thread *first =
+			&process->threads.items[process->deadlocks.items[i] - 1];
+		const struct dump_thread *thread = first;
+
+		fprintf(out, "Deadlock in process %d:\n", process->pid);
+		do {
+			write_identity(out, "    thread", thread);
+			write_if_known(out, " (", thread->endpoint, ")");
+			fputs(" waits", out);
+			write_place(out, thread->stack);
+			thread = dump_holder(process, thread);
+			write_identity(out, " for a lock held by thread", thread);
+			putc('\n', out);
+		} while (thread != first);
+		putc('\n', out);
+	}
 }
 
 void dump_write_text(FILE *out, const struct dump *dump, bool colour)
 {
 	struct writer writer = { out, colour, .printed = TABLE_OF(struct first_use, pid) };
 
+	for (size_t i = 0; i < dump->processes.count; i++)
+		write_deadlocks(out, &dump->processes.items[i]);
 	for (size_t i = 0; i < dump->processes.count; i++) {
 		if (i)
 			putc('\n', out);

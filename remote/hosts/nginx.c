@@ -106,7 +106,9 @@ static enum extract_result attach(struct host *host, struct err *err)
 	host_find_symbol(host, "ngx_current_msec", &nginx->current_ms);
 	host_find_symbol(host, "ngx_cached_time", &nginx->cached_time);
 	host_find_symbol(host, "ngx_cycle", &nginx->cycle);
+	host_find_symbol(host, "ngx_http_upstream_module", &nginx->peers.upstream_module);
 	nginx_find_loop(nginx);
+	nginx_context_init(&nginx->context, host);
 	nginx->shared_lock = host_find_function(host, "ngx_shmtx_lock");
 	nginx->locations = CACHE_OF(
 		struct { char name[LABEL_VALUE_SIZE]; }, LOCATIONS_MAX, NULL);
@@ -233,6 +235,8 @@ void nginx_label_request(struct nginx *nginx, struct walk *walk, addr_t request)
 	    !mem_read(memory, request + nginx_middle_offset(nginx), &middle, sizeof middle))
 		return;
 
+	nginx_label_state(nginx, walk, request, !middle.method_text.size);
+
 	/* A timer has a request only in name. */
 	if (!middle.method_text.size) {
 		if (walk->in.task)
@@ -294,10 +298,12 @@ static int64_t age_ms(const struct nginx *nginx)
 			      (int64_t)mem_pointer(space->memory, nginx->current_ms));
 }
 
-static enum naming label_age(struct host *host, const struct walk *walk, struct stack *stack)
+static enum naming label(struct host *host, const struct walk *walk, struct stack *stack)
 {
 	const struct nginx *nginx = nginx_of(host);
 
+	if (nginx->timer_in == walk->in.serial)
+		nginx_context_name_timer(host, walk, stack);
 	if (walk->in.requests.details && nginx->started_in == walk->in.serial)
 		stack->age_ms = age_ms(nginx);
 	return NAMING_DONE;
@@ -317,38 +323,53 @@ static bool is_being_run(struct memory *memory, addr_t end)
 	       (status == STATUS_RUNNING || status == STATUS_RESUMING);
 }
 
+/* The next record of a list, which `part` starts as the first part of; 0 at its end. */
+static addr_t next_coroutine(struct memory *memory, const struct list *list, struct list_part *part,
+			     struct coroutine *coroutine)
+{
+	if (!part->count && (!part->next || !mem_read(memory, part->next, part, sizeof *part)))
+		return 0;
+
+	addr_t record = part->items;
+	if (!part->count || !mem_read(memory, record, coroutine, sizeof *coroutine))
+		return 0;
+	part->items += list->item_size;
+	part->count--;
+	return record;
+}
+
 /* Coroutines that Lua code resumes are run by the module, so their parents are suspended too. */
 static addr_t find_child(struct memory *memory, const struct list *list, addr_t parent)
 {
 	struct list_part part = list->part;
 	struct coroutine child, above;
 
-	for (size_t left = COROUTINES_MAX; left; left--) {
-		if (!part.count) {
-			if (!part.next || !mem_read(memory, part.next, &part, sizeof part))
-				return 0;
-			continue;
-		}
-		if (!mem_read(memory, part.items, &child, sizeof child))
-			return 0;
-		part.items += list->item_size;
-		part.count--;
+	for (size_t left = COROUTINES_MAX; left && next_coroutine(memory, list, &part, &child);
+	     left--)
 		if (child.parent && is_being_run(memory, part.items) &&
 		    mem_read(memory, child.parent, &above, sizeof above) && above.thread == parent)
 			return child.thread;
-	}
 	return 0;
 }
 
-static bool read_context(const struct nginx *nginx, struct memory *memory, addr_t request,
-			 struct lua_context *context)
+/* Returns its address, or 0. */
+static addr_t read_context(const struct nginx *nginx, struct memory *memory, addr_t request,
+			   struct lua_context *context)
 {
 	addr_t contexts =
 		mem_pointer(memory, request + host_field(&nginx->layout, REQUEST_CONFIGURATION) -
 					    CONTEXTS_BEFORE_CONFIGURATION);
 	addr_t own = entry_for_module(memory, memory, contexts, nginx->lua_module);
 
-	return mem_read(memory, own, context, sizeof *context) && context->request == request;
+	return mem_read(memory, own, context, sizeof *context) && context->request == request ? own
+											      : 0;
+}
+
+addr_t nginx_lua_record(const struct nginx *nginx, struct memory *memory, addr_t request)
+{
+	struct lua_context context;
+
+	return read_context(nginx, memory, request, &context);
 }
 
 addr_t nginx_running_coroutine(const struct nginx *nginx, struct memory *memory, addr_t request)
@@ -365,6 +386,28 @@ static bool read_coroutines(const struct nginx *nginx, const struct walk *walk, 
 
 	return read_context(nginx, walk->in.memory, request, &context) && context.coroutines &&
 	       mem_read(walk->in.memory, context.coroutines, list, sizeof *list);
+}
+
+/* That of the handler's own thread is inside the request's record, and the others are on a list. */
+addr_t nginx_coroutine_record(const struct nginx *nginx, const struct walk *walk, addr_t request,
+			      addr_t thread)
+{
+	struct memory *memory = walk->in.memory;
+	addr_t record = nginx_lua_record(nginx, memory, request) + sizeof(struct lua_context);
+	struct coroutine coroutine;
+	struct list list;
+
+	if (mem_read(memory, record, &coroutine, sizeof coroutine) && coroutine.thread == thread)
+		return record;
+	if (!read_coroutines(nginx, walk, request, &list))
+		return 0;
+
+	struct list_part part = list.part;
+	for (size_t left = COROUTINES_MAX;
+	     left && (record = next_coroutine(memory, &list, &part, &coroutine)); left--)
+		if (coroutine.thread == thread)
+			return record;
+	return 0;
 }
 
 static enum walk_status walk_task(struct host *host, struct walk *walk)
@@ -466,7 +509,7 @@ const struct host_kind nginx_host = {
 	.attach = attach,
 	.detach = detach,
 	.walk = walk_host,
-	.label = label_age,
+	.label = label,
 	.list_tasks = list_tasks,
 	.walk_task = walk_task,
 	.list_requests = nginx_list_requests,

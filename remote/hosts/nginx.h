@@ -2,6 +2,8 @@
 #pragma once
 
 #include "remote/hosts/loop.h"
+#include "remote/hosts/nginx_context.h"
+#include "remote/hosts/nginx_peers.h"
 #include "remote/hosts/request.h"
 
 enum nginx_field {
@@ -45,6 +47,10 @@ struct nginx {
 	int64_t locations_since;
 	struct task_listing *listing; /* while tasks are listed */
 
+	struct nginx_context context;
+	struct nginx_peers peers;
+	uint64_t timer_in; /* the last walk that was of a timer */
+
 	uint64_t started_in; /* the walk whose request began at `start` */
 	struct request_start start;
 
@@ -79,6 +85,14 @@ void nginx_label_request(struct nginx *nginx, struct walk *walk, addr_t request)
 
 /* The Lua module's record of the coroutine that it is running for the request, or 0. */
 addr_t nginx_running_coroutine(const struct nginx *nginx, struct memory *memory, addr_t request);
+
+/* The Lua module's records of a request, and of one of its Lua threads; 0 if there is none. */
+addr_t nginx_lua_record(const struct nginx *nginx, struct memory *memory, addr_t request);
+addr_t nginx_coroutine_record(const struct nginx *nginx, const struct walk *walk, addr_t request,
+			      addr_t thread);
+
+/* In nginx_state.c: its phase, its peer and the chosen labels.  No client has made a fake one. */
+void nginx_label_state(struct nginx *nginx, struct walk *walk, addr_t request, bool is_fake);
 
 /* These are in nginx_connections.c.  The key is that of request_mark.h; 0 if it is not known. */
 uint64_t nginx_request_key(const struct nginx *nginx, struct memory *memory, addr_t request);

@@ -7,7 +7,9 @@
 #include <sys/param.h>
 
 #include "remote/hosts/request.h"
+#include "remote/hosts/routes.h"
 #include "remote/ruby/locals.h"
+#include "remote/ruby/paths.h"
 
 static bool may_take_env(const struct function *function, const struct script_frame *frame)
 {
@@ -39,8 +41,14 @@ static bool label_request(struct ruby_vm *vm, const struct walk *walk, uint64_t 
 
 	if (!ruby_value_text(vm, ruby_value_at(vm, env, "REQUEST_METHOD"), &method))
 		return false;
+	for (const struct label_path *chosen = NULL;
+	     (chosen = label_paths_next(walk->in.requests.chosen, PATH_RACK_ENV, chosen));)
+		ruby_path_follow(vm, env, chosen, 0, labels);
+	if (!walk->in.requests.paths && !walk->in.requests.details)
+		return true;
 	request_set_method(labels, method.bytes, method.size);
-	if (!walk->in.requests.paths)
+	routes_label_rails(vm, walk, env, labels);
+	if (!walk->in.requests.paths || labels_get(labels, LABEL_PATH))
 		return true;
 
 	/* Most servers give the first.  Routers move parts of the path between the other two. */
@@ -74,7 +82,8 @@ static bool label_frame(struct ruby_vm *vm, const struct walk *walk, struct stac
 
 static enum naming label(struct host *host, const struct walk *walk, struct stack *stack)
 {
-	if (!walk->in.requests.paths && !walk->in.requests.details)
+	if (!walk->in.requests.paths && !walk->in.requests.details &&
+	    !label_paths_next(walk->in.requests.chosen, PATH_RACK_ENV, NULL))
 		return NAMING_DONE;
 	for (size_t run = walk->runs.count; run--;) {
 		const struct script_run *frames = &walk->runs.items[run];

@@ -8,17 +8,22 @@
 #include "base/clock.h"
 #include "base/mask.h"
 
-void request_set_method(struct labels *labels, const char *method, size_t size)
+const char *request_method(const char *method, size_t size)
 {
 	static const char *const methods[] = {
 		"GET",     "POST",     "PUT",       "DELETE", "HEAD", "PATCH", "OPTIONS", "TRACE",
 		"CONNECT", "PROPFIND", "PROPPATCH", "MKCOL",  "COPY", "MOVE",  "LOCK",    "UNLOCK",
 	};
 
-	labels_set(labels, LABEL_METHOD, size ? LABEL_OTHER : "");
 	for (size_t i = 0; i < ARRAY_SIZE(methods); i++)
 		if (size == strlen(methods[i]) && !memcmp(method, methods[i], size))
-			labels_set(labels, LABEL_METHOD, methods[i]);
+			return methods[i];
+	return size ? LABEL_OTHER : "";
+}
+
+void request_set_method(struct labels *labels, const char *method, size_t size)
+{
+	labels_set(labels, LABEL_METHOD, request_method(method, size));
 }
 
 void request_set_path(struct labels *labels, const char *path, size_t size)

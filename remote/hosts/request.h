@@ -9,6 +9,7 @@ enum {
 };
 
 /* One that HTTP does not define becomes "other". */
+const char *request_method(const char *method, size_t size);
 void request_set_method(struct labels *labels, const char *method, size_t size);
 
 /* The query is dropped, and each segment that may be data becomes ":id". */

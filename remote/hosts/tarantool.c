@@ -7,6 +7,7 @@
 
 #include "base/mask.h"
 #include "remote/hosts/loop.h"
+#include "remote/hosts/tarantool_calls.h"
 #include "remote/luajit/vm.h"
 
 enum tarantool_field {
@@ -62,6 +63,7 @@ struct tarantool {
 	struct host host;
 	struct layout layout;
 	struct saved_registers saved;
+	struct tarantool_calls calls;
 	addr_t cord,
 		scheduler; /* The latter is a fiber within the former; 0 if it was not found. */
 
@@ -208,7 +210,13 @@ static enum extract_result attach(struct host *host, struct err *err)
 	tarantool->deliver = host_find_function(host, "cmsg_deliver");
 	tarantool->call = host_find_function(host, "box_process_call");
 	tarantool->eval = host_find_function(host, "box_process_eval");
+	tarantool_calls_init(&tarantool->calls, host);
 	return EXTRACT_DONE;
+}
+
+static void detach(struct host *host)
+{
+	tarantool_calls_deinit(&tarantool_of(host)->calls);
 }
 
 static addr_t running_fiber(const struct tarantool *tarantool, struct memory *memory)
@@ -272,7 +280,7 @@ static uint64_t task_version(struct host *host, addr_t fiber)
 
 static void walk_host(struct host *host, struct walk *walk)
 {
-	const struct tarantool *tarantool = tarantool_of(host);
+	struct tarantool *tarantool = tarantool_of(host);
 	const struct vm_task *task = walk->in.task;
 	char name[LABEL_VALUE_SIZE];
 
@@ -292,9 +300,16 @@ static void walk_host(struct host *host, struct walk *walk)
 	char masked[LABEL_VALUE_SIZE];
 	mask_name(masked, sizeof masked, name);
 	/* The scheduler is a fiber too, but works for none. */
-	if (task || (strcmp(name, "sched") != 0 && owns_stack(walk, fiber)))
-		labels_set(&walk->labels, LABEL_ENDPOINT,
-			   walk->in.requests.details ? name : masked);
+	if (!task && (strcmp(name, "sched") == 0 || !owns_stack(walk, fiber)))
+		return;
+	labels_set(&walk->labels, LABEL_ENDPOINT, walk->in.requests.details ? name : masked);
+	tarantool_calls_walk(&tarantool->calls, walk, fiber);
+}
+
+static enum naming label(struct host *host, const struct walk *walk, struct stack *stack)
+{
+	tarantool_calls_label(&tarantool_of(host)->calls, host, walk, stack);
+	return NAMING_DONE;
 }
 
 /* A fiber that ends under us leads to the list of dead ones, and never back to this head. */
@@ -356,7 +371,9 @@ const struct host_kind tarantool_host = {
 	.runtime = &luajit_runtime,
 	.size = sizeof(struct tarantool),
 	.attach = attach,
+	.detach = detach,
 	.walk = walk_host,
+	.label = label,
 	.list_tasks = list_tasks,
 	.task_registers = task_registers,
 	.task_is_idle = task_is_idle,

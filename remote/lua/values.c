@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum {
 	PLACES_MAX = 1024, /* of a table, empty ones included */
@@ -125,6 +126,22 @@ void lua_values_add_varargs(const struct lua_value_reader *reader, struct locals
 		local->is_known &= lua_value_show(reader, values[i], &local->value);
 	}
 	value_text_add(&local->value, "%s", count > VALUE_ENTRIES_MAX ? ", ..." : "");
+}
+
+void lua_value_label(struct memory *memory, struct lua_value value, const struct label_path *path,
+		     struct labels *labels)
+{
+	struct value_text shown = { 0 };
+	bool is_true = value.kind == LUA_VALUE_WORD && !strcmp(value.word, "true");
+
+	if (value.kind == LUA_VALUE_STRING) {
+		shown.length = MIN(value.length, LABEL_VALUE_SIZE);
+		if (!mem_read(memory, value.address, shown.text, shown.length))
+			return;
+	} else if (is_true || value.kind == LUA_VALUE_INTEGER || value.kind == LUA_VALUE_FLOAT) {
+		show_plainly(&(struct lua_value_reader){ .memory = memory }, value, &shown);
+	}
+	label_path_set(path, labels, shown.text, shown.length);
 }
 
 static bool is_shown_as(const struct lua_value_reader *reader, struct lua_value value,

@@ -1,6 +1,7 @@
 /* values.h - a Lua value as text, for either Lua. */
 #pragma once
 
+#include "remote/label_paths.h"
 #include "remote/locals.h"
 
 enum lua_value_kind {
@@ -42,6 +43,10 @@ void lua_values_add_outer(const struct lua_value_reader *reader, struct locals *
 /* Adds "...", unless `count` is 0.  `values` has the first VALUE_ENTRIES_MAX of them. */
 void lua_values_add_varargs(const struct lua_value_reader *reader, struct locals *locals,
 			    uint64_t frame, const struct lua_value *values, size_t count);
+
+/* Sets the path's label, if the value is a string, a number or true. */
+void lua_value_label(struct memory *memory, struct lua_value value, const struct label_path *path,
+		     struct labels *labels);
 
 /* False if the constants of the table `math` are not read as what they are. */
 bool lua_values_fit(const struct lua_value_reader *reader, addr_t math);

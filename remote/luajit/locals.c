@@ -1,7 +1,6 @@
 /* locals.c - the arguments and locals of LuaJIT's frames. */
 #include <string.h>
 
-#include "remote/lua/values.h"
 #include "remote/luajit/bytecode.h"
 #include "remote/luajit/liveness.h"
 #include "remote/luajit/vm.h"
@@ -52,7 +51,7 @@ static struct lua_value decode_object(struct lj_heap heap, addr_t object, enum l
 				   .length = lj_header_uint(heap, header, LJ_STRING_LENGTH, 4) };
 }
 
-static struct lua_value decode(struct lj_heap heap, uint64_t slot)
+struct lua_value lj_value_decode(struct lj_heap heap, uint64_t slot)
 {
 	static const char *const words[TYPE_INTEGER] = {
 		[TYPE_FALSE] = "false",
@@ -92,15 +91,15 @@ static bool read_entry(const struct lua_value_reader *values, addr_t address, si
 		if (!mem_u64(heap.memory, table.array + index * LJ_SLOT, &node.value))
 			return false;
 		*key = (struct lua_value){ LUA_VALUE_INTEGER, .integer = (int64_t)index };
-		*value = decode(heap, node.value);
+		*value = lj_value_decode(heap, node.value);
 		return true;
 	}
 	index -= table.array_size;
 	if (index >= table.node_count ||
 	    !mem_read(heap.memory, table.nodes + index * sizeof node, &node, sizeof node))
 		return false;
-	*value = decode(heap, node.value);
-	*key = value->kind == LUA_VALUE_NIL ? *value : decode(heap, node.key);
+	*value = lj_value_decode(heap, node.value);
+	*key = value->kind == LUA_VALUE_NIL ? *value : lj_value_decode(heap, node.key);
 	return true;
 }
 
@@ -129,7 +128,7 @@ static void add_variables(const struct reader *reader, struct walk *walk,
 			scope.slot < LIVE_BITS ? certain >> scope.slot & 1 : certain == UINT64_MAX;
 		local->is_known =
 			is_certain && mem_u64(heap.memory, address, &bits) &&
-			lua_value_show(&reader->values, decode(heap, bits), &local->value);
+			lua_value_show(&reader->values, lj_value_decode(heap, bits), &local->value);
 	}
 }
 
@@ -152,7 +151,7 @@ static void add_varargs(const struct reader *reader, struct walk *walk,
 	for (size_t i = 0; i < count && i < VALUE_ENTRIES_MAX; i++) {
 		if (!mem_u64(heap.memory, first + i * LJ_SLOT, &bits))
 			return;
-		values[i] = decode(heap, bits);
+		values[i] = lj_value_decode(heap, bits);
 	}
 	lua_values_add_varargs(&reader->values, &walk->locals, script_frame_key(frame), values,
 			       count);
@@ -170,7 +169,7 @@ static struct lua_value read_upvalue(const struct reader *reader, addr_t closure
 
 	if ((!is_closed && trace_runs) || !lj_read_upvalue(heap, closure, index, &bits))
 		return (struct lua_value){ .kind = LUA_VALUE_BROKEN };
-	return decode(heap, bits);
+	return lj_value_decode(heap, bits);
 }
 
 static void add_upvalues(const struct reader *reader, struct walk *walk,

@@ -15,6 +15,7 @@
 #include "extract/runtimes/luajit_cpu.h"
 #include "remote/lua/codes.h"
 #include "remote/lua/coroutines.h"
+#include "remote/lua/values.h"
 #include "remote/luajit/proto.h"
 #include "remote/runtime.h"
 
@@ -75,6 +76,7 @@ struct luajit {
 	struct cache universes; /* by the address of the global state */
 	struct cache call_sites;
 	struct cache traces;
+	struct cache path_keys; /* the addresses of strings, by a hash of their text */
 	struct budget replays;
 	struct lua_codes codes;
 	struct lua_coroutines coroutines;
@@ -155,6 +157,7 @@ bool luajit_read_counters(struct vm *vm, struct vm_counters *counters);
 void luajit_take_census(struct vm *vm, struct census *census);
 
 /* locals.c */
+struct lua_value lj_value_decode(struct lj_heap heap, uint64_t slot);
 void luajit_read_locals(struct vm *vm, struct walk *walk);
 
 /* names.c */

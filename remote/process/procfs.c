@@ -339,3 +339,20 @@ void proc_parse_maps(char *text, struct map_list *list)
 		*VEC_PUSH(list->entries) = entry;
 	}
 }
+
+static int64_t monotonic_offset(pid_t pid)
+{
+	AUTO(free) char *text = proc_read_file("%d/timens_offsets", pid);
+	char *rest = text ? strstr(text, "monotonic") : NULL;
+
+	if (!rest)
+		return 0;
+
+	int64_t seconds = strtoll(rest + strlen("monotonic"), &rest, 10);
+	return seconds * NS_PER_SECOND + strtoll(rest, NULL, 10);
+}
+
+int64_t proc_monotonic_lead(pid_t pid)
+{
+	return monotonic_offset(pid) - monotonic_offset(getpid());
+}

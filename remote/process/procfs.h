@@ -91,3 +91,6 @@ void proc_cut_deleted(char *path);
 
 /* Appends the lines of a maps file.  Names point into `text`, which is changed. */
 void proc_parse_maps(char *text, struct map_list *list);
+
+/* How far the process's monotonic clock is ahead of lspy's, by their time namespaces. */
+int64_t proc_monotonic_lead(pid_t pid);

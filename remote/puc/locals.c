@@ -1,7 +1,6 @@
 /* locals.c - the arguments and locals of PUC Lua's frames. */
 #include <string.h>
 
-#include "remote/lua/values.h"
 #include "remote/puc/shapes.h"
 #include "remote/puc/vm.h"
 
@@ -47,7 +46,7 @@ static struct lua_value decode_number(struct puc_heap heap, struct puc_value slo
 	return value;
 }
 
-static struct lua_value decode(struct puc_heap heap, struct puc_value slot)
+struct lua_value puc_value_decode(struct puc_heap heap, struct puc_value slot)
 {
 	static const char *const words[PUC_TYPE_MASK + 1] = {
 		[TYPE_LIGHT_USERDATA] = "userdata",
@@ -83,7 +82,7 @@ static struct lua_value decode_at(struct puc_heap heap, addr_t address)
 
 	if (!mem_read(heap.memory, address, &slot, PUC_TAG + 1))
 		return (struct lua_value){ .kind = LUA_VALUE_BROKEN };
-	return decode(heap, slot);
+	return puc_value_decode(heap, slot);
 }
 
 static bool read_entry(const struct lua_value_reader *values, addr_t address, size_t index,
@@ -99,14 +98,14 @@ static bool read_entry(const struct lua_value_reader *values, addr_t address, si
 		if (!puc_read_item(heap, &table, index, &raw_value))
 			return false;
 		*key = (struct lua_value){ LUA_VALUE_INTEGER, .integer = (int64_t)index + 1 };
-		*value = decode(heap, raw_value);
+		*value = puc_value_decode(heap, raw_value);
 		return true;
 	}
 	index -= table.array_count;
 	if (index >= table.node_count || !puc_read_node(heap, &table, index, &raw_key, &raw_value))
 		return false;
-	*value = decode(heap, raw_value);
-	*key = value->kind == LUA_VALUE_NIL ? *value : decode(heap, raw_key);
+	*value = puc_value_decode(heap, raw_value);
+	*key = value->kind == LUA_VALUE_NIL ? *value : puc_value_decode(heap, raw_key);
 	return true;
 }
 

@@ -3,6 +3,7 @@
 
 #include "remote/lua/codes.h"
 #include "remote/lua/coroutines.h"
+#include "remote/lua/values.h"
 #include "remote/puc/objects.h"
 #include "remote/runtime.h"
 
@@ -111,6 +112,7 @@ bool puc_read_counters(struct vm *vm, struct vm_counters *counters);
 void puc_take_census(struct vm *vm, struct census *census);
 
 /* locals.c */
+struct lua_value puc_value_decode(struct puc_heap heap, struct puc_value slot);
 void puc_read_locals(struct vm *vm, struct walk *walk);
 
 /* names.c */

@@ -3,6 +3,7 @@
 #include "remote/ruby/heap.h"
 #include "remote/ruby/jit.h"
 #include "remote/ruby/locals.h"
+#include "remote/ruby/locks.h"
 #include "remote/ruby/names.h"
 #include "remote/ruby/objects.h"
 #include "remote/ruby/probe.h"
@@ -28,6 +29,7 @@ static enum vm_readiness prepare(struct vm *base, struct err *err)
 		vm->pushing_sites = CACHE_OF(bool, SITES_MAX, NULL);
 		vm->dispatch_sites = CACHE_OF(bool, SITES_MAX, NULL);
 		vm->keys = CACHE_OF(uint64_t, KEYS_MAX, NULL);
+		vm->ivar_ids = CACHE_OF(uint64_t, KEYS_MAX, NULL);
 		vm->listings = LISTING_BUDGET;
 		ruby_envs_init(vm);
 		ruby_objects_init(vm);
@@ -54,6 +56,7 @@ static void detach(struct vm *base)
 	cache_clear(&vm->envs);
 	cache_clear(&vm->answers);
 	cache_clear(&vm->keys);
+	cache_clear(&vm->ivar_ids);
 	ruby_names_deinit(vm);
 }
 
@@ -71,6 +74,7 @@ const struct runtime ruby_runtime = {
 	.name_frames = ruby_name_frames,
 	.list_tasks = ruby_tasks_list,
 	.walk_task = ruby_walk_task,
+	.find_holder = ruby_locks_find_holder,
 	.read_counters = ruby_read_counters,
 	.take_census = ruby_take_census,
 };

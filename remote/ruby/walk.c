@@ -3,6 +3,7 @@
 #include "remote/ruby/collector.h"
 #include "remote/ruby/context.h"
 #include "remote/ruby/locals.h"
+#include "remote/ruby/locks.h"
 #include "remote/ruby/names.h"
 #include "remote/ruby/objects.h"
 #include "remote/ruby/place.h"
@@ -113,15 +114,12 @@ static enum walk_status add_runs(struct ruby_vm *vm, struct walk *walk)
 	return notes->whole ? resumers : status;
 }
 
-/* The GVL comes first: a thread that has been given a Mutex still has to wait for that. */
 static void label_wait(const struct ruby_vm *vm, struct walk *walk, addr_t thread)
 {
-	struct memory *memory = walk->in.memory;
-
-	if (ruby_threads_waits_for_gvl(vm, memory, thread))
-		labels_set(&walk->labels, LABEL_WAIT, WAIT_GVL);
-	else if (ruby_member(vm, memory, thread, RUBY_THREAD_AWAITED_MUTEX))
-		labels_set(&walk->labels, LABEL_WAIT, WAIT_LOCK);
+	walk->lock_wait = ruby_locks_read_wait(vm, walk->in.memory, thread);
+	if (walk->lock_wait.lock)
+		labels_set(&walk->labels, LABEL_WAIT,
+			   walk->lock_wait.is_global ? WAIT_GVL : WAIT_LOCK);
 }
 
 enum walk_status ruby_walk(struct vm *base, struct walk *walk)
@@ -142,6 +140,7 @@ enum walk_status ruby_walk(struct vm *base, struct walk *walk)
 	mark_plumbing(vm, walk);
 	accept_coroutine_root(walk, context);
 	read_collector(vm, walk);
+	walk->lock_wait.thread = context->thread;
 	if (walk->in.asleep)
 		label_wait(vm, walk, context->thread);
 	return add_runs(vm, walk);

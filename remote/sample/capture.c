@@ -149,11 +149,13 @@ void capturer_init(struct capturer *capturer, const struct capture_options *opti
 	capturer->walk.in.max_depth = options->max_depth;
 	capturer->walk.in.requests = options->requests;
 	capturer->walk.in.wants_locals = options->locals;
+	peer_names_init(&capturer->peers);
 	thread_init(&capturer->no_thread, 0, 0);
 }
 
 void capturer_deinit(struct capturer *capturer)
 {
+	peer_names_deinit(&capturer->peers);
 	stack_deinit(&capturer->stack);
 	walk_deinit(&capturer->walk);
 	thread_deinit(&capturer->no_thread);

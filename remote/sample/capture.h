@@ -9,6 +9,7 @@
 #include "remote/process/hold.h"
 #include "remote/process/stop_history.h"
 #include "remote/sample/copy.h"
+#include "remote/sample/peer.h"
 #include "remote/sample/stack.h"
 
 struct capture_options {
@@ -47,6 +48,7 @@ struct capturer {
 	struct unwinder unwinder;
 	struct walk walk;
 	struct capture_counts counts;
+	struct peer_names peers;
 	struct thread no_thread; /* what captures remember about tasks */
 
 	/* The outcome of the last capture. */

@@ -386,6 +386,12 @@ static void use_findings(struct live_source *source, struct capturer *capturer,
 				call_of_stop(&hold->state, &capturer->walk));
 }
 
+static bool may_have_peer(const struct capturer *capturer, const struct live_capture *live)
+{
+	return capturer->options.requests.follows && live->stat.state != 'R' &&
+	       !labels_get(&capturer->stack.labels, LABEL_WAIT);
+}
+
 enum capture_result live_capture(struct capturer *capturer, struct tracer *tracer,
 				 struct target *target, struct thread *thread,
 				 struct live_capture *live)
@@ -405,5 +411,8 @@ enum capture_result live_capture(struct capturer *capturer, struct tracer *trace
 		use_findings(&source, capturer, target, thread);
 	if (source.hold.tid)
 		release(&source, capturer, thread);
+	if (result == CAPTURE_DONE && may_have_peer(capturer, live))
+		peer_label_sleeper(&capturer->peers, &thread->task, target->space.memory,
+				   &live->activity, &capturer->stack.labels);
 	return result;
 }

@@ -187,6 +187,9 @@ void stack_give_up(struct stack *stack, struct target *target, enum walk_status 
 	labels_set(&stack->labels, LABEL_ENDPOINT, "");
 	labels_set(&stack->labels, LABEL_METHOD, "");
 	labels_set(&stack->labels, LABEL_PATH, "");
+	labels_set(&stack->labels, LABEL_QUERY, "");
+	for (enum label_key key = LABEL_FIRST_CHOSEN; key < LABEL_SLOT_COUNT; key++)
+		labels_set(&stack->labels, key, "");
 	push_truncation(stack, target->catalog->functions);
 }
 
@@ -220,6 +223,7 @@ enum naming stack_build(struct stack *stack, struct target *target, struct walk 
 			vm->runtime->finish_runs(vm, walk->in.memory, walk);
 	}
 	stack->labels = walk->labels;
+	stack->lock_wait = walk->lock_wait;
 	stack->age_ms = -1;
 	stack->request = walk->request;
 	stack->last_request.key = stack->ticket = 0;

@@ -10,6 +10,13 @@ enum frame_filter {
 	FRAMES_SCRIPT,
 };
 
+/* One run of an SQL statement, by an object that is made for it.  A later epoch may have moved it.
+ */
+struct query_run {
+	addr_t object;
+	uint64_t epoch;
+};
+
 struct stack {
 	VEC(struct frame) frames; /* leaf first; unless whole, the last is "[truncated: reason]" */
 	enum walk_status status;
@@ -19,11 +26,13 @@ struct stack {
 
 	/* These are for --requests. */
 	struct request_mark request;
+	struct query_run query_run; /* void unless there is a label `query` */
 	struct {
 		uint64_t key;
 		char endpoint[LABEL_VALUE_SIZE];
 	} last_request;  /* of this thread, if its endpoint could be read only after its end */
 	uint64_t ticket; /* 0; the sampler may set it */
+	struct lock_wait lock_wait;
 
 	VEC(struct frame) script; /* one for each of the walk's, or none if it was given up */
 	struct merged merged;     /* room to work in */

@@ -177,5 +177,8 @@ enum task_outcome tasks_capture(struct capturer *capturer, struct target *target
 	capture_from(capturer, target, no_thread, &from.source);
 	if (from.outcome == TASK_CAPTURED && task->kind == TASK_SUSPENDED)
 		labels_set(&capturer->stack.labels, LABEL_TASK, tasks_kind_name(task->kind));
+	if (from.outcome == TASK_CAPTURED && capturer->walk.awaited_fd && target->live.tid)
+		peer_label_descriptor(&capturer->peers, target->live.tid, capturer->walk.awaited_fd,
+				      &capturer->stack.labels);
 	return from.outcome;
 }

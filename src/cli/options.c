@@ -82,6 +82,9 @@ static bool take_tasks(void *context, const char *value, struct err *err)
 
 static bool check_requests(const struct request_options *requests, struct err *err)
 {
+	if (requests->chosen && !requests->endpoints)
+		return err_set_kind(err, ERR_USAGE,
+				    "give either --label-from or --no-endpoints, not both");
 	if (requests->endpoints || (!requests->paths && !requests->follows))
 		return true;
 	return err_set_kind(err, ERR_USAGE, "give either %s or --no-endpoints, not both",
@@ -109,6 +112,15 @@ static bool take_no_endpoints(void *context, const char *value, struct err *err)
 	(void)value;
 	((struct request_options *)context)->endpoints = false;
 	return check_requests(context, err);
+}
+
+static bool take_label_path(void *context, const char *value, struct err *err)
+{
+	struct sample_options *options = context;
+
+	options->capture.requests.chosen = &options->chosen;
+	return label_paths_add(&options->chosen, value, err) &&
+	       check_requests(&options->capture.requests, err);
 }
 
 static bool take_native(void *context, const char *value, struct err *err)
@@ -180,6 +192,10 @@ void options_add_stack_rows(option_table *table, struct sample_options *options)
 		  options },
 		{ "--paths", "also each request's method and path", .take = take_paths,
 		  &capture->requests },
+		{ "--label-from NAME=PATH",
+		  "a label from the program's state, such as\n"
+		  "route=ngx.ctx.route.id; not masked; repeatable",
+		  .take = take_label_path, options },
 		{ "--no-endpoints", "read nothing about requests", .take = take_no_endpoints,
 		  &capture->requests },
 		{ "--nonblocking", "never stop a thread; less exact",

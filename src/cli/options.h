@@ -12,6 +12,7 @@ struct sample_options {
 	int64_t duration_ns; /* 0: no limit */
 	bool idle, tasks, subprocesses, keep_root, no_debuginfod;
 	struct capture_options capture;
+	struct label_paths chosen; /* `capture` points at it, if it has any */
 	text_list debug_dirs;
 };
 

@@ -1,4 +1,5 @@
 /* dump.c - `lspy dump`: every thread's stack now. */
+#include "formats/slice/dump_paths.h"
 #include "remote/target/core.h"
 #include "src/cli/options.h"
 #include "src/cli/say.h"
@@ -9,7 +10,7 @@
 struct request {
 	struct sample_options options;
 	struct core_options core;
-	bool json;
+	bool json, app;
 };
 
 static bool parse(struct request *request, int argc, char **argv, struct err *err)
@@ -19,6 +20,7 @@ static bool parse(struct request *request, int argc, char **argv, struct err *er
 		  &request->options },
 		{ "-l, --locals", "also arguments and locals, which may hold secrets",
 		  .flag = &request->options.capture.locals },
+		{ "--app", "only the application's own frames", .flag = &request->app },
 		{ "-j, --json", "JSON instead of text", .flag = &request->json },
 	};
 	option_table table = { 0 };
@@ -51,9 +53,12 @@ static bool has_a_stack(const struct dump *dump, struct err *err)
 	return err_hint(err, "`lspy doctor -p PID` looks for the cause");
 }
 
-static bool show(const struct dump *dump, bool json, struct err *err)
+static bool show(struct dump *dump, const struct request *request, struct err *err)
 {
-	if (json)
+	dump_paths_describe(dump);
+	if (request->app)
+		dump_paths_keep_app(dump);
+	if (request->json)
 		dump_write_json(stdout, dump);
 	else
 		dump_write_text(stdout, dump, terminal_is_usable() && terminal_has_colour());
@@ -89,7 +94,7 @@ static int run(int argc, char **argv)
 	options_init(&request.options);
 
 	bool done = parse(&request, argc, argv, &err) && take_dump(&request, &dump, &err) &&
-		    has_a_stack(&dump, &err) && show(&dump, request.json, &err);
+		    has_a_stack(&dump, &err) && show(&dump, &request, &err);
 
 	/* Its stacks are still worth showing. */
 	if (dump.is_of_cut_core)
@@ -103,9 +108,11 @@ const struct command dump_command = {
 	.summary = "print every thread's stack now, or from a core file",
 	.usage = "Usage: lspy dump [options] ([-p] PID | --core FILE)\n"
 		 "\n"
-		 "Prints every thread's stack, leaf first. Equal stacks are printed once.\n",
+		 "Prints every thread's stack, leaf first. Equal stacks are printed once.\n"
+		 "A deadlock is reported first.\n",
 	.ending = "Examples:\n"
 		  "  lspy dump 4121\n"
+		  "  lspy dump --app 4121\n"
 		  "  lspy dump --tasks --locals 4121\n"
 		  "  lspy dump -s -j -p 4121\n"
 		  "  lspy dump --core core.4121 --sysroot ./image\n",

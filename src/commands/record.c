@@ -58,6 +58,10 @@ static bool parse(struct record *record, int argc, char **argv, struct err *err)
 	OPTION_TABLE_ADD(&table, continuous_rows);
 	if (!command_parse(&record_command, &table, argc, argv, err))
 		return false;
+	for (size_t i = 0; i < record->options.chosen.count; i++)
+		if (!continuous_check_chosen(continuous, record->options.chosen.items[i].name,
+					     record->options.chosen.count, err))
+			return false;
 	record->outputs.slice.all_frames = record->options.capture.filter == FRAMES_ALL;
 	return options_take_command(&record->options, argc, argv, err);
 }

@@ -39,6 +39,8 @@ static bool prepare_slice(struct top *top, struct err *err)
 	top->slice.all_frames = top->options.capture.filter == FRAMES_ALL;
 	for (size_t key = 0; key < LABEL_KEY_COUNT; key++)
 		name_list_add(&keys, label_name(key));
+	for (size_t i = 0; i < top->options.chosen.count; i++)
+		name_list_add(&keys, top->options.chosen.items[i].name);
 	return explain_prepare(&top->slice, &keys, err);
 }
 

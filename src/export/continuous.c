@@ -54,9 +54,10 @@ static bool is_label_key(const char *key, size_t length)
 }
 
 /* A saved profile may be uploaded later, so this holds without --push too. */
-static bool check_label_count(const struct continuous_options *options, struct err *err)
+static bool check_label_count(const struct continuous_options *options, size_t count,
+			      struct err *err)
 {
-	size_t most = SERIES_LABELS_MAX - SERVER_LABELS, count = 0;
+	size_t most = SERIES_LABELS_MAX - SERVER_LABELS;
 
 	for (size_t key = 0; key < LABEL_KEY_COUNT; key++)
 		most -= label_rules[key].push != LABEL_PUSH_NEVER;
@@ -88,7 +89,16 @@ bool continuous_add_label(void *context, const char *text, struct err *err)
 	text += length + 1;
 	*VEC_PUSH(options->labels) =
 		(struct profile_label){ TAKE(key), text_escape(text, strlen(text)) };
-	return check_label_count(options, err);
+	return check_label_count(options, 0, err);
+}
+
+bool continuous_check_chosen(const struct continuous_options *options, const char *key,
+			     size_t count, struct err *err)
+{
+	for (size_t i = 0; i < options->labels.count; i++)
+		if (!strcmp(key, options->labels.items[i].key))
+			return err_set_kind(err, ERR_USAGE, "the label %s is already in use", key);
+	return check_label_count(options, count, err);
 }
 
 void continuous_options_deinit(struct continuous_options *options)

@@ -15,6 +15,11 @@ struct continuous_options {
 
 /* Takes the argument of --label.  The context is a struct continuous_options. */
 bool continuous_add_label(void *context, const char *text, struct err *err);
+/* Whether `key`, one of `count` labels that samples will bring with them, can stand beside those.
+ */
+bool continuous_check_chosen(const struct continuous_options *options, const char *key,
+			     size_t count, struct err *err);
+
 void continuous_options_deinit(struct continuous_options *options);
 
 /* In place of outputs_check(), whether it is on or off.  It may set every_ns. */

@@ -12,19 +12,6 @@ static struct follower *follower_of(struct hook *hook)
 	return CONTAINER_OF(hook, struct follower, hook);
 }
 
-/* A container may have a time namespace, in which the monotonic clock is set off. */
-static int64_t monotonic_offset(pid_t pid)
-{
-	AUTO(free) char *text = proc_read_file("%d/timens_offsets", pid);
-	char *rest = text ? strstr(text, "monotonic") : NULL;
-
-	if (!rest)
-		return 0;
-
-	int64_t seconds = strtoll(rest + strlen("monotonic"), &rest, 10);
-	return seconds * NS_PER_SECOND + strtoll(rest, NULL, 10);
-}
-
 /* What lspy meets after its first tick was not there at the tick before. */
 static int64_t time_before_birth(const struct follower *follower)
 {
@@ -39,8 +26,7 @@ static struct process_lane *lane_of_process(struct follower *follower, struct tr
 
 	if (!own->tracker) {
 		own->tracker = &follower->tracker;
-		own->clock_offset_ns =
-			monotonic_offset(process->target.pid) - monotonic_offset(getpid());
+		own->clock_offset_ns = proc_monotonic_lead(process->target.pid);
 		own->tasks = TABLE_OF(struct task_request, version);
 		own->has_run = true;
 	}

@@ -12,7 +12,7 @@ static void forget_ids(struct recorder *recorder)
 {
 	cache_clear(&recorder->locations);
 	cache_clear(&recorder->label_ids);
-	for (size_t key = 0; key < LABEL_KEY_COUNT; key++)
+	for (size_t key = 0; key < LABEL_SLOT_COUNT; key++)
 		strpool_deinit(&recorder->label_values[key]);
 }
 
@@ -43,6 +43,7 @@ void recorder_init(struct recorder *recorder, struct catalog *catalog, enum prof
 		.label_ids = CACHE_OF(uint32_t, CACHED_LABEL_SETS_MAX, NULL),
 		.sums = summing_sink(),
 	};
+	query_runs_init(&recorder->query_runs);
 	tally_init(&recorder->tally);
 	recorder_add_sink(recorder, &recorder->sums);
 	recorder_add_sink(recorder, &recorder->tally.sink);
@@ -54,6 +55,7 @@ void recorder_deinit(struct recorder *recorder)
 	profile_destroy(recorder->profile);
 	free(recorder->function_ids.items);
 	forget_ids(recorder);
+	query_runs_deinit(&recorder->query_runs);
 	free(recorder->sinks.items);
 }
 
@@ -205,11 +207,11 @@ uint32_t recorder_add_label(struct recorder *recorder, uint32_t labels, enum lab
 
 static uint32_t add_labels(struct recorder *recorder, const struct labels *labels)
 {
-	struct profile_label pairs[LABEL_KEY_COUNT];
+	struct profile_label pairs[LABEL_SLOT_COUNT];
 	struct labels masked;
 	size_t count = 0;
 
-	for (enum label_key key = 0; key < LABEL_KEY_COUNT; key++) {
+	for (enum label_key key = 0; key < LABEL_SLOT_COUNT; key++) {
 		const char *value = labels_get(labels, key);
 
 		if (!value)
@@ -218,7 +220,10 @@ static uint32_t add_labels(struct recorder *recorder, const struct labels *label
 			label_rules[key].mask(masked.values[key], LABEL_VALUE_SIZE, value);
 			value = masked.values[key];
 		}
-		pairs[count].key = label_name(key);
+		recorder->has_had[key] = true;
+		pairs[count].key = key < LABEL_FIRST_CHOSEN
+					   ? label_name(key)
+					   : recorder->chosen->items[key - LABEL_FIRST_CHOSEN].name;
 		pairs[count].value = recorder_cap_label(recorder, key, value);
 		count++;
 	}
@@ -325,6 +330,7 @@ void recorder_prepare(struct recorder *recorder, const struct sample_origin *ori
 	set_stack(recorder, stack->frames.items, stack->frames.count, recorded);
 	set_labels(recorder, origin, stack, &recorded->sample);
 	recorded->sample.ticket = stack->ticket;
+	query_runs_note(&recorder->query_runs, stack);
 }
 
 void recorder_emit(struct recorder *recorder, const struct charge *charge)
@@ -338,6 +344,7 @@ void recorder_emit(struct recorder *recorder, const struct charge *charge)
 void recorder_send(struct recorder *recorder, const struct charge *charge)
 {
 	const struct sample *sample = &charge->sample;
+	const char *runs = query_runs_judge(&recorder->query_runs, recorder->profile, charge);
 	const struct sample_event event = {
 		.time_ns = charge->time_ns,
 		.pid = sample->pid,
@@ -345,7 +352,9 @@ void recorder_send(struct recorder *recorder, const struct charge *charge)
 		.task = sample->task,
 		.profile = recorder->profile,
 		.stack = sample->stack,
-		.labels = sample->labels,
+		.labels =
+			runs ? recorder_add_label(recorder, sample->labels, LABEL_QUERY_RUNS, runs)
+			     : sample->labels,
 		.status = sample->status,
 		.values = { [EVENT_SAMPLES] = charge->count, [EVENT_NANOSECONDS] = charge->ns },
 	};
@@ -369,6 +378,20 @@ void recorder_emit_marker(struct recorder *recorder, pid_t pid, const char *name
 			 &stack, &recorded);
 	recorder_emit(recorder, &(struct charge){ recorded.sample, time_ns, .ns = ns });
 	recorded_deinit(&recorded);
+}
+
+void recorder_check_chosen(struct recorder *recorder)
+{
+	for (size_t i = 0; recorder->chosen && i < recorder->chosen->count; i++) {
+		const struct label_path *path = &recorder->chosen->items[i];
+
+		if (!recorder->has_had[path->label])
+			notices_add(
+				&recorder->catalog->notices,
+				"no sample has the label %s: its path never led to a string or a "
+				"number; `lspy dump --locals` shows what the program holds",
+				path->name);
+	}
 }
 
 void recorder_update_names(struct recorder *recorder)

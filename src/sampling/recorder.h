@@ -3,6 +3,7 @@
 
 #include "remote/sample/stack.h"
 #include "src/policy/ledger.h"
+#include "src/sampling/query_runs.h"
 #include "src/sampling/sinks.h"
 
 /* The last stack of one thread or task, as one profile knows it: ready to be counted many times.
@@ -48,8 +49,12 @@ struct recorder {
 	uint64_t profile_serial;
 	VEC(uint32_t) function_ids; /* the profile's, by those of the catalog */
 	struct cache locations;
-	struct cache label_ids;                       /* by the digest of a set of labels */
-	struct strpool label_values[LABEL_KEY_COUNT]; /* those that each key has had */
+	struct cache label_ids;                        /* by the digest of a set of labels */
+	struct strpool label_values[LABEL_SLOT_COUNT]; /* those that each key has had */
+	struct query_runs query_runs;
+
+	const struct label_paths *chosen; /* may be NULL */
+	bool has_had[LABEL_SLOT_COUNT];   /* in any profile so far */
 
 	struct charge_filter *filter; /* may be NULL */
 	VEC(struct sink *) sinks;
@@ -85,6 +90,9 @@ const char *recorder_cap_label(struct recorder *recorder, enum label_key key, co
 /* The id of those labels with one more, which replaces any with its key.  It is not masked. */
 uint32_t recorder_add_label(struct recorder *recorder, uint32_t labels, enum label_key key,
 			    const char *value);
+
+/* Leaves a notice for each chosen label that no sample has had. */
+void recorder_check_chosen(struct recorder *recorder);
 
 /* Gives every function the best name found for it so far. */
 void recorder_update_names(struct recorder *recorder);

@@ -5,6 +5,7 @@
 #include "remote/process/kernel.h"
 #include "remote/process/syscalls.h"
 #include "remote/sample/live.h"
+#include "src/sampling/blockers.h"
 #include "src/sampling/reaped.h"
 
 /* A sleep is new if the thread was awake at most this long ago. */
@@ -89,11 +90,13 @@ static void record_stack(struct sampler *sampler, struct tree_process *process,
 	struct hook *hook = sampler->hook;
 
 	process->refusals = 0;
+	process->has_new_stack = true;
 	program_names_update(&process->target.names, &process->target.space,
 			     sampler->policy.ledger.now);
 	if (hook && hook->after)
 		hook->after(hook, process, &origin, &sampler->capturer);
 	recorder_prepare(sampler->recorder, &origin, &sampler->capturer.stack, &thread->recorded);
+	thread->lock_wait = sampler->capturer.stack.lock_wait;
 	policy_add_sample(&sampler->policy, &thread->policy, &thread->recorded.sample);
 }
 
@@ -238,6 +241,9 @@ static bool sample_process(struct sampler *sampler, struct tracer *tracer,
 	if (sampler->hook && sampler->hook->end_tick)
 		sampler->hook->end_tick(sampler->hook, process);
 
+	if (policy->config.is_wall && (process->has_run || process->has_new_stack))
+		blockers_update(process, sampler->recorder, policy);
+
 	bool wants_clock = process->has_run && policy_wants_clock(policy, &process->policy);
 	if (policy->config.is_wall)
 		task_sampler_watch(&sampler->tasks, &process->tasks, &process->target,
@@ -247,7 +253,7 @@ static bool sample_process(struct sampler *sampler, struct tracer *tracer,
 	if (process->gone)
 		settle_process(sampler, process);
 	gauge_panel_watch(&sampler->gauges, process, sampler->tree, policy->ledger.now);
-	process->has_run = false;
+	process->has_run = process->has_new_stack = false;
 	process->counted_threads = 0;
 	return true;
 }

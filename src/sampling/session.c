@@ -143,6 +143,7 @@ bool session_start(struct session **started, const struct session_config *config
 	recorder_init(&session->recorder, &session->catalog,
 		      options->idle ? PROFILE_WALL : PROFILE_CPU,
 		      (int64_t)(NS_PER_SECOND / options->rate));
+	session->recorder.chosen = options->capture.requests.chosen;
 
 	bool is_started =
 		options->command ? launch(session, options, err) : attach(session, options, err);
@@ -320,6 +321,8 @@ struct profile *session_profile(struct session *session)
 		tracker_flush(&session->follower.tracker);
 	if (!crash_cause())
 		gauge_panel_refresh(&session->sampler.gauges, &session->tree);
+	if (session->over)
+		recorder_check_chosen(&session->recorder);
 	recorder_update_names(&session->recorder);
 	profile_set_time(profile, session->times.started_unix_ns, session->times.elapsed_ns);
 	profile_clear_comments(profile);

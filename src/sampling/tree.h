@@ -15,6 +15,7 @@ struct tree_thread {
 	struct observer observer;
 	struct thread_policy policy;
 	struct recorded recorded;
+	struct lock_wait lock_wait; /* as of that stack */
 	struct thread_lane requests;
 };
 
@@ -33,7 +34,7 @@ struct tree_process {
 	struct gauges gauges;
 
 	/* What polling has shown in this tick. */
-	bool has_run;
+	bool has_run, has_new_stack;
 	size_t counted_threads; /* 0 unless a thread's stat was read */
 
 	/* With -s, by its last stat. */

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/hash.h"
 #include "remote/native/names.h"
 #include "remote/process/waiting.h"
@@ -9,6 +10,7 @@
 #include "remote/sample/tasks.h"
 #include "remote/target/core.h"
 #include "src/sampling/session.h"
+#include "src/snapshots/lock_holders.h"
 #include "src/symbols/debuginfod.h"
 
 struct kept_frame {
@@ -39,7 +41,8 @@ struct dumper {
 
 	struct task_listing listing;
 	struct target *listed;
-	struct table known_tasks; /* of that target */
+	struct table known_tasks;    /* of that target */
+	VEC(struct lock_wait) waits; /* one for each of its threads */
 	struct err *err;
 	bool has_failed;
 
@@ -47,6 +50,7 @@ struct dumper {
 	struct tree tree;
 	size_t process, thread;
 	struct peers peers; /* of that process */
+	int64_t clock_lead_ns;
 };
 
 static void add_process(struct dumper *dumper, pid_t pid, const char *name,
@@ -54,6 +58,7 @@ static void add_process(struct dumper *dumper, pid_t pid, const char *name,
 {
 	struct dump *dump = dumper->dump;
 
+	dumper->waits.count = 0;
 	*VEC_PUSH(dump->processes) = (struct dump_process){
 		.pid = pid,
 		.name = dump_text(dump, name),
@@ -160,6 +165,17 @@ static void merge_task(struct dumper *dumper, dump_threads *tasks, const struct 
 	known->number = tasks->count;
 }
 
+/* A core file does not say what the monotonic clock was. */
+static int64_t age_ms(const struct dumper *dumper, const struct stack *stack)
+{
+	int64_t start_ns = stack->request.start_ns, now = clock_now() + dumper->clock_lead_ns;
+
+	if (!dumper->tree.processes.count || stack->request.start_is_unix || start_ns <= 0 ||
+	    start_ns > now)
+		return stack->age_ms;
+	return (now - start_ns) / NS_PER_MS;
+}
+
 /* The stack is the capturer's, unless there is a `failure`. */
 static void add_thread(struct dumper *dumper, pid_t tid, const char *name, const char *state,
 		       const char *failure)
@@ -170,7 +186,8 @@ static void add_thread(struct dumper *dumper, pid_t tid, const char *name, const
 	const char *vm_name = labels_get(labels, LABEL_THREAD_NAME);
 	struct dump *dump = dumper->dump;
 	struct dump_process *process = &dump->processes.items[dump->processes.count - 1];
-	const struct dump_thread thread = {
+	const struct label_paths *chosen = dumper->capturer.options.requests.chosen;
+	struct dump_thread thread = {
 		.tid = tid,
 		.count = 1,
 		.name = dump_text(dump, vm_name ? vm_name : name),
@@ -181,15 +198,25 @@ static void add_thread(struct dumper *dumper, pid_t tid, const char *name, const
 		.endpoint = dump_text(dump, labels_get(labels, LABEL_ENDPOINT)),
 		.method = dump_text(dump, labels_get(labels, LABEL_METHOD)),
 		.path = dump_text(dump, labels_get(labels, LABEL_PATH)),
-		.age_ms = stack->age_ms,
+		.phase = dump_text(dump, labels_get(labels, LABEL_PHASE)),
+		.peer = dump_text(dump, labels_get(labels, LABEL_PEER)),
+		.query = dump_text(dump, labels_get(labels, LABEL_QUERY)),
+		.age_ms = age_ms(dumper, stack),
 		.error = failure,
 		.stack = keep_stack(dumper, stack),
 	};
 
-	if (labels_get(labels, LABEL_TASK))
+	for (size_t i = 0; chosen && i < chosen->count; i++)
+		thread.chosen[i] = (struct profile_label){
+			dump_text(dump, chosen->items[i].name),
+			dump_text(dump, labels_get(labels, chosen->items[i].label))
+		};
+	if (labels_get(labels, LABEL_TASK)) {
 		merge_task(dumper, &process->tasks, &thread, labels);
-	else
-		*VEC_PUSH(process->threads) = thread;
+		return;
+	}
+	*VEC_PUSH(process->threads) = thread;
+	*VEC_PUSH(dumper->waits) = stack->lock_wait;
 }
 
 static void add_task(struct task_listing *listing, const struct vm_task *task)
@@ -204,7 +231,8 @@ static void add_task(struct task_listing *listing, const struct vm_task *task)
 		dump->processes.items[dump->processes.count - 1].missed_tasks++;
 }
 
-static void add_tasks(struct dumper *dumper, struct target *target)
+/* Parked threads are listed as tasks, so only now are all holders of locks there. */
+static void finish_process(struct dumper *dumper, struct target *target)
 {
 	struct dump *dump = dumper->dump;
 
@@ -213,16 +241,17 @@ static void add_tasks(struct dumper *dumper, struct target *target)
 
 	bool is_whole = tasks_list(target, &dumper->listing, dumper->err);
 	table_deinit(&dumper->known_tasks);
-	if (is_whole)
+	if (is_whole) {
+		lock_holders_find(&dump->processes.items[dump->processes.count - 1], target,
+				  dumper->waits.items);
 		return;
+	}
 	dumper->has_failed = dumper->err->kind != ERR_NO_PROCESS || !dumper->process;
 	if (dumper->has_failed)
 		return;
 
 	/* Workers come and go.  The end of one must not cost the dump of all the others. */
-	struct dump_process *ended = &dump->processes.items[--dump->processes.count];
-	free(ended->threads.items);
-	free(ended->tasks.items);
+	dump_process_deinit(&dump->processes.items[--dump->processes.count]);
 	notices_add(&dumper->catalog->notices, "%s; it is left out", dumper->err->cause);
 }
 
@@ -282,7 +311,7 @@ static void dumper_init(struct dumper *dumper, struct dump *dump, struct catalog
 	dumper->listing.visit = add_task;
 	dump->has_tasks = options->tasks;
 	dump->has_locals = capture.locals;
-	capture.requests.details = true;
+	capture.requests.details = capture.requests.follows = true;
 	capturer_init(&dumper->capturer, &capture);
 }
 
@@ -296,6 +325,7 @@ static void dumper_finish(struct dumper *dumper)
 		free(stack->frames.items);
 	}
 	table_deinit(&dumper->stacks);
+	free(dumper->waits.items);
 	capturer_deinit(&dumper->capturer);
 }
 
@@ -356,6 +386,7 @@ static void add_live_process(struct dumper *dumper, const struct tree_process *p
 	const struct target *target = &process->target;
 	struct dump *dump = dumper->dump;
 
+	dumper->clock_lead_ns = proc_monotonic_lead(target->pid);
 	add_process(dumper, target->pid, process->name, program_module(&target->space), 0);
 	if (target->names.title[0])
 		dump->processes.items[dump->processes.count - 1].title =
@@ -383,7 +414,7 @@ static void capture_processes(struct tracer *tracer, void *context)
 			if (tracer->spent)
 				return;
 		}
-		add_tasks(dumper, &process->target);
+		finish_process(dumper, &process->target);
 		peers_clear(&dumper->peers);
 		dumper->thread = 0;
 	}
@@ -435,7 +466,7 @@ bool thread_dump_core(struct dump *dump, struct catalog *catalog,
 		add_thread(&dumper, saved->tid, NULL, NULL, NULL);
 		thread_deinit(&thread);
 	}
-	add_tasks(&dumper, &target);
+	finish_process(&dumper, &target);
 	dumper_finish(&dumper);
 	target_deinit(&target);
 	return true;

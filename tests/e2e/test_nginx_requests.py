@@ -86,7 +86,7 @@ def test_a_dump_lists_the_requests_that_nginx_is_stuck_in(targets, gateway, tmp_
     expected = {}
     for method, path in ("POST", "/stuck"), ("GET", "/nested"), (None, "/timer"):
         send_request(targets, gateway, f"{path}?{SECRET}", method or "GET")
-        expected[method and path, method] = gateway.process.read_line()
+        expected[path if method else "timer (routes.lua:77)", method] = gateway.process.read_line()
     gateway.process.wait_asleep()
     live = dump("--tasks", gateway.pid)["tasks"]
     saved = dump("--tasks", "--core", gcore(gateway.process, tmp_path))["tasks"]

@@ -33,6 +33,7 @@ static struct catalog catalog;
 static struct core *core;
 static struct capturer capturers[2]; /* by whether libunwind does all the work */
 static struct target clean_target;
+static struct label_paths chosen;
 static bool damaged;
 static size_t script_frames;
 
@@ -78,6 +79,8 @@ static void capture(struct capturer *capturer, struct target *target, pid_t tid,
 	capture_still(capturer, target, &thread, state);
 	thread_deinit(&thread);
 	check_stack(&capturer->stack);
+	if (capturer->stack.lock_wait.lock)
+		target_find_holder(target, &capturer->stack.lock_wait);
 }
 
 static struct thread_state state_of(size_t index, unsigned choices)
@@ -141,17 +144,25 @@ static void attach(struct target *target, struct memory *through)
 
 static void open_core(const char *path)
 {
+	static const char *const paths[] = { "a=ngx.ctx.route.id", "b=package.loaded.math.pi",
+					     "c=Thread.current[:state][list][0].@NAME",
+					     "d=env[REQUEST_METHOD]" };
 	struct err err;
 
+	for (size_t i = 0; i < ARRAY_SIZE(paths); i++)
+		label_paths_add(&chosen, paths[i], &err);
+	assert(chosen.count == ARRAY_SIZE(paths));
 	catalog_init(&catalog);
 	core = core_open(path, &err);
 	assert(core);
 	for (size_t i = 0; i < ARRAY_SIZE(capturers); i++)
-		capturer_init(&capturers[i],
-			      &(struct capture_options){ .max_depth = MAX_DEPTH,
-							 .reference_unwinder = i,
-							 .locals = true,
-							 .requests = { true, true, true } });
+		capturer_init(
+			&capturers[i],
+			&(struct capture_options){ .max_depth = MAX_DEPTH,
+						   .reference_unwinder = i,
+						   .locals = true,
+						   .requests = { true, true, true, .follows = true,
+								 .chosen = &chosen } });
 }
 
 static void load_walk(const char *path)

@@ -23,6 +23,8 @@ static enum vm_readiness prepare(struct vm *vm, struct err *err)
 		lj->universes = CACHE_OF(struct lj_universe, UNIVERSES_MAX, release_universe);
 		lj->call_sites = lj_call_site_cache();
 		lj->traces = lj_trace_cache();
+		lj->path_keys =
+			CACHE_OF(addr_t, (size_t)2 * CHOSEN_LABELS_MAX * PATH_KEYS_MAX, NULL);
 		lj->replays = LUA_SIDE_WORK;
 		lua_codes_init(&lj->codes, vm, &lj_code_reader);
 	}
@@ -74,6 +76,7 @@ static void detach(struct vm *vm)
 	free(lj->entries.items);
 	cache_clear(&lj->universes);
 	cache_clear(&lj->call_sites);
+	cache_clear(&lj->path_keys);
 	cache_clear(&lj->traces);
 	lua_codes_deinit(&lj->codes);
 	lua_coroutines_deinit(&lj->coroutines);
