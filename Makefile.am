@@ -13,7 +13,8 @@ bashcompletion_DATA = completions/lspy.bash
 
 EXTRA_DIST = .ci .clang-format .clang-tidy LICENSE NEWS README.md autogen.sh bench/. completions docs \
 	examples scripts tests/accuracy tests/arm64 tests/conftest.py tests/e2e \
-	tests/fuzz/host_core.py tests/fuzz/parked.rb tests/fuzz/traced.lua tests/pytest.ini \
+	tests/fuzz/host_core.py tests/fuzz/requests.rb \
+	tests/fuzz/parked.rb tests/fuzz/traced.lua tests/pytest.ini \
 	tests/released tests/targets tests/unit/explored.h tests/unit/unit.h
 
 # A tarball has no repository, so it carries its commit in a file.

@@ -18,11 +18,12 @@ struct host {
 struct host_kind {
 	const char *name;
 	const struct runtime *runtime;
-	bool has_loop; /* Its `walk` sets the turn of the main thread. */
-	size_t size;   /* lspy allocates the host, zeroed, and fills in its struct host */
+	bool has_loop;    /* Its `walk` sets the turn of the main thread. */
+	bool needs_no_vm; /* It reads nothing of the VM, so it need not wait until that is ready. */
+	size_t size;      /* lspy allocates the host, zeroed, and fills in its struct host */
 
-	/* Called once for each VM of that runtime, when it is ready.  A host that is there but does
-	 * not fit gets a notice, and the VM's stacks stay as they are. */
+	/* Called once for each VM of that runtime, when it is ready or `needs_no_vm`.  A host that
+	 * is there but does not fit gets a notice, and the VM's stacks stay as they are. */
 	enum extract_result (*attach)(struct host *host, struct err *err);
 	void (*detach)(struct host *host);
 

@@ -44,11 +44,11 @@ static void attach_host(struct target *target, struct vm *vm, const struct host_
 	destroy_host(host);
 }
 
-static void attach_hosts(struct target *target, struct vm *vm)
+static void attach_hosts(struct target *target, struct vm *vm, bool is_ready)
 {
-	vm->has_sought_hosts = true;
+	vm->has_sought_hosts = is_ready;
 	for (const struct host_kind *const *kind = host_kinds; *kind; kind++)
-		if ((*kind)->runtime == vm->runtime)
+		if ((*kind)->runtime == vm->runtime && (*kind)->needs_no_vm != is_ready)
 			attach_host(target, vm, *kind);
 }
 
@@ -77,7 +77,7 @@ static void accept_vm(struct target *target, struct vm *vm)
 
 	remove_vm(target->starting.items, &target->starting.count, vm);
 	if (!vm->has_sought_hosts)
-		attach_hosts(target, vm);
+		attach_hosts(target, vm, true);
 	if (!vm->refusal.stands)
 		return;
 	if (!notices_withdraw(notices, vm->refusal.notice))
@@ -164,6 +164,7 @@ static void attach(struct target *target, struct module *module)
 			.shared = &found->shared,
 		};
 		start(target, vm);
+		attach_hosts(target, vm, false);
 		prepare(target, vm);
 	}
 }

@@ -91,4 +91,5 @@ const struct host_kind neovim_host = {
 	.attach = attach,
 	.walk = walk_host,
 	.has_loop = true,
+	.needs_no_vm = true,
 };

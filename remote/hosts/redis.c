@@ -118,4 +118,5 @@ const struct host_kind redis_host = {
 	.attach = attach,
 	.walk = walk_host,
 	.has_loop = true,
+	.needs_no_vm = true,
 };

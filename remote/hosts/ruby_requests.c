@@ -213,7 +213,7 @@ static enum naming label(struct host *host, const struct walk *walk, struct stac
 	    framework_conclude(host, walk) == NAMING_STALE)
 		return NAMING_STALE;
 	/* A stack that lacks its root says nothing. */
-	if (found.key || walk->script_status == WALK_OK)
+	if (found.key || (walk->script_status == WALK_OK && walk->native_status == WALK_OK))
 		*last = found;
 	stack->request = (struct request_mark){ found.key, .start_ns = found.start_ns };
 	return NAMING_DONE;

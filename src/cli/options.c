@@ -219,6 +219,14 @@ void options_add_stack_rows(option_table *table, struct sample_options *options)
 	OPTION_TABLE_ADD(table, rows);
 }
 
+struct option_row options_overhead_row(struct sample_options *options)
+{
+	return (struct option_row){ "--max-overhead PCT",
+				    "lower the rate rather than hold a thread for more\n"
+				    "than this share of the time (default 5)",
+				    .take = take_overhead, &options->max_overhead };
+}
+
 void options_add_sample_rows(option_table *table, struct sample_options *options)
 {
 	const struct option_row rows[] = {
@@ -232,10 +240,7 @@ void options_add_sample_rows(option_table *table, struct sample_options *options
 		  .flag = &options->idle },
 		{ "--requests", "follow each request from start to end; implies --idle",
 		  .take = take_requests, options },
-		{ "--max-overhead PCT",
-		  "lower the rate rather than hold a thread for more\n"
-		  "than this share of the time (default 5)",
-		  .take = take_overhead, &options->max_overhead },
+		options_overhead_row(options),
 		{ "--no-drop-root", "under sudo, run COMMAND as root too",
 		  .flag = &options->keep_root },
 	};

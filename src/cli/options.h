@@ -33,6 +33,7 @@ bool options_take_rate(void *context, const char *value, struct err *err);
 bool options_take_one_pid(void *context, const char *value, struct err *err);
 
 extern const struct option_row options_quiet_row;
+struct option_row options_overhead_row(struct sample_options *options);
 
 /* Takes the words after the options as the command, and checks that there is one target. */
 bool options_take_command(struct sample_options *options, int argc, char **argv, struct err *err);

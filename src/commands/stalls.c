@@ -79,6 +79,7 @@ static bool parse(struct stalls *stalls, int argc, char **argv, struct err *err)
 		{ "-o, --output FILE", "also write a profile of the stalls alone; repeatable",
 		  .texts = &stalls->outputs.paths },
 		{ "-j, --json", "JSON instead of text", .flag = &stalls->log.json },
+		options_overhead_row(options),
 		options_quiet_row,
 	};
 	option_table table = { 0 };

@@ -105,7 +105,7 @@ static void look_at_thread(struct follower *follower, struct tree_process *proce
 		own->lane.looked_at = time_before_birth(follower);
 	}
 	/* A stack that lacks its root would seem to have left its request. */
-	own->is_blind = !mark->key && stack->status != WALK_OK && stack->status != WALK_NOT_STOPPED;
+	own->is_blind = !mark->key && stack->status != WALK_OK;
 	if (own->is_blind)
 		return;
 	tracker_name(&own->lane, stack->last_request.key, stack->last_request.endpoint);

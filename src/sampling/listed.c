@@ -38,17 +38,20 @@ static void add_request(struct request_listing *listing, const struct request_ma
 	*VEC_PUSH(look->sightings) = sighting;
 }
 
-/* False if the task has moved each time that it was read. */
-static bool walk_task(struct look *look, const struct vm_task *task, struct task_request *found)
+/* It leaves `found` alone if the task has moved meanwhile, which would seem to end its request. */
+static void walk_task(struct look *look, const struct vm_task *task, uint64_t version,
+		      struct task_request *found)
 {
 	const struct stack *stack = &look->capturer->stack;
 	enum task_outcome outcome = tasks_capture(look->capturer, &look->process->target, task);
+	uint64_t key = outcome == TASK_CAPTURED ? stack->request.key : 0;
 
-	if (outcome == TASK_MISSED)
-		return false;
-	found->key = outcome == TASK_CAPTURED ? stack->request.key : 0;
+	if (outcome == TASK_MISSED ||
+	    (!key && task->host->kind->task_version(task->host, task->address) != version))
+		return;
+	found->key = key;
+	found->version = version;
 	memcpy(found->endpoint, stack->labels.values[LABEL_ENDPOINT], LABEL_VALUE_SIZE);
-	return true;
 }
 
 static void add_task(struct task_listing *listing, const struct vm_task *task)
@@ -65,8 +68,8 @@ static void add_task(struct task_listing *listing, const struct vm_task *task)
 	 * it, it is taken to work for what it did. */
 	if (!version && own->running.task == task->address)
 		found = own->running;
-	else if (version && version != found.version && walk_task(look, task, &found))
-		found.version = version;
+	else if (version && version != found.version)
+		walk_task(look, task, version, &found);
 	table_intern(&look->found, &found);
 	if (found.key)
 		add_request(&look->requests, &(struct request_mark){ .key = found.key },

@@ -245,6 +245,49 @@ static void look_at_loop(struct stall_finder *finder, struct watched_process *wa
 		look(finder, watched, &seen->turn, thread, now);
 }
 
+/* Returns any thread that waits for the GVL.  Sets whether one has done so since the last tick,
+ * which shows that the holder has not let go meanwhile. */
+static const struct tree_thread *find_waiter(struct watched_process *watched,
+					     const struct tree_process *process,
+					     bool *has_kept_waiting)
+{
+	const struct tree_thread *waiter = NULL;
+
+	for (size_t i = 0; i < watched->threads.count; i++) {
+		struct watched_thread *seen = &watched->threads.items[i];
+		const struct tree_thread *thread = tree_find_thread(process, seen->tid);
+		bool waits = thread->lock_wait.lock && thread->lock_wait.is_global;
+		uint64_t switches = thread->policy.last.switches;
+
+		if (waits)
+			waiter = thread;
+		*has_kept_waiting |= waits && seen->waited_for_gvl &&
+				     switches - seen->switches <= SWITCHES_OF_ONE_WAIT;
+		seen->waited_for_gvl = waits;
+		seen->switches = switches;
+	}
+	return waiter;
+}
+
+/* The GVL is a loop whose handlers are threads.  It is busy while one keeps another waiting. */
+static void look_at_gvl(struct stall_finder *finder, struct watched_process *watched,
+			struct tree_process *process)
+{
+	bool has_kept_waiting = false;
+	const struct tree_thread *waiter = find_waiter(watched, process, &has_kept_waiting);
+	struct turn turn = { .state = TURN_IDLE, .pass = watched->clock.turn.pass };
+	const struct tree_thread *holder = NULL;
+
+	turn.pass += !has_kept_waiting;
+	turn.handler = waiter ? target_find_holder(&process->target, &waiter->lock_wait) : 0;
+	for (size_t i = 0; turn.handler && i < process->threads.count; i++)
+		if (process->threads.items[i]->lock_wait.thread == turn.handler)
+			holder = process->threads.items[i];
+	if (holder && find_thread(watched, holder->thread.task.tid))
+		turn.state = TURN_BUSY;
+	look(finder, watched, &turn, holder, clock_now());
+}
+
 static void drop_gone_threads(struct watched_process *watched, const struct tree_process *process)
 {
 	size_t before = watched->threads.count;
@@ -290,6 +333,8 @@ static void end_tick(struct hook *hook, struct tree_process *process)
 	drop_gone_threads(watched, process);
 	if (has_loop(&process->target))
 		look_at_loop(finder, watched, process);
+	else if (has_gvl(&process->target))
+		look_at_gvl(finder, watched, process);
 }
 
 static void settle(struct hook *hook, struct tree_process *process)

@@ -4,6 +4,7 @@
 
 #include "extract/elf/cfi.h"
 #include "extract/elf/image_private.h"
+#include "remote/host.h"
 #include "remote/luajit/survey/survey.h"
 #include "remote/sample/tasks.h"
 #include "remote/target/core.h"
@@ -116,9 +117,32 @@ static void check_task(struct task_listing *listing, const struct vm_task *task)
 	if (checker->count > TASKS_MAX)
 		return;
 
+	if (task->host && task->host->kind->task_version)
+		task->host->kind->task_version(task->host, task->address);
+
 	enum task_outcome outcome = tasks_capture(checker->capturer, checker->target, task);
 	if (outcome == TASK_CAPTURED)
 		check_stack(&checker->capturer->stack);
+}
+
+static void check_request(struct request_listing *listing, const struct request_mark *mark,
+			  const char *endpoint)
+{
+	(void)listing;
+	assert(mark->key && strlen(endpoint) < LABEL_VALUE_SIZE);
+}
+
+static void list_requests(const struct target *target)
+{
+	for (size_t i = 0; i < target->vms.count; i++) {
+		for (size_t k = 0; k < target->vms.items[i]->hosts.count; k++) {
+			struct host *host = target->vms.items[i]->hosts.items[k];
+
+			if (host->kind->list_requests)
+				host->kind->list_requests(
+					host, &(struct request_listing){ check_request });
+		}
+	}
 }
 
 static void capture_all(struct target *target, unsigned choices)
@@ -134,6 +158,7 @@ static void capture_all(struct target *target, unsigned choices)
 		capture(capturer, target, core->threads.items[i].tid, &state);
 	}
 	tasks_list(target, &checker.listing, &(struct err){ 0 });
+	list_requests(target);
 }
 
 static void attach(struct target *target, struct memory *through)
@@ -156,13 +181,13 @@ static void open_core(const char *path)
 	core = core_open(path, &err);
 	assert(core);
 	for (size_t i = 0; i < ARRAY_SIZE(capturers); i++)
-		capturer_init(
-			&capturers[i],
-			&(struct capture_options){ .max_depth = MAX_DEPTH,
-						   .reference_unwinder = i,
-						   .locals = true,
-						   .requests = { true, true, true, .follows = true,
-								 .chosen = &chosen } });
+		capturer_init(&capturers[i],
+			      &(struct capture_options){
+				      .max_depth = MAX_DEPTH,
+				      .reference_unwinder = i,
+				      .locals = true,
+				      .requests = { true, true, true, .turns = true,
+						    .follows = true, .chosen = &chosen } });
 }
 
 static void load_walk(const char *path)

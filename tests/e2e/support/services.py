@@ -8,11 +8,12 @@ import socket
 import struct
 import threading
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Callable, Optional
 
 from support import nginx, packages, sidekiq
 from support.luajit_builds import BUILDS, SCRIPTS
-from support.targets import PATIENCE, SOURCES, free_port, wait_until
+from support.targets import PATIENCE, SOURCES, free_port, state, wait_until
 
 NGINX_LOCATIONS = """
     location / {{ content_by_lua_block {{
@@ -165,6 +166,9 @@ def _jobs(process):
         return _took(process.read_line(3 * PATIENCE).encode())
 
     call("quick")
+    # A job prints its time a little before it ends.
+    wait_until(lambda: all(state(process.pid, task.name) == "S"
+                           for task in Path(f"/proc/{process.pid}/task").iterdir()))
     return Service(process.pid, "ReportJob", call, (SOURCES / "ruby/service.rb").read_text())
 
 
