@@ -155,7 +155,7 @@ static void write_group(struct writer *writer, const struct dump_process *proces
 	putc('\n', out);
 	if (group->threads.count > 1)
 		fprintf(out, "%zu threads%s:\n", group->threads.count,
-			first->error ? "" : " with the same stack");
+			first->stack->frames.count ? " with the same stack" : "");
 	for (size_t i = 0; i < group->threads.count; i++)
 		write_thread_line(out, process, group->threads.items[i]);
 	if (earlier) {

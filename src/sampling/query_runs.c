@@ -10,7 +10,7 @@ enum {
 
 struct statement {
 	struct query_run last;
-	bool is_repeated;
+	bool last_was_blocked, is_repeated;
 	bool is_long; /* One run has lasted from tick to tick, so a second would have been seen. */
 };
 
@@ -35,6 +35,7 @@ void query_runs_note(struct query_runs *runs, const struct stack *stack)
 {
 	const char *query = labels_get(&stack->labels, LABEL_QUERY);
 	struct query_run run = stack->query_run;
+	bool is_blocked = labels_get(&stack->labels, LABEL_WAIT); /* by the GVL or a lock */
 
 	if (!query || !stack->ticket || !run.object)
 		return;
@@ -42,10 +43,12 @@ void query_runs_note(struct query_runs *runs, const struct stack *stack)
 	struct statement *statement =
 		cache_get_or_put(&runs->in_request, with_text(stack->ticket, query));
 	if (statement->last.object && statement->last.epoch == run.epoch) {
-		statement->is_long |= statement->last.object == run.object;
+		statement->is_long |= statement->last.object == run.object && !is_blocked &&
+				      !statement->last_was_blocked;
 		statement->is_repeated |= statement->last.object != run.object;
 	}
 	statement->last = run;
+	statement->last_was_blocked = is_blocked;
 }
 
 const char *query_runs_judge(struct query_runs *runs, const struct profile *profile,

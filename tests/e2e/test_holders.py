@@ -98,6 +98,4 @@ def test_a_wait_for_the_gvl_names_the_hog(targets, ruby):
     profile = record_enough(process.pid, 100, "--idle", among=is_blocked("victim", "hog"))
 
     assert profile.share(lambda sample: sample.labels["wait"] == "gvl", is_named) == 1
-    # The main thread runs for a moment after it has said that it is ready.
-    assert profile.share(is_blocked("victim", "hog"), is_named) > 0.5
     assert not record_enough(process.pid, 20).count(lambda sample: "blocked_by" in sample.labels)

@@ -2,13 +2,13 @@
 local fiber = require "fiber"
 box.cfg { listen = "unix/:./socket", wal_mode = "none", log = "log", feedback_enabled = false }
 box.schema.user.grant("guest", "super")
-
+jit.off()
 stock = {}
 function stock.await()
   fiber.sleep(3600)
 end
 
-local function spin() local sum = 0 for i = 1, 3e4 do sum = sum + math.sin(i) end return sum end
+local function spin() local sum = 0 for i = 1, 1e4 do sum = sum + math.sin(i) end return sum end
 local function scan() return spin() + 0 end
 function monthly_report() return scan() end
 function registered() return spin() + 0 end
