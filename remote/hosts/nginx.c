@@ -472,8 +472,12 @@ static void visit_slots(struct nginx *nginx, struct lj_heap heap, addr_t first, 
 {
 	uint64_t value;
 
-	for (size_t i = 0;
-	     i < MIN(count, ANCHORS_MAX) && mem_u64(heap.memory, first + i * stride, &value); i++) {
+	/* A round takes some milliseconds.  In a copy of the table, the requests that began
+	 * meanwhile would be missing, and with them the first waits of each. */
+	struct memory *now = nginx->host.vm->space->memory;
+
+	for (size_t i = 0; i < MIN(count, ANCHORS_MAX) && mem_u64(now, first + i * stride, &value);
+	     i++) {
 		struct vm_task task = { TASK_SUSPENDED, lj_value_pointer(heap, value),
 					nginx->host.vm, &nginx->host };
 
