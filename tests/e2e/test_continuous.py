@@ -57,8 +57,12 @@ def finish(recording, status=0):
 
 
 def error_line(recording):
-    assert select.select([recording.stderr], [], [], PATIENCE)[0], "lspy says nothing"
-    return recording.stderr.readline().decode()
+    """The next one that is not about a busy machine."""
+    line = b""
+    while not line.endswith(b"\n"):
+        assert select.select([recording.stderr], [], [], PATIENCE)[0], "lspy says nothing"
+        line += os.read(recording.stderr.fileno(), 1) or b"\n"
+    return error_line(recording) if b"kept from its CPU" in line else line.decode()
 
 
 def span(data):

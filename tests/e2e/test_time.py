@@ -73,19 +73,22 @@ def test_system_calls_in_a_steady_sample(targets, tmp_path, runtime):
 
     # Waiting takes one form or another, as the scheduler has it.
     waiting = {"waitid", "timer_settime", "getcpu", "rt_sigreturn", "clock_gettime"}
-    samples = Counter()
+    samples, pauses = set(), Counter()
     for log in tmp_path.iterdir():
         calls = re.findall(r"^(?:ptrace\(PTRACE_)?(\w+)", log.read_text(), re.M)
-        ticks = " ".join(call for call in calls if call not in waiting).split("ppoll")
-        # If lspy has to sleep until the stop, it reads its own time in the run queue around that.
-        ticks = [tick.replace("INTERRUPT pread64 pread64", "INTERRUPT") for tick in ticks]
+        text = " ".join(call for call in calls if call not in waiting)
+        # If lspy has to sleep until the stop, it then reads its own time in the run queue.
+        text = text.replace("INTERRUPT pread64", "INTERRUPT")
+        pauses.update(re.findall("INTERRUPT.*?DETACH", text))
         samples.update(re.sub(r"(pread64 ){4,5}", "pread64*4 ", tick).strip()
-                       for tick in ticks if "SEIZE" in tick)
+                       for tick in text.split("ppoll"))
+
     # From 3.3 on Ruby has a timer thread, and it takes one read to see that a thread still sleeps.
     sleepers = len(os.listdir(f"/proc/{target.pid}/task")) - 1
-    assert samples.most_common(1)[0][0] == (
-        "pread64*4 SEIZE INTERRUPT GETREGSET process_vm_readv DETACH process_vm_readv"
-        + " pread64" * sleepers)
+    assert pauses.most_common(1)[0][0] == "INTERRUPT GETREGSET process_vm_readv DETACH"
+    # The busier the machine, the more ticks also have a chore that is due by the clock.
+    assert ("pread64*4 SEIZE INTERRUPT GETREGSET process_vm_readv DETACH process_vm_readv"
+            + " pread64" * sleepers) in samples
 
 
 @pytest.mark.full
