@@ -25,12 +25,22 @@ enum op_kind {
 	OP_SHR,
 	OP_SAR,
 
+	/* The same, but nothing is known of the result unless both are known. */
+	OP_MUL_HIGH, /* the upper 64 bits */
+	OP_MUL_HIGH_SIGNED,
+	OP_DIVIDE,
+	OP_DIVIDE_SIGNED,
+	OP_LEADING_ZEROS, /* these three ignore b */
+	OP_COUNT_ONES,
+	OP_REVERSE_BITS,
+
 	OP_MOVE,        /* to = the low `size` bytes of a */
 	OP_SIGN_EXTEND, /* the same, signed */
 	OP_SELECT,      /* to = condition ? a : b */
 	OP_LOAD,        /* to = `size` bytes at a */
 	OP_STORE,       /* `size` bytes at a = b; size 0 spoils everything from a upwards */
 	OP_FORGET,      /* to = something unknown; SLOT_NONE stands for the flags */
+	OP_FILL,        /* as many times as slot `to` says, `size` bytes from a upwards = b */
 
 	OP_COMPARE,        /* flags = a - b, in `size` bytes */
 	OP_COMPARE_SIGNED, /* the same, but unsigned conditions become unknown */

@@ -1,5 +1,7 @@
 #include "extract/code/machine.h"
 
+#include "extract/code/meaning.h"
+
 /* Most slots are never read, so their symbols are made on demand.  Until then a
  * slot holds one of these, with the block or the serial as its constant. */
 static const struct expr untouched = { .kind = EXPR_SLOT }, spoiled = { .kind = EXPR_UNKNOWN };
@@ -46,24 +48,6 @@ struct value machine_operand(struct machine *machine, struct operand operand)
 	return value;
 }
 
-static bool holds(enum condition condition, uint64_t a, uint64_t b)
-{
-	switch (condition) {
-	case IF_EQUAL:
-		return a == b;
-	case IF_BELOW:
-		return a < b;
-	case IF_ABOVE:
-		return a > b;
-	case IF_LESS:
-		return (int64_t)a < (int64_t)b;
-	case IF_GREATER:
-		return (int64_t)a > (int64_t)b;
-	default:
-		return (int64_t)(a - b) < 0;
-	}
-}
-
 static enum truth truth_of(bool known)
 {
 	return known ? TRUTH_TRUE : TRUTH_FALSE;
@@ -77,17 +61,15 @@ enum truth machine_test(const struct machine *machine, enum condition condition)
 	if (condition == IF_ALWAYS)
 		return TRUTH_TRUE;
 	if (condition != IF_UNKNOWN && flags->size && flags->are_set)
-		return truth_of((flags->a.constant >> plain & 1) == (plain == condition));
+		return truth_of(condition_is_set(condition, flags->a.constant));
 	if (condition == IF_UNKNOWN || !flags->size || flags->a.expr != flags->b.expr)
 		return TRUTH_UNKNOWN;
-	if (flags->signed_only && (plain == IF_BELOW || plain == IF_ABOVE))
+	if (flags->signed_only && condition_is_unsigned(condition))
 		return TRUTH_UNKNOWN;
 	if (flags->a.expr && plain != IF_EQUAL && flags->a.constant != flags->b.constant)
 		return TRUTH_UNKNOWN;
-
-	unsigned spare = 64 - 8u * flags->size;
-	bool result = holds(plain, flags->a.constant << spare, flags->b.constant << spare);
-	return truth_of(result == (plain == condition));
+	return truth_of(
+		condition_holds(condition, flags->a.constant, flags->b.constant, flags->size));
 }
 
 enum truth machine_test_jump(struct machine *machine, const struct op *jump)
@@ -215,6 +197,9 @@ void machine_apply(struct machine *machine, const struct op *op, struct value a,
 		break;
 	case OP_STORE:
 		machine_store(machine, a, b, op->size);
+		break;
+	case OP_FILL:
+		machine_store(machine, a, b, 0);
 		break;
 	case OP_FORGET:
 		forget(machine, op->to);

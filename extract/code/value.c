@@ -1,6 +1,7 @@
 #include "extract/code/value.h"
 
 #include "base/alloc.h"
+#include "extract/code/meaning.h"
 
 struct expr_entry {
 	struct expr expr;
@@ -30,30 +31,6 @@ struct value value_symbol(struct expr_pool *pool, struct expr expr)
 struct value value_unknown(struct expr_pool *pool)
 {
 	return value_symbol(pool, (struct expr){ .kind = EXPR_UNKNOWN, .serial = ++pool->serial });
-}
-
-static uint64_t compute(enum op_kind kind, uint64_t a, uint64_t b)
-{
-	switch (kind) {
-	case OP_ADD:
-		return a + b;
-	case OP_SUB:
-		return a - b;
-	case OP_MUL:
-		return a * b;
-	case OP_AND:
-		return a & b;
-	case OP_OR:
-		return a | b;
-	case OP_XOR:
-		return a ^ b;
-	case OP_SHL:
-		return a << (b & 63);
-	case OP_SHR:
-		return a >> (b & 63);
-	default:
-		return (uint64_t)((int64_t)a >> (b & 63));
-	}
 }
 
 static struct value node(struct expr_pool *pool, enum op_kind kind, struct value a, struct value b)
@@ -97,9 +74,9 @@ static struct value with_constant(struct expr_pool *pool, enum op_kind kind, str
 	if (kind == OP_AND)
 		a = seen_through(a, b);
 	if (!a.expr)
-		return value_of(compute(kind, a.constant, b));
+		return value_of(op_compute(kind, a.constant, b));
 	if (kind == OP_ADD || kind == OP_SUB)
-		return (struct value){ a.expr, compute(kind, a.constant, b) };
+		return (struct value){ a.expr, op_compute(kind, a.constant, b) };
 	if (!b)
 		return kind == OP_AND || kind == OP_MUL ? value_of(0) : a;
 	if ((kind == OP_AND && b == UINT64_MAX) || (kind == OP_MUL && b == 1))
@@ -110,13 +87,15 @@ static struct value with_constant(struct expr_pool *pool, enum op_kind kind, str
 	}
 	if (kind == OP_MUL || kind == OP_SHL)
 		return plus(node(pool, kind, without_constant(a), value_of(b)),
-			    compute(kind, a.constant, b));
+			    op_compute(kind, a.constant, b));
 	return node(pool, kind, a, value_of(b));
 }
 
 struct value value_combine(struct expr_pool *pool, enum op_kind kind, struct value a,
 			   struct value b)
 {
+	if (kind > OP_SAR && (a.expr || b.expr))
+		return value_unknown(pool);
 	if (!b.expr)
 		return with_constant(pool, kind, a, b.constant);
 	if (!a.expr && op_commutes(kind))
@@ -125,7 +104,7 @@ struct value value_combine(struct expr_pool *pool, enum op_kind kind, struct val
 		return value_of(a.constant - b.constant);
 	if (kind == OP_ADD || kind == OP_SUB)
 		return plus(node(pool, kind, without_constant(a), without_constant(b)),
-			    compute(kind, a.constant, b.constant));
+			    op_compute(kind, a.constant, b.constant));
 	if (value_equal(a, b) && (kind == OP_AND || kind == OP_OR || kind == OP_XOR))
 		return kind == OP_XOR ? value_of(0) : a;
 	return node(pool, kind, a, b);
@@ -147,8 +126,7 @@ struct value value_extend(struct expr_pool *pool, enum op_kind kind, struct valu
 	if (is_extension(value.expr) && value.expr->size >= size)
 		value = plus(value.expr->a, value.constant);
 	if (!value.expr)
-		return value_of(
-			compute(kind == OP_MOVE ? OP_SHR : OP_SAR, value.constant << spare, spare));
+		return value_of(op_extend(kind, value.constant, size));
 	if (kind == OP_MOVE && (is_plain(value, OP_LOAD) || is_plain(value, OP_MOVE)) &&
 	    value.expr->size <= size)
 		return value;

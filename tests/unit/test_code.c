@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "extract/code/emulator.h"
 #include "extract/code/epilogue.h"
 #include "extract/code/pattern.h"
 #include "extract/code/prologue.h"
@@ -189,7 +190,7 @@ static void put_random_instruction(struct program *program, uint64_t *seed)
 	uint8_t condition = PICK(conditions), prefix = PICK(prefixes), extension = PICK(extensions);
 #undef PICK
 
-	switch (next_random(seed) % 10) {
+	switch (next_random(seed) % 14) {
 	case 0:
 		PUT(program, prefix, operation | 1, pair);
 		break;
@@ -218,9 +219,31 @@ static void put_random_instruction(struct program *program, uint64_t *seed)
 		PUT(program, 0x48, 0x89, 0x44 | a << 3, 0x24, 0xf0, prefix, 0x89, 0x44 | b << 3,
 		    0x24, 0xf0 + byte % 8, rex, 0x8b, 0x44 | a << 3, 0x24, 0xf0);
 		break;
+	case 9: /* mul or imul, into rdx:rax */
+		PUT(program, rex, 0xf7, 0xe0 | (byte & 8) | b);
+		break;
+	case 10: /* or rcx, 1; xor edx, edx; div rcx */
+		PUT(program, 0x48, 0x83, 0xc9, 1, 0x31, 0xd2, rex, 0xf7, 0xf1);
+		break;
+	case 11: /* mov ecx, 7; cdq or cqo; idiv rcx */
+		PUT(program, 0xb9, 7, 0, 0, 0, rex, 0x99, rex, 0xf7, 0xf9);
+		break;
+	case 12: /* or b, 64; bsf or bsr; popcnt */
+		PUT(program, 0x48, 0x83, 0xc8 | b, 64, rex, 0x0f, 0xbc | (byte & 1), pair, 0xf3,
+		    rex, 0x0f, 0xb8, 0xc0 | b << 3 | b);
+		break;
 	default: /* neg, sbb */
 		PUT(program, rex, 0xf7, 0xd8 | a, rex, 0x19, pair);
 	}
+}
+
+static bool emulate(const struct cpu *cpu, struct memory *code, struct emulator_call *call)
+{
+	struct emulator *emulator = emulator_create(cpu, code, code, UINT64_C(1) << 40, 0);
+	bool is_done = emulator_call(emulator, call);
+
+	emulator_destroy(emulator);
+	return is_done;
 }
 
 static void test_random_programs_agree_with_the_cpu(void **state)
@@ -259,8 +282,46 @@ static void test_random_programs_agree_with_the_cpu(void **state)
 		assert_true(eval_call(eval, BASE, 100, &result));
 		assert_int_equal(result,
 				 native(arguments[0], arguments[1], arguments[2], arguments[3]));
+
+		struct emulator_call call = {
+			BASE, .arguments = { arguments[0], arguments[1], arguments[2] },
+			.budget = 1000
+		};
+		assert_true(emulate(cpu_of_host(), &code.memory, &call));
+		assert_int_equal(call.result, native(arguments[0], arguments[1], arguments[2], 0));
 	}
 	munmap(page, 4096);
+}
+
+static void test_the_emulator_takes_time_in_step_with_its_stores(void **state)
+{
+	struct program program = { 0 };
+
+	(void)state;
+	/* xor eax, eax; again: mov [rsp-8], rdi; add rax, [rsp-8]; dec rdi; jnz again; ret */
+	PUT(&program, 0x31, 0xc0, 0x48, 0x89, 0x7c, 0x24, 0xf8, 0x48, 0x03, 0x44, 0x24, 0xf8, 0x48,
+	    0xff, 0xcf, 0x75, 0xf1, 0xc3);
+
+	struct buffer_memory code = buffer_memory(BASE, program.bytes, program.size);
+	struct emulator_call call = { BASE, .arguments = { 100000 }, .budget = 2000000 };
+	assert_true(emulate(&cpus[CPU_X86_64], &code.memory, &call));
+	assert_int_equal(call.result, 5000050000);
+
+	call = (struct emulator_call){ BASE, .arguments = { 100000 }, .budget = 1000 };
+	assert_false(emulate(&cpus[CPU_X86_64], &code.memory, &call));
+}
+
+static void test_the_emulator_gives_up_where_it_would_have_to_guess(void **state)
+{
+	struct program program = { 0 };
+
+	(void)state;
+	/* rdtsc; test eax, eax; jz next; next: ret */
+	PUT(&program, 0x0f, 0x31, 0x85, 0xc0, 0x74, 0x00, 0xc3);
+
+	struct buffer_memory code = buffer_memory(BASE, program.bytes, program.size);
+	struct emulator_call call = { BASE, .budget = 1000 };
+	assert_false(emulate(&cpus[CPU_X86_64], &code.memory, &call));
 }
 
 static void test_random_bytes_stay_in_bounds(void **state)
@@ -348,6 +409,8 @@ int main(void)
 		cmocka_unit_test(test_call_before),
 		cmocka_unit_test(test_only_a_jump_through_a_global_is_a_tail_call),
 		cmocka_unit_test(test_random_programs_agree_with_the_cpu),
+		cmocka_unit_test(test_the_emulator_takes_time_in_step_with_its_stores),
+		cmocka_unit_test(test_the_emulator_gives_up_where_it_would_have_to_guess),
 		cmocka_unit_test(test_random_bytes_stay_in_bounds),
 		cmocka_unit_test(test_running_out_of_memory_is_no_segfault),
 	};

@@ -150,6 +150,35 @@ static void test_pointers_travel_through_vectors(void **state)
 	assert_int_equal(match_hole(&match, FIRST), 24);
 }
 
+static void test_products_quotients_and_counts_of_bits(void **state)
+{
+	static const struct {
+		uint32_t word;
+		uint64_t result;
+	} cases[] = {
+		{ 0x9bc17c00, 6 },                  /* umulh x0, x0, x1 */
+		{ 0x9b417c00, UINT64_MAX },         /* smulh x0, x0, x1 */
+		{ 0x9ac10800, 0x2492492492492484 }, /* udiv x0, x0, x1 */
+		{ 0x9ac10c00, (uint64_t)-13 },      /* sdiv x0, x0, x1 */
+		{ 0x1ac10c00, (uint32_t)-13 },      /* sdiv w0, w0, w1 */
+		{ 0xdac01020, 61 },                 /* clz x0, x1 */
+		{ 0x5ac01020, 29 },                 /* clz w0, w1 */
+		{ 0xdac00020, 0xe000000000000000 }, /* rbit x0, x1 */
+		{ 0x5ac00020, 0xe0000000 },         /* rbit w0, w1 */
+	};
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		GIVEN(cases[i].word, 0xd65f03c0); /* ret */
+		uint64_t result;
+
+		eval_set_argument(eval, 0, (uint64_t)-96);
+		eval_set_argument(eval, 1, 7);
+		assert_true(eval_call(eval, BASE, 10, &result));
+		assert_int_equal(result, cases[i].result);
+	}
+}
+
 /* capstone 4 decodes neither the atomics nor ldapr. */
 static void test_what_is_not_computed_is_spoiled(void **state)
 {
@@ -158,7 +187,6 @@ static void test_what_is_not_computed_is_spoiled(void **state)
 		bool spoils;
 	} cases[] = {
 		{ 0xdac00c20, true },  /* rev x0, x1 */
-		{ 0x9ac10820, true },  /* udiv x0, x1, x1 */
 		{ 0x1e780020, true },  /* fcvtzs w0, d1 */
 		{ 0x0e205820, true },  /* cnt v0.8b, v1.8b */
 		{ 0xf82103e2, true },  /* ldadd x1, x2, [sp] */
@@ -371,6 +399,7 @@ int main(void)
 		cmocka_unit_test(test_a_conditional_comparison),
 		cmocka_unit_test(test_constants_and_bit_fields),
 		cmocka_unit_test(test_pointers_travel_through_vectors),
+		cmocka_unit_test(test_products_quotients_and_counts_of_bits),
 		cmocka_unit_test(test_what_is_not_computed_is_spoiled),
 		cmocka_unit_test(test_frame_distance_and_calls_before),
 		cmocka_unit_test(test_rules_from_an_epilogue),

@@ -331,6 +331,40 @@ static bool multiply(struct instruction *out, uint32_t word)
 			      arm64_read(word, ARM64_RA), compute(out, OP_MUL, a, b)));
 }
 
+static bool multiply_high(struct instruction *out, uint32_t word)
+{
+	return finish(out, word,
+		      compute(out, arm64_bit(word, 23) ? OP_MUL_HIGH : OP_MUL_HIGH_SIGNED,
+			      arm64_read(word, ARM64_RN), arm64_read(word, ARM64_RM)));
+}
+
+static bool divide(struct instruction *out, uint32_t word)
+{
+	bool is_signed = arm64_bit(word, 10);
+	enum op_kind widen = is_signed ? OP_SIGN_EXTEND : OP_MOVE;
+	struct operand a =
+		emit_unary(out, widen, ARM64_FIRST, arm64_read(word, ARM64_RN), size_of(word));
+	struct operand b =
+		emit_unary(out, widen, ARM64_SECOND, arm64_read(word, ARM64_RM), size_of(word));
+
+	return finish(out, word, compute(out, is_signed ? OP_DIVIDE_SIGNED : OP_DIVIDE, a, b));
+}
+
+/* CLZ and RBIT, which together count trailing zeros. */
+static bool scan_bits(struct instruction *out, uint32_t word)
+{
+	int64_t spare = 64 - 8 * (int64_t)size_of(word);
+	struct operand value =
+		emit_unary(out, OP_MOVE, ARM64_FIRST, arm64_read(word, ARM64_RN), size_of(word));
+
+	if (arm64_bit(word, 12))
+		value = operand_plus(compute(out, OP_LEADING_ZEROS, value, immediate(0)), -spare);
+	else
+		value = compute(out, OP_SHR, compute(out, OP_REVERSE_BITS, value, immediate(0)),
+				immediate(spare));
+	return finish(out, word, value);
+}
+
 const struct arm64_encoding arm64_integer[] = {
 	{ 0x1f000000, 0x10000000, relative_address },
 	{ 0x1f800000, 0x11000000, add_immediate },
@@ -346,5 +380,8 @@ const struct arm64_encoding arm64_integer[] = {
 	{ 0x7fe0f000, 0x1ac02000, shift_by_register },
 	{ 0x7fe00000, 0x1b000000, multiply },
 	{ 0xff600000, 0x9b200000, multiply },
+	{ 0xff608000, 0x9b400000, multiply_high },
+	{ 0x7fe0f800, 0x1ac00800, divide },
+	{ 0x7fffec00, 0x5ac00000, scan_bits },
 	{ 0 },
 };

@@ -103,27 +103,83 @@ static void rotate_left(struct instruction *out, const cs_x86_op *to, int64_t bi
 	emit_forget(out, SLOT_NONE);
 }
 
-/* edx:eax = eax * factor, which is how older compilers divide by a constant. */
-static bool lift_widening_multiply(struct instruction *out, const cs_x86_op *factor)
+/* rdx:rax = rax * factor, which is how compilers divide by a constant. */
+static bool lift_widening_multiply(struct instruction *out, const cs_x86_op *factor, bool is_signed)
 {
-	enum {
-		SIZE = 4,
-		BITS = 32
-	};
+	enum op_kind widen = is_signed ? OP_SIGN_EXTEND : OP_MOVE;
+	unsigned size = factor->size;
 
-	if (factor->size != SIZE)
+	if (size < 4)
 		return false;
 
-	struct operand b = x86_read(out, factor, X86_SECOND);
-	b = emit_unary(out, OP_SIGN_EXTEND, X86_SECOND, b, SIZE);
-
-	struct operand a = emit_unary(out, OP_SIGN_EXTEND, X86_FIRST, in_slot(X86_RAX), SIZE);
+	struct operand b =
+		emit_unary(out, widen, X86_SECOND, x86_read(out, factor, X86_SECOND), size);
+	struct operand a = emit_unary(out, widen, X86_FIRST, in_slot(X86_RAX), size);
 	struct operand product = emit_binary(out, OP_MUL, X86_RESULT, a, b);
 
-	emit_unary(out, OP_MOVE, X86_RAX, product, SIZE);
-	emit_binary(out, OP_SHR, X86_RDX, product, immediate(BITS));
+	emit_unary(out, OP_MOVE, X86_RAX, product, size);
+	if (size == 4)
+		emit_binary(out, OP_SHR, X86_RDX, product, immediate(32));
+	else
+		emit_binary(out, is_signed ? OP_MUL_HIGH_SIGNED : OP_MUL_HIGH, X86_RDX, a, b);
 	emit_forget(out, SLOT_NONE);
 	return true;
+}
+
+/* Compilers make rdx a mere extension of rax.  With any other, the results are unknown. */
+static bool lift_division(struct instruction *out, const cs_x86_op *divisor, bool is_signed)
+{
+	enum op_kind widen = is_signed ? OP_SIGN_EXTEND : OP_MOVE;
+	unsigned size = divisor->size;
+
+	if (size < 4)
+		return false;
+
+	struct operand b =
+		emit_unary(out, widen, X86_SECOND, x86_read(out, divisor, X86_SECOND), size);
+	struct operand a = emit_unary(out, widen, X86_FIRST, in_slot(X86_RAX), size);
+	struct operand high =
+		is_signed ? emit_binary(out, OP_SAR, X86_RESULT, a, immediate(63)) : immediate(0);
+
+	emit_effect(out, OP_COMPARE_SIGNED, in_slot(X86_RDX), high, size);
+	a = emit_select(out, IF_EQUAL, X86_FIRST, a, emit_forget(out, X86_RESULT));
+
+	struct operand quotient =
+		emit_binary(out, is_signed ? OP_DIVIDE_SIGNED : OP_DIVIDE, X86_RESULT, a, b);
+	emit_unary(out, OP_MOVE, X86_RAX, quotient, size);
+	b = emit_binary(out, OP_MUL, X86_SECOND, quotient, b);
+	emit_unary(out, OP_MOVE, X86_RDX, emit_binary(out, OP_SUB, X86_RESULT, a, b), size);
+	emit_forget(out, SLOT_NONE);
+	return true;
+}
+
+/* For a source of zero, BSF and BSR leave a result that no program may use. */
+static void lift_bit_count(struct instruction *out, unsigned id, const cs_x86_op *operands)
+{
+	unsigned size = operands[0].size;
+	struct operand a =
+		emit_unary(out, OP_MOVE, X86_FIRST, x86_read(out, &operands[1], X86_FIRST), size);
+	struct operand count = a;
+
+	if (id == X86_INS_BSF || id == X86_INS_TZCNT) {
+		/* The bits below the lowest one. */
+		count = emit_binary(out, OP_XOR, X86_RESULT, a, immediate(-1));
+		count = emit_binary(out, OP_AND, X86_RESULT, count, operand_plus(a, -1));
+		count = emit_unary(out, OP_MOVE, X86_RESULT, count, size);
+	}
+
+	bool is_leading = id == X86_INS_BSR || id == X86_INS_LZCNT;
+	count = emit_binary(out, is_leading ? OP_LEADING_ZEROS : OP_COUNT_ONES, X86_RESULT, count,
+			    immediate(0));
+	if (id == X86_INS_BSR)
+		count = emit_binary(out, OP_SUB, X86_RESULT, immediate(63), count);
+	if (id == X86_INS_LZCNT)
+		count = operand_plus(count, 8 * (int64_t)size - 64);
+	if (id == X86_INS_TZCNT || id == X86_INS_LZCNT)
+		emit_forget(out, SLOT_NONE);
+	else
+		emit_effect(out, OP_COMPARE_SIGNED, a, immediate(0), 8);
+	x86_write(out, operands, count);
 }
 
 /* ADC and SBB. */
@@ -181,11 +237,23 @@ static bool lift_computation(struct instruction *out, unsigned id, const cs_x86_
 		return true;
 	case X86_INS_IMUL:
 		if (!from)
-			return lift_widening_multiply(out, to);
+			return lift_widening_multiply(out, to, true);
 		a = x86_read(out, &operands[count - 2], X86_FIRST);
 		b = read_source(out, &operands[count - 1], to->size);
 		x86_write(out, to, emit_binary(out, OP_MUL, X86_RESULT, a, b));
 		emit_forget(out, SLOT_NONE);
+		return true;
+	case X86_INS_MUL:
+		return lift_widening_multiply(out, to, false);
+	case X86_INS_DIV:
+	case X86_INS_IDIV:
+		return lift_division(out, to, id == X86_INS_IDIV);
+	case X86_INS_BSF:
+	case X86_INS_BSR:
+	case X86_INS_TZCNT:
+	case X86_INS_LZCNT:
+	case X86_INS_POPCNT:
+		lift_bit_count(out, id, operands);
 		return true;
 	case X86_INS_ADC:
 	case X86_INS_SBB:
@@ -270,6 +338,13 @@ static bool lift_move(struct instruction *out, unsigned id, const cs_x86_op *ope
 		return true;
 	case X86_INS_CDQE:
 		emit_unary(out, OP_SIGN_EXTEND, X86_RAX, in_slot(X86_RAX), 4);
+		return true;
+	case X86_INS_CDQ:
+	case X86_INS_CQO:
+		value = emit_unary(out, OP_SIGN_EXTEND, X86_RESULT, in_slot(X86_RAX),
+				   id == X86_INS_CDQ ? 4 : 8);
+		value = emit_binary(out, OP_SAR, X86_RESULT, value, immediate(63));
+		emit_unary(out, OP_MOVE, X86_RDX, value, id == X86_INS_CDQ ? 4 : 8);
 		return true;
 	case X86_INS_LEA:
 		x86_write(out, to, x86_address(out, from));
@@ -392,6 +467,23 @@ static bool lift_control(struct instruction *out, unsigned id, const cs_x86_op *
 	}
 }
 
+/* REP STOS, with which compilers clear a large struct.  The ABI has it go upwards. */
+static bool lift_fill(struct instruction *out, const cs_insn *insn)
+{
+	const cs_x86 *x86 = &insn->detail->x86;
+	uint8_t size = x86->operands[0].size;
+
+	if (x86->prefix[0] != X86_PREFIX_REP ||
+	    (insn->id != X86_INS_STOSB && insn->id != X86_INS_STOSD && insn->id != X86_INS_STOSQ))
+		return false;
+	emit(out,
+	     (struct op){ OP_FILL, size, IF_ALWAYS, X86_RCX, in_slot(X86_RDI), in_slot(X86_RAX) });
+	emit_binary(out, OP_ADD, X86_RDI, in_slot(X86_RDI),
+		    emit_binary(out, OP_MUL, X86_RESULT, in_slot(X86_RCX), immediate(size)));
+	emit_unary(out, OP_MOVE, X86_RCX, immediate(0), 8);
+	return true;
+}
+
 /* capstone leaves some writes out of its lists, so the first operand counts as written too. */
 static void lift_unknown(csh capstone, const cs_insn *insn, struct instruction *out)
 {
@@ -431,7 +523,7 @@ static void lift_x86(csh capstone, const cs_insn *insn, struct instruction *out)
 	unsigned count = insn->detail->x86.op_count;
 
 	if (!lift_move(out, insn->id, operands) && !lift_control(out, insn->id, operands) &&
-	    !lift_test(out, insn->id, operands) &&
+	    !lift_test(out, insn->id, operands) && !lift_fill(out, insn) &&
 	    !lift_computation(out, insn->id, operands, count) &&
 	    !lift_vector(out, insn->id, operands, count))
 		lift_unknown(capstone, insn, out);
