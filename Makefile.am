@@ -45,6 +45,7 @@ include base/sources.am
 include extract/sources.am
 include formats/sources.am
 include remote/sources.am
+include remote/heap/sources.am
 include remote/hosts/sources.am
 include remote/lua/sources.am
 include remote/luajit/sources.am

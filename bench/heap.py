@@ -1,8 +1,8 @@
 """The benchmark's rows for `lspy heap`, each at two sizes, and for `record --allocations`."""
 import re
-from typing import List
 
 from harness import SCRATCH, row, running, whole_run
+from support import redmine
 from support.lspy import record
 from support.targets import SOURCES, Targets
 
@@ -10,27 +10,30 @@ LUA = """cache = {}
 for i = 1, %d * 1e6 do cache["user:" .. i] = { id = i, name = ("x"):rep(20) .. i } end
 collectgarbage() print("ready") io.flush() io.read()"""
 RUBY = """Item = Struct.new(:id, :name)
-KEPT = Array.new(%d * 1_000_000) { |i| Item.new(i, i.to_s) }
+KEPT = Array.new(%d * 2_500_000) { |i| Item.new(i, i.to_s) }
 GC.start; puts "ready"; $stdout.flush; sleep"""
 SIZES = [1, 10]
 ALLOCATING_SECONDS = 8
 
 
-def heap_row(command: List[str], goal: str) -> None:
+def heap_row(name: str, pid: int, goal: str) -> None:
     output = SCRATCH / "heap.txt"
-    with running(command) as process:
-        assert process.stdout and "ready\n" in process.stdout
-        seconds, peak_mb = whole_run("heap", str(process.pid), output=output)
+    seconds, peak_mb = whole_run("heap", str(pid), output=output)
     total = re.split(r"[:\n]", output.read_text())[1].strip()
-    row(f"heap, {command[0]}, {total}", f"{seconds:.2f} s, peak {peak_mb:.0f} MB", goal)
+    row(f"heap, {name}, {total}", f"{seconds:.2f} s, peak {peak_mb:.0f} MB", goal)
 
 
 def heap() -> None:
     for runtime, program, goal in [("luajit", LUA, "under 5 s for 200 MB"),
                                    ("lua5.4", LUA, "under 5 s for 200 MB"),
-                                   ("ruby", RUBY, "under 1 s for 2 million objects")]:
+                                   ("ruby", RUBY, "under 10 s for 5 million objects")]:
         for size in SIZES:
-            heap_row([runtime, "-e", program % size], goal)
+            with running([runtime, "-e", program % size]) as process:
+                assert process.stdout and "ready\n" in process.stdout
+                heap_row(runtime, process.pid, goal)
+    with redmine.serve() as server:
+        server.check_pages()
+        heap_row("Redmine", server.pid, "under 4 s")
 
 
 def allocations() -> None:

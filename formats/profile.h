@@ -103,6 +103,9 @@ typedef VEC(struct dated_comment) dated_comments;
 /* The last value type of a census of a heap, whose stacks are paths and not calls. */
 #define PROFILE_HEAP_TYPE "inuse_space"
 
+/* The class or type of a heap's objects.  A file has it only where that is not the path's end. */
+#define PROFILE_CLASS_LABEL "class"
+
 /* Such as "cpu" in "nanoseconds". */
 struct profile_value_type {
 	const char *type, *unit;

@@ -7,6 +7,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Starts the root of a coroutine that waits to begin, such as a timer. */
+#define MARKER_PENDING "[pending]"
+
 /* Summed over a VM's states.  A runtime leaves at 0 what it does not count. */
 struct vm_counters {
 	uint64_t heap_bytes;
@@ -27,19 +30,32 @@ enum {
 struct census_row {
 	const char *names[CENSUS_DEPTH_MAX]; /* from the root; the last is a type or a class */
 	size_t depth;
+	const char *hidden_type; /* NULL, unless the last name is not the type */
 	uint64_t objects, bytes;
 };
 
 struct census {
 	void (*add)(struct census *census, const struct census_row *row);
 
+	uint64_t bytes; /* of all rows; `add` counts them */
+
 	/* A runtime adds to these. */
 	uint64_t found, expected; /* what it has met, and the VM's own figure for that */
 	uint64_t missed;          /* references that led to no such object */
+	uint64_t unopened;        /* objects of which not all references are known */
+	uint64_t unmeasured;      /* objects of which only a part of the size is known */
+	uint64_t pending;         /* coroutines under MARKER_PENDING */
 	uint64_t garbage_bytes;
+	uint64_t stack_bytes;   /* that objects count as theirs, but that lie in threads' stacks */
 	uint64_t outside_bytes; /* that objects own, but that the VM does not count */
 	bool is_cut;            /* it has met a limit */
 	bool has_wrong_sizes;   /* the VM measures its objects otherwise */
+
+	/* Where the VM itself keeps objects.  Whatever else they own is from malloc. */
+	struct {
+		uint64_t address; /* any in there */
+		uint64_t used_bytes, free_bytes;
+	} store;
 
 	/* A runtime sets these. */
 	enum {

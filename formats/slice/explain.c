@@ -59,6 +59,8 @@ static void collect(struct name_list *list, const struct profile *profile, const
 void explain_collect_labels(struct name_list *keys, const struct profile *profile)
 {
 	collect(keys, profile, NULL);
+	if (profile_is_heap(profile))
+		name_list_add(keys, PROFILE_CLASS_LABEL);
 }
 
 static bool check_labels(const struct slice *slice, const struct name_list *keys, struct err *err)

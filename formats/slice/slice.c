@@ -20,7 +20,7 @@ struct pass {
 
 	struct profile_sample sample;
 	slice_stack stack;
-	VEC(struct profile_label) gc_labels;
+	VEC(struct profile_label) changed_labels;
 };
 
 bool slice_compile(struct slice *slice, struct err *err)
@@ -83,6 +83,15 @@ static bool matches(const struct patterns *patterns, const struct facts *facts)
 	return patterns_match(patterns, facts->short_file);
 }
 
+static bool is_about_classes(const struct slice *slice)
+{
+	bool is_asked = slice->by == SLICE_BY_LABEL && !strcmp(slice->label, PROFILE_CLASS_LABEL);
+
+	for (size_t i = 0; i < slice->where.count; i++)
+		is_asked |= !strcmp(slice->where.items[i].key, PROFILE_CLASS_LABEL);
+	return is_asked;
+}
+
 /* The steps follow.  Each returns false to drop the sample. */
 
 static bool select_by_duration(struct pass *pass)
@@ -104,6 +113,25 @@ static bool select_by_labels(struct pass *pass)
 			return false;
 	}
 	pass->outcome->labels_matched = true;
+	return true;
+}
+
+/* A heap's path ends in a class, which --by and --where can then take as a label. */
+static bool label_class(struct pass *pass)
+{
+	struct profile_sample *sample = &pass->sample;
+
+	if (!pass->is_heap || !is_about_classes(pass->slice) || !pass->stack.count ||
+	    profile_sample_label(sample, PROFILE_CLASS_LABEL))
+		return true;
+	pass->changed_labels.count = 0;
+	for (size_t i = 0; i < sample->label_count; i++)
+		*VEC_PUSH(pass->changed_labels) = sample->labels[i];
+	*VEC_PUSH(pass->changed_labels) = (struct profile_label){
+		PROFILE_CLASS_LABEL, pass->stack.items[pass->stack.count - 1]->facts->function.name
+	};
+	sample->labels = pass->changed_labels.items;
+	sample->label_count++;
 	return true;
 }
 
@@ -144,15 +172,15 @@ static bool label_finalizer(struct pass *pass)
 	}
 	if (!has_marker)
 		return true;
-	pass->gc_labels.count = 0;
+	pass->changed_labels.count = 0;
 	for (size_t i = 0; i < sample->label_count; i++) {
 		struct profile_label label = sample->labels[i];
 
 		if (!strcmp(label.key, label_name(LABEL_VM_STATE)))
 			label.value = VM_STATE_GC;
-		*VEC_PUSH(pass->gc_labels) = label;
+		*VEC_PUSH(pass->changed_labels) = label;
 	}
-	sample->labels = pass->gc_labels.items;
+	sample->labels = pass->changed_labels.items;
 	return true;
 }
 
@@ -329,6 +357,7 @@ static bool add_label_root(struct pass *pass)
 
 static bool (*const steps[])(struct pass *pass) = {
 	select_by_duration,
+	label_class,
 	select_by_labels,
 	name_native_code,
 	fold_runtime,
@@ -371,7 +400,7 @@ static void pass_guard(struct pass *pass)
 {
 	frame_facts_guard(&pass->facts);
 	free(pass->stack.items);
-	free(pass->gc_labels.items);
+	free(pass->changed_labels.items);
 }
 
 bool slice_changes(const struct slice *slice, enum slice_purpose purpose)

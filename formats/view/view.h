@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "base/resident.h"
 #include "formats/slice/slice.h"
 
 struct view {
@@ -11,6 +12,9 @@ struct view {
 	struct slice slice;         /* which both have been through */
 	int64_t unsliced_total;     /* of `profile` before that; 0 if it is not known */
 	bool thread_roots;
+
+	/* Of a heap that has just been read, and of its base; otherwise NULL. */
+	const struct resident *resident, *base_resident;
 
 	bool json;
 	size_t row_limit; /* of a table; 0 for none */

@@ -37,8 +37,8 @@ void summary_write(FILE *out, const struct view *view);
 
 /* The rows as one line of JSON, as docs/views.md describes it.  A `limit` of 0 is none.  With
  * `order.noise`, the other side is the base. */
-void summary_write_json(FILE *out, const struct ranking *ranking, const struct profile *profile,
-			const struct profile *base, struct ranking_order order, size_t limit);
+void summary_write_json(FILE *out, const struct ranking *ranking, const struct view *view,
+			struct ranking_order order);
 
 /* How to write a part of a profile for a server. */
 struct pprof_part {

@@ -1,4 +1,5 @@
 /* summary.c - a table of self and total time for each function, or of how they changed. */
+#include "formats/view/resident_lines.h"
 #include "formats/write/format.h"
 
 #include <inttypes.h>
@@ -247,10 +248,13 @@ static void write_table(const struct summary *summary, struct ranking_order orde
 {
 	const struct view *view = summary->view;
 	AUTO(free) const struct ranking_row **rows = ranking_sort(&summary->ranking.rows, order);
+	bool has_resident = view->resident && view->resident->processes;
 
 	write_headings(summary, view_program(view), view->profile, RANKING_MAIN);
 	if (view->base)
 		write_headings(summary, "base", view->base, RANKING_OTHER);
+	if (view->base && has_resident)
+		resident_lines_write_growth(summary->out, view->resident, view->base_resident);
 	for (size_t i = 0; !view->base && profile_comment(view->profile, i); i++)
 		fprintf(summary->out, "  %s\n", profile_comment(view->profile, i));
 	if (!view->base && profile_info(view->profile)->has_requests)
@@ -267,6 +271,8 @@ static void write_table(const struct summary *summary, struct ranking_order orde
 			write_row(summary, rows[first + i]);
 		requests_write_omission(summary->out, count - shown);
 	}
+	if (has_resident)
+		resident_lines_write_verdict(summary->out, view->resident, view->base_resident);
 }
 
 static void write_json_row(FILE *out, const struct ranking *ranking, const struct ranking_row *row,
@@ -295,9 +301,10 @@ static void write_json_row(FILE *out, const struct ranking *ranking, const struc
 		fprintf(out, ",\"role\":\"%s\"", roles[row->role]);
 }
 
-void summary_write_json(FILE *out, const struct ranking *ranking, const struct profile *profile,
-			const struct profile *base, struct ranking_order order, size_t limit)
+void summary_write_json(FILE *out, const struct ranking *ranking, const struct view *view,
+			struct ranking_order order)
 {
+	const struct profile *profile = view->profile, *base = view->base;
 	AUTO(free) const struct ranking_row **rows = ranking_sort(&ranking->rows, order);
 
 	fputs("{\"unit\":", out);
@@ -306,10 +313,14 @@ void summary_write_json(FILE *out, const struct ranking *ranking, const struct p
 	if (base)
 		fprintf(out, ",\"base_total\":%s",
 			view_number(base, ranking->total[RANKING_OTHER]).text);
+	if (view->resident)
+		resident_lines_write_json(out, "", view->resident);
+	if (view->base_resident)
+		resident_lines_write_json(out, "base_", view->base_resident);
 	fputs(",\"rows\":[", out);
 	for (size_t first = 0, count; first < ranking->rows.count; first += count) {
 		count = count_role(rows, first, ranking->rows.count);
-		for (size_t i = first; i < first + within_limit(count, limit); i++) {
+		for (size_t i = first; i < first + within_limit(count, view->row_limit); i++) {
 			const struct ranking_row *row = rows[i];
 
 			fputs(i ? ",{" : "{", out);
@@ -373,8 +384,7 @@ void summary_write(FILE *out, const struct view *view)
 		order.noise = &summary.noise;
 	}
 	if (view->json)
-		summary_write_json(out, &summary.ranking, view->profile, view->base, order,
-				   view->row_limit);
+		summary_write_json(out, &summary.ranking, view, order);
 	else
 		write_table(&summary, order);
 	ranking_guard(&summary.ranking);

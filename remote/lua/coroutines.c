@@ -13,8 +13,7 @@ static const struct lua_reach_limits limits = {
 	.objects = 3 << 20,
 	.values = 64 << 20,
 	.values_at_once = SIZE_MAX,
-	.pending = SIZE_MAX,
-	.batch = 16 << 10,
+	.queue = { .room = SIZE_MAX, .batch_size = 16 << 10 },
 };
 
 /* An object near the roots, in the tree of shortest paths.  Its number is its way.  An object that

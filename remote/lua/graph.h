@@ -104,6 +104,7 @@ struct lua_graph {
 	VEC(struct lua_root) roots;
 	VEC(struct lua_overhead) overheads;
 	bool has_unlisted_upvalues;
+	bool has_ephemerons; /* A table with weak keys holds a value only while the key lives. */
 
 	/* Passes what the object holds to lua_reach_*.  False if there is no such object. */
 	bool (*open)(struct lua_graph *graph, struct lua_reach *reach, struct lua_object object,
@@ -112,6 +113,11 @@ struct lua_graph {
 	/* Likewise for a frame's variables.  False unless it is a Lua function's frame. */
 	bool (*open_frame)(struct lua_graph *graph, struct lua_reach *reach,
 			   const struct script_frame *frame);
+
+	/* Where the function of a coroutine that has not begun is defined.  False for any other
+	 * coroutine.  May be NULL. */
+	bool (*find_start)(struct lua_graph *graph, addr_t thread, addr_t *chunk_text,
+			   int32_t *line);
 
 	/* LUA_KIND_COUNT if no object is there. */
 	enum lua_kind (*kind_at)(struct lua_graph *graph, addr_t address);

@@ -4,10 +4,10 @@
 #include <sys/param.h>
 
 enum {
-	/* An entry is one word, since millions may wait: an address, then a kind, then a way. */
-	WAY_BITS = 16,
-	KIND_BITS = 3,
-	ADDRESS_BITS = 48,
+	WAY_BITS = 16, /* of an entry's tag, below the kind */
+
+	LARGE_COUNT = 256, /* of values */
+	LARGE_SIZE = LARGE_COUNT * WORD,
 
 	WEAK_ROUNDS_MAX = 16,
 	METATABLES_REMEMBERED = 4096,
@@ -15,23 +15,14 @@ enum {
 	STEPS_BETWEEN_PAUSES = 256,
 };
 
-/* Each is opened in the order of its addresses, so that a page of the heap is read once for it. */
-struct lua_batch {
-	struct lua_batch *next;
-	VEC(uint64_t) entries;
-};
-
 static uint64_t make_entry(struct lua_object object, lua_way way)
 {
-	uint64_t place = object.address / LUA_OBJECT_ALIGNMENT;
-
-	return (place << KIND_BITS | object.kind) << WAY_BITS | way;
+	return heap_entry(object.address, (uint32_t)object.kind << WAY_BITS | way);
 }
 
 static struct lua_object object_of(uint64_t entry)
 {
-	return (struct lua_object){ (entry >> (KIND_BITS + WAY_BITS)) * LUA_OBJECT_ALIGNMENT,
-				    (entry >> WAY_BITS) % (1 << KIND_BITS) };
+	return (struct lua_object){ heap_entry_address(entry), heap_entry_tag(entry) >> WAY_BITS };
 }
 
 void lua_reach_init(struct lua_reach *reach, struct lua_graph *graph, struct lua_observer *observer,
@@ -57,7 +48,7 @@ static bool is_new(struct lua_reach *reach, struct lua_object object)
 
 static bool mark(struct lua_reach *reach, addr_t address)
 {
-	bool is_marked = !(address >> ADDRESS_BITS) &&
+	bool is_marked = !(address >> HEAP_ADDRESS_BITS) &&
 			 lua_marks_set(&reach->marks, address, LUA_MARK_REACHED);
 
 	reach->missed += !is_marked;
@@ -66,19 +57,10 @@ static bool mark(struct lua_reach *reach, addr_t address)
 
 static void enqueue(struct lua_reach *reach, struct lua_object object, lua_way way)
 {
-	if (!reach->left.objects || !reach->left.pending) {
+	if (reach->left.objects && heap_queue_push(&reach->left.queue, make_entry(object, way)))
+		reach->left.objects--;
+	else
 		reach->is_cut = true;
-		return;
-	}
-	reach->left.objects--;
-	reach->left.pending--;
-	if (!reach->batches || reach->last_batch->entries.count == reach->left.batch) {
-		struct lua_batch **end =
-			reach->batches ? &reach->last_batch->next : &reach->batches;
-
-		reach->last_batch = *end = xcalloc(1, sizeof **end);
-	}
-	*VEC_PUSH(reach->last_batch->entries) = make_entry(object, way);
 }
 
 static void mark_and_enqueue(struct lua_reach *reach, struct lua_object object, lua_way way)
@@ -150,18 +132,36 @@ void lua_reach_add_entry(struct lua_reach *reach, const struct lua_entry *entry)
 	struct lua_link link = { entry->key_text ? LUA_HOLD_FIELD : LUA_HOLD_ITEM, entry->key_text,
 				 .node_count = entry->node_count, .slot = entry->slot,
 				 .slot_size = entry->slot_size };
+	bool loses_key = weakness & LUA_WEAK_KEYS && will_be_dropped(reach, entry->key);
 
-	if ((weakness & LUA_WEAK_KEYS && will_be_dropped(reach, entry->key)) ||
-	    (weakness & LUA_WEAK_VALUES && will_be_dropped(reach, entry->value)))
+	if (weakness & LUA_WEAK_VALUES && will_be_dropped(reach, entry->value))
 		return;
-	lua_reach_add_link(reach, entry->value, &link);
+	/* Without ephemerons a value is held whatever becomes of its key, and may keep that alive.
+	 */
+	if (!loses_key || !reach->graph->has_ephemerons)
+		lua_reach_add_link(reach, entry->value, &link);
+	if (loses_key)
+		return;
 	link.hold = entry->key_text ? LUA_HOLD_KEY : LUA_HOLD_ITEM;
 	link.slot = 0;
 	lua_reach_add_link(reach, entry->key, &link);
 }
 
+/* An object that was freed while it waited often keeps its tag, and has nonsense for its size.  But
+ * the allocator has overwritten its link in the collector's list.  Following that takes a read
+ * elsewhere, so only large objects are checked. */
+static bool is_listed(struct lua_reach *reach, const struct lua_opened *opened)
+{
+	addr_t next = opened->next - opened->next % LUA_OBJECT_ALIGNMENT;
+
+	return !next || reach->graph->kind_at(reach->graph, next) != LUA_KIND_COUNT;
+}
+
 size_t lua_reach_allow(struct lua_reach *reach, size_t count)
 {
+	if (count > LARGE_COUNT && reach->opened && !is_listed(reach, reach->opened))
+		return 0;
+
 	size_t wanted = MIN(count, reach->left.values_at_once);
 	size_t allowed = MIN(wanted, reach->left.values);
 
@@ -186,8 +186,33 @@ static void add_garbage(void *context, addr_t address)
 		mark_and_enqueue(reach, object, (lua_way)reach->holder);
 }
 
-static void open_entry(struct lua_reach *reach, uint64_t entry)
+static bool open_checked(struct lua_reach *reach, struct lua_object object,
+			 struct lua_opened *opened)
 {
+	*opened = (struct lua_opened){ 0 };
+	reach->opened = opened;
+
+	bool is_open = reach->graph->open(reach->graph, reach, object, opened);
+	reach->opened = NULL;
+	return is_open && (opened->size <= LARGE_SIZE || is_listed(reach, opened));
+}
+
+static bool open_object(struct lua_reach *reach, struct lua_object object,
+			struct lua_opened *opened)
+{
+	if (open_checked(reach, object, opened))
+		return true;
+	if (opened->size <= LARGE_SIZE || !reach->graph->blocks)
+		return false;
+
+	/* It may be alive, and its neighbour in the list have died since its page was read. */
+	block_cache_refresh(reach->graph->blocks);
+	return open_checked(reach, object, opened);
+}
+
+static void open_entry(void *context, uint64_t entry)
+{
+	struct lua_reach *reach = context;
 	struct lua_graph *graph = reach->graph;
 	struct lua_object object = object_of(entry);
 	struct lua_opened opened = { 0 };
@@ -197,7 +222,7 @@ static void open_entry(struct lua_reach *reach, uint64_t entry)
 	if (reach->phase == LUA_REACH_GARBAGE && object.kind != LUA_KIND_UPVALUE)
 		object.kind = graph->kind_at(graph, object.address);
 
-	bool is_open = object.kind != LUA_KIND_COUNT && graph->open(graph, reach, object, &opened);
+	bool is_open = object.kind != LUA_KIND_COUNT && open_object(reach, object, &opened);
 	reach->missed += !is_open;
 	if (!is_open || reach->phase == LUA_REACH_WEAK)
 		return;
@@ -211,17 +236,7 @@ static void open_entry(struct lua_reach *reach, uint64_t entry)
 
 static void drain(struct lua_reach *reach)
 {
-	while (reach->batches) {
-		struct lua_batch *batch = reach->batches;
-
-		reach->batches = batch->next;
-		VEC_SORT(batch->entries, compare_first_words);
-		for (size_t i = 0; i < batch->entries.count; i++)
-			open_entry(reach, batch->entries.items[i]);
-		reach->left.pending += batch->entries.count;
-		free(batch->entries.items);
-		free(batch);
-	}
+	heap_queue_drain(&reach->left.queue, open_entry, reach);
 }
 
 /* What one weak table keeps alive may be the key of another, so this goes on until it finds
@@ -233,7 +248,7 @@ static void search_weak_tables(struct lua_reach *reach)
 		for (size_t i = 0; i < reach->weak_tables.count; i++)
 			open_entry(reach, reach->weak_tables.items[i]);
 		reach->phase = LUA_REACH_STRONG;
-		if (!reach->batches)
+		if (!reach->left.queue.first)
 			return;
 		drain(reach);
 	}

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/cache.h"
+#include "remote/heap/queue.h"
 #include "remote/lua/graph.h"
 #include "remote/lua/marks.h"
 
@@ -37,7 +38,7 @@ struct lua_observer {
 struct lua_reach_limits {
 	size_t objects, values; /* in all */
 	size_t values_at_once;  /* of one array, set of nodes or stack */
-	size_t pending, batch;  /* objects that wait to be opened, and of those in one batch */
+	struct heap_queue queue;
 };
 
 struct lua_reach {
@@ -45,7 +46,6 @@ struct lua_reach {
 	struct lua_observer *observer;
 	struct lua_reach_limits left;
 	struct lua_marks marks;
-	struct lua_batch *batches, *last_batch;
 	VEC(uint64_t) weak_tables;
 	struct cache weaknesses; /* by metatable */
 	enum {
@@ -53,7 +53,8 @@ struct lua_reach {
 		LUA_REACH_WEAK, /* A weak table is being opened again. */
 		LUA_REACH_GARBAGE,
 	} phase;
-	uint64_t holder; /* the entry that is being opened */
+	uint64_t holder;                 /* the entry that is being opened */
+	const struct lua_opened *opened; /* what is known of it so far; may be NULL */
 
 	size_t steps;
 	size_t missed; /* references that led to no such object */

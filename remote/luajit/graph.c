@@ -8,6 +8,7 @@
 
 enum {
 	FRAMES_NAMED_MAX = 64,
+	BOTTOM_FRAME_MAX = 2 * LJ_SLOT,
 	MARK_FIXED = 0x20,
 };
 
@@ -344,6 +345,26 @@ static bool open_thread(const struct opening *opening)
 	return true;
 }
 
+static bool find_start(struct lua_graph *graph, addr_t address, addr_t *chunk_text, int32_t *line)
+{
+	struct lj_heap heap = CONTAINER_OF(graph, struct lj_graph, graph)->heap;
+	struct lj_thread thread;
+	struct lj_function function;
+	struct lj_proto proto;
+	uint64_t value;
+
+	if (!lj_read_thread(heap, address, &thread) || thread.is_suspended || thread.cframe ||
+	    thread.base >= thread.top || thread.base > thread.stack + BOTTOM_FRAME_MAX ||
+	    !mem_u64(heap.memory, thread.base, &value) || lj_value_type(heap, value) != LJ_FUNCTION)
+		return false;
+	if (!lj_read_function(heap, lj_value_pointer(heap, value), &function) ||
+	    !lj_read_proto(heap, function.proto, &proto))
+		return false;
+	*chunk_text = proto.chunk_name + lj_offset(heap, LJ_STRING_TEXT);
+	*line = proto.first_line;
+	return true;
+}
+
 static void add_constant(const struct opening *opening, addr_t address)
 {
 	lua_reach_add(opening->reach, lj_graph_object_at(opening->graph, address), LUA_HOLD_PART);
@@ -424,8 +445,8 @@ static void add_roots(struct lj_graph *graph)
 struct lj_graph lj_graph_in(struct luajit *lj, struct memory *memory)
 {
 	return (struct lj_graph){
-		{ memory, .open = open_object, .open_frame = open_frame, .kind_at = kind_at,
-		  .read_mode = read_mode },
+		{ memory, .open = open_object, .open_frame = open_frame, .find_start = find_start,
+		  .kind_at = kind_at, .read_mode = read_mode },
 		lj,
 		.heap = lj_heap_in(lj, memory),
 	};

@@ -21,8 +21,16 @@ addr_t puc_stack_start(struct puc_heap heap, addr_t state)
 	};
 	addr_t call = puc_pointer(heap, state, puc_minor(heap) == 1 ? LUA_L_BASE_CI : LUA_L_CI);
 
-	for (int i = 0; puc_minor(heap) > 1 && unless_base(heap, state, call) && i < CALLS_MAX; i++)
-		call = puc_pointer(heap, call, LUA_CI_PREVIOUS);
+	for (int i = 0; puc_minor(heap) > 1 && unless_base(heap, state, call) && i < CALLS_MAX;
+	     i++) {
+		addr_t caller = puc_pointer(heap, call, LUA_CI_PREVIOUS);
+
+		/* The calls of a thread that has been freed do not lead back, and may go in a
+		 * circle. */
+		if (puc_pointer(heap, caller + WORD, LUA_CI_PREVIOUS) != call)
+			return 0;
+		call = caller;
+	}
 	return puc_pointer(heap, call, LUA_CI_FUNC);
 }
 

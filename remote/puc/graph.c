@@ -323,6 +323,8 @@ static bool open_thread(const struct opening *opening)
 	bool waits = puc_is_suspended(heap, state);
 
 	opening->opened->size = puc_thread_size(heap, state, opening->reach);
+	if (!opening->opened->size)
+		return false;
 	if (puc_minor(heap) == 1)
 		add_at(opening, state + THREAD_GLOBALS, LUA_KIND_TABLE, LUA_HOLD_ENVIRONMENT);
 	if (lua_reach_wants_names(opening->reach))
@@ -336,7 +338,7 @@ static bool open_thread(const struct opening *opening)
 	addr_t top = MAX(puc_word(heap, state + PUC_THREAD_TOP), call_top);
 	addr_t stack = puc_stack_start(heap, state);
 	if (stack && top > stack)
-		add_values(opening, stack, (top - stack) / PUC_SLOT);
+		add_values(opening, stack, MIN(top - stack, opening->opened->size) / PUC_SLOT);
 	return true;
 }
 
@@ -399,8 +401,8 @@ struct puc_graph puc_graph_in(struct puc *puc, struct memory *memory)
 
 	return (struct puc_graph){
 		{ memory, .has_unlisted_upvalues = !puc_shape(heap)->upvalue_tag,
-		  .open = open_object, .open_frame = open_frame, .kind_at = kind_at,
-		  .read_mode = read_mode },
+		  .has_ephemerons = puc_minor(heap) > 1, .open = open_object,
+		  .open_frame = open_frame, .kind_at = kind_at, .read_mode = read_mode },
 		puc->vm.space,
 		.heap = heap,
 	};

@@ -19,6 +19,8 @@ enum {
 	NODES_WITH_HEADER = 8,
 
 	THREAD_CALLS_END = 72, /* in 5.1 */
+	STACK_SIZE_MAX =
+		256 << 20, /* Lua allows a sixteenth of this, unless it is built otherwise. */
 	CALLS_MAX = 1 << 20,
 };
 
@@ -165,18 +167,26 @@ uint64_t puc_proto_size(struct puc_heap heap, addr_t proto)
 	return size;
 }
 
-/* From 5.2 they are a list around the running one, whose first is part of the thread. */
+/* From 5.2 they are a list around the running one, whose first is part of the thread.  In a thread
+ * that has been freed, the links do not lead back. */
 static uint64_t count_calls(struct puc_heap heap, addr_t state, struct lua_reach *reach)
 {
 	addr_t previous = (addr_t)heap.layout->value[LUA_CI_PREVIOUS];
 	const addr_t links[] = { previous, previous + WORD };
 	uint64_t count = 0;
 
-	for (size_t i = 0; i < ARRAY_SIZE(links); i++)
-		for (addr_t call = puc_word(heap, puc_pointer(heap, state, LUA_L_CI) + links[i]);
-		     call && count < CALLS_MAX; call = puc_word(heap, call + links[i]))
+	for (size_t i = 0; i < ARRAY_SIZE(links); i++) {
+		addr_t call = puc_pointer(heap, state, LUA_L_CI);
+		addr_t further = puc_word(heap, call + links[i]);
+
+		while (further && puc_word(heap, further + links[1 - i]) == call &&
+		       count < CALLS_MAX && lua_reach_allow(reach, 1)) {
 			count++;
-	return lua_reach_allow(reach, count);
+			call = further;
+			further = puc_word(heap, call + links[i]);
+		}
+	}
+	return count;
 }
 
 uint64_t puc_thread_size(struct puc_heap heap, addr_t state, struct lua_reach *reach)
@@ -184,8 +194,12 @@ uint64_t puc_thread_size(struct puc_heap heap, addr_t state, struct lua_reach *r
 	const struct puc_thread_shape *shape = &puc_shape(heap)->thread;
 	addr_t limit = puc_word(heap, state + shape->stack_limit);
 	addr_t stack = puc_word(heap, state + shape->stack_limit + WORD);
-	uint64_t size = shape->size + (limit - stack) + (uint64_t)shape->spare_slots * PUC_SLOT;
+	uint64_t stack_size = limit - stack + (uint64_t)shape->spare_slots * PUC_SLOT;
+	uint64_t size = shape->size + stack_size;
 
+	if (stack_size > STACK_SIZE_MAX || stack_size % PUC_SLOT ||
+	    puc_word(heap, state + PUC_THREAD_TOP) - stack > stack_size)
+		return 0;
 	if (puc_minor(heap) > 1)
 		return size + count_calls(heap, state, reach) * shape->call_size;
 	return size + puc_word(heap, state + THREAD_CALLS_END) -

@@ -54,4 +54,6 @@ uint64_t puc_table_size(struct puc_heap heap, const struct space *space,
 uint64_t puc_proto_size(struct puc_heap heap, addr_t proto);
 
 /* It charges `reach` for the calls that it counts. */
+
+/* 0 if its stack makes no sense, as in one that has been freed. */
 uint64_t puc_thread_size(struct puc_heap heap, addr_t state, struct lua_reach *reach);

@@ -1,305 +1,294 @@
-/* census.c - the objects in Ruby's heap, and their bytes, by class.
+/* census.c - Ruby's heap by holder: which roots there are, and in what order they claim objects.
  *
- * Strings, arrays and hashes are measured one by one.  For the rest, Ruby's own measure is
- * evaluated on a few of each class. */
-#include <sys/param.h>
-
-#include "base/guard.h"
-#include "remote/ruby/heap.h"
-#include "remote/ruby/st_table.h"
-#include "remote/ruby/values.h"
+ * An object goes to the first of these that leads to it: constants, globals and the variables of
+ * classes; threads; code; the VM.  Classes and threads are claimed before all that, so that no path
+ * passes through one. */
+#include "remote/ruby/context.h"
+#include "remote/ruby/search.h"
+#include "remote/ruby/threads.h"
 
 enum {
-	OBJECTS_MEASURED = 7,   /* of each class */
-	OBJECTS_COMPARED = 500, /* of each type, at most */
-	DISAGREEMENTS_MAX = 20,
-	GROUPS_MAX = 64 << 10,
-	CLASSES_REMEMBERED = 64 << 10,
-
-	/* Words of a slot.  An owner's address may stand in place of the capacity. */
-	STRING_CAPACITY = 4,
-	ARRAY_CAPACITY = 3,
-	STRING_NOT_OWNED = 1 << 30,
-
-	SMALL_HASH_PAIRS = 8,
+	PATHS_MAX = 128 << 10,
+	FRAMES_MAX = 16 << 10,
+	CATEGORY_MAX = 32,
 };
 
-struct group {
-	const char *name; /* interned */
-	uint64_t type;
-
-	uint64_t objects, bytes;
-	uint64_t unmeasured;
-	uint64_t measured[OBJECTS_MEASURED]; /* bytes beyond the slot */
-	size_t measured_count;
-};
-
-struct counter {
-	struct ruby_vm *vm;
-	struct census *census;
-	uint64_t size_max;
-	struct table pages; /* their addresses */
-	struct table groups;
-	struct cache group_of_class;
-	struct strpool names;
-	struct comparison {
-		unsigned made, disagreements;
-		bool has_agreed;
-	} comparisons[TYPE_HASH + 1]; /* of lspy's measure with Ruby's, by type */
-};
-
-/* One slot, in our copy of its page. */
-struct slot {
+struct named_class {
 	addr_t address;
-	const uint64_t *words;
-	size_t size;
+	const char *name;
 };
 
-static addr_t page_of(const struct counter *counter, addr_t address)
-{
-	return address - address % ruby_field(counter->vm, RUBY_PAGE_SIZE);
-}
-
-/* The flag that says so has moved between versions, but an owner is always an object. */
-static bool is_owner(const struct counter *counter, uint64_t word)
-{
-	addr_t page = page_of(counter, word);
-
-	return page && table_find(&counter->pages, &page);
-}
-
-static uint64_t string_bytes(const struct counter *counter, struct slot slot)
-{
-	if (!(slot.words[0] & STRING_NOT_EMBEDDED) || slot.words[0] & STRING_NOT_OWNED ||
-	    slot.size <= STRING_CAPACITY * WORD || is_owner(counter, slot.words[STRING_CAPACITY]))
-		return 0;
-	return slot.words[STRING_CAPACITY] + 1;
-}
-
-/* One that others share has a count of them in place of its capacity. */
-static uint64_t array_bytes(const struct counter *counter, struct slot slot)
-{
-	if (slot.words[0] & ARRAY_EMBEDDED || is_owner(counter, slot.words[ARRAY_CAPACITY]))
-		return 0;
-	return MAX(slot.words[ARRAY_CAPACITY], slot.words[ARRAY_LENGTH / WORD]) * WORD;
-}
-
-static uint64_t hash_bytes_of(const struct counter *counter, struct slot slot)
-{
-	const struct ruby_vm *vm = counter->vm;
-	bool is_large = slot.words[0] & HASH_IS_LARGE;
-	addr_t apart = slot.words[HASH_TABLE_POINTER / WORD];
-	struct ruby_st_table table;
-
-	if (!ruby_has(vm, RUBY_HASH_EMBEDS))
-		return 0;
-	if (ruby_field(vm, RUBY_HASH_EMBEDS)) {
-		struct buffer_memory copy = buffer_memory(slot.address, slot.words, slot.size);
-
-		return is_large && ruby_st_table_read(&copy.memory,
-						      slot.address + HASH_EMBEDDED_TABLE, &table)
-			       ? table.bytes
-			       : 0;
-	}
-	if (!is_large)
-		return apart ? SMALL_HASH_PAIRS * ruby_field(vm, RUBY_HASH_PAIR_SIZE) : 0;
-	return ruby_st_table_read(vm->base.space->memory, apart, &table)
-		       ? table.head_size + table.bytes
-		       : 0;
-}
-
-static uint64_t (*const measures[])(const struct counter *counter, struct slot slot) = {
-	[TYPE_STRING] = string_bytes,
-	[TYPE_ARRAY] = array_bytes,
-	[TYPE_HASH] = hash_bytes_of,
+struct roots {
+	struct ruby_search search;
+	VEC(struct named_class) classes;
+	VEC(addr_t) threads;
+	heap_way vm_way;
 };
 
-/* Objects without a class are those that Ruby hides from programs. */
-static const char *classless_name(enum object_type type)
+static void claim_class(struct roots *roots, uint64_t value)
 {
-	static const char *const names[] = {
-		[TYPE_STRING] = "[hidden String]",
-		[TYPE_ARRAY] = "[hidden Array]",
-		[TYPE_HASH] = "[hidden Hash]",
-	};
-
-	if (type == TYPE_ISEQ)
-		return "[code]";
-	return type < ARRAY_SIZE(names) && names[type] ? names[type] : "[internal]";
-}
-
-static const char *name_class(struct counter *counter, struct slot slot, enum object_type type,
-			      addr_t class)
-{
+	struct ruby_search *search = &roots->search;
+	struct ruby_calls *calls = search->calls;
+	struct ruby_slot slot;
 	struct ruby_text name;
 
-	if (type == TYPE_CLASS)
-		return strpool_intern(&counter->names, "Class");
-	if (!class)
-		return strpool_intern(&counter->names, classless_name(type));
-	if (counter->groups.count >= GROUPS_MAX) {
-		counter->census->is_cut = true;
-		return strpool_intern(&counter->names, "[other classes]");
-	}
-	if (!ruby_value_class_name(counter->vm, slot.address, &name))
-		return strpool_intern(&counter->names, "[anonymous class]");
-	return strpool_intern_part(&counter->names, name.bytes, name.size);
-}
-
-static struct group *group_of(struct counter *counter, struct slot slot, enum object_type type)
-{
-	/* Each class has a metaclass of its own, and an internal object has other things there. */
-	addr_t class =
-		type < TYPE_UNDEF && type != TYPE_CLASS ? slot.words[OBJECT_CLASS / WORD] : 0;
-	uint64_t key = class ? class : type;
-	uint32_t *known = cache_get(&counter->group_of_class, key);
-
-	if (known && ((struct group *)table_at(&counter->groups, *known))->type == type)
-		return table_at(&counter->groups, *known);
-
-	struct group group = { name_class(counter, slot, type, class), .type = type };
-	uint32_t id = table_intern(&counter->groups, &group);
-	*(uint32_t *)cache_put(&counter->group_of_class, key) = id;
-	return table_at(&counter->groups, id);
-}
-
-static uint64_t measure_by_ruby(struct counter *counter, struct group *group, struct slot slot)
-{
-	if (group->measured_count == OBJECTS_MEASURED) {
-		group->unmeasured++;
-		return 0;
-	}
-
-	uint64_t size = ruby_accessor_call(counter->vm, RUBY_OBJECT_SIZE, slot.address, 0);
-	uint64_t beyond = size > slot.size && size <= counter->size_max ? size - slot.size : 0;
-	group->measured[group->measured_count++] = beyond;
-	return beyond;
-}
-
-/* Ruby's own measure also counts what lspy does not, such as instance variables.  So only a type
- * on which they never agree is a misfit. */
-static void compare_measures(struct counter *counter, struct slot slot, enum object_type type,
-			     uint64_t beyond)
-{
-	struct comparison *comparison = &counter->comparisons[type];
-
-	if (comparison->has_agreed || comparison->made == OBJECTS_COMPARED)
-		return;
-	comparison->made++;
-
-	uint64_t size = ruby_accessor_call(counter->vm, RUBY_OBJECT_SIZE, slot.address, 0);
-	comparison->has_agreed = beyond && size == slot.size + beyond;
-	comparison->disagreements += size && size != slot.size + beyond;
-}
-
-static void count_slot(struct counter *counter, struct slot slot)
-{
-	enum object_type type = ruby_type_in(slot.words[0]);
-
-	if (type == TYPE_NONE || type == TYPE_MOVED)
+	if (!ruby_slots_read(search->slots, value, &slot) ||
+	    (slot.type != TYPE_CLASS && slot.type != TYPE_MODULE))
 		return;
 
-	struct group *group = group_of(counter, slot, type);
-	bool has_measure = type < ARRAY_SIZE(measures) && measures[type];
-	uint64_t beyond =
-		has_measure ? measures[type](counter, slot) : measure_by_ruby(counter, group, slot);
-
-	if (has_measure)
-		compare_measures(counter, slot, type, beyond);
-	group->objects++;
-	group->bytes += slot.size;
-	if (beyond <= counter->size_max)
-		group->bytes += beyond;
-	else
-		counter->census->missed++;
+	/* The name of a class within an anonymous one holds an address. */
+	addr_t path = ruby_calls_ask(calls, RUBY_CLASS_PATH, value);
+	bool is_named = ruby_object_text(calls->vm, calls->memory, path, &name) && name.size &&
+			name.bytes[0] != '#';
+	if (is_named && ruby_slots_claim(search->slots, value) == RUBY_CLAIM_NEW)
+		*VEC_PUSH(roots->classes) =
+			(struct named_class){ value, strpool_intern_part(&search->paths->names,
+									 name.bytes, name.size) };
 }
 
-static void count_page(struct counter *counter, struct ruby_page page, uint64_t *copy)
+/* Object comes first. */
+static void claim_classes(struct roots *roots)
 {
-	size_t size = (size_t)page.slot_size * page.slot_count;
+	struct ruby_calls *calls = roots->search.calls;
+	struct ruby_variables *constants = &roots->search.variables;
 
-	if (!mem_read(counter->vm->base.space->memory, page.first_slot, copy, size)) {
-		counter->census->missed += page.slot_count;
-		return;
+	claim_class(roots, mem_pointer(calls->memory, ruby_calls_symbol(calls, "rb_cObject")));
+	for (size_t i = 0; i < roots->classes.count; i++) {
+		ruby_variables_list_constants(constants, roots->classes.items[i].address);
+		for (size_t j = 0; j < constants->all.count; j++)
+			claim_class(roots, constants->all.items[j].value);
 	}
-	ruby_objects_refresh(counter->vm);
-	for (size_t at = 0; at < size; at += page.slot_size)
-		count_slot(counter,
-			   (struct slot){ page.first_slot + at, copy + at / WORD, page.slot_size });
 }
 
-typedef VEC(struct ruby_page) page_list;
-
-/* The list is copied at once, since it moves as pages come and go. */
-static void list_pages(struct counter *counter, page_list *pages)
+static addr_t object_of_thread(const struct ruby_calls *calls, addr_t thread)
 {
-	struct ruby_vm *vm = counter->vm;
-	struct addr_range list = ruby_pages_list(vm);
-	size_t count =
-		MIN(range_size(list) / WORD, counter->size_max / ruby_field(vm, RUBY_PAGE_SIZE));
-	AUTO(free) addr_t *records = xcalloc(count + 1, WORD);
-	struct ruby_page page;
+	return ruby_member(calls->vm, calls->memory, thread, RUBY_THREAD_SELF);
+}
 
-	if (!mem_read(vm->base.space->memory, list.start, records, count * WORD)) {
-		counter->census->missed++;
-		return;
+static void claim_threads(struct roots *roots)
+{
+	struct ruby_search *search = &roots->search;
+	struct ruby_vm *vm = search->calls->vm;
+
+	ruby_threads_list(vm);
+	for (size_t i = 0; i < vm->threads.count; i++) {
+		addr_t thread = vm->threads.items[i].address;
+		addr_t object = object_of_thread(search->calls, thread);
+
+		if (ruby_slots_claim(search->slots, object) == RUBY_CLAIM_NEW)
+			*VEC_PUSH(roots->threads) = thread;
 	}
-	for (size_t i = 0; i < count; i++) {
-		if (!ruby_page_read(vm, records[i], &page)) {
-			counter->census->missed += !ruby_page_is_empty(vm, records[i]);
+}
+
+/* Ruby's own variables have names that no program could write.  The main script's locals go with
+ * its thread, and not with the constant for their binding. */
+static bool is_root(const char *name)
+{
+	return name && strncmp(name, "__", strlen("__")) != 0 &&
+	       strcmp(name, "TOPLEVEL_BINDING") != 0;
+}
+
+/* For the variables that were last listed.  With `parent` they are steps, and otherwise roots. */
+static void add_listed(struct ruby_search *search, heap_way parent, const char *before,
+		       const char *after)
+{
+	for (size_t i = 0; i < search->variables.all.count; i++) {
+		struct ruby_variable variable = search->variables.all.items[i];
+		struct ruby_slot slot;
+
+		if (!ruby_slots_read(search->slots, variable.value, &slot))
 			continue;
+
+		const char *name = ruby_variables_name(&search->variables, variable.id);
+		if (!is_root(name) ||
+		    ruby_slots_claim(search->slots, variable.value) != RUBY_CLAIM_NEW)
+			continue;
+
+		AUTO(free) char *text = xasprintf("%s%s%s", before, name, after);
+		ruby_search_queue(
+			search, variable.value,
+			parent ? heap_paths_add_named_step(search->paths, parent, text)
+			       : heap_paths_add_root(search->paths, text, 0, search->code_way));
+	}
+}
+
+static void add_program_roots(struct roots *roots)
+{
+	struct ruby_search *search = &roots->search;
+
+	for (size_t i = 0; i < roots->classes.count; i++) {
+		const struct named_class *class = &roots->classes.items[i];
+		AUTO(free) char *scope = xasprintf("%s::", class->name);
+		AUTO(free) char *owner = xasprintf("%s.", class->name);
+
+		ruby_variables_list_constants(&search->variables, class->address);
+		add_listed(search, 0, i ? scope : "", "");
+		ruby_variables_list_ivars(&search->variables, class->address);
+		add_listed(search, 0, owner, "");
+	}
+	ruby_variables_list_globals(&search->variables);
+	add_listed(search, 0, "", "");
+}
+
+/* From the outermost, so that an argument goes by the name that its owner has for it. */
+static void add_frames(struct ruby_search *search, const struct context *context, heap_way way)
+{
+	const struct ruby_vm *vm = search->calls->vm;
+	struct memory *memory = search->calls->memory;
+	size_t size = ruby_field(vm, RUBY_FRAME_SIZE);
+	struct script_frame frame;
+
+	for (size_t depth = 1; depth <= FRAMES_MAX; depth++) {
+		addr_t cfp = context->vm_stack.end - depth * size;
+
+		if (cfp < context->cfp)
+			return;
+		if (ruby_context_read_frame(vm, memory, context, cfp, &frame) && frame.code)
+			ruby_search_add_locals(search, frame.code,
+					       ruby_member(vm, memory, cfp, RUBY_FRAME_EP), way);
+	}
+}
+
+static void add_threads(struct roots *roots, heap_way way)
+{
+	struct ruby_search *search = &roots->search;
+	struct ruby_calls *calls = search->calls;
+	struct context context;
+
+	for (size_t i = 0; i < roots->threads.count; i++) {
+		addr_t thread = roots->threads.items[i];
+
+		if (ruby_context_of_thread(calls->vm, calls->memory, thread, &context)) {
+			ruby_variables_list_fiber_locals(&search->variables, context.address);
+			add_listed(search, way, "Thread.current[:", "]");
+			add_frames(search, &context, way);
+			search->census->stack_bytes += range_size(context.vm_stack);
 		}
+	}
+	/* What has a name is claimed before the marker finds it on a stack. */
+	ruby_search_data(search);
+	for (size_t i = 0; i < roots->threads.count; i++)
+		ruby_search_queue(search, object_of_thread(calls, roots->threads.items[i]), way);
+}
 
-		addr_t start = page_of(counter, page.first_slot);
-		if (table_find(&counter->pages, &start))
-			continue;
-		table_add(&counter->pages, &start);
-		*VEC_PUSH(*pages) = page;
+static void add_classes(struct roots *roots)
+{
+	struct ruby_search *search = &roots->search;
+
+	for (size_t i = 0; i < roots->classes.count; i++) {
+		const struct named_class *class = &roots->classes.items[i];
+		heap_way way = heap_paths_add_step(search->paths, search->code_way, class->name);
+
+		heap_path_at(search->paths, way)->is_one_row = true;
+		ruby_search_queue(search, class->address, way);
 	}
 }
 
-/* The median stands for the others, so that one huge object is not taken for many. */
-static void add_row(struct counter *counter, struct group *group)
+/* Ruby says which of its roots it is: "end_proc", "finalizers", "global_list". */
+static bool take_vm_root(void *context, const uint64_t *arguments, uint64_t *result)
 {
-	qsort(group->measured, group->measured_count, sizeof *group->measured, compare_first_words);
+	struct roots *roots = context;
+	struct ruby_search *search = &roots->search;
+	char category[CATEGORY_MAX];
+	heap_way way = roots->vm_way;
 
-	uint64_t typical = group->measured[group->measured_count / 2];
-	uint64_t estimate = MIN(group->unmeasured * typical, counter->size_max);
-	struct census_row row = { { group->name }, 1, group->objects, group->bytes + estimate };
+	*result = 0;
+	if (ruby_slots_claim(search->slots, arguments[1]) != RUBY_CLAIM_NEW)
+		return true;
+	if (mem_cstring(&search->calls->code, arguments[0], category, sizeof category))
+		way = heap_paths_add_named_step(search->paths, way, category);
+	ruby_search_queue(search, arguments[1], way);
+	ruby_calls_note_progress(search->calls);
+	return true;
+}
 
-	counter->census->add(counter->census, &row);
-	counter->census->found += group->objects;
+static bool add_vm_roots(struct roots *roots)
+{
+	struct ruby_calls *calls = roots->search.calls;
+	/* It marks every symbol and every registered object. */
+	struct emulator_call call = {
+		ruby_calls_symbol(calls, "rb_objspace_reachable_objects_from_root"),
+		{ emulator_add_hook(calls->emulator, take_vm_root, roots) },
+		.budget = (int64_t)space_writable_size(calls->vm->base.space),
+	};
+
+	return ruby_calls_make(calls, call);
+}
+
+/* False if some roots are not known. */
+static bool search_from_roots(struct ruby_slots *slots, struct heap_paths *paths,
+			      struct census *census)
+{
+	heap_way threads_way = heap_paths_add_root(paths, "[threads]", 0, 0);
+	struct roots roots = { .vm_way = heap_paths_add_root(paths, "[vm]", 0, 0) };
+	struct ruby_search *search = &roots.search;
+
+	ruby_search_init(search, slots, paths, census);
+	claim_classes(&roots);
+	claim_threads(&roots);
+	add_classes(&roots);
+	add_program_roots(&roots);
+	ruby_search_data(search);
+	add_threads(&roots, threads_way);
+	ruby_search_data(search);
+	ruby_search_code(search);
+
+	bool has_all_roots = add_vm_roots(&roots);
+	ruby_search_data(search);
+	ruby_search_code(search);
+
+	ruby_search_deinit(search);
+	free(roots.classes.items);
+	free(roots.threads.items);
+	return has_all_roots;
+}
+
+struct unreached {
+	struct ruby_slots *slots;
+	struct heap_paths *paths;
+	heap_way way;
+};
+
+static void count_unreached(void *context, const struct ruby_slot *slot)
+{
+	struct unreached *unreached = context;
+	uint64_t bytes;
+
+	ruby_slots_measure(unreached->slots, slot, false, &bytes);
+	heap_paths_count(unreached->paths, unreached->way,
+			 ruby_slots_class_name(unreached->slots, slot), bytes);
 }
 
 void ruby_take_census(struct vm *base, struct census *census)
 {
-	struct counter counter = {
-		ruby_vm_of(base),
-		census,
-		space_writable_size(base->space),
-		TABLE_OF_KEYS(addr_t),
-		TABLE_OF(struct group, objects),
-		.group_of_class = CACHE_OF(uint32_t, CLASSES_REMEMBERED, NULL),
-	};
-	AUTO(free) uint64_t *copy = xmalloc(RUBY_PAGE_SIZE_MAX);
-	page_list pages = { 0 };
+	struct ruby_vm *vm = ruby_vm_of(base);
+	struct ruby_calls calls;
+	struct ruby_slots slots;
+	struct heap_paths paths;
 
 	census->measure = CENSUS_OBJECTS;
-	census->caveat = "objects that are garbage count until Ruby sweeps them";
-	census->expected += ruby_live_objects(counter.vm);
-	list_pages(&counter, &pages);
-	for (size_t i = 0; i < pages.count; i++)
-		count_page(&counter, pages.items[i], copy);
-	for (uint32_t id = 1; id <= counter.groups.count; id++)
-		add_row(&counter, table_at(&counter.groups, id));
-	for (size_t type = 0; type < ARRAY_SIZE(counter.comparisons); type++)
-		census->has_wrong_sizes |=
-			!counter.comparisons[type].has_agreed &&
-			counter.comparisons[type].disagreements > DISAGREEMENTS_MAX;
+	census->expected += ruby_live_objects(vm);
+	ruby_calls_init(&calls, vm);
+	ruby_slots_init(&slots, &calls);
+	heap_paths_init(&paths, PATHS_MAX);
 
-	free(pages.items);
-	table_deinit(&counter.pages);
-	table_deinit(&counter.groups);
-	cache_clear(&counter.group_of_class);
-	strpool_deinit(&counter.names);
+	struct unreached unreached = { &slots, &paths, paths.garbage };
+	heap_way unknown = heap_paths_add_root(&paths, "[holder unknown]", 0, 0);
+	bool has_all_roots = calls.emulator && search_from_roots(&slots, &paths, census);
+	census->is_cut |= calls.emulator && ruby_calls_are_spent(&calls);
+	/* What the search has not reached is garbage only if it has searched everywhere. */
+	if (!has_all_roots || census->is_cut || census->unopened)
+		unreached.way = unknown;
+	if (!has_all_roots)
+		census->caveat = "Ruby's own marker could not be followed, so some holders are "
+				 "unknown, and some objects count with their slots alone";
+	ruby_slots_visit_unclaimed(&slots, count_unreached, &unreached);
+
+	heap_paths_add_rows(&paths, census);
+	ruby_slots_describe_store(&slots, census);
+	census->missed += slots.unreadable;
+	census->has_wrong_sizes = ruby_slots_have_wrong_sizes(&slots);
+	heap_paths_deinit(&paths);
+	ruby_slots_deinit(&slots);
+	ruby_calls_deinit(&calls);
 }

@@ -1,4 +1,4 @@
-/* heap.h - Ruby's heap as a whole: its pages, the counters of GC.stat, and a census by class. */
+/* heap.h - Ruby's heap as a whole: its pages, the counters of GC.stat, and a census by holder. */
 #pragma once
 
 #include "remote/ruby/vm.h"

@@ -20,6 +20,7 @@ enum object_type {
 	TYPE_UNDEF = 22, /* From here on, none is a value of a program. */
 	TYPE_INTERNAL = 26,
 	TYPE_MOVED = 30,
+	TYPE_ENV = TYPE_INTERNAL,
 	TYPE_CREF = TYPE_INTERNAL | 1 << 8,
 	TYPE_SVAR = TYPE_INTERNAL | 2 << 8,
 	TYPE_METHOD_ENTRY = TYPE_INTERNAL | 6 << 8,

@@ -3,6 +3,8 @@
 
 #include "base/memory.h"
 
+#define DELETED_HASH UINT64_MAX
+
 struct ruby_st_entry {
 	uint64_t hash, key, value;
 };

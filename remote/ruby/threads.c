@@ -140,7 +140,7 @@ static void list_circle(struct ruby_vm *vm, addr_t first, size_t *budget)
 	}
 }
 
-static void list_threads(struct ruby_vm *vm)
+void ruby_threads_list(struct ruby_vm *vm)
 {
 	struct memory *memory = vm->base.space->memory;
 	int64_t start = clock_read(CLOCK_THREAD_CPUTIME_ID);
@@ -234,7 +234,7 @@ static enum finding search(struct ruby_vm *vm, const struct walk *walk, struct c
 	if (search_listed(vm, walk, context))
 		return FOUND;
 	if (certain || budget_allows(&vm->listings, clock_now())) {
-		list_threads(vm);
+		ruby_threads_list(vm);
 		if (search_listed(vm, walk, context))
 			return FOUND;
 	}
@@ -288,7 +288,7 @@ void ruby_threads_list_parked(struct ruby_vm *vm, struct task_listing *listing)
 	if (!ruby_has(vm, RUBY_THREAD_NATIVE))
 		return;
 	if (budget_allows(&vm->listings, clock_now()))
-		list_threads(vm);
+		ruby_threads_list(vm);
 	for (size_t i = 0; i < vm->threads.count; i++) {
 		addr_t thread = vm->threads.items[i].address;
 

@@ -21,6 +21,9 @@ addr_t ruby_threads_list_head(const struct ruby_vm *vm, addr_t thread);
 
 bool ruby_threads_waits_for_gvl(const struct ruby_vm *vm, struct memory *memory, addr_t thread);
 
+/* Fills vm->threads anew. */
+void ruby_threads_list(struct ruby_vm *vm);
+
 void ruby_threads_list_parked(struct ruby_vm *vm, struct task_listing *listing);
 
 /* Sets the thread's name, if Ruby has one for it. */

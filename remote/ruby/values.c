@@ -39,8 +39,6 @@ enum {
 	PAIRS_SEARCHED = 512,
 };
 
-#define DELETED_HASH UINT64_MAX
-
 static bool is_static_symbol(uint64_t value)
 {
 	return (value & SYMBOL_MASK) == SYMBOL_TAG;

@@ -64,11 +64,27 @@ static bool read_span(struct memory *memory, struct memory_span span)
 	return true;
 }
 
+/* Nearly every read is of one word of a block that is there. */
+static size_t read_spans(struct memory *memory, const struct memory_span *spans, size_t count)
+{
+	struct block_cache *cache = CONTAINER_OF(memory, struct block_cache, memory);
+
+	if (count != 1 || spans->size != WORD)
+		return mem_read_each(memory, spans, count);
+
+	size_t offset = spans->address % BLOCK, place = place_of(spans->address);
+	addr_t block = spans->address - offset;
+	if (!block || cache->addresses[place] != block || offset > BLOCK - WORD)
+		return mem_read_each(memory, spans, count);
+	memcpy(spans->buffer, cache->bytes[place] + offset, WORD);
+	return 1;
+}
+
 struct block_cache *block_cache_create(struct memory *source)
 {
 	struct block_cache *cache = xcalloc(1, sizeof *cache);
 
-	cache->memory = (struct memory){ mem_read_each, .read_one = read_span };
+	cache->memory = (struct memory){ read_spans, .read_one = read_span };
 	cache->source = source;
 	cache->bytes = xmalloc((size_t)BLOCKS * BLOCK);
 	return cache;

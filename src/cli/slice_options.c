@@ -19,7 +19,7 @@ static bool take_condition(void *context, const char *text, struct err *err)
 	return true;
 }
 
-static bool take_grouping(void *context, const char *text, struct err *err)
+bool slice_options_take_grouping(void *context, const char *text, struct err *err)
 {
 	static const char *const names[] = {
 		[SLICE_BY_FUNCTION] = "function",
@@ -89,8 +89,8 @@ void slice_options_add_rows(option_table *table, struct slice *slice)
 		  .duration_ns = &slice->slower_than_ns },
 		{ "--app", "only the application's own frames", .flag = &slice->app },
 		{ "--by WHAT", "a row for each function, line, file, package, or value\nof a label",
-		  "function line file package pid thread_name vm_state wait endpoint",
-		  .take = take_grouping, slice },
+		  "function line file package class pid thread_name vm_state wait endpoint",
+		  .take = slice_options_take_grouping, slice },
 		{ "--callers RE", "who calls these functions, what they call, their lines",
 		  .take = take_pattern, &slice->callers },
 		{ "--sort self|total", "the order of the rows", "self total", .take = take_order,

@@ -12,3 +12,6 @@ void slice_options_add_saved_rows(option_table *table, struct slice *slice);
 
 /* Call it once all options are taken. */
 bool slice_options_check(const struct slice *slice, struct err *err);
+
+/* For a row of --by, whose context is a slice. */
+bool slice_options_take_grouping(void *context, const char *text, struct err *err);

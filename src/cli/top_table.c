@@ -314,6 +314,6 @@ void top_table_print(const struct top_table *table, FILE *out, int rows)
 
 void top_table_print_json(const struct top_table *table, FILE *out)
 {
-	summary_write_json(out, &table->rankings[0], table->latest, NULL,
-			   columns[table->column].order, 0);
+	summary_write_json(out, &table->rankings[0], &(struct view){ .profile = table->latest },
+			   columns[table->column].order);
 }

@@ -1,24 +1,49 @@
 /* heap.c - `lspy heap`: what fills the heap of a process or a core file. */
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "remote/process/procfs.h"
 #include "remote/target/core.h"
 #include "src/cli/options.h"
 #include "src/cli/say.h"
+#include "src/cli/slice_options.h"
 #include "src/export/draft.h"
 #include "src/export/table_output.h"
 #include "src/sampling/tree.h"
 #include "src/snapshots/heap_profile.h"
 
+#define PROGRESS_EVERY_NS (250 * NS_PER_MS)
+#define FULL_BAR "##############################"
+
 struct request {
 	struct sample_options options;
 	struct core_options core;
 	struct table_output output;
+	int64_t growth_ns;
 };
+
+static bool take_growth(void *context, const char *text, struct err *err)
+{
+	return option_parse_duration("--growth", text, context, err);
+}
 
 static bool parse(struct request *request, int argc, char **argv, struct err *err)
 {
+	struct slice *slice = &request->output.outputs.slice;
+	const struct option_row rows[] = {
+		{ "-p, --pid PID", "a running process", .take = options_take_pid,
+		  &request->options },
+		{ "-s, --subprocesses", "also its workers, and their descendants",
+		  .flag = &request->options.subprocesses },
+		{ "--growth T", "read twice, T apart, and show what grew", .take = take_growth,
+		  &request->growth_ns },
+		{ "--by class|pid", "a row for each class or type, or with -s for each process",
+		  "class pid", .take = slice_options_take_grouping, slice },
+	};
 	option_table table = { 0 };
 
-	*VEC_PUSH(table) = (struct option_row){ "-p, --pid PID", "a running process",
-						.take = options_take_pid, &request->options };
+	OPTION_TABLE_ADD(&table, rows);
 	options_add_core_rows(&table, &request->core);
 	table_output_add_rows(&table, &request->output);
 	*VEC_PUSH(table) = options_quiet_row;
@@ -27,77 +52,151 @@ static bool parse(struct request *request, int argc, char **argv, struct err *er
 				  argv, err))
 		return false;
 	if (request->options.pids.count > 1)
-		return err_set_kind(err, ERR_USAGE, "heap reads one process at a time");
+		return err_set_kind(err, ERR_USAGE,
+				    "heap takes one process, and with -s its workers");
+	if (request->growth_ns && request->core.path)
+		return err_set_kind(err, ERR_USAGE, "--growth needs a running process, not --core");
+
+	const char *by = slice->label ? slice->label : PROFILE_CLASS_LABEL;
+	if (strcmp(by, PROFILE_CLASS_LABEL) != 0 &&
+	    (strcmp(by, "pid") != 0 || !request->options.subprocesses))
+		return option_reject("--by", by, "class, or with -s pid", err);
 	table_output_choose_default(&request->output);
 	return true;
 }
 
-static struct profile *take_named(struct target *target, const char *name, struct err *err)
+static bool has_worker(pid_t pid)
 {
-	struct profile *profile = heap_profile_take(target, err);
+	AUTO(free) char *children = proc_read_file("%d/task/%d/children", pid, pid);
+	AUTO(free) char *program = proc_read_link("%d/exe", pid);
+	pid_t child;
 
-	if (profile)
-		profile_set_program(profile, name);
-	return profile;
+	for (char *rest = children; rest && program && (child = (pid_t)strtol(rest, &rest, 10));) {
+		AUTO(free) char *childs = proc_read_link("%d/exe", child);
+
+		if (childs && !strcmp(childs, program))
+			return true;
+	}
+	return false;
 }
 
-static struct profile *take_live(struct request *request, struct catalog *catalog, struct err *err)
+/* Among workers there may be a shell, or one that ends meanwhile. */
+static bool add_processes(struct heap_profile *heap, struct tree *tree, struct err *err)
 {
-	struct profile *profile = NULL;
+	struct err later;
+
+	for (size_t i = 0; i < tree->processes.count; i++) {
+		struct tree_process *process = tree->processes.items[i];
+		struct err *failure = i ? &later : err;
+		bool has_vm = process->target.vms.count || process->target.refused.count;
+
+		if (heap_profile_add(heap, &process->target, failure)) {
+			if (heap->processes == 1)
+				profile_set_program(heap->profile, process->name);
+		} else if (failure->kind != ERR_NO_SAMPLES && failure->kind != ERR_NO_PROCESS) {
+			*err = *failure;
+			return false;
+		} else if (has_vm && tree->processes.count > 1) {
+			notices_add(&tree->catalog->notices, "%s; it is left out", failure->cause);
+		}
+	}
+	return heap->processes;
+}
+
+static bool read_live(const struct request *request, struct heap_profile *heap,
+		      struct catalog *catalog, struct err *err)
+{
+	pid_t pid = request->options.pids.items[0];
 	struct tree tree = { 0 };
 
-	bool is_attached = tree_init(&tree, catalog, err) &&
-			   tree_attach(&tree, request->options.pids.items[0], false, err);
-	if (is_attached)
-		profile = take_named(&tree.processes.items[0]->target,
-				     tree.processes.items[0]->name, err);
+	bool is_attached = tree_init(&tree, catalog, err) && tree_attach(&tree, pid, false, err);
+	if (is_attached && request->options.subprocesses)
+		tree_follow(&tree, 0);
+
+	bool is_read = is_attached && add_processes(heap, &tree, err);
+	if (is_read && !request->options.subprocesses && has_worker(pid))
+		notices_add(&catalog->notices,
+			    "process %d has workers, which are not in this; add -s for them", pid);
 	tree_deinit(&tree);
-	return profile;
+	return is_read;
 }
 
-static struct profile *take_from_core(const struct core_options *options, struct catalog *catalog,
-				      struct err *err)
+static bool read_core(const struct core_options *options, struct heap_profile *heap,
+		      struct catalog *catalog, struct err *err)
 {
 	AUTO(core_destroy) struct core *core = core_open(options->path, err);
 	struct target target;
 
 	if (!core)
-		return NULL;
+		return false;
 	if (core->is_cut_short) {
 		core_reject_cut(options->path, err);
-		return NULL;
+		return false;
 	}
 	core->space = &target.space;
 	target_init_fixed(&target, catalog, core->pid, &core->memory, &core->maps,
 			  options->sysroot ? options->sysroot : "");
+	profile_set_program(heap->profile, core->name);
 
-	struct profile *profile = take_named(&target, core->name, err);
+	bool is_read = heap_profile_add(heap, &target, err);
 	target_deinit(&target);
-	return profile;
+	return is_read;
 }
 
-static bool take_and_save(struct request *request, struct err *err)
+static bool read_once(const struct request *request, struct heap_profile *heap, struct err *err)
 {
-	struct outputs *outputs = &request->output.outputs;
 	struct catalog catalog;
 
-	draft_remove_on_signals();
-	if (!outputs_check(outputs, err))
-		return false;
 	catalog_init(&catalog);
 
-	AUTO(profile_destroy)
-	struct profile *profile = request->core.path ? take_from_core(&request->core, &catalog, err)
-						     : take_live(request, &catalog, err);
+	bool is_read = request->core.path ? read_core(&request->core, heap, &catalog, err)
+					  : read_live(request, heap, &catalog, err);
 	say_notices(&catalog.notices);
 	catalog_deinit(&catalog);
-	if (!profile)
+	heap_profile_finish(heap);
+	return is_read;
+}
+
+static void wait_with_bar(int64_t start, int64_t ns)
+{
+	const int width = sizeof FULL_BAR - 1;
+
+	for (int64_t left; (left = start + ns - clock_now()) > 0;) {
+		struct timespec pause = clock_timespec(MIN(left, PROGRESS_EVERY_NS));
+		int done = (int)((double)width * (double)(ns - left) / (double)ns);
+
+		say_progress("[%-*.*s] %.0f s until the second reading", width, done, FULL_BAR,
+			     (double)left / NS_PER_SECOND);
+		nanosleep(&pause, NULL);
+	}
+}
+
+static bool read_and_save(struct request *request, struct err *err)
+{
+	struct outputs *outputs = &request->output.outputs;
+	AUTO(heap_profile) struct heap_profile base, heap;
+	int64_t start = clock_now();
+
+	heap_profile_init(&base, request->options.subprocesses);
+	heap_profile_init(&heap, request->options.subprocesses);
+	outputs->resident = &heap.resident;
+	outputs->base = request->growth_ns ? base.profile : NULL;
+	outputs->base_resident = request->growth_ns ? &base.resident : NULL;
+	outputs->slice.absolute = request->growth_ns;
+	draft_remove_on_signals();
+	if (!outputs_check(outputs, err) || (request->growth_ns && !read_once(request, &base, err)))
 		return false;
-	/* A summary has them in its heading. */
-	for (size_t i = 0;
-	     !table_output_is_summary(&request->output) && profile_comment(profile, i); i++)
-		say("%s", profile_comment(profile, i));
-	return outputs_save(outputs, profile, "lspy-heap", err);
+	wait_with_bar(start, request->growth_ns);
+	if (request->growth_ns)
+		say("reading the heap for the second time");
+	if (!read_once(request, &heap, err))
+		return false;
+
+	/* The summary of one reading has them in its heading. */
+	bool are_shown = table_output_is_summary(&request->output) && !request->growth_ns;
+	for (size_t i = 0; !are_shown && profile_comment(heap.profile, i); i++)
+		say("%s", profile_comment(heap.profile, i));
+	return outputs_save(outputs, heap.profile, "lspy-heap", err);
 }
 
 static int run(int argc, char **argv)
@@ -107,7 +206,7 @@ static int run(int argc, char **argv)
 
 	options_init(&request.options);
 
-	bool is_done = parse(&request, argc, argv, &err) && take_and_save(&request, &err);
+	bool is_done = parse(&request, argc, argv, &err) && read_and_save(&request, &err);
 	outputs_deinit(&request.output.outputs);
 	options_deinit(&request.options);
 	return is_done ? 0 : say_error(&err);
@@ -118,11 +217,12 @@ const struct command heap_command = {
 	.summary = "show what fills the heap of a process, or of a core file",
 	.usage = "Usage: lspy heap [options] ([-p] PID | --core FILE)\n"
 		 "\n"
-		 "Counts a heap's objects and bytes: for Lua by the path that holds them, and for\n"
-		 "Ruby by class. The process is not stopped. Without -o or -f it prints a "
-		 "summary.\n",
+		 "Splits a process's resident memory, and counts its heap's objects and bytes by\n"
+		 "the path that holds them. The process is not stopped. Without -o or -f it\n"
+		 "prints a summary.\n",
 	.ending = "Examples:\n"
 		  "  lspy heap 4121\n"
+		  "  lspy heap -s --growth 10m 4121\n"
 		  "  lspy heap -o before.pb.gz 4121; sleep 60; lspy heap -o after.pb.gz 4121\n"
 		  "  lspy report --diff before.pb.gz after.pb.gz\n",
 	.run = run,

@@ -9,11 +9,12 @@
 
 /* All zeroes is the default: one pprof file in the current folder. */
 struct outputs {
-	text_list paths;            /* -o; "-" is standard output */
-	const char *format;         /* -f */
-	bool thread_roots;          /* -t */
-	const struct profile *base; /* --diff */
-	size_t row_limit;           /* --limit */
+	text_list paths;                                 /* -o; "-" is standard output */
+	const char *format;                              /* -f */
+	bool thread_roots;                               /* -t */
+	const struct profile *base;                      /* --diff */
+	const struct resident *resident, *base_resident; /* as a view has them */
+	size_t row_limit;                                /* --limit */
 	struct slice slice;
 	bool json;      /* -j */
 	int columns;    /* of the terminal, if a table goes to one */

@@ -4,24 +4,52 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/label_rules.h"
+#include "formats/view/resident_lines.h"
 #include "formats/view/view.h"
+#include "remote/heap/resident.h"
 #include "remote/target.h"
 #include "remote/target/bulk_read.h"
 
 /* No true row is this large, and so the sums cannot overflow. */
 #define ROW_MAX (INT64_C(1) << 44)
 
-/* A VM also counts buffers that no object leads to, such as its compiler's. */
+/* A refused VM is tried again only after a while. */
+#define PAUSE_NS (300 * NS_PER_MS)
+
 enum {
+	/* A VM also counts buffers that no object leads to, such as its compiler's. */
 	TOLERATED_BYTES = 1 << 20,
 	TOLERATED_DIVISOR = 25,
+
+	/* A heap that changes while it is read may be off by these factors.  Too little is often
+	 * right, since what was collected meanwhile may have been most of it. */
+	EXCESS_FACTOR_MAX = 2,
+	LACK_FACTOR_MAX = 10,
+	TOLERATED_OBJECTS = 10000,
+	ATTEMPTS = 4,
 };
 
-struct builder {
-	struct census census;
-	struct profile *profile;
+struct kept_row {
+	uint32_t stack, labels;
+	int64_t values[2];
+};
+
+/* One reading of one process.  Its rows wait here until it is known to be sound. */
+struct attempt {
+	struct census census; /* the one that is being taken */
+	struct heap_profile *heap;
+	struct target *target;
 	enum profile_kind kind;
-	struct table locations;
+	VEC(struct kept_row) rows;
+	VEC(struct census) censuses;
+	bool has_changed;
+};
+
+enum verdict {
+	SOUND,
+	WORTH_REPEATING,
+	FAILED,
 };
 
 struct named_location {
@@ -29,32 +57,47 @@ struct named_location {
 	uint32_t id;
 };
 
-static uint32_t location_of(struct builder *builder, const char *name)
+static uint32_t location_of(struct attempt *attempt, const char *name)
 {
-	struct named_location key = { .name = profile_add_text(builder->profile, name) };
-	struct named_location *location = table_get_or_add(&builder->locations, &key);
-	struct profile_function function = { name[0] == '[' ? PROFILE_MARKER : builder->kind,
+	struct profile *profile = attempt->heap->profile;
+	struct named_location key = { .name = profile_add_text(profile, name) };
+	struct named_location *location = table_get_or_add(&attempt->heap->locations, &key);
+	struct profile_function function = { name[0] == '[' ? PROFILE_MARKER : attempt->kind,
 					     .name = name };
 
 	if (!location->id)
 		location->id = profile_add_location(
-			builder->profile,
-			&(struct profile_location){
-				.function = profile_add_function(builder->profile, &function) });
+			profile, &(struct profile_location){
+					 .function = profile_add_function(profile, &function) });
 	return location->id;
+}
+
+static uint32_t labels_of(const struct attempt *attempt, const struct census_row *row)
+{
+	struct profile_label labels[2];
+	char pid[sizeof "-2147483648"];
+	size_t count = 0;
+
+	snprintf(pid, sizeof pid, "%d", attempt->target->pid);
+	if (row->hidden_type)
+		labels[count++] = (struct profile_label){ PROFILE_CLASS_LABEL, row->hidden_type };
+	if (attempt->heap->labels_pids)
+		labels[count++] = (struct profile_label){ label_name(LABEL_PID), pid };
+	return count ? profile_add_labels(attempt->heap->profile, labels, count) : 0;
 }
 
 static void add_row(struct census *census, const struct census_row *row)
 {
-	struct builder *builder = CONTAINER_OF(census, struct builder, census);
-	const int64_t values[] = { (int64_t)MIN(row->objects, (uint64_t)ROW_MAX),
-				   (int64_t)MIN(row->bytes, (uint64_t)ROW_MAX) };
-	uint32_t stack = 0;
+	struct attempt *attempt = CONTAINER_OF(census, struct attempt, census);
+	struct kept_row kept = { .labels = labels_of(attempt, row),
+				 .values = { (int64_t)MIN(row->objects, (uint64_t)ROW_MAX),
+					     (int64_t)MIN(row->bytes, (uint64_t)ROW_MAX) } };
 
 	for (size_t i = 0; i < row->depth; i++)
-		stack = profile_extend_stack(builder->profile, stack,
-					     location_of(builder, row->names[i]));
-	profile_add_values(builder->profile, stack, 0, values);
+		kept.stack = profile_extend_stack(attempt->heap->profile, kept.stack,
+						  location_of(attempt, row->names[i]));
+	*VEC_PUSH(attempt->rows) = kept;
+	census->bytes += (uint64_t)kept.values[1];
 }
 
 static void comment(struct profile *profile, char *text)
@@ -90,6 +133,11 @@ static void add_comments(struct profile *profile, const struct census *census, b
 	if (census->garbage_bytes)
 		comment(profile, xasprintf("%s is garbage that has not been collected yet",
 					   view_bytes((int64_t)census->garbage_bytes).text));
+	if (census->pending)
+		comment(profile,
+			xasprintf("%" PRIu64 " timers or coroutines wait to begin, and stand "
+				  "under " MARKER_PENDING,
+				  census->pending));
 	if (census->outside_bytes)
 		comment(profile,
 			xasprintf("another %s is in strings that the VM keeps outside its heap",
@@ -103,6 +151,15 @@ static void add_comments(struct profile *profile, const struct census *census, b
 		comment(profile,
 			xasprintf("%" PRIu64 " references led to no object, and were left out",
 				  census->missed));
+	if (census->unopened)
+		comment(profile,
+			xasprintf("the references of %" PRIu64 " objects could not be read, "
+				  "so garbage cannot be told from what they hold",
+				  census->unopened));
+	if (census->unmeasured)
+		comment(profile, xasprintf("%" PRIu64 " objects could not be measured, and count "
+					   "without what they own",
+					   census->unmeasured));
 	if (census->is_cut)
 		profile_add_comment(profile,
 				    "the search met a limit, so a part of the heap is missing");
@@ -136,7 +193,7 @@ static void explain_no_heap(const struct target *target, struct err *err)
 	if (!target->vms.count && !target->refused.count) {
 		err_set_kind(err, ERR_NO_SAMPLES, "process %d has no Lua or Ruby in it",
 			     target->pid);
-		err_hint(err, "if its workers do the work, give the pid of one");
+		err_hint(err, "if its workers do the work, add -s");
 		return;
 	}
 	err_set_kind(err, ERR_NO_SAMPLES, "no heap was found in process %d", target->pid);
@@ -154,72 +211,169 @@ static bool misses_total(const struct census *census, const struct vm *vm)
 	       !census->is_cut && gap > TOLERATED_BYTES + census->expected / TOLERATED_DIVISOR;
 }
 
+static bool is_far_off(const struct census *census)
+{
+	uint64_t slack = census->measure == CENSUS_BYTES ? TOLERATED_BYTES : TOLERATED_OBJECTS;
+
+	if (!census->expected)
+		return false;
+	return census->found > EXCESS_FACTOR_MAX * census->expected + slack ||
+	       (census->found + slack < census->expected / LACK_FACTOR_MAX && !census->is_cut);
+}
+
 /* A process seldom has two runtimes.  If so, each says what it has accounted for. */
-static bool add_vm(struct builder *builder, struct vm *vm, struct err *err)
+static enum verdict read_vm(struct attempt *attempt, struct vm *vm, struct err *err)
 {
 	struct vm_counters before = { 0 }, after = { 0 };
+	const struct census *census = &attempt->census;
 
 	if (!vm->runtime->read_counters(vm, &before))
-		return true;
-	builder->census = (struct census){ .add = add_row };
-	builder->kind = vm->runtime == &ruby_runtime ? PROFILE_RUBY : PROFILE_LUA;
-	vm->runtime->take_census(vm, &builder->census);
+		return SOUND;
+	attempt->census = (struct census){ .add = add_row };
+	attempt->kind = vm->runtime == &ruby_runtime ? PROFILE_RUBY : PROFILE_LUA;
+	vm->runtime->take_census(vm, &attempt->census);
 	vm->runtime->read_counters(vm, &after);
+	*VEC_PUSH(attempt->censuses) = *census;
 
 	bool has_changed = before.heap_bytes != after.heap_bytes ||
 			   before.objects_made != after.objects_made ||
 			   before.collections != after.collections;
-	add_comments(builder->profile, &builder->census, has_changed);
+	attempt->has_changed |= has_changed;
 	/* In a heap that changes, an object may be gone by the time that it is measured again. */
-	if (has_changed || !(builder->census.has_wrong_sizes || misses_total(&builder->census, vm)))
-		return true;
-	err_set(err, "%s: the sizes of its objects are not as lspy expects",
-		image_path(vm->module->image));
-	return err_hint(err,
-			"if a second try says the same, lspy cannot measure this build's heap");
+	if (!has_changed && (census->has_wrong_sizes || misses_total(census, vm))) {
+		err_set(err, "%s: the sizes of its objects are not as lspy expects",
+			image_path(vm->module->image));
+		err_hint(err,
+			 "if a second try says the same, lspy cannot measure this build's heap");
+		return FAILED;
+	}
+	if (!is_far_off(census))
+		return SOUND;
+	err_set(err, "what was found in process %d is %.0f%% of what its VM counts",
+		attempt->target->pid, 100 * (double)census->found / (double)census->expected);
+	err_hint(err, has_changed ? "its heap changes too fast: try at a calmer time, or use --core"
+				  : "its heap seems to be damaged");
+	return has_changed ? WORTH_REPEATING : FAILED;
 }
 
-static struct profile *read_heaps(struct target *target, struct err *err)
+static enum verdict read_heaps(struct attempt *attempt, struct err *err)
 {
-	static const struct profile_value_type types[] = { { "inuse_objects", "count" },
-							   { PROFILE_HEAP_TYPE, "bytes" } };
+	struct target *target = attempt->target;
+	enum verdict verdict = SOUND;
 	struct vm_counters counters;
 
 	if (!check_memory(0, err))
-		return NULL;
+		return FAILED;
 	find_states(target);
 	target_read_counters(target, &counters);
 	if (!check_memory(MIN(counters.heap_bytes, space_writable_size(&target->space)), err))
-		return NULL;
+		return FAILED;
+	for (size_t i = 0; verdict == SOUND && i < target->vms.count; i++)
+		verdict = read_vm(attempt, target->vms.items[i], err);
+	if (verdict != SOUND || attempt->rows.count)
+		return verdict;
 
-	AUTO(profile_destroy)
-	struct profile *profile = profile_create_typed(types, ARRAY_SIZE(types), 0);
-	struct builder builder = { .profile = profile,
-				   .locations = TABLE_OF(struct named_location, id) };
-	profile_set_time(profile, clock_read(CLOCK_REALTIME), 0);
-
-	bool fits = true;
-	for (size_t i = 0; fits && i < target->vms.count; i++)
-		fits = add_vm(&builder, target->vms.items[i], err);
-	table_deinit(&builder.locations);
-	if (!fits)
-		return NULL;
-	if (profile_sample_count(profile))
-		return TAKE(profile);
+	/* A VM that is compacting its heap fails lspy's checks for a moment. */
 	explain_no_heap(target, err);
-	return NULL;
+	return target->vms.count || target->refused.count ? WORTH_REPEATING : FAILED;
 }
 
-struct profile *heap_profile_take(struct target *target, struct err *err)
+static void add_census(struct census *sum, const struct census *census)
 {
+	sum->measure = census->measure;
+	sum->bytes += census->bytes;
+	sum->found += census->found;
+	sum->expected += census->expected;
+	sum->missed += census->missed;
+	sum->unopened += census->unopened;
+	sum->unmeasured += census->unmeasured;
+	sum->pending += census->pending;
+	sum->garbage_bytes += census->garbage_bytes;
+	sum->outside_bytes += census->outside_bytes;
+	sum->is_cut |= census->is_cut;
+	sum->caveat = census->caveat ? census->caveat : sum->caveat;
+}
+
+static void keep(struct heap_profile *heap, const struct attempt *attempt)
+{
+	for (size_t i = 0; i < attempt->rows.count; i++) {
+		const struct kept_row *row = &attempt->rows.items[i];
+
+		profile_add_values(heap->profile, row->stack, row->labels, row->values);
+	}
+	for (size_t i = 0; i < attempt->censuses.count; i++)
+		add_census(&heap->sums[attempt->censuses.items[i].measure],
+			   &attempt->censuses.items[i]);
+	heap->has_changed |= attempt->has_changed;
+	heap->processes++;
+}
+
+static enum verdict make_attempt(struct heap_profile *heap, struct target *target, struct err *err)
+{
+	struct attempt attempt = { .heap = heap, .target = target };
+	struct resident resident = heap->resident;
 	AUTO(bulk_read) struct bulk_read bulk;
 
-	memory_guard_volunteer();
 	bulk_read_begin(&bulk, &target->space);
 
-	AUTO(profile_destroy) struct profile *profile = read_heaps(target, err);
-	if (bulk_read_check(&bulk, err))
-		return TAKE(profile);
-	err_prefix(err, "cannot read the heap of process %d", target->pid);
-	return NULL;
+	enum verdict verdict = read_heaps(&attempt, err);
+	if (verdict == SOUND) {
+		target_refresh(target);
+		resident_add(&resident, &target->space, attempt.censuses.items,
+			     attempt.censuses.count);
+	}
+	if (!bulk_read_check(&bulk, err)) {
+		err_prefix(err, "cannot read the heap of process %d", target->pid);
+		verdict = FAILED;
+	}
+	if (verdict == SOUND) {
+		heap->resident = resident;
+		keep(heap, &attempt);
+	}
+	free(attempt.rows.items);
+	free(attempt.censuses.items);
+	return verdict;
+}
+
+bool heap_profile_add(struct heap_profile *heap, struct target *target, struct err *err)
+{
+	const struct timespec pause = clock_timespec(PAUSE_NS);
+
+	memory_guard_volunteer();
+
+	enum verdict verdict = make_attempt(heap, target, err);
+	for (int made = 1; verdict == WORTH_REPEATING && target->space.live && made < ATTEMPTS;
+	     made++) {
+		nanosleep(&pause, NULL);
+		target_refresh(target);
+		target_retry_vms(target);
+		verdict = make_attempt(heap, target, err);
+	}
+	return verdict == SOUND;
+}
+
+void heap_profile_init(struct heap_profile *heap, bool labels_pids)
+{
+	static const struct profile_value_type types[] = { { "inuse_objects", "count" },
+							   { PROFILE_HEAP_TYPE, "bytes" } };
+
+	*heap = (struct heap_profile){ profile_create_typed(types, ARRAY_SIZE(types), 0),
+				       .labels_pids = labels_pids,
+				       .locations = TABLE_OF(struct named_location, id) };
+	profile_set_time(heap->profile, clock_read(CLOCK_REALTIME), 0);
+}
+
+void heap_profile_guard(struct heap_profile *heap)
+{
+	profile_destroy(heap->profile);
+	table_deinit(&heap->locations);
+}
+
+void heap_profile_finish(struct heap_profile *heap)
+{
+	if (heap->resident.processes)
+		resident_lines_add_comments(heap->profile, &heap->resident);
+	for (size_t measure = 0; measure < HEAP_MEASURE_COUNT; measure++)
+		if (heap->sums[measure].bytes)
+			add_comments(heap->profile, &heap->sums[measure], heap->has_changed);
 }

@@ -14,6 +14,7 @@ from support.packages import missing, program
 from support.profile import Profile
 from support.report import rows
 from support.targets import SOURCES, wait_until
+from test_nginx_requests import get
 
 PROGRAMS = SOURCES / "heap"
 SECRET = "s3cr3t"
@@ -60,25 +61,108 @@ def test_luajit_holders_equal_the_vms_own_count(targets, name):
     check_holders(start(targets, *build.running("holders.lua"), env=build.env))
 
 
+def held_by(process, *arguments):
+    return {row["name"]: row["total"]
+            for row in json.loads(lspy("heap", "-j", *arguments, process.pid).stdout)["rows"]}
+
+
+@pytest.mark.parametrize("runtime, has_ephemerons", [("luajit", False), ("lua5.1", False),
+                                                     ("lua5.4", True)])
+def test_a_value_that_holds_its_weak_key_is_as_the_collector_has_it(targets, runtime,
+                                                                    has_ephemerons):
+    process = start(targets, program(runtime), "weak_keys.lua")
+    said = {name: float(size) for name, size in map(str.split, process.preamble)}
+    held = held_by(process)
+
+    assert (said["memo"] < 100_000) == has_ephemerons
+    assert held["memo"] == pytest.approx(said["memo"], rel=0.02, abs=50_000)
+    assert held.get("[garbage]", 0) < 100_000
+    if runtime == "luajit":
+        kept = sum(size for name, size in held.items() if name.endswith("payload > string"))
+        assert kept == pytest.approx(said["finalizers"], rel=0.02)
+
+
 def check_classes(process, folder, *source):
     said = {(name, what): int(number) for name, what, number in map(str.split, process.preamble)}
     done = lspy("heap", "-o", folder / "heap.pb.gz", *source or [process.pid])
     profile = Profile((folder / "heap.pb.gz").read_bytes())
+    by_class = {row["name"]: row["self"] for row in rows("--by", "class", folder / "heap.pb.gz")}
+
+    def objects(name):
+        return profile.count(lambda sample: sample.labels.get("class", sample.names[-1]) == name)
 
     assert profile.types == [("inuse_objects", "count"), ("inuse_space", "bytes")]
     for (name, what), number in said.items():
-        found = [sample for sample in profile.samples if sample.names == [name]]
         if what == "count":
-            assert sum(sample.count for sample in found) == number, name
+            assert objects(name) == number, name
         else:
-            assert sum(sample.nanoseconds for sample in found) == pytest.approx(number, rel=0.02)
-    assert share_accounted_for(done.stderr) == 100 and "garbage" in done.stderr
-    assert profile.count(lambda sample: sample.names == ["[anonymous class]"]) >= 100
+            assert by_class[name] == pytest.approx(number, rel=0.02), name
+    assert share_accounted_for(done.stderr) == 100
+    assert objects("[anonymous class]") >= 100
+    assert not profile.count(lambda sample: sample.names[0] == "[holder unknown]"), done.stderr
+    # All has been collected, so what the marker did not reach would be a fault of lspy's.
+    assert profile.count(lambda sample: sample.names[0] == "[garbage]") < 100
+    assert profile.count(lambda sample: sample.names == ["$held", "[*]", "Shop::Cart"]) == 20_030
 
 
 @rubies.each(jits=False)
 def test_ruby_classes_equal_objectspace(targets, tmp_path, ruby):
     check_classes(start(targets, *ruby.command("../heap/classes.rb"), env=ruby.env), tmp_path)
+
+
+# The path of each kind of leak, up to its orders.
+LEAKS = {
+    "constant": "Shop::BY_NUMBER > {*}",
+    "class ivar": "Shop::Cache.@entries > {*}",
+    "class variable": "Shop::Cache.@@all > [*]",
+    "global": "$orders > [*]",
+    "fiber-local": "[threads] > Thread.current[:basket] > [*]",
+    "thread variable": "[threads] > Thread.locals > {*} > [*]",
+    "local": "[threads] > serve:pending > [*]",
+    "closure": "Shop::Bus.@subscribers > [*] > Proc > listen:order",
+    "queue": "Shop::QUEUE > Thread::Queue > [*]",
+    "set": "Shop::SET > Set.@hash > {*}",
+    "map": "Shop::MAP > Shop::Map.@backend > {*}",
+    "struct": "Shop::LEDGER > Shop::Ledger > [*]",
+}
+
+
+@rubies.each(*(name for name in rubies.JITS if name != "bookworm"), "3.3.6+yjit", "4.0.6+zjit")
+def test_each_kind_of_ruby_leak_has_its_path_and_bytes(targets, tmp_path, ruby):
+    process = start(targets, *ruby.command("../heap/leaks.rb"), env=ruby.env)
+    files = tmp_path / "before.pb.gz", tmp_path / "after.pb.gz"
+    planted = {}
+
+    lspy("heap", "-o", files[0], process.pid)
+    for kind, path in LEAKS.items():
+        process.send_line(kind)
+        planted[path] = int(process.read_line())
+    process.wait_asleep()
+    lspy("heap", "-o", files[1], process.pid)
+    changes = rows("--diff", *files)
+    if ruby.version >= (4, 0):
+        planted["Shop::SET > Set"] = planted.pop(LEAKS["set"])
+
+    for path, size in planted.items():
+        orders = [row for row in changes if row["name"].startswith(path + " > Order")]
+        assert sum(row["self"] for row in orders) == pytest.approx(size, rel=0.02), path
+        assert any(row in changes[:len(LEAKS)] for row in orders), path
+    assert any(row["name"] == "[garbage] > Array" for row in changes)
+    assert SECRET not in str(changes)
+
+
+def test_a_few_large_objects_do_not_stand_for_their_class(targets):
+    process = start(targets, program("ruby"), "uneven.rb")
+    said = {name: int(size) for name, size in map(str.split, process.preamble)}
+    found = held_by(process, "--by", "class")
+
+    assert {name: found[name] for name in said} == pytest.approx(said, rel=0.02)
+
+
+def test_a_heap_that_is_being_compacted_is_found(targets):
+    process = targets.start(program("ruby"), PROGRAMS / "compacts.rb", ready="ready")
+    for _ in range(5):
+        assert held_by(process)["$kept > [*] > Kept"] == 50_000 * 40
 
 
 @rubies.each("3.4.8", "4.0.6")
@@ -100,6 +184,18 @@ def test_a_lua_core_has_the_same_holders(targets, tmp_path, runtime):
 def test_a_ruby_core_has_the_same_classes(targets, tmp_path):
     process = start(targets, program("ruby"), "classes.rb")
     check_classes(process, tmp_path, "--core", gcore(process, tmp_path))
+
+
+def test_freed_coroutines_and_tables_get_no_size(targets):
+    """A read that cannot keep up with the program must fail."""
+    process = targets.start(program("lua5.4"), PROGRAMS / "drops_coroutines.lua", ready="ready")
+    done = lspy("heap", "-j", process.pid, status=None)
+
+    if done.returncode:
+        assert done.returncode == 1 and "changes too fast" in done.stderr and not done.stdout
+        assert int(re.search(r"is (\d+)% of", done.stderr)[1]) <= 10
+    else:
+        assert share_accounted_for(done.stderr) < 210
 
 
 @pytest.mark.parametrize("runtime", ["luajit", "lua5.1", "lua5.4"])
@@ -181,6 +277,27 @@ def test_a_leak_in_an_nginx_handler_tops_the_diff(targets, tmp_path):
 
 
 @pytest.mark.full
+def test_pending_timers_stand_under_their_callback(targets, tmp_path):
+    (tmp_path / "jobs.lua").write_text("""return function()
+        for i = 1, 500 do
+            ngx.timer.at(600, function(_, body) return body end, ("x"):rep(4000) .. i)
+        end
+        ngx.say("set")
+    end""")
+    server = nginx.serve(targets, tmp_path, f"""
+        location /set {{ content_by_lua_block {{ dofile("{tmp_path}/jobs.lua")() }} }}""")
+    assert get(server, "/set") == "set\n"
+    done = lspy("heap", "-o", tmp_path / "heap.pb.gz", server.pid)
+    profile = Profile((tmp_path / "heap.pb.gz").read_bytes())
+
+    for kind in "thread", "string":
+        path = [f"[pending] {tmp_path}/jobs.lua:3", kind]
+        assert profile.count(lambda sample: sample.names == path) == 500
+    assert "500 timers or coroutines wait to begin" in done.stderr
+
+
+@pytest.mark.full
 def test_a_leak_in_a_sidekiq_job_tops_the_diff(targets, tmp_path):
     process = sidekiq.serve(targets, tmp_path, PROGRAMS / "leaky_job.rb")
-    assert top_of_diff(process.pid, tmp_path, lambda: process.read_until("grown")) == "Receipt"
+    assert top_of_diff(process.pid, tmp_path, lambda: process.read_until("grown")) == (
+        "BillingJob::RECEIPTS > [*] > Receipt")

@@ -230,9 +230,13 @@ static void run_walk(const uint8_t *bytes, size_t size)
 static bool take_heap(struct target *target)
 {
 	struct err err;
-	AUTO(profile_destroy) struct profile *profile = heap_profile_take(target, &err);
+	AUTO(heap_profile) struct heap_profile heap;
 
-	return profile;
+	heap_profile_init(&heap, false);
+
+	bool is_read = heap_profile_add(&heap, target, &err);
+	heap_profile_finish(&heap);
+	return is_read;
 }
 
 /* Surveys every thread's place as if it were hot. */
