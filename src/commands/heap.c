@@ -1,4 +1,5 @@
 /* heap.c - `lspy heap`: what fills the heap of a process or a core file. */
+#include <signal.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -157,25 +158,34 @@ static bool read_once(const struct request *request, struct heap_profile *heap, 
 	return is_read;
 }
 
-static void wait_with_bar(int64_t start, int64_t ns)
+/* Ctrl-C ends it early. */
+static void wait_with_bar(int64_t ns)
 {
 	const int width = sizeof FULL_BAR - 1;
+	int64_t end = clock_now() + ns;
+	sigset_t interrupt, before;
 
-	for (int64_t left; (left = start + ns - clock_now()) > 0;) {
+	sigemptyset(&interrupt);
+	sigaddset(&interrupt, SIGINT);
+	sigprocmask(SIG_BLOCK, &interrupt, &before);
+	for (int64_t left; (left = end - clock_now()) > 0;) {
 		struct timespec pause = clock_timespec(MIN(left, PROGRESS_EVERY_NS));
 		int done = (int)((double)width * (double)(ns - left) / (double)ns);
 
-		say_progress("[%-*.*s] %.0f s until the second reading", width, done, FULL_BAR,
+		say_progress("[%-*.*s] %.0f s to go; Ctrl-C reads now", width, done, FULL_BAR,
 			     (double)left / NS_PER_SECOND);
-		nanosleep(&pause, NULL);
+		if (sigtimedwait(&interrupt, NULL, &pause) == SIGINT)
+			break;
 	}
+	sigprocmask(SIG_SETMASK, &before, NULL);
+	say("reading the heap again, after %.1f s",
+	    (double)(ns - (end - clock_now())) / NS_PER_SECOND);
 }
 
 static bool read_and_save(struct request *request, struct err *err)
 {
 	struct outputs *outputs = &request->output.outputs;
 	AUTO(heap_profile) struct heap_profile base, heap;
-	int64_t start = clock_now();
 
 	heap_profile_init(&base, request->options.subprocesses);
 	heap_profile_init(&heap, request->options.subprocesses);
@@ -186,9 +196,8 @@ static bool read_and_save(struct request *request, struct err *err)
 	draft_remove_on_signals();
 	if (!outputs_check(outputs, err) || (request->growth_ns && !read_once(request, &base, err)))
 		return false;
-	wait_with_bar(start, request->growth_ns);
 	if (request->growth_ns)
-		say("reading the heap for the second time");
+		wait_with_bar(request->growth_ns);
 	if (!read_once(request, &heap, err))
 		return false;
 

@@ -26,7 +26,7 @@ enum {
 	 * right, since what was collected meanwhile may have been most of it. */
 	EXCESS_FACTOR_MAX = 2,
 	LACK_FACTOR_MAX = 10,
-	TOLERATED_OBJECTS = 10000,
+	CHURN_BYTES = 4 << 20, /* A small heap can double and shrink again within one reading. */
 	ATTEMPTS = 4,
 };
 
@@ -211,14 +211,14 @@ static bool misses_total(const struct census *census, const struct vm *vm)
 	       !census->is_cut && gap > TOLERATED_BYTES + census->expected / TOLERATED_DIVISOR;
 }
 
-static bool is_far_off(const struct census *census)
+/* Ruby's objects are counted in their slots, so only Lua's bytes can be too many. */
+static bool is_far_off(const struct census *census, uint64_t bytes_after)
 {
-	uint64_t slack = census->measure == CENSUS_BYTES ? TOLERATED_BYTES : TOLERATED_OBJECTS;
+	uint64_t most = EXCESS_FACTOR_MAX * MAX(census->expected, bytes_after) + CHURN_BYTES;
 
-	if (!census->expected)
-		return false;
-	return census->found > EXCESS_FACTOR_MAX * census->expected + slack ||
-	       (census->found + slack < census->expected / LACK_FACTOR_MAX && !census->is_cut);
+	if (census->measure == CENSUS_BYTES && census->found > most)
+		return true;
+	return census->found < census->expected / LACK_FACTOR_MAX && !census->is_cut;
 }
 
 /* A process seldom has two runtimes.  If so, each says what it has accounted for. */
@@ -247,7 +247,7 @@ static enum verdict read_vm(struct attempt *attempt, struct vm *vm, struct err *
 			 "if a second try says the same, lspy cannot measure this build's heap");
 		return FAILED;
 	}
-	if (!is_far_off(census))
+	if (!is_far_off(census, after.heap_bytes))
 		return SOUND;
 	err_set(err, "what was found in process %d is %.0f%% of what its VM counts",
 		attempt->target->pid, 100 * (double)census->found / (double)census->expected);

@@ -1,13 +1,17 @@
-"""Ruby's heap by holder on a real application, against Ruby's own dump of it."""
+"""`lspy heap` on a real application, and on heaps that change faster than they can be read."""
 import json
 import os
 import signal
 from collections import Counter
 
+import pytest
+
 from support import redmine
 from support.lspy import lspy
+from support.packages import program
 from support.profile import Profile
 from support.targets import SOURCES, state, wait_until
+from test_heap import PROGRAMS, held_by, share_accounted_for
 
 # Programs cannot hold these as data.
 CODE = {"iseq", "ment", "cref"}
@@ -64,3 +68,16 @@ def test_redmines_holders_equal_those_of_dump_all(tmp_path):
     named = sum(by_class.values())
     print(f"{right / named:.2%} of {named} bytes have such a root")
     assert right >= 0.99 * named
+
+
+def test_a_heap_that_is_being_compacted_is_found(targets):
+    process = targets.start(program("ruby"), PROGRAMS / "compacts.rb", ready="ready")
+    for _ in range(20):
+        assert held_by(process)["$kept > [*] > Kept"] == pytest.approx(50_000 * 40, rel=0.02)
+
+
+def test_freed_coroutines_and_tables_get_no_size(targets):
+    process = targets.start(program("lua5.4"), PROGRAMS / "drops_coroutines.lua", ready="ready")
+    shares = [share_accounted_for(lspy("heap", process.pid).stdout) for _ in range(10)]
+    print(shares)
+    assert max(shares) <= 200

@@ -159,12 +159,6 @@ def test_a_few_large_objects_do_not_stand_for_their_class(targets):
     assert {name: found[name] for name in said} == pytest.approx(said, rel=0.02)
 
 
-def test_a_heap_that_is_being_compacted_is_found(targets):
-    process = targets.start(program("ruby"), PROGRAMS / "compacts.rb", ready="ready")
-    for _ in range(5):
-        assert held_by(process)["$kept > [*] > Kept"] == 50_000 * 40
-
-
 @rubies.each("3.4.8", "4.0.6")
 def test_rubys_empty_pages_are_no_obstacle_and_no_loss(targets, ruby):
     process = targets.start(*ruby.command("../heap/emptied.rb"), env=ruby.env, ready="ready")
@@ -184,18 +178,6 @@ def test_a_lua_core_has_the_same_holders(targets, tmp_path, runtime):
 def test_a_ruby_core_has_the_same_classes(targets, tmp_path):
     process = start(targets, program("ruby"), "classes.rb")
     check_classes(process, tmp_path, "--core", gcore(process, tmp_path))
-
-
-def test_freed_coroutines_and_tables_get_no_size(targets):
-    """A read that cannot keep up with the program must fail."""
-    process = targets.start(program("lua5.4"), PROGRAMS / "drops_coroutines.lua", ready="ready")
-    done = lspy("heap", "-j", process.pid, status=None)
-
-    if done.returncode:
-        assert done.returncode == 1 and "changes too fast" in done.stderr and not done.stdout
-        assert int(re.search(r"is (\d+)% of", done.stderr)[1]) <= 10
-    else:
-        assert share_accounted_for(done.stderr) < 210
 
 
 @pytest.mark.parametrize("runtime", ["luajit", "lua5.1", "lua5.4"])

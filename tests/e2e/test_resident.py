@@ -10,7 +10,7 @@ import pytest
 from support.cores import gcore
 from support.lspy import LSPY, lspy
 from support.packages import program
-from support.targets import PATIENCE, SOURCES, build, wait_until
+from support.targets import PATIENCE, SOURCES, build, state, wait_until
 
 PROGRAMS = SOURCES / "heap"
 MIB = 1 << 20
@@ -76,12 +76,11 @@ def test_one_command_finds_the_leak_of_a_worker(targets):
     still = lspy("heap", "-s", "--growth", 0.1, master.pid).stdout
     assert "summed over 2 processes" in still and "Nothing that lasts has grown" in still
 
-    # The worker leaks while lspy stands between its readings, at its only sleep.
-    reader = targets.start(LSPY, "heap", "-s", "--growth", 3, master.pid)
-    wait_until(lambda: "nanosleep" in Path(f"/proc/{reader.pid}/wchan").read_text())
-    reader.send_signal(signal.SIGSTOP)
+    reader = targets.start(LSPY, "heap", "-s", "--growth", "1h", master.pid)
+    wait_until(lambda: "sigtimedwait" in Path(f"/proc/{reader.pid}/wchan").read_text())
     ask(master)
-    reader.send_signal(signal.SIGCONT)
+    wait_until(lambda: state(worker) == "S")
+    reader.send_signal(signal.SIGINT)
     said = reader.communicate(timeout=PATIENCE)[0].decode()
     assert re.search(r"PATH.*\n.* \+9\.\d+ MiB .* LEAK > \[\*\] > String\n", said), said
     assert "What grew most is live objects, +9." in said
