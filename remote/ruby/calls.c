@@ -13,6 +13,7 @@ enum {
 
 	/* In operations.  A freed object may lead the marker round in circles. */
 	CALL_BUDGET = 4 << 20,
+	RUNAWAYS_MAX = 50,
 	WORK_IN_ANY_CASE = 1 << 28,
 	WORK_FOR_EACH_BYTE = 128,
 
@@ -261,14 +262,18 @@ void ruby_calls_deinit(struct ruby_calls *calls)
 
 bool ruby_calls_are_spent(const struct ruby_calls *calls)
 {
-	return !calls->emulator || emulator_work(calls->emulator) > calls->work_max;
+	return !calls->emulator || calls->runaways > RUNAWAYS_MAX ||
+	       emulator_work(calls->emulator) > calls->work_max;
 }
 
 bool ruby_calls_make(struct ruby_calls *calls, struct emulator_call call)
 {
 	calls->call = call;
 	calls->call.budget += CALL_BUDGET;
-	return !ruby_calls_are_spent(calls) && emulator_call(calls->emulator, &calls->call);
+
+	bool is_done = !ruby_calls_are_spent(calls) && emulator_call(calls->emulator, &calls->call);
+	calls->runaways += calls->call.budget <= 0;
+	return is_done;
 }
 
 void ruby_calls_note_progress(struct ruby_calls *calls)

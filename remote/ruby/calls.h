@@ -21,6 +21,7 @@ struct ruby_calls {
 	struct emulator *emulator; /* NULL if no call can be made */
 	struct memory *memory;     /* the target, as the calls see it */
 	uint64_t work_max;
+	unsigned runaways; /* calls that have used up their budget */
 
 	struct block_cache *blocks;
 	struct memory code, patched;

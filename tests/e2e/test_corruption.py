@@ -58,7 +58,10 @@ def test_a_corrupted_vm(targets, tmp_path, runtime, script):
         assert done.returncode in (0, 1, 5), done.stderr
         outcomes.add(done.stdout)
         heap = lspy("heap", target.pid, status=None, timeout=30)
-        assert heap.returncode == 5 or re.search("accounts for|total could not", heap.stdout)
+        if heap.returncode == 1:
+            assert re.search("seems to be damaged|not as lspy expects", heap.stderr)
+        else:
+            assert heap.returncode == 5 or re.search("accounts for|total could not", heap.stdout)
         for address in chosen:
             write(address, words[address])
 
