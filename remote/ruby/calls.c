@@ -61,14 +61,15 @@ static bool find_thread_local(void *context, const uint64_t *arguments, uint64_t
 	return true;
 }
 
-/* The C library's own would need vector instructions, or the kernel. */
+/* The C library's own would need vector instructions, or the kernel.  A class's marker frees
+ * call caches that are out of date. */
 static const struct {
 	emulator_hook *hook;
 	const char *names; /* each between spaces */
 } stand_ins[RUBY_STAND_IN_COUNT] = {
 	{ succeed, " pthread_mutex_lock pthread_mutex_unlock pthread_mutex_trylock"
 		   " pthread_rwlock_rdlock pthread_rwlock_wrlock pthread_rwlock_unlock"
-		   " setjmp _setjmp sigsetjmp __sigsetjmp " },
+		   " free setjmp _setjmp sigsetjmp __sigsetjmp " },
 	{ copy, " memcpy memmove __memcpy_chk __memmove_chk " },
 	{ fill, " memset __memset_chk " },
 	{ find_thread_local, " __tls_get_addr " },

@@ -179,6 +179,33 @@ static void test_products_quotients_and_counts_of_bits(void **state)
 	}
 }
 
+static void test_atomics_act_as_on_one_thread(void **state)
+{
+	static const struct {
+		uint32_t word;
+		uint64_t second, stored;
+	} cases[] = {
+		{ 0xf82103e2, 0, 12 }, /* ldadd x1, x2, [sp] */
+		{ 0xc8e2ffe1, 7, 5 },  /* casal x2, x1, [sp] */
+		{ 0xc8e2ffe1, 8, 7 },  /* the same, where the word has changed */
+		{ 0xc8027fe1, 0, 5 },  /* stxr w2, x1, [sp] */
+	};
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		GIVEN(0xf90003e0,                /* str x0, [sp] */
+		      cases[i].word, 0xf94003e0, /* ldr x0, [sp] */
+		      0xd65f03c0);               /* ret */
+		uint64_t result;
+
+		eval_set_argument(eval, 0, 7);
+		eval_set_argument(eval, 1, 5);
+		eval_set_argument(eval, 2, cases[i].second);
+		assert_true(eval_call(eval, BASE, 10, &result));
+		assert_int_equal(result, cases[i].stored);
+	}
+}
+
 /* capstone 4 decodes neither the atomics nor ldapr. */
 static void test_what_is_not_computed_is_spoiled(void **state)
 {
@@ -189,9 +216,7 @@ static void test_what_is_not_computed_is_spoiled(void **state)
 		{ 0xdac00c20, true },  /* rev x0, x1 */
 		{ 0x1e780020, true },  /* fcvtzs w0, d1 */
 		{ 0x0e205820, true },  /* cnt v0.8b, v1.8b */
-		{ 0xf82103e2, true },  /* ldadd x1, x2, [sp] */
-		{ 0xc8e2ffe1, true },  /* casal x2, x1, [sp] */
-		{ 0xc8007c21, true },  /* stxr w0, x1, [x1] */
+		{ 0xf82113e2, true },  /* ldclr x1, x2, [sp] */
 		{ 0xd4000001, true },  /* svc 0 */
 		{ 0x4c007fe1, true },  /* st1 {v1.2d}, [sp] */
 		{ 0x4c408c3f, true },  /* ld2 {v31.2d, v0.2d}, [x1] */
@@ -400,6 +425,7 @@ int main(void)
 		cmocka_unit_test(test_constants_and_bit_fields),
 		cmocka_unit_test(test_pointers_travel_through_vectors),
 		cmocka_unit_test(test_products_quotients_and_counts_of_bits),
+		cmocka_unit_test(test_atomics_act_as_on_one_thread),
 		cmocka_unit_test(test_what_is_not_computed_is_spoiled),
 		cmocka_unit_test(test_frame_distance_and_calls_before),
 		cmocka_unit_test(test_rules_from_an_epilogue),

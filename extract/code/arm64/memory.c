@@ -137,23 +137,50 @@ static bool ordered_store(struct instruction *out, uint32_t word)
 	return at_base(out, word, false);
 }
 
-/* Another thread has a say in what these leave in memory and registers. */
-static bool atomic(struct instruction *out, uint32_t word, enum arm64_field result)
+/* The atomics act as if no other thread had a say.  Of those that compute, only LDADD is known. */
+static bool fetch_and_change(struct instruction *out, uint32_t word)
 {
-	emit_effect(out, OP_STORE, arm64_read_or_sp(word, ARM64_RN), emit_forget(out, ARM64_SPARE),
-		    1u << arm64_bits(word, 30, 2));
-	emit_forget(out, arm64_slot(word, result));
+	unsigned size = 1u << arm64_bits(word, 30, 2);
+	struct operand address = arm64_read_or_sp(word, ARM64_RN);
+	struct operand found = emit_unary(out, OP_LOAD, ARM64_FIRST, address, size);
+	struct operand changed =
+		arm64_bits(word, 12, 4)
+			? emit_forget(out, ARM64_SPARE)
+			: emit_binary(out, OP_ADD, ARM64_SPARE, found, arm64_read(word, ARM64_RM));
+
+	emit_effect(out, OP_STORE, address, changed, size);
+	emit_unary(out, OP_MOVE, arm64_slot(word, ARM64_RD), found, 8);
 	return true;
 }
 
-static bool fetch_and_change(struct instruction *out, uint32_t word)
+static bool store_exclusively(struct instruction *out, uint32_t word)
 {
-	return atomic(out, word, ARM64_RD);
+	at_base(out, word, false);
+	emit_unary(out, OP_MOVE, arm64_slot(word, ARM64_RM), immediate(0), 8);
+	return true;
 }
 
-static bool store_conditionally(struct instruction *out, uint32_t word)
+/* It must leave the flags alone, so it chooses by a mask that is all ones if the two differ. */
+static bool compare_and_swap(struct instruction *out, uint32_t word)
 {
-	return atomic(out, word, ARM64_RM);
+	unsigned size = 1u << arm64_bits(word, 30, 2);
+	struct operand address = arm64_read_or_sp(word, ARM64_RN);
+	struct operand wanted = arm64_read(word, ARM64_RD);
+	struct operand found = emit_unary(out, OP_LOAD, ARM64_FIRST, address, size);
+	struct operand mask =
+		emit_binary(out, OP_XOR, ARM64_SECOND, found, arm64_read(word, ARM64_RM));
+
+	mask = emit_unary(out, OP_MOVE, ARM64_SECOND, mask, size);
+	mask = emit_binary(out, OP_OR, ARM64_SECOND, mask,
+			   emit_binary(out, OP_SUB, ARM64_SPARE, immediate(0), mask));
+	mask = emit_binary(out, OP_SAR, ARM64_SECOND, mask, immediate(63));
+
+	struct operand value = emit_binary(out, OP_XOR, ARM64_SPARE, found, wanted);
+	value = emit_binary(out, OP_AND, ARM64_SPARE, value, mask);
+	value = emit_binary(out, OP_XOR, ARM64_SPARE, value, wanted);
+	emit_effect(out, OP_STORE, address, value, size);
+	emit_unary(out, OP_MOVE, arm64_slot(word, ARM64_RM), found, 8);
+	return true;
 }
 
 const struct arm64_encoding arm64_memory[] = {
@@ -162,13 +189,13 @@ const struct arm64_encoding arm64_memory[] = {
 	{ 0x3b200c00, 0x38200800, single }, /* index register */
 	{ 0x3a000000, 0x28000000, pair },
 	{ 0x3b000000, 0x18000000, literal },
-	{ 0x3f600000, 0x08400000, ordered_load },        /* ldar, ldxr */
-	{ 0x3ffffc00, 0x38bfc000, ordered_load },        /* ldapr */
-	{ 0x3fe00000, 0x08800000, ordered_store },       /* stlr */
-	{ 0x3fe00000, 0x08000000, store_conditionally }, /* stxr */
-	{ 0x3fa07c00, 0x08a07c00, store_conditionally }, /* cas */
-	{ 0x3f208c00, 0x38200000, fetch_and_change },    /* ldadd and its like */
-	{ 0x3f20fc00, 0x38208000, fetch_and_change },    /* swp */
+	{ 0x3f600000, 0x08400000, ordered_load },      /* ldar, ldxr */
+	{ 0x3ffffc00, 0x38bfc000, ordered_load },      /* ldapr */
+	{ 0x3fe00000, 0x08800000, ordered_store },     /* stlr */
+	{ 0x3fe00000, 0x08000000, store_exclusively }, /* stxr */
+	{ 0x3fa07c00, 0x08a07c00, compare_and_swap },  /* cas */
+	{ 0x3f208c00, 0x38200000, fetch_and_change },  /* ldadd and its like */
+	{ 0x3f20fc00, 0x38208000, fetch_and_change },  /* swp */
 	{ 0 },
 };
 

@@ -182,6 +182,23 @@ static void lift_bit_count(struct instruction *out, unsigned id, const cs_x86_op
 	x86_write(out, operands, count);
 }
 
+/* As if no other thread had a say.  Narrow forms, which keep a part of rax, stay unknown. */
+static bool lift_compare_exchange(struct instruction *out, const cs_x86_op *operands)
+{
+	unsigned size = operands[0].size;
+
+	if (size < 4 || operands[0].type != X86_OP_MEM)
+		return false;
+
+	struct operand found = x86_read(out, &operands[0], X86_FIRST);
+	struct operand wanted = x86_read(out, &operands[1], X86_SECOND);
+
+	emit_effect(out, OP_COMPARE, in_slot(X86_RAX), found, size);
+	x86_write(out, operands, choose(out, IF_EQUAL, wanted, found));
+	emit_select(out, IF_EQUAL, X86_RAX, in_slot(X86_RAX), found);
+	return true;
+}
+
 /* ADC and SBB. */
 static void lift_with_carry(struct instruction *out, enum op_kind kind, const cs_x86_op *operands)
 {
@@ -243,6 +260,8 @@ static bool lift_computation(struct instruction *out, unsigned id, const cs_x86_
 		x86_write(out, to, emit_binary(out, OP_MUL, X86_RESULT, a, b));
 		emit_forget(out, SLOT_NONE);
 		return true;
+	case X86_INS_CMPXCHG:
+		return lift_compare_exchange(out, operands);
 	case X86_INS_MUL:
 		return lift_widening_multiply(out, to, false);
 	case X86_INS_DIV:

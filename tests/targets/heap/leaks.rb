@@ -84,6 +84,14 @@ def plant(leak)
   end.sum
 end
 
+# The marker frees the call caches of a method that has been defined anew.
+class Stale
+  def call; end
+end
+GC.disable
+Stale.new.call
+Stale.send(:remove_method, :call)
+
 $stdout.sync = true
 puts 'ready'
 while (line = $stdin.gets)
