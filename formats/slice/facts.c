@@ -228,7 +228,7 @@ static void survey_locations(struct frame_facts *all, struct survey *survey,
 			else if (function->kind == PROFILE_NATIVE)
 				survey_native(survey, entry->facts, path);
 		}
-		all->frames[id] = (struct slice_frame){ entry->facts, *location, 0 };
+		all->frames[id] = (struct slice_frame){ entry->facts, .location = *location };
 	}
 }
 

@@ -36,7 +36,8 @@ struct facts {
 struct slice_frame {
 	struct facts *facts;
 	struct profile_location location;
-	uint32_t copy; /* its location in the new profile, once it is there */
+	uint32_t copy;  /* its location in the new profile, once it is there */
+	bool passes_on; /* see pass_through.h */
 };
 
 /* Root first. */

@@ -6,6 +6,7 @@
 #include "formats/request_counts.h"
 #include "formats/slice/copy.h"
 #include "formats/slice/fold.h"
+#include "formats/slice/pass_through.h"
 #include "formats/slice/requests.h"
 #include "formats/timeline.h"
 
@@ -254,10 +255,13 @@ static bool keep_application(struct pass *pass)
 {
 	if (!pass->slice->app)
 		return true;
+
+	slice_stack *stack = &pass->stack;
+	bool is_passed_on = pass_through_ends(stack);
 	drop_frames(pass, is_foreign);
-	if (pass->stack.count)
-		pass->outcome->app_matched = true;
-	else
+	pass->outcome->app_matched |= stack->count > 0;
+	/* The innermost frame may also be a library's that --callers asks about. */
+	if (!stack->count || (is_passed_on && stack->items[stack->count - 1]->passes_on))
 		push_frame(pass, PROFILE_MARKER, "[outside the application]");
 	return true;
 }
@@ -458,6 +462,8 @@ struct profile *slice_apply(const struct slice *slice, enum slice_purpose purpos
 	AUTO(copier) struct copier copier;
 
 	frame_facts_init(&pass.facts, profile, peer);
+	if (slice->app)
+		pass_through_mark(&pass.facts, profile);
 	stretch_init(&stretch, profile, slice->from_ns, slice->to_ns);
 	copier_init(&copier, profile, ranking_takes_lines ? SLICE_BY_FUNCTION : slice->by,
 		    is_for_people(&pass) && !slice->all_frames);
