@@ -119,9 +119,11 @@ static void describe(struct latency *latency, const struct histogram *histogram,
 		double ns = (double)duration_of_step(step);
 
 		latency->count += histogram->at[step];
+		latency->bars[step / LATENCY_BAR_STEPS] += (float)histogram->at[step];
 		sum += histogram->at[step] * ns;
 		squares += histogram->at[step] * ns * ns;
 	}
+	latency->floor_ns = floor_ns;
 	latency->count = fmax(latency->count, 1);
 	latency->mean_ns = sum / latency->count;
 

@@ -28,6 +28,12 @@ enum {
 	LATENCY_PERCENTILES,
 };
 
+/* For a plot, a few steps of duration make one bar. */
+enum {
+	LATENCY_BAR_STEPS = 3,
+	LATENCY_BARS = DURATION_STEPS / LATENCY_BAR_STEPS,
+};
+
 struct latency {
 	double count, seen;
 	enum count_kind kind;
@@ -40,6 +46,11 @@ struct latency {
 	/* False if so many requests may have gone unseen that nothing can be given per request. */
 	bool has_mean;
 	double mean_ns, mean_error_ns; /* The latter is its standard error. */
+
+	/* Numbers of requests.  Below `floor_ns`, sampling cannot tell one duration from another.
+	 */
+	float bars[LATENCY_BARS];
+	int64_t floor_ns;
 };
 
 /* `requests` are those of one endpoint, and at least one. */

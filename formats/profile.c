@@ -128,6 +128,8 @@ uint32_t profile_add_function(struct profile *profile, const struct profile_func
 	kept.mangled = profile_add_text(profile, function->mangled);
 	kept.file = profile_add_text(profile, function->file);
 	kept.package = profile_add_text(profile, function->package);
+	kept.long_name = function->long_name ? profile_add_text(profile, function->long_name) : "";
+	kept.long_file = function->long_file ? profile_add_text(profile, function->long_file) : "";
 	*VEC_PUSH(profile->functions) = kept;
 	return (uint32_t)profile->functions.count;
 }

@@ -51,6 +51,9 @@ struct profile_function {
 	const char *package; /* may be NULL; read back as "" */
 	bool own;            /* It is part of the application, and not of a library. */
 	bool asked_about;    /* --callers matches it. */
+
+	/* Before they were shortened; a pattern matches these too.  Likewise they may be NULL. */
+	const char *long_name, *long_file;
 };
 
 struct profile_location {

@@ -86,6 +86,8 @@ static uint32_t add_location(struct copier *copier, const struct slice_frame *fr
 	struct profile_location location = frame->location;
 	AUTO(free) char *name_with_line = NULL;
 
+	function.long_name = function.name;
+	function.long_file = function.file;
 	if (copier->short_names) {
 		function.name = frame->facts->short_name;
 		function.file = frame->facts->short_file;

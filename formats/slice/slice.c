@@ -46,6 +46,12 @@ static bool is_for_people(const struct pass *pass)
 	return pass->purpose != SLICE_FOR_PROGRAMS;
 }
 
+/* A ranking and a script get plain stacks with their labels, and arrange those themselves. */
+static bool is_arranged_later(const struct pass *pass)
+{
+	return pass->purpose == SLICE_FOR_TABLE || pass->purpose == SLICE_FOR_BROWSER;
+}
+
 static bool has_label(const struct pass *pass, const char *key, const char *value)
 {
 	const char *found = profile_sample_label(&pass->sample, key);
@@ -165,7 +171,7 @@ static bool label_finalizer(struct pass *pass)
 	struct profile_sample *sample = &pass->sample;
 	bool has_marker = false;
 
-	for (size_t i = 0; pass->purpose == SLICE_FOR_TABLE && i < pass->stack.count; i++) {
+	for (size_t i = 0; is_arranged_later(pass) && i < pass->stack.count; i++) {
 		const struct facts *facts = pass->stack.items[i]->facts;
 
 		has_marker |=
@@ -332,7 +338,7 @@ static bool invert(struct pass *pass)
 {
 	slice_stack *stack = &pass->stack;
 
-	if (!pass->slice->inverted || pass->purpose == SLICE_FOR_TABLE)
+	if (!pass->slice->inverted || is_arranged_later(pass))
 		return true;
 	for (size_t i = 0; i < stack->count / 2; i++) {
 		struct slice_frame *outer = stack->items[i];
@@ -347,7 +353,7 @@ static bool add_label_root(struct pass *pass)
 {
 	slice_stack *stack = &pass->stack;
 
-	if (pass->slice->by != SLICE_BY_LABEL || pass->purpose == SLICE_FOR_TABLE)
+	if (pass->slice->by != SLICE_BY_LABEL || is_arranged_later(pass))
 		return true;
 
 	AUTO(free) char *name = slice_label_name(&pass->sample, pass->slice->label);
@@ -447,6 +453,15 @@ struct profile *slice_apply(const struct slice *slice, enum slice_purpose purpos
 			    const struct profile *profile, const struct profile *peer,
 			    struct slice_outcome *outcome)
 {
+	AUTO(free) uint32_t *numbers = xcalloc(profile_sample_count(profile) + 1, sizeof *numbers);
+
+	return slice_apply_numbered(slice, purpose, profile, peer, outcome, numbers);
+}
+
+struct profile *slice_apply_numbered(const struct slice *slice, enum slice_purpose purpose,
+				     const struct profile *profile, const struct profile *peer,
+				     struct slice_outcome *outcome, uint32_t *numbers)
+{
 	struct slice_outcome unwanted = { 0 };
 	AUTO(pass)
 	struct pass pass = {
@@ -456,7 +471,6 @@ struct profile *slice_apply(const struct slice *slice, enum slice_purpose purpos
 		.is_heap = profile_is_heap(profile),
 	};
 	bool ranking_takes_lines = slice->by == SLICE_BY_LINE && purpose == SLICE_FOR_TABLE;
-	AUTO(free) uint32_t *numbers = xcalloc(profile_sample_count(profile) + 1, sizeof *numbers);
 	AUTO(profile_cursor) struct profile_cursor cursor = { 0 };
 	AUTO(stretch) struct stretch stretch;
 	AUTO(copier) struct copier copier;

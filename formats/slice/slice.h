@@ -21,6 +21,7 @@ enum slice_purpose {
 	SLICE_FOR_PROGRAMS, /* Frames and names stay as they were recorded. */
 	SLICE_FOR_GRAPH,    /* The runtime's frames are folded, and paths are shortened. */
 	SLICE_FOR_TABLE,    /* Likewise, but lines, labels and callers are left to the ranking. */
+	SLICE_FOR_BROWSER, /* As for a graph, but inverting and root frames are left to a script. */
 };
 
 struct slice_condition {
@@ -66,6 +67,12 @@ bool slice_keeps_whole_requests(const struct slice *slice);
 struct profile *slice_apply(const struct slice *slice, enum slice_purpose purpose,
 			    const struct profile *profile, const struct profile *peer,
 			    struct slice_outcome *outcome);
+
+/* The same.  `numbers`, which is indexed by the number of a sample of `profile` and starts as
+ * zeroes, gets that sample's number in the new profile, unless it was dropped. */
+struct profile *slice_apply_numbered(const struct slice *slice, enum slice_purpose purpose,
+				     const struct profile *profile, const struct profile *peer,
+				     struct slice_outcome *outcome, uint32_t *numbers);
 
 /* The malloc'd name under which --by shows a sample: the label's value, or "[no KEY]". */
 char *slice_label_name(const struct profile_sample *sample, const char *key);

@@ -56,6 +56,14 @@ static const struct profile_function *function_at(const struct adding *adding, s
 				profile_location(adding->profile, location)->function);
 }
 
+bool ranking_splits_by_file(const struct profile_function *function, bool compares)
+{
+	/* Every required Ruby file has a function of this name. */
+	bool is_top_level = strstr(function->name, "<top (required)>");
+
+	return is_top_level || (profile_is_script(function->kind) && !compares);
+}
+
 static uint32_t find_row(struct adding *adding, size_t level, enum ranking_role role)
 {
 	struct ranking *ranking = adding->ranking;
@@ -68,9 +76,7 @@ static uint32_t find_row(struct adding *adding, size_t level, enum ranking_role 
 		.kind = function->kind,
 	};
 
-	/* Every required Ruby file has a function of this name. */
-	bool is_top_level = strstr(row.name, "<top (required)>");
-	if (is_line || is_top_level || (profile_is_script(row.kind) && !ranking->compares))
+	if (is_line || ranking_splits_by_file(function, ranking->compares))
 		row.own_file = row.file;
 	if (is_line)
 		row.line =
@@ -168,7 +174,7 @@ static const char *package_of_leaf(const struct adding *adding)
 	return NULL;
 }
 
-static const char *wait_name(const char *label)
+const char *ranking_wait_name(const char *label)
 {
 	static const char *const names[][2] = {
 		{ WAIT_GVL, "GVL wait" },
@@ -193,7 +199,7 @@ bool ranking_can_skip_idle(const struct profile *profile)
 	return false;
 }
 
-static bool is_idle(const struct profile *profile, const struct profile_sample *sample)
+bool ranking_is_idle(const struct profile *profile, const struct profile_sample *sample)
 {
 	const char *wait = profile_sample_wait(profile, sample);
 
@@ -211,7 +217,7 @@ void ranking_add(struct ranking *ranking, const struct profile *profile, enum ra
 		ranking->period_ns = profile_info(profile)->period;
 	adding.row_ids = xcalloc(profile_location_count(profile) + 1, sizeof *adding.row_ids);
 	while (profile_next(profile, &cursor)) {
-		if (ranking->skips_idle && is_idle(profile, sample)) {
+		if (ranking->skips_idle && ranking_is_idle(profile, sample)) {
 			ranking->idle += sample->amount;
 			continue;
 		}
@@ -220,7 +226,7 @@ void ranking_add(struct ranking *ranking, const struct profile *profile, enum ra
 		add_named(&adding, &ranking->headings[RANKING_STATES],
 			  profile_sample_label(sample, label_name(LABEL_VM_STATE)));
 		add_named(&adding, &ranking->headings[RANKING_WAITS],
-			  wait_name(profile_sample_wait(profile, sample)));
+			  ranking_wait_name(profile_sample_wait(profile, sample)));
 		add_named(&adding, &ranking->headings[RANKING_PACKAGES], package_of_leaf(&adding));
 		if (ranking->by == SLICE_BY_LABEL) {
 			AUTO(free) char *name = slice_label_name(sample, ranking->label);

@@ -74,6 +74,15 @@ void ranking_clear_side(struct ranking *ranking, enum ranking_side side);
 /* Whether the profile is one of wall time in which some samples work for requests. */
 bool ranking_can_skip_idle(const struct profile *profile);
 
+/* Whether the sample sleeps outside any request. */
+bool ranking_is_idle(const struct profile *profile, const struct profile_sample *sample);
+
+/* Whether functions of this name have a row for each file that they are in. */
+bool ranking_splits_by_file(const struct profile_function *function, bool compares);
+
+/* What the heading calls a value of the label `wait`.  NULL for NULL. */
+const char *ranking_wait_name(const char *label);
+
 /* A malloc'd line such as "VM state: jit 71.0%, gc 29.0%", or NULL if there is nothing to say. */
 char *ranking_heading(const struct ranking *ranking, enum ranking_heading heading,
 		      enum ranking_side side);

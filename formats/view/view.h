@@ -13,6 +13,9 @@ struct view {
 	int64_t unsliced_total;     /* of `profile` before that; 0 if it is not known */
 	bool thread_roots;
 
+	/* Both before the slice, for a writer that slices them in other ways too. */
+	const struct profile *unsliced, *unsliced_base;
+
 	/* Of a heap that has just been read, and of its base; otherwise NULL. */
 	const struct resident *resident, *base_resident;
 
