@@ -39,6 +39,15 @@ static inline void *table_at(const struct table *table, uint32_t id)
 	return table->records + (size_t)(id - 1) * table->record_size;
 }
 
+/* The record that has this key, or NULL, for a key of one word.  It first tries the id in `*guess`,
+ * which may be any number, and leaves the right one there.  That spares a hot loop the hashing. */
+static inline void *table_get_guessed(const struct table *table, uint64_t key, uint32_t *guess)
+{
+	if (*guess - 1 >= table->count || *(const uint64_t *)table_at(table, *guess) != key)
+		*guess = table_find(table, &key);
+	return *guess ? table_at(table, *guess) : NULL;
+}
+
 /* As table_intern(), but gives the record itself. */
 static inline void *table_get_or_add(struct table *table, const void *record)
 {

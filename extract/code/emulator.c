@@ -5,26 +5,19 @@
 #include "base/alloc.h"
 #include "base/cache.h"
 #include "extract/code/meaning.h"
+#include "extract/code/run.h"
 
 enum {
 	STACK_SIZE = 128 << 10,
 	STACK_ALIGNMENT = 16,
-	STORES_MAX = 1024, /* outside the stack, in one call */
-	RUNS_MAX = 64 << 10,
-	RUN_OPS_MAX = 128,
+	STORES_MAX = 1024,     /* outside the stack, in one call */
+	STEPS_MAX = 256 << 10, /* in all runs */
 	RECENT_RUNS = 4096,
 
 	/* No process has code this low. */
 	END_OF_CALL = 0x100,
 	FIRST_HOOK = 0x200,
 	HOOK_SPACING = 16,
-};
-
-/* The operations of some instructions in a row.  Only the last can change the flow of control. */
-struct run {
-	addr_t address, next;
-	size_t count;
-	struct op ops[];
 };
 
 struct hook {
@@ -57,7 +50,8 @@ struct emulator {
 
 	const struct cpu *cpu;
 	struct lifter *lifter;
-	struct memory *code, *data;
+	struct memory *code;
+	struct block_cache *data;
 	VEC(struct hook) hooks;
 	uint64_t work;
 
@@ -67,6 +61,7 @@ struct emulator {
 	uint8_t stack[STACK_SIZE + sizeof(uint64_t)];
 
 	struct cache runs;
+	size_t steps;
 	const struct run *recent[RECENT_RUNS];
 };
 
@@ -75,8 +70,8 @@ static void free_run(void *entry)
 	free(*(struct run **)entry);
 }
 
-struct emulator *emulator_create(const struct cpu *cpu, struct memory *code, struct memory *data,
-				 addr_t stack_top, addr_t thread_pointer)
+struct emulator *emulator_create(const struct cpu *cpu, struct memory *code,
+				 struct block_cache *data, addr_t stack_top, addr_t thread_pointer)
 {
 	struct lifter *lifter = lifter_create(cpu);
 	if (!lifter)
@@ -125,29 +120,51 @@ static void apply_stores(const struct emulator *emulator, addr_t address, unsign
 {
 	for (size_t i = 0; i < emulator->stores.count; i++) {
 		const struct written *store = &emulator->stores.items[i];
+		bool overlaps =
+			store->address - address < size || address - store->address < store->size;
 
-		for (unsigned at = 0; at < store->size; at++)
+		for (unsigned at = 0; overlaps && at < store->size; at++)
 			if (store->address + at - address < size)
 				bytes[store->address + at - address] =
 					(uint8_t)(store->value >> 8 * at);
 	}
 }
 
+/* NULL if the address is elsewhere. */
+static uint8_t *place_on_stack(struct emulator *emulator, addr_t address)
+{
+	uint64_t offset = address - emulator->stack_bottom;
+
+	return offset < STACK_SIZE ? emulator->stack + offset : NULL;
+}
+
 bool emulator_load(struct emulator *emulator, addr_t address, unsigned size, uint64_t *value)
 {
-	if (address - emulator->stack_bottom < STACK_SIZE) {
-		memcpy(value, emulator->stack + (address - emulator->stack_bottom), sizeof *value);
+	const uint8_t *place = place_on_stack(emulator, address);
+
+	if (place) {
+		memcpy(value, place, sizeof *value);
 		*value = op_extend(OP_MOVE, *value, size);
 		return true;
 	}
-	/* A whole word is the quickest to read. */
-	if (mem_u64(emulator->data, address, value))
-		*value = op_extend(OP_MOVE, *value, size);
-	else if (!mem_uint(emulator->data, address, size, value) &&
-		 !mem_uint(emulator->code, address, size, value))
+	if (!mem_uint(block_cache_memory(emulator->data), address, size, value) &&
+	    !mem_uint(emulator->code, address, size, value))
 		return false;
-	if (emulator->stored_words & bits_of_words(address, size))
-		apply_stores(emulator, address, size, (uint8_t *)value);
+	apply_stores(emulator, address, size, (uint8_t *)value);
+	return true;
+}
+
+/* As emulator_load(), but quicker, and the bits beyond `size` are arbitrary. */
+static inline bool load_word(struct emulator *emulator, addr_t address, unsigned size,
+			     uint64_t *value)
+{
+	const uint8_t *place = place_on_stack(emulator, address);
+
+	if (!place && !(emulator->stored_words & bits_of_words(address, WORD)))
+		place = block_cache_peek(emulator->data, address, WORD);
+	if (!place)
+		return emulator_load(emulator, address, size, value);
+	memcpy(value, place, WORD);
 	return true;
 }
 
@@ -155,16 +172,12 @@ bool emulator_store(struct emulator *emulator, addr_t address, unsigned size, ui
 {
 	struct written *stores = emulator->stores.items;
 	size_t count = emulator->stores.count;
+	uint8_t *place = place_on_stack(emulator, address);
 
 	if (!size || size > sizeof value)
 		return false;
-	if (address - emulator->stack_bottom < STACK_SIZE) {
-		uint8_t *place = emulator->stack + (address - emulator->stack_bottom);
-
-		if (size == sizeof value)
-			memcpy(place, &value, sizeof value);
-		else
-			memcpy(place, &value, size);
+	if (place) {
+		memcpy(place, &value, size);
 		return true;
 	}
 
@@ -182,40 +195,14 @@ bool emulator_store(struct emulator *emulator, addr_t address, unsigned size, ui
 	return count < STORES_MAX;
 }
 
-/* A register is cleared by combining it with itself, whatever it held. */
-static struct op simplified(struct op op)
+static inline bool store(struct emulator *emulator, addr_t address, unsigned size, uint64_t value)
 {
-	bool clears = (op.kind == OP_XOR || op.kind == OP_SUB) && op.a.slot == op.b.slot &&
-		      op.a.constant == op.b.constant;
+	uint8_t *place = place_on_stack(emulator, address);
 
-	if (clears)
-		op.a = op.b = (struct operand){ SLOT_NONE, 0 };
-	return op;
-}
-
-static struct run *lift_run(struct emulator *emulator, addr_t address)
-{
-	struct op ops[RUN_OPS_MAX + INSTRUCTION_OP_MAX];
-	struct instruction lifted = { .next = address };
-	addr_t next = address;
-	size_t count = 0;
-
-	for (size_t lifts = 0; lifts < RUN_OPS_MAX && count < RUN_OPS_MAX; lifts++) {
-		if (!lift(emulator->lifter, emulator->code, next, &lifted))
-			break;
-		next = lifted.next;
-		for (size_t i = 0; i < lifted.count; i++)
-			ops[count++] = simplified(lifted.ops[i]);
-		if (count && ops[count - 1].kind >= OP_JUMP)
-			break;
-	}
-	if (next == address)
-		return NULL;
-
-	struct run *run = xmalloc(sizeof *run + count * sizeof *ops);
-	*run = (struct run){ address, next, count };
-	memcpy(run->ops, ops, count * sizeof *ops);
-	return run;
+	if (!place || size != WORD)
+		return emulator_store(emulator, address, size, value);
+	memcpy(place, &value, WORD);
+	return true;
 }
 
 static const struct run *find_run(struct emulator *emulator, addr_t address)
@@ -226,9 +213,10 @@ static const struct run *find_run(struct emulator *emulator, addr_t address)
 		return *recent;
 
 	struct run **known = cache_get(&emulator->runs, address);
-	if (!known && emulator->runs.entries.count < RUNS_MAX) {
+	if (!known && emulator->steps < STEPS_MAX) {
 		known = cache_put(&emulator->runs, address);
-		*known = lift_run(emulator, address);
+		*known = run_translate(emulator->lifter, emulator->code, address);
+		emulator->steps += *known ? (*known)->count : 1;
 	}
 	*recent = known ? *known : NULL;
 	return *recent;
@@ -252,31 +240,13 @@ static bool test(const struct emulator *emulator, enum condition condition, bool
 	return true;
 }
 
-static void set_flags(struct emulator *emulator, const struct op *op, uint64_t a, uint64_t b,
-		      bool is_unknown)
+static void set_flags(struct emulator *emulator, enum flags_kind kind, unsigned size, uint64_t a,
+		      uint64_t b)
 {
-	enum flags_kind kind = op->kind == OP_COMPARE     ? FLAGS_COMPARED
-			       : op->kind == OP_SET_FLAGS ? FLAGS_SET
-							  : FLAGS_COMPARED_SIGNED;
-
-	emulator->flags.kind = is_unknown ? FLAGS_UNKNOWN : kind;
-	emulator->flags.size = op->size;
+	emulator->flags.kind = kind;
+	emulator->flags.size = size;
 	emulator->flags.a = a;
 	emulator->flags.b = b;
-}
-
-/* On a CPU without a link register, the return address goes on the stack. */
-static bool save_return_address(struct emulator *emulator, addr_t address)
-{
-	const struct cpu *cpu = emulator->cpu;
-
-	if (cpu->has_link_register) {
-		emulator->slots[cpu->return_address] = address;
-		emulator->is_unknown[cpu->return_address] = false;
-		return true;
-	}
-	emulator->slots[cpu->sp] -= WORD;
-	return emulator_store(emulator, emulator->slots[cpu->sp], WORD, address);
 }
 
 static bool fill(struct emulator *emulator, const struct op *op, addr_t address, uint64_t value)
@@ -289,92 +259,112 @@ static bool fill(struct emulator *emulator, const struct op *op, addr_t address,
 	return is_done;
 }
 
-/* These return the address to go on at, or 0 for a failure. */
-
-static addr_t jump(struct emulator *emulator, const struct op *op, uint64_t target, uint64_t b,
-		   addr_t next)
+static uint64_t value_of(const struct emulator *emulator, const struct operand *operand)
 {
-	bool is_taken;
-
-	if (op->condition >= IF_ZERO)
-		is_taken = !op_extend(OP_MOVE, b, op->size) == (op->condition == IF_ZERO);
-	else if (!test(emulator, op->condition, &is_taken))
-		return 0;
-	return is_taken ? target : next;
+	return emulator->slots[operand->slot] + (uint64_t)operand->constant;
 }
 
-static addr_t execute(struct emulator *emulator, const struct run *run)
+static void set_result(struct emulator *emulator, const struct step *step, uint64_t value,
+		       bool is_unknown)
 {
-	uint64_t *slots = emulator->slots;
+	emulator->slots[step->op.to] = value & step->mask;
+	emulator->is_unknown[step->op.to] = is_unknown;
+}
 
-	for (const struct op *op = run->ops; op < run->ops + run->count; op++) {
-		uint64_t a = slots[op->a.slot] + (uint64_t)op->a.constant;
-		uint64_t b = slots[op->b.slot] + (uint64_t)op->b.constant;
+/* The steps that execute() has no short cut for.  False for a failure. */
+static bool take_step(struct emulator *emulator, const struct step *step, uint64_t a, uint64_t b,
+		      bool is_unknown)
+{
+	const struct op *op = &step->op;
+	bool holds = false;
+
+	switch (op->kind) {
+	case OP_SIGN_EXTEND:
+		set_result(emulator, step, op_extend(OP_SIGN_EXTEND, a, op->size), is_unknown);
+		return true;
+	case OP_SELECT:
+		is_unknown = !test(emulator, op->condition, &holds) ||
+			     emulator->is_unknown[holds ? op->a.slot : op->b.slot];
+		set_result(emulator, step, holds ? a : b, is_unknown);
+		return true;
+	case OP_FILL:
+		return !is_unknown && fill(emulator, op, a, b);
+	case OP_FORGET:
+		if (op->to == SLOT_NONE)
+			emulator->flags.kind = FLAGS_UNKNOWN;
+		else
+			emulator->is_unknown[op->to] = true;
+		return true;
+	case OP_COMPARE:
+		set_flags(emulator, is_unknown ? FLAGS_UNKNOWN : FLAGS_COMPARED, op->size, a, b);
+		return true;
+	case OP_COMPARE_SIGNED:
+		set_flags(emulator, is_unknown ? FLAGS_UNKNOWN : FLAGS_COMPARED_SIGNED, op->size, a,
+			  b);
+		return true;
+	case OP_SET_FLAGS:
+		if (b || is_unknown)
+			set_flags(emulator, is_unknown ? FLAGS_UNKNOWN : FLAGS_SET, op->size, a, b);
+		return true;
+	default:
+		set_result(emulator, step, op_compute(op->kind, a, b), is_unknown);
+		return true;
+	}
+}
+
+/* False if that cannot be told. */
+static bool is_jump_taken(const struct emulator *emulator, const struct op *op, uint64_t b,
+			  bool *is_taken)
+{
+	if (op->condition < IF_ZERO)
+		return test(emulator, op->condition, is_taken);
+	*is_taken = !op_extend(OP_MOVE, b, op->size) == (op->condition == IF_ZERO);
+	return true;
+}
+
+/* Returns the last step that it took.  `pc` gets the address to go on at, or 0 for a failure.
+ * Most of a Ruby census is spent here.  The commonest kinds come first, and are not in a switch,
+ * whose indirect jump costs more than most steps do. */
+static const struct step *execute(struct emulator *emulator, const struct run *run, addr_t *pc)
+{
+	*pc = 0;
+	for (const struct step *step = run->steps;; step++) {
+		const struct op *op = &step->op;
+		uint64_t a = value_of(emulator, &op->a), b = value_of(emulator, &op->b);
 		bool is_unknown =
 			emulator->is_unknown[op->a.slot] | emulator->is_unknown[op->b.slot];
-		bool holds = false;
+		bool is_taken;
 
-		switch (op->kind) {
-		/* The commonest are spared a second switch. */
-		case OP_ADD:
-			slots[op->to] = op_compute(OP_ADD, a, b);
-			break;
-		case OP_SUB:
-			slots[op->to] = op_compute(OP_SUB, a, b);
-			break;
-		case OP_AND:
-			slots[op->to] = op_compute(OP_AND, a, b);
-			break;
-		case OP_MOVE:
-			slots[op->to] = op_extend(OP_MOVE, a, op->size);
-			break;
-		case OP_SIGN_EXTEND:
-			slots[op->to] = op_extend(OP_SIGN_EXTEND, a, op->size);
-			break;
-		case OP_SELECT:
-			is_unknown = !test(emulator, op->condition, &holds) ||
-				     emulator->is_unknown[holds ? op->a.slot : op->b.slot];
-			slots[op->to] = holds ? a : b;
-			break;
-		case OP_LOAD:
-			if (is_unknown || !emulator_load(emulator, a, op->size, &slots[op->to]))
-				return 0;
-			break;
-		case OP_STORE:
-			if (is_unknown || !emulator_store(emulator, a, op->size, b))
-				return 0;
-			continue;
-		case OP_FILL:
-			if (is_unknown || !fill(emulator, op, a, b))
-				return 0;
-			continue;
-		case OP_FORGET:
-			is_unknown = op->to != SLOT_NONE;
-			if (op->to == SLOT_NONE)
-				emulator->flags.kind = FLAGS_UNKNOWN;
-			break;
-		case OP_COMPARE:
-		case OP_COMPARE_SIGNED:
-			set_flags(emulator, op, a, b, is_unknown);
-			continue;
-		case OP_SET_FLAGS:
-			if (b || is_unknown)
-				set_flags(emulator, op, a, b, is_unknown);
-			continue;
-		case OP_JUMP:
-			return is_unknown ? 0 : jump(emulator, op, a, b, run->next);
-		case OP_CALL:
-			return !is_unknown && save_return_address(emulator, run->next) ? a : 0;
-		case OP_RETURN:
-			return is_unknown ? 0 : a;
-		case OP_TRAP:
-			return 0;
-		default:
-			slots[op->to] = op_compute(op->kind, a, b);
+		if (op->kind == OP_ADD) {
+			set_result(emulator, step, op_compute(OP_ADD, a, b), is_unknown);
+		} else if (op->kind == OP_LOAD) {
+			uint64_t loaded;
+
+			if (is_unknown || !load_word(emulator, a, op->size, &loaded))
+				return step;
+			set_result(emulator, step, loaded, false);
+		} else if (op->kind == OP_BRANCH) {
+			if (is_unknown)
+				return step;
+			set_flags(emulator, FLAGS_COMPARED, op->size, a & step->mask, b);
+			if (condition_holds(op->condition, a & step->mask, b, op->size)) {
+				*pc = step->target;
+				return step;
+			}
+		} else if (op->kind == OP_STORE) {
+			if (is_unknown || !store(emulator, a, op->size, b))
+				return step;
+		} else if (op->kind == OP_JUMP) {
+			if (is_unknown || !is_jump_taken(emulator, op, b, &is_taken))
+				return step;
+			if (is_taken) {
+				*pc = a;
+				return step;
+			}
+		} else if (!take_step(emulator, step, a, b, is_unknown)) {
+			return step;
 		}
-		emulator->is_unknown[op->to] = is_unknown;
 	}
-	return run->next;
 }
 
 static addr_t call_hook(struct emulator *emulator, const struct hook *hook)
@@ -411,7 +401,12 @@ static void begin_call(struct emulator *emulator, const struct emulator_call *ca
 	for (size_t i = 0; i < EMULATOR_ARGUMENT_COUNT; i++)
 		emulator->slots[cpu->arguments[i]] = call->arguments[i];
 	emulator->slots[cpu->sp] = emulator->stack_bottom + STACK_SIZE;
-	save_return_address(emulator, END_OF_CALL);
+	if (cpu->has_link_register) {
+		emulator->slots[cpu->return_address] = END_OF_CALL;
+	} else {
+		emulator->slots[cpu->sp] -= WORD;
+		store(emulator, emulator->slots[cpu->sp], WORD, END_OF_CALL);
+	}
 }
 
 bool emulator_call(struct emulator *emulator, struct emulator_call *call)
@@ -421,16 +416,19 @@ bool emulator_call(struct emulator *emulator, struct emulator_call *call)
 	begin_call(emulator, call);
 	while (pc && pc != END_OF_CALL && call->budget > 0) {
 		size_t hook = (pc - FIRST_HOOK) / HOOK_SPACING;
-		const struct run *run =
-			hook < emulator->hooks.count ? NULL : find_run(emulator, pc);
-		size_t cost = run ? run->count + 1 : 1;
+		uint32_t work = 1;
 
-		call->budget -= (int64_t)cost;
-		emulator->work += cost;
-		if (hook < emulator->hooks.count)
+		if (hook < emulator->hooks.count) {
 			pc = call_hook(emulator, &emulator->hooks.items[hook]);
-		else
-			pc = run ? execute(emulator, run) : 0;
+		} else {
+			const struct run *run = find_run(emulator, pc);
+
+			pc = 0;
+			if (run)
+				work = execute(emulator, run, &pc)->work;
+		}
+		call->budget -= work;
+		emulator->work += work;
 	}
 	call->result = emulator->slots[emulator->cpu->result];
 	return pc == END_OF_CALL;

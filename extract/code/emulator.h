@@ -5,14 +5,15 @@
  * has a stack of its own, and its other stores are forgotten when it ends. */
 #pragma once
 
+#include "base/block_cache.h"
 #include "extract/code/lift.h"
 
 struct emulator;
 
 /* NULL if there is no lifter for the CPU.  Code is taken never to change.  What `data` cannot serve
  * is read from `code`.  The stack hides the target's memory just below `stack_top`. */
-struct emulator *emulator_create(const struct cpu *cpu, struct memory *code, struct memory *data,
-				 addr_t stack_top, addr_t thread_pointer);
+struct emulator *emulator_create(const struct cpu *cpu, struct memory *code,
+				 struct block_cache *data, addr_t stack_top, addr_t thread_pointer);
 void emulator_destroy(struct emulator *emulator);
 
 /* Stands in for a function, and must not call emulator_call().  False ends the call. */

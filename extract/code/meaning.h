@@ -75,9 +75,10 @@ static inline bool condition_holds(enum condition condition, uint64_t a, uint64_
 
 	a <<= (64 - 8 * size) & 63;
 	b <<= (64 - 8 * size) & 63;
-	switch (condition & ~1u) {
-	case IF_EQUAL:
+	/* The commonest is spared the switch. */
+	if ((condition & ~1u) == IF_EQUAL)
 		return (a == b) != is_negated;
+	switch (condition & ~1u) {
 	case IF_BELOW:
 		return (a < b) != is_negated;
 	case IF_ABOVE:

@@ -60,7 +60,7 @@ heap_way heap_paths_add_root(struct heap_paths *paths, const char *name, uint32_
 	return add(paths, 0, intern(paths, name), role, fallback);
 }
 
-heap_way heap_paths_add_step(struct heap_paths *paths, heap_way parent, const char *name)
+static heap_way find_step(struct heap_paths *paths, heap_way parent, const char *name)
 {
 	for (heap_way way = parent; way; way = heap_path_at(paths, way)->parent) {
 		const struct heap_path *path = heap_path_at(paths, way);
@@ -73,6 +73,16 @@ heap_way heap_paths_add_step(struct heap_paths *paths, heap_way parent, const ch
 	return add(paths, parent, name, 0, parent);
 }
 
+heap_way heap_paths_add_step(struct heap_paths *paths, heap_way parent, const char *name)
+{
+	heap_way way = heap_path_at(paths, parent)->last_step;
+
+	if (!way || heap_path_at(paths, way)->name != name)
+		way = find_step(paths, parent, name);
+	heap_path_at(paths, parent)->last_step = way;
+	return way;
+}
+
 heap_way heap_paths_add_named_step(struct heap_paths *paths, heap_way parent, const char *name)
 {
 	return heap_paths_add_step(paths, parent, intern(paths, name));
@@ -80,9 +90,12 @@ heap_way heap_paths_add_named_step(struct heap_paths *paths, heap_way parent, co
 
 void heap_paths_count(struct heap_paths *paths, heap_way way, const char *type, uint64_t bytes)
 {
-	struct tally *tally =
-		table_get_or_add(&paths->tallies, &(struct tally){ type, .way = way });
+	uint32_t *id = &heap_path_at(paths, way)->last_tally;
 
+	if (!*id || ((struct tally *)table_at(&paths->tallies, *id))->type != type)
+		*id = table_intern(&paths->tallies, &(struct tally){ type, .way = way });
+
+	struct tally *tally = table_at(&paths->tallies, *id);
 	tally->objects++;
 	tally->bytes += bytes;
 }

@@ -20,6 +20,10 @@ struct heap_path {
 	uint8_t depth;
 	bool is_in_collection;
 	bool is_one_row; /* It is not split by the types of its objects. */
+
+	/* Neighbours in a heap are mostly alike, so these spare most lookups.  0 for none. */
+	heap_way last_step;
+	uint32_t last_tally;
 };
 
 struct heap_paths {

@@ -4,10 +4,10 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "base/block_cache.h"
 #include "base/guard.h"
 #include "remote/heap/malloc.h"
 #include "remote/process/procfs.h"
-#include "remote/target/block_cache.h"
 
 #define PAGE_IS_PRESENT (UINT64_C(1) << 63)
 

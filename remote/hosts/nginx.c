@@ -8,10 +8,10 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/block_cache.h"
 #include "base/clock.h"
 #include "remote/luajit/vm.h"
 #include "remote/sample/stack.h"
-#include "remote/target/block_cache.h"
 
 #define REQUEST_GLOBAL "__ngx_req"
 

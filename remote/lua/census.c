@@ -223,7 +223,7 @@ static struct lua_reach_limits limits_for(uint64_t heap_size)
 		/* A value takes eight bytes or more, and those of a weak table are read often. */
 		.values = VALUES_BASE + heap_size,
 		.values_at_once = SIZE_MAX,
-		.queue = heap_queue_for(heap_size),
+		.waiting = heap_queue_room_for(heap_size),
 	};
 }
 

@@ -8,12 +8,12 @@ enum {
 	CHILDREN_MAX = 4096, /* so that the rows of one cache do not take all the nodes */
 };
 
-/* These bound the time of a round of tasks.  A batch is sorted without a pause. */
+/* These bound the time of a round of tasks. */
 static const struct lua_reach_limits limits = {
 	.objects = 3 << 20,
 	.values = 64 << 20,
 	.values_at_once = SIZE_MAX,
-	.queue = { .room = SIZE_MAX, .batch_size = 16 << 10 },
+	.waiting = SIZE_MAX,
 };
 
 /* An object near the roots, in the tree of shortest paths.  Its number is its way.  An object that

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/alloc.h"
+#include "base/block_cache.h"
 #include "base/memory.h"
-#include "remote/target/block_cache.h"
 
 struct lua_reach;
 struct script_frame;

@@ -30,6 +30,7 @@ void lua_reach_init(struct lua_reach *reach, struct lua_graph *graph, struct lua
 {
 	*reach = (struct lua_reach){ graph, observer, .left = limits };
 	reach->weaknesses = CACHE_OF(unsigned, METATABLES_REMEMBERED, NULL);
+	heap_queue_init(&reach->queue, limits.waiting);
 	lua_marks_init(&reach->marks, graph->memory);
 }
 
@@ -43,13 +44,12 @@ void lua_reach_deinit(struct lua_reach *reach)
 static bool is_new(struct lua_reach *reach, struct lua_object object)
 {
 	return object.address && object.kind != LUA_KIND_LIGHT_FUNCTION &&
-	       !lua_marks_has(&reach->marks, object.address, LUA_MARK_REACHED);
+	       !lua_marks_is_reached(&reach->marks, object.address);
 }
 
 static bool mark(struct lua_reach *reach, addr_t address)
 {
-	bool is_marked = !(address >> HEAP_ADDRESS_BITS) &&
-			 lua_marks_set(&reach->marks, address, LUA_MARK_REACHED);
+	bool is_marked = !(address >> HEAP_ADDRESS_BITS) && lua_marks_reach(&reach->marks, address);
 
 	reach->missed += !is_marked;
 	return is_marked;
@@ -57,7 +57,7 @@ static bool mark(struct lua_reach *reach, addr_t address)
 
 static void enqueue(struct lua_reach *reach, struct lua_object object, lua_way way)
 {
-	if (reach->left.objects && heap_queue_push(&reach->left.queue, make_entry(object, way)))
+	if (reach->left.objects && heap_queue_push(&reach->queue, make_entry(object, way)))
 		reach->left.objects--;
 	else
 		reach->is_cut = true;
@@ -126,7 +126,7 @@ static bool will_be_dropped(struct lua_reach *reach, struct lua_object object)
 	return object.kind != LUA_KIND_STRING && is_new(reach, object);
 }
 
-void lua_reach_add_entry(struct lua_reach *reach, const struct lua_entry *entry)
+static void follow_entry(struct lua_reach *reach, const struct lua_entry *entry)
 {
 	unsigned weakness = reach->phase == LUA_REACH_WEAK ? entry->weakness : 0;
 	struct lua_link link = { entry->key_text ? LUA_HOLD_FIELD : LUA_HOLD_ITEM, entry->key_text,
@@ -145,6 +145,32 @@ void lua_reach_add_entry(struct lua_reach *reach, const struct lua_entry *entry)
 	link.hold = entry->key_text ? LUA_HOLD_KEY : LUA_HOLD_ITEM;
 	link.slot = 0;
 	lua_reach_add_link(reach, entry->key, &link);
+}
+
+/* The order of a large hash table has nothing to do with where its objects lie, so each entry would
+ * wait for its marks to come from RAM. */
+void lua_reach_add_entry(struct lua_reach *reach, const struct lua_entry *entry)
+{
+	struct lua_entry *oldest = &reach->delayed[reach->delayed_count % LUA_MARKS_DELAY];
+
+	if (!reach->opened || entry->node_count <= LARGE_COUNT) {
+		follow_entry(reach, entry);
+		return;
+	}
+	lua_marks_prefetch(&reach->marks, entry->key.address);
+	lua_marks_prefetch(&reach->marks, entry->value.address);
+	if (reach->delayed_count++ >= LUA_MARKS_DELAY)
+		follow_entry(reach, oldest);
+	*oldest = *entry;
+}
+
+static void follow_delayed(struct lua_reach *reach)
+{
+	size_t end = reach->delayed_count;
+
+	for (size_t i = end - MIN(end, (size_t)LUA_MARKS_DELAY); i < end; i++)
+		follow_entry(reach, &reach->delayed[i % LUA_MARKS_DELAY]);
+	reach->delayed_count = 0;
 }
 
 /* An object that was freed while it waited often keeps its tag, and has nonsense for its size.  But
@@ -173,7 +199,7 @@ size_t lua_reach_allow(struct lua_reach *reach, size_t count)
 void lua_reach_note_listed(struct lua_reach *reach, addr_t object)
 {
 	if (object)
-		lua_marks_set(&reach->marks, object, LUA_MARK_LISTED);
+		lua_marks_list(&reach->marks, object);
 }
 
 /* Its kind is read when it is opened. */
@@ -193,6 +219,7 @@ static bool open_checked(struct lua_reach *reach, struct lua_object object,
 	reach->opened = opened;
 
 	bool is_open = reach->graph->open(reach->graph, reach, object, opened);
+	follow_delayed(reach);
 	reach->opened = NULL;
 	return is_open && (opened->size <= LARGE_SIZE || is_listed(reach, opened));
 }
@@ -236,7 +263,7 @@ static void open_entry(void *context, uint64_t entry)
 
 static void drain(struct lua_reach *reach)
 {
-	heap_queue_drain(&reach->left.queue, open_entry, reach);
+	heap_queue_drain(&reach->queue, open_entry, reach);
 }
 
 /* What one weak table keeps alive may be the key of another, so this goes on until it finds
@@ -248,7 +275,7 @@ static void search_weak_tables(struct lua_reach *reach)
 		for (size_t i = 0; i < reach->weak_tables.count; i++)
 			open_entry(reach, reach->weak_tables.items[i]);
 		reach->phase = LUA_REACH_STRONG;
-		if (!reach->left.queue.first)
+		if (heap_queue_is_empty(&reach->queue))
 			return;
 		drain(reach);
 	}

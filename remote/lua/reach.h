@@ -38,13 +38,23 @@ struct lua_observer {
 struct lua_reach_limits {
 	size_t objects, values; /* in all */
 	size_t values_at_once;  /* of one array, set of nodes or stack */
-	struct heap_queue queue;
+	size_t waiting;         /* objects in the queue at once */
+};
+
+struct lua_entry {
+	struct lua_object key, value;
+	addr_t key_text; /* 0 unless the key is a string that may be a name */
+	size_t node_count;
+	unsigned weakness;
+	addr_t slot;
+	size_t slot_size;
 };
 
 struct lua_reach {
 	struct lua_graph *graph;
 	struct lua_observer *observer;
 	struct lua_reach_limits left;
+	struct heap_queue queue;
 	struct lua_marks marks;
 	VEC(uint64_t) weak_tables;
 	struct cache weaknesses; /* by metatable */
@@ -55,6 +65,9 @@ struct lua_reach {
 	} phase;
 	uint64_t holder;                 /* the entry that is being opened */
 	const struct lua_opened *opened; /* what is known of it so far; may be NULL */
+	struct lua_entry
+		delayed[LUA_MARKS_DELAY]; /* a ring of its last entries, not yet followed */
+	size_t delayed_count;
 
 	size_t steps;
 	size_t missed; /* references that led to no such object */
@@ -86,15 +99,6 @@ bool lua_reach_wants_names(const struct lua_reach *reach);
 
 /* Call it before a table's entries are read.  False if they are not wanted now. */
 bool lua_reach_enter_table(struct lua_reach *reach, unsigned weakness);
-
-struct lua_entry {
-	struct lua_object key, value;
-	addr_t key_text; /* 0 unless the key is a string that may be a name */
-	size_t node_count;
-	unsigned weakness;
-	addr_t slot;
-	size_t slot_size;
-};
 
 void lua_reach_add_entry(struct lua_reach *reach, const struct lua_entry *entry);
 

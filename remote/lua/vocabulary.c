@@ -20,7 +20,7 @@ static const struct lua_reach_limits limits = {
 	.objects = 400 << 10,
 	.values = 8 << 20,
 	.values_at_once = 4096,
-	.queue = { .room = SIZE_MAX, .batch_size = 64 << 10 },
+	.waiting = SIZE_MAX,
 };
 
 enum way {

@@ -248,7 +248,7 @@ void ruby_calls_init(struct ruby_calls *calls, struct ruby_vm *vm)
 	if (!ruby_context_of_thread(vm, space->memory, thread, &main))
 		return;
 	add_patches(calls, &main);
-	calls->emulator = emulator_create(space->cpu, &calls->code, calls->memory,
+	calls->emulator = emulator_create(space->cpu, &calls->code, calls->blocks,
 					  end_of_machine_stack(vm, &main), THREAD_POINTER);
 	for (size_t i = 0; calls->emulator && i < RUBY_STAND_IN_COUNT; i++)
 		calls->stand_ins[i] = emulator_add_hook(calls->emulator, stand_ins[i].hook, calls);

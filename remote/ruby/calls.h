@@ -3,9 +3,9 @@
  * They run as if on the main thread, with one ractor, and with no collection under way. */
 #pragma once
 
+#include "base/block_cache.h"
 #include "extract/code/emulator.h"
 #include "remote/ruby/vm.h"
-#include "remote/target/block_cache.h"
 
 struct ruby_patch {
 	addr_t address;

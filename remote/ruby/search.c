@@ -241,14 +241,14 @@ void ruby_search_init(struct ruby_search *search, struct ruby_slots *slots,
 		calls,
 		paths,
 		census,
-		.data = heap_queue_for(heap_size),
-		.code = heap_queue_for(0),
 		.code_way = heap_paths_add_root(paths, "[code]", 0, 0),
 		.list_references = ruby_calls_symbol(calls, "rb_objspace_reachable_objects_from"),
 		.take_reference = emulator_add_hook(calls->emulator, take_reference, search),
 		.leaves = CACHE_OF(bool, LEAVES_REMEMBERED, NULL),
 		.steps = CACHE_OF(heap_way, STEPS_REMEMBERED, NULL),
 	};
+	heap_queue_init(&search->data, heap_queue_room_for(heap_size));
+	heap_queue_init(&search->code, heap_queue_room_for(0));
 	heap_path_at(paths, search->code_way)->is_one_row = true;
 	ruby_variables_init(&search->variables, calls);
 }

@@ -163,7 +163,7 @@ static uint64_t next_random(uint64_t *seed)
 }
 
 struct program {
-	uint8_t bytes[256];
+	uint8_t bytes[512];
 	size_t size;
 };
 
@@ -237,9 +237,57 @@ static void put_random_instruction(struct program *program, uint64_t *seed)
 	}
 }
 
+/* Puts an instruction behind a jump whose last byte is the distance, so that it leads past that. */
+static void put_jumped_over(struct program *program, uint64_t *seed, uint8_t more)
+{
+	size_t start = program->size;
+
+	put_random_instruction(program, seed);
+	program->bytes[start - 1] = (uint8_t)(program->size - start + more);
+}
+
+/* The shapes that the emulator joins, drops or follows when it translates a run. */
+static void put_random_flow(struct program *program, uint64_t *seed)
+{
+	static const uint8_t conditions[] = { 2, 3, 4, 5, 6, 7, 8, 9, 12, 13, 14, 15 };
+	uint8_t condition = conditions[next_random(seed) % ARRAY_SIZE(conditions)];
+	uint8_t rex = next_random(seed) % 2 ? 0x40 : 0x48, byte = (uint8_t)next_random(seed);
+
+	switch (next_random(seed) % 8) {
+	case 0: /* cmp rsi, rdi; jcc */
+		PUT(program, rex, 0x39, 0xfe, 0x70 | condition, 0);
+		put_jumped_over(program, seed, 0);
+		break;
+	case 1: /* test dil, byte; jcc over `not rax`; setcc dl */
+		PUT(program, 0x40, 0xf6, 0xc7, byte, 0x70 | condition, 3, 0x48, 0xf7, 0xd0, 0x0f,
+		    0x90 | condition, 0xc2);
+		break;
+	case 2: /* and rsi, byte; jcc */
+		PUT(program, rex, 0x83, 0xe6, byte, 0x70 | condition, 0);
+		put_jumped_over(program, seed, 0);
+		break;
+	case 3: /* call past the jmp; jmp past the ret; ...; ret */
+		PUT(program, 0xe8, 2, 0, 0, 0, 0xeb, 0);
+		put_jumped_over(program, seed, 1);
+		PUT(program, 0xc3);
+		break;
+	default:
+		put_random_instruction(program, seed);
+	}
+}
+
+/* All that it reads outside its stack comes from `code`. */
 static bool emulate(const struct cpu *cpu, struct memory *code, struct emulator_call *call)
 {
-	struct emulator *emulator = emulator_create(cpu, code, code, UINT64_C(1) << 40, 0);
+	static struct buffer_memory nothing;
+	static struct block_cache *data;
+
+	if (!data) {
+		nothing = buffer_memory(0, "", 0);
+		data = block_cache_create(&nothing.memory);
+	}
+
+	struct emulator *emulator = emulator_create(cpu, code, data, UINT64_C(1) << 40, 0);
 	bool is_done = emulator_call(emulator, call);
 
 	emulator_destroy(emulator);
@@ -264,7 +312,7 @@ static void test_random_programs_agree_with_the_cpu(void **state)
 		uint64_t arguments[4], result;
 
 		for (int i = 0; i < 12; i++)
-			put_random_instruction(&program, &seed);
+			put_random_flow(&program, &seed);
 		for (uint8_t other = 1; other < 8; other += other == 2 ? 4 : 1)
 			PUT(&program, 0x48, 0x01, 0xc0 | other << 3); /* add it to rax */
 		PUT(&program, 0xc3);
@@ -308,6 +356,34 @@ static void test_the_emulator_takes_time_in_step_with_its_stores(void **state)
 	assert_int_equal(call.result, 5000050000);
 
 	call = (struct emulator_call){ BASE, .arguments = { 100000 }, .budget = 1000 };
+	assert_false(emulate(&cpus[CPU_X86_64], &code.memory, &call));
+}
+
+static void test_the_emulator_returns_to_the_address_on_the_stack(void **state)
+{
+	struct program program = { 0 };
+
+	(void)state;
+	/* xor eax, eax; call skip; not rax; ret; skip: add [rsp], rdi; ret */
+	PUT(&program, 0x31, 0xc0, 0xe8, 4, 0, 0, 0, 0x48, 0xf7, 0xd0, 0xc3, 0x48, 0x01, 0x3c, 0x24,
+	    0xc3);
+
+	struct buffer_memory code = buffer_memory(BASE, program.bytes, program.size);
+	for (uint64_t skipped = 0; skipped <= 3; skipped += 3) {
+		struct emulator_call call = { BASE, .arguments = { skipped }, .budget = 1000 };
+
+		assert_true(emulate(&cpus[CPU_X86_64], &code.memory, &call));
+		assert_int_equal(call.result, skipped ? 0 : UINT64_MAX);
+	}
+}
+
+static void test_the_emulator_ends_a_loop_that_does_nothing(void **state)
+{
+	struct buffer_memory code =
+		buffer_memory(BASE, "\x90\xeb\xfd", 3); /* again: nop; jmp again */
+	struct emulator_call call = { BASE, .budget = 1000 };
+
+	(void)state;
 	assert_false(emulate(&cpus[CPU_X86_64], &code.memory, &call));
 }
 
@@ -410,6 +486,8 @@ int main(void)
 		cmocka_unit_test(test_only_a_jump_through_a_global_is_a_tail_call),
 		cmocka_unit_test(test_random_programs_agree_with_the_cpu),
 		cmocka_unit_test(test_the_emulator_takes_time_in_step_with_its_stores),
+		cmocka_unit_test(test_the_emulator_returns_to_the_address_on_the_stack),
+		cmocka_unit_test(test_the_emulator_ends_a_loop_that_does_nothing),
 		cmocka_unit_test(test_the_emulator_gives_up_where_it_would_have_to_guess),
 		cmocka_unit_test(test_random_bytes_stay_in_bounds),
 		cmocka_unit_test(test_running_out_of_memory_is_no_segfault),

@@ -1,8 +1,8 @@
 #include "remote/luajit/survey/survey.h"
 
+#include "base/block_cache.h"
 #include "base/clock.h"
 #include "remote/luajit/bytecode.h"
-#include "remote/target/block_cache.h"
 
 #define POLL_NS (10 * NS_PER_MS)
 
