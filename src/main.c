@@ -11,8 +11,8 @@
 #include "src/symbols/debuginfod.h"
 
 static const struct command *const commands[] = {
-	&record_command, &dump_command,   &top_command,     &heap_command,   &jit_command,
-	&stalls_command, &report_command, &inspect_command, &doctor_command,
+	&ps_command,  &record_command, &dump_command,   &top_command,     &heap_command,
+	&jit_command, &stalls_command, &report_command, &inspect_command, &doctor_command,
 };
 
 static void print_help(FILE *out)
@@ -32,7 +32,8 @@ static void print_help(FILE *out)
 	      "  -V, --version    the version\n"
 	      "\n"
 	      "Examples:\n"
-	      "  lspy record -o profile.svg -- luajit app.lua\n"
+	      "  lspy ps\n"
+	      "  lspy record -o profile.html -- luajit app.lua\n"
 	      "  lspy record -p 4121 -d 30s\n"
 	      "  lspy top -p 4121\n"
 	      "  lspy dump 4121\n",

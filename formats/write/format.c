@@ -8,7 +8,7 @@ const struct format formats[] = {
 	{
 		.names = { "pprof" },
 		.suffixes = { ".pb.gz", ".pprof" },
-		.viewer = "go tool pprof -http=localhost:8080",
+		.viewer = "lspy report",
 		.binary = true,
 		.write = pprof_write,
 	},

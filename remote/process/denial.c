@@ -246,7 +246,7 @@ bool denial_explain_missing(pid_t pid, struct err *err)
 				"%s has that id in another pid namespace; from here it is -p %d",
 				stat.name, outer);
 	if (!namespace || strcmp(namespace, HOST_PID_NAMESPACE) == 0)
-		return err_hint(err, "find its id with ps or pgrep");
+		return err_hint(err, "`lspy ps` lists the processes and their ids");
 	err_hint(err, "lspy is in a pid namespace of its own; if the target is in another:");
 	err_hint(err, "shell:      run lspy outside, or nsenter -t PID -p -m lspy ...");
 	err_hint(err, "Docker:     docker run --pid=container:NAME, or docker exec");

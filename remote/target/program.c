@@ -20,9 +20,9 @@ struct command_line {
 	const char *end;
 };
 
-static void read_command_line(const struct space *space, struct command_line *line)
+static void read_command_line(pid_t tid, struct command_line *line)
 {
-	AUTO(close) int fd = proc_open("%d/cmdline", space->tid);
+	AUTO(close) int fd = proc_open("%d/cmdline", tid);
 	ssize_t size = fd < 0 ? 0 : read(fd, line->words, sizeof line->words - 1);
 
 	if (size < 0)
@@ -92,7 +92,7 @@ const struct module *program_module(const struct space *space)
 
 	if (!executed || !is_loader(path_base(image_path(executed->image))))
 		return executed;
-	read_command_line(space, &line);
+	read_command_line(space->tid, &line);
 
 	const char *program = loaded_program(space, &line);
 	return program ? module_of_file(space, program) : executed;
@@ -146,11 +146,62 @@ void program_names_update(struct program_names *names, const struct space *space
 	if (!backoff_is_due(&names->readings, now))
 		return;
 	backoff_postpone(&names->readings, READING_BACKOFF, now);
-	read_command_line(space, &line);
+	read_command_line(space->tid, &line);
 
 	/* A process that is ending has no command line. */
 	if (line.end == line.words || !proc_read_stat(space->tid, &stat))
 		return;
 	read_name(names, space, &line, stat.name);
 	read_title(names, &line);
+}
+
+/* The script in `ruby [OPTION...] SCRIPT` or `lua [OPTION...] SCRIPT`; NULL if there is none. */
+static const char *script_of(const struct command_line *line, const char *program)
+{
+	if (!text_starts_with(program, "ruby") && !text_starts_with(program, "lua"))
+		return NULL;
+	for (const char *word = next_word(line, line->words); word; word = next_word(line, word)) {
+		if (word[0] != '-')
+			return word;
+
+		/* After "-e CODE" or "-", the other words are arguments, which may be secret. */
+		bool is_short = word[1] != '-';
+		bool runs_code = word[1] == 'e' || word[strlen(word) - 1] == 'e';
+		if (!word[1] || (is_short && runs_code))
+			return NULL;
+
+		bool has_value = is_short && !word[2] && strchr("CEIjlr", word[1]);
+		if (has_value && !(word = next_word(line, word)))
+			return NULL;
+	}
+	return NULL;
+}
+
+void program_identify(struct program_identity *identity, pid_t pid, const char *kernels_name)
+{
+	AUTO(free) char *executable = proc_read_link("%d/exe", pid);
+	struct program_names names = { 0 };
+	struct command_line line;
+
+	*identity = (struct program_identity){ 0 };
+	if (executable) {
+		proc_cut_deleted(executable);
+		set_text(identity->file, path_base(executable), PROGRAM_NAME_SIZE - 1);
+	}
+	read_command_line(pid, &line);
+	set_text(names.name, kernels_name, strlen(kernels_name));
+	read_title(&names, &line);
+	if (*names.title) {
+		snprintf(identity->title, sizeof identity->title, "%s", names.title);
+		snprintf(identity->whole_title, sizeof identity->whole_title, "%.*s",
+			 (int)sizeof identity->whole_title - 1, line.words);
+		return;
+	}
+
+	AUTO(free) char *first = xasprintf("%.*s", (int)strcspn(line.words, " "), line.words);
+	const char *program = *path_base(first) ? path_base(first) : kernels_name;
+	const char *script = script_of(&line, program);
+	snprintf(identity->title, sizeof identity->title, "%.*s%s%.*s", PROGRAM_NAME_SIZE - 1,
+		 program, script ? " " : "", PROGRAM_NAME_SIZE - 1,
+		 script ? path_base(script) : "");
 }

@@ -19,8 +19,8 @@ struct command {
 	int (*run)(int argc, char **argv);
 };
 
-extern const struct command record_command, dump_command, heap_command, jit_command, stalls_command,
-	top_command, report_command, inspect_command, doctor_command;
+extern const struct command ps_command, record_command, dump_command, heap_command, jit_command,
+	stalls_command, top_command, report_command, inspect_command, doctor_command;
 
 struct option_row {
 	/* As in "-o, --output FILE" or "--idle".  Shells complete a PID, a FILE and a DIR.

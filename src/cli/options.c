@@ -20,6 +20,7 @@ void options_deinit(struct sample_options *options)
 {
 	free(options->pids.items);
 	free(options->debug_dirs.items);
+	patterns_deinit(&options->names);
 }
 
 bool options_take_one_pid(void *context, const char *value, struct err *err)
@@ -28,7 +29,8 @@ bool options_take_one_pid(void *context, const char *value, struct err *err)
 
 	if (!option_parse_count("-p", value, INT_MAX, &number, err)) {
 		err_set_kind(err, ERR_USAGE, "'%s' is not a process id", value);
-		return err_hint(err, "find one with ps or pgrep, and give -p once for each");
+		return err_hint(err,
+				"`lspy ps` lists the ids; give -p once for each, or use --name");
 	}
 	*(pid_t *)context = (pid_t)number;
 	return true;
@@ -41,12 +43,38 @@ bool options_take_pid(void *context, const char *value, struct err *err)
 	return options_take_one_pid(VEC_PUSH(options->pids), value, err);
 }
 
+static bool take_name(void *context, const char *value, struct err *err)
+{
+	patterns_add(context, value);
+	return *value || option_reject("--name", value, "a part of a program's name or title", err);
+}
+
+struct option_row options_name_row(struct sample_options *options)
+{
+	return (struct option_row){ "--name RE",
+				    "instead of -p: every process whose program or\n"
+				    "title matches; `lspy ps` shows them",
+				    .take = take_name, &options->names };
+}
+
+static bool check_names(struct sample_options *options, struct err *err)
+{
+	if (options->names.all.count && options->pids.count)
+		return err_set_kind(err, ERR_USAGE, "give either a pid or --name, not both");
+	return patterns_compile(&options->names, "--name", err);
+}
+
+bool options_select_processes(const struct sample_options *options)
+{
+	return options->pids.count || options->names.all.count;
+}
+
 bool options_take_pids(struct sample_options *options, int argc, char **argv, struct err *err)
 {
 	for (; optind < argc; optind++)
 		if (!options_take_pid(options, argv[optind], err))
 			return false;
-	return true;
+	return check_names(options, err);
 }
 
 bool options_take_rate(void *context, const char *value, struct err *err)
@@ -232,6 +260,7 @@ void options_add_sample_rows(option_table *table, struct sample_options *options
 	const struct option_row rows[] = {
 		{ "-p, --pid PID", "attach to a running process; repeatable",
 		  .take = options_take_pid, options },
+		options_name_row(options),
 		{ "-d, --duration T", "0.5, 30s, 5m (default: until it exits, or Ctrl-C)",
 		  .duration_ns = &options->duration_ns },
 		{ "-r, --rate HZ", "samples a second, 1 to 10000 (default 99)",
@@ -254,16 +283,17 @@ bool options_take_command(struct sample_options *options, int argc, char **argv,
 	bool has_command = optind < argc;
 
 	options->command = has_command ? argv + optind : NULL;
-	if (has_command && options->pids.count) {
-		err_set_kind(err, ERR_USAGE, "give either -p or a command, not both ('%s')",
-			     options->command[0]);
+	if (has_command && options_select_processes(options)) {
+		err_set_kind(err, ERR_USAGE, "give either %s or a command, not both ('%s')",
+			     options->pids.count ? "-p" : "--name", options->command[0]);
 		return err_hint(err, "options end at the first word that is not one");
 	}
-	if (has_command || options->pids.count)
-		return true;
+	if (has_command || options_select_processes(options))
+		return check_names(options, err);
 	err_set_kind(err, ERR_USAGE, "nothing to profile");
-	return err_hint(err, "attach with `lspy %s -p PID`, or run `lspy %s -- COMMAND`", argv[0],
-			argv[0]);
+	err_hint(err, "attach with `lspy %s -p PID`, or run `lspy %s -- COMMAND`", argv[0],
+		 argv[0]);
+	return err_hint(err, "`lspy ps` lists the Lua and Ruby processes here");
 }
 
 void options_add_core_rows(option_table *table, struct core_options *core)
@@ -284,7 +314,7 @@ bool options_take_subject(struct sample_options *options, const struct core_opti
 {
 	if (!options_take_pids(options, argc, argv, err))
 		return false;
-	if (core->path && (options->pids.count || options->subprocesses))
+	if (core->path && (options_select_processes(options) || options->subprocesses))
 		return err_set_kind(err, ERR_USAGE, "give either a process or --core, not both");
 	if (core->sysroot && !core->path)
 		return err_set_kind(err, ERR_USAGE, "--sysroot goes with --core");
@@ -292,7 +322,7 @@ bool options_take_subject(struct sample_options *options, const struct core_opti
 		return err_set_kind(err, ERR_USAGE,
 				    "--sysroot needs a folder that exists, not '%s'",
 				    core->sysroot);
-	if (core->path || options->pids.count)
+	if (core->path || options_select_processes(options))
 		return true;
 	err_set_kind(err, ERR_USAGE, "nothing to %s", verb);
 	return err_hint(err, "use `lspy %s PID` or `lspy %s --core FILE`", command->name,

@@ -1,12 +1,14 @@
 /* options.h - the options of the commands that sample. */
 #pragma once
 
+#include "formats/slice/patterns.h"
 #include "remote/sample/capture.h"
 #include "src/cli/command.h"
 
 struct sample_options {
 	VEC(pid_t) pids;
-	char **command; /* NULL when attaching */
+	struct patterns names; /* --name */
+	char **command;        /* NULL when attaching */
 	double rate;
 	double max_overhead; /* a share, not a percentage */
 	int64_t duration_ns; /* 0: no limit */
@@ -33,12 +35,16 @@ bool options_take_rate(void *context, const char *value, struct err *err);
 bool options_take_one_pid(void *context, const char *value, struct err *err);
 
 extern const struct option_row options_quiet_row;
+struct option_row options_name_row(struct sample_options *options);
 struct option_row options_overhead_row(struct sample_options *options);
 
 /* Takes the words after the options as the command, and checks that there is one target. */
 bool options_take_command(struct sample_options *options, int argc, char **argv, struct err *err);
 
-/* Takes the words after the options as pids. */
+/* Whether -p or --name was given. */
+bool options_select_processes(const struct sample_options *options);
+
+/* Takes the words after the options as pids, and checks --name. */
 bool options_take_pids(struct sample_options *options, int argc, char **argv, struct err *err);
 
 /* For a command that reads either running processes or a core file. */

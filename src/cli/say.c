@@ -116,15 +116,26 @@ void say_progress(const char *format, ...)
 	print_text("lspy: ", line, strlen(line), room, "");
 }
 
+static void print_lines(const char *prefix, const char *text)
+{
+	for (const char *line = text; *line;) {
+		size_t length = strcspn(line, "\n");
+
+		print_line(prefix, line, length);
+		line += length + (line[length] != '\0');
+	}
+}
+
+void say_lines(const char *text)
+{
+	if (!quiet)
+		print_lines("", text);
+}
+
 int say_error(const struct err *err)
 {
 	print_line("lspy: ", err->cause, strlen(err->cause));
-	for (const char *line = err->hint; *line;) {
-		size_t length = strcspn(line, "\n");
-
-		print_line("      ", line, length);
-		line += length + (line[length] != '\0');
-	}
+	print_lines("      ", err->hint);
 	return (int)err->kind;
 }
 

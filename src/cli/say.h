@@ -13,6 +13,9 @@ void say_quietly(void);
 /* One line, after "lspy: ". */
 void say(const char *format, ...) PRINTF_LIKE(1);
 
+/* Each line of `text` as it stands, for a table. */
+void say_lines(const char *text);
+
 /* Rewrites the progress line on a terminal.  The next message erases it. */
 void say_progress(const char *format, ...) PRINTF_LIKE(1);
 

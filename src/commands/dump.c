@@ -18,6 +18,7 @@ static bool parse(struct request *request, int argc, char **argv, struct err *er
 	const struct option_row rows[] = {
 		{ "-p, --pid PID", "a running process; repeatable", .take = options_take_pid,
 		  &request->options },
+		options_name_row(&request->options),
 		{ "-l, --locals", "also arguments and locals, which may hold secrets",
 		  .flag = &request->options.capture.locals },
 		{ "--app", "only the application's own frames", .flag = &request->app },
@@ -106,7 +107,7 @@ static int run(int argc, char **argv)
 const struct command dump_command = {
 	.name = "dump",
 	.summary = "print every thread's stack now, or from a core file",
-	.usage = "Usage: lspy dump [options] ([-p] PID | --core FILE)\n"
+	.usage = "Usage: lspy dump [options] ([-p] PID | --name RE | --core FILE)\n"
 		 "\n"
 		 "Prints every thread's stack, leaf first. Equal stacks are printed once.\n"
 		 "A deadlock is reported first.\n",

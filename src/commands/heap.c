@@ -11,7 +11,7 @@
 #include "src/cli/slice_options.h"
 #include "src/export/draft.h"
 #include "src/export/table_output.h"
-#include "src/sampling/tree.h"
+#include "src/sampling/selection.h"
 #include "src/snapshots/heap_profile.h"
 
 #define PROGRESS_EVERY_NS (250 * NS_PER_MS)
@@ -29,12 +29,18 @@ static bool take_growth(void *context, const char *text, struct err *err)
 	return option_parse_duration("--growth", text, context, err);
 }
 
+static bool reads_several(const struct request *request)
+{
+	return request->options.subprocesses || request->options.names.all.count;
+}
+
 static bool parse(struct request *request, int argc, char **argv, struct err *err)
 {
 	struct slice *slice = &request->output.outputs.slice;
 	const struct option_row rows[] = {
 		{ "-p, --pid PID", "a running process", .take = options_take_pid,
 		  &request->options },
+		options_name_row(&request->options),
 		{ "-s, --subprocesses", "also its workers, and their descendants",
 		  .flag = &request->options.subprocesses },
 		{ "--growth T", "read twice, T apart, and show what grew", .take = take_growth,
@@ -60,8 +66,8 @@ static bool parse(struct request *request, int argc, char **argv, struct err *er
 
 	const char *by = slice->label ? slice->label : PROFILE_CLASS_LABEL;
 	if (strcmp(by, PROFILE_CLASS_LABEL) != 0 &&
-	    (strcmp(by, "pid") != 0 || !request->options.subprocesses))
-		return option_reject("--by", by, "class, or with -s pid", err);
+	    (strcmp(by, "pid") != 0 || !reads_several(request)))
+		return option_reject("--by", by, "class, or with -s or --name pid", err);
 	table_output_choose_default(&request->output);
 	return true;
 }
@@ -107,15 +113,13 @@ static bool add_processes(struct heap_profile *heap, struct tree *tree, struct e
 static bool read_live(const struct request *request, struct heap_profile *heap,
 		      struct catalog *catalog, struct err *err)
 {
-	pid_t pid = request->options.pids.items[0];
+	pid_t pid = reads_several(request) ? 0 : request->options.pids.items[0];
 	struct tree tree = { 0 };
 
-	bool is_attached = tree_init(&tree, catalog, err) && tree_attach(&tree, pid, false, err);
-	if (is_attached && request->options.subprocesses)
-		tree_follow(&tree, 0);
-
-	bool is_read = is_attached && add_processes(heap, &tree, err);
-	if (is_read && !request->options.subprocesses && has_worker(pid))
+	bool is_read = tree_init(&tree, catalog, err) &&
+		       selection_take(&tree, &request->options, false, err) &&
+		       add_processes(heap, &tree, err);
+	if (is_read && pid && has_worker(pid))
 		notices_add(&catalog->notices,
 			    "process %d has workers, which are not in this; add -s for them", pid);
 	tree_deinit(&tree);
@@ -187,8 +191,8 @@ static bool read_and_save(struct request *request, struct err *err)
 	struct outputs *outputs = &request->output.outputs;
 	AUTO(heap_profile) struct heap_profile base, heap;
 
-	heap_profile_init(&base, request->options.subprocesses);
-	heap_profile_init(&heap, request->options.subprocesses);
+	heap_profile_init(&base, reads_several(request));
+	heap_profile_init(&heap, reads_several(request));
 	outputs->resident = &heap.resident;
 	outputs->base = request->growth_ns ? base.profile : NULL;
 	outputs->base_resident = request->growth_ns ? &base.resident : NULL;
@@ -224,7 +228,7 @@ static int run(int argc, char **argv)
 const struct command heap_command = {
 	.name = "heap",
 	.summary = "show what fills the heap of a process, or of a core file",
-	.usage = "Usage: lspy heap [options] ([-p] PID | --core FILE)\n"
+	.usage = "Usage: lspy heap [options] ([-p] PID | --name RE | --core FILE)\n"
 		 "\n"
 		 "Splits a process's resident memory, and counts its heap's objects and bytes by\n"
 		 "the path that holds them. The process is not stopped. Without -o or -f it\n"

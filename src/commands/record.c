@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "src/child/spawn.h"
 #include "src/cli/say.h"
+#include "src/export/answer.h"
 #include "src/export/continuous.h"
 #include "src/sampling/session.h"
 #include "src/symbols/debuginfod.h"
@@ -113,7 +114,16 @@ static int save(struct record *record)
 		err_hint(&err, "record for longer, and under load");
 		return say_error(&err);
 	}
-	return outputs_save(&outputs, profile, stem, &err) ? 0 : say_error(&err);
+
+	bool answers = stats.is_over && answer_is_wanted(&outputs);
+	outputs.no_pprof_hint = answers;
+	if (!outputs_save(&outputs, profile, stem, &err))
+		return say_error(&err);
+	if (answers) {
+		answer_say_rows(&outputs, profile);
+		answer_say_next(&outputs, profile, stem);
+	}
+	return 0;
 }
 
 /* A line that is redrawn would erase the command's prompt, and run into its output. */
@@ -265,15 +275,18 @@ const struct command record_command = {
 	.name = "record",
 	.summary = "sample a program, then write a profile",
 	.runs_program = true,
-	.usage = "Usage: lspy record [options] (-p PID | [--] COMMAND...)\n"
+	.usage = "Usage: lspy record [options] (-p PID | --name RE | [--] COMMAND...)\n"
 		 "\n"
-		 "Samples a program, then writes a profile.\n",
+		 "Samples a program, then writes a profile. On a terminal it ends with the "
+		 "costliest\n"
+		 "functions and lines. --name waits for its processes, and follows new ones.\n",
 	.ending = "SIGINT, SIGTERM and SIGHUP save the profile. When attached, SIGUSR1 saves and\n"
 		  "carries on. With a command, lspy passes signals on and exits with its status.\n"
 		  "\n"
 		  "Examples:\n"
 		  "  lspy record -o profile.svg -- luajit app.lua\n"
 		  "  lspy record -p 4121 -s -d 30s\n"
+		  "  lspy record --name puma --requests -d 30s\n"
 		  "  lspy record --idle -f summary -o - -p 4121 -d 5s\n"
 		  "  lspy record -p 4121 --every 60s --keep 1440 -o profiles/shop.pb.gz\n",
 	.run = run,

@@ -68,6 +68,7 @@ static bool parse(struct stalls *stalls, int argc, char **argv, struct err *err)
 	const struct option_row rows[] = {
 		{ "-p, --pid PID", "a running process; repeatable", .take = options_take_pid,
 		  options },
+		options_name_row(options),
 		{ "-s, --subprocesses", "also descendants, present and future",
 		  .flag = &options->subprocesses },
 		{ "--over T", "what counts as a stall (default 50ms)",
@@ -88,7 +89,7 @@ static bool parse(struct stalls *stalls, int argc, char **argv, struct err *err)
 	if (!command_parse(&stalls_command, &table, argc, argv, err) ||
 	    !options_take_pids(options, argc, argv, err) || !fit_rate(stalls, err))
 		return false;
-	if (!options->pids.count) {
+	if (!options_select_processes(options)) {
 		err_set_kind(err, ERR_USAGE, "stalls needs a process");
 		return err_hint(err,
 				"use `lspy stalls PID`; for nginx, give -s and the master's pid");
@@ -129,6 +130,9 @@ static bool check_hosts(struct stalls *stalls, struct err *err)
 	const struct tree *tree = session_tree(stalls->session);
 	struct session_stats stats = session_stats(stalls->session);
 
+	/* What --name has just found may still be starting, and others may follow. */
+	if (stalls->options.names.all.count)
+		return true;
 	for (size_t i = 0; i < tree->processes.count; i++)
 		if (stall_finder_knows(&tree->processes.items[i]->target))
 			return true;
@@ -238,7 +242,7 @@ const struct command stalls_command = {
 	.name = "stalls",
 	.summary = "list what blocks an event loop, or keeps Ruby's GVL",
 	.usage =
-		"Usage: lspy stalls [options] [-p] PID\n"
+		"Usage: lspy stalls [options] ([-p] PID | --name RE)\n"
 		"\n"
 		"Watches the event loop of nginx, Tarantool, Redis or Neovim, or the GVL of Ruby.\n"
 		"It prints each stall as it ends, and at last a table of their causes.\n",

@@ -71,9 +71,11 @@ static char *make_title(struct top *top)
 	struct session_stats stats = session_stats(top->session);
 
 	return xasprintf("lspy top: %s (%d)%s", stats.program, stats.first_pid,
-			 top->options.subprocesses     ? " and its descendants"
-			 : top->options.pids.count > 1 ? " and others"
-						       : "");
+			 top->options.subprocesses ? " and its descendants"
+			 : top->options.pids.count > 1 ||
+					 session_tree(top->session)->processes.count > 1
+				 ? " and others"
+				 : "");
 }
 
 /* Growth is since top began, and the collector's work is that of the last period. */
@@ -258,7 +260,7 @@ const struct command top_command = {
 	.name = "top",
 	.summary = "show a live table of the hottest functions",
 	.runs_program = true,
-	.usage = "Usage: lspy top [options] (-p PID | [--] COMMAND...)\n"
+	.usage = "Usage: lspy top [options] (-p PID | --name RE | [--] COMMAND...)\n"
 		 "\n"
 		 "Shows a live table of the hottest functions. Into a pipe it prints plain "
 		 "tables.\n",

@@ -288,16 +288,23 @@ static void save_elsewhere(const struct profile *profile, struct err *err)
 	err_hint(err, "no temporary folder could take the profile either");
 }
 
+char *output_quote_path(const char *path)
+{
+	return strpbrk(path, " \"$&()*;<>?[\\]`|") ? xasprintf("'%s'", path) : xstrdup(path);
+}
+
 static void announce(const struct outputs *outputs, const char *path, const struct format *format)
 {
-	const char *quote = strpbrk(path, " \"$&()*;<>?[\\]`|") ? "'" : "";
+	AUTO(free) char *word = output_quote_path(path);
+	bool has_hint =
+		!outputs->no_viewer_hint && !(outputs->no_pprof_hint && format == &formats[0]);
 	struct stat status;
 
 	if (is_standard_output(path))
 		return;
 	say("wrote %s", path);
-	if (!outputs->no_viewer_hint && !stat(path, &status) && S_ISREG(status.st_mode))
-		say("view it with: %s %s%s%s", format->viewer, quote, path, quote);
+	if (has_hint && !stat(path, &status) && S_ISREG(status.st_mode))
+		say("view it with: %s %s", format->viewer, word);
 }
 
 /* The profiles as one format shows them. */

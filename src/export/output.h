@@ -20,7 +20,8 @@ struct outputs {
 	int columns;    /* of the terminal, if a table goes to one */
 	bool no_rescue; /* after a failure, do not save elsewhere */
 	bool no_viewer_hint;
-	bool is_interim; /* sampling waits for it, so it does not wait for a reader */
+	bool no_pprof_hint; /* The caller offers a command for that file. */
+	bool is_interim;    /* sampling waits for it, so it does not wait for a reader */
 };
 
 /* Finds what would go wrong with saving, before any time is spent. */
@@ -34,6 +35,9 @@ bool outputs_save(struct outputs *outputs, const struct profile *profile, const 
 
 /* The format of `path`, which is NULL for the default file.  Call outputs_check() first. */
 const struct format *outputs_format(const struct outputs *outputs, const char *path);
+
+/* A malloc'd copy of `path` that can be pasted into a shell. */
+char *output_quote_path(const char *path);
 
 /* Whether any of the formats shows the times of samples. */
 bool outputs_need_timeline(const struct outputs *outputs);

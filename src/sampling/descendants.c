@@ -17,10 +17,12 @@ enum {
 #define LISTING_SHARE 0.02
 #define SAFETY_NET_COST_NS (40 * NS_PER_MS)
 
-static pid_t newest_id(const struct tree *tree)
+pid_t tree_newest_id(struct tree *tree)
 {
 	char text[128];
 
+	if (tree->loadavg < 0)
+		tree->loadavg = proc_open("loadavg");
 	return proc_reread(tree->loadavg, text, sizeof text) ? proc_parse_last_pid(text) : 0;
 }
 
@@ -50,16 +52,59 @@ static bool is_zombie(const struct proc_stat *stat)
 	return stat->state == 'Z' && stat->threads <= 1;
 }
 
+bool tree_may_add(pid_t pid, struct proc_stat *stat)
+{
+	return pid != sentinel_pid() && pid != getpid() && !helper_has_pid(pid) &&
+	       proc_read_stat(pid, stat) && !stat->is_thread && !is_zombie(stat);
+}
+
+static bool still_runs(const struct unread_parent *parent)
+{
+	struct proc_stat stat;
+
+	return tree_may_add(parent->pid, &stat) && stat.start_time == parent->start_time;
+}
+
+static bool is_unread_parent(const struct tree *tree, pid_t pid)
+{
+	for (size_t i = 0; i < tree->unread_parents.count; i++)
+		if (tree->unread_parents.items[i].pid == pid &&
+		    still_runs(&tree->unread_parents.items[i]))
+			return true;
+	return false;
+}
+
+void tree_leave_out(struct tree *tree, pid_t pid, const struct err *refusal)
+{
+	const char *notice =
+		notices_add(&tree->catalog->notices, "%s; it is left out", refusal->cause);
+	struct proc_stat stat;
+
+	if (!*tree->refusal.cause) {
+		tree->refusal = *refusal;
+		tree->refusal_notice = notice;
+	}
+	if (tree->follows && !is_unread_parent(tree, pid) && tree_may_add(pid, &stat))
+		*VEC_PUSH(tree->unread_parents) = (struct unread_parent){ pid, stat.start_time };
+}
+
+bool tree_is_alive(const struct tree *tree)
+{
+	bool is_alive = tree->processes.count || tree->search.names;
+
+	for (size_t i = 0; !is_alive && i < tree->unread_parents.count; i++)
+		is_alive = still_runs(&tree->unread_parents.items[i]);
+	return is_alive;
+}
+
 static bool consider(struct tree *tree, pid_t pid, bool is_new)
 {
 	struct proc_stat stat;
 
-	if (pid == sentinel_pid() || pid == getpid() || helper_has_pid(pid) ||
-	    tree_find(tree, pid) || !proc_read_stat(pid, &stat) || stat.is_thread ||
-	    is_zombie(&stat))
+	if (tree_find(tree, pid) || !tree_may_add(pid, &stat))
 		return false;
 	if (!(tree->adopter && stat.parent == tree->adopter) && !tree_find(tree, stat.parent) &&
-	    !(is_new && is_orphan_of_member(tree, &stat)))
+	    !is_unread_parent(tree, stat.parent) && !(is_new && is_orphan_of_member(tree, &stat)))
 		return false;
 	tree_add(tree, pid);
 	return true;
@@ -139,21 +184,30 @@ void tree_follow(struct tree *tree, pid_t adopter)
 	tree->follows = true;
 	tree->adopter = adopter;
 	tree->listing.share = LISTING_SHARE;
-	tree->loadavg = proc_open("loadavg");
-	tree->scanned = tree->newest = newest_id(tree);
+	tree->scanned = tree->newest = tree_newest_id(tree);
 	consider_all(tree);
 	tree->first_zombies_ns = time_of_zombies(tree);
 }
 
-void tree_discover(struct tree *tree)
+/* A process may come to match long after its start, and have children by then. */
+static void discover_by_name(struct tree *tree)
 {
-	if (!tree->follows)
-		return;
+	size_t known = tree->processes.count, parents = tree->unread_parents.count;
 
+	name_search_step(tree);
+	if (tree->follows &&
+	    (tree->processes.count > known || tree->unread_parents.count > parents))
+		consider_all(tree);
+	for (size_t i = known; i < tree->processes.count; i++)
+		tree->processes.items[i]->has_past = true;
+}
+
+static void discover_descendants(struct tree *tree)
+{
 	/* Each id gets two looks: it is taken a moment before its process appears. */
 	pid_t from = tree->scanned;
 	tree->scanned = tree->newest;
-	tree->newest = newest_id(tree);
+	tree->newest = tree_newest_id(tree);
 
 	bool in_reach = tree->newest >= from && tree->newest - from <= NEW_IDS_MAX;
 	for (pid_t pid = from + 1; in_reach && pid <= tree->newest; pid++)
@@ -165,4 +219,11 @@ void tree_discover(struct tree *tree)
 	bool may_have_forked = tree->newest != tree->listed_newest || tree->newest < getpid();
 	if (!in_reach || (may_have_forked && budget_allows(&tree->listing, clock_now())))
 		consider_all(tree);
+}
+
+void tree_discover(struct tree *tree)
+{
+	if (tree->follows)
+		discover_descendants(tree);
+	discover_by_name(tree);
 }

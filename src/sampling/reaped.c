@@ -35,16 +35,18 @@ void reaped_note_stat(struct tree *tree, struct tree_process *process, const str
 	}
 }
 
-void reaped_start(struct tree *tree)
+void reaped_skip_past(struct tree *tree, struct tree_process *process)
 {
 	struct proc_stat stat;
 
-	for (size_t i = 0; tree->follows && i < tree->processes.count; i++) {
-		struct tree_process *process = tree->processes.items[i];
+	if (!tree->follows || !proc_read_stat(process->target.pid, &stat))
+		return;
+	process->family.reaped_ns = stat.reaped_ns;
+	reaped_note_stat(tree, process, &stat);
+}
 
-		if (proc_read_stat(process->target.pid, &stat))
-			reaped_note_stat(tree, process, &stat);
-	}
+void reaped_start(struct tree *tree)
+{
 	tree->reaped_ns = -tree->first_zombies_ns - reaped_by_lspy_ns(tree);
 }
 

@@ -7,7 +7,8 @@
 
 #include "src/sampling/tree.h"
 
-/* What has been reaped before now is not part of the profile. */
+/* What has been reaped before now is not part of the profile: by one process, and by lspy. */
+void reaped_skip_past(struct tree *tree, struct tree_process *process);
 void reaped_start(struct tree *tree);
 
 /* With a fresh stat of any of its threads. */

@@ -38,6 +38,8 @@ static void start_clocks(struct sampler *sampler, struct tree_process *process)
 		policy_skip_past(&sampler->policy, &thread->policy, &process->policy, &seen);
 	}
 	read_clock(sampler, process, true);
+	reaped_skip_past(sampler->tree, process);
+	process->has_past = false;
 }
 
 void sampler_init(struct sampler *sampler, const struct sample_options *options, struct tree *tree,
@@ -225,6 +227,8 @@ static bool sample_process(struct sampler *sampler, struct tracer *tracer,
 	struct policy *policy = &sampler->policy;
 	bool has_new_vm = target_retry_vms(&process->target);
 
+	if (process->has_past)
+		start_clocks(sampler, process);
 	for (size_t i = 0; has_new_vm && i < process->threads.count; i++)
 		process->threads.items[i]->policy.has_moved = true;
 	process->has_run |= !process->threads.count;

@@ -12,9 +12,18 @@
 #include "src/child/crash.h"
 #include "src/child/spawn.h"
 #include "src/cli/say.h"
+#include "src/sampling/selection.h"
 #include "src/sampling/session_private.h"
 #include "src/symbols/debuginfod.h"
 #include "src/symbols/source_lines.h"
+
+#define SEARCH_STEP_MS 10
+
+/* The user hears of a lowered rate only once it has cost this share of the ticks. */
+#define NOTABLE_LOSS 0.1
+
+/* A recording without a duration is taken to last at least this long. */
+#define USUAL_DURATION_NS (10 * NS_PER_SECOND)
 
 /* lspy runs one.  It is static, since the crash handler uses its signals until lspy exits. */
 static struct session the_session;
@@ -47,12 +56,7 @@ bool session_attach(struct tree *tree, struct sample_options *options, struct er
 {
 	choose_method(tree, options);
 	memory_guard_volunteer();
-	for (size_t i = 0; i < options->pids.count; i++)
-		if (!tree_attach(tree, options->pids.items[i], !options->capture.nonblocking, err))
-			return false;
-	if (options->subprocesses)
-		tree_follow(tree, 0);
-	return true;
+	return selection_take(tree, options, !options->capture.nonblocking, err);
 }
 
 static bool launch(struct session *session, struct sample_options *options, struct err *err)
@@ -88,12 +92,35 @@ static bool launch(struct session *session, struct sample_options *options, stru
 	return true;
 }
 
+static bool await_match(struct session *session, struct err *err)
+{
+	const struct sample_options *options = session->options;
+	int64_t end = options->duration_ns ? clock_now() + options->duration_ns : INT64_MAX;
+	struct pollfd signals = { session->signals.fd, POLLIN, 0 };
+
+	if (!options->names.all.count)
+		return false;
+	say("waiting for a process that matches --name '%s'", options->names.all.items[0].text);
+	while (clock_now() < end && !(signals_handle(&session->signals) & SIGNALS_END)) {
+		session_say_notices(session);
+		poll(&signals, 1, SEARCH_STEP_MS);
+		tree_discover(&session->tree);
+		if (selection_check(&session->tree, err))
+			return true;
+	}
+	return false;
+}
+
 static bool attach(struct session *session, struct sample_options *options, struct err *err)
 {
 	sentinel_start(SENTINEL_APART);
 	if (!tree_init(&session->tree, &session->catalog, err))
 		return false;
-	if (!session_attach(&session->tree, options, err))
+	choose_method(&session->tree, options);
+	memory_guard_volunteer();
+	if (!selection_start(&session->tree, options, !options->capture.nonblocking, err))
+		return false;
+	if (!selection_check(&session->tree, err) && !await_match(session, err))
 		return false;
 	session->first_pid = session->tree.processes.items[0]->target.pid;
 	memcpy(session->program, session->tree.processes.items[0]->name, sizeof session->program);
@@ -155,16 +182,31 @@ bool session_start(struct session **started, const struct session_config *config
 	return is_started;
 }
 
-static void explain_pace(struct session *session)
+/* A slow start must not be called a lowered rate in a profile that ends with nearly all its ticks.
+ * So until the profile is whole, the loss is held against the time that it will take. */
+static bool has_lost_ticks(const struct session *session, bool is_whole)
+{
+	const struct policy_totals *totals = &session->sampler.policy.totals;
+	int64_t watched_ns = session->times.elapsed_ns - totals->gap_ns;
+	int64_t lost_ns = watched_ns - totals->ticks * session->recorder.period_ns;
+	int64_t duration_ns = session->options->duration_ns;
+	int64_t planned_ns = duration_ns ? duration_ns : USUAL_DURATION_NS;
+
+	return (double)lost_ns >
+	       NOTABLE_LOSS * (double)(is_whole ? watched_ns : MAX(watched_ns, planned_ns));
+}
+
+static void explain_pace(struct session *session, bool is_whole)
 {
 	const struct policy_totals *totals = &session->sampler.policy.totals;
 	struct notices *notices = &session->catalog.notices;
+	bool is_lowered = has_lost_ticks(session, is_whole);
 
-	if (totals->was_over_budget)
+	if (is_lowered && totals->was_over_budget)
 		notices_add(notices,
 			    "lowering the rate to keep the overhead under %g%% (--max-overhead)",
 			    session->options->max_overhead * 100);
-	if (totals->was_near_quota)
+	if (is_lowered && totals->was_near_quota)
 		notices_add(notices,
 			    "lowering the rate, since a stop near lspy's own CPU limit could "
 			    "freeze the target; raise or remove that limit");
@@ -185,7 +227,7 @@ static void sample_slice(struct tracer *tracer, void *context)
 	struct slice *slice = context;
 	struct session *session = slice->session;
 
-	while (!tracer->spent && session->tree.processes.count) {
+	while (!tracer->spent && tree_is_alive(&session->tree)) {
 		int64_t wake = MIN(sampler_next_tick(&session->sampler), slice->until);
 		struct timespec sleep = clock_timespec(MAX(wake - clock_now(), 0));
 
@@ -205,7 +247,7 @@ static bool targets_remain(struct session *session)
 	/* The last process may have left a daemon behind. */
 	if (!session->tree.processes.count)
 		tree_discover(&session->tree);
-	return session->tree.processes.count;
+	return tree_is_alive(&session->tree);
 }
 
 static bool take_request(struct session *session, unsigned request)
@@ -260,8 +302,10 @@ enum session_event session_run(struct session *session, int64_t until, int input
 		if (clock_now() >= until)
 			return SESSION_TIME;
 		tracer_run(sample_slice, &slice);
-		explain_pace(session);
+		explain_pace(session, false);
 	}
+	if (!session->over)
+		explain_pace(session, true);
 	if (!session->over && !crash_cause())
 		sampler_stop(&session->sampler);
 	session->over = true;
@@ -332,6 +376,8 @@ struct profile *session_profile(struct session *session)
 
 struct profile *session_take_profile(struct session *session)
 {
+	if (!session->over)
+		explain_pace(session, true);
 	session_profile(session);
 	start_times(session);
 	sampler_begin_profile(&session->sampler);

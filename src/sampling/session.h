@@ -38,8 +38,8 @@ enum session_event {
 	SESSION_OVER,   /* the duration is up, the targets are gone, or lspy was interrupted */
 };
 
-/* Starts the command or attaches.  It always sets `*session`, so call session_finish whether or not
- * it succeeds. */
+/* Starts the command or attaches.  With --name it first waits for a match, at most for the
+ * duration. It always sets `*session`, so call session_finish whether or not it succeeds. */
 bool session_start(struct session **session, const struct session_config *config, struct err *err);
 
 /* Samples until the next event.  `until` is a clock_now() time; `input_fd` may be -1. */
@@ -77,5 +77,5 @@ struct profile *session_take_profile(struct session *session);
  */
 int session_finish(struct session *session, int status);
 
-/* Attaches to options->pids, for a command that has no session. */
+/* Attaches to what the options select, for a command that has no session. */
 bool session_attach(struct tree *tree, struct sample_options *options, struct err *err);

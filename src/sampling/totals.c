@@ -13,7 +13,7 @@
 #include "src/cli/say.h"
 #include "src/sampling/session_private.h"
 
-#define NAMELESS_PERCENT_NOTABLE 25
+#define NAMELESS_PERCENT_NOTABLE 50
 
 #define IDLE_HINT "--idle shows where it waits"
 
@@ -210,19 +210,31 @@ static bool is_nameless(const struct profile *profile, uint32_t location)
 	return function->kind == PROFILE_NATIVE && strstr(function->name, "+0x");
 }
 
+/* Below a script frame, a view shows such code under the name of what has called it. */
+static bool lacks_name(const struct profile *profile, const struct profile_sample *sample)
+{
+	for (size_t i = 0; i < sample->depth; i++) {
+		uint32_t function = profile_location(profile, sample->locations[i])->function;
+
+		if (profile_is_script(profile_function(profile, function)->kind))
+			return false;
+	}
+	return sample->depth && is_nameless(profile, sample->locations[0]);
+}
+
 static void explain_nameless_code(const struct profile *profile)
 {
 	AUTO(profile_cursor) struct profile_cursor cursor = { 0 };
 	int64_t nameless = 0;
 
 	while (profile_next(profile, &cursor))
-		if (cursor.sample.depth && is_nameless(profile, cursor.sample.locations[0]))
+		if (lacks_name(profile, &cursor.sample))
 			nameless += cursor.sample.amount;
 
 	double percent = view_percent(nameless, profile_info(profile)->total);
 	if (percent >= NAMELESS_PERCENT_NOTABLE)
-		say("%.0f%% of the profile ends in native code without a name; to get names, "
-		    "install its debug package or set DEBUGINFOD_URLS",
+		say("%.0f%% of the profile is outside any script, in native code without a name; "
+		    "to get names, install its debug package or set DEBUGINFOD_URLS",
 		    percent);
 }
 
@@ -299,6 +311,7 @@ void session_say_totals(const struct session *session)
 		say("%s has exited, but a fork of it runs on as a daemon; add -s to follow it",
 		    session->program);
 	if (session->options->idle && !session->options->tasks &&
+	    !profile_info(session->recorder.profile)->has_requests &&
 	    tasks_would_say_more(session->recorder.profile, &session->catalog))
 		say("the target mostly waits in its event loop; --tasks shows what its coroutines "
 		    "or fibers wait for");

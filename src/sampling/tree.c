@@ -227,4 +227,6 @@ void tree_deinit(struct tree *tree)
 		destroy_process(tree->processes.items[i]);
 	free(tree->processes.items);
 	close_guard(&tree->loadavg);
+	free(tree->unread_parents.items);
+	name_search_deinit(&tree->search);
 }

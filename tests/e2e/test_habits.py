@@ -12,7 +12,8 @@ from support.packages import program
 from support.terminal import Terminal
 
 ROOT = Path(__file__).resolve().parents[2]
-COMMANDS = ["record", "dump", "top", "heap", "jit", "stalls", "report", "inspect", "doctor"]
+COMMANDS = ["ps", "record", "dump", "top", "heap", "jit", "stalls", "report", "inspect",
+            "doctor"]
 
 
 def options_of(command):
@@ -47,7 +48,7 @@ def test_the_manual_has_every_option():
     source = (ROOT / "docs/lspy.1").read_text().replace("\\-", "-")
     assert done.stderr == ""
     assert re.findall(r"^\\fBlspy ([a-z]+)", source, re.M) == [
-        "record", "top", "dump", *COMMANDS[3:]]
+        "ps", "record", "top", "dump", *COMMANDS[4:]]
     assert set(re.findall(r"--[a-z][a-z-]*", source)) - {"--help", "--version", "--native"} == (
         set().union(*map(options_of, COMMANDS)))
 

@@ -194,7 +194,7 @@ def test_the_closing_lines_are_in_the_profile_too(busy):
                     r"at \d+ Hz of the 1999",
                     r"100\.0% of stacks whole; target held \d+\.\d+% of the time"):
         assert re.search(pattern, profile.stderr) and re.search(pattern, str(profile.comments))
-    assert "profile.pb.gz" in profile.stderr and "pprof" in profile.stderr
+    assert "profile.pb.gz" in profile.stderr and "with: lspy report" in profile.stderr
     assert profile.mappings[0] == busy.args[0]
     assert record_until(busy.pid, having(), "-q").stderr == ""
 
