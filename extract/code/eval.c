@@ -12,7 +12,7 @@ enum {
 	FORKS_PER_BRANCH = 2, /* bounds loops, yet lets a second path through a join */
 	PENDING_MAX = 256,
 	STUB_LENGTH_MAX = 6,
-	DECODED_MAX = 512,
+	DECODED_MAX = 8192,
 };
 
 /* Where a path is, apart from the machine's state. */
@@ -27,12 +27,19 @@ struct path {
 	struct machine_state state;
 };
 
+/* An instruction, without the room for operations that it lacks. */
+struct decoded {
+	addr_t next;
+	uint32_t first_op, op_count; /* in eval->decoded_ops */
+};
+
 struct eval {
 	struct machine machine;
 	struct lifter *lifter;
 	struct memory *code;
-	struct constants constants;  /* its image may be NULL */
-	struct instruction *decoded; /* DECODED_MAX, by the hash of their addresses */
+	struct constants constants; /* its image may be NULL */
+	struct cache decoded;
+	VEC(struct op) decoded_ops;
 
 	struct position position;
 	bool recording;
@@ -60,7 +67,7 @@ struct eval *eval_create(const struct cpu *cpu, struct memory *code, struct memo
 	eval->machine.data = data;
 	eval->lifter = lifter;
 	eval->code = code;
-	eval->decoded = xcalloc(DECODED_MAX, sizeof *eval->decoded);
+	eval->decoded = CACHE_OF(struct decoded, DECODED_MAX, NULL);
 	eval->forks = CACHE_OF(unsigned, SIZE_MAX, NULL);
 	eval_reset(eval);
 	return eval;
@@ -83,7 +90,8 @@ void eval_destroy(struct eval *eval)
 		return;
 	machine_deinit(&eval->machine);
 	lifter_destroy(eval->lifter);
-	free(eval->decoded);
+	cache_clear(&eval->decoded);
+	free(eval->decoded_ops.items);
 	cache_clear(&eval->forks);
 	free(eval->events.items);
 	free(eval->pending.items);
@@ -103,11 +111,10 @@ void eval_reset(struct eval *eval)
 	machine_restart(&eval->machine, 0);
 }
 
-void eval_use_code(struct eval *eval, struct memory *code)
+void eval_forget_code(struct eval *eval)
 {
-	eval->code = code;
-	for (size_t i = 0; i < DECODED_MAX; i++)
-		eval->decoded[i].next = 0;
+	cache_clear(&eval->decoded);
+	eval->decoded_ops.count = 0;
 }
 
 void eval_use_data(struct eval *eval, struct memory *data)
@@ -149,18 +156,34 @@ const struct event *eval_events(const struct eval *eval, size_t *count)
 	return eval->events.items;
 }
 
+static void keep_decoded(struct eval *eval, const struct instruction *instruction)
+{
+	if (cache_is_full(&eval->decoded))
+		eval_forget_code(eval);
+
+	struct decoded *decoded = cache_put(&eval->decoded, instruction->address);
+	*decoded = (struct decoded){ instruction->next, (uint32_t)eval->decoded_ops.count,
+				     (uint32_t)instruction->count };
+	for (size_t i = 0; i < instruction->count; i++)
+		*VEC_PUSH(eval->decoded_ops) = instruction->ops[i];
+}
+
 static bool decode(struct eval *eval, addr_t address, struct instruction *instruction)
 {
-	struct instruction *known = &eval->decoded[(hash_word(0, address) >> 32) % DECODED_MAX];
+	const struct decoded *known = cache_get(&eval->decoded, address);
 
-	if (known->address != address || known->next <= address) {
-		if (!lift(eval->lifter, eval->code, address, known)) {
-			known->next = 0;
-			return false;
-		}
+	if (!known) {
+		bool is_code = lift(eval->lifter, eval->code, address, instruction);
+
+		if (is_code)
+			keep_decoded(eval, instruction);
+		return is_code;
 	}
-	memcpy(instruction, known,
-	       offsetof(struct instruction, ops) + known->count * sizeof(struct op));
+	instruction->address = address;
+	instruction->next = known->next;
+	instruction->count = known->op_count;
+	for (size_t i = 0; i < known->op_count; i++)
+		instruction->ops[i] = eval->decoded_ops.items[known->first_op + i];
 	return true;
 }
 

@@ -43,7 +43,7 @@ struct eval *eval_create(const struct cpu *cpu, struct memory *code, struct memo
 struct eval *eval_create_for_image(struct image *image);
 
 /* Forgets all instructions that it has decoded. */
-void eval_use_code(struct eval *eval, struct memory *code);
+void eval_forget_code(struct eval *eval);
 
 void eval_destroy(struct eval *eval);
 DEFINE_GUARD(eval_destroy, struct eval *)

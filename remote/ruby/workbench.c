@@ -1,13 +1,19 @@
 #include "remote/ruby/workbench.h"
 
 #include "extract/code/eval.h"
+#include "remote/ruby/jit.h"
 #include "remote/target/page_cache.h"
 
 struct workbench {
 	size_t members;
 	struct page_cache *pages;
 	struct eval *eval;
-	const struct ruby_vm *pages_user, *eval_user;
+	const struct ruby_vm *pages_user;
+
+	struct memory code; /* that of `eval_user` */
+	struct ruby_vm *eval_user;
+	addr_t code_bias;  /* of the instructions that the evaluator has decoded */
+	bool has_jit_code; /* among them */
 };
 
 static struct workbench *bench_of(const struct ruby_vm *vm)
@@ -42,11 +48,26 @@ static void prefetch_recent(struct memory *proxy, struct addr_range range)
 	mem_prefetch(claim_pages(proxy), range);
 }
 
+static bool read_code(struct memory *code, struct memory_span span)
+{
+	struct workbench *bench = CONTAINER_OF(code, struct workbench, code);
+	struct ruby_vm *vm = bench->eval_user;
+
+	bench->has_jit_code |= ruby_jit_may_hold(vm->base.space, span.address);
+	return mem_read(&vm->code, span.address, span.buffer, span.size);
+}
+
 void ruby_eval_begin(struct ruby_vm *vm, struct memory *data)
 {
-	if (bench_of(vm)->eval_user != vm)
-		eval_use_code(vm->eval, &vm->code);
-	bench_of(vm)->eval_user = vm;
+	struct workbench *bench = bench_of(vm);
+	addr_t bias = vm->base.module->bias;
+
+	/* Forked workers have the same code at the same addresses, but for what a JIT has made. */
+	if (bench->code_bias != bias || bench->has_jit_code)
+		eval_forget_code(vm->eval);
+	bench->eval_user = vm;
+	bench->code_bias = bias;
+	bench->has_jit_code = false;
 	eval_reset(vm->eval);
 	eval_use_data(vm->eval, data);
 }
@@ -58,7 +79,8 @@ void ruby_workbench_join(struct ruby_vm *vm)
 	if (!bench) {
 		bench = *vm->base.shared = xcalloc(1, sizeof *bench);
 		bench->pages = page_cache_create();
-		bench->eval = eval_create(vm->base.layout.cpu, NULL, NULL);
+		bench->code = (struct memory){ mem_read_each, .read_one = read_code };
+		bench->eval = eval_create(vm->base.layout.cpu, &bench->code, NULL);
 	}
 	bench->members++;
 	vm->recent_proxy = (struct memory){ .read = read_recent, .prefetch = prefetch_recent };
@@ -72,7 +94,7 @@ void ruby_workbench_leave(struct ruby_vm *vm)
 		return;
 
 	struct workbench *bench = bench_of(vm);
-	bench->pages_user = bench->eval_user = NULL;
+	bench->pages_user = NULL;
 	bench->members--;
 	if (bench->members)
 		return;

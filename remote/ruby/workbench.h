@@ -1,7 +1,6 @@
 /* workbench.h - the page cache and the evaluator, which all VMs of one Ruby binary share.
  *
- * They take a megabyte, and keep nothing that outlasts a sample.  Each VM that comes to use one of
- * them finds it empty. */
+ * They take a megabyte, and keep nothing that outlasts a sample but the binary's decoded code. */
 #pragma once
 
 #include "remote/ruby/vm.h"
