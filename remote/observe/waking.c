@@ -28,7 +28,7 @@ static uint64_t digest_stack(struct memory *memory, addr_t sp)
 	return hash_bytes(0, bytes, sizeof bytes);
 }
 
-void waking_note_sleep(struct waking *waking, const struct task *task, struct memory *memory,
+void waking_note_sleep(struct waking *waking, struct task *task, struct memory *memory,
 		       const struct task_activity *activity)
 {
 	struct proc_syscall call = { 0 };

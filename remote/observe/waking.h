@@ -19,7 +19,7 @@ struct waking {
 };
 
 /* For a thread that is seen asleep twice in a row.  Only the first call of a sleep costs time. */
-void waking_note_sleep(struct waking *waking, const struct task *task, struct memory *memory,
+void waking_note_sleep(struct waking *waking, struct task *task, struct memory *memory,
 		       const struct task_activity *activity);
 
 /* For a thread that has run or is runnable. */

@@ -9,7 +9,7 @@
 #include "remote/process/cgroup.h"
 #include "remote/process/procfs.h"
 
-#define CHECK_INTERVAL_MAX_NS (200 * NS_PER_MS)
+#define CHECK_INTERVAL_MAX_NS NS_PER_SECOND
 #define KILL_ME_FIRST "1000"
 
 enum {

@@ -22,8 +22,9 @@ enum {
 
 /* In memory that the two processes share. */
 struct notes {
-	atomic_uint phase;         /* counts up, and is odd during a hold */
-	atomic_bool was_continued; /* lspy is running only to finish a hold */
+	atomic_uint phase;           /* counts up, and is odd during a hold */
+	atomic_bool was_continued;   /* lspy is running only to finish a hold */
+	atomic_bool has_had_repairs; /* Until then, no sample need look through them. */
 	struct repair repairs[REPAIRS_MAX];
 };
 
@@ -72,7 +73,7 @@ static bool is_in_state(pid_t pid, char state)
 
 static bool a_repair_waits_for_lspy(const struct notes *notes)
 {
-	for (size_t i = 0; i < REPAIRS_MAX; i++)
+	for (size_t i = 0; notes->has_had_repairs && i < REPAIRS_MAX; i++)
 		if (is_in_state(notes->repairs[i].tid, 't'))
 			return true;
 	return false;
@@ -164,13 +165,14 @@ static bool has_repairs(void)
 
 bool sentinel_can_add_repair(pid_t tid)
 {
-	return !find_repair(tid) && find_repair(0);
+	return !sentinel.notes->has_had_repairs || (!find_repair(tid) && find_repair(0));
 }
 
 struct repair *sentinel_add_repair(pid_t tid)
 {
 	struct repair *repair = find_repair(0);
 
+	sentinel.notes->has_had_repairs = true;
 	repair->is_running_rest = false;
 	repair->tid = tid;
 	return repair;

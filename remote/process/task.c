@@ -20,9 +20,9 @@ void task_raise_file_limit(void)
 
 void task_init(struct task *task, pid_t pid, pid_t tid)
 {
-	*task = (struct task){
-		.pid = pid, .tid = tid, .stat_fd = -1, .schedstat_fd = -1, .sched_fd = -1
-	};
+	*task = (struct task){ .pid = pid, .tid = tid };
+	task->stat_fd = task->schedstat_fd = task->sched_fd = -1;
+	task->syscall_fd = task->statm_fd = -1;
 }
 
 void task_deinit(struct task *task)
@@ -30,17 +30,20 @@ void task_deinit(struct task *task)
 	close_guard(&task->stat_fd);
 	close_guard(&task->schedstat_fd);
 	close_guard(&task->sched_fd);
+	close_guard(&task->syscall_fd);
+	close_guard(&task->statm_fd);
 }
 
+/* `kept` is NULL for a file that is not to stay open. */
 static bool read_file(const struct task *task, int *kept, const char *name, char *text, size_t size)
 {
-	if (*kept >= 0)
+	if (kept && *kept >= 0)
 		return proc_reread(*kept, text, size);
 
 	AUTO(close) int fd = proc_open("%d/task/%d/%s", task->pid, task->tid, name);
 	if (fd < 0 || !proc_reread(fd, text, size))
 		return false;
-	if (proc_may_keep(fd)) {
+	if (kept && proc_may_keep(fd)) {
 		*kept = fd;
 		fd = -1;
 	}
@@ -104,6 +107,16 @@ bool task_read_activity(struct task *task, struct task_activity *activity)
 	return true;
 }
 
+uint64_t task_read_resident(struct task *task)
+{
+	char text[160], *after_first;
+
+	if (!read_file(task, &task->statm_fd, "statm", text, sizeof text))
+		return 0;
+	strtoull(text, &after_first, 10);
+	return strtoull(after_first, NULL, 10) * (uint64_t)getpagesize();
+}
+
 /* Lines of "key   :   value". */
 static const char *sched_field(const char *text, const char *key)
 {
@@ -162,13 +175,15 @@ bool task_read_signals(pid_t tid, struct task_signals *signals)
 	return true;
 }
 
-bool task_read_syscall(const struct task *task, struct proc_syscall *call)
+bool task_read_syscall(struct task *task, struct proc_syscall *call)
 {
-	AUTO(close) int fd = proc_open("%d/task/%d/syscall", task->pid, task->tid);
+	/* Most threads of a large pool are asked only once, and would use up our descriptors. */
+	int *kept = task->has_shown_syscall ? &task->syscall_fd : NULL;
 	char text[256];
 
-	if (fd < 0 || !proc_reread(fd, text, sizeof text))
+	if (!read_file(task, kept, "syscall", text, sizeof text))
 		return false;
+	task->has_shown_syscall = true;
 	errno = 0;
 	return proc_parse_syscall(text, call);
 }

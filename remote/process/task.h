@@ -10,7 +10,8 @@
 struct task {
 	pid_t pid, tid;
 	uint64_t start_time;
-	int stat_fd, schedstat_fd, sched_fd;
+	int stat_fd, schedstat_fd, sched_fd, syscall_fd, statm_fd;
+	bool has_shown_syscall;
 	uint64_t times_seen_running; /* stands in for counts that the kernel lacks */
 };
 
@@ -37,6 +38,9 @@ void task_deinit(struct task *task);
 bool task_read_stat(struct task *task, struct proc_stat *stat);
 bool task_read_activity(struct task *task, struct task_activity *activity);
 
+/* Its process's resident bytes; 0 once it is gone. */
+uint64_t task_read_resident(struct task *task);
+
 struct task_switches {
 	uint64_t count;  /* how often it has left a CPU */
 	uint64_t sleeps; /* how often it did so to sleep or to stop */
@@ -57,4 +61,4 @@ struct task_signals {
 bool task_read_signals(pid_t tid, struct task_signals *signals);
 
 /* False if the thread is running (errno is 0) or the file is closed to us. */
-bool task_read_syscall(const struct task *task, struct proc_syscall *call);
+bool task_read_syscall(struct task *task, struct proc_syscall *call);

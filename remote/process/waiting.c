@@ -97,7 +97,7 @@ static void add_all(struct description *description, struct memory *memory,
 		add_selected(description, memory, call);
 }
 
-bool waiting_describe(const struct task *task, struct memory *memory, struct peers *peers,
+bool waiting_describe(struct task *task, struct memory *memory, struct peers *peers,
 		      struct waiting *waiting)
 {
 	struct description description = { task, describe, .peers = peers, .waiting = waiting };
@@ -124,7 +124,7 @@ static void keep_socket(struct description *description, int fd, const char *lin
 		description->socket = xstrdup(link);
 }
 
-char *waiting_only_socket(const struct task *task, struct memory *memory)
+char *waiting_only_socket(struct task *task, struct memory *memory)
 {
 	struct description description = { task, .add = keep_socket };
 	struct proc_syscall call;

@@ -16,9 +16,9 @@ struct waiting {
 };
 
 /* `memory` is the thread's.  False if /proc does not show it in a system call. */
-bool waiting_describe(const struct task *task, struct memory *memory, struct peers *peers,
+bool waiting_describe(struct task *task, struct memory *memory, struct peers *peers,
 		      struct waiting *waiting);
 
 /* The malloc'd link, such as "socket:[123]", if the thread waits for one socket and nothing else.
  */
-char *waiting_only_socket(const struct task *task, struct memory *memory);
+char *waiting_only_socket(struct task *task, struct memory *memory);

@@ -8,13 +8,23 @@
 #define SHARES_CPU 0.01
 #define SHARES_BURST_NS (250 * NS_PER_MS)
 
+/* A first thread that has exited shows no memory, though the others run on. */
+static uint64_t read_resident(const struct tree_process *process)
+{
+	uint64_t resident = 0;
+
+	for (size_t i = 0; i < process->threads.count && !resident; i++)
+		resident = task_read_resident(&process->threads.items[i]->thread.task);
+	return resident;
+}
+
 static void read_process(const struct gauge_panel *panel, struct tree_process *process,
 			 const struct tree *tree)
 {
 	bool is_first = process->target.pid == tree->root.pid;
 
 	process->gauges.is_newcomer = !is_first && process->start_time > panel->first_tick;
-	gauges_read(&process->gauges, &process->target,
+	gauges_read(&process->gauges, &process->target, read_resident(process),
 		    panel->keeps_readings ? panel->recorder->profile : NULL);
 }
 

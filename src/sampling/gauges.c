@@ -1,7 +1,6 @@
 #include "src/sampling/gauges.h"
 
 #include <sys/param.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "remote/process/procfs.h"
@@ -13,18 +12,6 @@ enum {
 	PROCESSES_PER_INTERVAL = 4,
 	READINGS_MAX = 256 << 10, /* on a timeline; they take 14 MB */
 };
-
-/* 0 for a process that has ended. */
-static uint64_t read_resident(pid_t pid, pid_t tid)
-{
-	AUTO(free) char *sizes = proc_read_file("%d/task/%d/statm", pid, tid);
-	char *after_first;
-
-	if (!sizes)
-		return 0;
-	strtoull(sizes, &after_first, 10);
-	return strtoull(after_first, NULL, 10) * (uint64_t)getpagesize();
-}
 
 static void take_baseline(struct gauge_reading *baseline, const struct gauges *gauges)
 {
@@ -54,10 +41,10 @@ static void add_to_timeline(struct profile *timeline, pid_t pid, const struct ga
 				(int64_t)now->vm.collection_ns, (int64_t)now->vm.objects_made });
 }
 
-void gauges_read(struct gauges *gauges, struct target *target, struct profile *timeline)
+void gauges_read(struct gauges *gauges, struct target *target, uint64_t resident,
+		 struct profile *timeline)
 {
 	int64_t now = clock_now();
-	uint64_t resident = read_resident(target->pid, target->live.tid);
 	struct vm_counters counters;
 
 	if (!gauges->began_at || gauges->generation != target->generation)

@@ -21,8 +21,10 @@ struct gauges {
 	bool knows_share, has_departed;
 };
 
-/* If `timeline` is not NULL, the reading is added to it. */
-void gauges_read(struct gauges *gauges, struct target *target, struct profile *timeline);
+/* `resident` is 0 for a process that has ended.  If `timeline` is not NULL, the reading is added to
+ * it. */
+void gauges_read(struct gauges *gauges, struct target *target, uint64_t resident,
+		 struct profile *timeline);
 
 /* Follows gauges_read().  It makes the kernel walk all of the process's page tables. */
 void gauges_read_share(struct gauges *gauges, const struct target *target);
