@@ -42,6 +42,11 @@ static struct position find_position(const struct table *table, const void *key)
 	return probe(table, key, table->key_size);
 }
 
+static const uint32_t *first_slot(const struct table *table, const void *key)
+{
+	return &table->slots[hash_bytes(0, key, table->key_size) & id_mask(table)];
+}
+
 static void link_record(struct table *table, uint32_t id)
 {
 	struct position position = find_position(table, table_at(table, id));
@@ -65,6 +70,18 @@ static void grow(struct table *table)
 uint32_t table_find(const struct table *table, const void *key)
 {
 	return table->count ? *find_position(table, key).slot & id_mask(table) : 0;
+}
+
+void table_prefetch(const struct table *table, const void *keys, size_t count)
+{
+	for (size_t i = 0; table->count && i < count; i++)
+		__builtin_prefetch(first_slot(table, (const char *)keys + i * table->key_size));
+	for (size_t i = 0; table->count && i < count; i++) {
+		uint32_t slot = *first_slot(table, (const char *)keys + i * table->key_size);
+
+		if (slot)
+			__builtin_prefetch(table_at(table, slot & id_mask(table)));
+	}
 }
 
 uint32_t table_add(struct table *table, const void *key)

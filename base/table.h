@@ -30,6 +30,10 @@ uint32_t table_intern(struct table *table, const void *record);
 /* The id of the record that has this key; 0 if there is none. */
 uint32_t table_find(const struct table *table, const void *key);
 
+/* Says that an array of keys is about to be looked up.  Between two samples a table leaves the
+ * CPU's cache.  Each look-up then waits for memory twice, and this lets them all wait together. */
+void table_prefetch(const struct table *table, const void *keys, size_t count);
+
 /* Adds a record that is zero but for its key, which must be new, and returns its id. */
 uint32_t table_add(struct table *table, const void *key);
 

@@ -6,13 +6,15 @@
 #include "extract/elf/fde_index.h"
 
 enum {
-	CACHED_RULES_MAX = 8192
+	CACHED_RULES_MAX = 8192,
+	CACHED_FUNCTIONS_MAX = 2048,
 };
 
 struct cfi {
 	Dwarf_CFI *rows;
 	struct fde_index index;
-	struct cache rules; /* by exact address: libdw's ranges can start too early */
+	struct cache rules;     /* by exact address: libdw's ranges can start too early */
+	struct cache functions; /* A search of the index waits for memory at most of its steps. */
 };
 
 static void cfi_destroy(struct cfi *cfi)
@@ -20,6 +22,7 @@ static void cfi_destroy(struct cfi *cfi)
 	dwarf_cfi_end(cfi->rows);
 	free(cfi->index.entries.items);
 	cache_clear(&cfi->rules);
+	cache_clear(&cfi->functions);
 	free(cfi);
 }
 
@@ -31,6 +34,7 @@ void cfi_load(struct image *image)
 	image->free_cfi = cfi_destroy;
 	image->cfi->rows = dwarf_getcfi_elf(image->elf);
 	image->cfi->rules = CACHE_OF(struct cfi_rule, CACHED_RULES_MAX, NULL);
+	image->cfi->functions = CACHE_OF(struct addr_range, CACHED_FUNCTIONS_MAX, NULL);
 	fde_index_build(&image->cfi->index, image);
 
 	/* libdw sets itself up at its first look-up. */
@@ -66,11 +70,19 @@ struct addr_range cfi_function(struct image *image, size_t index)
 
 bool cfi_function_at(struct image *image, addr_t address, struct addr_range *function)
 {
-	const struct fde *fde = fde_index_find(index_of(image), address);
+	const struct fde_index *index = index_of(image);
+	struct addr_range *known = cache_get(&image->cfi->functions, address);
 
-	if (fde)
-		*function = range_of(fde);
-	return fde;
+	if (!known) {
+		const struct fde *fde = fde_index_find(index, address);
+
+		if (!fde)
+			return false;
+		known = cache_put(&image->cfi->functions, address);
+		*known = range_of(fde);
+	}
+	*function = *known;
+	return true;
 }
 
 addr_t cfi_fde_at(struct image *image, addr_t address)

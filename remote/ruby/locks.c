@@ -31,11 +31,17 @@ struct lock_wait ruby_locks_read_wait(const struct ruby_vm *vm, struct memory *m
 				   true };
 }
 
-static bool is_thread(const struct ruby_vm *vm, struct memory *memory, addr_t address)
+/* A lock changes hands among the same few threads, so each is proved only once. */
+static bool is_thread(struct ruby_vm *vm, struct memory *memory, addr_t address)
 {
 	struct context context;
 
-	return address && ruby_context_of_thread(vm, memory, address, &context);
+	if (cache_get(&vm->proven_threads, address))
+		return true;
+	if (!ruby_context_of_thread(vm, memory, address, &context))
+		return false;
+	cache_put(&vm->proven_threads, address);
+	return true;
 }
 
 static addr_t thread_of_fiber(const struct ruby_vm *vm, struct memory *memory, addr_t fiber)
@@ -47,7 +53,7 @@ static addr_t thread_of_fiber(const struct ruby_vm *vm, struct memory *memory, a
 	return ruby_member(vm, memory, context, RUBY_EC_THREAD);
 }
 
-static addr_t mutex_owner(const struct ruby_vm *vm, struct memory *memory, addr_t mutex)
+static addr_t mutex_owner(struct ruby_vm *vm, struct memory *memory, addr_t mutex)
 {
 	addr_t words[MUTEX_OWNER_WORDS];
 
@@ -64,7 +70,7 @@ static addr_t mutex_owner(const struct ruby_vm *vm, struct memory *memory, addr_
 	return 0;
 }
 
-static addr_t gvl_owner(const struct ruby_vm *vm, struct memory *memory, addr_t queue)
+static addr_t gvl_owner(struct ruby_vm *vm, struct memory *memory, addr_t queue)
 {
 	addr_t words[GVL_OWNER_WORDS];
 
@@ -78,11 +84,12 @@ static addr_t gvl_owner(const struct ruby_vm *vm, struct memory *memory, addr_t 
 
 addr_t ruby_locks_find_holder(struct vm *base, const struct lock_wait *wait)
 {
-	const struct ruby_vm *vm = ruby_vm_of(base);
-	struct memory *memory = base->space->memory;
+	struct ruby_vm *vm = ruby_vm_of(base);
+	struct memory *memory = vm->recent;
 
 	if (!vm->ready)
 		return 0;
+	ruby_objects_refresh(vm);
 	if (wait->is_global)
 		return gvl_owner(vm, memory, wait->lock);
 	if (ruby_member(vm, memory, wait->thread, RUBY_THREAD_AWAITED_MUTEX) != wait->lock)

@@ -1,6 +1,8 @@
 /* A name costs no read while its lease holds, and is then checked against the target again. */
 #include "remote/ruby/names.h"
 
+#include <sys/param.h>
+
 #include "base/hash.h"
 #include "remote/ruby/collector.h"
 #include "remote/ruby/envs.h"
@@ -13,6 +15,7 @@ enum {
 	SITES_MAX = 32768,
 	ENV_DEPTH_MAX = 256,
 	SVAR_ENTRY = 8,
+	PREFETCHED_SITES_MAX = 128,
 };
 
 struct method {
@@ -31,7 +34,7 @@ struct site {
 /* An environment's slot that holds something else than a method entry. */
 struct detour {
 	addr_t entry; /* to which it leads; 0 if to none */
-	uint64_t gc_epoch;
+	struct lease lease;
 };
 
 struct namer {
@@ -54,6 +57,7 @@ void ruby_names_deinit(struct ruby_vm *vm)
 	cache_clear(&vm->sites);
 	free(vm->found.items);
 	free(vm->unfound.items);
+	free(vm->by_depth.items);
 }
 
 static uint64_t key_of(uint64_t first, uint64_t second)
@@ -95,12 +99,13 @@ static addr_t entry_in_slot(const struct namer *namer, addr_t slot)
 	struct detour *detour = cache_get(&vm->slots, slot);
 	addr_t object = slot, entry = slot;
 
-	if (detour && detour->gc_epoch == vm->notes.gc.epoch)
+	if (detour && ruby_lease_holds(vm, detour->lease))
 		return detour->entry;
 	vm->notes.has_read_later = true;
 
 	/* Once a method has used $~ or $_, the slot holds those, and they hold the entry. */
 	enum object_type type = ruby_object_type(vm->recent, &object);
+	uint64_t flags = mem_pointer(vm->recent, slot);
 	if (type == TYPE_SVAR) {
 		object = entry = mem_pointer(vm->recent, object + SVAR_ENTRY);
 		type = ruby_object_type(vm->recent, &object);
@@ -109,7 +114,7 @@ static addr_t entry_in_slot(const struct namer *namer, addr_t slot)
 		entry = 0;
 	if (entry != slot && namer->walk->in.view != VIEW_UNHELD) {
 		detour = cache_put(&vm->slots, slot);
-		*detour = (struct detour){ entry, vm->notes.gc.epoch };
+		*detour = (struct detour){ entry, ruby_lease_for(vm, flags) };
 	}
 	return entry;
 }
@@ -201,23 +206,69 @@ static const struct site *find_site(const struct namer *namer, const struct scri
 	return callee.iseq ? find_or_read(vm, &callee, pc) : NULL;
 }
 
-/* Names the frames that need nothing but their site, and lists the others in vm->unfound. */
-static void find_plain_frames(struct ruby_vm *vm, const struct walk *walk, size_t first)
+static struct named_frame *last_at_depth(const struct ruby_vm *vm, const struct walk *walk,
+					 size_t index)
+{
+	return &vm->by_depth.items[walk->script.count - 1 - index];
+}
+
+static uint64_t frame_site_key(const struct script_frame *frame)
+{
+	return site_key(&(struct callee){ frame->code, .entry = frame->detail[DETAIL_ENTRY] },
+			frame->position);
+}
+
+/* Names the frames that are as they were last time, which most are, and lists the others in
+ * vm->unfound.  That reads one array, and no hash table. */
+static void find_repeated_frames(struct ruby_vm *vm, const struct walk *walk, size_t first)
 {
 	vm->unfound.count = 0;
+	while (vm->by_depth.count < walk->script.count)
+		*VEC_PUSH(vm->by_depth) = (struct named_frame){ 0 };
 	for (struct walk_cursor cursor = { 0 }; walk_next_frame(walk, &vm->base, &cursor);) {
-		const struct script_frame *frame = &walk->script.items[cursor.index];
-		struct callee callee = { frame->code, .entry = frame->detail[DETAIL_ENTRY] };
+		const struct named_frame *last = last_at_depth(vm, walk, cursor.index);
+		uint64_t key = frame_site_key(&walk->script.items[cursor.index]);
 
 		if (cursor.index < first)
 			continue;
-
-		const struct site *site =
-			callee.entry ? find_current_site(vm, &callee, frame->position) : NULL;
-		if (site)
-			vm->found.items[cursor.index] = site->found;
+		if (last->site_key == key && ruby_lease_holds(vm, last->lease))
+			vm->found.items[cursor.index] = last->found;
 		else
 			*VEC_PUSH(vm->unfound) = cursor.index;
+	}
+}
+
+static void prefetch_sites(const struct ruby_vm *vm, const struct walk *walk)
+{
+	uint64_t keys[PREFETCHED_SITES_MAX];
+	size_t count = MIN(vm->unfound.count, ARRAY_SIZE(keys));
+
+	for (size_t i = 0; i < count; i++)
+		keys[i] = frame_site_key(&walk->script.items[vm->unfound.items[i]]);
+	table_prefetch(&vm->sites.entries, keys, count);
+}
+
+/* Takes from vm->unfound the frames that need nothing but their site. */
+static void find_plain_frames(struct ruby_vm *vm, const struct walk *walk)
+{
+	size_t count = vm->unfound.count;
+
+	prefetch_sites(vm, walk);
+	vm->unfound.count = 0;
+	for (size_t i = 0; i < count; i++) {
+		size_t index = vm->unfound.items[i];
+		const struct script_frame *frame = &walk->script.items[index];
+		uint64_t key = frame_site_key(frame);
+		const struct site *site =
+			frame->detail[DETAIL_ENTRY] ? cache_get(&vm->sites, key) : NULL;
+
+		if (!site || !ruby_lease_holds(vm, site->lease)) {
+			*VEC_PUSH(vm->unfound) = index;
+			continue;
+		}
+		vm->found.items[index] = site->found;
+		*last_at_depth(vm, walk, index) =
+			(struct named_frame){ key, site->lease, site->found };
 	}
 }
 
@@ -251,7 +302,8 @@ void ruby_names_find(struct ruby_vm *vm, struct memory *memory, const struct wal
 	const struct namer namer = { vm, memory, walk };
 
 	VEC_RESERVE(vm->found, walk->script.count);
-	find_plain_frames(vm, walk, first);
+	find_repeated_frames(vm, walk, first);
+	find_plain_frames(vm, walk);
 	check_methods(vm, walk);
 	for (size_t i = 0; i < vm->unfound.count; i++) {
 		size_t index = vm->unfound.items[i];

@@ -26,6 +26,7 @@ static enum vm_readiness prepare(struct vm *base, struct err *err)
 		return VM_READY;
 	if (!vm->recent) {
 		vm->thread_of_tid = CACHE_OF(addr_t, TIDS_MAX, NULL);
+		vm->proven_threads = CACHE_OF(bool, TIDS_MAX, NULL);
 		vm->pushing_sites = CACHE_OF(bool, SITES_MAX, NULL);
 		vm->dispatch_sites = CACHE_OF(bool, SITES_MAX, NULL);
 		vm->keys = CACHE_OF(uint64_t, KEYS_MAX, NULL);
@@ -50,6 +51,7 @@ static void detach(struct vm *base)
 	lifter_destroy(vm->lifter);
 	free(vm->threads.items);
 	cache_clear(&vm->thread_of_tid);
+	cache_clear(&vm->proven_threads);
 	cache_clear(&vm->call_sites);
 	cache_clear(&vm->pushing_sites);
 	cache_clear(&vm->dispatch_sites);

@@ -76,6 +76,13 @@ struct found_method {
 	int32_t line;
 };
 
+/* A frame that an earlier sample has named. */
+struct named_frame {
+	uint64_t site_key;
+	struct lease lease;
+	struct found_method found;
+};
+
 /* A counter of GC.stat, by the addresses of the words that add up to it. */
 struct ruby_sum {
 	addr_t words[32];
@@ -114,7 +121,7 @@ struct ruby_vm {
 
 	VEC(struct ruby_thread) threads;
 	struct budget listings; /* of threads, on the mere chance that there is a new one */
-	struct cache thread_of_tid;
+	struct cache thread_of_tid, proven_threads;
 
 	bool jit_keeps_frame_pointer;
 	bool has_mjit;
@@ -123,8 +130,9 @@ struct ruby_vm {
 	struct walk_notes notes;
 	struct cache envs, answers, keys, ivar_ids, slots, methods, sites;
 	uint64_t method_serial;
-	VEC(struct found_method) found; /* parallel to walk->script */
-	VEC(size_t) unfound;            /* indexes into both */
+	VEC(struct found_method) found;   /* parallel to walk->script */
+	VEC(size_t) unfound;              /* indexes into both */
+	VEC(struct named_frame) by_depth; /* the last one at each distance from the root */
 };
 
 static inline struct ruby_vm *ruby_vm_of(struct vm *vm)

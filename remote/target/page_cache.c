@@ -10,6 +10,7 @@ enum {
 	PAGES_MAX = 2048,
 	RANGE_PAGES_MAX = PAGES_MAX / 2,
 	SPANS_MAX = 256,
+	HINTS = 64,
 
 	/* A miss also brings its surroundings.  A stack is read upward, page after page. */
 	MISS_SIZE = 1024,
@@ -41,7 +42,7 @@ struct page_cache {
 	bool frozen, missed;
 	bool overflowed; /* some read found no room, and went past the cache */
 	size_t count;
-	size_t recent;            /* the page read last: the next read usually wants it again */
+	uint16_t hints[HINTS];    /* by a page's number, the index at which it was last found */
 	struct page_set next_set; /* room for page_cache_end() to work in */
 
 	size_t span_count; /* requested, but not read yet */
@@ -53,6 +54,11 @@ struct page_cache {
 static addr_t page_of(addr_t address)
 {
 	return address - address % PAGE;
+}
+
+static uint16_t *hint_for(struct page_cache *cache, addr_t address)
+{
+	return &cache->hints[address / PAGE % HINTS];
 }
 
 static uint16_t parts_from_to(unsigned first, unsigned last)
@@ -251,7 +257,7 @@ static struct page *load(struct page_cache *cache, struct addr_range range)
 	}
 	if (page) {
 		page->needed |= parts;
-		cache->recent = (size_t)(page - cache->pages);
+		*hint_for(cache, address) = (uint16_t)(page - cache->pages);
 	}
 	return page;
 }
@@ -265,11 +271,11 @@ static bool read_span(struct page_cache *cache, struct memory_span span)
 	while (span.size) {
 		size_t offset = span.address % PAGE, size = MIN(span.size, PAGE - offset);
 		uint16_t parts = parts_from_to(offset / PART, (offset + size - 1) / PART);
-		struct page *page = &cache->pages[cache->recent];
-		bool is_recent =
-			cache->recent < cache->count && page->address == span.address - offset;
+		size_t hint = *hint_for(cache, span.address);
+		struct page *page = &cache->pages[hint];
+		bool is_found = hint < cache->count && page->address == span.address - offset;
 
-		if (!is_recent || !has_parts(page, parts))
+		if (!is_found || !has_parts(page, parts))
 			page = load(cache, range_of(&span));
 		if (!page && !cache->frozen)
 			return cache->source->read(cache->source, &span, 1) == 1;

@@ -1,11 +1,14 @@
 #include "src/sampling/recorder.h"
 
+#include <sys/param.h>
+
 #include "base/hash.h"
 
 enum {
 	PROFILE_MEGABYTES_MAX = 48,
 	CACHED_LOCATIONS_MAX = 16384,
 	CACHED_LABEL_SETS_MAX = 16384,
+	PREFETCHED_FRAMES_MAX = 128,
 };
 
 static void forget_ids(struct recorder *recorder)
@@ -163,27 +166,47 @@ static uint32_t location_id(struct recorder *recorder, const struct frame *frame
 	return *id;
 }
 
+/* How many frames, from the root, are those of the last stack. */
+static size_t count_shared(const struct recorded *recorded, const struct frame *frames,
+			   size_t count)
+{
+	size_t shared = 0;
+
+	while (shared < MIN(count, recorded->levels.count) &&
+	       recorded->levels.items[shared].frame_key == frame_key(&frames[count - 1 - shared]))
+		shared++;
+	return shared;
+}
+
+static void prefetch_locations(const struct recorder *recorder, const struct frame *frames,
+			       size_t count)
+{
+	uint64_t keys[PREFETCHED_FRAMES_MAX];
+
+	count = MIN(count, ARRAY_SIZE(keys));
+	for (size_t i = 0; i < count; i++)
+		keys[i] = frame_key(&frames[i]);
+	table_prefetch(&recorder->locations.entries, keys, count);
+}
+
 /* `frames` are leaf first. */
 static void set_stack(struct recorder *recorder, const struct frame *frames, size_t count,
 		      struct recorded *recorded)
 {
-	uint32_t stack = 0;
+	size_t shared = count_shared(recorded, frames, count);
+	uint32_t stack = shared ? recorded->levels.items[shared - 1].stack : 0;
 
+	prefetch_locations(recorder, frames, count - shared);
 	VEC_RESERVE(recorded->levels, count);
-	for (size_t depth = 0; depth < count; depth++) {
+	for (size_t depth = shared; depth < count; depth++) {
 		const struct frame *frame = &frames[count - 1 - depth];
 		struct recorded_level *level = &recorded->levels.items[depth];
-		uint64_t key = frame_key(frame);
 
-		if (depth >= recorded->levels.count || level->frame_key != key) {
-			uint32_t location = location_id(recorder, frame);
-
-			level->frame_key = key;
-			level->stack = profile_extend_stack(recorder->profile, stack, location);
-			recorded->levels.count = depth + 1;
-		}
-		stack = level->stack;
+		level->frame_key = frame_key(frame);
+		level->stack = stack = profile_extend_stack(recorder->profile, stack,
+							    location_id(recorder, frame));
 	}
+	recorded->levels.count = count;
 	recorded->sample.stack = stack;
 }
 
@@ -230,15 +253,23 @@ static uint32_t add_labels(struct recorder *recorder, const struct labels *label
 	return profile_add_labels(recorder->profile, pairs, count);
 }
 
-static uint32_t labels_id(struct recorder *recorder, const struct labels *labels)
+/* The origin's ids are spelt out only for a set that is new. */
+static uint32_t labels_id(struct recorder *recorder, const struct sample_origin *origin,
+			  const struct labels *labels)
 {
-	uint64_t hash = labels_digest(labels);
+	uint32_t pid = (uint32_t)origin->target->pid, tid = (uint32_t)origin->tid;
+	uint64_t hash = hash_word(hash_word(labels_digest(labels), pid), tid);
 	uint32_t *id = cache_get(&recorder->label_ids, hash);
 
-	if (!id) {
-		id = cache_put(&recorder->label_ids, hash);
-		*id = add_labels(recorder, labels);
-	}
+	if (id)
+		return *id;
+
+	struct labels all = *labels;
+	labels_set_number(&all, LABEL_PID, pid);
+	if (tid)
+		labels_set_number(&all, LABEL_TID, tid);
+	id = cache_put(&recorder->label_ids, hash);
+	*id = add_labels(recorder, &all);
 	return *id;
 }
 
@@ -247,9 +278,6 @@ static void set_labels(struct recorder *recorder, const struct sample_origin *or
 {
 	struct labels labels = stack->labels;
 
-	labels_set_number(&labels, LABEL_PID, (uint32_t)origin->target->pid);
-	if (origin->tid)
-		labels_set_number(&labels, LABEL_TID, (uint32_t)origin->tid);
 	if (!labels_get(&labels, LABEL_THREAD_NAME))
 		labels_set(&labels, LABEL_THREAD_NAME, origin->name);
 	if (origin->target->names.title[0])
@@ -259,11 +287,11 @@ static void set_labels(struct recorder *recorder, const struct sample_origin *or
 	bool waits = recorder->clock == PROFILE_WALL && !origin->runs;
 	if (!waits || !labels_get(&labels, LABEL_WAIT))
 		labels_set(&labels, LABEL_WAIT, waits ? WAIT_SLEEP_OR_IO : "");
-	sample->labels = labels_id(recorder, &labels);
+	sample->labels = labels_id(recorder, origin, &labels);
 	if (recorder->clock != PROFILE_WALL || !origin->tid)
 		return;
 	labels_set(&labels, LABEL_WAIT, WAIT_CPU);
-	sample->queued_labels = labels_id(recorder, &labels);
+	sample->queued_labels = labels_id(recorder, origin, &labels);
 }
 
 /* From then on, the stacks already there keep their true proportions. */
