@@ -120,6 +120,11 @@ def cpu_seconds(pid: int) -> float:
     return time.clock_gettime(~pid << 3 | 2)
 
 
+def children_of(pid: int) -> List[int]:
+    return [int(child) for task in Path(f"/proc/{pid}/task").iterdir()
+            for child in (task / "children").read_text().split()]
+
+
 @dataclass
 class Run:
     """A profiler's run.  The figures are filled in when it has ended."""
@@ -134,12 +139,18 @@ class Run:
     copied: int = 0
     held: int = 0
     missed: int = 0
+    unforeseen: int = 0
 
     @staticmethod
     def held_walks(runs: Sequence["Run"]) -> str:
         walks = max(sum(run.copied + run.held for run in runs), 1)
         held, missed = sum(run.held for run in runs), sum(run.missed for run in runs)
         return f"{100 * held / walks:.1f}%; {100 * missed / walks:.2f}% after a miss"
+
+    @staticmethod
+    def misses(runs: Sequence["Run"]) -> float:
+        """The share of the samples for which a copy was not enough, or would not have been."""
+        return sum(run.unforeseen for run in runs) / sum(run.copied + run.held for run in runs)
 
     def check(self, expected: float) -> None:
         """A profiler that skips or cuts samples must not look quick for it."""
@@ -179,21 +190,22 @@ def profiled(name: str, pid: int, rate: int, settle: float = 0.3,
         output = profiler.communicate()[0]
     said = re.search(r"(\d+) samples .* in ([\d.]+) s, at (\d+) Hz.*\n.*?([\d.]+)% of stacks whole",
                      output)
-    walks = re.search(r"walks: (\d+) of a copy, (\d+) held, (\d+)", output)
+    walks = re.search(r"walks: (\d+) of a copy, (\d+) held, (\d+) of those after a miss; (\d+)", output)
     if said:
         run.samples, run.tick_rate, run.whole = int(said[1]), float(said[3]), float(said[4])
         run.rate = run.samples / float(said[2])
     if walks:
-        run.copied, run.held, run.missed = map(int, walks.groups())
+        run.copied, run.held, run.missed, run.unforeseen = map(int, walks.groups())
 
 
 def cpu_share(name: str, pid: int) -> Run:
-    """A run at 99 Hz, with the CPU time that it takes once it has settled."""
+    """A run at 99 Hz, with the CPU time that it and its children take once it has settled."""
     seconds = 5
     with profiled(name, pid, 99, settle=2) as run:
-        before = cpu_seconds(run.pid)
+        family = [run.pid, *children_of(run.pid)]
+        before = sum(map(cpu_seconds, family))
         time.sleep(seconds)
-        run.cpu = 100 * (cpu_seconds(run.pid) - before) / seconds
+        run.cpu = 100 * (sum(map(cpu_seconds, family)) - before) / seconds
     if name.startswith("lspy"):
         run.check(99 * seconds)
     return run

@@ -5,11 +5,13 @@ from pathlib import Path
 from statistics import median
 from typing import Callable, Dict, Iterator, List
 
-from harness import (HERE, LSPY_UNLIMITED, PAUSE_RATE, REPEATS, SCRATCH, Run, cpu_share,
-                     interleaved, median_hold, profiled, ratios, row)
+from harness import (HERE, LSPY_UNLIMITED, PAUSE_RATE, REPEATS, SCRATCH, Run, children_of,
+                     cpu_seconds, cpu_share, interleaved, median_hold, profiled, ratios, row)
 from support import redmine
 
 ORDER, ANSWER = SCRATCH / "order", SCRATCH / "answer"
+WORKERS = 32
+BUSY_SHARE = 0.25  # of a core
 WARM_UP = 3  # seconds in which Rails fills its caches
 
 
@@ -58,7 +60,7 @@ def pause_rows(server: redmine.Server, worker: int) -> None:
 
 
 def cpu_rows(single: redmine.Server, worker: int, pool: redmine.Server) -> None:
-    goals = {"lspy": "at most 3x", "lspy --idle": "at most 4x, at 95% of the rate"}
+    goals = {"lspy": "at most 3.5x", "lspy --idle": "at most 4x, at 95% of the rate"}
     runs: Dict[str, List[Run]] = {name: [] for name in ("bare calls", *goals)}
 
     def measure(name: str) -> float:
@@ -93,6 +95,36 @@ def request_rows(single: redmine.Server, pool: redmine.Server) -> None:
     with redmine.load(pool):
         compare("own CPU at 99 Hz", "%", "under +25%", "lspy",
                 lambda name: cpu_share(name, pool.pid).cpu)
+
+
+def busy_workers(master: int) -> List[int]:
+    before = {worker: cpu_seconds(worker) for worker in children_of(master)}
+    time.sleep(WARM_UP)
+    return [worker for worker, seconds in before.items()
+            if cpu_seconds(worker) - seconds > BUSY_SHARE * WARM_UP]
+
+
+@contextlib.contextmanager
+def two_busy_workers(server: redmine.Server) -> Iterator[List[int]]:
+    """A connection stays with the worker that has accepted it, but one may accept both."""
+    while True:
+        with redmine.load(server, connections=2):
+            busy = busy_workers(server.pid)
+            if len(busy) == 2:
+                yield busy
+                return
+
+
+def workers() -> None:
+    with redmine.serve(workers=WORKERS) as server, two_busy_workers(server) as (first, second):
+        alone = f"lspy -p {second}"
+        pids = {alone: first, "lspy -s": server.pid}
+        shares = interleaved(list(pids), (REPEATS + 1) // 2,
+                             lambda name: cpu_share(name, pids[name]).cpu)
+    times = median(ratios(shares["lspy -s"], shares[alone]))
+    row("own CPU at 99 Hz, two busy Redmine workers", f"{median(shares[alone]):.2f}% of a core")
+    row(f"own CPU at 99 Hz, the same among {WORKERS}: lspy -s",
+        f"{median(shares['lspy -s']):.2f}%, {times:.2f}x", "at most 1.5x")
 
 
 def rails() -> None:

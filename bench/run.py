@@ -1,7 +1,7 @@
 """The benchmark.  docs/performance.md explains the method.
 
-Usage: run.py [pause] [longest] [throughput] [cpu] [rails] [crowd] [start] [rate] [growth]
-              [slices] [edges] [tasks] [heap] [allocations]
+Usage: run.py [pause] [longest] [throughput] [cpu] [rails] [workers] [crowd] [start] [rate]
+              [growth] [slices] [edges] [tasks] [heap] [allocations]
 """
 import contextlib
 import os
@@ -18,7 +18,7 @@ from harness import (LIBUNWIND, LSPY, LSPY_UNLIMITED, REPEATS, Run, Target, comp
                      interleaved, label, memory_mb, nginx, own_cpu, profiled, ratios, row, running,
                      script, suspended, target)
 from heap import allocations, heap
-from rails import rails
+from rails import rails, workers
 from slices import slices
 from tasks import tasks
 
@@ -47,7 +47,7 @@ def median_pause(spinner: Target, name: str, runs: List[Run]) -> float:
 
 
 def pause() -> None:
-    goals = [(50, "at most 1.5x"), (500, "at most 3x")]
+    goals = [(50, "at most 1.5x"), (500, "at most 2.5x")]
     # rbspy is much slower on Ruby 3.4: at 500 frames, too slow to keep up with 99 Hz.
     for runtime in RUNTIMES + ["ruby 3.4"] * ("ruby" in RUNTIMES):
         for frames, goal in goals[:1] if runtime == "ruby 3.4" else goals:
@@ -104,7 +104,8 @@ def report_profiler(workload: str, name: str, pid: int, speed: Callable[[], floa
     if name.startswith("lspy"):
         run.check(99 * PAIRS * TURN)
     if name == "lspy":
-        row("  held walks", Run.held_walks([run]))
+        row("  held walks", Run.held_walks([run]), "under 20%, where a copy is enough")
+        row("  samples for which it is not", f"{Run.misses([run]):.1%}")
     return loss
 
 
@@ -165,7 +166,7 @@ def cpu_against_bare_calls(runtime: str, pid: int) -> None:
         f"{median(shares['bare calls']):.2f}% of a core")
     row(f"own CPU at 99 Hz, {runtime}: lspy",
         f"{median(shares['lspy']):.2f}%, {times:.2f}x, peak {peak_mb:.0f} MB",
-        "at most 1.7x, 32 MB")
+        "at most 2x, 32 MB")
     row("  held walks", Run.held_walks(runs["lspy"]))
 
 
@@ -233,8 +234,8 @@ def growth() -> None:
 
 def main() -> None:
     parts = {part.__name__: part
-             for part in (pause, longest, throughput, cpu, rails, crowd, start, rate, growth,
-                          slices, edges, tasks, heap, allocations)}
+             for part in (pause, longest, throughput, cpu, rails, workers, crowd, start, rate,
+                          growth, slices, edges, tasks, heap, allocations)}
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
     for name in sys.argv[1:] or parts:

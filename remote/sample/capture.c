@@ -271,6 +271,8 @@ static void count_sample(struct capturer *capturer, const struct capture *captur
 		capturer->counts.held++;
 	if (capture->has_missed)
 		capturer->counts.missed++;
+	if (capture->is_unforeseen)
+		capturer->counts.unforeseen++;
 }
 
 enum capture_result capture_from(struct capturer *capturer, struct target *target,

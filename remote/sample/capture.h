@@ -38,8 +38,9 @@ void thread_deinit(struct thread *thread);
 /* How the samples of running threads have been taken. */
 struct capture_counts {
 	int64_t copied;
-	int64_t held;   /* walked while held */
-	int64_t missed; /* those of the last that first tried a copy */
+	int64_t held;       /* walked while held */
+	int64_t missed;     /* those of the last that first tried a copy */
+	int64_t unforeseen; /* those for which a copy would not have been enough */
 };
 
 struct capturer {

@@ -65,18 +65,20 @@ static struct addr_range stack_worth_copying(const struct walk *walk)
 				    MIN(frames[last].sp + LAST_FRAME_SIZE, mapping->range.end) };
 }
 
-void copy_learn(struct copy_plan *plan, struct page_cache *cache, const struct walk *walk)
+bool copy_learn(struct copy_plan *plan, struct page_cache *cache, const struct walk *walk)
 {
 	bool has_missed = page_cache_has_missed(cache);
 	bool could_foresee = walk->in.view == VIEW_HELD && plan->pages.pages.count;
 	bool was_foreseen = page_cache_end(cache, &plan->pages);
+	bool is_miss = has_missed || (could_foresee && !was_foreseen);
 
 	/* A held walk shows what a copy would have done, so being held earns no trust. */
-	if (has_missed || (could_foresee && !was_foreseen))
+	if (is_miss)
 		plan->doubt = MIN(plan->doubt + COPY_SAMPLES_PER_MISS, DOUBT_MAX);
 	else if (plan->doubt)
 		plan->doubt--;
 
 	if (!has_missed && walk->native_status == WALK_OK && walk->native.count)
 		plan->stack = stack_worth_copying(walk);
+	return is_miss;
 }

@@ -29,5 +29,6 @@ struct addr_range copy_native_stack(const struct copy_plan *plan, const struct s
 /* Whether this thread's copies seldom miss. */
 bool copy_is_trusted(const struct copy_plan *plan);
 
-/* Ends the phase in which `walk` has read `cache`, and learns from it. */
-void copy_learn(struct copy_plan *plan, struct page_cache *cache, const struct walk *walk);
+/* Ends the phase in which `walk` has read `cache`, and learns from it.  Returns whether a copy has
+ * missed, or would have. */
+bool copy_learn(struct copy_plan *plan, struct page_cache *cache, const struct walk *walk);

@@ -179,7 +179,8 @@ bool raw_finish_walk(struct capture *capture)
 		walk_frames(capture);
 
 	bool has_missed = page_cache_has_missed(capturer->cache);
-	copy_learn(&capture->thread->plan, capturer->cache, &capturer->walk);
+	capture->is_unforeseen |=
+		copy_learn(&capture->thread->plan, capturer->cache, &capturer->walk);
 	capture->has_missed |= has_missed;
 	return !has_missed;
 }

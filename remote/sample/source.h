@@ -12,7 +12,7 @@ struct capture {
 	const struct source *source;
 
 	/* capture.c's own. */
-	bool has_missed;
+	bool has_missed, is_unforeseen;
 	struct regs registers;
 	struct addr_range native_stack;
 };

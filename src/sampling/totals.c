@@ -177,8 +177,9 @@ void totals_comment(const struct session *session, struct profile *profile)
 /* For the benchmark and the tests. */
 static void say_walks(const struct capture_counts *counts)
 {
-	say("walks: %" PRId64 " of a copy, %" PRId64 " held, %" PRId64 " of those after a miss",
-	    counts->copied, counts->held, counts->missed);
+	say("walks: %" PRId64 " of a copy, %" PRId64 " held, %" PRId64
+	    " of those after a miss; %" PRId64 " needed more than a copy",
+	    counts->copied, counts->held, counts->missed, counts->unforeseen);
 }
 
 static bool has_exited(const struct session *session)

@@ -131,20 +131,21 @@ def _ended(process: "subprocess.Popen[bytes]") -> Iterator[None]:
         process.wait()
 
 
-def _await_address(process: "subprocess.Popen[bytes]", log: Path) -> str:
+def _await_address(process: "subprocess.Popen[bytes]", log: Path, workers: int) -> str:
     deadline = time.monotonic() + PATIENCE
     while time.monotonic() < deadline and process.poll() is None:
-        found = re.search(r"Listening on (\S+)\nUse Ctrl-C", log.read_text(errors="replace"))
-        if found:
+        text = log.read_text(errors="replace")
+        found = re.search(r"Listening on (\S+)\n.*Use Ctrl-C", text, re.S)
+        if found and text.count(") booted") >= workers:
             return found[1]
         time.sleep(0.01)
     raise AssertionError(f"Redmine did not start:\n{log.read_text(errors='replace')}")
 
 
 @contextlib.contextmanager
-def serve(prefix: Sequence[object] = (), threads: int = 4,
+def serve(prefix: Sequence[object] = (), threads: int = 4, workers: int = 0,
           env: Optional[Dict[str, str]] = None) -> Iterator[Server]:
-    """One puma process on loopback, with a database of its own.  It has served no page yet.
+    """puma on loopback, with a database of its own.  It has served no page yet.
 
     `prefix` goes before the command, as in ("lspy", "record", "-o", "/tmp/boot.pb.gz", "--").
     """
@@ -155,13 +156,15 @@ def serve(prefix: Sequence[object] = (), threads: int = 4,
         shutil.copytree(installed, application, symlinks=True)
         command = [*prefix, *tree.command("ruby"), tree.binary("puma"), "--pidfile", pid_file,
                    "-t", f"{threads}:{threads}", "-e", "production", "-b", "tcp://127.0.0.1:0"]
+        if workers:
+            command += ["--preload", "-w", workers]
         with log.open("w") as output:
             process = subprocess.Popen([str(word) for word in command], cwd=application,
                                        env={**_environment(), **(env or {})},
                                        stdin=subprocess.DEVNULL, stdout=output, stderr=output,
                                        start_new_session=True)
         with _ended(process):
-            address = _await_address(process, log)
+            address = _await_address(process, log, workers)
             yield Server(process, int(pid_file.read_text()), address, log)
 
 
