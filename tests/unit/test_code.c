@@ -237,6 +237,45 @@ static void put_random_instruction(struct program *program, uint64_t *seed)
 	}
 }
 
+/* Fills xmm0 and xmm1, changes xmm0 by one instruction, and folds that into rax. */
+static void put_random_vector(struct program *program, uint64_t *seed)
+{
+	/* pxor, pand, por, paddq, psubq, paddd, psubd, and the four punpck of dwords and qwords */
+	static const uint8_t opcodes[] = { 0xef, 0xdb, 0xeb, 0xd4, 0xfb, 0xfe,
+					   0xfa, 0x62, 0x6a, 0x6c, 0x6d };
+	uint8_t opcode = opcodes[next_random(seed) % ARRAY_SIZE(opcodes)];
+	uint8_t byte = (uint8_t)next_random(seed), pair = 0xc0 | (next_random(seed) % 4 != 0);
+
+	/* movq xmm0, rdi; movq xmm1, rsi; movlhps xmm0, xmm1; movq xmm2, rdx; movlhps xmm1, xmm2 */
+	PUT(program, 0x66, 0x48, 0x0f, 0x6e, 0xc7, 0x66, 0x48, 0x0f, 0x6e, 0xce, 0x0f, 0x16, 0xc1,
+	    0x66, 0x48, 0x0f, 0x6e, 0xd2, 0x0f, 0x16, 0xca);
+	switch (next_random(seed) % 9) {
+	case 0: /* pshufd */
+		PUT(program, 0x66, 0x0f, 0x70, pair, byte);
+		break;
+	case 1: /* shufps or shufpd */
+		PUT(program, opcode & 1 ? 0x40 : 0x66, 0x0f, 0xc6, pair, byte);
+		break;
+	case 2: /* psrldq */
+		PUT(program, 0x66, 0x0f, 0x73, 0xd8, byte & 0x1c);
+		break;
+	case 3: /* psrlq or psllq */
+		PUT(program, 0x66, 0x0f, 0x73, byte & 64 ? 0xd0 : 0xf0, byte & 63);
+		break;
+	case 4: /* movhlps */
+		PUT(program, 0x0f, 0x12, pair);
+		break;
+	case 5: /* through the red zone, aligned as at a function's entry */
+		PUT(program, 0x0f, 0x29, 0x4c, 0x24, 0xe8, 0x66, 0x0f, opcode, 0x44, 0x24, 0xe8);
+		break;
+	default:
+		PUT(program, 0x66, 0x0f, opcode, pair);
+	}
+	/* movq rax, xmm0; movhlps xmm0, xmm0; movq rcx, xmm0; lea rax, [rax + rcx * 2] */
+	PUT(program, 0x66, 0x48, 0x0f, 0x7e, 0xc0, 0x0f, 0x12, 0xc0, 0x66, 0x48, 0x0f, 0x7e, 0xc1,
+	    0x48, 0x8d, 0x04, 0x48);
+}
+
 /* Puts an instruction behind a jump whose last byte is the distance, so that it leads past that. */
 static void put_jumped_over(struct program *program, uint64_t *seed, uint8_t more)
 {
@@ -311,6 +350,7 @@ static void test_random_programs_agree_with_the_cpu(void **state)
 		struct program program = { { 0x31, 0xc0 }, 2 }; /* xor eax, eax */
 		uint64_t arguments[4], result;
 
+		put_random_vector(&program, &seed);
 		for (int i = 0; i < 12; i++)
 			put_random_flow(&program, &seed);
 		for (uint8_t other = 1; other < 8; other += other == 2 ? 4 : 1)
