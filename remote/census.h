@@ -17,6 +17,7 @@ struct vm_counters {
 	bool collects_in_small_steps;
 	uint64_t debt; /* bytes that the collector has yet to make up for */
 	uint64_t collections, collection_ns, objects_made;
+	uint64_t objects; /* made, and not yet freed */
 };
 
 enum {
@@ -25,6 +26,8 @@ enum {
 	/* With a share of the heap's size, this is all the memory that lspy takes for a census. */
 	CENSUS_BASE_BYTES = 64 << 20,
 	CENSUS_HEAP_DIVISOR = 4,
+
+	CENSUS_OBJECTS_BETWEEN_WATCHES = 1024,
 };
 
 struct census_row {
@@ -36,6 +39,8 @@ struct census_row {
 
 struct census {
 	void (*add)(struct census *census, const struct census_row *row);
+	void (*watch)(struct census *census); /* may read the VM's counters */
+	uint64_t objects_met;
 
 	uint64_t bytes; /* of all rows; `add` counts them */
 
@@ -64,3 +69,10 @@ struct census {
 	} measure;          /* of `found` and `expected` */
 	const char *caveat; /* for the user; may stay NULL */
 };
+
+/* A runtime calls this for each object that it counts. */
+static inline void census_note_object(struct census *census)
+{
+	if (++census->objects_met % CENSUS_OBJECTS_BETWEEN_WATCHES == 0)
+		census->watch(census);
+}

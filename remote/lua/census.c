@@ -195,6 +195,7 @@ static void visit(struct lua_observer *observer, struct lua_object object,
 	struct counter *counter = CONTAINER_OF(observer, struct counter, observer);
 	bool is_the_vms = way == counter->paths.garbage && opened->is_fixed;
 
+	census_note_object(counter->census);
 	/* Such a size was read from memory that had been freed. */
 	if (opened->size > counter->size_max || opened->outside_size > counter->outside_max) {
 		counter->census->missed++;

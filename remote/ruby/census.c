@@ -246,6 +246,7 @@ static bool search_from_roots(struct ruby_slots *slots, struct heap_paths *paths
 struct unreached {
 	struct ruby_slots *slots;
 	struct heap_paths *paths;
+	struct census *census;
 	heap_way way;
 };
 
@@ -254,6 +255,7 @@ static void count_unreached(void *context, const struct ruby_slot *slot)
 	struct unreached *unreached = context;
 	uint64_t bytes;
 
+	census_note_object(unreached->census);
 	ruby_slots_measure(unreached->slots, slot, false, &bytes);
 	heap_paths_count(unreached->paths, unreached->way,
 			 ruby_slots_class_name(unreached->slots, slot), bytes);
@@ -272,7 +274,7 @@ void ruby_take_census(struct vm *base, struct census *census)
 	ruby_slots_init(&slots, &calls);
 	heap_paths_init(&paths, PATHS_MAX);
 
-	struct unreached unreached = { &slots, &paths, paths.garbage };
+	struct unreached unreached = { &slots, &paths, census, paths.garbage };
 	heap_way unknown = heap_paths_add_root(&paths, "[holder unknown]", 0, 0);
 	bool has_all_roots = calls.emulator && search_from_roots(&slots, &paths, census);
 	census->is_cut |= calls.emulator && ruby_calls_are_spent(&calls);

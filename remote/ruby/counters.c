@@ -178,6 +178,7 @@ bool ruby_read_counters(struct vm *base, struct vm_counters *counters)
 	counters->collections += ruby_member(vm, base->space->memory, vm->objspace, RUBY_GC_COUNT);
 	counters->collection_ns += read_sum(vm, RUBY_SUM_TIME);
 	counters->objects_made += read_sum(vm, RUBY_SUM_MADE);
+	counters->objects += ruby_live_objects(vm);
 	return true;
 }
 

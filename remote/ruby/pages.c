@@ -11,6 +11,7 @@ enum {
 	OBJSPACE_SEARCHED = 4096,
 	RECORD_WORDS = 12,   /* The address of an empty page is the ninth word in Ruby 4.1. */
 	RECORDS_TRIED = 256, /* spread over the list, since many pages may be empty */
+	RECORDS_POLLED = 16,
 	SMALL_PAGE = 16 << 10,
 	PAGE_SLACK = 64, /* Old versions leave this to malloc at most. */
 	PAGES_MAX = 16 << 20,
@@ -103,15 +104,37 @@ static bool is_record(struct memory *memory, addr_t address)
 	return false;
 }
 
+/* The step that picks about so many entries, spread over the list. */
+static addr_t step_for(struct addr_range list, size_t count)
+{
+	return MAX(range_size(list) / WORD / count, 1) * WORD;
+}
+
+/* A wrong shape fits one page in some hundred by chance, as where a count of free slots is taken
+ * for that of all.  An empty page has no say. */
+static bool fits_most(struct memory *memory, struct addr_range list, struct record_shape shape)
+{
+	int votes = 0;
+
+	for (addr_t entry = list.start; entry < list.end; entry += step_for(list, RECORDS_POLLED)) {
+		addr_t record = mem_pointer(memory, entry);
+
+		if (mem_pointer(memory, record + shape.first_slot))
+			votes += try_shape(memory, record, shape) ? 1 : -1;
+	}
+	return votes >= 0;
+}
+
 /* Returns the size of the record's page, or 0 if that has no slots. */
-static uint32_t shape_of(struct memory *memory, addr_t record, struct record_shape *shape)
+static uint32_t shape_of(struct memory *memory, struct addr_range list, addr_t record,
+			 struct record_shape *shape)
 {
 	for (size_t word = 1; word < RECORD_WORDS; word++) {
 		for (size_t i = 0; i < ARRAY_SIZE(count_offsets); i++) {
 			*shape = (struct record_shape){ word * WORD, count_offsets[i] };
 
 			uint32_t size = try_shape(memory, record, *shape);
-			if (size)
+			if (size && fits_most(memory, list, *shape))
 				return size;
 		}
 	}
@@ -122,14 +145,14 @@ static uint32_t shape_of(struct memory *memory, addr_t record, struct record_sha
 static uint32_t find_shape(struct memory *memory, struct addr_range list,
 			   struct record_shape *shape)
 {
-	addr_t step = MAX(range_size(list) / WORD / RECORDS_TRIED, 1) * WORD;
+	addr_t step = step_for(list, RECORDS_TRIED);
 	uint32_t size = 0;
 
 	if (!is_record(memory, mem_pointer(memory, list.start)) ||
 	    !is_record(memory, mem_pointer(memory, list.end - WORD)))
 		return 0;
 	for (addr_t entry = list.start; !size && entry < list.end; entry += step)
-		size = shape_of(memory, mem_pointer(memory, entry), shape);
+		size = shape_of(memory, list, mem_pointer(memory, entry), shape);
 	return size;
 }
 

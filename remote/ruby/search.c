@@ -188,6 +188,7 @@ static void open_slot(struct ruby_search *search, const struct ruby_slot *slot, 
 	bool has_steps = !heap_path_at(search->paths, way)->is_one_row;
 	uint64_t bytes;
 
+	census_note_object(search->census);
 	search->census->unmeasured += !ruby_slots_measure(search->slots, slot, true, &bytes);
 	heap_paths_count(search->paths, way, class, bytes);
 	search->holder = (__typeof__(search->holder)){

@@ -22,11 +22,15 @@ enum {
 	TOLERATED_BYTES = 1 << 20,
 	TOLERATED_DIVISOR = 25,
 
-	/* A heap that changes while it is read may be off by these factors.  Too little is often
-	 * right, since what was collected meanwhile may have been most of it. */
+	/* A heap that changes while it is read may show this many times its size, and lack this
+	 * much of the least size that it had meanwhile.  One that stands still may lack less. */
 	EXCESS_FACTOR_MAX = 2,
-	LACK_FACTOR_MAX = 10,
-	CHURN_BYTES = 4 << 20, /* A small heap can double and shrink again within one reading. */
+	CHANGING_LACK_PERCENT = 40,
+	STILL_LACK_PERCENT = 10,
+
+	/* A small heap can double and shrink again within one reading. */
+	CHURN_BYTES = 4 << 20,
+	CHURN_OBJECTS = 100000,
 	ATTEMPTS = 4,
 };
 
@@ -40,7 +44,9 @@ struct attempt {
 	struct census census; /* the one that is being taken */
 	struct heap_profile *heap;
 	struct target *target;
+	struct vm *vm;
 	enum profile_kind kind;
+	struct vm_counters least; /* the smallest sizes that the VM has shown during the census */
 	VEC(struct kept_row) rows;
 	VEC(struct census) censuses;
 	bool has_changed;
@@ -211,14 +217,45 @@ static bool misses_total(const struct census *census, const struct vm *vm)
 	       !census->is_cut && gap > TOLERATED_BYTES + census->expected / TOLERATED_DIVISOR;
 }
 
+static void note_size(struct attempt *attempt, const struct vm_counters *now)
+{
+	attempt->least.heap_bytes = MIN(attempt->least.heap_bytes, now->heap_bytes);
+	attempt->least.objects = MIN(attempt->least.objects, now->objects);
+}
+
+static void watch_size(struct census *census)
+{
+	struct attempt *attempt = CONTAINER_OF(census, struct attempt, census);
+	struct vm_counters now = { 0 };
+
+	if (attempt->vm->runtime->read_counters(attempt->vm, &now))
+		note_size(attempt, &now);
+}
+
+/* Half of a busy heap is often garbage that is collected during the reading, so what was found is
+ * held against the smallest size that the heap had meanwhile. */
+static bool lacks_much(const struct attempt *attempt, bool has_changed)
+{
+	const struct census *census = &attempt->census;
+	bool is_bytes = census->measure == CENSUS_BYTES;
+	uint64_t least = is_bytes ? attempt->least.heap_bytes : attempt->least.objects;
+	uint64_t lack = least - MIN(census->found, least);
+
+	if (census->is_cut)
+		return false;
+	/* A core file stands still, but may show a large table in the midst of growing. */
+	if (has_changed || !attempt->target->space.live)
+		return lack > least / 100 * CHANGING_LACK_PERCENT &&
+		       lack > (is_bytes ? CHURN_BYTES : CHURN_OBJECTS);
+	return lack > least / 100 * STILL_LACK_PERCENT && (!is_bytes || lack > TOLERATED_BYTES);
+}
+
 /* Ruby's objects are counted in their slots, so only Lua's bytes can be too many. */
-static bool is_far_off(const struct census *census, uint64_t bytes_after)
+static bool has_excess(const struct census *census, uint64_t bytes_after)
 {
 	uint64_t most = EXCESS_FACTOR_MAX * MAX(census->expected, bytes_after) + CHURN_BYTES;
 
-	if (census->measure == CENSUS_BYTES && census->found > most)
-		return true;
-	return census->found < census->expected / LACK_FACTOR_MAX && !census->is_cut;
+	return census->measure == CENSUS_BYTES && census->found > most;
 }
 
 /* A process seldom has two runtimes.  If so, each says what it has accounted for. */
@@ -229,15 +266,20 @@ static enum verdict read_vm(struct attempt *attempt, struct vm *vm, struct err *
 
 	if (!vm->runtime->read_counters(vm, &before))
 		return SOUND;
-	attempt->census = (struct census){ .add = add_row };
+	attempt->census = (struct census){ .add = add_row, .watch = watch_size };
+	attempt->vm = vm;
+	attempt->least = before;
 	attempt->kind = vm->runtime == &ruby_runtime ? PROFILE_RUBY : PROFILE_LUA;
 	vm->runtime->take_census(vm, &attempt->census);
-	vm->runtime->read_counters(vm, &after);
+	if (vm->runtime->read_counters(vm, &after))
+		note_size(attempt, &after);
 	*VEC_PUSH(attempt->censuses) = *census;
 
 	bool has_changed = before.heap_bytes != after.heap_bytes ||
 			   before.objects_made != after.objects_made ||
-			   before.collections != after.collections;
+			   before.collections != after.collections ||
+			   before.heap_bytes != attempt->least.heap_bytes ||
+			   before.objects != attempt->least.objects;
 	attempt->has_changed |= has_changed;
 	/* In a heap that changes, an object may be gone by the time that it is measured again. */
 	if (!has_changed && (census->has_wrong_sizes || misses_total(census, vm))) {
@@ -247,7 +289,7 @@ static enum verdict read_vm(struct attempt *attempt, struct vm *vm, struct err *
 			 "if a second try says the same, lspy cannot measure this build's heap");
 		return FAILED;
 	}
-	if (!is_far_off(census, after.heap_bytes))
+	if (!has_excess(census, after.heap_bytes) && !lacks_much(attempt, has_changed))
 		return SOUND;
 	err_set(err, "what was found in process %d is %.0f%% of what its VM counts",
 		attempt->target->pid, 100 * (double)census->found / (double)census->expected);
@@ -342,11 +384,14 @@ bool heap_profile_add(struct heap_profile *heap, struct target *target, struct e
 	memory_guard_volunteer();
 
 	enum verdict verdict = make_attempt(heap, target, err);
-	for (int made = 1; verdict == WORTH_REPEATING && target->space.live && made < ATTEMPTS;
-	     made++) {
-		nanosleep(&pause, NULL);
-		target_refresh(target);
-		target_retry_vms(target);
+	/* A core file is tried again too, since a check gives its notice only after several
+	 * failures. */
+	for (int made = 1; verdict == WORTH_REPEATING && made < ATTEMPTS; made++) {
+		if (target->space.live) {
+			nanosleep(&pause, NULL);
+			target_refresh(target);
+			target_retry_vms(target);
+		}
 		verdict = make_attempt(heap, target, err);
 	}
 	return verdict == SOUND;

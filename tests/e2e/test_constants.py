@@ -13,6 +13,7 @@ import pytest
 
 from support import luas, rubies
 from support.binaries import gut
+from support.cores import gcore
 from support.lspy import lspy, lspy_until, record_enough
 from support.luajit_builds import BUILDS, EVERY_BUILD
 from support.packages import program
@@ -243,3 +244,44 @@ def test_sizes_that_ruby_measures_otherwise_cost_the_heap(targets, ruby, tmp_pat
     done = lspy("heap", ruby_whose(targets, ruby, tmp_path, "rb_obj_memsize_of", 7), status=1)
 
     assert f"the sizes of its objects are {MISFIT}" in done.stderr and not done.stdout
+
+
+def ruby_with_pages(targets, ruby):
+    """Its pid, its memory, and each page with its record, whose address the page starts with."""
+    def words(address, count):
+        try:
+            return struct.unpack(f"{count}Q", os.pread(memory, 8 * count, address))
+        except (OSError, OverflowError, struct.error):
+            return [0] * count
+
+    script = "$kept = Array.new(50_000) { Object.new }" + RUBY
+    process = targets.start(*ruby.start, "-e", script, env=ruby.env, ready="ready")
+    process.wait_asleep()
+    memory = targets.enter_context(open(f"/proc/{process.pid}/mem", "r+b", buffering=0)).fileno()
+    maps, size = Path(f"/proc/{process.pid}/maps").read_text(), 16 << 10
+    return process, memory, {
+        page: record for start, end in re.findall(r"^(\w+)-(\w+) rw-p", maps, re.M)
+        for page in range(-(-int(start, 16) // size) * size, int(end, 16), size)
+        for record in words(page, 1) if any(0 < word - page < 640 for word in words(record, 12))}
+
+
+@pytest.mark.parametrize("from_core", [False, True])
+@rubies.each("host")
+def test_pages_of_another_shape_cost_the_heap(targets, ruby, tmp_path, from_core):
+    process, memory, pages = ruby_with_pages(targets, ruby)
+    # The few that are left stand for pages that a wrong shape fits by chance.
+    for page in sorted(pages)[3:-3]:
+        os.pwrite(memory, bytes(8), page)
+    source = ["--core", gcore(process, tmp_path)] if from_core else [process.pid]
+
+    assert_one_notice(lspy("heap", *source, status=5).stderr, "heap's pages")
+
+
+@rubies.each("host")
+def test_a_heap_of_which_a_third_cannot_be_read_is_no_result(targets, ruby):
+    process, memory, pages = ruby_with_pages(targets, ruby)
+    for page in sorted(pages)[3:len(pages) // 3]:
+        os.pwrite(memory, bytes(40), pages[page])
+    done = lspy("heap", process.pid, status=1)
+
+    assert "% of what its VM counts" in done.stderr and not done.stdout
