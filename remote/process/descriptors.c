@@ -9,14 +9,9 @@
 #include <sys/xattr.h>
 
 #include "base/guard.h"
+#include "remote/process/kernel.h"
 #include "remote/process/peers.h"
 #include "remote/process/procfs.h"
-
-/* Newer than some headers; the same on every CPU. */
-#ifndef SYS_pidfd_getfd
-#define SYS_pidfd_open 434
-#define SYS_pidfd_getfd 438
-#endif
 
 enum {
 	SURVEYED_MAX = 128,
@@ -44,6 +39,35 @@ static const struct {
 	{ "/*", DESCRIPTOR_FILE },
 };
 
+static int copy_descriptor(long pid, int fd)
+{
+	if (!kernel_copies_descriptors())
+		return -1;
+
+	AUTO(close) int process = (int)syscall(SYS_pidfd_open, pid, 0);
+	return (int)syscall(SYS_pidfd_getfd, process, fd, 0);
+}
+
+/* Whether the two lists of cgroups agree on that controller.  Only version 1 names any. */
+static bool share_cgroup(const char *ours, const char *its, const char *controller)
+{
+	ours = strstr(ours, controller);
+	its = strstr(its, controller);
+	return ours && its ? !strncmp(ours, its, strcspn(ours, "\n") + 1) : ours == its;
+}
+
+int descriptor_copy_socket(pid_t pid, int fd)
+{
+	AUTO(free) char *ours = proc_read_file("self/cgroup");
+	AUTO(free) char *its = proc_read_file("%d/cgroup", pid);
+
+	/* The kernel gives a socket the traffic class and priority of whoever receives a copy. */
+	if (!ours || !its || !share_cgroup(ours, its, "net_cls") ||
+	    !share_cgroup(ours, its, "net_prio"))
+		return -1;
+	return copy_descriptor(pid, fd);
+}
+
 int descriptor_copy_if_hidden(pid_t tid, int fd)
 {
 	AUTO(free) char *name = proc_read_link("%d/fd/%d", tid, fd);
@@ -53,8 +77,7 @@ int descriptor_copy_if_hidden(pid_t tid, int fd)
 
 	AUTO(free) char *status = proc_read_file("%d/status", tid);
 	long pid = status ? strtol(proc_status_field(status, "Tgid"), NULL, 10) : 0;
-	AUTO(close) int process = (int)syscall(SYS_pidfd_open, pid, 0);
-	return (int)syscall(SYS_pidfd_getfd, process, fd, 0);
+	return copy_descriptor(pid, fd);
 }
 
 enum descriptor_kind descriptor_kind(pid_t tid, int fd)

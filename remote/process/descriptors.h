@@ -14,6 +14,10 @@ enum descriptor_kind {
 	DESCRIPTOR_GENERATOR, /* a device that makes up as many bytes as are asked for */
 };
 
+/* A copy of the process's socket for the caller to close at once, since the socket stays open for
+ * as long as that does.  -1 before Linux 5.6, and where copying would change the socket. */
+int descriptor_copy_socket(pid_t pid, int fd);
+
 /* With CAP_SYS_PTRACE alone, /proc hides the descriptors of another user.  In that case this
  * returns a copy in lspy's own process, for the caller to examine and close; otherwise -1. */
 int descriptor_copy_if_hidden(pid_t tid, int fd);

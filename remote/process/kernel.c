@@ -14,6 +14,7 @@
 static struct {
 	bool is_probed;
 	bool has_filter; /* a seccomp filter applies to lspy */
+	bool copies_descriptors;
 	enum kernel_answer answers[KERNEL_FEATURE_COUNT];
 } kernel;
 
@@ -69,6 +70,13 @@ static enum kernel_answer call_waitid(void)
 	int failed = waitid(P_ALL, 0, &event, WEXITED | WNOHANG | WNOWAIT | __WALL | __WNOTHREAD);
 
 	return failed && errno == EINVAL ? KERNEL_MISSING : KERNEL_OFFERED;
+}
+
+static enum kernel_answer call_pidfd_getfd(void)
+{
+	syscall(SYS_pidfd_open, 0, 0);
+	syscall(SYS_pidfd_getfd, -1, 0, 0);
+	return errno == EBADF ? KERNEL_OFFERED : KERNEL_MISSING;
 }
 
 /* A filter may kill for a call, so a child process makes it. */
@@ -203,7 +211,14 @@ void kernel_probe(void)
 	for (size_t i = 0; i < ARRAY_SIZE(features); i++)
 		kernel.answers[i] =
 			features[i].call ? try_call(features[i].call) : try_file(&features[i]);
+	kernel.copies_descriptors = try_call(call_pidfd_getfd) == KERNEL_OFFERED;
 	kernel.is_probed = true;
+}
+
+bool kernel_copies_descriptors(void)
+{
+	kernel_probe();
+	return kernel.copies_descriptors;
 }
 
 enum kernel_answer kernel_answer(enum kernel_feature feature)

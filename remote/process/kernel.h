@@ -5,6 +5,13 @@
 #pragma once
 
 #include <stdbool.h>
+#include <sys/syscall.h>
+
+/* Newer than some headers; the same on every CPU. */
+#ifndef SYS_pidfd_getfd
+#define SYS_pidfd_open 434
+#define SYS_pidfd_getfd 438
+#endif
 
 /* Those before KERNEL_VM_READV are needed for stops. */
 enum kernel_feature {
@@ -42,6 +49,9 @@ bool kernel_allows_stops(void);
 
 /* Whether anything in /proc is sure to change when a thread runs, however briefly. */
 bool kernel_shows_every_run(void);
+
+/* Whether pidfd_getfd is there, and no filter forbids it. */
+bool kernel_copies_descriptors(void);
 
 /* Such as "/proc/PID/sched". */
 const char *kernel_feature_name(enum kernel_feature feature);

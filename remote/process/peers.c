@@ -3,11 +3,12 @@
 #include <arpa/inet.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/guard.h"
+#include "remote/process/descriptors.h"
 
 #define SOCKET_LINK "socket:["
-#define CLIENT "client"
 
 enum {
 	LINE_SIZE = 512,
@@ -41,13 +42,21 @@ void peers_clear(struct peers *peers)
 	*peers = (struct peers){ 0 };
 }
 
-/* The kernel prints each word of an address as a number, in the CPU's byte order.  NULL for port 0.
- */
+/* NULL for port 0. */
+static char *format_address(int family, const void *address, unsigned long port)
+{
+	char host[INET6_ADDRSTRLEN];
+
+	if (!port || !inet_ntop(family, address, host, sizeof host))
+		return NULL;
+	return xasprintf(family == AF_INET6 ? "[%s]:%lu" : "%s:%lu", host, port);
+}
+
+/* The kernel prints each word of an address as a number, in the CPU's byte order. */
 static char *describe_address(int family, const char *column)
 {
 	uint32_t words[WORDS_IN_ADDRESS_MAX] = { 0 };
 	size_t digits = strcspn(column, ":");
-	char host[INET6_ADDRSTRLEN];
 
 	for (size_t i = 0; i < digits / DIGITS_IN_WORD && i < ARRAY_SIZE(words); i++) {
 		char word[DIGITS_IN_WORD + 1] = "";
@@ -57,9 +66,7 @@ static char *describe_address(int family, const char *column)
 	}
 
 	unsigned long port = column[digits] ? strtoul(column + digits + 1, NULL, HEX) : 0;
-	if (!port || !inet_ntop(family, words, host, sizeof host))
-		return NULL;
-	return xasprintf(family == AF_INET6 ? "[%s]:%lu" : "%s:%lu", host, port);
+	return format_address(family, words, port);
 }
 
 /* A socket's line in one of the tables. */
@@ -150,12 +157,13 @@ static char *name_remote(const struct peers *peers, const struct row *row)
 	if (kinds[row->kind].family == AF_UNIX) {
 		bool listens = strtol(row->columns[UNIX_FLAGS], NULL, HEX);
 
-		return listens ? NULL : xstrdup(*row->columns[UNIX_PATH] ? CLIENT : "unix socket");
+		return listens ? NULL
+			       : xstrdup(*row->columns[UNIX_PATH] ? PEERS_CLIENT : "unix socket");
 	}
 
 	AUTO(free)
 	char *remote = describe_address(kinds[row->kind].family, row->columns[INET_REMOTE]);
-	return remote && was_accepted(peers, row) ? xstrdup(CLIENT) : TAKE(remote);
+	return remote && was_accepted(peers, row) ? xstrdup(PEERS_CLIENT) : TAKE(remote);
 }
 
 char *peers_name_remote(pid_t pid, const char *link)
@@ -166,6 +174,44 @@ char *peers_name_remote(pid_t pid, const char *link)
 
 	peers_clear(&peers);
 	return name;
+}
+
+/* The port has the same place in both kinds. */
+union inet_address {
+	struct sockaddr any;
+	struct sockaddr_in v4;
+	struct sockaddr_in6 v6;
+};
+
+static bool read_ends(pid_t pid, int fd, ino_t inode, union inet_address *local,
+		      union inet_address *remote)
+{
+	AUTO(close) int copy = descriptor_copy_socket(pid, fd);
+	struct stat status;
+
+	/* The descriptor may be another file's by now. */
+	return copy >= 0 && !fstat(copy, &status) && status.st_ino == inode &&
+	       !getsockname(copy, &local->any, &(socklen_t){ sizeof *local }) &&
+	       !getpeername(copy, &remote->any, &(socklen_t){ sizeof *remote });
+}
+
+bool peers_ask_socket(pid_t pid, int fd, const char *link, struct peer_ends *ends)
+{
+	union inet_address local = { 0 }, remote = { 0 };
+
+	if (!peers_is_socket(link) ||
+	    !read_ends(pid, fd, strtoull(link + strlen(SOCKET_LINK), NULL, 10), &local, &remote))
+		return false;
+
+	int family = remote.any.sa_family;
+	const void *address =
+		family == AF_INET ? (void *)&remote.v4.sin_addr : (void *)&remote.v6.sin6_addr;
+	AUTO(free) char *text = format_address(family, address, ntohs(remote.v4.sin_port));
+	if (!text)
+		return false;
+	ends->local_port = ntohs(local.v4.sin_port);
+	snprintf(ends->remote, sizeof ends->remote, "%s", text);
+	return true;
 }
 
 bool peers_is_stream(pid_t pid, const char *link)

@@ -25,6 +25,7 @@ struct description {
 	struct peers *peers;
 	struct waiting *waiting;
 	char *socket;
+	int socket_fd;
 };
 
 static void append(struct description *description, const char *text)
@@ -119,12 +120,13 @@ bool waiting_describe(struct task *task, struct memory *memory, struct peers *pe
 
 static void keep_socket(struct description *description, int fd, const char *link)
 {
-	(void)fd;
-	if (!description->count && peers_is_socket(link))
-		description->socket = xstrdup(link);
+	if (description->count || !peers_is_socket(link))
+		return;
+	description->socket = xstrdup(link);
+	description->socket_fd = fd;
 }
 
-char *waiting_only_socket(struct task *task, struct memory *memory)
+char *waiting_only_socket(struct task *task, struct memory *memory, int *fd)
 {
 	struct description description = { task, .add = keep_socket };
 	struct proc_syscall call;
@@ -133,5 +135,6 @@ char *waiting_only_socket(struct task *task, struct memory *memory)
 		add_all(&description, memory, &call);
 	if (description.count > 1)
 		free(TAKE(description.socket));
+	*fd = description.socket_fd;
 	return description.socket;
 }

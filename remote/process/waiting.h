@@ -21,4 +21,4 @@ bool waiting_describe(struct task *task, struct memory *memory, struct peers *pe
 
 /* The malloc'd link, such as "socket:[123]", if the thread waits for one socket and nothing else.
  */
-char *waiting_only_socket(struct task *task, struct memory *memory);
+char *waiting_only_socket(struct task *task, struct memory *memory, int *fd);

@@ -1,7 +1,9 @@
 /* peer.h - the label `peer`, for a wait of which only the descriptor is known.
  *
- * The kernel lists sockets only all together, which takes a millisecond or more.  So each answer is
- * kept, and the lists are read within a budget. */
+ * The kernel lists sockets only all together, which takes several milliseconds.  So each answer is
+ * kept, and the lists are read within a budget.  That would not do for a program that opens a
+ * connection for each call.  So a sleeping thread's socket is asked for its ends, and needs no list
+ * if an earlier one has shown that its remote end is a server, or its own port a listener's. */
 #pragma once
 
 #include "base/budget.h"
@@ -11,6 +13,7 @@
 
 struct peer_names {
 	struct cache by_socket;
+	struct cache known_ends; /* a set, of servers' addresses and of listeners' ports */
 	struct budget budget;
 };
 

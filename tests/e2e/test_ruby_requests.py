@@ -121,6 +121,21 @@ def test_a_thread_names_its_peer_but_never_a_client(targets):
     assert not label_values(record_until(process.pid, having(), "--idle"), "peer")
 
 
+def test_a_new_connection_for_each_call_keeps_its_peer(targets):
+    """After the first, addresses come from the socket itself, but never a client's."""
+    process = targets.start(program("ruby"), "--disable-gems", "-rsocket", "-e", """
+        own = TCPServer.new("127.0.0.1", 0)
+        Thread.new { loop { own.accept.tap(&:read).close } }.name = "server"
+        Thread.current.name = "caller"
+        puts own.addr[1]; $stdout.flush
+        loop { TCPSocket.open("127.0.0.1", own.addr[1]) { |io| IO.select([io], [], [], 0.01) } }""")
+    peers = {"caller": f"127.0.0.1:{process.read_line()}", "server": "client"}
+    profile = record_until(process.pid, lambda profile: min(
+        profile.count(has(thread_name=name, peer=peer)) for name, peer in peers.items()) / 200,
+        "--requests", seconds=0.3)
+    assert label_values(profile, "peer") - {"unknown"} == set(peers.values())
+
+
 @pytest.mark.full
 @each_suite
 @pytest.mark.parametrize("framework, names", [
