@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/label_rules.h"
+#include "formats/slice/paths.h"
 #include "formats/view/ranking.h"
 
 #define RUN_QUEUE "[run queue]"
@@ -44,23 +45,42 @@ static const char *innermost_below(const struct profile *profile,
 struct cause cause_of(const struct profile *profile, const struct profile_sample *sample,
 		      const char **within)
 {
-	const char *wait = profile_sample_wait(profile, sample);
-
 	*within = NULL;
 	if (!sample->depth)
 		return (struct cause){ "[unknown]", "", 0 };
 
 	size_t level = level_of_cause(profile, sample);
 	const struct profile_function *function = function_at(profile, sample, level);
-	*within = wait && !strcmp(wait, WAIT_CPU) ? RUN_QUEUE
-						  : innermost_below(profile, sample, level);
+	*within = innermost_below(profile, sample, level);
 	return (struct cause){ function->name, function->file,
 			       profile_location(profile, sample->locations[level])->line };
 }
 
+struct cause cause_or_queue_of(const struct profile *profile, const struct profile_sample *sample,
+			       const char **within)
+{
+	const char *wait = profile_sample_wait(profile, sample);
+	struct cause cause = cause_of(profile, sample, within);
+
+	if (wait && !strcmp(wait, WAIT_CPU))
+		*within = RUN_QUEUE;
+	return cause;
+}
+
+/* A Lua function's name ends in its file and first line, which would crowd out the line that
+ * matters. */
+static char *bare_name(const struct cause *cause)
+{
+	const char *place = cause->line ? path_within_name(cause->name, cause->file) : NULL;
+	size_t length = place ? (size_t)(place - cause->name) - strlen(" (") : strlen(cause->name);
+
+	return xasprintf("%.*s", (int)length, cause->name);
+}
+
 char *cause_text(const struct cause *cause, const char *within, int room)
 {
-	const struct ranking_row row = { cause->name, .file = cause->file, .line = cause->line };
+	AUTO(free) char *name = bare_name(cause);
+	const struct ranking_row row = { name, .file = cause->file, .line = cause->line };
 	AUTO(free) char *place = ranking_label(&row);
 	AUTO(free) char *ending = within ? xasprintf(", in %s", within) : xstrdup("");
 

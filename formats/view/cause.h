@@ -10,10 +10,14 @@ struct cause {
 };
 
 /* The innermost line of the application; failing that, of any script; failing that, the leaf.  The
- * profile must have been sliced.  `*within` becomes what that line was running or waiting for, or
- * NULL if it was its own code. */
+ * profile must have been sliced.  `*within` becomes what that line was calling, or NULL if it was
+ * in its own code. */
 struct cause cause_of(const struct profile *profile, const struct profile_sample *sample,
 		      const char **within);
+
+/* The same, but `*within` says so if the thread had no CPU. */
+struct cause cause_or_queue_of(const struct profile *profile, const struct profile_sample *sample,
+			       const char **within);
 
 /* A malloc'd text such as "Cart#total  cart.rb:12, in Kernel#sleep".  `within` may be NULL.  Unless
  * `room` is too small for any name, the text is shortened to fit it. */

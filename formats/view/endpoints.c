@@ -164,7 +164,8 @@ static void add_sample(struct summing *summing, const struct profile_sample *sam
 	const struct known_endpoint *known = table_at(&summing->by_name, id);
 	struct endpoint *endpoint = &summing->endpoints->all.items[known->index];
 	const char *within;
-	size_t number = find_line(summing, endpoint, cause_of(summing->profile, sample, &within));
+	size_t number =
+		find_line(summing, endpoint, cause_or_queue_of(summing->profile, sample, &within));
 	struct endpoint_line *line = &endpoint->lines.items[number - 1];
 
 	if (!profile_sample_wait(summing->profile, sample))

@@ -151,18 +151,21 @@ static void add_frames(struct adding *adding)
 	}
 }
 
-/* Adds to a row that is known by its name alone. */
-static void add_named(struct adding *adding, struct table *rows, const char *name)
+/* Adds to a row that is known by its name alone, and returns it; NULL without a name. */
+static struct ranking_row *add_named(struct adding *adding, struct table *rows, const char *name)
 {
 	if (!name)
-		return;
+		return NULL;
 
 	struct ranking_row key = {
 		.name = strpool_intern(&adding->ranking->texts, name),
 		.file = "",
 		.kind = PROFILE_MARKER,
 	};
-	add_to_row(adding, table_get_or_add(rows, &key), true);
+	struct ranking_row *row = table_get_or_add(rows, &key);
+
+	add_to_row(adding, row, true);
+	return row;
 }
 
 /* A builtin has none, and counts for its caller's. */
@@ -231,7 +234,8 @@ void ranking_add(struct ranking *ranking, const struct profile *profile, enum ra
 		if (ranking->by == SLICE_BY_LABEL) {
 			AUTO(free) char *name = slice_label_name(sample, ranking->label);
 
-			add_named(&adding, &ranking->rows, name);
+			add_named(&adding, &ranking->rows, name)->is_rest =
+				!profile_sample_label(sample, ranking->label);
 		} else {
 			add_frames(&adding);
 		}

@@ -41,6 +41,7 @@ struct ranking_row {
 
 	const char *file;
 	enum profile_kind kind;
+	bool is_rest; /* It has the samples without the label, and so comes last. */
 	int64_t self[RANKING_SIDES], total[RANKING_SIDES];
 	int64_t compiled;     /* the part of self[RANKING_MAIN] that ran as JIT code */
 	int64_t sample_count; /* behind total[RANKING_MAIN] */

@@ -49,6 +49,8 @@ static int compare_rows(const void *a, const void *b)
 
 	if (left->row->role != right->row->role)
 		return left->row->role < right->row->role ? -1 : 1;
+	if (left->row->is_rest != right->row->is_rest)
+		return left->row->is_rest ? 1 : -1;
 	for (size_t i = 0; i < SCORES; i++)
 		if (left->scores[i] != right->scores[i])
 			return left->scores[i] > right->scores[i] ? -1 : 1;

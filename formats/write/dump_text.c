@@ -144,6 +144,36 @@ static void write_thread_line(FILE *out, const struct dump_process *process,
 	write_if_known(out, "    query   ", thread->query, "\n");
 }
 
+static bool is_outside_application(const struct dump_thread *thread)
+{
+	return !thread->error && !thread->stack->frames.count;
+}
+
+/* Under --app, a server's idle threads would bury the few that matter, so they are only counted. */
+static void write_outside_threads(FILE *out, const struct dump_process *process,
+				  const struct group *group)
+{
+	size_t idle = 0;
+
+	putc('\n', out);
+	for (size_t i = 0; i < group->threads.count; i++) {
+		const struct dump_thread *thread = group->threads.items[i];
+		bool sleeps = thread->state && !strcmp(thread->state, "sleeping");
+
+		if (sleeps && !thread->endpoint && !thread->method && !thread->holder &&
+		    !thread->query)
+			idle++;
+		else
+			write_thread_line(out, process, thread);
+	}
+	if (idle < group->threads.count)
+		fputs(group->stack, out);
+	if (idle)
+		fprintf(out,
+			"%zu thread%s asleep with no request and no frame of the application\n",
+			idle, idle == 1 ? " is" : "s are");
+}
+
 static void write_group(struct writer *writer, const struct dump_process *process,
 			const struct group *group)
 {
@@ -229,6 +259,7 @@ static void write_groups(struct writer *writer, const struct dump_process *proce
 			 const dump_threads *threads, bool are_tasks)
 {
 	AUTO(table_deinit) struct table groups = TABLE_OF(struct group, threads);
+	const struct group *outside = NULL;
 
 	for (size_t i = 0; i < threads->count; i++) {
 		const struct dump_thread *thread = &threads->items[i];
@@ -245,10 +276,15 @@ static void write_groups(struct writer *writer, const struct dump_process *proce
 
 		if (are_tasks)
 			write_task_group(writer->out, group);
+		else if (is_outside_application(group->threads.items[0]))
+			outside = group;
 		else
 			write_group(writer, process, group);
-		free(group->threads.items);
 	}
+	if (outside)
+		write_outside_threads(writer->out, process, outside);
+	for (uint32_t id = 1; id <= groups.count; id++)
+		free(((struct group *)table_at(&groups, id))->threads.items);
 }
 
 static void write_task_count(FILE *out, const struct dump_process *process)

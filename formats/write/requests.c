@@ -14,6 +14,15 @@ enum {
 	LINES_SHOWN = 5,         /* likewise */
 };
 
+/* How much of the endpoints' tails a table explains. */
+struct detail {
+	size_t endpoints, lines;
+	double least_requests; /* in a tail */
+};
+
+/* One slow request may be an accident. */
+static const struct detail brief_detail = { .endpoints = 2, .lines = 2, .least_requests = 2 };
+
 int64_t requests_round(double value)
 {
 	return llround(fmax(fmin(value, LARGEST_FIGURE), -LARGEST_FIGURE));
@@ -107,9 +116,10 @@ static void explain_signs(FILE *out, const struct endpoint *endpoints, size_t co
 		      out);
 }
 
-static void explain_slow(FILE *out, const struct view *view, const struct endpoint *endpoint)
+static void explain_slow(FILE *out, const struct view *view, const struct endpoint *endpoint,
+			 size_t most)
 {
-	size_t shown = MIN(endpoint->slow_lines, view->row_limit ? LINES_SHOWN : SIZE_MAX);
+	size_t shown = MIN(endpoint->slow_lines, most);
 
 	fprintf(out, "\n%s: the slowest %" PRId64 " took %s or more\n", endpoint->name,
 		requests_round(endpoint->slow),
@@ -130,10 +140,52 @@ static void explain_slow(FILE *out, const struct view *view, const struct endpoi
 	}
 }
 
-static void write_table(FILE *out, const struct view *view, const struct endpoints *endpoints)
+/* Of all its slow requests, at the line that explains most. */
+static double time_lost(const struct endpoint *endpoint)
+{
+	return endpoint->slow * endpoint->lines.items[0].extra_ns;
+}
+
+static int most_time_lost_first(const void *left, const void *right)
+{
+	const struct endpoint *a = *(const struct endpoint *const *)left;
+	const struct endpoint *b = *(const struct endpoint *const *)right;
+
+	if (time_lost(a) != time_lost(b))
+		return time_lost(a) < time_lost(b) ? 1 : -1;
+	return (a > b) - (a < b);
+}
+
+static void explain_tails(FILE *out, const struct view *view, const struct endpoints *endpoints,
+			  struct detail detail)
+{
+	VEC(const struct endpoint *) tails = { 0 };
+
+	for (size_t i = 0; i < endpoints->all.count; i++) {
+		const struct endpoint *endpoint = &endpoints->all.items[i];
+
+		if (endpoint->slow_lines && endpoint->slow >= detail.least_requests)
+			*VEC_PUSH(tails) = endpoint;
+	}
+	VEC_SORT(tails, most_time_lost_first);
+	for (size_t i = 0; i < MIN(tails.count, detail.endpoints); i++)
+		explain_slow(out, view, tails.items[i], detail.lines);
+	free(tails.items);
+}
+
+static struct detail usual_detail(const struct view *view)
+{
+	if (!view->row_limit)
+		return (struct detail){ .endpoints = SIZE_MAX, .lines = SIZE_MAX };
+	return (struct detail){ .endpoints = view->slice.requests ? view->row_limit
+								  : EXPLAINED_ENDPOINTS,
+				.lines = LINES_SHOWN };
+}
+
+static void write_table(FILE *out, const struct view *view, const struct endpoints *endpoints,
+			struct detail detail)
 {
 	size_t shown = requests_rows_shown(view, endpoints->all.count);
-	size_t to_explain = view->row_limit && !view->slice.requests ? EXPLAINED_ENDPOINTS : shown;
 
 	fprintf(out, "\n%8s %11s %11s %11s %8s %8s  ENDPOINT\n", "REQUESTS", "P50", "P90", "P99",
 		"MEAN", "CPU");
@@ -141,12 +193,7 @@ static void write_table(FILE *out, const struct view *view, const struct endpoin
 		write_row(out, view, &endpoints->all.items[i]);
 	requests_write_omission(out, endpoints->all.count - shown);
 	explain_signs(out, endpoints->all.items, shown);
-	for (size_t i = 0; i < shown && to_explain; i++) {
-		if (!endpoints->all.items[i].slow_lines)
-			continue;
-		explain_slow(out, view, &endpoints->all.items[i]);
-		to_explain--;
-	}
+	explain_tails(out, view, endpoints, detail);
 }
 
 static void write_json_time(FILE *out, const char *prefix, const char *name, bool is_known,
@@ -209,7 +256,7 @@ void requests_write(FILE *out, const struct view *view)
 	endpoints_init(&endpoints, view->profile);
 	if (!view->json) {
 		if (endpoints.all.count)
-			write_table(out, view, &endpoints);
+			write_table(out, view, &endpoints, usual_detail(view));
 		return;
 	}
 	fputs("{\"endpoints\":[", out);
@@ -218,4 +265,13 @@ void requests_write(FILE *out, const struct view *view)
 		write_json_endpoint(out, &endpoints.all.items[i]);
 	}
 	fputs("]}\n", out);
+}
+
+void requests_write_brief(FILE *out, const struct view *view)
+{
+	AUTO(endpoints) struct endpoints endpoints;
+
+	endpoints_init(&endpoints, view->profile);
+	if (endpoints.all.count)
+		write_table(out, view, &endpoints, brief_detail);
 }

@@ -7,6 +7,9 @@
 /* A row for each endpoint, and then why its slowest requests are slow.  As text or as JSON. */
 void requests_write(FILE *out, const struct view *view);
 
+/* The same as text, for a few lines of a terminal: only the tails that several requests show. */
+void requests_write_brief(FILE *out, const struct view *view);
+
 /* In requests_diff.c: how each endpoint's time per request differs from the base's, and where. */
 void requests_write_changes(FILE *out, const struct view *view);
 

@@ -197,7 +197,7 @@ static void print_obstacles(const struct listing *listing)
 		}
 		if (!row->obstacle || before)
 			continue;
-		printf("\n%d", row->pid);
+		printf("\nProcess %d", row->pid);
 		if (after)
 			printf(" and %zu more", after);
 		printf(": %s\n  `lspy doctor -p %d` has the fix\n", row->obstacle, row->pid);

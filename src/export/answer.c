@@ -34,12 +34,14 @@ static int terminal_columns(void)
 static void write_row(FILE *out, const struct view *view, const struct ranking *ranking,
 		      const struct ranking_row *row)
 {
-	AUTO(free) char *label = ranking_label(row);
 	int64_t self = row->self[RANKING_MAIN];
 	int used = fprintf(out, "%6.1f%% %9s  ", view_percent(self, ranking->total[RANKING_MAIN]),
 			   view_amount(view->profile, self).text);
+	AUTO(free)
+	char *label = cause_text(&(struct cause){ row->name, row->file, row->line }, NULL,
+				 view->columns - used);
 
-	requests_write_name(out, view, used, label);
+	fprintf(out, "%s\n", label);
 }
 
 /* Each table is the top of what `lspy report` shows for the same slice. */
@@ -62,11 +64,17 @@ static void write_table(FILE *out, const struct profile *profile, const struct s
 	const struct ranking_row **rows = ranking_sort(&ranking.rows, (struct ranking_order){ 0 });
 	fprintf(out, "\n  SELF%%      SELF  %s%s\n", title,
 		ranking.idle ? " (without idle threads)" : "");
-	for (size_t i = 0; i < ranking.rows.count && i < ROWS_SHOWN; i++) {
-		if (i && view_percent(rows[i]->self[RANKING_MAIN], ranking.total[RANKING_MAIN]) <
-				 LEAST_PERCENT)
+	for (size_t i = 0, shown = 0; i < ranking.rows.count && shown < ROWS_SHOWN; i++) {
+		double percent =
+			view_percent(rows[i]->self[RANKING_MAIN], ranking.total[RANKING_MAIN]);
+
+		if (shown && percent < LEAST_PERCENT)
 			break;
+		/* What is outside the application is no line of the user's. */
+		if (slice->app && rows[i]->kind == PROFILE_MARKER)
+			continue;
 		write_row(out, &view, &ranking, rows[i]);
+		shown++;
 	}
 }
 
@@ -75,9 +83,10 @@ static void write_requests(FILE *out, const struct profile *profile, const struc
 	AUTO(profile_destroy)
 	struct profile *sliced = slice_apply(slice, SLICE_FOR_TABLE, profile, NULL, NULL);
 
-	requests_write(out, &(struct view){ .profile = sliced,
-					    .row_limit = ROWS_SHOWN,
-					    .columns = terminal_columns() });
+	requests_write_brief(out, &(struct view){ .profile = sliced,
+						  .slice.requests = true,
+						  .row_limit = ROWS_SHOWN,
+						  .columns = terminal_columns() });
 }
 
 static bool has_scripts(const struct profile *profile)

@@ -163,9 +163,7 @@ static void describe(const struct hook *hook, FILE *out)
 	int64_t ended = CONTAINER_OF(hook, struct follower, hook)->tracker.ended;
 
 	if (ended)
-		fprintf(out,
-			"%" PRId64 " request%s seen to end; `lspy report --requests` has more\n",
-			ended, ended == 1 ? "" : "s");
+		fprintf(out, "%" PRId64 " request%s seen to end\n", ended, ended == 1 ? "" : "s");
 	else
 		fputs("no request was seen to end; --requests knows Rack, Sidekiq, Active Job, "
 		      "nginx "
