@@ -6,6 +6,8 @@ lspy_SOURCES = src/main.c
 lspy_LDADD = liblspy.a
 
 dist_man_MANS = docs/lspy.1
+examplesdir = $(pkgdatadir)/examples
+examples_DATA = examples/invoices.lua examples/invoices.rb
 zshcompletiondir = $(datadir)/zsh/site-functions
 zshcompletion_DATA = completions/_lspy
 bashcompletiondir = $(datadir)/bash-completion/completions
