@@ -38,6 +38,7 @@ struct body_of_builtin {
 /* What is needed only while the facts are found. */
 struct survey {
 	struct strpool *texts;
+	struct table functions; /* of struct function_in_binary */
 	struct table files, short_paths;
 	struct table peer_files, peer_short_paths;
 	struct table runtime_binaries; /* their names */
@@ -205,31 +206,38 @@ static void survey_native(struct survey *survey, struct facts *facts, const char
 		table_intern(&survey->runtime_binaries, &facts->binary);
 }
 
+static void survey_location(struct frame_facts *all, struct survey *survey,
+			    const struct profile *profile, uint32_t id)
+{
+	const struct profile_location *location = profile_location(profile, id);
+	struct function_in_binary key = { location->function, location->mapping, NULL };
+	struct function_in_binary *entry = table_get_or_add(&survey->functions, &key);
+
+	if (!entry->facts) {
+		const struct profile_function *function = profile_function(profile, key.function);
+		const char *path = key.mapping ? profile_mapping(profile, key.mapping)->path : "";
+
+		entry->facts = new_facts(all, function);
+		all->has_scripts |= profile_is_script(function->kind);
+		if (profile_is_script(function->kind))
+			survey_script(survey, entry->facts);
+		else if (function->kind == PROFILE_NATIVE)
+			survey_native(survey, entry->facts, path);
+	}
+	all->frames[id] = (struct slice_frame){ entry->facts, .location = *location };
+}
+
+/* They are taken as the samples have them.  Saving a profile numbers its locations anew and drops
+ * the unused ones, which must not change what a report says. */
 static void survey_locations(struct frame_facts *all, struct survey *survey,
 			     const struct profile *profile)
 {
-	AUTO(table_deinit) struct table known = TABLE_OF(struct function_in_binary, facts);
+	AUTO(profile_cursor) struct profile_cursor cursor = { 0 };
 
-	for (uint32_t id = 1; id <= profile_location_count(profile); id++) {
-		const struct profile_location *location = profile_location(profile, id);
-		struct function_in_binary key = { location->function, location->mapping, NULL };
-		struct function_in_binary *entry = table_get_or_add(&known, &key);
-
-		if (!entry->facts) {
-			const struct profile_function *function =
-				profile_function(profile, key.function);
-			const char *path =
-				key.mapping ? profile_mapping(profile, key.mapping)->path : "";
-
-			entry->facts = new_facts(all, function);
-			all->has_scripts |= profile_is_script(function->kind);
-			if (profile_is_script(function->kind))
-				survey_script(survey, entry->facts);
-			else if (function->kind == PROFILE_NATIVE)
-				survey_native(survey, entry->facts, path);
-		}
-		all->frames[id] = (struct slice_frame){ entry->facts, .location = *location };
-	}
+	while (profile_next(profile, &cursor))
+		for (size_t i = 0; i < cursor.sample.depth; i++)
+			if (!all->frames[cursor.sample.locations[i]].facts)
+				survey_location(all, survey, profile, cursor.sample.locations[i]);
 }
 
 /* What the interpreter calls is the runtime's, so this finds one that has no symbols. */
@@ -305,6 +313,7 @@ void frame_facts_init(struct frame_facts *all, const struct profile *profile,
 {
 	struct survey survey = {
 		.texts = &all->texts,
+		.functions = TABLE_OF(struct function_in_binary, facts),
 		.files = TABLE_OF(struct script_file, info),
 		.short_paths = TABLE_OF(struct short_path, files),
 		.peer_files = TABLE_OF(struct script_file, info),
@@ -335,6 +344,7 @@ void frame_facts_init(struct frame_facts *all, const struct profile *profile,
 					in_program && !all->has_scripts &&
 						facts->origin == ORIGIN_NATIVE);
 	}
+	table_deinit(&survey.functions);
 	table_deinit(&survey.files);
 	table_deinit(&survey.short_paths);
 	table_deinit(&survey.peer_files);

@@ -44,7 +44,7 @@ struct slice_frame {
 typedef VEC(struct slice_frame *) slice_stack;
 
 struct frame_facts {
-	struct slice_frame *frames; /* by the id of a location */
+	struct slice_frame *frames; /* by the id of a location; an unused one has no facts */
 	bool has_scripts;
 	VEC(struct facts *) all;
 

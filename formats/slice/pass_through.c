@@ -144,6 +144,10 @@ void pass_through_mark(struct frame_facts *facts, const struct profile *profile)
 	sum_endpoints(&sums);
 	for (uint32_t location = 1; location <= profile_location_count(profile); location++) {
 		struct slice_frame *frame = &facts->frames[location];
+
+		if (!frame->facts)
+			continue;
+
 		struct line_key key = key_of(frame);
 		uint32_t id = table_find(&sums.lines, &key);
 
