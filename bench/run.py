@@ -1,7 +1,7 @@
 """The benchmark.  docs/performance.md explains the method.
 
 Usage: run.py [pause] [longest] [throughput] [cpu] [rails] [workers] [crowd] [start] [rate]
-              [growth] [slices] [edges] [tasks] [heap] [allocations]
+              [growth] [slices] [page] [edges] [tasks] [heap] [allocations]
 """
 import contextlib
 import os
@@ -18,6 +18,7 @@ from harness import (LIBUNWIND, LSPY, LSPY_UNLIMITED, REPEATS, Run, Target, comp
                      interleaved, label, memory_mb, nginx, own_cpu, profiled, ratios, row, running,
                      script, suspended, target)
 from heap import allocations, heap
+from page import page
 from rails import rails, workers
 from slices import slices
 from tasks import tasks
@@ -235,7 +236,7 @@ def growth() -> None:
 def main() -> None:
     parts = {part.__name__: part
              for part in (pause, longest, throughput, cpu, rails, workers, crowd, start, rate,
-                          growth, slices, edges, tasks, heap, allocations)}
+                          growth, slices, page, edges, tasks, heap, allocations)}
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
     for name in sys.argv[1:] or parts:

@@ -16,7 +16,7 @@ PERIOD_NS = 10_000_000
 SLICES = ["", "--all-frames", "--focus Class1", "--hide gem1", "--where vm_state=gc",
           "--app --by line", "--by file", "--by package", "--by thread_name", "--callers method7",
           "--sort total -j", "--from 100 --to 300", "--diff {}", "--diff {} --absolute",
-          "-f flamegraph", "-f flamegraph --inverted", "-f folded --app", "-f firefox"]
+          "-f flamegraph", "-f flamegraph --inverted", "-f html", "-f folded --app", "-f firefox"]
 
 
 def branches(count: int, depth: int) -> Iterator[List[int]]:

@@ -4,6 +4,7 @@ import signal
 
 import pytest
 
+from support.browser import chromium
 from support.profile import Profile
 from support.targets import Targets
 
@@ -58,3 +59,16 @@ def save(tmp_path):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
         return tmp_path / name
     return save
+
+
+@pytest.fixture(scope="module")
+def shared_browser():
+    with chromium() as started:
+        yield started
+
+
+@pytest.fixture
+def browser(shared_browser):
+    """Chromium, with a window of 1280 by 800.  The tests of a module share one."""
+    shared_browser.reset()
+    return shared_browser

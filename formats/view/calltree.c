@@ -10,10 +10,7 @@
 /* A location of either profile, or a name that stands for no function. */
 struct frame {
 	const char *name;
-	uint32_t number;   /* in the order of arrival */
-	uint32_t location; /* in view->profile, or 0 */
-	bool is_call, compiled;
-	uint8_t kind;
+	uint32_t number; /* in the order of arrival */
 };
 
 struct stack {
@@ -57,10 +54,11 @@ static void builder_guard(struct builder *builder)
 	free(builder->branches.items);
 }
 
-static void add_frame(struct builder *builder, struct frame frame)
+static void add_frame(struct builder *builder, const char *name)
 {
-	frame.name = strpool_intern(&builder->tree->names, frame.name);
-	frame.number = (uint32_t)builder->frames.count;
+	struct frame frame = { strpool_intern(&builder->tree->names, name),
+			       (uint32_t)builder->frames.count };
+
 	*VEC_PUSH(builder->frames) = frame;
 }
 
@@ -70,24 +68,18 @@ static void add_plain_call(struct builder *builder, const char *name)
 
 	VEC_RESERVE(builder->plain_frames, index + 1);
 	if (!builder->plain_frames.items[index]) {
-		add_frame(builder, (struct frame){ .name = name });
+		add_frame(builder, name);
 		builder->plain_frames.items[index] = (uint32_t)builder->frames.count;
 	}
 	*VEC_PUSH(builder->calls) = builder->plain_frames.items[index] - 1;
 }
 
-static void add_locations(struct builder *builder, const struct profile *profile, bool is_base)
+static void add_locations(struct builder *builder, const struct profile *profile)
 {
 	for (uint32_t id = 1; id <= profile_location_count(profile); id++) {
-		const struct profile_location *location = profile_location(profile, id);
-		const struct profile_function *function =
-			profile_function(profile, location->function);
+		uint32_t function = profile_location(profile, id)->function;
 
-		add_frame(builder, (struct frame){ .name = function->name,
-						   .location = is_base ? 0 : id,
-						   .is_call = true,
-						   .compiled = location->compiled && !is_base,
-						   .kind = (uint8_t)function->kind });
+		add_frame(builder, profile_function(profile, function)->name);
 	}
 }
 
@@ -98,7 +90,7 @@ static void add_profile(struct builder *builder, const struct profile *profile, 
 	const struct profile_sample *sample = &cursor.sample;
 	uint32_t first_frame = (uint32_t)builder->frames.count;
 
-	add_locations(builder, profile, is_base);
+	add_locations(builder, profile);
 	while (profile_next(profile, &cursor)) {
 		AUTO(free) char *thread = thread_roots ? timeline_thread_name(sample) : NULL;
 		struct stack stack = { .start = builder->calls.count,
@@ -170,36 +162,6 @@ static void open_branch(struct builder *builder, uint32_t id, size_t first, size
 	*VEC_PUSH(builder->branches) = (struct branch){ .node = id, .next = first, .end = end };
 }
 
-/* How much of a node's time was spent in one frame. */
-struct share {
-	const struct frame *frame;
-	int64_t value;
-	uint32_t first_stack;
-};
-
-/* The profile goes before the base, and of equal shares the one that came first. */
-static bool outweighs(const struct share *one, const struct share *other)
-{
-	if (!one->frame->location != !other->frame->location)
-		return one->frame->location;
-	if (one->value != other->value)
-		return one->value > other->value;
-	return one->first_stack < other->first_stack;
-}
-
-/* Takes the branch's next entries that have one frame. */
-static struct share take_share(const struct builder *builder, struct branch *branch)
-{
-	struct share share = { .frame = frame_at(builder, branch->next),
-			       .first_stack = builder->entries[branch->next].stack };
-
-	for (; branch->next < branch->end && frame_at(builder, branch->next) == share.frame;
-	     branch->next++)
-		share.value +=
-			builder->stacks.items[builder->entries[branch->next].stack].weight.value;
-	return share;
-}
-
 /* VEC_PUSH would clear the spare room, which would then take as much memory as the nodes. */
 static uint32_t add_node(struct calltree *tree, const struct calltree_node *node)
 {
@@ -219,19 +181,9 @@ static uint32_t add_callee(struct builder *builder, struct branch *branch)
 	struct calltree_node node = { .name = frame_at(builder, branch->next)->name,
 				      .parent = branch->node,
 				      .depth = calltree_node(tree, branch->node)->depth + 1 };
-	struct share heaviest = { 0 };
 
-	do {
-		struct share share = take_share(builder, branch);
-
-		if (share.frame->compiled)
-			node.compiled += share.value;
-		if (!heaviest.frame || outweighs(&share, &heaviest))
-			heaviest = share;
-	} while (branch->next < branch->end && frame_at(builder, branch->next)->name == node.name);
-	node.location = heaviest.frame->location;
-	node.is_frame = heaviest.frame->is_call;
-	node.kind = heaviest.frame->kind;
+	while (branch->next < branch->end && frame_at(builder, branch->next)->name == node.name)
+		branch->next++;
 
 	uint32_t id = add_node(tree, &node);
 	if (branch->last_child)
@@ -293,11 +245,11 @@ void calltree_own(const struct calltree *tree, uint32_t id, struct calltree_weig
 	}
 }
 
-uint32_t calltree_next(const struct calltree *tree, uint32_t id, bool descend)
+uint32_t calltree_next(const struct calltree *tree, uint32_t id)
 {
 	const struct calltree_node *node = calltree_node(tree, id);
 
-	if (descend && node->first_child)
+	if (node->first_child)
 		return node->first_child;
 	while (!node->next_sibling && node->parent)
 		node = calltree_node(tree, node->parent);

@@ -14,10 +14,6 @@ struct calltree_node {
 
 	uint32_t first_child, next_sibling; /* in the order of their names */
 	struct calltree_weight total, base; /* with all that it calls */
-	int64_t compiled;                   /* the part of total.value spent as JIT code */
-	uint32_t location;                  /* the heaviest in view->profile, or 0 */
-	bool is_frame;                      /* and not the root, or that of a thread */
-	uint8_t kind;                       /* if so, its enum profile_kind */
 };
 
 struct calltree {
@@ -39,5 +35,5 @@ static inline struct calltree_node *calltree_node(const struct calltree *tree, u
 void calltree_own(const struct calltree *tree, uint32_t id, struct calltree_weight *own,
 		  struct calltree_weight *own_base);
 
-/* The node after `id` in depth-first order, or 0.  Without `descend` it skips id's callees. */
-uint32_t calltree_next(const struct calltree *tree, uint32_t id, bool descend);
+/* The node after `id` in depth-first order, or 0. */
+uint32_t calltree_next(const struct calltree *tree, uint32_t id);

@@ -1,6 +1,6 @@
 /* noise.h - whether a difference between two profiles is more than chance.
  *
- * flamegraph.js repeats the test, for the trees that its switches build. */
+ * formats/write/web/noise.js repeats the test, for the samples that the page's filters leave. */
 #pragma once
 
 #include "formats/profile.h"

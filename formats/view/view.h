@@ -48,8 +48,7 @@ const char *view_unit(const struct profile *profile);
 
 /* A malloc'd copy of a frame's label that has at most `room` characters.  A path loses its
  * folders first, and then the label loses its front, so that the file's name and the line stay
- * whole.  If even those do not fit, the function's name is shown alone.
- * flamegraph.js does the same. */
+ * whole.  If even those do not fit, the function's name is shown alone. */
 char *view_fit(const char *label, size_t room);
 
 /* A task's stack is one sample, however long it stands for.  A format that has only counts must

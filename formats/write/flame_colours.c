@@ -1,8 +1,10 @@
 #include "formats/write/flame_colours.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "base/hash.h"
 #include "base/label_rules.h"
 #include "base/table.h"
 
@@ -45,18 +47,20 @@ uint32_t flame_colour(enum flame_style style, double strength)
 	return (uint32_t)(red << 16 | green << 8 | blue);
 }
 
-static const struct profile_function *function_of(const struct profile *profile,
-						  const struct calltree_node *node)
+uint32_t flame_colour_of_name(enum flame_style style, const char *name)
 {
-	if (!node->location)
-		return NULL;
-	return profile_function(profile, profile_location(profile, node->location)->function);
+	enum {
+		SHADE_BITS = 3,
+		SHADE_STEPS = 32,
+	};
+	uint64_t shade = hash_bytes(0, name, strlen(name)) >> (64 - SHADE_BITS);
+
+	return flame_colour(style, 1 - (double)shade / SHADE_STEPS);
 }
 
 static bool is_library(const struct profile_function *function)
 {
-	return function && profile_is_script(function->kind) && *function->package &&
-	       !function->own;
+	return profile_is_script(function->kind) && *function->package && !function->own;
 }
 
 static int largest_first(const void *a, const void *b)
@@ -68,21 +72,25 @@ static int largest_first(const void *a, const void *b)
 	return strcmp(left->name, right->name);
 }
 
-static void choose_packages(struct flame_colours *colours, const struct calltree *tree,
-			    const struct profile *profile)
+static void choose_packages(struct flame_colours *colours, const struct profile *profile)
 {
 	AUTO(table_deinit) struct table packages = TABLE_OF(struct package, area);
+	AUTO(free) double *areas = xcalloc(profile_location_count(profile) + 1, sizeof *areas);
+	AUTO(profile_cursor) struct profile_cursor cursor = { 0 };
 
-	for (uint32_t id = 1; id <= tree->nodes.count; id++) {
-		const struct calltree_node *node = calltree_node(tree, id);
-		const struct profile_function *function = function_of(profile, node);
+	while (profile_next(profile, &cursor))
+		for (size_t i = 0; i < cursor.sample.depth; i++)
+			areas[cursor.sample.locations[i]] += (double)cursor.sample.amount;
+	for (uint32_t id = 1; id <= profile_location_count(profile); id++) {
+		const struct profile_function *function =
+			profile_function(profile, profile_location(profile, id)->function);
 
 		if (!is_library(function))
 			continue;
 
 		struct package key = { .name = function->package };
 		struct package *package = table_get_or_add(&packages, &key);
-		package->area += (double)node->total.value;
+		package->area += areas[id];
 	}
 	if (!packages.count)
 		return;
@@ -93,59 +101,52 @@ static void choose_packages(struct flame_colours *colours, const struct calltree
 			((const struct package *)table_at(&packages, i + 1))->name;
 }
 
-static enum flame_style style_of(const struct flame_colours *colours,
-				 const struct calltree_node *node,
-				 const struct profile_function *function, enum flame_style caller)
+void flame_colours_init(struct flame_colours *colours, const struct profile *profile, bool compares)
 {
-	if (!function)
-		return FLAME_MARKER;
+	*colours = (struct flame_colours){ .compares = compares };
+	for (enum flame_style style = FLAME_GREW; compares && style <= FLAME_SAME; style++)
+		colours->legends[style] = palette[style].legend;
+	if (!compares)
+		choose_packages(colours, profile);
+}
+
+static enum flame_style style_of_package(const struct flame_colours *colours, const char *package)
+{
+	for (enum flame_style style = FLAME_FIRST_PACKAGE; style < FLAME_OTHER_PACKAGES; style++)
+		if (colours->legends[style] && !strcmp(colours->legends[style], package))
+			return style;
+	return FLAME_OTHER_PACKAGES;
+}
+
+static enum flame_style choose_style(const struct flame_colours *colours,
+				     const struct profile_function *function, bool compiled,
+				     enum flame_style caller)
+{
 	if (function->kind == PROFILE_NATIVE)
 		return caller == FLAME_COLLECTOR ? FLAME_COLLECTOR : FLAME_NATIVE;
-	if (!strcmp(node->name, MARKER_GC))
+	if (!strcmp(function->name, MARKER_GC))
 		return FLAME_COLLECTOR;
 	if (function->kind == PROFILE_MARKER)
-		return !strcmp(node->name, MARKER_GVL_WAIT) ? FLAME_WAITING : FLAME_MARKER;
-	if (is_library(function)) {
-		enum flame_style style = FLAME_FIRST_PACKAGE;
-
-		while (style < FLAME_OTHER_PACKAGES && colours->legends[style] != function->package)
-			style++;
-		return style;
-	}
+		return !strcmp(function->name, MARKER_GVL_WAIT) ? FLAME_WAITING : FLAME_MARKER;
+	if (is_library(function))
+		return style_of_package(colours, function->package);
 	/* A builtin that a library calls must not look like the application's. */
 	if (!function->own && caller >= FLAME_FIRST_PACKAGE)
 		return caller;
-	if (node->compiled > node->total.value / 2)
+	if (compiled)
 		return FLAME_COMPILED;
 	return function->kind == PROFILE_LUA ? FLAME_LUA : FLAME_RUBY;
 }
 
-void flame_colours_init(struct flame_colours *colours, const struct calltree *tree,
-			const struct view *view)
+enum flame_style flame_style_of(struct flame_colours *colours,
+				const struct profile_function *function, bool compiled,
+				enum flame_style caller)
 {
-	*colours = (struct flame_colours){ .styles = xcalloc(tree->nodes.count + 1, 1) };
-	if (view->base) {
-		for (enum flame_style style = FLAME_GREW; style <= FLAME_SAME; style++)
-			colours->legends[style] = palette[style].legend;
-		return;
-	}
-	choose_packages(colours, tree, view->profile);
+	if (colours->compares)
+		return FLAME_SAME;
 
-	/* A caller has a lower id than its callees. */
-	for (uint32_t id = CALLTREE_ROOT; id <= tree->nodes.count; id++) {
-		const struct calltree_node *node = calltree_node(tree, id);
-		enum flame_style caller =
-			view->slice.inverted ? FLAME_MARKER : colours->styles[node->parent];
-		enum flame_style style =
-			style_of(colours, node, function_of(view->profile, node), caller);
-
-		colours->styles[id] = (uint8_t)style;
-		if (palette[style].legend)
-			colours->legends[style] = palette[style].legend;
-	}
-}
-
-void flame_colours_guard(struct flame_colours *colours)
-{
-	free(colours->styles);
+	enum flame_style style = choose_style(colours, function, compiled, caller);
+	if (palette[style].legend)
+		colours->legends[style] = palette[style].legend;
+	return style;
 }

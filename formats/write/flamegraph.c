@@ -1,375 +1,279 @@
 /* flamegraph.c - one SVG file that needs nothing else.
  *
- * The frames that are wide enough to see are drawn as plain shapes, for viewers that run no
- * script.  All frames are there as data, from which flamegraph.js draws the current zoom.
- * Only the script folds trunks, since without it they could not be opened. */
+ * It is a plain picture, for viewers that run no script.  In a browser, web/svg.js puts the flame
+ * graph of the page in its place, and draws that from the data that follows the picture. */
 #include "formats/write/format.h"
 
 #include <math.h>
+#include <string.h>
 #include <sys/param.h>
+#include <uniwidth.h>
 
-#include "base/hash.h"
-#include "base/table.h"
 #include "formats/view/noise.h"
-#include "formats/write/flame_colours.h"
-#include "formats/write/json.h"
+#include "formats/write/flame_picture.h"
+#include "formats/write/web_assets.h"
+#include "formats/write/web_data.h"
 
 /* In pixels. */
-#define WIDTH 1200
-#define MARGIN 12
-#define TOP 84
-#define ROW 18
-#define CHARACTER 7.25
-#define NARROWEST 0.5
-
-static const char script[] =
-#include "formats/write/flamegraph.js.inc"
-	;
-
-static const char style_sheet[] =
-	"svg { background: #fff }\n"
-	"text { font: 12px 'DejaVu Sans Mono', Menlo, Consolas, monospace; fill: #1c1e21 }\n"
-	"#header text { font: 13px system-ui, sans-serif; fill: #555b63 }\n"
-	"#header #title { font-size: 18px; font-weight: 600; fill: #1c1e21 }\n"
-	"#header #reset { fill: #0b57d0; cursor: pointer }\n"
-	"#frames g { cursor: pointer }\n"
-	"#frames g:hover rect { stroke: #1c1e21 }\n"
-	"#frames .caller { opacity: .55 }\n"
-	"#frames .own text { font-weight: bold }\n"
-	"#frames .noise text { font-style: italic; fill: #6b7078 }\n"
-	"#frames .trunk rect { fill: #454b54 }\n"
-	"#frames .trunk text { fill: #fff }\n"
-	"#frames .cursor rect { stroke: #0b57d0; stroke-width: 2 }\n"
-	"#frames .match rect { fill: #f06ee6 }\n"
-	"#tooltip { pointer-events: none }\n"
-	"#tooltip rect { fill: #1c1e21; opacity: .94 }\n"
-	"#tooltip text { fill: #fff }\n"
-	"#controls { display: flex; gap: 14px; height: 100%; justify-content: end;\n"
-	"  font: 13px system-ui, sans-serif; color: #1c1e21; white-space: nowrap }\n"
-	"#controls label { display: flex; align-items: center; cursor: pointer }\n"
-	"#search { width: 220px; box-sizing: border-box; padding: 0 8px;\n"
-	"  font: 13px system-ui, sans-serif; border: 1px solid #b8bdc4; border-radius: 4px }\n";
-
-/* How a node looks.  Many nodes share one. */
-struct look {
-	const char *name, *file, *kind, *package;
-	int64_t line;
-	uint32_t colour;
-	uint16_t compiled_percent, own;
+enum {
+	WIDTH = 1200,
+	MARGIN = 12,
+	INNER_WIDTH = WIDTH - 2 * MARGIN,
+	ROW = 18,
+	PADDING = 4,
+	BASELINE = 13,
+	LINE = 22, /* of the header */
+	SWATCH = 12,
+	NARROWEST = 1,
 };
+#define CHARACTER 7.25
+
+/* A change within noise gets this part of its colour. */
+#define STRENGTH_OF_NOISE 0.25
+
+static const char picture_style[] =
+	"#picture text { font: 12px 'DejaVu Sans Mono', Menlo, Consolas, monospace;\n"
+	"  fill: var(--text, #1c1e21) }\n"
+	"#paper { fill: var(--paper, #fff) }\n"
+	"#picture #title { font: 600 18px system-ui, sans-serif }\n"
+	"#picture .own text { font-weight: bold }\n"
+	"#picture .noise text { font-style: italic; opacity: .7 }\n"
+	"#frames { filter: var(--frame-filter, none) }\n"
+	"#picture g rect { fill-opacity: var(--frame-opacity, 1) }\n"
+	"#picture .trunk rect { fill-opacity: 1 }\n"
+	"#picture .trunk text { fill: #fff }\n";
+
+#define TRUNK_COLOUR 0x454b54
 
 struct graph {
 	FILE *out;
 	const struct view *view;
-	struct calltree tree;
-	struct table looks;
-	uint32_t *look_ids;    /* by node */
-	double largest_change; /* of any node */
-	uint32_t rows;         /* that hold a visible frame */
-	struct flame_colours colours;
+	struct web_model model;
+	struct flame_picture picture;
 	struct noise noise;
+	uint32_t top; /* of the first row */
 };
 
-static int write_xml_bytes(const char *bytes, size_t size, void *out)
+static size_t columns_of(const char *text)
 {
-	for (size_t i = 0; i < size; i++) {
-		if (bytes[i] == '<' || bytes[i] == '>' || bytes[i] == '&')
-			fputs(bytes[i] == '<' ? "&lt;" : bytes[i] == '>' ? "&gt;" : "&amp;", out);
-		else
-			putc_unlocked(bytes[i], out);
-	}
-	return 0;
+	return (size_t)u8_strwidth((const uint8_t *)text, "UTF-8");
 }
 
-static void write_xml(FILE *out, const char *text)
+/* A character of Chinese, for one, takes two columns. */
+static char *fit_to_columns(const char *label, size_t columns)
 {
-	write_xml_bytes(text, strlen(text), out);
-}
+	for (size_t room = columns;; room--) {
+		AUTO(free) char *fitted = view_fit(label, room);
 
-static double share_of(const struct graph *graph, const struct calltree_node *node)
-{
-	return view_percent(node->total.value, profile_info(graph->view->profile)->total);
-}
-
-static double change_of(const struct graph *graph, const struct calltree_node *node)
-{
-	return noise_change(&graph->noise, node->base.value, node->total.value);
-}
-
-static double width_of(const struct graph *graph, const struct calltree_node *node)
-{
-	return (node->parent ? share_of(graph, node) / 100 : 1) * (WIDTH - 2 * MARGIN);
-}
-
-static uint32_t colour_of(const struct graph *graph, uint32_t id)
-{
-	enum {
-		SHADE_BITS = 3,
-		SHADE_STEPS = 32,
-	};
-	const struct calltree_node *node = calltree_node(&graph->tree, id);
-
-	if (graph->view->base) {
-		double change = change_of(graph, node);
-		double strength =
-			graph->largest_change > 0 ? fabs(change) / graph->largest_change : 0;
-
-		return flame_colour(change > 0 ? FLAME_GREW : FLAME_SHRANK,
-				    round(fmin(strength, 1) * SHADE_STEPS) / SHADE_STEPS);
-	}
-
-	/* Neighbours of one kind differ a little, and a function always has the same shade. */
-	uint64_t shade = hash_bytes(0, node->name, strlen(node->name)) >> (64 - SHADE_BITS);
-	return flame_colour(graph->colours.styles[id], 1 - (double)shade / SHADE_STEPS);
-}
-
-static uint32_t add_look(struct graph *graph, uint32_t id)
-{
-	const struct calltree_node *node = calltree_node(&graph->tree, id);
-	const struct profile *profile = graph->view->profile;
-	struct look look = {
-		.name = node->name,
-		.file = "",
-		.kind = node->is_frame ? view_kind_name(node->kind) : "",
-		.package = "",
-		.colour = colour_of(graph, id),
-		.compiled_percent =
-			(uint16_t)lround(view_percent(node->compiled, node->total.value)),
-	};
-
-	if (node->location) {
-		const struct profile_location *location = profile_location(profile, node->location);
-		const struct profile_function *function =
-			profile_function(profile, location->function);
-
-		look.file = function->file;
-		look.line = location->line;
-		look.package = function->package;
-		look.own = function->own;
-		if (!*look.file && function->kind == PROFILE_NATIVE && location->mapping)
-			look.file = profile_mapping(profile, location->mapping)->path;
-	}
-	return table_intern(&graph->looks, &look);
-}
-
-static void measure_changes(struct graph *graph)
-{
-	const struct view *view = graph->view;
-
-	noise_init(&graph->noise, view->base, view->profile, view->slice.absolute,
-		   graph->tree.nodes.count);
-	for (uint32_t id = 1; id <= graph->tree.nodes.count; id++) {
-		const struct calltree_node *node = calltree_node(&graph->tree, id);
-
-		if (node->total.value)
-			graph->largest_change =
-				fmax(graph->largest_change, fabs(change_of(graph, node)));
+		if (!room || columns_of(fitted) <= columns)
+			return TAKE(fitted);
 	}
 }
 
-static void choose_looks(struct graph *graph)
+static size_t columns_within(double width)
 {
-	if (graph->view->base)
-		measure_changes(graph);
-	flame_colours_init(&graph->colours, &graph->tree, graph->view);
-	for (uint32_t id = CALLTREE_ROOT; id <= graph->tree.nodes.count; id++) {
-		const struct calltree_node *node = calltree_node(&graph->tree, id);
-
-		graph->look_ids[id] = add_look(graph, id);
-		if (width_of(graph, node) >= NARROWEST)
-			graph->rows = MAX(graph->rows, node->depth + 1);
-	}
+	return (size_t)(fmax(width - 2 * PADDING, 0) / CHARACTER);
 }
 
-static void write_header(const struct graph *graph)
+static void write_line(struct graph *graph, const char *attributes, const char *text)
 {
-	AUTO(free) char *totals = view_totals(graph->view->profile);
-	FILE *out = graph->out;
-	int x = MARGIN;
+	AUTO(free) char *fitted = fit_to_columns(text, columns_within(INNER_WIDTH));
 
-	fprintf(out, "<g id='header'>\n<text id='title' x='%d' y='27'>", MARGIN);
-	write_xml(out, view_program(graph->view));
-	fprintf(out, "</text>\n<text x='%d' y='48'>", MARGIN);
-	write_xml(out, totals);
-	if (graph->view->base) {
-		AUTO(free) char *base_totals = view_totals(graph->view->base);
+	graph->top += LINE;
+	fprintf(graph->out, "<text%s x='%d' y='%u'>", attributes, MARGIN, graph->top);
+	web_write_text(graph->out, fitted);
+	fputs("</text>\n", graph->out);
+}
 
-		fputs("; the base has ", out);
-		write_xml(out, base_totals);
-	}
-	fputs("</text>\n", out);
+static void write_legend(struct graph *graph)
+{
+	double x = WIDTH;
+
 	for (enum flame_style style = 0; style < FLAME_STYLES; style++) {
-		const char *legend = graph->colours.legends[style];
+		const char *legend = graph->model.colours.legends[style];
 
 		if (!legend)
 			continue;
-		fprintf(out,
-			"<rect x='%d' y='61' width='12' height='12' rx='2' fill='#%06x'/>"
-			"<text class='legend' x='%d' y='72'>",
-			x, flame_colour(style, 1), x + 17);
-		write_xml(out, legend);
-		fputs("</text>\n", out);
-		x += 36 + 7 * (int)strnlen(legend, WIDTH);
+
+		double width = 3 * SWATCH + CHARACTER * (double)columns_of(legend);
+		if (x + width > WIDTH) {
+			x = MARGIN;
+			graph->top += LINE;
+		}
+		fprintf(graph->out,
+			"<rect x='%.0f' y='%u' width='%d' height='%d' rx='2' fill='#%06x'/>"
+			"<text class='legend' x='%.0f' y='%u'>",
+			x, graph->top - SWATCH + 2, SWATCH, SWATCH, flame_colour(style, 1),
+			x + SWATCH + PADDING, graph->top);
+		web_write_text(graph->out, legend);
+		fputs("</text>\n", graph->out);
+		x += width;
 	}
-	if (graph->view->base)
-		fprintf(out, "<text x='%d' y='72' font-style='italic'>%s</text>\n", x,
-			"A name in grey italics has changed within sampling noise.");
-	fputs("</g>\n", out);
 }
 
-static void write_frame(const struct graph *graph, uint32_t id, double x)
+static void write_header(struct graph *graph)
 {
-	const struct calltree_node *node = calltree_node(&graph->tree, id);
-	const struct look *look = table_at(&graph->looks, graph->look_ids[id]);
-	double width = width_of(graph, node);
-	size_t room = (size_t)(fmax(width - 8, 0) / CHARACTER);
-	uint32_t y = TOP + node->depth * ROW;
+	const struct view *view = graph->view;
+	AUTO(free) char *totals = view_totals(view->profile);
+	AUTO(free) char *slice = web_describe_slice(view);
+
+	graph->top = PADDING;
+	fputs("<g id='header'>\n", graph->out);
+	write_line(graph, " id='title'", view_program(view));
+	write_line(graph, "", totals);
+	if (view->base) {
+		AUTO(free) char *base_totals = view_totals(view->base);
+		AUTO(free)
+		char *line = xasprintf("Base: %s.  Italics mark a change within sampling noise.",
+				       base_totals);
+
+		write_line(graph, "", line);
+	}
+	if (*slice)
+		write_line(graph, "", slice);
+	write_legend(graph);
+	fputs("</g>\n", graph->out);
+	graph->top += MARGIN;
+}
+
+static bool is_noise(const struct graph *graph, const struct picture_node *node)
+{
+	return graph->view->base && node->depth &&
+	       !noise_is_exceeded(&graph->noise, node->base, node->total);
+}
+
+/* The width shows a frame's size, so the colour shows by how much of itself it has changed. */
+static uint32_t colour_of_change(const struct graph *graph, const struct picture_node *node)
+{
+	double change = noise_change(&graph->noise, node->base, node->total);
+	double now = noise_change(&graph->noise, 0, node->total);
+	double strength = change ? sqrt(fabs(change) / fmax(now, now - change)) : 0;
+
+	if (is_noise(graph, node))
+		strength *= STRENGTH_OF_NOISE;
+	return flame_colour(change > 0 ? FLAME_GREW : FLAME_SHRANK, strength);
+}
+
+static uint32_t colour_of(const struct graph *graph, const struct picture_node *node)
+{
+	if (node->trunk_length)
+		return TRUNK_COLOUR;
+	if (graph->view->base)
+		return colour_of_change(graph, node);
+	if (!node->frame)
+		return flame_colour(FLAME_MARKER, 1);
+
+	const struct web_frame *frame = table_at(&graph->model.frames, node->frame);
+	return flame_colour_of_name(frame->style, node->name);
+}
+
+static const char *class_of(const struct graph *graph, const struct picture_node *node)
+{
+	if (node->trunk_length)
+		return " class='trunk'";
+	if (is_noise(graph, node))
+		return " class='noise'";
+	if (!node->frame || web_function_of(&graph->model, node->frame)->own)
+		return " class='own'";
+	return "";
+}
+
+static void write_title(const struct graph *graph, const struct picture_node *node)
+{
+	const struct picture_node *nodes = graph->picture.nodes.items;
+
+	fputs("<title>", graph->out);
+	web_write_text(graph->out, node->name);
+	fprintf(graph->out, " (%s, %.2f%%)", view_amount(graph->view->profile, node->total).text,
+		view_percent(node->total, nodes[0].total));
+	fputs("</title>", graph->out);
+}
+
+static char *label_of(const struct picture_node *node, size_t columns)
+{
+	if (!node->trunk_length)
+		return fit_to_columns(node->name, columns);
+
+	AUTO(free) char *count = xasprintf("%u frames", node->trunk_length);
+	size_t used = strlen(count) + strlen(" to ");
+	if (columns < used + VIEW_USEFUL_ROOM)
+		return fit_to_columns(count, columns);
+
+	AUTO(free) char *end = fit_to_columns(node->trunk_end, columns - used);
+	return xasprintf("%s to %s", count, end);
+}
+
+static void write_frame(const struct graph *graph, const struct picture_node *node)
+{
+	enum {
+		LEAST_COLUMNS = 3,
+	};
+	double scale = INNER_WIDTH / fmax((double)graph->picture.nodes.items[0].total, 1);
+	double width = node->depth ? (double)node->total * scale : INNER_WIDTH;
+	double x = MARGIN + (double)node->left * scale;
+	uint32_t y = graph->top + node->row * ROW;
 	FILE *out = graph->out;
 
-	if (graph->view->base && node->parent &&
-	    !noise_is_exceeded(&graph->noise, node->base.value, node->total.value))
-		fputs("<g class='noise'><title>", out);
-	else
-		fputs(look->own ? "<g class='own'><title>" : "<g><title>", out);
-	write_xml(out, node->name);
-	fprintf(out,
-		" (%s, %.2f%%)</title>"
-		"<rect x='%.1f' y='%u' width='%.1f' height='%d' rx='2' fill='#%06x'/>",
-		view_amount(graph->view->profile, node->total.value).text, share_of(graph, node), x,
-		y, width > 2 ? width - 1 : width, ROW - 1, look->colour);
-	if (room >= 3) {
-		AUTO(free) char *label = view_fit(node->name, room);
+	fprintf(out, "<g%s>", class_of(graph, node));
+	write_title(graph, node);
+	fprintf(out, "<rect x='%.1f' y='%u' width='%.1f' height='%d' fill='#%06x'/>", x, y,
+		width > 2 ? width - 1 : width, ROW - 1, colour_of(graph, node));
+	if (columns_within(width) >= LEAST_COLUMNS) {
+		AUTO(free) char *label = label_of(node, columns_within(width));
 
-		fprintf(out, "<text x='%.1f' y='%u'>", x + 4, y + ROW - 5);
-		write_xml(out, label);
+		fprintf(out, "<text x='%.1f' y='%u'>", x + PADDING, y + BASELINE);
+		web_write_text(out, label);
 		fputs("</text>", out);
 	}
 	fputs("</g>\n", out);
 }
 
-static void write_frames(const struct graph *graph)
+static void write_picture(struct graph *graph)
 {
-	AUTO(free) double *next_x = xcalloc(graph->rows + 1, sizeof *next_x);
-
-	fputs("<g id='frames'>\n", graph->out);
-	next_x[0] = MARGIN;
-	for (uint32_t id = CALLTREE_ROOT; id;) {
-		const struct calltree_node *node = calltree_node(&graph->tree, id);
-		double x = next_x[node->depth], width = width_of(graph, node);
-
-		next_x[node->depth] += width;
-		if (width >= NARROWEST) {
-			write_frame(graph, id, x);
-			next_x[node->depth + 1] = x;
-		}
-		id = calltree_next(&graph->tree, id, width >= NARROWEST);
-	}
-	fputs("</g>\n", graph->out);
-}
-
-static void write_json(FILE *out, json_t *value)
-{
-	json_emit(value, write_xml_bytes, out);
-}
-
-/* There are millions of these, and printf would take a third of all the time. */
-static void write_number(FILE *out, uint64_t number)
-{
-	char digits[sizeof "18446744073709551615"];
-	size_t count = 0;
-
-	do {
-		digits[count++] = (char)('0' + number % 10);
-		number /= 10;
-	} while (number);
-	while (count)
-		putc_unlocked(digits[--count], out);
-}
-
-/* Four numbers for each node, callers first: its look, depth, own value, and own count or, in a
- * comparison, own value in the base.  Most of the last two are 0, which keeps the file small. */
-static void write_nodes(const struct graph *graph)
-{
-	for (uint32_t id = CALLTREE_ROOT; id; id = calltree_next(&graph->tree, id, true)) {
-		struct calltree_weight own, own_base;
-
-		calltree_own(&graph->tree, id, &own, &own_base);
-
-		int64_t numbers[] = { graph->look_ids[id] - 1,
-				      calltree_node(&graph->tree, id)->depth, own.value,
-				      graph->view->base ? own_base.value : own.count };
-		for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
-			if (i || id != CALLTREE_ROOT)
-				putc_unlocked(',', graph->out);
-			write_number(graph->out, (uint64_t)numbers[i]);
-		}
-	}
-}
-
-/* What the script needs to colour and test the changes.  NULL without a base. */
-static json_t *describe_comparison(const struct graph *graph)
-{
-	const struct noise *noise = &graph->noise;
-
-	if (!graph->view->base)
-		return NULL;
-	return json_pack("{ss sb sf sf sf sf sf si si si}", "unit",
-			 profile_info(graph->view->base)->unit, "absolute", noise->absolute,
-			 "samples", noise->main.samples, "baseSamples", noise->base.samples,
-			 "leastSurprise", noise->least_surprise, "leastOfValue",
-			 noise->least_of_value, "leastOfWhole", noise->least_of_whole, "grew",
-			 flame_colour(FLAME_GREW, 1), "shrank", flame_colour(FLAME_SHRANK, 1),
-			 "same", flame_colour(FLAME_SAME, 1));
-}
-
-static void write_data(const struct graph *graph)
-{
-	const struct view *view = graph->view;
+	const struct flame_picture *picture = &graph->picture;
 	FILE *out = graph->out;
+	AUTO(free) char *header = NULL;
+	size_t size;
+	uint32_t rows = 0;
 
-	fputs("<metadata id='data'>{\"settings\":", out);
-	write_json(out,
-		   json_pack("{si si si sf sf ss sb si so*}", "margin", MARGIN, "top", TOP, "row",
-			     ROW, "character", CHARACTER, "narrowest", NARROWEST, "unit",
-			     profile_info(view->profile)->unit, "inverted", view->slice.inverted,
-			     "labelRoots", view->slice.by == SLICE_BY_LABEL ? 1 : 0, "comparison",
-			     describe_comparison(graph)));
-	fputs(",\n\"looks\":[", out);
-	for (uint32_t id = 1; id <= graph->looks.count; id++) {
-		const struct look *look = table_at(&graph->looks, id);
+	/* The height comes first in the file, and depends on the header's. */
+	graph->out = xopen_memstream(&header, &size);
+	write_header(graph);
+	fclose(graph->out);
+	graph->out = out;
+	for (size_t id = 0; id < picture->nodes.count; id++)
+		if (flame_picture_shows(picture, &picture->nodes.items[id]))
+			rows = MAX(rows, picture->nodes.items[id].row + 1);
 
-		fputs(id > 1 ? ",\n" : "", out);
-		write_json(out, json_pack("[sssIiisi]", look->name, look->kind, look->file,
-					  (json_int_t)look->line, look->colour,
-					  look->compiled_percent, look->package, look->own));
-	}
-	fputs("],\n\"nodes\":[", out);
-	write_nodes(graph);
-	fputs("]}</metadata>\n", out);
+	uint32_t height = graph->top + rows * ROW + MARGIN;
+	fprintf(out,
+		"<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%u' "
+		"viewBox='0 0 %d %u'>\n<style><![CDATA[\n%s%s]]></style>\n<g id='picture'>\n"
+		"<rect id='paper' width='100%%' height='100%%' fill='#fff'/>\n%s<g id='frames'>\n",
+		WIDTH, height, WIDTH, height, web_graph_style, picture_style, header);
+	for (size_t id = 0; id < picture->nodes.count; id++)
+		if (flame_picture_shows(picture, &picture->nodes.items[id]))
+			write_frame(graph, &picture->nodes.items[id]);
+	fputs("</g>\n</g>\n", out);
 }
 
 void flamegraph_write(FILE *out, const struct view *view)
 {
-	struct graph graph = { .out = out, .view = view, .looks = TABLE_OF_KEYS(struct look) };
+	struct graph graph = { .out = out, .view = view };
 
-	calltree_init(&graph.tree, view);
-	graph.look_ids = xcalloc(graph.tree.nodes.count + 1, sizeof *graph.look_ids);
-	choose_looks(&graph);
+	web_model_init(&graph.model, view, false);
+	flame_picture_init(&graph.picture, &graph.model, (double)NARROWEST / INNER_WIDTH);
+	if (view->base)
+		noise_init(&graph.noise, view->base, view->profile, view->slice.absolute,
+			   web_comparisons(&graph.model));
 
-	uint32_t height = TOP + graph.rows * ROW + MARGIN;
-	fprintf(out,
-		"<?xml version='1.0' encoding='UTF-8'?>\n"
-		"<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%u' viewBox='0 0 %d "
-		"%u'>\n"
-		"<style>\n%s</style>\n<rect width='100%%' height='100%%' fill='#fff'/>\n",
-		WIDTH, height, WIDTH, height, style_sheet);
-	write_header(&graph);
-	write_frames(&graph);
-	write_data(&graph);
-	fprintf(out, "<script><![CDATA[\n%s]]></script>\n</svg>\n", script);
+	fputs("<?xml version='1.0' encoding='UTF-8'?>\n", out);
+	write_picture(&graph);
+	fputs("<metadata id='data'>{", out);
+	web_data_write(out, &graph.model);
+	fprintf(out, "}</metadata>\n<script><![CDATA[\n'use strict';{\n%s%s}]]></script>\n</svg>\n",
+		web_graph_script, web_svg_script);
 
-	flame_colours_guard(&graph.colours);
-	calltree_guard(&graph.tree);
-	table_deinit(&graph.looks);
-	free(graph.look_ids);
+	flame_picture_guard(&graph.picture);
+	web_model_guard(&graph.model);
 }

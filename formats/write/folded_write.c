@@ -32,7 +32,7 @@ void folded_write(FILE *out, const struct view *view)
 	int64_t base_tick_ns = view->base ? view_task_tick_ns(view->base) : 0;
 
 	calltree_init(&tree, view);
-	for (uint32_t id = CALLTREE_ROOT; (id = calltree_next(&tree, id, true));) {
+	for (uint32_t id = CALLTREE_ROOT; (id = calltree_next(&tree, id));) {
 		const struct calltree_node *node = calltree_node(&tree, id);
 		struct calltree_weight own, own_base;
 

@@ -17,8 +17,16 @@ const struct format formats[] = {
 		.suffixes = { ".svg" },
 		.viewer = "xdg-open",
 		.compares = true,
-		.purpose = SLICE_FOR_GRAPH,
+		.purpose = SLICE_FOR_BROWSER,
 		.write = flamegraph_write,
+	},
+	{
+		.names = { "html" },
+		.suffixes = { ".html", ".htm" },
+		.viewer = "xdg-open",
+		.compares = true,
+		.purpose = SLICE_FOR_BROWSER,
+		.write = page_write,
 	},
 	{
 		.names = { "folded", "raw", "collapsed" },

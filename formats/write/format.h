@@ -31,9 +31,13 @@ const char *format_suffix_in(const char *path);
 void firefox_write(FILE *out, const struct view *view);
 void flamegraph_write(FILE *out, const struct view *view);
 void folded_write(FILE *out, const struct view *view);
+void page_write(FILE *out, const struct view *view);
 void pprof_write(FILE *out, const struct view *view);
 void speedscope_write(FILE *out, const struct view *view);
 void summary_write(FILE *out, const struct view *view);
+
+/* Whether the summary leaves out the time that sleeps outside any request. */
+bool summary_skips_idle(const struct view *view);
 
 /* The rows as one line of JSON, as docs/views.md describes it.  A `limit` of 0 is none.  With
  * `order.noise`, the other side is the base. */

@@ -355,7 +355,7 @@ static void write_requests_alone(FILE *out, const struct view *view)
 
 /* A server's pools mostly wait for work, which would fill the first rows.  But whoever asks about
  * certain labels or frames gets all of their time. */
-static bool skips_idle(const struct view *view)
+bool summary_skips_idle(const struct view *view)
 {
 	const struct slice *slice = &view->slice;
 	bool is_specific = slice->where.count || slice->focus.all.count ||
@@ -374,7 +374,7 @@ void summary_write(FILE *out, const struct view *view)
 		return;
 	}
 	ranking_init(&summary.ranking, &view->slice, view->base != NULL);
-	summary.ranking.skips_idle = skips_idle(view);
+	summary.ranking.skips_idle = summary_skips_idle(view);
 	ranking_add(&summary.ranking, view->profile, RANKING_MAIN);
 	if (view->base) {
 		ranking_add(&summary.ranking, view->base, RANKING_OTHER);

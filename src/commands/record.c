@@ -32,7 +32,7 @@ static bool parse(struct record *record, int argc, char **argv, struct err *err)
 		  "repeatable; - is standard output\n(default: lspy-PROGRAM-PID-TIME.pb.gz)",
 		  .texts = &outputs->paths },
 		{ "-f, --format F",
-		  "pprof, flamegraph, folded, speedscope, summary or firefox\n"
+		  "pprof, html, flamegraph, folded, speedscope, summary or firefox\n"
 		  "(default: by the file's suffix, else pprof)",
 		  OUTPUT_FORMAT_CHOICES, .text = &outputs->format },
 		{ "--timeline", "keep the time of each sample; firefox implies it",
@@ -284,7 +284,7 @@ const struct command record_command = {
 		  "carries on. With a command, lspy passes signals on and exits with its status.\n"
 		  "\n"
 		  "Examples:\n"
-		  "  lspy record -o profile.svg -- luajit app.lua\n"
+		  "  lspy record -o profile.html -- luajit app.lua\n"
 		  "  lspy record -p 4121 -s -d 30s\n"
 		  "  lspy record --name puma --requests -d 30s\n"
 		  "  lspy record --idle -f summary -o - -p 4121 -d 5s\n"

@@ -331,7 +331,7 @@ const struct command report_command = {
 		  "  lspy report --by package profile.pb.gz\n"
 		  "  lspy report --app --by line --where vm_state=gc profile.pb.gz\n"
 		  "  lspy report --requests requests.pb.gz\n"
-		  "  lspy report -o day.svg profiles/*.pb.gz\n"
+		  "  lspy report -o day.html profiles/*.pb.gz\n"
 		  "  lspy report --diff before.pb.gz -o change.svg after.pb.gz\n"
 		  "  lspy report --diff before-*.pb.gz --vs after-*.pb.gz\n",
 	.run = run,

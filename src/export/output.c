@@ -119,7 +119,7 @@ static bool check_format_name(const struct outputs *outputs, struct err *err)
 /* Such a name would get pprof, which its viewer cannot open. */
 static bool is_meant_for_viewing(const char *path)
 {
-	static const char *const suffixes[] = { ".html", ".htm", ".png", ".pdf" };
+	static const char *const suffixes[] = { ".png", ".pdf" };
 	const char *suffix = strrchr(path, '.');
 
 	for (size_t i = 0; suffix && i < ARRAY_SIZE(suffixes); i++)
@@ -138,7 +138,7 @@ static bool check_path(const struct outputs *outputs, const char *path, struct e
 	}
 	if (outputs->base && !format->compares) {
 		err_set_kind(err, ERR_USAGE, "%s cannot show a difference", format->names[0]);
-		return err_hint(err, "use -f flamegraph, summary or folded");
+		return err_hint(err, "use -f html, flamegraph, summary or folded");
 	}
 	if (outputs->json && format->purpose != SLICE_FOR_TABLE && outputs->paths.count == 1) {
 		err_set_kind(err, ERR_USAGE, "-j is for the summary, not for %s", format->names[0]);
@@ -152,7 +152,8 @@ static bool check_path(const struct outputs *outputs, const char *path, struct e
 	}
 	if (!outputs->format && is_meant_for_viewing(path)) {
 		err_set_kind(err, ERR_USAGE, "lspy writes no %s files", strrchr(path, '.'));
-		return err_hint(err, "a flame graph for the browser ends in .svg");
+		return err_hint(err,
+				"a page for the browser ends in .html, and a flame graph in .svg");
 	}
 	if (!is_standard_output(path))
 		return check_writable(path, err);

@@ -5,7 +5,7 @@
 #include "base/err.h"
 #include "formats/write/format.h"
 
-#define OUTPUT_FORMAT_CHOICES "pprof flamegraph folded speedscope firefox summary"
+#define OUTPUT_FORMAT_CHOICES "pprof html flamegraph folded speedscope firefox summary"
 
 /* All zeroes is the default: one pprof file in the current folder. */
 struct outputs {

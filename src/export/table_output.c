@@ -26,7 +26,7 @@ void table_output_add_rows(option_table *table, struct table_output *output)
 		{ "-o, --output FILE", "repeatable; default: standard output",
 		  .texts = &outputs->paths },
 		{ "-f, --format F",
-		  "summary, flamegraph, folded, speedscope, firefox or pprof;\n"
+		  "summary, html, flamegraph, folded, speedscope, firefox or pprof;\n"
 		  "default: from the suffix of the output",
 		  OUTPUT_FORMAT_CHOICES, .text = &outputs->format },
 		{ "-j, --json", "the summary as JSON", .flag = &outputs->json },

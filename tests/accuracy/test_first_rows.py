@@ -4,7 +4,6 @@ import re
 
 import pytest
 
-from support import browser as browsers
 from support import nginx
 from support.lspy import FAST, lspy
 from support.luajit_builds import BUILDS, SCRIPTS
@@ -53,15 +52,11 @@ def test_redmines_first_screen_of_top_is_ruby(folder):
     assert sum(" ruby " in line for line in lines) >= 12, "\n".join(lines)
 
 
-def test_redmines_flame_graph_shows_its_actions_without_scrolling(folder):
+def test_redmines_flame_graph_shows_its_actions_without_scrolling(folder, browser):
     report("-o", folder / "cpu.svg", folder / "cpu.pb.gz")
-    with browsers.chromium(folder / "browser") as browser:
-        browser.call("Emulation.setDeviceMetricsOverride", width=1400, height=900,
-                     deviceScaleFactor=1, mobile=False)
-        browser.open(folder / "cpu.svg")
-        seen = browser.evaluate("""[...frames.children]
-            .filter((frame) => frame.getBoundingClientRect().bottom < innerHeight)
-            .map((frame) => lookOf(frame.dataset.node).name)""")
+    browser.reset(1400, 900)
+    browser.open(folder / "cpu.svg", "#endpoints=0")
+    seen = [frame["name"] for frame in browser.frames() if frame["y"] + frame["height"] < 900]
     assert {"IssuesController#index", "IssuesController#show"} <= set(seen)
 
 

@@ -25,6 +25,8 @@ def recorded(process, folder, *tests):
     """A profile in which each test has passed, after a look at every byte of it."""
     profile = record_file(folder / "p.pb.gz", having(*tests), "--timeline", "-p", process.pid)
     assert not SECRETS.findall(gzip.decompress((folder / "p.pb.gz").read_bytes()).decode("latin1"))
+    page = lspy("report", "-f", "html", folder / "p.pb.gz").stdout
+    assert "<!DOCTYPE html>" in page and not SECRETS.findall(page)
     return profile
 
 

@@ -282,7 +282,8 @@ def test_bad_bytes_in_names_break_no_format(save):
 
 
 def test_each_output_follows_its_suffix(save, tmp_path):
-    starts = {"a.svg": b"<?xml", "a.json": b"{", "a.txt": b"main", "a.summary.txt": b"profile",
+    starts = {"a.svg": b"<?xml", "a.html": b"<!DOCTYPE html>",
+              "a.json": b"{", "a.txt": b"main", "a.summary.txt": b"profile",
               "a.pprof": b"\x1f\x8b", "a.unknown": b"\x1f\x8b"}
     report(*(f"--output={name}" for name in starts), save(CLEAN), cwd=tmp_path, umask=0o027)
     for name, start in starts.items():

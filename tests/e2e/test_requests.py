@@ -8,16 +8,15 @@ import pytest
 
 from support import services
 from support.lspy import Recording, lspy, record_all_of
+from support.made_up import MS, SHOP, WALL, recorded
 from support.profile import Profile
 from support.report import message, pprof, report, run_report
 from support.targets import wait_until
 
-MS = 1_000_000
 REQUESTS = 2
 HELD_MS = 60
 # A duration is rounded to steps of 5%, and nginx's start to a millisecond.
 ROUNDING = 1.1
-WALL = (("samples", "count"), ("wall", "nanoseconds"))
 
 
 def endpoints(*arguments):
@@ -112,44 +111,6 @@ def test_a_request_in_proxy_pass_is_a_task(targets, tmp_path, option, suite):
                                         and (option == "--tasks" or age_ms(sample))], option)
         finally:
             (tmp_path / "gate").touch()
-
-
-def recorded(classes, line=10):
-    """A file with `count` requests of `ms` for each class, of which `extra` ms are at another line.
-
-    Its looks are 10 ms apart.
-    """
-    samples = [([["[lspy]", ("idle", "", 0)]], (900, 9000 * MS), {"wait": "sleep-or-io"})]
-    for name, count, ms, extra in classes:
-        for number in range(count):
-            labels = {"endpoint": name, "request_age": f"{ms}ms", "request": f"{ms}-{number}"}
-            samples += [([["[ruby]", (function, "/shop/cart.rb", at)]], (1, part * MS), labels)
-                        for function, at, part in [("total", line, ms - extra), ("tax", 30, extra)]]
-    file = pprof(samples, WALL, "#lspy-waits") + message((1002, message((1, 10 * MS), (2, 1000))))
-    first = sum(number == 6 for number in field_numbers(file))
-    file += message(*((6, name.encode()) for name, *_ in classes))
-    return file + message(*(
-        (1003, message((1, first + index), (2, ms * MS), (3, ms * MS), (4, 1), (5, count)))
-        for index, (_, count, ms, _) in enumerate(classes)))
-
-
-def field_numbers(file):
-    def varint():
-        nonlocal at
-        number = shift = 0
-        while file[at] & 128:
-            number, shift, at = number | (file[at] & 127) << shift, shift + 7, at + 1
-        at += 1
-        return number | file[at - 1] << shift
-
-    at = 0
-    while at < len(file):
-        tag, value = varint(), varint()
-        yield tag >> 3
-        at += value if tag & 7 == 2 else 0
-
-
-SHOP = [("Carts#show", 98, 30, 0), ("Carts#show", 2, 300, 270), ("Home#index", 20, 50, 0)]
 
 
 def test_the_report_gives_percentiles_and_the_cause_of_the_tail(save):

@@ -26,7 +26,7 @@ def test_a_profile_on_the_standard_output_of_a_command_is_warned_of(tmp_path):
     assert "shares standard output" not in lspy("record", "true", cwd=tmp_path).stderr
 
 
-@pytest.mark.parametrize("name", ["profile.html", "profile.PNG"])
-def test_pprof_is_not_written_under_the_name_of_a_page_or_picture(tmp_path, name):
+@pytest.mark.parametrize("name", ["profile.pdf", "profile.PNG"])
+def test_pprof_is_not_written_under_the_name_of_a_picture(tmp_path, name):
     assert ".svg" in lspy("record", "-o", name, "touch", "ran", status=2, cwd=tmp_path).stderr
     assert not list(tmp_path.iterdir())

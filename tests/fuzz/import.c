@@ -11,7 +11,7 @@
 
 static char *written(const struct format *format, const struct profile *profile, size_t *size)
 {
-	struct view view = { .profile = profile, .thread_roots = true };
+	struct view view = { .profile = profile, .unsliced = profile, .thread_roots = true };
 	AUTO(profile_destroy) struct profile *sliced = NULL;
 	char *text;
 	FILE *out = open_memstream(&text, size);

@@ -75,7 +75,7 @@ static char *written(const char *format, const struct profile *profile, size_t *
 	char *text;
 	FILE *out = open_memstream(&text, size);
 
-	format_named(format)->write(out, &(struct view){ .profile = profile });
+	format_named(format)->write(out, &(struct view){ .profile = profile, .unsliced = profile });
 	fclose(out);
 	return text;
 }
