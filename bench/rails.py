@@ -117,14 +117,15 @@ def two_busy_workers(server: redmine.Server) -> Iterator[List[int]]:
 
 def workers() -> None:
     with redmine.serve(workers=WORKERS) as server, two_busy_workers(server) as (first, second):
-        alone = f"lspy -p {second}"
-        pids = {alone: first, "lspy -s": server.pid}
+        # Without a CPU to spare, the budget would hold both to the same cost, at different rates.
+        alone, among = f"{LSPY_UNLIMITED} -p {second}", f"{LSPY_UNLIMITED} -s"
+        pids = {alone: first, among: server.pid}
         shares = interleaved(list(pids), (REPEATS + 1) // 2,
                              lambda name: cpu_share(name, pids[name]).cpu)
-    times = median(ratios(shares["lspy -s"], shares[alone]))
+    times = median(ratios(shares[among], shares[alone]))
     row("own CPU at 99 Hz, two busy Redmine workers", f"{median(shares[alone]):.2f}% of a core")
     row(f"own CPU at 99 Hz, the same among {WORKERS}: lspy -s",
-        f"{median(shares['lspy -s']):.2f}%, {times:.2f}x", "at most 1.5x")
+        f"{median(shares[among]):.2f}%, {times:.2f}x", "at most 1.5x")
 
 
 def rails() -> None:
