@@ -48,6 +48,7 @@ static bool parse(struct request *request, int argc, char **argv, struct err *er
 		  .duration_ns = &options->duration_ns },
 		{ "-r, --rate HZ", "samples a second, 1 to 10000 (default 499)",
 		  .take = options_take_rate, options },
+		options_overhead_row(options),
 		{ "-j, --json", "JSON instead of text", .flag = &request->json },
 		options_quiet_row,
 	};

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support.lspy import lspy, lspy_until
+from support.lspy import FAST, lspy, lspy_until
 from support.luajit_builds import BUILDS, EVERY_BUILD
 from support.packages import program
 from support.targets import SOURCES
@@ -20,8 +20,8 @@ LOOP = "local function spin() for i = 1, 1e4 do x = i % 7 end end print('ready')
 
 
 def survey(process, is_enough):
-    done = lspy_until(lambda done: is_enough(json.loads(done.stdout)), "jit", "-j", "-r", 1999,
-                      process.pid, seconds=1)
+    done = lspy_until(lambda done: is_enough(json.loads(done.stdout)), "jit", "-j", *FAST,
+                      process.pid, seconds=0.8)
     return json.loads(done.stdout)
 
 
