@@ -190,7 +190,7 @@ def profiled(name: str, pid: int, rate: int, settle: float = 0.3,
         output = profiler.communicate()[0]
     said = re.search(r"(\d+) samples .* in ([\d.]+) s, at (\d+) Hz.*\n.*?([\d.]+)% of stacks whole",
                      output)
-    walks = re.search(r"walks: (\d+) of a copy, (\d+) held, (\d+) of those after a miss; (\d+)", output)
+    walks = re.search(r"walks: (\d+) of a copy, (\d+) held, (\d+) of those .*?; (\d+)", output)
     if said:
         run.samples, run.tick_rate, run.whole = int(said[1]), float(said[3]), float(said[4])
         run.rate = run.samples / float(said[2])

@@ -34,16 +34,15 @@ void task_deinit(struct task *task)
 	close_guard(&task->statm_fd);
 }
 
-/* `kept` is NULL for a file that is not to stay open. */
 static bool read_file(const struct task *task, int *kept, const char *name, char *text, size_t size)
 {
-	if (kept && *kept >= 0)
+	if (*kept >= 0)
 		return proc_reread(*kept, text, size);
 
 	AUTO(close) int fd = proc_open("%d/task/%d/%s", task->pid, task->tid, name);
 	if (fd < 0 || !proc_reread(fd, text, size))
 		return false;
-	if (kept && proc_may_keep(fd)) {
+	if (proc_may_keep(fd)) {
 		*kept = fd;
 		fd = -1;
 	}
@@ -178,7 +177,8 @@ bool task_read_signals(pid_t tid, struct task_signals *signals)
 bool task_read_syscall(struct task *task, struct proc_syscall *call)
 {
 	/* Most threads of a large pool are asked only once, and would use up our descriptors. */
-	int *kept = task->has_shown_syscall ? &task->syscall_fd : NULL;
+	AUTO(close) int for_once = -1;
+	int *kept = task->has_shown_syscall ? &task->syscall_fd : &for_once;
 	char text[256];
 
 	if (!read_file(task, kept, "syscall", text, sizeof text))

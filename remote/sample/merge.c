@@ -10,31 +10,31 @@ static int compare_runs(const void *left, const void *right)
 	return (a > b) - (a < b);
 }
 
-/* The runs from leaf to root.  One VM adds them in that order already. */
-static const struct script_run **order_runs(const struct walk *walk)
+/* One VM adds its runs in the right order already. */
+static void order_runs(const struct walk *walk, struct merged *merged)
 {
-	const struct script_run **runs = xcalloc(walk->runs.count, sizeof(struct script_run *));
-	bool sorted = true;
+	const struct script_run *runs = walk->runs.items;
+	bool is_sorted = true;
 
+	merged->runs.count = 0;
 	for (size_t i = 0; i < walk->runs.count; i++) {
-		runs[i] = &walk->runs.items[i];
-		sorted = sorted && (!i || runs[i - 1]->anchor <= runs[i]->anchor);
+		*VEC_PUSH(merged->runs) = &runs[i];
+		is_sorted = is_sorted && (!i || runs[i - 1].anchor <= runs[i].anchor);
 	}
-	if (!sorted)
-		qsort(runs, walk->runs.count, sizeof(struct script_run *), compare_runs);
-	return runs;
+	if (!is_sorted)
+		VEC_SORT(merged->runs, compare_runs);
 }
 
 void merge(const struct walk *walk, struct merged *merged)
 {
-	AUTO(free) const struct script_run **runs = order_runs(walk);
 	size_t native = 0, script_end = 0;
 	bool lost = false;
 
+	order_runs(walk, merged);
 	merged->frames.count = 0;
 	VEC_RESERVE(merged->frames, walk->native.count + walk->script.count);
 	for (size_t i = 0; i <= walk->runs.count; i++) {
-		const struct script_run *run = i < walk->runs.count ? runs[i] : NULL;
+		const struct script_run *run = i < walk->runs.count ? merged->runs.items[i] : NULL;
 
 		for (; native < walk->native.count && (!run || native < run->anchor); native++)
 			*VEC_PUSH(merged->frames) = (struct merged_frame){ (uint32_t)native, NULL };

@@ -10,6 +10,7 @@ struct merged {
 	})
 	frames; /* leaf first */
 	enum walk_status status;
+	VEC(const struct script_run *) runs; /* from leaf to root */
 };
 
 /* Places each run at its anchor.  Where one half ends early, what lies beyond

@@ -257,5 +257,6 @@ void stack_deinit(struct stack *stack)
 {
 	free(stack->frames.items);
 	free(stack->merged.frames.items);
+	free(stack->merged.runs.items);
 	free(stack->script.items);
 }

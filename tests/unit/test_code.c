@@ -113,6 +113,32 @@ static void test_calls_read_data_under_an_overlay_within_a_budget(void **state)
 	assert_false(eval_explore(eval, BASE + 7, &(struct eval_options){ 0 }));
 }
 
+static void test_code_may_be_longer_than_what_is_kept_decoded(void **state)
+{
+	enum {
+		STEPS = 20000,
+		SIZE = 3
+	};
+	static uint8_t bytes[STEPS * SIZE + 1];
+	struct buffer_memory code = buffer_memory(BASE, bytes, sizeof bytes);
+	AUTO(eval_destroy) struct eval *eval = eval_create(&cpus[CPU_X86_64], &code.memory, NULL);
+	uint64_t result, sum = 0;
+
+	(void)state;
+	for (size_t i = 0; i < STEPS; i++) {
+		/* add eax, i % 100 */
+		memcpy(bytes + i * SIZE, (uint8_t[]){ 0x83, 0xc0, i % 100 }, SIZE);
+		sum += i % 100;
+	}
+	bytes[sizeof bytes - 1] = 0xc3; /* ret */
+	for (int round = 0; round < 2; round++) {
+		eval_reset(eval);
+		eval_set(eval, eval_cpu(eval)->result, 0);
+		assert_true(eval_call(eval, BASE, 2 * STEPS, &result));
+		assert_int_equal(result, sum);
+	}
+}
+
 static void test_pointers_to_locals_are_not_null(void **state)
 {
 	GIVEN("\x48\x85\xe4\x0f\x95\xc0" /* test rsp, rsp; setne al */
@@ -520,6 +546,7 @@ int main(void)
 		cmocka_unit_test(test_unknown_instructions_spoil_what_they_write),
 		cmocka_unit_test(test_a_sweep_starts_afresh_behind_jumps),
 		cmocka_unit_test(test_calls_read_data_under_an_overlay_within_a_budget),
+		cmocka_unit_test(test_code_may_be_longer_than_what_is_kept_decoded),
 		cmocka_unit_test(test_pointers_to_locals_are_not_null),
 		cmocka_unit_test(test_frame_distance),
 		cmocka_unit_test(test_call_before),
