@@ -49,6 +49,8 @@ export const functions = readRows(data.functions, 9, (row) => {
   const [name, file, longName, longFile, pack, binary] = row.slice(0, 6).map((id) => texts[id]);
   const [kind, own, splitsByFile] = row.slice(6);
   return {
+    // What tells its row in a table from others.
+    key: splitsByFile && file ? `${name}  ${file}` : name,
     nameId: row[0],
     name,
     file,
@@ -58,7 +60,6 @@ export const functions = readRows(data.functions, 9, (row) => {
     binary,
     kind: KINDS[kind],
     own,
-    splitsByFile,
   };
 });
 
@@ -113,20 +114,21 @@ export function hasSeveral(facet) {
 
 /**
  * A sample's frames lie in `frames` from its start up to the next one's, root first.
- * @typedef {{ frames: Int32Array, starts: Float64Array }} Stacks
+ * @typedef {{ frames: Uint16Array | Int32Array, starts: Int32Array }} Stacks
  */
 
 // In the file, a stack is: how many samples back one began alike, how many frames they share, how
 // many follow, and then those.
 export const stacksOf = remembered((/** @type {Variant} */ variant) => {
   const packed = data.stacks[variant] ?? [];
-  const starts = new Float64Array(sampleCount + 1);
+  const starts = new Int32Array(sampleCount + 1);
   for (let sample = 0, at = 0; sample < sampleCount; sample++) {
     starts[sample + 1] = starts[sample] + packed[at + 1] + packed[at + 2];
     at += 3 + packed[at + 2];
   }
 
-  const frames = new Int32Array(starts[sampleCount]);
+  // Walking the stacks mostly waits for memory, so they are kept small.
+  const frames = new (frameList.length <= 2 ** 16 ? Uint16Array : Int32Array)(starts[sampleCount]);
   for (let sample = 0, at = 0; sample < sampleCount; sample++) {
     const donor = starts[sample - packed[at]];
     const shared = packed[at + 1];

@@ -3,14 +3,7 @@ import { figureCells, figureHeads, linkButton, nameCell, table } from "./cells.j
 import { data } from "./data.js";
 import { el } from "./dom.js";
 import { pageData } from "./page_data.js";
-import {
-  functionKey,
-  noiseOfTable,
-  rankFacet,
-  rankFrames,
-  rankNeighbours,
-  sortRows,
-} from "./ranking.js";
+import { noiseOfTable, rankFacet, rankFrames, rankNeighbours, sortRows } from "./ranking.js";
 import { change, chosenVariant, state } from "./state.js";
 
 /** @typedef {import("./selection.js").Selection} Selection */
@@ -59,6 +52,22 @@ function chosenGrouping() {
   return GROUPINGS.find(({ by }) => by === state.by) ?? GROUPINGS[0];
 }
 
+/** @type {{ selection?: Selection, key?: string, rows: Row[] }} */
+let lastRanked = { rows: [] };
+
+/**
+ * A search or a click on a row must not sum all stacks again.
+ * @param {Selection} selection
+ * @param {(typeof GROUPINGS)[number]} grouping
+ */
+function rankOnce(selection, grouping) {
+  const key = `${grouping.by} ${chosenVariant()}`;
+  if (lastRanked.selection !== selection || lastRanked.key !== key) {
+    lastRanked = { selection, key, rows: grouping.rank(selection) };
+  }
+  return lastRanked.rows;
+}
+
 function sortsByTotal() {
   return state.sort ? state.sort === "total" : pageData.sortByTotal;
 }
@@ -87,7 +96,7 @@ export function linkedNameCell(row, id, also = {}) {
   const { func } = row;
   if (!func || data.main.isHeap) return nameCell(row);
 
-  const choose = () => change({ view: "table", function: functionKey(func), ...also });
+  const choose = () => change({ view: "table", function: func.key, ...also });
   return nameCell(row, (name) => linkButton(`${id}-${func.nameId}-${row.line}`, choose, name));
 }
 
@@ -108,7 +117,7 @@ function sortingHeads(column, title) {
  */
 function rankingElement(selection, search) {
   const grouping = chosenGrouping();
-  const all = grouping.rank(selection);
+  const all = rankOnce(selection, grouping);
   const noise = noiseOfTable(selection, all.length);
   const matches = (/** @type {Row} */ { func, name }) =>
     func ? search.functions.has(func) : search.matches(name);
@@ -118,7 +127,7 @@ function rankingElement(selection, search) {
   const line = (/** @type {Row} */ row) =>
     el(
       "tr",
-      { class: row.func && functionKey(row.func) === state.function && "chosen" },
+      { class: row.func?.key === state.function && "chosen" },
       ...figureCells(row.baseSelf, row.self, selection, noise),
       ...figureCells(row.baseTotal, row.total, selection, noise),
       linkedNameCell(row, "row"),

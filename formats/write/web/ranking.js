@@ -19,19 +19,11 @@ import { isOfBase } from "./selection.js";
  * @property {number} compiled  the part of `self` that ran as JIT code
  */
 
-/**
- * What tells a function's row from others.
- * @param {import("./data.js").Func} func
- */
-export function functionKey(func) {
-  return func.splitsByFile && func.file ? `${func.name}  ${func.file}` : func.name;
-}
-
 // For each frame, the first frame that has the same row.  That number stands for the row.
 const rowsOfFrames = remembered((/** @type {"function" | "line"} */ by) => {
   const firsts = new Map();
   return Int32Array.from(frameList, ({ func, line }, frame) => {
-    const key = by === "line" ? `${func.name}\n${func.file}\n${line}` : functionKey(func);
+    const key = by === "line" ? `${func.name}\n${func.file}\n${line}` : func.key;
     if (!firsts.has(key)) firsts.set(key, frame);
     return firsts.get(key);
   });
@@ -94,9 +86,9 @@ export function rankFrames(selection, variant, by) {
   const { frames, starts } = stacksOf(variant);
   const sums = new Sums(by);
   for (const sample of selection.samples) {
-    const leaf = (starts[sample + 1] | 0) - 1;
+    const leaf = starts[sample + 1] - 1;
     const amount = selection.amounts[sample];
-    for (let place = starts[sample] | 0; place <= leaf; place++) {
+    for (let place = starts[sample]; place <= leaf; place++) {
       sums.add(frames[place], sample, amount, place === leaf);
     }
   }
@@ -128,7 +120,7 @@ export function rankFacet(selection, facet) {
  */
 export function rankNeighbours(selection, variant, key) {
   const { frames, starts } = stacksOf(variant);
-  const isAsked = Uint8Array.from(frameList, ({ func }) => Number(functionKey(func) === key));
+  const isAsked = Uint8Array.from(frameList, ({ func }) => Number(func.key === key));
   const [itself, callers, callees] = [
     new Sums("function"),
     new Sums("function"),
@@ -136,8 +128,8 @@ export function rankNeighbours(selection, variant, key) {
   ];
   const lines = new Sums("line");
   for (const sample of selection.samples) {
-    const root = starts[sample] | 0;
-    const leaf = (starts[sample + 1] | 0) - 1;
+    const root = starts[sample];
+    const leaf = starts[sample + 1] - 1;
     const amount = selection.amounts[sample];
     for (let place = root; place <= leaf; place++) {
       const frame = frames[place];

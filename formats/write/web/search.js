@@ -124,8 +124,8 @@ export class Search {
     const matches = Uint8Array.from(frameList, (frame) => Number(this.functions.has(frame.func)));
     let total = 0;
     for (const sample of selection.samples) {
-      const end = starts[sample + 1] | 0;
-      let place = starts[sample] | 0;
+      const end = starts[sample + 1];
+      let place = starts[sample];
       while (place < end && !matches[frames[place]]) place++;
       if (place < end && !isOfBase(sample)) total += selection.amounts[sample];
     }

@@ -45,6 +45,19 @@ export class Paths {
   }
 
   /**
+   * The depth at which two samples part, from `depth` on.
+   * @param {number} sample
+   * @param {number} other
+   * @param {number} depth
+   */
+  parting(sample, other, depth) {
+    const limit = this.length(sample);
+    let next = depth;
+    while (next < limit && this.step(sample, next) === this.step(other, next)) next++;
+    return next;
+  }
+
+  /**
    * @param {number} sample
    * @param {number} depth
    */
@@ -114,6 +127,7 @@ const sums = {
   base: new Float64Array(stepCount),
   count: new Float64Array(stepCount),
 };
+const firstOfStep = new Int32Array(stepCount);
 /** @type {TreeNode[]} */
 const nodeOfStep = new Array(stepCount);
 
@@ -127,6 +141,10 @@ export class Tree {
     this.shape = shape;
     this.paths = new Paths(shape);
     this.order = selection.samples.slice();
+    // Up to that depth, a sample takes the steps of its guide.  To follow each sample down a trunk
+    // one row at a time would miss the CPU's cache at every step.
+    this.guides = new Int32Array(sampleCount);
+    this.guidedUntil = new Int32Array(sampleCount);
     this.root = new TreeNode(null, NO_STEP);
     this.root.size = this.order.length;
     this.root.total = selection.total;
@@ -158,12 +176,20 @@ export class Tree {
    */
   sumBySteps({ first, size, depth }) {
     const { amounts, counts } = this.selection;
+    const { paths, guides, guidedUntil } = this;
     const steps = [];
     for (let place = first; place < first + size; place++) {
       const sample = this.order[place];
-      const step = this.paths.step(sample, depth) + 1;
+      const isGuided = depth < guidedUntil[sample];
+      const step = paths.step(isGuided ? guides[sample] : sample, depth) + 1;
       stepAt[place] = step;
-      if (!sums.size[step]++) steps.push(step);
+      if (!sums.size[step]++) {
+        steps.push(step);
+        firstOfStep[step] = sample;
+      } else if (!isGuided) {
+        guides[sample] = firstOfStep[step];
+        guidedUntil[sample] = paths.parting(sample, guides[sample], depth + 1);
+      }
       if (sample < data.mainSamples) {
         sums.total[step] += amounts[sample];
         sums.count[step] += counts[sample];
