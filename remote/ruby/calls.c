@@ -75,14 +75,6 @@ static const struct {
 	{ find_thread_local, " __tls_get_addr " },
 };
 
-addr_t ruby_calls_symbol(const struct ruby_calls *calls, const char *name)
-{
-	const struct module *module = calls->vm->base.module;
-	struct symbol symbol;
-
-	return image_find_symbol(module->image, name, &symbol) ? module->bias + symbol.address : 0;
-}
-
 static addr_t find_stand_in(const struct ruby_calls *calls, const char *name)
 {
 	AUTO(free) char *word = xasprintf(" %s ", name);
@@ -102,17 +94,8 @@ static addr_t bind(const struct ruby_calls *calls, const struct module *module, 
 	if (!image_relocation_at(module->image, slot - module->bias, &relocation) ||
 	    !relocation.symbol)
 		return value;
-
-	addr_t stand_in = find_stand_in(calls, relocation.symbol);
-	bool is_call =
-		relocation.type == R_X86_64_JUMP_SLOT || relocation.type == R_AARCH64_JUMP_SLOT;
-	if (stand_in)
-		return stand_in;
-	/* A function that has not been called yet still leads to the dynamic linker. */
-	if (!is_call || !range_contains(module->range, value))
-		return value;
-	return relocation.defined ? module->bias + relocation.value
-				  : ruby_calls_symbol(calls, relocation.symbol);
+	return find_stand_in(calls, relocation.symbol)
+		       ?: ruby_code_bind(calls->vm, module, &relocation, value);
 }
 
 /* A span is a whole block, and so is aligned. */
@@ -153,23 +136,6 @@ static size_t read_patched(struct memory *memory, const struct memory_span *span
 		patch(calls, &spans[i]);
 	}
 	return filled;
-}
-
-/* From the files, since a core lacks code and constants.  Extensions have markers too. */
-static size_t read_code(struct memory *memory, const struct memory_span *spans, size_t count)
-{
-	const struct space *space = CONTAINER_OF(memory, struct ruby_calls, code)->vm->base.space;
-
-	for (size_t done = 0; done < count; done++) {
-		const struct mapping *mapping = space_mapping_at(space, spans[done].address);
-
-		if (!mapping || !mapping->module || mapping->writable ||
-		    !mem_read(image_memory(mapping->module->image),
-			      spans[done].address - mapping->module->bias, spans[done].buffer,
-			      spans[done].size))
-			return done;
-	}
-	return count;
 }
 
 static void add_patch(struct ruby_calls *calls, addr_t address, uint64_t clears, uint64_t sets)
@@ -215,8 +181,8 @@ static void add_patches(struct ruby_calls *calls, const struct context *main)
 			  ruby_member(vm, memory, main->thread, RUBY_THREAD_RACTOR));
 	/* The compilers' markers use vector instructions, and lead to none of the program's data.
 	 */
-	add_patch(calls, ruby_calls_symbol(calls, "rb_yjit_enabled_p"), UINT8_MAX, 0);
-	add_patch(calls, ruby_calls_symbol(calls, "rb_zjit_enabled_p"), UINT8_MAX, 0);
+	add_patch(calls, ruby_code_symbol(vm, "rb_yjit_enabled_p"), UINT8_MAX, 0);
+	add_patch(calls, ruby_code_symbol(vm, "rb_zjit_enabled_p"), UINT8_MAX, 0);
 }
 
 /* The marker scans the stack from its own frame up, so the emulator's must continue the real one.
@@ -240,7 +206,6 @@ void ruby_calls_init(struct ruby_calls *calls, struct ruby_vm *vm)
 	*calls = (struct ruby_calls){
 		vm,
 		.work_max = WORK_IN_ANY_CASE + WORK_FOR_EACH_BYTE * space_writable_size(space),
-		.code.read = read_code,
 		.patched.read = read_patched,
 	};
 	calls->blocks = block_cache_create(&calls->patched);
@@ -248,7 +213,7 @@ void ruby_calls_init(struct ruby_calls *calls, struct ruby_vm *vm)
 	if (!ruby_context_of_thread(vm, space->memory, thread, &main))
 		return;
 	add_patches(calls, &main);
-	calls->emulator = emulator_create(space->cpu, &calls->code, calls->blocks,
+	calls->emulator = emulator_create(space->cpu, &vm->code, calls->blocks,
 					  end_of_machine_stack(vm, &main), THREAD_POINTER);
 	for (size_t i = 0; calls->emulator && i < RUBY_STAND_IN_COUNT; i++)
 		calls->stand_ins[i] = emulator_add_hook(calls->emulator, stand_ins[i].hook, calls);

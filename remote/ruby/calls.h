@@ -5,7 +5,7 @@
 
 #include "base/block_cache.h"
 #include "extract/code/emulator.h"
-#include "remote/ruby/vm.h"
+#include "remote/ruby/code.h"
 
 struct ruby_patch {
 	addr_t address;
@@ -24,7 +24,7 @@ struct ruby_calls {
 	unsigned runaways; /* calls that have used up their budget */
 
 	struct block_cache *blocks;
-	struct memory code, patched;
+	struct memory patched;
 	VEC(struct ruby_patch) patches;
 	addr_t stand_ins[RUBY_STAND_IN_COUNT];
 	struct emulator_call call; /* the one that is under way */
@@ -32,9 +32,6 @@ struct ruby_calls {
 
 void ruby_calls_init(struct ruby_calls *calls, struct ruby_vm *vm);
 void ruby_calls_deinit(struct ruby_calls *calls);
-
-/* The address of something that libruby exports; 0 if it does not. */
-addr_t ruby_calls_symbol(const struct ruby_calls *calls, const char *name);
 
 /* Makes calls->call, whose budget is raised by what any call may use. */
 bool ruby_calls_make(struct ruby_calls *calls, struct emulator_call call);

@@ -52,7 +52,7 @@ static void claim_classes(struct roots *roots)
 	struct ruby_calls *calls = roots->search.calls;
 	struct ruby_variables *constants = &roots->search.variables;
 
-	claim_class(roots, mem_pointer(calls->memory, ruby_calls_symbol(calls, "rb_cObject")));
+	claim_class(roots, mem_pointer(calls->memory, ruby_code_symbol(calls->vm, "rb_cObject")));
 	for (size_t i = 0; i < roots->classes.count; i++) {
 		ruby_variables_list_constants(constants, roots->classes.items[i].address);
 		for (size_t j = 0; j < constants->all.count; j++)
@@ -195,7 +195,7 @@ static bool take_vm_root(void *context, const uint64_t *arguments, uint64_t *res
 	*result = 0;
 	if (ruby_slots_claim(search->slots, arguments[1]) != RUBY_CLAIM_NEW)
 		return true;
-	if (mem_cstring(&search->calls->code, arguments[0], category, sizeof category))
+	if (mem_cstring(&search->calls->vm->code, arguments[0], category, sizeof category))
 		way = heap_paths_add_named_step(search->paths, way, category);
 	ruby_search_queue(search, arguments[1], way);
 	ruby_calls_note_progress(search->calls);
@@ -207,7 +207,7 @@ static bool add_vm_roots(struct roots *roots)
 	struct ruby_calls *calls = roots->search.calls;
 	/* It marks every symbol and every registered object. */
 	struct emulator_call call = {
-		ruby_calls_symbol(calls, "rb_objspace_reachable_objects_from_root"),
+		ruby_code_symbol(calls->vm, "rb_objspace_reachable_objects_from_root"),
 		{ emulator_add_hook(calls->emulator, take_vm_root, roots) },
 		.budget = (int64_t)space_writable_size(calls->vm->base.space),
 	};

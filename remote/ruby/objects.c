@@ -4,8 +4,8 @@
 #include <sys/param.h>
 
 #include "base/hash.h"
+#include "remote/ruby/code.h"
 #include "remote/ruby/collector.h"
-#include "remote/ruby/jit.h"
 
 enum {
 	MOVED_DESTINATION = 16,
@@ -98,41 +98,11 @@ bool ruby_object_path(const struct ruby_vm *vm, struct memory *memory, addr_t pa
 	return ruby_object_text(vm, memory, path, text);
 }
 
-/* From the file, which costs no system call and works for cores that lack the code. */
-static bool read_code(struct memory *memory, struct memory_span span)
-{
-	const struct vm *vm = &CONTAINER_OF(memory, struct ruby_vm, code)->base;
-
-	if (ruby_jit_may_hold(vm->space, span.address))
-		return mem_read(vm->space->memory, span.address, span.buffer, span.size);
-	return mem_read(image_memory(vm->module->image), span.address - vm->module->bias,
-			span.buffer, span.size);
-}
-
-static bool read_datum(struct memory *memory, struct memory_span span)
-{
-	struct ruby_vm *vm = CONTAINER_OF(memory, struct ruby_vm, data);
-	const struct module *module = vm->base.module;
-	struct relocation relocation;
-
-	if (!mem_read(vm->recent, span.address, span.buffer, span.size))
-		return read_code(&vm->code, span);
-
-	/* A slot that is bound lazily may still lead to the dynamic linker. */
-	if (span.size == sizeof(addr_t) && range_contains(module->range, span.address) &&
-	    image_relocation_at(module->image, span.address - module->bias, &relocation) &&
-	    relocation.defined &&
-	    (relocation.type == R_X86_64_JUMP_SLOT || relocation.type == R_AARCH64_JUMP_SLOT))
-		memcpy(span.buffer, &(addr_t){ relocation.value + module->bias }, sizeof(addr_t));
-	return true;
-}
-
 void ruby_objects_init(struct ruby_vm *vm)
 {
 	ruby_workbench_join(vm);
 	vm->answers = CACHE_OF(struct answer, ANSWERS_MAX, NULL);
-	vm->code = (struct memory){ mem_read_each, .read_one = read_code };
-	vm->data = (struct memory){ mem_read_each, .read_one = read_datum };
+	ruby_code_init(vm);
 }
 
 static addr_t evaluate(struct ruby_vm *vm, addr_t function, uint64_t first, uint64_t second)
@@ -158,15 +128,14 @@ addr_t ruby_accessor_call(struct ruby_vm *vm, enum ruby_field accessor, uint64_t
 
 uint64_t ruby_object_ask(struct ruby_vm *vm, const struct ruby_question *question)
 {
-	struct symbol symbol;
+	addr_t function = ruby_code_symbol(vm, question->function);
 
-	if (!image_find_symbol(vm->base.module->image, question->function, &symbol))
+	if (!function)
 		return 0;
 	ruby_eval_begin(vm, &vm->data);
 	for (size_t i = 0; i < ARRAY_SIZE(question->made_up); i++)
 		eval_poke(vm->eval, MADE_UP_OBJECT + i * WORD, question->made_up[i]);
-	return evaluate(vm, symbol.address + vm->base.module->bias, question->first,
-			question->second);
+	return evaluate(vm, function, question->first, question->second);
 }
 
 /* Ruby must find the last item where ruby_object_items does, inside an array and apart from it. */

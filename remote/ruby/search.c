@@ -135,7 +135,7 @@ static bool ends_in_compiler(struct ruby_search *search, const struct ruby_slot 
 
 	if (slot->type != TYPE_DATA)
 		return slot->type == TYPE_ISEQ;
-	return mem_read(&search->calls->code, name, text, sizeof text) &&
+	return mem_read(&search->calls->vm->code, name, text, sizeof text) &&
 	       !memcmp(text, wanted, sizeof text);
 }
 
@@ -243,7 +243,8 @@ void ruby_search_init(struct ruby_search *search, struct ruby_slots *slots,
 		paths,
 		census,
 		.code_way = heap_paths_add_root(paths, "[code]", 0, 0),
-		.list_references = ruby_calls_symbol(calls, "rb_objspace_reachable_objects_from"),
+		.list_references =
+			ruby_code_symbol(calls->vm, "rb_objspace_reachable_objects_from"),
 		.take_reference = emulator_add_hook(calls->emulator, take_reference, search),
 		.leaves = CACHE_OF(bool, LEAVES_REMEMBERED, NULL),
 		.steps = CACHE_OF(heap_way, STEPS_REMEMBERED, NULL),

@@ -5,32 +5,19 @@
 
 #include "base/mask.h"
 #include "remote/ruby/envs.h"
-#include "remote/ruby/st_table.h"
 
 enum {
-	VARIABLES_MAX = 1 << 18, /* of one holder */
+	VARIABLES_MAX = 1 << 18,        /* of one holder */
+	PLACES_MAX = 2 * VARIABLES_MAX, /* in their table */
 	NAMES_REMEMBERED = 64 << 10,
 	NAME_SIZE_MAX = 128,
 
-	ID_SERIAL_SHIFT = 4,
 	CONSTANT_VALUE = 8,  /* offset, in a constant's entry */
 	GLOBAL_ENTRY_ID = 8, /* offset; the entry's first word leads to the variable */
 	GLOBAL_DATA = 8,     /* offset in that, of the value or of its address */
 
-	/* How far each table is searched for. */
-	CLASS_SEARCHED = 96,
-	CONTEXT_SEARCHED = 96,
-	GLOBALS_MIN = 16, /* Ruby itself defines more. */
-};
-
-struct id_table {
-	uint32_t capacity, count, used;
-	addr_t items;
-};
-
-struct id_item {
-	uint32_t serial, collision;
-	uint64_t value;
+	CLASS_SEARCHED = 96, /* bytes, for the table of its constants */
+	GLOBALS_MIN = 16,    /* Ruby itself defines more. */
 };
 
 static void add(struct ruby_variables *variables, uint64_t id, uint64_t value)
@@ -39,31 +26,9 @@ static void add(struct ruby_variables *variables, uint64_t id, uint64_t value)
 		*VEC_PUSH(variables->all) = (struct ruby_variable){ id, value };
 }
 
-static bool read_id_table(struct memory *memory, addr_t address, struct id_table *table)
+static void list_id_table(struct ruby_variables *variables, addr_t table)
 {
-	return address && address % WORD == 0 && mem_read(memory, address, table, sizeof *table) &&
-	       table->count && table->count <= table->used && table->used <= table->capacity &&
-	       table->capacity <= 2 * VARIABLES_MAX && powerof2(table->capacity);
-}
-
-/* Lists nothing unless the address has the shape of an ID table, and as many items as it says. */
-static void list_id_table(struct ruby_variables *variables, addr_t address)
-{
-	struct memory *memory = variables->calls->memory;
-	struct id_table table;
-	struct id_item item;
-
-	variables->all.count = 0;
-	if (!read_id_table(memory, address, &table))
-		return;
-	for (size_t i = 0; i < table.capacity; i++) {
-		if (!mem_read(memory, table.items + i * sizeof item, &item, sizeof item))
-			break;
-		if (item.serial)
-			add(variables, (uint64_t)item.serial << ID_SERIAL_SHIFT, item.value);
-	}
-	if (variables->all.count != table.count)
-		variables->all.count = 0;
+	ruby_id_table_list(variables->calls->memory, table, PLACES_MAX, &variables->all);
 }
 
 /* Replaces each value by the word at `offset` behind it. */
@@ -100,8 +65,8 @@ static bool has_value(const struct ruby_variables *variables, uint64_t value)
 static void probe_constants(struct ruby_variables *variables)
 {
 	struct ruby_calls *calls = variables->calls;
-	addr_t object = mem_pointer(calls->memory, ruby_calls_symbol(calls, "rb_cObject"));
-	addr_t string = mem_pointer(calls->memory, ruby_calls_symbol(calls, "rb_cString"));
+	addr_t object = mem_pointer(calls->memory, ruby_code_symbol(calls->vm, "rb_cObject"));
+	addr_t string = mem_pointer(calls->memory, ruby_code_symbol(calls->vm, "rb_cString"));
 
 	variables->constants.is_known = true;
 	for (size_t pointer = 0; string && pointer < CLASS_SEARCHED; pointer += WORD) {
@@ -128,7 +93,7 @@ static bool list_global_entries(struct ruby_variables *variables, addr_t table)
 		uint64_t id = mem_pointer(variables->calls->memory, entry->value + GLOBAL_ENTRY_ID);
 
 		/* The IDs of `$_` and its like are their own serial numbers. */
-		repeated += id >> ID_SERIAL_SHIFT == entry->id >> ID_SERIAL_SHIFT;
+		repeated += id >> RUBY_ID_SERIAL_SHIFT == entry->id >> RUBY_ID_SERIAL_SHIFT;
 	}
 	return repeated >= GLOBALS_MIN && repeated > variables->all.count / 2;
 }
@@ -200,36 +165,10 @@ void ruby_variables_list_locals(struct ruby_variables *variables, addr_t iseq, a
 		    mem_pointer(memory, first + i * WORD));
 }
 
-/* Before Ruby 3, they are in the kind of table that a hash has. */
-static void list_st_table(struct ruby_variables *variables, addr_t address)
-{
-	struct memory *memory = variables->calls->memory;
-	struct ruby_st_table table;
-	struct ruby_st_entry entry;
-
-	if (!ruby_st_table_read(memory, address, &table) ||
-	    table.entries.end - table.entries.start > VARIABLES_MAX * sizeof entry)
-		return;
-	for (addr_t at = table.entries.start;
-	     at < table.entries.end && mem_read(memory, at, &entry, sizeof entry);
-	     at += sizeof entry)
-		if (entry.hash != DELETED_HASH)
-			add(variables, entry.key, entry.value);
-}
-
-/* It is the first table in a context. */
 void ruby_variables_list_fiber_locals(struct ruby_variables *variables, addr_t context)
 {
-	size_t first = ruby_field(variables->calls->vm, RUBY_EC_THREAD) + WORD;
-
-	variables->all.count = 0;
-	for (size_t at = first; !variables->all.count && at < CONTEXT_SEARCHED; at += WORD) {
-		addr_t table = mem_pointer(variables->calls->memory, context + at);
-
-		list_id_table(variables, table);
-		if (!variables->all.count && table)
-			list_st_table(variables, table);
-	}
+	ruby_id_table_list_fiber_locals(variables->calls->vm, variables->calls->memory, context,
+					PLACES_MAX, &variables->all);
 }
 
 const char *ruby_variables_mask(struct ruby_variables *variables, const struct ruby_text *name)
@@ -265,7 +204,7 @@ void ruby_variables_init(struct ruby_variables *variables, struct ruby_calls *ca
 {
 	*variables = (struct ruby_variables){
 		.calls = calls,
-		.list_ivars = ruby_calls_symbol(calls, "rb_ivar_foreach"),
+		.list_ivars = ruby_code_symbol(calls->vm, "rb_ivar_foreach"),
 		.take_ivar = emulator_add_hook(calls->emulator, take_ivar, variables),
 		.spellings = CACHE_OF(const char *, NAMES_REMEMBERED, NULL),
 	};

@@ -3,14 +3,11 @@
 
 #include "base/strpool.h"
 #include "remote/ruby/calls.h"
+#include "remote/ruby/id_table.h"
 #include "remote/ruby/objects.h"
 
-struct ruby_variable {
-	uint64_t id, value;
-};
-
 struct ruby_variables {
-	VEC(struct ruby_variable) all; /* of the last listing */
+	ruby_variable_list all; /* of the last listing */
 
 	struct ruby_calls *calls;
 	addr_t list_ivars, take_ivar; /* a function, and the hook for it */

@@ -52,9 +52,12 @@ static bool read_code(struct memory *code, struct memory_span span)
 {
 	struct workbench *bench = CONTAINER_OF(code, struct workbench, code);
 	struct ruby_vm *vm = bench->eval_user;
+	bool is_jit_code = ruby_jit_may_hold(vm->base.space, span.address);
 
-	bench->has_jit_code |= ruby_jit_may_hold(vm->base.space, span.address);
-	return mem_read(&vm->code, span.address, span.buffer, span.size);
+	bench->has_jit_code |= is_jit_code;
+	/* Another library may differ between processes that share what has been decoded. */
+	return (is_jit_code || range_contains(vm->base.module->range, span.address)) &&
+	       mem_read(&vm->code, span.address, span.buffer, span.size);
 }
 
 void ruby_eval_begin(struct ruby_vm *vm, struct memory *data)

@@ -4,12 +4,12 @@ import os
 import signal
 from collections import Counter
 
-from support import redmine
+from support import redmine, rubies
 from support.lspy import lspy
 from support.packages import program
 from support.profile import Profile
 from support.targets import SOURCES, state, wait_until
-from test_heap import PROGRAMS, held_by, share_accounted_for
+from test_heap import PROGRAMS, check_each_leak_tops_its_own_diff, held_by, share_accounted_for
 
 # Programs cannot hold these as data.
 CODE = {"iseq", "ment", "cref"}
@@ -66,6 +66,11 @@ def test_redmines_holders_equal_those_of_dump_all(tmp_path):
     named = sum(by_class.values())
     print(f"{right / named:.2%} of {named} bytes have such a root")
     assert right >= 0.99 * named
+
+
+@rubies.each(*rubies.JITS, "3.3.6+yjit", "4.0.6+zjit")
+def test_each_kind_of_leak_tops_its_own_diff(targets, tmp_path, ruby):
+    check_each_leak_tops_its_own_diff(targets, tmp_path, ruby)
 
 
 def test_a_heap_that_is_being_compacted_is_found(targets):

@@ -127,21 +127,52 @@ LEAKS = {
 }
 
 
+def path_of_leak(ruby, kind):
+    return "Shop::SET > Set" if kind == "set" and ruby.version >= (4, 0) else LEAKS[kind]
+
+
+def plant(process, kind):
+    """Returns the bytes of the leak."""
+    process.send_line(kind)
+    size = int(process.read_line())
+    process.wait_asleep()
+    return size
+
+
+def check_each_leak_tops_its_own_diff(targets, folder, ruby):
+    process = start(targets, *ruby.command("../heap/leaks.rb"), env=ruby.env)
+    before = folder / "start.pb.gz"
+
+    lspy("heap", "-o", before, process.pid)
+    for kind in LEAKS:
+        size, after = plant(process, kind), folder / f"{kind}.pb.gz"
+        lspy("heap", "-o", after, process.pid)
+        changes, orders = rows("--diff", before, after), path_of_leak(ruby, kind) + " > Order"
+        grown = sum(row["self"] - row["base_self"] for row in changes
+                    if row["name"].startswith(orders))
+
+        assert changes[0]["name"].startswith(orders) and changes[0]["name"].endswith("> String")
+        assert grown == pytest.approx(size, rel=0.02), kind
+        before = after
+
+
+# `make accuracy` does this on every Ruby.
+@rubies.each("host")
+def test_each_kind_of_ruby_leak_tops_its_own_diff(targets, tmp_path, ruby):
+    check_each_leak_tops_its_own_diff(targets, tmp_path, ruby)
+
+
 @rubies.each(*(name for name in rubies.JITS if name != "bookworm"), "3.3.6+yjit", "4.0.6+zjit")
-def test_each_kind_of_ruby_leak_has_its_path_and_bytes(targets, tmp_path, ruby):
+def test_all_kinds_of_ruby_leak_at_once_have_their_paths_and_bytes(targets, tmp_path, ruby):
     process = start(targets, *ruby.command("../heap/leaks.rb"), env=ruby.env)
     files = tmp_path / "before.pb.gz", tmp_path / "after.pb.gz"
     planted = {}
 
     lspy("heap", "-o", files[0], process.pid)
-    for kind, path in LEAKS.items():
-        process.send_line(kind)
-        planted[path] = int(process.read_line())
-    process.wait_asleep()
+    for kind in LEAKS:
+        planted[path_of_leak(ruby, kind)] = plant(process, kind)
     lspy("heap", "-o", files[1], process.pid)
     changes = rows("--diff", *files)
-    if ruby.version >= (4, 0):
-        planted["Shop::SET > Set"] = planted.pop(LEAKS["set"])
 
     for path, size in planted.items():
         orders = [row for row in changes if row["name"].startswith(path + " > Order")]
@@ -149,6 +180,17 @@ def test_each_kind_of_ruby_leak_has_its_path_and_bytes(targets, tmp_path, ruby):
         assert any(row in changes[:len(LEAKS)] for row in orders), path
     assert any(row["name"] == "[garbage] > Array" for row in changes)
     assert SECRET not in str(changes)
+
+
+@rubies.each("host", "trixie")
+def test_methods_with_every_kind_of_parameter_are_measured(targets, ruby):
+    """gcc 14 adds up their counts with vector instructions."""
+    script = """def wait(a, b = 1, *c, d, e:, f: 2, **g, &h) puts "ready"; $stdout.flush; sleep end
+                wait(1, 2, e: 3)"""
+    process = targets.start(*ruby.start, "-e", script, env=ruby.env, ready="ready")
+    process.wait_asleep()
+
+    assert "could not be" not in lspy("heap", process.pid).stdout
 
 
 def test_a_few_large_objects_do_not_stand_for_their_class(targets):
