@@ -61,6 +61,9 @@ struct profile_location {
 	uint64_t address;
 	int64_t line;
 	bool compiled; /* a script frame running as JIT code */
+
+	/* As a middleware's line does.  Known once a profile of requests has been sliced. */
+	bool passes_on;
 };
 
 struct profile_label {

@@ -99,6 +99,7 @@ static uint32_t add_location(struct copier *copier, const struct slice_frame *fr
 		function.name = name_with_line;
 	}
 	location.function = add_function(copier, &function);
+	location.passes_on = frame->passes_on;
 	if (location.mapping)
 		location.mapping = profile_add_mapping(
 			copier->profile, profile_mapping(copier->source, location.mapping));

@@ -476,7 +476,7 @@ struct profile *slice_apply_numbered(const struct slice *slice, enum slice_purpo
 	AUTO(copier) struct copier copier;
 
 	frame_facts_init(&pass.facts, profile, peer);
-	if (slice->app)
+	if (slice->app || profile_info(profile)->has_requests)
 		pass_through_mark(&pass.facts, profile);
 	stretch_init(&stretch, profile, slice->from_ns, slice->to_ns);
 	copier_init(&copier, profile, ranking_takes_lines ? SLICE_BY_FUNCTION : slice->by,

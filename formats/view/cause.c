@@ -24,8 +24,12 @@ static size_t level_of_cause(const struct profile *profile, const struct profile
 
 		if (!profile_is_script(function->kind) || !*function->file)
 			continue;
-		if (function->own)
-			return level;
+		if (function->own) {
+			bool passes_on =
+				profile_location(profile, sample->locations[level])->passes_on;
+
+			return passes_on && innermost_script != SIZE_MAX ? innermost_script : level;
+		}
 		if (innermost_script == SIZE_MAX)
 			innermost_script = level;
 	}

@@ -9,9 +9,9 @@ struct cause {
 	int64_t line;            /* 0 if it has none */
 };
 
-/* The innermost line of the application; failing that, of any script; failing that, the leaf.  The
- * profile must have been sliced.  `*within` becomes what that line was calling, or NULL if it was
- * in its own code. */
+/* The innermost line of the application, unless it only passes the call on to a library; failing
+ * that, of any script; failing that, the leaf.  The profile must have been sliced.  `*within`
+ * becomes what that line was calling, or NULL if it was in its own code. */
 struct cause cause_of(const struct profile *profile, const struct profile_sample *sample,
 		      const char **within);
 

@@ -244,23 +244,47 @@ static size_t within_limit(size_t count, size_t limit)
 	return limit && limit < count ? limit : count;
 }
 
+static void write_comments(const struct summary *summary)
+{
+	const struct profile *profile = summary->view->profile;
+
+	for (size_t i = 0; profile_comment(profile, i); i++)
+		fprintf(summary->out, "  %s\n", profile_comment(profile, i));
+}
+
+static void write_overview(const struct summary *summary)
+{
+	const struct view *view = summary->view;
+
+	write_comments(summary);
+	if (profile_info(view->profile)->has_requests)
+		requests_write(summary->out, view);
+	write_endpoints(summary->out, view, summary->ranking.total[RANKING_MAIN]);
+}
+
+/* With --by, the rows are the answer to a question, so the rest stands below them. */
+static void write_background(const struct summary *summary)
+{
+	write_endpoints(summary->out, summary->view, summary->ranking.total[RANKING_MAIN]);
+	if (profile_comment(summary->view->profile, 0))
+		putc('\n', summary->out);
+	write_comments(summary);
+}
+
 static void write_table(const struct summary *summary, struct ranking_order order)
 {
 	const struct view *view = summary->view;
 	AUTO(free) const struct ranking_row **rows = ranking_sort(&summary->ranking.rows, order);
 	bool has_resident = view->resident && view->resident->processes;
+	bool opens_with_rows = view->slice.by != SLICE_BY_FUNCTION && !summary->ranking.is_heap;
 
 	write_headings(summary, view_program(view), view->profile, RANKING_MAIN);
 	if (view->base)
 		write_headings(summary, "base", view->base, RANKING_OTHER);
 	if (view->base && has_resident)
 		resident_lines_write_growth(summary->out, view->resident, view->base_resident);
-	for (size_t i = 0; !view->base && profile_comment(view->profile, i); i++)
-		fprintf(summary->out, "  %s\n", profile_comment(view->profile, i));
-	if (!view->base && profile_info(view->profile)->has_requests)
-		requests_write(summary->out, view);
-	if (!view->base)
-		write_endpoints(summary->out, view, summary->ranking.total[RANKING_MAIN]);
+	if (!view->base && !opens_with_rows)
+		write_overview(summary);
 
 	for (size_t first = 0, count; first < summary->ranking.rows.count; first += count) {
 		count = count_role(rows, first, summary->ranking.rows.count);
@@ -271,6 +295,8 @@ static void write_table(const struct summary *summary, struct ranking_order orde
 			write_row(summary, rows[first + i]);
 		requests_write_omission(summary->out, count - shown);
 	}
+	if (!view->base && opens_with_rows)
+		write_background(summary);
 	if (has_resident)
 		resident_lines_write_verdict(summary->out, view->resident, view->base_resident);
 }

@@ -97,7 +97,7 @@ def test_a_dump_has_the_age_and_only_the_applications_frames(server):
     assert thread["frames"][0]["name"] == "Object#hold" and 0 < thread["age"] < 3600
     assert re.search(r"GET /users/:name, [\d.]+ s old", text), text
     assert "sinatra/base.rb:" in whole and "sinatra/base.rb:" not in text and "/gems/" not in whole
-    assert "no frame of the application" in text
+    assert "asleep with no request and no frame of the application" in text
 
 
 def test_a_thread_names_its_peer_but_never_a_client(targets):

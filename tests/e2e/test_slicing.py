@@ -342,3 +342,12 @@ def test_top_takes_the_same_options(targets):
     assert re.search(r"LABEL\n.*interpreter", top("--by", "vm_state").stdout)
     assert "no frame matches --focus" in refusal(5, "--focus", "absent").stderr
     assert "the labels are pid" in refusal(2, "--where", "colour=red").stderr
+
+
+def test_the_rows_of_a_label_come_first_and_its_absence_last(save):
+    path = save(pprof([([[("wait", "app.rb", 1)]], [count, count], labels) for count, labels in [
+        (90, {"endpoint": "/cart"}), (3, {"peer": "stock"}), (7, {"peer": "rates"})]],
+        comment="the figures of the run"))
+    text = report("--by", "peer", path)
+    places = [text.index(word) for word in ("rates", "stock", "[no peer]", "/cart", "the figures")]
+    assert places == sorted(places)
