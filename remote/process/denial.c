@@ -82,8 +82,11 @@ static bool explain_user(pid_t pid, struct ids user, struct ids group, struct er
 	else
 		err_set_kind(err, ERR_DENIED, "it runs as user %lu and you lack CAP_SYS_PTRACE",
 			     user.real);
-	err_hint(err, "run lspy as that user: sudo -u %s -g '#%lu' lspy record -p %d", who,
-		 group.real, pid);
+	if (!user.real && !group.real)
+		err_hint(err, "run lspy as that user: sudo lspy record -p %d", pid);
+	else
+		err_hint(err, "run lspy as that user: sudo -u %s -g '#%lu' lspy record -p %d", who,
+			 group.real, pid);
 	err_hint(err, "Docker:     docker exec -u %lu:%lu CONTAINER lspy ...", user.real,
 		 group.real);
 	return err_hint(err,

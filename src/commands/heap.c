@@ -45,7 +45,7 @@ static bool parse(struct request *request, int argc, char **argv, struct err *er
 		  .flag = &request->options.subprocesses },
 		{ "--growth T", "read twice, T apart, and show what grew", .take = take_growth,
 		  &request->growth_ns },
-		{ "--by class|pid", "a row for each class or type, or with -s for each process",
+		{ "--by class|pid", "a row for each class or type, or for each process",
 		  "class pid", .take = slice_options_take_grouping, slice },
 	};
 	option_table table = { 0 };

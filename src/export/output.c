@@ -1,5 +1,6 @@
 #include "src/export/output.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
@@ -289,9 +290,33 @@ static void save_elsewhere(const struct profile *profile, struct err *err)
 	err_hint(err, "no temporary folder could take the profile either");
 }
 
+static bool is_plain_word(const char *text)
+{
+	while (isalnum((unsigned char)*text) || (*text && strchr("%+,-./:=@_", *text)))
+		text++;
+	return !*text;
+}
+
 char *output_quote_path(const char *path)
 {
-	return strpbrk(path, " \"$&()*;<>?[\\]`|") ? xasprintf("'%s'", path) : xstrdup(path);
+	const char *start = path[0] == '-' ? "./" : ""; /* or it would be taken for an option */
+	char *word;
+	size_t size;
+
+	if (is_plain_word(path))
+		return xasprintf("%s%s", start, path);
+
+	FILE *out = xopen_memstream(&word, &size);
+	fprintf(out, "'%s", start);
+	for (const char *c = path; *c; c++) {
+		if (*c == '\'')
+			fputs("'\\''", out);
+		else
+			putc(*c, out);
+	}
+	putc('\'', out);
+	fclose(out);
+	return word;
 }
 
 static void announce(const struct outputs *outputs, const char *path, const struct format *format)

@@ -31,7 +31,7 @@ def on_a_terminal(folder, *options):
 
 
 def test_the_rows_and_the_next_command(tmp_path):
-    said, printed = on_a_terminal(tmp_path, "-o", "my profile.pb.gz")
+    said, printed = on_a_terminal(tmp_path, "-o", "#ann's profile.pb.gz")
     step = re.search(r"^lspy: next: lspy (.*)", said, re.M)[1]
     full = lspy(*shlex.split(step, comments=True), cwd=tmp_path).stdout
     share, name = re.search(r"FUNCTION\n +([\d.]+%) +\S+ \S+  (\S+)", said).groups()

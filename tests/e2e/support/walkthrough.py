@@ -16,4 +16,4 @@ def script(language):
 
 def check(output, folder):
     assert re.search(r"customer_of.*invoices\.(rb:10|lua:1[23])\b", output), output
-    assert "customer_of" in (folder / "invoices.svg").read_text()
+    assert "customer_of" in (folder / "invoices.html").read_text()
