@@ -15,7 +15,7 @@ typedef VEC(struct ruby_variable) ruby_variable_list;
 
 /* These replace what `list` had.  It is left empty unless the table is sound, and has at most
  * `places_max` places. */
-void ruby_id_table_list(struct memory *memory, addr_t table, size_t places_max,
+void ruby_id_table_list(struct memory *memory, addr_t address, size_t places_max,
 			ruby_variable_list *list);
 void ruby_id_table_list_fiber_locals(const struct ruby_vm *vm, struct memory *memory,
 				     addr_t context, size_t places_max, ruby_variable_list *list);
