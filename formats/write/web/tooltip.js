@@ -21,6 +21,19 @@ function describeCode({ frame, compiled, total }) {
 }
 
 /**
+ * @param {import("./tree.js").TreeNode} node
+ * @param {import("./selection.js").Selection} whole
+ * @param {import("./noise.js").Noise} noise
+ */
+function describeChange({ base, total }, whole, noise) {
+  const remark = noise.isExceeded(base, total) || data.main.isHeap ? "" : ", within sampling noise";
+  return [
+    `base ${percentText(base, whole.base, 2)} (${amountText(base, data.base?.unit)})`,
+    `change ${noise.changeText(base, total)}${remark}`,
+  ];
+}
+
+/**
  * @param {import("./layout.js").Box} box
  * @param {import("./tree.js").Tree} tree
  * @param {import("./selection.js").Selection} whole
@@ -32,22 +45,14 @@ export function describeBox({ node, narrowFrames }, tree, whole, noise) {
   const share = (/** @type {number} */ value, more = "") =>
     `${percentText(value, whole.total, 2)} (${amountText(value)}${more && `, ${more}`})`;
   const total = `total ${share(node.total, countText(node.count))}`;
+  const changes = noise ? describeChange(node, whole, noise) : [];
   if (node.trunk) {
     const ends = [`from ${node.name}`, `to ${node.trunk.at(-1)?.name}`];
-    return [`${node.trunk.length} frames`, ...ends, total, "click to open"];
+    return [`${node.trunk.length} frames`, ...ends, total, ...changes, "click to open"];
   }
 
-  const lines = [node.name, ...describeCode(node), total];
-  if (!tree.shape.inverted && node.frame) lines.push(`self ${share(tree.selfOf(node))}`);
-  if (noise) {
-    const remark =
-      noise.isExceeded(node.base, node.total) || data.main.isHeap ? "" : ", within sampling noise";
-    lines.push(
-      `base ${percentText(node.base, whole.base, 2)} (${amountText(node.base, data.base?.unit)})`,
-    );
-    lines.push(`change ${noise.changeText(node.base, node.total)}${remark}`);
-  }
-  return lines.filter(Boolean);
+  const self = !tree.shape.inverted && node.frame ? `self ${share(tree.selfOf(node))}` : "";
+  return [node.name, ...describeCode(node), total, self, ...changes].filter(Boolean);
 }
 
 export class Tooltip {
