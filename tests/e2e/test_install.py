@@ -56,7 +56,7 @@ def test_the_readmes_commands_on_debian_13(root_of):
 def test_debian_12_builds_the_deb_which_installs_and_records(root_of):
     builder, root = root_of("bookworm"), root_of("bookworm")
     copy_sources(builder)
-    deb = builder.run("/lspy/scripts/package deb").splitlines()[-1]
+    deb = builder.run("/lspy/scripts/package deb", timeout=2400).splitlines()[-1]
     # In the tree that the package was built in, which saves a second build.
     assert "count_pages" in builder.run("/lspy/build/packages/deb/scripts/demo")
 
