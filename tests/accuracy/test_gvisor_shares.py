@@ -1,4 +1,4 @@
-"""What docs/kernels.md claims of gVisor.  The sandbox needs a CPU beside its guest's."""
+"""gVisor, as in docs/internals/platforms.md.  The sandbox needs a CPU beside its guest's."""
 import pytest
 
 from bounds import assert_time_share, seconds_for

@@ -1,4 +1,4 @@
-"""Self time in compiled code, against LuaJIT's own profiler: the figures of docs/luajit.md."""
+"""Self time in compiled code, against LuaJIT's own profiler: see docs/internals/inlining.md."""
 import signal
 import subprocess
 import time
