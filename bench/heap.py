@@ -12,25 +12,34 @@ collectgarbage() print("ready") io.flush() io.read()"""
 RUBY = """Item = Struct.new(:id, :name)
 KEPT = Array.new(%d * 2_500_000) { |i| Item.new(i, i.to_s) }
 GC.start; puts "ready"; $stdout.flush; sleep"""
-SIZES = [1, 10]
+GROWTH = 10
+MEGABYTES = {"MiB": 1, "GiB": 1024}
 ALLOCATING_SECONDS = 8
 
 
-def heap_row(name: str, pid: int, goal: str) -> None:
+def heap_row(name: str, pid: int, goal: str) -> float:
+    """Returns the seconds."""
     output = SCRATCH / "heap.txt"
     seconds, peak_mb = whole_run("heap", str(pid), output=output)
     total = re.split(r"[:\n]", output.read_text())[1].strip()
-    row(f"heap, {name}, {total}", f"{seconds:.2f} s, peak {peak_mb:.0f} MB", goal)
+    size, unit = total.split()[:2]
+    allowed_mb = 64 + float(size) * MEGABYTES[unit] / 4
+    row(f"heap, {name}, {total}", f"{seconds:.2f} s, peak {peak_mb:.0f} MB",
+        f"{goal}; at most {allowed_mb:.0f} MB")
+    return seconds
+
+
+def filled_heap_row(runtime: str, program: str, goal: str) -> float:
+    with running([runtime, "-e", program]) as process:
+        assert process.stdout and "ready\n" in process.stdout
+        return heap_row(runtime, process.pid, goal)
 
 
 def heap() -> None:
-    for runtime, program, goal in [("luajit", LUA, "under 5 s for 200 MB"),
-                                   ("lua5.4", LUA, "under 5 s for 200 MB"),
-                                   ("ruby", RUBY, "under 10 s for 5 million objects")]:
-        for size in SIZES:
-            with running([runtime, "-e", program % size]) as process:
-                assert process.stdout and "ready\n" in process.stdout
-                heap_row(runtime, process.pid, goal)
+    for runtime, program, goal in [("luajit", LUA, "1 s"), ("lua5.4", LUA, "1 s"),
+                                   ("ruby", RUBY, "under 10 s")]:
+        seconds = filled_heap_row(runtime, program % 1, goal)
+        filled_heap_row(runtime, program % GROWTH, f"in step: about {GROWTH * seconds:.0f} s")
     with redmine.serve() as server:
         server.check_pages()
         heap_row("Redmine", server.pid, "under 4 s")
