@@ -47,7 +47,7 @@ static bool fits(uint64_t word, addr_t chunk, addr_t end)
 {
 	uint64_t size = word & ~(uint64_t)FLAGS;
 
-	return size >= CHUNK_MIN && size % ALIGNMENT == 0 && !(word & IS_MAPPED) &&
+	return size >= CHUNK_MIN && size % ALIGNMENT == 0 && !(word & IS_MAPPED) && chunk < end &&
 	       size <= end - chunk;
 }
 

@@ -15,7 +15,7 @@ size_t LLVMFuzzerMutate(uint8_t *bytes, size_t size, size_t room);
 static const struct fuzz_target *const targets[] = { &fuzz_profile, &fuzz_proc,   &fuzz_code,
 						     &fuzz_elf,     &fuzz_layout, &fuzz_core,
 						     &fuzz_cfi,     &fuzz_walk,   &fuzz_heap,
-						     &fuzz_sql };
+						     &fuzz_malloc,  &fuzz_sql };
 static const struct fuzz_target *target;
 
 uint8_t *fuzz_read_file(const char *path, size_t *size)

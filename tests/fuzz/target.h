@@ -18,7 +18,7 @@ struct fuzz_target {
 };
 
 extern const struct fuzz_target fuzz_profile, fuzz_proc, fuzz_code, fuzz_sql, fuzz_elf, fuzz_layout,
-	fuzz_core, fuzz_cfi, fuzz_walk, fuzz_heap;
+	fuzz_core, fuzz_cfi, fuzz_walk, fuzz_heap, fuzz_malloc;
 
 /* The whole file, from malloc. */
 uint8_t *fuzz_read_file(const char *path, size_t *size);

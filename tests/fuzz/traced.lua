@@ -24,6 +24,11 @@ local function run(rounds)
   return sum
 end
 
+-- For the readers of a heap: C data, a large hash table, weak keys, and a timer as nginx keeps it.
+kept = { require("ffi").new("char[?]", 100), setmetatable({ [Point] = {} }, { __mode = "k" }) }
+for i = 1, 300 do kept["key" .. i] = i end
+debug.getregistry().timers = { coroutine.create(run) }
+
 coroutine.wrap(function()
   run(1000)
   print("ready")

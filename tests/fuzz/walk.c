@@ -1,9 +1,11 @@
 /* walk.c - capturing all threads of a real core file, with damage to the memory and registers
  * that a clean capture reads, or to the CFI that it unwinds with. */
 #include <string.h>
+#include <sys/param.h>
 
 #include "extract/elf/cfi.h"
 #include "extract/elf/image_private.h"
+#include "remote/heap/malloc.h"
 #include "remote/host.h"
 #include "remote/luajit/survey/survey.h"
 #include "remote/sample/tasks.h"
@@ -292,6 +294,78 @@ static void run_heap(const uint8_t *bytes, size_t size)
 	target_deinit(&target);
 }
 
+struct chunk_checker {
+	struct malloc_visitor visitor;
+	struct addr_range mapping;
+	size_t counts[MALLOC_FREE + 1];
+};
+
+/* A fast bin may lead to a free chunk anywhere. */
+static void check_chunk(struct malloc_visitor *visitor, enum malloc_part part,
+			struct addr_range range)
+{
+	struct chunk_checker *checker = CONTAINER_OF(visitor, struct chunk_checker, visitor);
+
+	assert(range.start <= range.end && range_size(range) <= range_size(checker->mapping));
+	assert(part == MALLOC_FREE ||
+	       (range.start >= checker->mapping.start && range.end <= checker->mapping.end));
+	checker->counts[part]++;
+}
+
+static bool is_always_present(struct malloc_visitor *visitor, addr_t address)
+{
+	(void)visitor, (void)address;
+	return true;
+}
+
+/* A core file does not say which mapping is [heap], so each is walked in both ways. */
+static struct chunk_checker walk_chunks(struct memory *through)
+{
+	struct chunk_checker checker = { .visitor = { check_chunk, is_always_present } };
+	struct space *space = &clean_target.space;
+
+	space->memory = through;
+	for (size_t i = 0; i < space->mappings.count; i++) {
+		const struct mapping *mapping = &space->mappings.items[i];
+
+		checker.mapping = mapping->range;
+		for (int is_break = 0; mapping->anonymous && mapping->writable && is_break < 2;
+		     is_break++)
+			malloc_walk(space, through, mapping->range, is_break, &checker.visitor);
+	}
+	space->memory = &core->memory;
+	return checker;
+}
+
+/* Most reads find only the zeroes of untouched pages, which are not worth damaging. */
+static size_t read_and_mark_used(struct memory *spy, const struct memory_span *spans, size_t count)
+{
+	static const uint8_t zeroes[4 * WORD];
+	size_t filled = read_damaged(spy, spans, count);
+
+	for (size_t i = 0; i < filled; i++)
+		if (memcmp(spans[i].buffer, zeroes, MIN(spans[i].size, sizeof zeroes)) != 0)
+			damage_add_site(spans[i].address, spans[i].size);
+	return filled;
+}
+
+static void load_malloc(const char *path)
+{
+	open_core(path);
+	attach(&clean_target, &core->memory);
+
+	struct chunk_checker clean = walk_chunks(&(struct memory){ .read = read_and_mark_used });
+	assert(clean.counts[MALLOC_AREA] > 1 && clean.counts[MALLOC_FREE]);
+	damage_begin(&clean_memory);
+}
+
+static void run_malloc(const uint8_t *bytes, size_t size)
+{
+	damage_choose(bytes, size);
+	damaged = true;
+	walk_chunks(&memory);
+}
+
 /* An entry of .eh_frame is its length, then for an FDE the distance back to its CIE. */
 static void mark_cfi(const struct native_frame *frame)
 {
@@ -352,3 +426,4 @@ static void run_cfi(const uint8_t *bytes, size_t size)
 const struct fuzz_target fuzz_walk = { "walk", load_walk, run_walk };
 const struct fuzz_target fuzz_cfi = { "cfi", load_cfi, run_cfi };
 const struct fuzz_target fuzz_heap = { "heap", load_heap, run_heap };
+const struct fuzz_target fuzz_malloc = { "malloc", load_malloc, run_malloc };

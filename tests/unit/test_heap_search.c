@@ -1,7 +1,8 @@
-/* The queue of a search through a heap, and the cache that it reads through. */
+/* The queue of a search through a heap, the cache that it reads through, and malloc's chunks. */
 #include "tests/unit/unit.h"
 
 #include "base/block_cache.h"
+#include "remote/heap/malloc.h"
 #include "remote/heap/queue.h"
 
 enum {
@@ -123,12 +124,51 @@ static void test_two_blocks_of_one_set_do_not_evict_each_other(void **state)
 	assert_int_equal(source.pages_read, 2);
 }
 
+struct area_sum {
+	struct malloc_visitor visitor;
+	uint64_t bytes;
+};
+
+static void add_area(struct malloc_visitor *visitor, enum malloc_part part, struct addr_range range)
+{
+	if (part == MALLOC_AREA)
+		CONTAINER_OF(visitor, struct area_sum, visitor)->bytes += range_size(range);
+}
+
+static bool is_present(struct malloc_visitor *visitor, addr_t address)
+{
+	(void)visitor, (void)address;
+	return true;
+}
+
+/* Of a further heap of some thread's arena, which says that it has `size` bytes. */
+static uint64_t area_of_thread_heap(uint64_t size, uint64_t chunk_size)
+{
+	const addr_t start = 64 << 20, arena = 2 * start + 48, previous = 2 * start;
+	const uint64_t words[] = { arena, previous, size, PAGE, 0, chunk_size | 1 };
+	struct buffer_memory bytes = buffer_memory(start, words, sizeof words);
+	struct space space = { .memory = &bytes.memory };
+	struct area_sum sum = { .visitor = { add_area, is_present } };
+
+	malloc_walk(&space, &bytes.memory, (struct addr_range){ start, start + PAGE }, false,
+		    &sum.visitor);
+	return sum.bytes;
+}
+
+static void test_a_chunk_behind_the_end_of_its_heap_is_not_counted(void **state)
+{
+	(void)state;
+	assert_int_equal(area_of_thread_heap(PAGE, PAGE - 32), PAGE);
+	assert_int_equal(area_of_thread_heap(0, UINT64_C(1) << 40), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_objects_are_opened_by_distance_and_then_by_address),
 		cmocka_unit_test(test_the_block_cache_gives_the_bytes_of_its_source),
 		cmocka_unit_test(test_two_blocks_of_one_set_do_not_evict_each_other),
+		cmocka_unit_test(test_a_chunk_behind_the_end_of_its_heap_is_not_counted),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
