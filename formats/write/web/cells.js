@@ -70,8 +70,9 @@ export function changeCell(text, isReal) {
  * @param {Child} title
  */
 export function figureHeads(title) {
-  if (data.base) return [numberHead("Base"), numberHead(title), numberHead("Change")];
-  return [numberHead(title), el("th")];
+  if (data.base)
+    return [el("th", { class: "number amount" }, "Base"), numberHead(title), numberHead("Change")];
+  return [numberHead(title), el("th", { class: "amount" })];
 }
 
 /**

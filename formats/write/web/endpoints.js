@@ -1,13 +1,5 @@
 // The table of endpoints: each one's share, what it waited for, and how long its requests took.
-import {
-  changeCell,
-  figureCells,
-  figureHeads,
-  linkButton,
-  numberCell,
-  numberHead,
-  table,
-} from "./cells.js";
+import { changeCell, figureCells, figureHeads, linkButton, numberCell, table } from "./cells.js";
 import { data, texts, valuesOf } from "./data.js";
 import { el } from "./dom.js";
 import { DurationAxis } from "./durations.js";
@@ -18,6 +10,7 @@ import { noiseOfTable } from "./ranking.js";
 import { isOfBase } from "./selection.js";
 import { change, state } from "./state.js";
 
+const NO_ENDPOINT = "[no endpoint]";
 const FIRST_ENDPOINTS = 8;
 const MORE_ENDPOINTS = 100;
 
@@ -61,6 +54,14 @@ function partsCell(sums, whole) {
   return el("td", { class: "parts" }, stackedBar(segments, whole));
 }
 
+/**
+ * A narrow window leaves out the optional columns.
+ * @param {string} title
+ */
+function columnClass(title) {
+  return title === "p90" || title === "Base" ? "number optional" : "number";
+}
+
 // The columns of figures per request.
 function latencyColumns() {
   const meanText = (/** @type {number | null | undefined} */ ns) =>
@@ -81,16 +82,15 @@ function latencyColumns() {
     return { heads: ["Base", "Mean", "Change"], cells };
   }
 
+  const heads = ["Requests", "p50", "p90", "p99"];
   const cells = (/** @type {string} */ name) => {
     const endpoint = latencies.get(name);
     const figures = endpoint
       ? [endpoint.count, ...endpoint.percentiles.map(({ text }) => text)]
       : ["", "", "", ""];
-    return figures.map((text) => numberCell(text));
+    return figures.map((text, index) => el("td", { class: columnClass(heads[index]) }, text));
   };
-  return latencies.size
-    ? { heads: ["Requests", "p50", "p90", "p99"], cells }
-    : { heads: [], cells: () => [] };
+  return latencies.size ? { heads, cells } : { heads: [], cells: () => [] };
 }
 
 /** @param {import("./page_data.js").Endpoint} endpoint */
@@ -185,6 +185,7 @@ function remarks(names) {
 /** @param {import("./selection.js").Selection} selection  without the filter by endpoint */
 export function endpointsView(selection) {
   const all = sumByFacet(selection, "endpoint");
+  all.sort((a, b) => Number(a.key === NO_ENDPOINT) - Number(b.key === NO_ENDPOINT));
   const limit = Number(state.endpointRows) || FIRST_ENDPOINTS;
   const shown = all.filter(({ key }, index) => index < limit || key === state.endpoint);
   const names = shown.map(({ key }) => key);
@@ -221,7 +222,7 @@ export function endpointsView(selection) {
     ...figureHeads("Share"),
     el("th", {}, "Endpoint"),
     hasParts && el("th", { class: "parts" }, "Its time"),
-    ...columns.heads.map((title) => numberHead(title)),
+    ...columns.heads.map((title) => el("th", { class: columnClass(title) }, title)),
     axis && el("th", { class: "durations", "aria-label": "Durations" }, axis.element()),
   ];
   const showMore = () => change({ endpointRows: String(limit + MORE_ENDPOINTS) }, false);

@@ -62,7 +62,7 @@ export class Filters {
           "span",
           {},
           el("b", {}, terms.join(", ")),
-          `: ${outcome}. `,
+          `: ${outcome}${samples.length && pageData.skipsIdle ? " with its idle time" : ""}. `,
           linkButton("clear", clear, "Show all"),
           " ",
         ),

@@ -1,5 +1,5 @@
 // The top of the page: the few rows that matter most, and how the time splits.
-import { figureCells, linkButton, table } from "./cells.js";
+import { figureCells, figureHeads, linkButton, table } from "./cells.js";
 import { data, frameList, stacksOf } from "./data.js";
 import { cssColour, el, swatch } from "./dom.js";
 import { percentText } from "./figures.js";
@@ -40,6 +40,11 @@ function topQuestion() {
   return { variant, by: "line", title: `Costliest lines${whose}` };
 }
 
+// A share and its amount need no heading, but the three figures of a comparison do.
+function headsOfChanges() {
+  return data.base ? [...figureHeads("Now"), el("th")] : [];
+}
+
 /** @param {Selection} selection */
 function topElement(selection) {
   const { variant, by, title } = topQuestion();
@@ -62,7 +67,7 @@ function topElement(selection) {
     "div",
     {},
     el("h2", {}, title),
-    table("top", [], rows.map(line)),
+    table("top", rows.length ? headsOfChanges() : [], rows.map(line)),
     noise && !rows.length && el("p", {}, nothing),
   );
 }
@@ -146,7 +151,7 @@ function classesElement(selection) {
       ),
     ),
   );
-  return el("div", {}, el("h2", {}, "Classes"), table("classes", [], rows));
+  return el("div", {}, el("h2", {}, "Classes"), table("classes", headsOfChanges(), rows));
 }
 
 /** @param {Selection} selection */

@@ -38,12 +38,14 @@ class Browser:
         self.calls = 0
         self.unread = b""
         self.loads = 0
+        self.loaded = set()
         self.requests = []
         self.session = {}
         target = self.call("Target.createTarget", url="about:blank")
         self.session = self.call("Target.attachToTarget", flatten=True, **target)
         for domain in "Page", "Runtime", "Network":
             self.call(f"{domain}.enable")
+        self.call("Page.setLifecycleEventsEnabled", enabled=True)
         self.call("Emulation.setFocusEmulationEnabled", enabled=True)
         self.reset()
 
@@ -54,9 +56,12 @@ class Browser:
             self.unread += data
         text, self.unread = self.unread.split(b"\0", 1)
         message = json.loads(text)
-        assert message.get("method") != "Runtime.exceptionThrown", message
-        if message.get("method") == "Network.requestWillBeSent":
-            self.requests.append(message["params"]["request"]["url"])
+        event, details = message.get("method"), message.get("params")
+        assert event != "Runtime.exceptionThrown", message
+        if event == "Page.lifecycleEvent" and details["name"] == "load":
+            self.loaded.add(details["loaderId"])
+        if event == "Network.requestWillBeSent" and details["request"]["url"] != "data:,":
+            self.requests.append(details["request"]["url"])
         return message
 
     def call(self, method, **params):
@@ -79,11 +84,10 @@ class Browser:
         """Each address is new, or a file that is open already would not be read again."""
         self.loads += 1
         self.requests.clear()
-        address = f"{path.as_uri()}?{self.loads}"
-        self.call("Page.navigate", url=address + fragment)
-        while self.evaluate("document.URL.split('#')[0] + document.readyState") != (
-                address + "complete"):
-            pass
+        started = self.call("Page.navigate", url=f"{path.as_uri()}?{self.loads}{fragment}")
+        assert "errorText" not in started, started
+        while started["loaderId"] not in self.loaded:
+            self.receive()
 
     def back(self):
         self.evaluate("""new Promise((done) => {
