@@ -24,6 +24,7 @@ struct line {
 	double came_back;    /* A library below it has called the application again. */
 	double served;       /* by the whole application, for the endpoints that this line serves */
 	double top_endpoint; /* the part of `total` of its costliest endpoint */
+	size_t endpoints;    /* that it serves */
 	size_t last_sample;  /* so that recursion counts once */
 };
 
@@ -41,6 +42,7 @@ struct line_in_endpoint {
 
 struct sums {
 	struct table lines, endpoints, parts;
+	size_t named_endpoints;
 };
 
 static struct line_key key_of(const struct slice_frame *frame)
@@ -118,11 +120,22 @@ static void sum_endpoints(struct sums *sums)
 		line->served +=
 			serves_requests && !part->endpoint ? part->total : time->in_application;
 		line->top_endpoint = MAX(line->top_endpoint, part->total);
+		line->endpoints += part->endpoint != NULL;
+	}
+	for (uint32_t id = 1; id <= sums->endpoints.count; id++) {
+		const struct endpoint_time *time = table_at(&sums->endpoints, id);
+
+		sums->named_endpoints += time->endpoint && time->in_application > 0;
 	}
 }
 
-static bool passes_on(const struct line *line)
+static bool passes_on(const struct line *line, const struct sums *sums)
 {
+	/* An action's `render` or `save` may well spend most of its time in templates or callbacks.
+	 */
+	if (line->endpoints == 1 && sums->named_endpoints > 1)
+		return false;
+
 	bool encloses_application = 2 * line->came_back > line->served - line->charged;
 	bool does_little_else = line->came_back >= NEARLY_ALL_COMES_BACK * line->total;
 	bool is_shared = line->top_endpoint < ONE_ENDPOINT * line->total;
@@ -151,7 +164,7 @@ void pass_through_mark(struct frame_facts *facts, const struct profile *profile)
 		struct line_key key = key_of(frame);
 		uint32_t id = table_find(&sums.lines, &key);
 
-		frame->passes_on = id && passes_on(table_at(&sums.lines, id));
+		frame->passes_on = id && passes_on(table_at(&sums.lines, id), &sums);
 	}
 	table_deinit(&sums.lines);
 	table_deinit(&sums.endpoints);

@@ -6,7 +6,8 @@
  * Such a line is told by what the profile shows below it.  The library that it calls comes back
  * into the application, and most of the application's other time is spent there.  Besides, either
  * that is nearly all of the line's time, or the line serves several endpoints.  So neither a query
- * that yields to a block nor a serializer that calls a model now and then passes for one. */
+ * that yields to a block nor a serializer that calls a model now and then passes for one.  Nor does
+ * a line that serves just one of several endpoints. */
 #pragma once
 
 #include "formats/slice/facts.h"

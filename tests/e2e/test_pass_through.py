@@ -54,6 +54,9 @@ def test_a_middleware_of_light_actions_beside_a_background_thread(own_shares):
     # A serializer that calls a model now and then.
     ([("index library", 90, "index"), ("index library model", 10, "index")],
      "OrdersController#index"),
+    # One action of several, which renders a template.
+    ([("index library", 10, "index"), ("index library model", 50, "index"), ("show", 40, "show")],
+     "OrdersController#index"),
     # A filter of several endpoints, whose query has a callback.
     ([("filter library", 10, "index"), ("filter library model", 5, "index"), ("index", 35, "index"),
       ("filter library", 0, "show"), ("filter library model", 5, "show"), ("show", 45, "show")],

@@ -17,7 +17,10 @@ pytestmark = pytest.mark.full
 def own_line(sample):
     """By where the test has put Redmine, which lspy is not told."""
     own = [frame for frame in sample.script if re.search(r"/tmp\w+/redmine/", frame.file)]
-    return (own[-1].file.partition("/redmine/")[2], own[-1].line) if own else None
+    # That around filter only passes the call on.
+    if not own or own[-1].file.endswith("/sudo_mode.rb"):
+        return None
+    return own[-1].file.partition("/redmine/")[2], own[-1].line
 
 
 def assert_first_lines(found, samples):
