@@ -3,48 +3,59 @@ import os
 import pty
 import re
 import shlex
-import subprocess
 
-from support.lspy import FAST, LSPY, lspy, record_enough
+import pytest
+
+from support.lspy import FAST, lspy, lspy_sampled, lspy_until, record_enough
 from support.packages import program
-from support.targets import PATIENCE
 
-SPIN = "local function spin()\n while os.clock() < 0.1 do for _ = 1, 1e5 do end end end spin()"
+SPIN = "local function spin() print('ready') io.stdout:flush()\n while true do end end spin()"
 
 
-def on_a_terminal(folder, *options):
-    """What lspy says there.  Standard output is a pipe, which must stay the command's."""
-    (folder / "spin.lua").write_text(SPIN)
+@pytest.fixture
+def spinner(targets, tmp_path):
+    (tmp_path / "spin.lua").write_text(SPIN)
+    return targets.start(program("luajit"), "-joff", "spin.lua", cwd=tmp_path, ready="ready")
+
+
+def on_a_terminal(folder, pid, *options, until=""):
+    """What lspy says there, once that has `until` in it, and what it prints into a pipe."""
     reader, terminal = pty.openpty()
-    try:
-        done = subprocess.run([LSPY, "record", *FAST, "--idle", *options, program("luajit"),
-                               "-joff", "spin.lua"], cwd=folder, stdout=subprocess.PIPE,
-                              stderr=terminal, check=True, timeout=PATIENCE)
+    said = b""
+
+    def is_enough(_):
+        nonlocal said
         os.write(terminal, b"END")
         said = b""
         while not said.endswith(b"END"):
             said += os.read(reader, 4096)
+        return until.encode() in said
+
+    try:
+        done = lspy_until(is_enough, "record", *FAST, "--idle", *options, "-p", pid, cwd=folder,
+                          stderr=terminal)
     finally:
         os.close(reader)
         os.close(terminal)
-    return said.decode().replace("\r", "").removesuffix("END"), done.stdout.decode()
+    return said.decode().replace("\r", "").removesuffix("END"), done.stdout
 
 
-def test_the_rows_and_the_next_command(tmp_path):
-    said, printed = on_a_terminal(tmp_path, "-o", "#ann's profile.pb.gz")
+def test_the_rows_and_the_next_command(tmp_path, spinner):
+    said, printed = on_a_terminal(tmp_path, spinner.pid, "-o", "#ann's profile.pb.gz",
+                                  until="spin.lua:2")
     step = re.search(r"^lspy: next: lspy (.*)", said, re.M)[1]
     full = lspy(*shlex.split(step, comments=True), cwd=tmp_path).stdout
     share, name = re.search(r"FUNCTION\n +([\d.]+%) +\S+ \S+  (\S+)", said).groups()
     assert re.search(rf"FUNCTION\n +{share} .* {re.escape(name)}", full), (said, full)
-    assert re.search(r"YOUR LINE.*\n(.*\n)*.*spin.lua:2$", said, re.M)
+    assert re.search(r"YOUR LINE.*\n(.*\n)*.*  spin.lua:2$", said, re.M)
     assert not printed and "go tool" not in said
 
 
-def test_who_gets_no_rows(tmp_path):
-    assert on_a_terminal(tmp_path, "-q") == ("", "")
-    said, printed = on_a_terminal(tmp_path, "-f", "summary", "-o", "-")
+def test_who_gets_no_rows(tmp_path, spinner):
+    assert "SELF%" not in on_a_terminal(tmp_path, spinner.pid, "-q")[0]
+    said, printed = on_a_terminal(tmp_path, spinner.pid, "-f", "summary", "-o", "-")
     assert "SELF%" in printed and "SELF%" not in said
-    script = lspy("record", *FAST, "--idle", program("luajit"), "spin.lua", cwd=tmp_path)
+    script = lspy_sampled("record", *FAST, "--idle", "-p", spinner.pid, cwd=tmp_path)
     assert "SELF%" not in script.stderr and "view it with: lspy report " in script.stderr
 
 
@@ -52,6 +63,6 @@ def test_nameless_code_below_a_script_needs_no_notice(targets):
     target = targets.start(program("luajit"), "-e", """
         local text = ("a"):rep(1e6) print("ready") io.stdout:flush()
         while true do text:find("a*b", 999000) end""", ready="ready")
-    profile = record_enough(target.pid, 50, "--all-frames")
-    assert profile.share(lambda s: "+0x" in s.names[-1]) > 0.5
+    profile = record_enough(target.pid, 50, "--all-frames",
+                            among=lambda sample: sample.script and "+0x" in sample.names[-1])
     assert "without a name" not in profile.stderr

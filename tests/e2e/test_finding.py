@@ -164,7 +164,8 @@ def test_the_workers_of_an_unreadable_master(targets, nobody):
     assert [process["pid"] for process in json.loads(dump)] == [second]
     assert subprocess.run([*command, "dump", str(master.pid)]).returncode == 3
     master.stdin.close()
-    assert recorder.wait(PATIENCE) == 0
+    recorder.communicate(timeout=PATIENCE)
+    assert recorder.returncode == 0
 
 
 def test_a_match_that_cannot_be_read(targets, nobody, name):
