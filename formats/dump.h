@@ -93,5 +93,5 @@ static inline const struct dump_thread *dump_holder(const struct dump_process *p
  * must have been described. */
 void dump_write_text(FILE *out, const struct dump *dump, bool colour);
 
-/* An array of processes, as docs/views.md describes it. */
+/* An array of processes, as docs/dump.md describes it. */
 void dump_write_json(FILE *out, const struct dump *dump);

@@ -39,7 +39,7 @@ void summary_write(FILE *out, const struct view *view);
 /* Whether the summary leaves out the time that sleeps outside any request. */
 bool summary_skips_idle(const struct view *view);
 
-/* The rows as one line of JSON, as docs/views.md describes it.  A `limit` of 0 is none.  With
+/* The rows as one line of JSON, as docs/formats.md describes it.  A `limit` of 0 is none.  With
  * `order.noise`, the other side is the base. */
 void summary_write_json(FILE *out, const struct ranking *ranking, const struct view *view,
 			struct ranking_order order);

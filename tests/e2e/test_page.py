@@ -273,6 +273,13 @@ def test_no_name_reaches_the_markup(save):
     assert not re.findall(r"<!--|]]>|<img|\ufffd", page)
 
 
+@pytest.mark.parametrize("name", ["html", "svg"])
+def test_labels_that_are_not_shown_are_not_in_the_file(save, name):
+    labels = {"endpoint": "Carts#pay", "query": "hush-1", "peer": "hush-2", "path": "hush-3"}
+    text = report("-f", name, save(pprof([([[("main", "", 0)]], (1, MS), labels)])))
+    assert "Carts#pay" in text and "hush-" not in text
+
+
 @pytest.mark.full
 @pytest.mark.parametrize("suffix", ["html", "svg"])
 def test_names_stay_text(save, tmp_path, browser, suffix):
