@@ -51,7 +51,7 @@ static struct profile *random_profile(size_t samples)
 			profile,
 			&(struct profile_location){ profile_add_function(profile, &function),
 						    native ? mapping : 0, native ? 0x1000 + i : 0,
-						    (int64_t)i, compiled });
+						    (int64_t)i, .compiled = compiled });
 	}
 	while (samples--) {
 		struct profile_label labels[] = { { "thread_name", random_name() },
