@@ -223,9 +223,11 @@ static void write_row(const struct summary *summary, const struct ranking_row *r
 	used += write_cell(summary, row->total);
 	used += fprintf(summary->out, "%-6s  ", view_kind_name(row->kind));
 
-	/* On a narrow terminal, a line that wraps is better than one without a name. */
+	/* On a narrow terminal, a line that wraps is better than one without a name.  A heap's path
+	 * is never cut, since its start is what holds the memory. */
 	int room = summary->view->columns - used - (int)(strlen(jit.text) + strlen(few));
-	AUTO(free) char *fitted = room >= VIEW_USEFUL_ROOM ? view_fit(label, (size_t)room) : NULL;
+	bool may_cut = room >= VIEW_USEFUL_ROOM && !summary->ranking.is_heap;
+	AUTO(free) char *fitted = may_cut ? view_fit(label, (size_t)room) : NULL;
 	fprintf(summary->out, "%s%s%s\n", fitted ? fitted : label, jit.text, few);
 }
 
@@ -271,10 +273,27 @@ static void write_background(const struct summary *summary)
 	write_comments(summary);
 }
 
+/* Nearly all of a heap stays as it was, and would bury the few rows that have not.  Returns how
+ * many rows are left. */
+static size_t drop_unchanged(const struct summary *summary, const struct ranking_row **rows)
+{
+	const struct view *view = summary->view;
+	bool compares_bytes = summary->ranking.is_heap && view->base && view->slice.absolute;
+	size_t kept = 0;
+
+	for (size_t i = 0; i < summary->ranking.rows.count; i++)
+		if (!compares_bytes ||
+		    rows[i]->self[RANKING_MAIN] != rows[i]->self[RANKING_OTHER] ||
+		    rows[i]->total[RANKING_MAIN] != rows[i]->total[RANKING_OTHER])
+			rows[kept++] = rows[i];
+	return kept;
+}
+
 static void write_table(const struct summary *summary, struct ranking_order order)
 {
 	const struct view *view = summary->view;
 	AUTO(free) const struct ranking_row **rows = ranking_sort(&summary->ranking.rows, order);
+	size_t row_count = drop_unchanged(summary, rows);
 	bool has_resident = view->resident && view->resident->processes;
 	bool opens_with_rows = view->slice.by != SLICE_BY_FUNCTION && !summary->ranking.is_heap;
 
@@ -286,8 +305,8 @@ static void write_table(const struct summary *summary, struct ranking_order orde
 	if (!view->base && !opens_with_rows)
 		write_overview(summary);
 
-	for (size_t first = 0, count; first < summary->ranking.rows.count; first += count) {
-		count = count_role(rows, first, summary->ranking.rows.count);
+	for (size_t first = 0, count; first < row_count; first += count) {
+		count = count_role(rows, first, row_count);
 
 		size_t shown = within_limit(count, view->row_limit);
 		write_titles(summary, rows[first]->role);

@@ -84,6 +84,7 @@ def test_one_command_finds_the_leak_of_a_worker(targets):
     said = reader.communicate(timeout=PATIENCE)[0].decode()
     assert re.search(r"PATH.*\n.* \+9\.\d+ MiB .* LEAK > \[\*\] > String\n", said), said
     assert "What grew most is live objects, +9." in said
+    assert not re.search(r"\+0 B .* \+0 B ", said), "a row that has not changed"
 
 
 def test_a_malloc_of_the_programs_own_is_not_split(targets):

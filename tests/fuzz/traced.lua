@@ -24,10 +24,10 @@ local function run(rounds)
   return sum
 end
 
--- For the readers of a heap: C data, a large hash table, weak keys, and a timer as nginx keeps it.
+-- For the readers of a heap: a timer as nginx keeps it, C data, weak keys and a large hash table.
+debug.getregistry().timers = { coroutine.create(run) }
 kept = { require("ffi").new("char[?]", 100), setmetatable({ [Point] = {} }, { __mode = "k" }) }
 for i = 1, 300 do kept["key" .. i] = i end
-debug.getregistry().timers = { coroutine.create(run) }
 
 coroutine.wrap(function()
   run(1000)
