@@ -179,8 +179,7 @@ static bool has_checksum(int fd, uint32_t checksum)
 static int open_if_wanted(int root_fd, char *path, const struct wanted *wanted)
 {
 	AUTO(free) char *owned = path;
-	const char *inside = root_fd == AT_FDCWD ? owned : owned + strspn(owned, "/");
-	int fd = plain_file_open(root_fd, inside);
+	int fd = plain_file_open(root_fd, owned);
 
 	if (fd < 0 || (*wanted->build_id ? debug_file_has_build_id(fd, wanted->build_id)
 					 : has_checksum(fd, wanted->checksum)))

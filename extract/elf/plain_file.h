@@ -2,5 +2,7 @@
 #pragma once
 
 /* For reading; -1 unless it is an ordinary file with something in it.  Merely opening a device or
- * a pipe, or reading one of the kernel's own files, can block or have effects. */
-int plain_file_open(int directory_fd, const char *path);
+ * a pipe, or reading one of the kernel's own files, can block or have effects.
+ *
+ * `root_fd` is AT_FDCWD, or the folder that the target has as "/". */
+int plain_file_open(int root_fd, const char *path);

@@ -57,10 +57,21 @@ char *space_path(const struct space *space, const char *path)
 	return xasprintf("/proc/%d/cwd/%s", space->tid, path);
 }
 
+static int open_file(const struct space *space, const char *path)
+{
+	if (path[0] != '/' || !*space->root) {
+		AUTO(free) char *ours = space_path(space, path);
+
+		return plain_file_open(AT_FDCWD, ours);
+	}
+
+	AUTO(close) int root_fd = open(space->root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	return plain_file_open(root_fd, path);
+}
+
 char *space_read_text(const struct space *space, const char *path, size_t most)
 {
-	AUTO(free) char *ours = space_path(space, path);
-	AUTO(close) int fd = plain_file_open(AT_FDCWD, ours);
+	AUTO(close) int fd = open_file(space, path);
 	struct stat status;
 
 	if (fd < 0 || fstat(fd, &status))

@@ -159,6 +159,24 @@ def test_other_namespaces_with_another_binary_at_the_same_path(targets, public):
     assert "from memory" not in profile.stderr
 
 
+def test_a_containers_absolute_link_leads_to_its_own_source(targets, public):
+    """Only the module's source shows that the key is a word of the program, and not data."""
+    os.mkdir("release")
+    os.symlink(public / "release", "current")
+    module = SOURCES / "lua/names/dispatch.lua"
+    script = f"""package.path = "{public}/current/?.lua"
+        local module = require "dispatch"
+        collectgarbage() print("ready") io.flush()
+        while true do for key in pairs(module) do module[key]() end end"""
+    target = targets.start("unshare", "--mount", "sh", "-c",
+                           'mount -t tmpfs none release && cp "$0" release && exec "$@"', module,
+                           program("lua5.4"), "-e", script, ready="ready")
+
+    profile = record_enough(target.pid, 50, among=lambda sample: any(
+        frame.first_line == 5 for frame in sample.script))
+    assert "dispatch.user.deleted (" in str([sample.names for sample in profile.samples])
+
+
 def test_ids_of_another_pid_namespace_are_explained(targets):
     # An id that is free out here.  The setting belongs to the new namespace alone.
     inner = next(pid for pid in range(300, 32000) if state(pid) == "gone")
