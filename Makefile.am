@@ -13,8 +13,9 @@ zshcompletion_DATA = completions/_lspy
 bashcompletiondir = $(datadir)/bash-completion/completions
 bashcompletion_DATA = completions/lspy.bash
 
-EXTRA_DIST = .ci .clang-format .clang-tidy LICENSE NEWS README.md autogen.sh bench/. completions docs \
-	examples scripts tests/accuracy tests/arm64 tests/conftest.py tests/e2e \
+EXTRA_DIST = .ci .clang-format .clang-tidy CONTRIBUTING.md LICENSE NEWS README.md SECURITY.md \
+	autogen.sh bench/. completions docs examples scripts \
+	tests/accuracy tests/arm64 tests/conftest.py tests/e2e \
 	tests/fuzz/host_core.py tests/fuzz/requests.rb \
 	tests/fuzz/parked.rb tests/fuzz/traced.lua tests/pytest.ini \
 	tests/released tests/targets tests/unit/explored.h tests/unit/unit.h

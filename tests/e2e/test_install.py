@@ -35,6 +35,10 @@ def commit_line():
     return lspy("--version").stdout.splitlines()[1]
 
 
+def readelf(program, *options):
+    return subprocess.check_output(["readelf", "--wide", *options, program], text=True)
+
+
 def copy_sources(root):
     subprocess.run(["make", "-s", "distdir", f"distdir={root.path}/lspy"], cwd=SOURCE, check=True)
 
@@ -65,6 +69,9 @@ def test_debian_12_builds_the_deb_which_installs_and_records(root_of):
 
     assert re.search(r"^_start;.*;spin ", root.run(RECORD), re.M)
     assert commit_line() in root.run("lspy --version")
+    linking = readelf(root.path / "usr/bin/lspy", "--dynamic", "--dyn-syms")
+    assert "Flags: NOW PIE" in linking
+    assert "__stack_chk_fail" in linking and "__snprintf_chk" in linking
     for name in ("man/man1/lspy.1.gz", "bash-completion/completions/lspy.bash",
                  "zsh/vendor-completions/_lspy", "doc/lspy/copyright",
                  "doc/lspy/walkthrough.md", "lspy/examples/invoices.rb"):
@@ -81,6 +88,7 @@ def test_the_static_tarball_unpacks_and_records(root_of):
 
     assert re.search(r"^_start;.*;spin ", root.run(RECORD), re.M)
     assert commit_line() in root.run("lspy --version")
+    assert re.search(r"GNU_STACK .* RW .*GNU_RELRO", readelf(root.path / "opt/lspy", "-l"), re.S)
     assert (root.path / "opt/examples/invoices.rb").exists()
     check_walkthrough(root, "/opt")
     assert "install curl" in root.run("! lspy record --push http://127.0.0.1:1 -p 1")
