@@ -105,6 +105,9 @@ static void note_look(struct policy *policy, struct thread_policy *thread,
 		sleepers_note_waking(&policy->sleepers, &thread->sleeper, ledger->now,
 				     MAX(seen->run_ns - last->run_ns, least_work_ns));
 	}
+	if (thread->was_queued)
+		wall_clock_note_queued_tick(&thread->account);
+	thread->was_queued = seen->state == THREAD_QUEUED;
 	if (is_runnable && seen->switches > last->switches)
 		stop_gate_note_target_waits(&policy->gate, seen->queued_ns - last->queued_ns,
 					    seen->switches - last->switches);
@@ -209,6 +212,15 @@ static bool is_kept(struct policy *policy, const struct thread_policy *thread,
 	return true;
 }
 
+/* Where the kernel does not tell a queued thread from a running one, every sample must do. */
+static bool shows_what_ran(const struct policy *policy, const struct thread_policy *thread,
+			   const struct outcome *outcome)
+{
+	if (thread->last.state == THREAD_RUNNABLE)
+		return true;
+	return !thread->was_queued && !is_placed_by_scheduler(policy, &thread->last, outcome);
+}
+
 bool policy_note(struct policy *policy, struct thread_policy *thread, const struct outcome *outcome)
 {
 	policy->tick.longest_hold_ns = MAX(policy->tick.longest_hold_ns, outcome->held_ns);
@@ -217,12 +229,14 @@ bool policy_note(struct policy *policy, struct thread_policy *thread, const stru
 	policy->tick.captured_at = outcome->now_ns;
 	budget_spend(&thread->holds, outcome->now_ns, outcome->held_ns);
 	stop_gate_note_wait(&policy->gate, outcome->now_ns, outcome->waited_ns);
+	thread->was_queued |= outcome->switches_at_stop > thread->last.switches;
 	if (!outcome->is_asleep)
 		policy_book_hold(policy, thread, outcome->held_ns);
 	if (!outcome->has_stack || !is_kept(policy, thread, outcome))
 		return false;
 
 	thread->has_moved = false;
+	thread->ran_at_sample = shows_what_ran(policy, thread, outcome);
 	thread->sampled_at = policy->ledger.now;
 	if (outcome->is_asleep) {
 		thread->last.run_ns = outcome->run_ns;
@@ -237,6 +251,8 @@ void policy_add_sample(struct policy *policy, struct thread_policy *thread,
 	if (policy->config.hides_short_runs && sample->stack != thread->account.last.stack)
 		sleepers_note_active(&policy->sleepers, &thread->sleeper, policy->ledger.now);
 	policy->ledger.clock->add_sample(&policy->ledger, &thread->account, sample);
+	if (policy->config.is_wall && !sample->is_asleep)
+		wall_clock_note_fairness(&thread->account, thread->ran_at_sample);
 }
 
 static int64_t mean_hold(const struct policy_tick *tick)

@@ -15,6 +15,7 @@ struct sample {
 	uint32_t stack, labels;
 	uint32_t queued_labels; /* in wall time: the same, while it waits for a CPU */
 	uint64_t ticket;        /* with --requests: the tracker's, for its request; or 0 */
+	uint64_t endpoint;      /* a hash of that label; 0 without one */
 	int status;             /* an enum walk_status */
 	bool is_asleep;
 };
@@ -55,7 +56,13 @@ struct account {
 	/* Wall time. */
 	int64_t settled_at, settled_ticks, settled_ns; /* the ledger's figures */
 	int64_t run_ns,
-		queued_ns; /* the kernel's counters, less what charges have been marked so */
+		queued_ns;       /* the kernel's counters, less what charges have been marked so */
+	bool is_last_unfair;     /* It shows where the thread lost its CPU. */
+	struct sample last_fair; /* of a running thread */
+	int64_t fair_ticks_left; /* which that may still get in place of unfair samples */
+	int64_t ticks_seen_queued; /* since the last settlement */
+	int64_t runnable_ticks;    /* in all */
+	int64_t extra_queued_ns;   /* that was marked so, beyond what the counters say */
 };
 
 struct clock_kind {
@@ -93,3 +100,9 @@ struct cpu_totals cpu_clock_take_totals(struct account *account);
 
 /* Wall time counts from this tick on. */
 void wall_clock_open(const struct ledger *ledger, struct account *account);
+
+/* The tick that has just passed found the thread waiting for a CPU. */
+void wall_clock_note_queued_tick(struct account *account);
+
+/* Whether the sample that was just added shows what the thread was running. */
+void wall_clock_note_fairness(struct account *account, bool is_fair);

@@ -64,7 +64,9 @@ struct process_policy {
 struct thread_policy {
 	struct observation last;
 	bool is_known;
-	bool has_moved; /* since its last sample */
+	bool has_moved;     /* since its last sample */
+	bool was_queued;    /* at its last poll, also if only its slow stop has shown that */
+	bool ran_at_sample; /* Its last one shows what it was running, not where it lost its CPU. */
 	int64_t sampled_at;
 	int64_t queued_ns; /* the kernel's figure, and the wait that it is in */
 	int64_t watched_run_ns, watched_queued_ns; /* what lspy has seen of each */

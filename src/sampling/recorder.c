@@ -331,6 +331,13 @@ static void name_program(struct recorder *recorder, const struct sample_origin *
 			    target->names.name[0] ? target->names.name : origin->name);
 }
 
+static uint64_t hash_of_endpoint(const struct stack *stack)
+{
+	const char *endpoint = labels_get(&stack->labels, LABEL_ENDPOINT);
+
+	return endpoint ? hash_bytes(0, endpoint, strlen(endpoint)) : 0;
+}
+
 void recorder_prepare(struct recorder *recorder, const struct sample_origin *origin,
 		      const struct stack *stack, struct recorded *recorded)
 {
@@ -358,6 +365,7 @@ void recorder_prepare(struct recorder *recorder, const struct sample_origin *ori
 	set_stack(recorder, stack->frames.items, stack->frames.count, recorded);
 	set_labels(recorder, origin, stack, &recorded->sample);
 	recorded->sample.ticket = stack->ticket;
+	recorded->sample.endpoint = hash_of_endpoint(stack);
 	query_runs_note(&recorder->query_runs, stack);
 }
 

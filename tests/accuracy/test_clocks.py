@@ -137,6 +137,15 @@ def test_a_busy_cpu_moves_little_time_into_a_cheap_call(targets):
     assert_time_share(profile, lambda s: s.has("os.clock"), float(profile.stdout), claim=0.02)
 
 
+def test_a_call_in_which_a_thread_waits_for_a_cpu_gets_little_running_time(targets):
+    """The thread loses its CPU mostly in that call, and so spends half of its wall time there."""
+    start_hog(targets)
+    profile = record("--idle", "-r", 499, program("luajit"), SOURCES / "cheap_call.lua", 6,
+                     prefix=ON_FIRST_CPU)
+    assert_time_share(profile, lambda s: s.has("os.clock"), float(profile.stdout), claim=0.05,
+                      bias=0.04, among=lambda s: "wait" not in s.labels)
+
+
 def test_a_suspended_lspy_ends_on_time_without_catching_up(targets, tmp_path):
     target = targets.start(build("shapes.c"), ready="ready")
     recorder = targets.start(LSPY, "record", "-r", 200, "-d", 3, "-p", target.pid, "-o",

@@ -1,6 +1,7 @@
 /* The sampler's policy against programs and machines whose truth is known.
  *
- * With LSPY_SIM_FIGURES set, it prints each scenario's figures. */
+ * With LSPY_SIM_FIGURES set, it prints each scenario's figures.  An argument such as 'wall*'
+ * selects scenarios by name. */
 #include "tests/unit/unit.h"
 
 #include <math.h>
@@ -44,7 +45,8 @@ struct trial {
 	struct scenario scenario;
 
 	/* Bounds of its own, where they are not 0. */
-	double points_max; /* of error in a share, in place of one */
+	double points_max;       /* of error in a share, in place of one */
+	double queue_points_max; /* the same, where the time in the run queue is counted too */
 	double ticks_per_second_min, samples_per_second_min, polls_per_tick_max;
 	double long_holds_max; /* in an hour */
 	double stop_share_min; /* of the ticks */
@@ -89,6 +91,13 @@ static const struct trial trials[] = {
 
 	{ "wall: a loop that never sleeps", .scenario = { .crews = { { 1, SPLIT, CALLS_OFTEN } }, .is_wall = true } },
 	{ "wall: a thread among rivals", .scenario = { .crews = { { 1, SPLIT }, RIVALS(3) }, .is_wall = true } },
+	{ "wall: a thread that loses its CPU in calls", .scenario = { .crews = { { 1, SPLIT, CALLS_OFTEN }, RIVALS(1) }, .is_wall = true } },
+	/* lspy cannot wait for each of its stops, so its last stack gets some of its time in the queue. */
+	{ "wall: the same among more rivals", .queue_points_max = 15, .scenario = { .crews = { { 1, SPLIT, CALLS_OFTEN }, RIVALS(3) }, .is_wall = true } },
+	{ "wall: the same with long time slices", .scenario = { .crews = { { 1, SPLIT, CALLS_OFTEN, .slice_ns = 12 * MS }, RIVALS(1) }, .is_wall = true } },
+	{ "wall: a late lspy on the thread's CPU", .scenario = { .crews = { { 1, SPLIT, CALLS_OFTEN } }, .is_wall = true, .shares_cpu = true, .lateness = 0.3 } },
+	{ "wall: a late lspy, the thread and a rival on one CPU", .queue_points_max = 6, .scenario = { .crews = { { 1, SPLIT, CALLS_OFTEN }, RIVALS(1) },
+		.is_wall = true, .shares_cpu = true, .lateness = 0.3 } },
 	{ "wall: long holds of a thread among rivals", .scenario = { .crews = { { 1, SPLIT, .hold_ns = 1 * MS }, RIVALS(3) }, .is_wall = true } },
 	{ "wall: a throttled thread", .scenario = { .crews = { { 1, SPLIT, .slice_ns = 20 * MS },
 		{ 1, .steps = { { PLACE_STEADY, .cpu_ns = 1000 * MS } }, .is_rival = true, .slice_ns = 80 * MS } }, .is_wall = true } },
@@ -159,13 +168,15 @@ static void play(void **state)
 	free(machine.threads);
 
 	double seconds = (double)found.elapsed_ns / NS_PER_SECOND;
-	/* In the wall time of a pool, all work together is less than a point. */
-	bool judges_work =
-		!scenario->is_wall || (machine.served && machine.served->ending == AWAITS_JOB);
+	/* In the wall time of a pool, all work together is less than a point.  So is a cheap
+	 * call's. */
+	bool judges_work = !scenario->is_wall || scenario->crews[0].call_share ||
+			   (machine.served && machine.served->ending == AWAITS_JOB);
 	double error = judges_work ? error_of_places(&machine, &found, scenario->is_wall) : 0;
 	double wall_error = scenario->is_wall ? error_of_conditions(&machine, &found) : 0;
 	double held = (double)found.most_held_ns / (double)found.elapsed_ns;
 	double polls = (double)found.polls / TICKS;
+	double points_max = fmax(trial->points_max, 1);
 
 	if (getenv("LSPY_SIM_FIGURES"))
 		printf("%-48s off by %5.2f and %5.2f points, held %.2f%%, %3.0f Hz, %3.0f "
@@ -174,7 +185,8 @@ static void play(void **state)
 		       trial->name, 100 * error, 100 * wall_error, 100 * held, TICKS / seconds,
 		       (double)found.samples / seconds, polls, (long)found.long_holds);
 	assert_int_equal(found.charged_ns + found.unsampled_ns, found.expected_ns);
-	assert_true(fmax(error, wall_error) <= fmax(trial->points_max, 1) * ONE_POINT);
+	assert_true(error <= points_max * ONE_POINT);
+	assert_true(wall_error <= fmax(points_max, trial->queue_points_max) * ONE_POINT);
 	assert_true(held <= OVERHEAD_MAX);
 	assert_true(scenario->is_gvisor || !found.needless_captures);
 	assert_true((double)found.long_holds <= trial->long_holds_max * seconds / SECONDS_PER_HOUR);
@@ -186,12 +198,14 @@ static void play(void **state)
 	assert_int_equal(found.totals.gap_ns > 0, scenario->suspending > 0);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	struct CMUnitTest tests[ARRAY_SIZE(trials)];
 
 	for (size_t i = 0; i < ARRAY_SIZE(trials); i++)
 		tests[i] = (struct CMUnitTest){ trials[i].name, play,
 						.initial_state = (void *)&trials[i] };
+	if (argc > 1)
+		cmocka_set_test_filter(argv[1]);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
