@@ -264,10 +264,17 @@ static void write_overview(const struct summary *summary)
 	write_endpoints(summary->out, view, summary->ranking.total[RANKING_MAIN]);
 }
 
-/* With --by, the rows are the answer to a question, so the rest stands below them. */
+static bool is_by_endpoint(const struct slice *slice)
+{
+	return slice->by == SLICE_BY_LABEL && !strcmp(slice->label, label_name(LABEL_ENDPOINT));
+}
+
+/* With --by, the rows are the answer to a question, so the rest stands below them.  For endpoints,
+ * their own table is the fuller answer, and comes first. */
 static void write_background(const struct summary *summary)
 {
-	write_endpoints(summary->out, summary->view, summary->ranking.total[RANKING_MAIN]);
+	if (!is_by_endpoint(&summary->view->slice))
+		write_endpoints(summary->out, summary->view, summary->ranking.total[RANKING_MAIN]);
 	if (profile_comment(summary->view->profile, 0))
 		putc('\n', summary->out);
 	write_comments(summary);
@@ -304,6 +311,8 @@ static void write_table(const struct summary *summary, struct ranking_order orde
 		resident_lines_write_growth(summary->out, view->resident, view->base_resident);
 	if (!view->base && !opens_with_rows)
 		write_overview(summary);
+	else if (!view->base && is_by_endpoint(&view->slice))
+		write_endpoints(summary->out, view, summary->ranking.total[RANKING_MAIN]);
 
 	for (size_t first = 0, count; first < row_count; first += count) {
 		count = count_role(rows, first, row_count);

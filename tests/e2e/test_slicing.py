@@ -351,3 +351,6 @@ def test_the_rows_of_a_label_come_first_and_its_absence_last(save):
     text = report("--by", "peer", path)
     places = [text.index(word) for word in ("rates", "stock", "[no peer]", "/cart", "the figures")]
     assert places == sorted(places)
+
+    text = report("--by", "endpoint", path)
+    assert text.count("ENDPOINT") == 1 and text.index("ENDPOINT") < text.index("LABEL")
