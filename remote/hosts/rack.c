@@ -65,9 +65,10 @@ uint64_t rack_env_of_frame(struct ruby_vm *vm, const struct walk *walk, const st
 			   size_t index)
 {
 	const struct script_frame *frame = &walk->script.items[index];
+	const struct function *function = stack->script.items[index].function;
 
-	if (!may_take_env(stack->script.items[index].function, frame) ||
-	    !ruby_locals_first_is_named(vm, frame, "env"))
+	if (!may_take_env(function, frame) ||
+	    !ruby_locals_first_is_named(vm, function, frame, "env"))
 		return 0;
 	return ruby_locals_first_argument(vm, walk, frame);
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/guard.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "remote/ruby/envs.h"
 #include "remote/ruby/values.h"
@@ -114,7 +115,7 @@ uint64_t ruby_locals_first_argument(struct ruby_vm *vm, const struct walk *walk,
 	return read_value(vm, walk, frame, &variables, 0, &value) ? value : 0;
 }
 
-bool ruby_locals_first_is_named(struct ruby_vm *vm, const struct script_frame *frame,
+static bool read_first_is_named(struct ruby_vm *vm, const struct script_frame *frame,
 				const char *name)
 {
 	struct variables variables;
@@ -122,6 +123,23 @@ bool ruby_locals_first_is_named(struct ruby_vm *vm, const struct script_frame *f
 
 	return read_variables(vm, frame, &variables) && variables.parameters.count &&
 	       read_name(vm, &variables, 0, &text) && ruby_text_is(&text, name);
+}
+
+bool ruby_locals_first_is_named(struct ruby_vm *vm, const struct function *function,
+				const struct script_frame *frame, const char *name)
+{
+	/* Other code can take the address of code that was freed, but not its function too. */
+	uint64_t code = hash_word(hash_word(0, (uintptr_t)function), frame->code);
+	uint64_t key = hash_bytes(code, name, strlen(name));
+	const bool *known = cache_get(&vm->first_names, key);
+
+	if (known)
+		return *known;
+
+	bool is_named = read_first_is_named(vm, frame, name);
+	if (function && vm->spells_ids)
+		*(bool *)cache_put(&vm->first_names, key) = is_named;
+	return is_named;
 }
 
 int ruby_locals_index(struct ruby_vm *vm, const struct script_frame *frame, const char *name)

@@ -9,8 +9,9 @@ uint64_t ruby_locals_self(const struct ruby_vm *vm, const struct walk *walk,
 uint64_t ruby_locals_first_argument(struct ruby_vm *vm, const struct walk *walk,
 				    const struct script_frame *frame);
 
-bool ruby_locals_first_is_named(struct ruby_vm *vm, const struct script_frame *frame,
-				const char *name);
+/* `function` is the frame's.  The answer is kept, since a sample asks this of dozens of blocks. */
+bool ruby_locals_first_is_named(struct ruby_vm *vm, const struct function *function,
+				const struct script_frame *frame, const char *name);
 
 /* The number of the frame's variable that has this name, or -1.  The search is slow. */
 int ruby_locals_index(struct ruby_vm *vm, const struct script_frame *frame, const char *name);

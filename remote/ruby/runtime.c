@@ -31,6 +31,7 @@ static enum vm_readiness prepare(struct vm *base, struct err *err)
 		vm->dispatch_sites = CACHE_OF(bool, SITES_MAX, NULL);
 		vm->keys = CACHE_OF(uint64_t, KEYS_MAX, NULL);
 		vm->ivar_ids = CACHE_OF(uint64_t, KEYS_MAX, NULL);
+		vm->first_names = CACHE_OF(bool, SITES_MAX, NULL);
 		vm->listings = LISTING_BUDGET;
 		ruby_envs_init(vm);
 		ruby_objects_init(vm);
@@ -59,6 +60,7 @@ static void detach(struct vm *base)
 	cache_clear(&vm->answers);
 	cache_clear(&vm->keys);
 	cache_clear(&vm->ivar_ids);
+	cache_clear(&vm->first_names);
 	ruby_names_deinit(vm);
 }
 

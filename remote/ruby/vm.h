@@ -128,7 +128,7 @@ struct ruby_vm {
 	struct cache call_sites, pushing_sites, dispatch_sites;
 
 	struct walk_notes notes;
-	struct cache envs, answers, keys, ivar_ids, slots, methods, sites;
+	struct cache envs, answers, keys, ivar_ids, first_names, slots, methods, sites;
 	uint64_t method_serial;
 	VEC(struct found_method) found;   /* parallel to walk->script */
 	VEC(size_t) unfound;              /* indexes into both */
