@@ -46,21 +46,19 @@ static enum run_state state_of_runnable(struct observer *observer, const struct 
 	return is_on ? THREAD_ON_CPU : THREAD_QUEUED;
 }
 
-/* This saves a read for each of many busy threads, beside which lspy gets little CPU time. */
-static bool has_stayed_in_run_queue(struct observer *observer, struct task *task)
-{
-	struct task_switches before = observer->switches, *now = &observer->switches;
-
-	return observer->last.state == THREAD_QUEUED && task_read_switches(task, now) &&
-	       now->sleeps == before.sleeps && now->migrations == before.migrations;
-}
-
 static void read_state(struct observer *observer, struct observation *seen, struct task *task,
 		       struct memory *memory, struct tracer *self)
 {
 	struct task_activity activity = activity_of(seen);
-	bool has_stayed = has_stayed_in_run_queue(observer, task);
+	struct task_switches before = observer->switches, *now = &observer->switches;
+	bool has_fresh_switches =
+		observer->last.state == THREAD_QUEUED && task_read_switches(task, now);
+	/* This saves a read for each of many busy threads, beside which lspy gets little CPU time.
+	 */
+	bool has_stayed = has_fresh_switches && observer->was_runnable_after_switches &&
+			  now->sleeps == before.sleeps && now->migrations == before.migrations;
 
+	observer->was_runnable_after_switches = has_fresh_switches;
 	waking_note_activity(&observer->waking, &activity);
 	observer->has_fresh_stat = !has_stayed && task_read_stat(task, &observer->stat);
 	if (!has_stayed && (!observer->has_fresh_stat || observer->stat.state != 'R')) {
@@ -69,7 +67,7 @@ static void read_state(struct observer *observer, struct observation *seen, stru
 	}
 	seen->shares_cpu = observer->stat.cpu == sched_getcpu();
 	seen->is_in_timeout = waking_is_under_way(&observer->waking, memory);
-	seen->state = state_of_runnable(observer, seen, has_stayed, task, self);
+	seen->state = state_of_runnable(observer, seen, has_fresh_switches, task, self);
 }
 
 const struct observation *observer_look(struct observer *observer, struct task *task,

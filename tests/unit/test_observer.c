@@ -1,0 +1,126 @@
+/* What the observer makes of /proc, whose files change between two of its reads. */
+#include "tests/unit/unit.h"
+
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "remote/observe/observer.h"
+
+enum {
+	TICK_NS = 10000000,
+	OTHER_CPU = 9999,
+};
+
+static struct task task;
+static struct observer observer;
+static int64_t now;
+
+static void empty(int fd)
+{
+	assert_int_equal(ftruncate(fd, 0), 0);
+	assert_int_equal(lseek(fd, 0, SEEK_SET), 0);
+}
+
+static void show_state(char state)
+{
+	enum {
+		FIELDS_BEFORE_CPU = 35
+	};
+
+	empty(task.stat_fd);
+	dprintf(task.stat_fd, "%d (worker) %c", task.tid, state);
+	for (int i = 0; i < FIELDS_BEFORE_CPU; i++)
+		dprintf(task.stat_fd, " 1");
+	dprintf(task.stat_fd, " %d 0 0 0 0 0 0 0 0 0 0 0 0 0\n", OTHER_CPU);
+}
+
+static void show_arrivals(int arrivals, int run_ns)
+{
+	empty(task.schedstat_fd);
+	dprintf(task.schedstat_fd, "%d 0 %d\n", run_ns, arrivals);
+}
+
+static void show_departures(int departures, int sleeps)
+{
+	empty(task.sched_fd);
+	dprintf(task.sched_fd,
+		"\nse.exec_start : 1.0\nse.sum_exec_runtime : 1.0\nse.nr_migrations : 0\n"
+		"nr_switches : %d\nnr_voluntary_switches : %d\n",
+		departures, sleeps);
+}
+
+static enum run_state look(void)
+{
+	now += TICK_NS;
+	return observer_look(&observer, &task, NULL, NULL, now)->state;
+}
+
+static int make_task(void **state)
+{
+	(void)state;
+	observer = (struct observer){ 0 };
+	task_init(&task, getpid(), getpid());
+	task.stat_fd = memfd_create("stat", 0);
+	task.schedstat_fd = memfd_create("schedstat", 0);
+	task.sched_fd = memfd_create("sched", 0);
+	return 0;
+}
+
+static int close_task(void **state)
+{
+	(void)state;
+	task_deinit(&task);
+	return 0;
+}
+
+/* The first look finds it runnable, but by its last read the thread has left its CPU for good. */
+static enum run_state state_after_a_race(char later_state)
+{
+	if (!on_cpu_can_tell())
+		skip();
+	show_arrivals(6, 5000);
+	show_state('R');
+	show_departures(6, 3);
+	assert_int_equal(look(), THREAD_QUEUED);
+
+	show_arrivals(6, 6000);
+	show_state(later_state);
+	return look();
+}
+
+static void test_a_thread_that_ends_during_a_look_is_gone_at_the_next(void **state)
+{
+	(void)state;
+	assert_int_equal(state_after_a_race('Z'), THREAD_GONE);
+}
+
+static void test_a_thread_that_falls_asleep_during_a_look_is_asleep_at_the_next(void **state)
+{
+	(void)state;
+	assert_int_equal(state_after_a_race('S'), THREAD_ASLEEP);
+}
+
+static void test_a_thread_that_has_not_slept_needs_no_look_at_its_state(void **state)
+{
+	(void)state;
+	assert_int_equal(state_after_a_race('R'), THREAD_QUEUED);
+
+	show_arrivals(7, 7000);
+	show_departures(7, 3);
+	assert_int_equal(look(), THREAD_QUEUED);
+	assert_false(observer.has_fresh_stat);
+}
+
+#define WITH_TASK(test) cmocka_unit_test_setup_teardown(test, make_task, close_task)
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		WITH_TASK(test_a_thread_that_ends_during_a_look_is_gone_at_the_next),
+		WITH_TASK(test_a_thread_that_falls_asleep_during_a_look_is_asleep_at_the_next),
+		WITH_TASK(test_a_thread_that_has_not_slept_needs_no_look_at_its_state),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
