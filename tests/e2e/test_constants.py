@@ -254,6 +254,14 @@ def ruby_with_pages(targets, ruby):
         except (OSError, OverflowError, struct.error):
             return [0] * count
 
+    def is_record_of(page, record):
+        """It names the first slot, and starts with the size and number of slots that fill a page.
+        Without the latter, some of malloc's data would pass, depending on where that lies."""
+        fields = words(record, 12)
+        slots_bytes = (fields[0] & 0xffff) * (fields[0] >> 16 & 0xffff)
+        return any(0 < word - page < 640 for word in fields) and any(
+            0 < page_size - slots_bytes < 1024 for page_size in (16 << 10, 64 << 10))
+
     script = "$kept = Array.new(50_000) { Object.new }" + RUBY
     process = targets.start(*ruby.start, "-e", script, env=ruby.env, ready="ready")
     process.wait_asleep()
@@ -262,7 +270,7 @@ def ruby_with_pages(targets, ruby):
     return process, memory, {
         page: record for start, end in re.findall(r"^(\w+)-(\w+) rw-p", maps, re.M)
         for page in range(-(-int(start, 16) // size) * size, int(end, 16), size)
-        for record in words(page, 1) if any(0 < word - page < 640 for word in words(record, 12))}
+        for record in words(page, 1) if is_record_of(page, record)}
 
 
 @pytest.mark.parametrize("from_core", [False, True])
