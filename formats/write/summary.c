@@ -246,38 +246,12 @@ static size_t within_limit(size_t count, size_t limit)
 	return limit && limit < count ? limit : count;
 }
 
-static void write_comments(const struct summary *summary)
+static void write_comments(const struct summary *summary, const char *before)
 {
 	const struct profile *profile = summary->view->profile;
 
 	for (size_t i = 0; profile_comment(profile, i); i++)
-		fprintf(summary->out, "  %s\n", profile_comment(profile, i));
-}
-
-static void write_overview(const struct summary *summary)
-{
-	const struct view *view = summary->view;
-
-	write_comments(summary);
-	if (profile_info(view->profile)->has_requests)
-		requests_write(summary->out, view);
-	write_endpoints(summary->out, view, summary->ranking.total[RANKING_MAIN]);
-}
-
-static bool is_by_endpoint(const struct slice *slice)
-{
-	return slice->by == SLICE_BY_LABEL && !strcmp(slice->label, label_name(LABEL_ENDPOINT));
-}
-
-/* With --by, the rows are the answer to a question, so the rest stands below them.  For endpoints,
- * their own table is the fuller answer, and comes first. */
-static void write_background(const struct summary *summary)
-{
-	if (!is_by_endpoint(&summary->view->slice))
-		write_endpoints(summary->out, summary->view, summary->ranking.total[RANKING_MAIN]);
-	if (profile_comment(summary->view->profile, 0))
-		putc('\n', summary->out);
-	write_comments(summary);
+		fprintf(summary->out, "%s  %s\n", i ? "" : before, profile_comment(profile, i));
 }
 
 /* Nearly all of a heap stays as it was, and would bury the few rows that have not.  Returns how
@@ -302,17 +276,27 @@ static void write_table(const struct summary *summary, struct ranking_order orde
 	AUTO(free) const struct ranking_row **rows = ranking_sort(&summary->ranking.rows, order);
 	size_t row_count = drop_unchanged(summary, rows);
 	bool has_resident = view->resident && view->resident->processes;
+	int64_t whole = summary->ranking.total[RANKING_MAIN];
+
+	/* With --by, the rows are the answer to a question, so the rest stands below them.  For
+	 * endpoints, their own table is the fuller answer, and comes first. */
 	bool opens_with_rows = view->slice.by != SLICE_BY_FUNCTION && !summary->ranking.is_heap;
+	bool endpoints_first =
+		!opens_with_rows || (view->slice.by == SLICE_BY_LABEL &&
+				     !strcmp(view->slice.label, label_name(LABEL_ENDPOINT)));
 
 	write_headings(summary, view_program(view), view->profile, RANKING_MAIN);
 	if (view->base)
 		write_headings(summary, "base", view->base, RANKING_OTHER);
 	if (view->base && has_resident)
 		resident_lines_write_growth(summary->out, view->resident, view->base_resident);
-	if (!view->base && !opens_with_rows)
-		write_overview(summary);
-	else if (!view->base && is_by_endpoint(&view->slice))
-		write_endpoints(summary->out, view, summary->ranking.total[RANKING_MAIN]);
+	if (!view->base && !opens_with_rows) {
+		write_comments(summary, "");
+		if (profile_info(view->profile)->has_requests)
+			requests_write(summary->out, view);
+	}
+	if (!view->base && endpoints_first)
+		write_endpoints(summary->out, view, whole);
 
 	for (size_t first = 0, count; first < row_count; first += count) {
 		count = count_role(rows, first, row_count);
@@ -323,8 +307,10 @@ static void write_table(const struct summary *summary, struct ranking_order orde
 			write_row(summary, rows[first + i]);
 		requests_write_omission(summary->out, count - shown);
 	}
+	if (!view->base && !endpoints_first)
+		write_endpoints(summary->out, view, whole);
 	if (!view->base && opens_with_rows)
-		write_background(summary);
+		write_comments(summary, "\n");
 	if (has_resident)
 		resident_lines_write_verdict(summary->out, view->resident, view->base_resident);
 }
