@@ -129,6 +129,15 @@ struct lua_graph {
 	void (*note_lists)(struct lua_graph *graph, struct lua_reach *reach);
 };
 
+/* Its address is 0 if no object is there. */
+static inline struct lua_object lua_graph_object_at(struct lua_graph *graph, addr_t address)
+{
+	enum lua_kind kind = graph->kind_at(graph, address);
+	bool is_object = kind != LUA_KIND_COUNT && address % LUA_OBJECT_ALIGNMENT == 0;
+
+	return is_object ? (struct lua_object){ address, kind } : (struct lua_object){ 0 };
+}
+
 static inline void lua_graph_add_root(struct lua_graph *graph, enum lua_root_kind kind,
 				      struct lua_object object)
 {

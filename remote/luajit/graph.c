@@ -49,14 +49,6 @@ static enum lua_kind kind_at(struct lua_graph *graph, addr_t address)
 	return kind_of(type_at(CONTAINER_OF(graph, struct lj_graph, graph)->heap, address));
 }
 
-struct lua_object lj_graph_object_at(const struct lj_graph *graph, addr_t address)
-{
-	enum lua_kind kind = kind_of(type_at(graph->heap, address));
-	bool is_object = kind != LUA_KIND_COUNT && address % LUA_OBJECT_ALIGNMENT == 0;
-
-	return is_object ? (struct lua_object){ address, kind } : (struct lua_object){ 0 };
-}
-
 /* One object that is being opened. */
 struct opening {
 	struct lj_graph *graph;
@@ -71,14 +63,14 @@ static void add_table(const struct opening *opening, addr_t table, enum lua_hold
 	lua_reach_add(opening->reach, (struct lua_object){ table, LUA_KIND_TABLE }, hold);
 }
 
-static void add_values(const struct opening *opening, addr_t first, size_t count,
-		       enum lua_hold hold)
+static void add_values(const struct opening *opening, addr_t first, size_t count)
 {
 	size_t allowed = lua_reach_allow(opening->reach, count);
 	uint64_t value;
 
 	for (size_t i = 0; i < allowed; i++) {
-		struct lua_link link = { hold, .slot = first + i * LJ_SLOT, .slot_size = LJ_SLOT };
+		struct lua_link link = { LUA_HOLD_PART, .slot = first + i * LJ_SLOT,
+					 .slot_size = LJ_SLOT };
 
 		if (!mem_u64(opening->heap.memory, link.slot, &value))
 			return;
@@ -215,7 +207,7 @@ static bool open_function(const struct opening *opening)
 	add_environment(opening);
 	if (!function.proto) {
 		add_values(opening, lj_c_upvalue_slot(heap, opening->address, 0),
-			   function.upvalue_count, LUA_HOLD_PART);
+			   function.upvalue_count);
 		return true;
 	}
 	add_code(opening, function.proto);
@@ -228,7 +220,7 @@ static bool open_upvalue(const struct opening *opening)
 	addr_t field = opening->address + lj_offset(opening->heap, LJ_UPVALUE_POINTER);
 
 	opening->opened->size = lj_upvalue_size(opening->heap);
-	add_values(opening, lj_read_ref(opening->heap, field), 1, LUA_HOLD_PART);
+	add_values(opening, lj_read_ref(opening->heap, field), 1);
 	return true;
 }
 
@@ -313,8 +305,8 @@ static void add_untagged_functions(const struct opening *opening, addr_t first, 
 	size_t allowed = lua_reach_allow(opening->reach, count);
 
 	for (size_t i = 0; i < allowed; i++) {
-		struct lua_object object = lj_graph_object_at(
-			opening->graph, lj_read_ref(opening->heap, first + i * LJ_SLOT));
+		struct lua_object object = lua_graph_object_at(
+			&opening->graph->graph, lj_read_ref(opening->heap, first + i * LJ_SLOT));
 		uint64_t value;
 
 		if (object.kind == LUA_KIND_FUNCTION &&
@@ -339,7 +331,7 @@ static bool open_thread(const struct opening *opening)
 
 	addr_t end = thread.cframe ? thread.stack_limit : thread.top;
 	if (end > thread.stack)
-		add_values(opening, thread.stack, (end - thread.stack) / LJ_SLOT, LUA_HOLD_PART);
+		add_values(opening, thread.stack, (end - thread.stack) / LJ_SLOT);
 	if (end > thread.stack && !lj_is_gc64(opening->heap))
 		add_untagged_functions(opening, thread.stack, (end - thread.stack) / LJ_SLOT);
 	return true;
@@ -367,7 +359,8 @@ static bool find_start(struct lua_graph *graph, addr_t address, addr_t *chunk_te
 
 static void add_constant(const struct opening *opening, addr_t address)
 {
-	lua_reach_add(opening->reach, lj_graph_object_at(opening->graph, address), LUA_HOLD_PART);
+	lua_reach_add(opening->reach, lua_graph_object_at(&opening->graph->graph, address),
+		      LUA_HOLD_PART);
 }
 
 static bool open_proto(const struct opening *opening)

@@ -18,6 +18,3 @@ struct lj_graph lj_graph_in(struct luajit *lj, struct memory *memory);
 /* Its roots are the main thread, the registry, the modules and the globals.  Release it with
  * lua_graph_deinit(). */
 void lj_graph_init(struct lj_graph *graph, struct luajit *lj, addr_t g);
-
-/* Its address is 0 if no object is there. */
-struct lua_object lj_graph_object_at(const struct lj_graph *graph, addr_t address);

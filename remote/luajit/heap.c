@@ -145,7 +145,7 @@ static void add_own_roots(struct lj_graph *graph)
 
 	for (size_t i = 0; layout_has(heap.layout, LJ_G_CUR_L) && i < ROOTS_SEARCHED; i++) {
 		addr_t address = lj_read_ref(heap, first + i * lj_offset(heap, LJ_REF_SIZE));
-		struct lua_object object = lj_graph_object_at(graph, address);
+		struct lua_object object = lua_graph_object_at(&graph->graph, address);
 
 		if (i < C_TYPES_SEARCHED) {
 			if (mem_u64(heap.memory, address + C_TYPES_OWNER, &owner) &&

@@ -60,14 +60,6 @@ static enum lua_kind kind_at(struct lua_graph *graph, addr_t address)
 	return kind_in(CONTAINER_OF(graph, struct puc_graph, graph)->heap, address);
 }
 
-struct lua_object puc_graph_object_at(const struct puc_graph *graph, addr_t address)
-{
-	enum lua_kind kind = kind_in(graph->heap, address);
-	bool is_object = kind != LUA_KIND_COUNT && address % LUA_OBJECT_ALIGNMENT == 0;
-
-	return is_object ? (struct lua_object){ address, kind } : (struct lua_object){ 0 };
-}
-
 /* One object that is being opened. */
 struct opening {
 	struct puc_graph *graph;

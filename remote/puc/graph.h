@@ -18,5 +18,5 @@ struct puc_graph puc_graph_in(struct puc *puc, struct memory *memory);
  * lua_graph_deinit(). */
 void puc_graph_init(struct puc_graph *graph, struct puc *puc, addr_t main_thread);
 
-/* Its address is 0 if no object is there. */
-struct lua_object puc_graph_object_at(const struct puc_graph *graph, addr_t address);
+/* Does that for the next of puc->globals that is open, and whose tables can be read. */
+bool puc_next_graph(struct puc *puc, size_t *cursor, struct puc_graph *graph);

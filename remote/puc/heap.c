@@ -69,7 +69,8 @@ static void note_lists(struct lua_graph *base, struct lua_reach *reach)
 
 		/* The sweeper may point at the start of a list, which is in the global state. */
 		if (first - graph->global >= shape->roots.end)
-			lua_reach_note_listed(reach, puc_graph_object_at(graph, first).address);
+			lua_reach_note_listed(reach,
+					      lua_graph_object_at(&graph->graph, first).address);
 	}
 	for (size_t i = 0; i < count; i++) {
 		if (!mem_u64(graph->heap.memory, strings.slots + i * WORD, &first))
@@ -84,8 +85,8 @@ static void add_own_parts(struct puc_graph *graph)
 	const struct puc_global_shape *shape = &puc_shape(graph->heap)->global;
 
 	for (addr_t field = shape->roots.start; field < shape->roots.end; field += WORD) {
-		struct lua_object object =
-			puc_graph_object_at(graph, puc_word(graph->heap, graph->global + field));
+		struct lua_object object = lua_graph_object_at(
+			&graph->graph, puc_word(graph->heap, graph->global + field));
 
 		if (object.kind == LUA_KIND_TABLE)
 			lua_graph_add_root(&graph->graph, LUA_ROOT_VM, object);
@@ -101,15 +102,9 @@ static void add_own_parts(struct puc_graph *graph)
 
 void puc_take_census(struct vm *vm, struct census *census)
 {
-	struct puc *puc = puc_of(vm);
+	struct puc_graph graph;
 
-	for (size_t i = 0; i < puc->globals.entries.count; i++) {
-		addr_t main_thread = puc_searchable_state(puc, i);
-		struct puc_graph graph;
-
-		if (!main_thread)
-			continue;
-		puc_graph_init(&graph, puc, main_thread);
+	for (size_t cursor = 0; puc_next_graph(puc_of(vm), &cursor, &graph);) {
 		graph.graph.note_lists = note_lists;
 		add_own_parts(&graph);
 		lua_take_census(&graph.graph, vm->space, total_of(graph.heap, graph.global),

@@ -39,28 +39,19 @@ static struct lua_closure describe(struct lua_graph *graph, struct lua_object ob
 
 static const struct lua_namer namer = { describe, NULL, ARRAY_ITEMS_MAX };
 
-static bool read_key(struct puc_heap heap, struct puc_value key, char name[NAME_MAX_LENGTH])
-{
-	return puc_value_is(key, PUC_STRING) &&
-	       puc_read_string(heap, key.payload, name, NAME_MAX_LENGTH);
-}
-
-static bool read_table(struct puc_heap heap, addr_t address, struct puc_table *table)
-{
-	return layout_has(heap.layout, LUA_TABLE_NODES) && puc_read_table(heap, address, table);
-}
-
 struct puc_value puc_find_field(struct puc_heap heap, addr_t address, const char *wanted)
 {
 	struct puc_table table = { 0 };
 	struct puc_value key, value;
 	char name[NAME_MAX_LENGTH];
 
-	read_table(heap, address, &table);
+	if (layout_has(heap.layout, LUA_TABLE_NODES))
+		puc_read_table(heap, address, &table);
 	for (size_t i = 0; i < MIN(table.node_count, FIELD_NODES_MAX) &&
 			   puc_read_node(heap, &table, i, &key, &value);
 	     i++)
-		if (!puc_value_is(value, PUC_NIL) && read_key(heap, key, name) &&
+		if (!puc_value_is(value, PUC_NIL) && puc_value_is(key, PUC_STRING) &&
+		    puc_read_string(heap, key.payload, name, sizeof name) &&
 		    strcmp(name, wanted) == 0)
 			return value;
 	return (struct puc_value){ 0 };

@@ -85,17 +85,24 @@ void puc_find_states(struct vm *vm, struct task_listing *listing)
 	listing->is_cut |= cache_is_full(&states.puc->globals);
 }
 
-addr_t puc_searchable_state(struct puc *puc, size_t index)
+bool puc_next_graph(struct puc *puc, size_t *cursor, struct puc_graph *graph)
 {
 	struct puc_heap heap = puc_heap_in(puc, puc->vm.space->memory);
-	addr_t main_thread =
-		*(addr_t *)cache_get(&puc->globals, cache_key_at(&puc->globals, index));
 
-	if (!is_open(heap, main_thread))
-		return 0;
-	if (!layout_has(heap.layout, LUA_TABLE_NODES))
-		puc_probe_tables(puc, puc_registry(heap, main_thread));
-	return layout_has(heap.layout, LUA_TABLE_NODES) ? main_thread : 0;
+	while (*cursor < puc->globals.entries.count) {
+		addr_t main_thread = *(addr_t *)cache_get(&puc->globals,
+							  cache_key_at(&puc->globals, (*cursor)++));
+
+		if (!is_open(heap, main_thread))
+			continue;
+		if (!layout_has(heap.layout, LUA_TABLE_NODES))
+			puc_probe_tables(puc, puc_registry(heap, main_thread));
+		if (layout_has(heap.layout, LUA_TABLE_NODES)) {
+			puc_graph_init(graph, puc, main_thread);
+			return true;
+		}
+	}
+	return false;
 }
 
 static void visit(struct vm *vm, struct task_listing *listing, addr_t state)
@@ -115,13 +122,9 @@ static void visit(struct vm *vm, struct task_listing *listing, addr_t state)
 
 static void go_through_states(struct puc *puc, struct task_listing *listing, bool is_search)
 {
-	for (size_t i = 0; i < puc->globals.entries.count; i++) {
-		addr_t main_thread = puc_searchable_state(puc, i);
-		struct puc_graph graph;
+	struct puc_graph graph;
 
-		if (!main_thread)
-			continue;
-		puc_graph_init(&graph, puc, main_thread);
+	for (size_t cursor = 0; puc_next_graph(puc, &cursor, &graph);) {
 		if (is_search)
 			lua_coroutines_search(&puc->coroutines, &graph.graph, listing);
 		else

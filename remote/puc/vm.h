@@ -104,9 +104,6 @@ enum walk_status puc_walk_task(struct vm *vm, struct walk *walk);
 /* Whether a global state has not been closed. */
 bool puc_global_is_open(struct puc_heap heap, addr_t global);
 
-/* The main thread of one of puc->globals; 0 unless it is open and its tables can be read. */
-addr_t puc_searchable_state(struct puc *puc, size_t index);
-
 /* heap.c */
 bool puc_read_counters(struct vm *vm, struct vm_counters *counters);
 void puc_take_census(struct vm *vm, struct census *census);
