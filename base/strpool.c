@@ -80,3 +80,9 @@ void strpool_deinit(struct strpool *pool)
 	table_deinit(&pool->entries);
 	pool->bytes = 0;
 }
+
+const char *strpool_at(const struct strpool *pool, size_t index)
+{
+	return ((const struct entry *)table_at(&pool->entries, (uint32_t)index + 1))
+		->interned->text;
+}

@@ -20,7 +20,13 @@ const char *strpool_find(const struct strpool *pool, const char *text);
 
 /* The position of an interned string in the order of first interning, from 0. */
 size_t strpool_index(const char *interned);
+const char *strpool_at(const struct strpool *pool, size_t index);
 
 size_t strpool_count(const struct strpool *pool);
 
 void strpool_deinit(struct strpool *pool);
+
+static inline void strpool_deinit_guard(struct strpool *pool)
+{
+	strpool_deinit(pool);
+}

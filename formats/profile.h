@@ -218,6 +218,8 @@ const struct profile_info *profile_info(const struct profile *profile);
 const struct profile_mapping *profile_mapping(const struct profile *profile, uint32_t id);
 const struct profile_function *profile_function(const struct profile *profile, uint32_t id);
 const struct profile_location *profile_location(const struct profile *profile, uint32_t id);
+const struct profile_function *profile_function_at(const struct profile *profile,
+						   uint32_t location);
 const struct request_counts *profile_requests(const struct profile *profile);
 uint32_t profile_mapping_count(const struct profile *profile);
 uint32_t profile_function_count(const struct profile *profile);

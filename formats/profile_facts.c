@@ -21,6 +21,11 @@ void profile_cursor_guard(struct profile_cursor *cursor)
 	free(cursor->labels.items);
 }
 
+const struct profile_function *profile_function_at(const struct profile *profile, uint32_t location)
+{
+	return profile_function(profile, profile_location(profile, location)->function);
+}
+
 bool profile_is_time(const struct profile *profile)
 {
 	return strcmp(profile_info(profile)->unit, "nanoseconds") == 0;
