@@ -12,27 +12,13 @@ enum {
 	LISTED_NAMES_MAX = 16,
 };
 
-void name_list_add(struct name_list *list, const char *name)
-{
-	const char *kept = strpool_intern(&list->pool, name);
-
-	if (strpool_count(&list->pool) > list->names.count)
-		*VEC_PUSH(list->names) = kept;
-}
-
-void name_list_guard(struct name_list *list)
-{
-	free(list->names.items);
-	strpool_deinit(&list->pool);
-}
-
-static char *joined(const struct name_list *list)
+static char *joined(const struct strpool *list)
 {
 	char *text = xstrdup("");
 
-	for (size_t i = 0; i < list->names.count && i <= LISTED_NAMES_MAX; i++) {
+	for (size_t i = 0; i < strpool_count(list) && i <= LISTED_NAMES_MAX; i++) {
 		AUTO(free) char *before = text;
-		const char *name = i < LISTED_NAMES_MAX ? list->names.items[i] : "...";
+		const char *name = i < LISTED_NAMES_MAX ? strpool_at(list, i) : "...";
 
 		text = xasprintf("%s%s%.80s", before, i ? ", " : "", name);
 	}
@@ -40,7 +26,7 @@ static char *joined(const struct name_list *list)
 }
 
 /* Adds the keys of all labels or, given a `key`, its values. */
-static void collect(struct name_list *list, const struct profile *profile, const char *key)
+static void collect(struct strpool *list, const struct profile *profile, const char *key)
 {
 	AUTO(profile_cursor) struct profile_cursor cursor = { .labels_only = true };
 
@@ -49,40 +35,40 @@ static void collect(struct name_list *list, const struct profile *profile, const
 			const struct profile_label *label = &cursor.sample.labels[i];
 
 			if (!key)
-				name_list_add(list, label->key);
+				strpool_intern(list, label->key);
 			else if (!strcmp(label->key, key))
-				name_list_add(list, label->value);
+				strpool_intern(list, label->value);
 		}
 	}
 }
 
-void explain_collect_labels(struct name_list *keys, const struct profile *profile)
+void explain_collect_labels(struct strpool *keys, const struct profile *profile)
 {
 	collect(keys, profile, NULL);
 	if (profile_is_heap(profile))
-		name_list_add(keys, PROFILE_CLASS_LABEL);
+		strpool_intern(keys, PROFILE_CLASS_LABEL);
 }
 
-static bool check_labels(const struct slice *slice, const struct name_list *keys, struct err *err)
+static bool check_labels(const struct slice *slice, const struct strpool *keys, struct err *err)
 {
 	for (size_t i = 0; i < slice->where.count; i++) {
 		const char *key = slice->where.items[i].key;
 
-		if (!strpool_find(&keys->pool, key))
+		if (!strpool_find(keys, key))
 			return err_set_kind(err, ERR_USAGE, "--where: there is no label '%s'", key);
 	}
-	if (slice->by == SLICE_BY_LABEL && !strpool_find(&keys->pool, slice->label))
+	if (slice->by == SLICE_BY_LABEL && !strpool_find(keys, slice->label))
 		return err_set_kind(err, ERR_USAGE,
 				    "--by takes function, line, file, package or a label, not '%s'",
 				    slice->label);
 	return true;
 }
 
-bool explain_prepare(struct slice *slice, const struct name_list *keys, struct err *err)
+bool explain_prepare(struct slice *slice, const struct strpool *keys, struct err *err)
 {
 	if (slice_compile(slice, err) && check_labels(slice, keys, err))
 		return true;
-	if (!keys->names.count)
+	if (!strpool_count(keys))
 		return err_hint(err, "this profile has no labels");
 
 	AUTO(free) char *list = joined(keys);
@@ -121,7 +107,7 @@ static bool explain_conditions(const struct slice *slice, const struct profile *
 	err_set_kind(err, ERR_NO_SAMPLES, "no sample matches --where");
 	for (size_t i = 0; profile && i < slice->where.count; i++) {
 		const char *key = slice->where.items[i].key;
-		AUTO(name_list) struct name_list values = { 0 };
+		AUTO(strpool_deinit) struct strpool values = { 0 };
 
 		collect(&values, profile, key);
 

@@ -78,11 +78,7 @@ struct writer {
 
 static int64_t string_index(struct firefox_thread *thread, const char *text)
 {
-	const char *kept = strpool_intern(&thread->pool, text);
-
-	if (strpool_index(kept) == thread->strings.count)
-		*VEC_PUSH(thread->strings) = kept;
-	return (int64_t)strpool_index(kept);
+	return (int64_t)strpool_index(strpool_intern(&thread->strings, text));
 }
 
 static int64_t row_index(struct table *table, const void *row)
@@ -244,7 +240,7 @@ static char *unique_tid(struct strpool *used, const char *tid, uint32_t track)
 
 static void write_threads(struct writer *writer, const struct tracks *tracks, const char *program)
 {
-	struct strpool tids = { 0 };
+	AUTO(strpool_deinit) struct strpool tids = { 0 };
 	FILE *out = writer->out;
 
 	for (uint32_t id = 1; id <= tracks->all.count; id++) {
@@ -276,7 +272,6 @@ static void write_threads(struct writer *writer, const struct tracks *tracks, co
 		firefox_write_tables(out, writer->profile, &thread);
 		putc('}', out);
 	}
-	strpool_deinit(&tids);
 }
 
 /* A profile's readings become counters: the graphs that stand above a process's threads.  The

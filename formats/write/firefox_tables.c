@@ -133,17 +133,16 @@ void firefox_write_tables(FILE *out, const struct profile *profile,
 	      "\"nativeSymbols\":{\"length\":0,\"libIndex\":[],\"address\":[],\"name\":[],"
 	      "\"functionSize\":[]},\n\"stringArray\":[",
 	      out);
-	for (size_t i = 0; i < thread->strings.count; i++) {
+	for (size_t i = 0; i < strpool_count(&thread->strings); i++) {
 		fputs(i ? "," : "", out);
-		json_write(out, json_string(thread->strings.items[i]));
+		json_write(out, json_string(strpool_at(&thread->strings, i)));
 	}
 	putc(']', out);
 }
 
 void firefox_thread_guard(struct firefox_thread *thread)
 {
-	strpool_deinit(&thread->pool);
-	free(thread->strings.items);
+	strpool_deinit(&thread->strings);
 	table_deinit(&thread->functions);
 	table_deinit(&thread->frames);
 	table_deinit(&thread->stacks);

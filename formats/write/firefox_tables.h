@@ -30,8 +30,7 @@ struct marker_row {
 };
 
 struct firefox_thread {
-	struct strpool pool;
-	VEC(const char *) strings;
+	struct strpool strings;
 	struct table functions, frames, stacks;
 	VEC(struct sample_row) samples;
 	VEC(struct marker_row) markers;

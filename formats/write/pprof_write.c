@@ -26,7 +26,6 @@ struct writer {
 
 	/* What has been written, by content: equal profiles give equal files. */
 	struct strpool strings;
-	size_t string_count;
 	struct table mappings, functions, locations;
 
 	uint32_t *location_ids; /* in the file, by id in the profile */
@@ -56,13 +55,13 @@ static void append(ProtobufCBuffer *sink, size_t size, const uint8_t *bytes)
 
 static int64_t string_id(struct writer *writer, const char *text)
 {
+	size_t written = strpool_count(&writer->strings);
 	size_t index = strpool_index(strpool_intern(&writer->strings, text));
 
-	if (index == writer->string_count) {
+	if (index == written) {
 		ProtobufCBinaryData bytes = { strlen(text), (uint8_t *)text };
 
 		EMIT_ONE(writer, strings, bytes);
-		writer->string_count++;
 	}
 	return (int64_t)index;
 }

@@ -274,7 +274,7 @@ static bool check_timeline(const struct outputs *outputs, const struct profile *
 static bool prepare_slice(struct report *report, struct err *err)
 {
 	struct outputs *outputs = &report->output.outputs;
-	AUTO(name_list) struct name_list keys = { 0 };
+	AUTO(strpool_deinit) struct strpool keys = { 0 };
 
 	explain_collect_labels(&keys, report->main.profile);
 	if (outputs->base)

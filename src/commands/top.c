@@ -29,7 +29,7 @@ struct top {
 /* There is no profile yet, so every label that a sample can have is allowed. */
 static bool prepare_slice(struct top *top, struct err *err)
 {
-	AUTO(name_list) struct name_list keys = { 0 };
+	AUTO(strpool_deinit) struct strpool keys = { 0 };
 
 	if (top->slice.has_stretch || top->slice.absolute) {
 		err_set_kind(err, ERR_USAGE, "--from, --to and --absolute need saved profiles");
@@ -38,9 +38,9 @@ static bool prepare_slice(struct top *top, struct err *err)
 	}
 	top->slice.all_frames = top->options.capture.filter == FRAMES_ALL;
 	for (size_t key = 0; key < LABEL_KEY_COUNT; key++)
-		name_list_add(&keys, label_name(key));
+		strpool_intern(&keys, label_name(key));
 	for (size_t i = 0; i < top->options.chosen.count; i++)
-		name_list_add(&keys, top->options.chosen.items[i].name);
+		strpool_intern(&keys, top->options.chosen.items[i].name);
 	return explain_prepare(&top->slice, &keys, err);
 }
 
