@@ -293,9 +293,7 @@ void profile_keep_stacks_apart(struct profile *profile)
 
 uint32_t profile_find_sample(const struct profile *profile, uint32_t stack, uint32_t labels)
 {
-	const struct sum key = { stack, labels };
-
-	return table_find(&profile->sums, &key);
+	return table_find(&profile->sums, &(struct sum){ stack, labels });
 }
 
 void profile_set_last_type(struct profile *profile, const struct profile_value_type *type)
@@ -469,11 +467,8 @@ static void push_location(const struct profile *profile, uint32_t location,
 
 static void push_labels(const struct profile *profile, uint32_t id, struct profile_cursor *cursor)
 {
-	for (const struct link *link; id; id = link->parent) {
-		link = &profile->links.items[id - 1];
-		*VEC_PUSH(cursor->labels) =
-			*(const struct profile_label *)table_at(&profile->labels, link->item);
-	}
+	for (; id; id = profile->links.items[id - 1].parent)
+		*VEC_PUSH(cursor->labels) = *first_label(profile, id);
 }
 
 bool profile_next(const struct profile *profile, struct profile_cursor *cursor)

@@ -9,6 +9,7 @@
 
 #include "base/alloc.h"
 #include "base/guard.h"
+#include "base/label_rules.h"
 
 struct profile;
 struct request_count;
@@ -262,3 +263,11 @@ bool profile_sample_is_in_request(const struct profile_sample *sample);
 
 /* The value of a label, or NULL. */
 const char *profile_sample_label(const struct profile_sample *sample, const char *key);
+
+static inline const char *profile_sample_get(const struct profile_sample *sample,
+					     enum label_key key)
+{
+	return profile_sample_label(sample, label_name(key));
+}
+
+bool profile_sample_has(const struct profile_sample *sample, enum label_key key, const char *value);

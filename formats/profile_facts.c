@@ -54,18 +54,24 @@ const char *profile_sample_label(const struct profile_sample *sample, const char
 	return NULL;
 }
 
+bool profile_sample_has(const struct profile_sample *sample, enum label_key key, const char *value)
+{
+	const char *found = profile_sample_get(sample, key);
+
+	return found && !strcmp(found, value);
+}
+
 const char *profile_sample_wait(const struct profile *profile, const struct profile_sample *sample)
 {
-	const char *wait = profile_sample_label(sample, label_name(LABEL_WAIT));
+	const char *wait = profile_sample_get(sample, LABEL_WAIT);
 
 	if (wait || !profile_info(profile)->lacks_waits)
 		return wait;
-	return profile_sample_label(sample, label_name(LABEL_TASK)) ? WAIT_SLEEP_OR_IO
-								    : WAIT_UNKNOWN;
+	return profile_sample_get(sample, LABEL_TASK) ? WAIT_SLEEP_OR_IO : WAIT_UNKNOWN;
 }
 
 bool profile_sample_is_in_request(const struct profile_sample *sample)
 {
-	return profile_sample_label(sample, label_name(LABEL_ENDPOINT)) ||
-	       profile_sample_label(sample, label_name(LABEL_REQUEST_AGE));
+	return profile_sample_get(sample, LABEL_ENDPOINT) ||
+	       profile_sample_get(sample, LABEL_REQUEST_AGE);
 }

@@ -105,7 +105,7 @@ static uint32_t track_of(struct tracks *tracks, const struct profile_sample *sam
 	AUTO(free) char *name = timeline_thread_name(sample);
 	struct track key = {
 		.name = name ? strpool_intern(&tracks->names, name) : NULL,
-		.pid = profile_sample_label(sample, label_name(LABEL_PID)),
+		.pid = profile_sample_get(sample, LABEL_PID),
 	};
 
 	return table_intern(&tracks->all, &key);
@@ -176,10 +176,10 @@ void tracks_guard(struct tracks *tracks)
 
 char *timeline_thread_name(const struct profile_sample *sample)
 {
-	const char *name = profile_sample_label(sample, label_name(LABEL_THREAD_NAME));
-	const char *tid = profile_sample_label(sample, label_name(LABEL_TID));
-	const char *pid = profile_sample_label(sample, label_name(LABEL_PID));
-	const char *title = profile_sample_label(sample, label_name(LABEL_PROCESS_TITLE));
+	const char *name = profile_sample_get(sample, LABEL_THREAD_NAME);
+	const char *tid = profile_sample_get(sample, LABEL_TID);
+	const char *pid = profile_sample_get(sample, LABEL_PID);
+	const char *title = profile_sample_get(sample, LABEL_PROCESS_TITLE);
 
 	if (title && tid && pid && !strcmp(tid, pid))
 		name = title;

@@ -90,8 +90,7 @@ static bool explain_duration(const struct profile *profile, struct err *err)
 	int32_t oldest = -1;
 
 	while (profile && profile_next(profile, &cursor)) {
-		const char *age =
-			profile_sample_label(&cursor.sample, label_name(LABEL_REQUEST_AGE));
+		const char *age = profile_sample_get(&cursor.sample, LABEL_REQUEST_AGE);
 
 		oldest = MAX(oldest, request_age_step(age));
 	}

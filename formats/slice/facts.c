@@ -248,10 +248,9 @@ static void survey_interpreter_calls(const struct frame_facts *all, struct surve
 	const struct profile_sample *sample = &cursor.sample;
 
 	while (profile_next(profile, &cursor)) {
-		const char *state = profile_sample_label(sample, label_name(LABEL_VM_STATE));
 		size_t natives = 0;
 
-		if (!state || strcmp(state, VM_STATE_INTERPRETER) != 0)
+		if (!profile_sample_has(sample, LABEL_VM_STATE, VM_STATE_INTERPRETER))
 			continue;
 		while (natives < sample->depth &&
 		       slice_frame_is_native(&all->frames[sample->locations[natives]]))

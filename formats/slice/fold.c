@@ -20,7 +20,7 @@ static struct script_range find_scripts(const slice_stack *stack)
 	return range;
 }
 
-static bool is_collector(const struct facts *facts)
+bool fold_is_collector(const struct facts *facts)
 {
 	return facts->origin == ORIGIN_MARKER && !strcmp(facts->function.name, MARKER_GC);
 }
@@ -48,7 +48,7 @@ static bool serves_script(const struct facts *facts, const struct setting *setti
 		if (!setting->below_script || !caller)
 			return false;
 		return setting->caller_folded || setting->called_by_interpreter ||
-		       caller->is_lua_library || is_collector(caller) ||
+		       caller->is_lua_library || fold_is_collector(caller) ||
 		       (facts->nameless && !caller_is_native);
 	default:
 		return false;
@@ -83,7 +83,7 @@ static void end_at_collector(slice_stack *stack)
 
 	while (end && slice_frame_is_native(stack->items[end - 1]))
 		end--;
-	if (end && is_collector(stack->items[end - 1]->facts))
+	if (end && fold_is_collector(stack->items[end - 1]->facts))
 		stack->count = end;
 }
 

@@ -9,3 +9,6 @@ void fold_stack(slice_stack *stack, bool interpreting);
 
 /* Names the frames without a symbol that a builtin leads straight into after that builtin. */
 void fold_name_bodies(slice_stack *stack, struct frame_facts *all);
+
+/* Whether it is the garbage collector's marker. */
+bool fold_is_collector(const struct facts *facts);

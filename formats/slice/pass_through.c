@@ -70,7 +70,7 @@ static void add_sample(struct sums *sums, const struct frame_facts *facts,
 		       const struct profile_cursor *cursor)
 {
 	const struct profile_sample *sample = &cursor->sample;
-	const char *endpoint = profile_sample_label(sample, label_name(LABEL_ENDPOINT));
+	const char *endpoint = profile_sample_get(sample, LABEL_ENDPOINT);
 	const struct profile_function *callee = NULL; /* the application's next function below */
 	double amount = (double)sample->amount;
 	bool has_library_between = false;

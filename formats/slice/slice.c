@@ -52,13 +52,6 @@ static bool is_arranged_later(const struct pass *pass)
 	return pass->purpose == SLICE_FOR_TABLE || pass->purpose == SLICE_FOR_BROWSER;
 }
 
-static bool has_label(const struct pass *pass, const char *key, const char *value)
-{
-	const char *found = profile_sample_label(&pass->sample, key);
-
-	return found && !strcmp(found, value);
-}
-
 static void push_frame(struct pass *pass, enum profile_kind kind, const char *name)
 {
 	struct slice_frame *frame = frame_facts_add(&pass->facts, kind, name);
@@ -103,7 +96,7 @@ static bool is_about_classes(const struct slice *slice)
 
 static bool select_by_duration(struct pass *pass)
 {
-	const char *age = profile_sample_label(&pass->sample, label_name(LABEL_REQUEST_AGE));
+	const char *age = profile_sample_get(&pass->sample, LABEL_REQUEST_AGE);
 
 	if (pass->slice->slower_than_ns && !slice_keeps_age(pass->slice, request_age_step(age)))
 		return false;
@@ -115,8 +108,9 @@ static bool select_by_labels(struct pass *pass)
 {
 	for (size_t i = 0; i < pass->slice->where.count; i++) {
 		const struct slice_condition *condition = &pass->slice->where.items[i];
+		const char *value = profile_sample_label(&pass->sample, condition->key);
 
-		if (has_label(pass, condition->key, condition->value) == condition->negated)
+		if ((value && !strcmp(value, condition->value)) == condition->negated)
 			return false;
 	}
 	pass->outcome->labels_matched = true;
@@ -145,7 +139,7 @@ static bool label_class(struct pass *pass)
 /* A recording without native frames has this marker, and the innermost one's name in this label. */
 static bool name_native_code(struct pass *pass)
 {
-	const char *name = profile_sample_label(&pass->sample, label_name(LABEL_NATIVE_LEAF));
+	const char *name = profile_sample_get(&pass->sample, LABEL_NATIVE_LEAF);
 
 	if (is_for_people(pass) && name && pass->stack.count == 1 &&
 	    !strcmp(pass->stack.items[0]->facts->function.name, MARKER_NATIVE_CODE)) {
@@ -159,7 +153,8 @@ static bool fold_runtime(struct pass *pass)
 {
 	if (!is_for_people(pass) || pass->slice->all_frames || !pass->facts.has_scripts)
 		return true;
-	fold_stack(&pass->stack, has_label(pass, label_name(LABEL_VM_STATE), VM_STATE_INTERPRETER));
+	fold_stack(&pass->stack,
+		   profile_sample_has(&pass->sample, LABEL_VM_STATE, VM_STATE_INTERPRETER));
 	fold_name_bodies(&pass->stack, &pass->facts);
 	return true;
 }
@@ -171,12 +166,8 @@ static bool label_finalizer(struct pass *pass)
 	struct profile_sample *sample = &pass->sample;
 	bool has_marker = false;
 
-	for (size_t i = 0; is_arranged_later(pass) && i < pass->stack.count; i++) {
-		const struct facts *facts = pass->stack.items[i]->facts;
-
-		has_marker |=
-			facts->origin == ORIGIN_MARKER && !strcmp(facts->function.name, MARKER_GC);
-	}
+	for (size_t i = 0; is_arranged_later(pass) && i < pass->stack.count; i++)
+		has_marker |= fold_is_collector(pass->stack.items[i]->facts);
 	if (!has_marker)
 		return true;
 	pass->changed_labels.count = 0;
@@ -193,7 +184,7 @@ static bool label_finalizer(struct pass *pass)
 
 static bool show_gvl_wait(struct pass *pass)
 {
-	if (is_for_people(pass) && has_label(pass, label_name(LABEL_WAIT), WAIT_GVL))
+	if (is_for_people(pass) && profile_sample_has(&pass->sample, LABEL_WAIT, WAIT_GVL))
 		push_frame(pass, PROFILE_MARKER, MARKER_GVL_WAIT);
 	return true;
 }

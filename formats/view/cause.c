@@ -8,19 +8,13 @@
 
 #define RUN_QUEUE "[run queue]"
 
-static const struct profile_function *function_at(const struct profile *profile,
-						  const struct profile_sample *sample, size_t level)
-{
-	return profile_function(profile,
-				profile_location(profile, sample->locations[level])->function);
-}
-
 static size_t level_of_cause(const struct profile *profile, const struct profile_sample *sample)
 {
 	size_t innermost_script = SIZE_MAX;
 
 	for (size_t level = 0; level < sample->depth; level++) {
-		const struct profile_function *function = function_at(profile, sample, level);
+		const struct profile_function *function =
+			profile_function_at(profile, sample->locations[level]);
 
 		if (!profile_is_script(function->kind) || !*function->file)
 			continue;
@@ -41,9 +35,9 @@ static const char *innermost_below(const struct profile *profile,
 				   const struct profile_sample *sample, size_t cause)
 {
 	for (size_t level = 0; level < cause; level++)
-		if (function_at(profile, sample, level)->kind != PROFILE_NATIVE)
-			return function_at(profile, sample, level)->name;
-	return cause ? function_at(profile, sample, 0)->name : NULL;
+		if (profile_function_at(profile, sample->locations[level])->kind != PROFILE_NATIVE)
+			return profile_function_at(profile, sample->locations[level])->name;
+	return cause ? profile_function_at(profile, sample->locations[0])->name : NULL;
 }
 
 struct cause cause_of(const struct profile *profile, const struct profile_sample *sample,
@@ -54,7 +48,8 @@ struct cause cause_of(const struct profile *profile, const struct profile_sample
 		return (struct cause){ "[unknown]", "", 0 };
 
 	size_t level = level_of_cause(profile, sample);
-	const struct profile_function *function = function_at(profile, sample, level);
+	const struct profile_function *function =
+		profile_function_at(profile, sample->locations[level]);
 	*within = innermost_below(profile, sample, level);
 	return (struct cause){ function->name, function->file,
 			       profile_location(profile, sample->locations[level])->line };

@@ -133,7 +133,7 @@ static bool is_new(struct table *table, struct known_text key)
 static void add_slow_sample(struct summing *summing, struct endpoint *endpoint, size_t number,
 			    const struct profile_sample *sample, const char *within)
 {
-	const char *request = profile_sample_label(sample, label_name(LABEL_REQUEST));
+	const char *request = profile_sample_get(sample, LABEL_REQUEST);
 	struct endpoint_line *line = &endpoint->lines.items[number - 1];
 	struct known_text *part = table_get_or_add(
 		&summing->withins, &(struct known_text){ endpoint, number, within, 0 });
@@ -154,8 +154,8 @@ static void add_slow_sample(struct summing *summing, struct endpoint *endpoint, 
 
 static void add_sample(struct summing *summing, const struct profile_sample *sample)
 {
-	const char *name = profile_sample_label(sample, label_name(LABEL_ENDPOINT));
-	int32_t age = request_age_step(profile_sample_label(sample, label_name(LABEL_REQUEST_AGE)));
+	const char *name = profile_sample_get(sample, LABEL_ENDPOINT);
+	int32_t age = request_age_step(profile_sample_get(sample, LABEL_REQUEST_AGE));
 	uint32_t id = table_find(&summing->by_name, &name);
 
 	if (!id || (!name && age < 0))

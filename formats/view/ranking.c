@@ -50,10 +50,7 @@ void ranking_guard(struct ranking *ranking)
 
 static const struct profile_function *function_at(const struct adding *adding, size_t level)
 {
-	uint32_t location = adding->sample->locations[level];
-
-	return profile_function(adding->profile,
-				profile_location(adding->profile, location)->function);
+	return profile_function_at(adding->profile, adding->sample->locations[level]);
 }
 
 bool ranking_splits_by_file(const struct profile_function *function, bool compares)
@@ -128,14 +125,8 @@ static void add_neighbours(struct adding *adding, size_t level)
 
 static bool is_garbage(const struct adding *adding)
 {
-	const struct profile_sample *sample = adding->sample;
-
-	if (!adding->ranking->is_heap)
-		return false;
-
-	const struct profile_location *root =
-		profile_location(adding->profile, sample->locations[sample->depth - 1]);
-	return !strcmp(profile_function(adding->profile, root->function)->name, MARKER_GARBAGE);
+	return adding->ranking->is_heap &&
+	       !strcmp(function_at(adding, adding->sample->depth - 1)->name, MARKER_GARBAGE);
 }
 
 static void add_frames(struct adding *adding)
@@ -227,7 +218,7 @@ void ranking_add(struct ranking *ranking, const struct profile *profile, enum ra
 		ranking->samples++;
 		ranking->total[side] += sample->amount;
 		add_named(&adding, &ranking->headings[RANKING_STATES],
-			  profile_sample_label(sample, label_name(LABEL_VM_STATE)));
+			  profile_sample_get(sample, LABEL_VM_STATE));
 		add_named(&adding, &ranking->headings[RANKING_WAITS],
 			  ranking_wait_name(profile_sample_wait(profile, sample)));
 		add_named(&adding, &ranking->headings[RANKING_PACKAGES], package_of_leaf(&adding));

@@ -175,7 +175,7 @@ int64_t view_task_tick_ns(const struct profile *profile)
 	bool has_task = false;
 
 	while (profile_is_wall_time(profile) && profile_next(profile, &cursor)) {
-		bool is_task = profile_sample_label(&cursor.sample, label_name(LABEL_TASK));
+		bool is_task = profile_sample_get(&cursor.sample, LABEL_TASK);
 
 		has_task |= is_task;
 		ticks += is_task ? 0 : cursor.sample.count;

@@ -122,7 +122,7 @@ static int64_t add_stack(struct firefox_thread *thread, const struct profile *pr
 
 		/* The viewer colours a sample by its leaf. */
 		category = category_of(function, location->compiled, category);
-		if (i == 0 && profile_sample_label(sample, label_name(LABEL_WAIT)))
+		if (i == 0 && profile_sample_get(sample, LABEL_WAIT))
 			category = WAITING;
 
 		struct frame_row frame = { row_index(&thread->functions, &function_row),
@@ -144,18 +144,14 @@ static const struct known_sample *know_sample(struct writer *writer, struct fire
 	writer->cursor.position = number - 1;
 	profile_next(writer->profile, &writer->cursor);
 	known->is_known = true;
-	known->is_task =
-		writer->task_tick_ns && profile_sample_label(sample, label_name(LABEL_TASK));
+	known->is_task = writer->task_tick_ns && profile_sample_get(sample, LABEL_TASK);
 	known->stack = add_stack(thread, writer->profile, sample);
-	for (size_t i = 0; i < ARRAY_SIZE(marker_kinds); i++) {
-		const char *value = profile_sample_label(sample, label_name(marker_kinds[i].key));
-
-		if (value && !strcmp(value, marker_kinds[i].value))
+	for (size_t i = 0; i < ARRAY_SIZE(marker_kinds); i++)
+		if (profile_sample_has(sample, marker_kinds[i].key, marker_kinds[i].value))
 			known->marker = &marker_kinds[i];
-	}
-	thread->name = profile_sample_label(sample, label_name(LABEL_THREAD_NAME));
-	thread->process_title = profile_sample_label(sample, label_name(LABEL_PROCESS_TITLE));
-	thread->tid = profile_sample_label(sample, label_name(LABEL_TID));
+	thread->name = profile_sample_get(sample, LABEL_THREAD_NAME);
+	thread->process_title = profile_sample_get(sample, LABEL_PROCESS_TITLE);
+	thread->tid = profile_sample_get(sample, LABEL_TID);
 	return known;
 }
 

@@ -82,8 +82,7 @@ static void choose_packages(struct flame_colours *colours, const struct profile 
 		for (size_t i = 0; i < cursor.sample.depth; i++)
 			areas[cursor.sample.locations[i]] += (double)cursor.sample.amount;
 	for (uint32_t id = 1; id <= profile_location_count(profile); id++) {
-		const struct profile_function *function =
-			profile_function(profile, profile_location(profile, id)->function);
+		const struct profile_function *function = profile_function_at(profile, id);
 
 		if (!is_library(function))
 			continue;

@@ -23,8 +23,8 @@ static void write_stack(FILE *out, const struct profile *profile,
 {
 	putc('[', out);
 	for (size_t i = sample->depth; i--;) {
-		const struct profile_function *function = profile_function(
-			profile, profile_location(profile, sample->locations[i])->function);
+		const struct profile_function *function =
+			profile_function_at(profile, sample->locations[i]);
 		struct frame frame = { function->name, function->file, function->first_line };
 
 		fprintf(out, i ? "%u," : "%u", table_intern(frames, &frame) - 1);

@@ -63,7 +63,7 @@ static struct verdict find_verdict(const struct profile *profile)
 	}
 	for (cursor.position = 0; profile_next(profile, &cursor);) {
 		struct part key = { .cause = cause_of(profile, sample, &within) };
-		const char *endpoint = profile_sample_label(sample, label_name(LABEL_ENDPOINT));
+		const char *endpoint = profile_sample_get(sample, LABEL_ENDPOINT);
 
 		verdict.endpoint = verdict.endpoint ? verdict.endpoint : endpoint;
 		if (key.cause.name != verdict.cause.name || key.cause.file != verdict.cause.file ||

@@ -53,8 +53,7 @@ struct endpoint_row {
 static enum part part_of(const struct profile *profile, const struct profile_sample *sample)
 {
 	const char *wait = profile_sample_wait(profile, sample);
-	const char *state = profile_sample_label(sample, label_name(LABEL_VM_STATE));
-	bool is_collecting = state && !strcmp(state, VM_STATE_GC);
+	bool is_collecting = profile_sample_has(sample, LABEL_VM_STATE, VM_STATE_GC);
 
 	if (!wait)
 		return is_collecting ? PART_GC : PART_CPU;
@@ -72,8 +71,8 @@ static void sum_by_endpoint(struct table *rows, const struct profile *profile,
 	const struct profile_sample *sample = &cursor.sample;
 
 	while (profile_next(profile, &cursor)) {
-		struct endpoint_row key = { .endpoint = profile_sample_label(
-						    sample, label_name(LABEL_ENDPOINT)) };
+		struct endpoint_row key = { .endpoint =
+						    profile_sample_get(sample, LABEL_ENDPOINT) };
 
 		if (!key.endpoint)
 			continue;
@@ -83,9 +82,7 @@ static void sum_by_endpoint(struct table *rows, const struct profile *profile,
 		row->total += sample->amount;
 		row->parts[part] += sample->amount;
 		has_part[part] = true;
-
-		const char *runtime = profile_sample_label(sample, label_name(LABEL_RUNTIME));
-		has_part[PART_GVL] |= runtime && !strcmp(runtime, "ruby");
+		has_part[PART_GVL] |= profile_sample_has(sample, LABEL_RUNTIME, "ruby");
 	}
 }
 

@@ -87,11 +87,6 @@ static const struct profile_sample *read_sliced(struct side *side, uint32_t numb
 	return &side->cursor.sample;
 }
 
-static const char *label_of(const struct profile_sample *sample, enum label_key key)
-{
-	return profile_sample_label(sample, label_name(key));
-}
-
 static const char *activity_of(const struct profile *profile, const struct profile_sample *sample)
 {
 	if (profile_sample_is_in_request(sample))
@@ -104,19 +99,19 @@ static uint32_t add_labels(struct web_model *model, const struct profile *source
 {
 	const struct view *view = model->view;
 	bool is_by_label = view->slice.by == SLICE_BY_LABEL;
-	int32_t step = request_age_step(label_of(sample, LABEL_REQUEST_AGE));
+	int32_t step = request_age_step(profile_sample_get(sample, LABEL_REQUEST_AGE));
 	AUTO(free) char *age = step < 0 ? NULL : xasprintf("%" PRId64, duration_of_step(step));
 	AUTO(free) char *label = is_by_label ? slice_label_name(sliced, view->slice.label) : NULL;
 	AUTO(free) char *thread = timeline_thread_name(sample);
 	/* Two runs have no thread or process id in common. */
 	bool has_ids = !view->base || view->thread_roots;
 	struct web_labels labels = { {
-		[FACET_THREAD] = has_ids ? thread : label_of(sample, LABEL_THREAD_NAME),
+		[FACET_THREAD] = has_ids ? thread : profile_sample_get(sample, LABEL_THREAD_NAME),
 		[FACET_LABEL] = label,
-		[FACET_ENDPOINT] = label_of(sample, LABEL_ENDPOINT),
-		[FACET_PID] = has_ids ? label_of(sample, LABEL_PID) : NULL,
-		[FACET_STATE] = label_of(sample, LABEL_VM_STATE),
-		[FACET_COUNTED_STATE] = label_of(sliced, LABEL_VM_STATE),
+		[FACET_ENDPOINT] = profile_sample_get(sample, LABEL_ENDPOINT),
+		[FACET_PID] = has_ids ? profile_sample_get(sample, LABEL_PID) : NULL,
+		[FACET_STATE] = profile_sample_get(sample, LABEL_VM_STATE),
+		[FACET_COUNTED_STATE] = profile_sample_get(sliced, LABEL_VM_STATE),
 		[FACET_WAIT] = ranking_wait_name(profile_sample_wait(source, sample)),
 		[FACET_ACTIVITY] = activity_of(source, sample),
 		[FACET_AGE] = age,

@@ -151,7 +151,7 @@ static bool applies(const struct step *step, const struct profile *profile)
 	AUTO(profile_cursor) struct profile_cursor cursor = { 0 };
 
 	while (profile_next(profile, &cursor)) {
-		const char *value = profile_sample_label(&cursor.sample, label_name(step->label));
+		const char *value = profile_sample_get(&cursor.sample, step->label);
 
 		if (value && (!step->value || !strcmp(value, step->value)))
 			return true;

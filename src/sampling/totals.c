@@ -205,8 +205,7 @@ static void explain_little_cpu_time(const struct session *session)
 
 static bool is_nameless(const struct profile *profile, uint32_t location)
 {
-	const struct profile_function *function =
-		profile_function(profile, profile_location(profile, location)->function);
+	const struct profile_function *function = profile_function_at(profile, location);
 
 	return function->kind == PROFILE_NATIVE && strstr(function->name, "+0x");
 }
@@ -214,12 +213,9 @@ static bool is_nameless(const struct profile *profile, uint32_t location)
 /* Below a script frame, a view shows such code under the name of what has called it. */
 static bool lacks_name(const struct profile *profile, const struct profile_sample *sample)
 {
-	for (size_t i = 0; i < sample->depth; i++) {
-		uint32_t function = profile_location(profile, sample->locations[i])->function;
-
-		if (profile_is_script(profile_function(profile, function)->kind))
+	for (size_t i = 0; i < sample->depth; i++)
+		if (profile_is_script(profile_function_at(profile, sample->locations[i])->kind))
 			return false;
-	}
 	return sample->depth && is_nameless(profile, sample->locations[0]);
 }
 
@@ -259,14 +255,11 @@ static bool waits_for_events(const char *function)
 
 static bool is_in_event_loop(const struct profile *profile, const struct profile_sample *sample)
 {
-	const char *leaf = profile_sample_label(sample, label_name(LABEL_NATIVE_LEAF));
+	const char *leaf = profile_sample_get(sample, LABEL_NATIVE_LEAF);
 
-	for (size_t i = 0; i < MIN(sample->depth, LEAF_FRAMES); i++) {
-		uint32_t function = profile_location(profile, sample->locations[i])->function;
-
-		if (waits_for_events(profile_function(profile, function)->name))
+	for (size_t i = 0; i < MIN(sample->depth, LEAF_FRAMES); i++)
+		if (waits_for_events(profile_function_at(profile, sample->locations[i])->name))
 			return true;
-	}
 	return leaf && waits_for_events(leaf);
 }
 
@@ -287,10 +280,9 @@ static bool tasks_would_say_more(const struct profile *profile, const struct cat
 	int64_t waiting = 0, all = 0;
 
 	while (profile_next(profile, &cursor)) {
-		const char *pid = profile_sample_label(sample, label_name(LABEL_PID));
-		const char *tid = profile_sample_label(sample, label_name(LABEL_TID));
+		const char *pid = profile_sample_get(sample, LABEL_PID);
 
-		if (!pid || !tid || strcmp(pid, tid) != 0)
+		if (!pid || !profile_sample_has(sample, LABEL_TID, pid))
 			continue;
 		all += sample->amount;
 		if (is_in_event_loop(profile, sample))
