@@ -14,17 +14,6 @@ struct function_in_binary {
 	struct facts *facts;
 };
 
-struct script_file {
-	const char *path;
-	struct path_info info;
-};
-
-/* How many files would get one short path. */
-struct short_path {
-	const char *text;
-	size_t files;
-};
-
 struct added_frame {
 	const char *name;
 	struct slice_frame *frame;
@@ -39,8 +28,7 @@ struct body_of_builtin {
 struct survey {
 	struct strpool *texts;
 	struct table functions; /* of struct function_in_binary */
-	struct table files, short_paths;
-	struct table peer_files, peer_short_paths;
+	struct path_survey files, peer_files;
 	struct table runtime_binaries; /* their names */
 };
 
@@ -125,29 +113,6 @@ static const char *file_in_name(struct strpool *pool, const char *name)
 	return colon ? intern_part(pool, bracket + strlen(" ("), colon) : "";
 }
 
-static struct script_file *add_file(struct strpool *texts, struct table *files,
-				    struct table *short_paths,
-				    const struct profile_function *function)
-{
-	const char *path = path_unwrapped(texts, function->file);
-	uint32_t id = table_find(files, &path);
-
-	if (id)
-		return table_at(files, id);
-
-	struct script_file file = { path, path_describe(texts, path, function->kind) };
-	struct short_path key = { .text = file.info.short_path };
-	struct short_path *users = table_get_or_add(short_paths, &key);
-
-	users->files++;
-	return table_get_or_add(files, &file);
-}
-
-static struct script_file *file_of(struct survey *survey, const struct profile_function *function)
-{
-	return add_file(survey->texts, &survey->files, &survey->short_paths, function);
-}
-
 static void survey_peer(struct survey *survey, const struct profile *peer)
 {
 	for (uint32_t id = 1; id <= profile_function_count(peer); id++) {
@@ -156,16 +121,8 @@ static void survey_peer(struct survey *survey, const struct profile *peer)
 		if (!*function.file && function.kind == PROFILE_LUA)
 			function.file = file_in_name(survey->texts, function.name);
 		if (profile_is_script(function.kind) && !path_is_builtin(function.file))
-			add_file(survey->texts, &survey->peer_files, &survey->peer_short_paths,
-				 &function);
+			path_survey_add(&survey->peer_files, function.file, function.kind);
 	}
-}
-
-static bool is_ambiguous(const struct table *short_paths, const char *short_path)
-{
-	uint32_t id = table_find(short_paths, &short_path);
-
-	return id && ((const struct short_path *)table_at(short_paths, id))->files > 1;
 }
 
 static void survey_script(struct survey *survey, struct facts *facts)
@@ -180,7 +137,7 @@ static void survey_script(struct survey *survey, struct facts *facts)
 		return;
 	}
 
-	struct path_info *info = &file_of(survey, function)->info;
+	struct path_info *info = path_survey_add(&survey->files, function->file, function->kind);
 	facts->origin = info->is_library ? ORIGIN_LIBRARY : ORIGIN_OWN;
 	if (!info->package && function->kind == PROFILE_LUA)
 		info->package = path_module_named_by(survey->texts, function->file, function->name);
@@ -267,7 +224,8 @@ static void survey_interpreter_calls(const struct frame_facts *all, struct surve
 static void conclude_script(struct survey *survey, struct facts *facts)
 {
 	struct profile_function *function = &facts->function;
-	const struct path_info *info = &file_of(survey, function)->info;
+	const struct path_info *info =
+		path_survey_add(&survey->files, function->file, function->kind);
 
 	function->own = !info->is_library;
 	if (info->package)
@@ -277,9 +235,8 @@ static void conclude_script(struct survey *survey, struct facts *facts)
 	else
 		function->package = OWN_PACKAGE;
 
-	/* Two files must not come to look like one. */
-	if (is_ambiguous(&survey->short_paths, info->short_path) ||
-	    is_ambiguous(&survey->peer_short_paths, info->short_path))
+	if (path_survey_is_ambiguous(&survey->files, info->short_path) ||
+	    path_survey_is_ambiguous(&survey->peer_files, info->short_path))
 		return;
 	facts->short_file = info->short_path;
 	if (path_within_name(function->name, function->file))
@@ -313,10 +270,8 @@ void frame_facts_init(struct frame_facts *all, const struct profile *profile,
 	struct survey survey = {
 		.texts = &all->texts,
 		.functions = TABLE_OF(struct function_in_binary, facts),
-		.files = TABLE_OF(struct script_file, info),
-		.short_paths = TABLE_OF(struct short_path, files),
-		.peer_files = TABLE_OF(struct script_file, info),
-		.peer_short_paths = TABLE_OF(struct short_path, files),
+		.files = path_survey_in(&all->texts),
+		.peer_files = path_survey_in(&all->texts),
 		.runtime_binaries = TABLE_OF_KEYS(const char *),
 	};
 	const char *program =
@@ -344,10 +299,8 @@ void frame_facts_init(struct frame_facts *all, const struct profile *profile,
 						facts->origin == ORIGIN_NATIVE);
 	}
 	table_deinit(&survey.functions);
-	table_deinit(&survey.files);
-	table_deinit(&survey.short_paths);
-	table_deinit(&survey.peer_files);
-	table_deinit(&survey.peer_short_paths);
+	path_survey_guard(&survey.files);
+	path_survey_guard(&survey.peer_files);
 	table_deinit(&survey.runtime_binaries);
 }
 

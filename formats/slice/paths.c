@@ -197,7 +197,8 @@ static const char *module_path(const char *path, const char *short_path)
 	return module;
 }
 
-const char *path_unwrapped(struct strpool *pool, const char *path)
+/* Without the "<internal:...>" by which RubyGems keeps its own out of warnings. */
+static const char *unwrapped(struct strpool *pool, const char *path)
 {
 	if (!text_starts_with(path, "<internal:/"))
 		return strpool_intern(pool, path);
@@ -245,6 +246,52 @@ struct path_info path_describe(struct strpool *pool, const char *path, enum prof
 	if (module && *module)
 		info.package = path_top_name(pool, module);
 	return info;
+}
+
+struct file {
+	const char *path;
+	struct path_info info;
+};
+
+struct short_path {
+	const char *text;
+	size_t files; /* that would get it */
+};
+
+struct path_survey path_survey_in(struct strpool *pool)
+{
+	return (struct path_survey){ pool, TABLE_OF(struct file, info),
+				     TABLE_OF(struct short_path, files) };
+}
+
+void path_survey_guard(struct path_survey *survey)
+{
+	table_deinit(&survey->files);
+	table_deinit(&survey->short_paths);
+}
+
+struct path_info *path_survey_add(struct path_survey *survey, const char *path,
+				  enum profile_kind kind)
+{
+	struct file key = { .path = unwrapped(survey->pool, path) };
+	struct file *file = table_get_or_add(&survey->files, &key);
+
+	if (!file->info.short_path) {
+		file->info = path_describe(survey->pool, key.path, kind);
+
+		struct short_path *users =
+			table_get_or_add(&survey->short_paths,
+					 &(struct short_path){ .text = file->info.short_path });
+		users->files++;
+	}
+	return &file->info;
+}
+
+bool path_survey_is_ambiguous(const struct path_survey *survey, const char *short_path)
+{
+	uint32_t id = table_find(&survey->short_paths, &short_path);
+
+	return id && ((const struct short_path *)table_at(&survey->short_paths, id))->files > 1;
 }
 
 const char *path_within_name(const char *name, const char *path)

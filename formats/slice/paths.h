@@ -10,9 +10,21 @@ struct path_info {
 	bool is_library;
 };
 
-/* `path` in `pool`, without the "<internal:...>" by which RubyGems keeps its own out of warnings.
- */
-const char *path_unwrapped(struct strpool *pool, const char *path);
+/* The files of one profile or dump, each described once. */
+struct path_survey {
+	struct strpool *pool;
+	struct table files, short_paths;
+};
+
+struct path_survey path_survey_in(struct strpool *pool);
+void path_survey_guard(struct path_survey *survey);
+
+/* As path_describe().  The result is valid until the next call. */
+struct path_info *path_survey_add(struct path_survey *survey, const char *path,
+				  enum profile_kind kind);
+
+/* Whether several of the files would get this short path, and so come to look like one. */
+bool path_survey_is_ambiguous(const struct path_survey *survey, const char *short_path);
 
 /* Where `path` stands in a name such as "f (path:3)" or "<main> (path)"; or NULL. */
 const char *path_within_name(const char *name, const char *path);
