@@ -4,6 +4,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Of --max-overhead, as a share of the time. */
+#define DEFAULT_OVERHEAD 0.05
+
 struct budget {
 	double share;
 	int64_t burst_ns; /* the most that can be saved up */

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/budget.h"
 #include "src/cli/say.h"
 
 #define MAX_DEPTH_LIMIT 100000
@@ -11,7 +12,7 @@
 void options_init(struct sample_options *options)
 {
 	*options = (struct sample_options){ .rate = 99,
-					    .max_overhead = 0.05,
+					    .max_overhead = DEFAULT_OVERHEAD,
 					    .capture = { .max_depth = 4096,
 							 .requests.endpoints = true } };
 }

@@ -8,7 +8,6 @@
  * allows more overhead than the default accepts a longer wait too.  So does a target that waits
  * that long all the time, as one with many more threads than CPUs does. */
 #define WAIT_MAX_NS (20 * NS_PER_MS)
-#define DEFAULT_OVERHEAD 0.05
 #define TARGET_WAITS_MAX 2
 #define TARGET_WAITS_IN_MEAN 16
 
