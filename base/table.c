@@ -110,6 +110,12 @@ uint32_t table_intern(struct table *table, const void *record)
 	return id;
 }
 
+void table_sort(struct table *table, int (*compare)(const void *, const void *))
+{
+	if (table->count)
+		qsort(table->records, table->count, table->record_size, compare);
+}
+
 size_t table_bytes(const struct table *table)
 {
 	return table->count * table->record_size + table->slot_count * sizeof *table->slots;

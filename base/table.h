@@ -58,6 +58,9 @@ static inline void *table_get_or_add(struct table *table, const void *record)
 	return table_at(table, table_intern(table, record));
 }
 
+/* For a table that is complete: its records can then be read by id, but no longer found by key. */
+void table_sort(struct table *table, int (*compare)(const void *, const void *));
+
 size_t table_bytes(const struct table *table);
 void table_deinit(struct table *table);
 

@@ -161,7 +161,7 @@ void tracks_init(struct tracks *tracks, const struct profile *profile, bool in_t
 	/* Viewers refuse a file that has no thread. */
 	if (!tracks->all.count)
 		table_intern(&tracks->all, &(struct track){ 0 });
-	qsort(tracks->all.records, tracks->all.count, tracks->all.record_size, busiest_first);
+	table_sort(&tracks->all, busiest_first);
 	for (uint32_t id = 1; id <= tracks->all.count; id++)
 		VEC_SORT(((struct track *)table_at(&tracks->all, id))->moments, earliest_first);
 }

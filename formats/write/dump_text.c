@@ -222,8 +222,7 @@ static void write_task_lines(FILE *out, const struct group *group)
 {
 	size_t count = group->count, shown = 0;
 
-	qsort(group->threads.items, group->threads.count, sizeof(struct dump_thread *),
-	      compare_ages);
+	VEC_SORT(group->threads, compare_ages);
 	for (size_t i = 0; i < group->threads.count; i++) {
 		const struct dump_thread *task = group->threads.items[i];
 
@@ -269,8 +268,8 @@ static void write_groups(struct writer *writer, const struct dump_process *proce
 		*VEC_PUSH(group->threads) = thread;
 		group->count += thread->count;
 	}
-	if (are_tasks && groups.count)
-		qsort(table_at(&groups, 1), groups.count, sizeof(struct group), compare_sizes);
+	if (are_tasks)
+		table_sort(&groups, compare_sizes);
 	for (uint32_t id = 1; id <= groups.count; id++) {
 		struct group *group = table_at(&groups, id);
 

@@ -252,14 +252,13 @@ static void write_threads(struct writer *writer, const struct tracks *tracks, co
 
 		AUTO(free) char *tid = unique_tid(&tids, thread.tid, id);
 		bool is_main = track->pid && !strcmp(tid, track->pid);
-		fputs(id > 1 ? ",\n{\"name\":" : "{\"name\":", out);
-		json_write(out, json_string(thread.name ? thread.name : program));
-		fputs(",\"processName\":", out);
-		json_write(out, json_string(thread.process_title ? thread.process_title : program));
-		fputs(",\"pid\":", out);
-		json_write(out, json_string(track->pid ? track->pid : "0"));
-		fputs(",\"tid\":", out);
-		json_write(out, json_string(tid));
+		json_write_after(out, id > 1 ? ",\n{\"name\":" : "{\"name\":",
+				 json_string(thread.name ? thread.name : program));
+		json_write_after(
+			out, ",\"processName\":",
+			json_string(thread.process_title ? thread.process_title : program));
+		json_write_after(out, ",\"pid\":", json_string(track->pid ? track->pid : "0"));
+		json_write_after(out, ",\"tid\":", json_string(tid));
 		fprintf(out,
 			",\"isMainThread\":%s,\"processType\":\"default\",\"processStartupTime\":0,"
 			"\"processShutdownTime\":null,\"registerTime\":0,\"unregisterTime\":null,"
@@ -419,10 +418,9 @@ void firefox_write(FILE *out, const struct view *view)
 	tracks_init(&tracks, writer.profile, writer.has_times);
 
 	/* Perfetto recognises the format by this first key. */
-	fputs("{\"meta\":", out);
-	json_write(out, make_meta(&writer, view_program(view)));
-	fputs(",\n\"libs\":[],\"counters\":", out);
-	json_write(out, writer.has_times ? make_counters(writer.profile, &tracks) : json_array());
+	json_write_after(out, "{\"meta\":", make_meta(&writer, view_program(view)));
+	json_write_after(out, ",\n\"libs\":[],\"counters\":",
+			 writer.has_times ? make_counters(writer.profile, &tracks) : json_array());
 	fputs(",\n\"threads\":[", out);
 	write_threads(&writer, &tracks, view_program(view));
 	fputs("]}\n", out);

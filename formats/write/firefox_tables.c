@@ -134,8 +134,7 @@ void firefox_write_tables(FILE *out, const struct profile *profile,
 	      "\"functionSize\":[]},\n\"stringArray\":[",
 	      out);
 	for (size_t i = 0; i < strpool_count(&thread->strings); i++) {
-		fputs(i ? "," : "", out);
-		json_write(out, json_string(strpool_at(&thread->strings, i)));
+		json_write_after(out, i ? "," : "", json_string(strpool_at(&thread->strings, i)));
 	}
 	putc(']', out);
 }

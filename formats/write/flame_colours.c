@@ -91,9 +91,7 @@ static void choose_packages(struct flame_colours *colours, const struct profile 
 		struct package *package = table_get_or_add(&packages, &key);
 		package->area += areas[id];
 	}
-	if (!packages.count)
-		return;
-	qsort(packages.records, packages.count, packages.record_size, largest_first);
+	table_sort(&packages, largest_first);
 	for (uint32_t i = 0; i < packages.count && FLAME_FIRST_PACKAGE + i < FLAME_OTHER_PACKAGES;
 	     i++)
 		colours->legends[FLAME_FIRST_PACKAGE + i] =

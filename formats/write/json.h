@@ -25,3 +25,10 @@ static inline void json_write(FILE *out, json_t *value)
 {
 	json_emit(value, json_write_bytes, out);
 }
+
+/* `before` is the JSON that leads up to the value, such as a comma and a key. */
+static inline void json_write_after(FILE *out, const char *before, json_t *value)
+{
+	fputs(before, out);
+	json_write(out, value);
+}

@@ -222,18 +222,14 @@ void requests_write_json_figures(FILE *out, const char *prefix, const struct end
 
 void requests_write_json_cause(FILE *out, const struct cause *cause)
 {
-	fputs("\"name\":", out);
-	json_write(out, json_string(cause->name));
-	fputs(",\"file\":", out);
-	json_write(out, *cause->file ? json_string(cause->file) : json_null());
-	fputs(",\"line\":", out);
-	json_write(out, cause->line ? json_integer(cause->line) : json_null());
+	json_write_after(out, "\"name\":", json_string(cause->name));
+	json_write_after(out, ",\"file\":", *cause->file ? json_string(cause->file) : json_null());
+	json_write_after(out, ",\"line\":", cause->line ? json_integer(cause->line) : json_null());
 }
 
 static void write_json_endpoint(FILE *out, const struct endpoint *endpoint)
 {
-	fputs("{\"name\":", out);
-	json_write(out, json_string(endpoint->name));
+	json_write_after(out, "{\"name\":", json_string(endpoint->name));
 	requests_write_json_figures(out, "", endpoint);
 	fprintf(out, ",\"slow_requests\":%" PRId64 ",\"slow\":[", endpoint->examined);
 	for (size_t i = 0; i < endpoint->slow_lines; i++) {
@@ -241,8 +237,8 @@ static void write_json_endpoint(FILE *out, const struct endpoint *endpoint)
 
 		fputs(i ? ",{" : "{", out);
 		requests_write_json_cause(out, &line->cause);
-		fputs(",\"in\":", out);
-		json_write(out, line->within ? json_string(line->within) : json_null());
+		json_write_after(
+			out, ",\"in\":", line->within ? json_string(line->within) : json_null());
 		fprintf(out, ",\"extra\":%" PRId64 ",\"requests\":%" PRId64 "}",
 			requests_round(line->extra_ns), line->slow_requests);
 	}

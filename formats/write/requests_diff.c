@@ -110,8 +110,7 @@ static void pair_endpoints(struct comparison *comparison)
 			judge(change);
 		}
 	}
-	if (changes->count)
-		qsort(table_at(changes, 1), changes->count, sizeof(struct change), slowed_first);
+	table_sort(changes, slowed_first);
 }
 
 static double change_at(const struct place *place)
@@ -267,13 +266,12 @@ static void write_json_change(struct comparison *comparison, const struct change
 	place_list places = find_places(comparison, change);
 	FILE *out = comparison->out;
 
-	fputs("{\"name\":", out);
-	json_write(out, json_string(change->name));
+	json_write_after(out, "{\"name\":", json_string(change->name));
 	for (size_t side = SIDES; side--;)
 		requests_write_json_figures(out, prefixes[side],
 					    change->sides[side] ? change->sides[side] : &absent);
-	fputs(",\"change\":", out);
-	json_write(out, change->is_known ? json_integer(requests_round(change->ns)) : json_null());
+	json_write_after(out, ",\"change\":",
+			 change->is_known ? json_integer(requests_round(change->ns)) : json_null());
 	fprintf(out, ",\"significant\":%s,\"where\":[", change->is_significant ? "true" : "false");
 	for (size_t i = 0; i < places.count; i++) {
 		const struct place *place = &places.items[i];

@@ -40,8 +40,8 @@ static void write_track(FILE *out, const struct view *view, const struct track *
 	const char *unit = profile_info(profile)->unit;
 	bool known_unit = !strcmp(unit, "nanoseconds") || !strcmp(unit, "bytes");
 
-	fputs("{\"type\":\"sampled\",\"name\":", out);
-	json_write(out, json_string(track->name ? track->name : view_program(view)));
+	json_write_after(out, "{\"type\":\"sampled\",\"name\":",
+			 json_string(track->name ? track->name : view_program(view)));
 	fprintf(out, ",\"unit\":\"%s\",\"startValue\":0,\"endValue\":%s,\n\"samples\":[",
 		known_unit ? unit : "none", view_number(profile, track->total).text);
 	for (size_t i = 0; i < track->moments.count; i++) {
@@ -62,11 +62,11 @@ static void write_frames(FILE *out, const struct table *frames)
 	for (uint32_t id = 1; id <= frames->count; id++) {
 		const struct frame *frame = table_at(frames, id);
 
-		fputs(id > 1 ? ",\n" : "", out);
-		json_write(out,
-			   json_pack("{ss ss* so*}", "name", frame->name, "file",
-				     *frame->file ? frame->file : NULL, "line",
-				     frame->first_line ? json_integer(frame->first_line) : NULL));
+		json_write_after(
+			out, id > 1 ? ",\n" : "",
+			json_pack("{ss ss* so*}", "name", frame->name, "file",
+				  *frame->file ? frame->file : NULL, "line",
+				  frame->first_line ? json_integer(frame->first_line) : NULL));
 	}
 }
 
@@ -76,8 +76,9 @@ void speedscope_write(FILE *out, const struct view *view)
 	AUTO(tracks) struct tracks tracks;
 
 	tracks_init(&tracks, view->profile, timeline_coverage(view->profile) == TIMELINE_WHOLE);
-	fputs("{\"$schema\":\"" SCHEMA "\",\"exporter\":\"" PACKAGE_STRING "\",\"name\":", out);
-	json_write(out, json_string(view_program(view)));
+	json_write_after(
+		out, "{\"$schema\":\"" SCHEMA "\",\"exporter\":\"" PACKAGE_STRING "\",\"name\":",
+		json_string(view_program(view)));
 	fputs(",\"activeProfileIndex\":0,\n\"profiles\":[", out);
 	for (uint32_t id = 1; id <= tracks.all.count; id++) {
 		fputs(id > 1 ? ",\n" : "", out);

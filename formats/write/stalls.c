@@ -110,8 +110,8 @@ static void write_json(FILE *out, const struct stall_facts *stall, const struct 
 	json_write(out, verdict->endpoint ? json_string(verdict->endpoint) : json_null());
 	fputs(",\"cause\":{", out);
 	requests_write_json_cause(out, &verdict->cause);
-	fputs(",\"in\":", out);
-	json_write(out, verdict->within ? json_string(verdict->within) : json_null());
+	json_write_after(out,
+			 ",\"in\":", verdict->within ? json_string(verdict->within) : json_null());
 	fputs("},\"frames\":[", out);
 	write_frames(out, sliced, verdict->position);
 	fputs("]}\n", out);
@@ -188,8 +188,7 @@ void stall_log_end(struct stall_log *log, FILE *out)
 		fputs("]}\n", out);
 	if (log->json || !log->count)
 		return;
-	qsort(table_at(&log->causes, 1), log->causes.count, sizeof(struct cause_row),
-	      longest_total_first);
+	table_sort(&log->causes, longest_total_first);
 	fprintf(out, "\n%7s %9s %9s  CAUSE\n", "STALLS", "TOTAL", "LONGEST");
 	for (uint32_t id = 1; id <= log->causes.count; id++) {
 		const struct cause_row *row = table_at(&log->causes, id);

@@ -133,7 +133,7 @@ static void write_endpoints(FILE *out, const struct view *view, int64_t whole)
 	if (!rows.count)
 		return;
 	choose_columns(view->profile, has_part);
-	qsort(table_at(&rows, 1), rows.count, sizeof(struct endpoint_row), compare_endpoints);
+	table_sort(&rows, compare_endpoints);
 
 	fprintf(out, "\n  SHARE %9s", profile_is_time(view->profile) ? "TIME" : "AMOUNT");
 	for (enum part part = 0; part < PART_COUNT; part++)
@@ -321,12 +321,10 @@ static void write_json_row(FILE *out, const struct ranking *ranking, const struc
 		[RANKING_LINE] = "line",
 	};
 
-	fputs("\"name\":", out);
-	json_write(out, json_string(row->name));
+	json_write_after(out, "\"name\":", json_string(row->name));
 	fprintf(out, ",\"kind\":\"%s\",\"file\":", view_kind_name(row->kind));
 	json_write(out, *row->file ? json_string(row->file) : json_null());
-	fputs(",\"line\":", out);
-	json_write(out, row->line ? json_integer(row->line) : json_null());
+	json_write_after(out, ",\"line\":", row->line ? json_integer(row->line) : json_null());
 	fprintf(out, ",\"self\":%s,\"total\":%s",
 		view_number(profile, row->self[RANKING_MAIN]).text,
 		view_number(profile, row->total[RANKING_MAIN]).text);
@@ -344,8 +342,7 @@ void summary_write_json(FILE *out, const struct ranking *ranking, const struct v
 	const struct profile *profile = view->profile, *base = view->base;
 	AUTO(free) const struct ranking_row **rows = ranking_sort(&ranking->rows, order);
 
-	fputs("{\"unit\":", out);
-	json_write(out, json_string(view_unit(profile)));
+	json_write_after(out, "{\"unit\":", json_string(view_unit(profile)));
 	fprintf(out, ",\"total\":%s", view_number(profile, ranking->total[RANKING_MAIN]).text);
 	if (base)
 		fprintf(out, ",\"base_total\":%s",

@@ -76,12 +76,6 @@ static int by_traces(const void *left, const void *right)
 	return strcmp(a->file, b->file);
 }
 
-static void sort(struct table *table, int (*compare)(const void *, const void *))
-{
-	if (table->count)
-		qsort(table_at(table, 1), table->count, table->record_size, compare);
-}
-
 void lj_findings_finish(struct lj_findings *findings, int64_t least)
 {
 	uint32_t kept = 0;
@@ -93,7 +87,7 @@ void lj_findings_finish(struct lj_findings *findings, int64_t least)
 			*(struct lj_site *)table_at(&findings->sites, ++kept) = *site;
 	}
 	findings->sites.count = kept;
-	sort(&findings->sites, by_interpreted);
-	sort(&findings->storms, by_traces);
-	sort(&findings->files, by_traces);
+	table_sort(&findings->sites, by_interpreted);
+	table_sort(&findings->storms, by_traces);
+	table_sort(&findings->files, by_traces);
 }
