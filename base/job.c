@@ -8,11 +8,8 @@ enum {
 
 static void await(sem_t *turn)
 {
-	int failed;
-
-	do
-		failed = sem_wait(turn);
-	while (failed && errno == EINTR);
+	while (sem_wait(turn) && errno == EINTR)
+		continue;
 }
 
 static void *serve(void *argument)

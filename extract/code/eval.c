@@ -1,5 +1,7 @@
 #include "extract/code/eval.h"
 
+#include <sys/param.h>
+
 #include "base/cache.h"
 #include "base/hash.h"
 #include "extract/code/constants.h"
@@ -156,8 +158,10 @@ const struct event *eval_events(const struct eval *eval, size_t *count)
 	return eval->events.items;
 }
 
-static void keep_decoded(struct eval *eval, const struct instruction *instruction)
+static bool decode_anew(struct eval *eval, addr_t address, struct instruction *instruction)
 {
+	if (!lift(eval->lifter, eval->code, address, instruction))
+		return false;
 	if (cache_is_full(&eval->decoded))
 		eval_forget_code(eval);
 
@@ -166,19 +170,15 @@ static void keep_decoded(struct eval *eval, const struct instruction *instructio
 				     (uint32_t)instruction->count };
 	for (size_t i = 0; i < instruction->count; i++)
 		*VEC_PUSH(eval->decoded_ops) = instruction->ops[i];
+	return true;
 }
 
 static bool decode(struct eval *eval, addr_t address, struct instruction *instruction)
 {
 	const struct decoded *known = cache_get(&eval->decoded, address);
 
-	if (!known) {
-		bool is_code = lift(eval->lifter, eval->code, address, instruction);
-
-		if (is_code)
-			keep_decoded(eval, instruction);
-		return is_code;
-	}
+	if (!known)
+		return decode_anew(eval, address, instruction);
 	instruction->address = address;
 	instruction->next = known->next;
 	instruction->count = known->op_count;
@@ -322,23 +322,18 @@ static bool is_tls_resolver(struct eval *eval, struct value target)
 	       relocation.type == types[eval_cpu(eval)->id];
 }
 
-/* In a live process, a call may lead into a library that we were not given. */
-static bool has_code_at(struct eval *eval, addr_t address)
-{
-	struct instruction first;
-
-	return decode(eval, address, &first);
-}
-
 static enum outcome call(struct eval *eval, const struct instruction *instruction,
 			 struct value target, unsigned call_depth)
 {
+	struct instruction first;
+
 	target = skip_stub(eval, target);
 	record(eval, EVENT_CALL, 8, target, value_of(0));
 	if (ends_function(eval, instruction))
 		return LOST;
+	/* In a live process, a call may lead into a library that we were not given. */
 	if (!target.expr && eval->position.depth < call_depth &&
-	    has_code_at(eval, target.constant)) {
+	    decode(eval, target.constant, &first)) {
 		enter(eval, target.constant, instruction->next);
 		return GOES_ON;
 	}
@@ -430,8 +425,7 @@ static enum outcome return_to_caller(struct eval *eval, const struct instruction
 
 static void follow_path(struct eval *eval, const struct eval_options *options, unsigned *budget)
 {
-	unsigned depth =
-		options->call_depth < CALL_DEPTH_MAX ? options->call_depth : CALL_DEPTH_MAX;
+	unsigned depth = MIN(options->call_depth, CALL_DEPTH_MAX);
 	struct instruction instruction;
 	addr_t other_way = 0;
 

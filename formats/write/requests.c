@@ -187,6 +187,8 @@ static void write_table(FILE *out, const struct view *view, const struct endpoin
 {
 	size_t shown = requests_rows_shown(view, endpoints->all.count);
 
+	if (!endpoints->all.count)
+		return;
 	fprintf(out, "\n%8s %11s %11s %11s %8s %8s  ENDPOINT\n", "REQUESTS", "P50", "P90", "P99",
 		"MEAN", "CPU");
 	for (size_t i = 0; i < shown; i++)
@@ -251,8 +253,7 @@ void requests_write(FILE *out, const struct view *view)
 
 	endpoints_init(&endpoints, view->profile);
 	if (!view->json) {
-		if (endpoints.all.count)
-			write_table(out, view, &endpoints, usual_detail(view));
+		write_table(out, view, &endpoints, usual_detail(view));
 		return;
 	}
 	fputs("{\"endpoints\":[", out);
@@ -268,6 +269,5 @@ void requests_write_brief(FILE *out, const struct view *view)
 	AUTO(endpoints) struct endpoints endpoints;
 
 	endpoints_init(&endpoints, view->profile);
-	if (endpoints.all.count)
-		write_table(out, view, &endpoints, brief_detail);
+	write_table(out, view, &endpoints, brief_detail);
 }

@@ -203,20 +203,17 @@ static void explain_little_cpu_time(const struct session *session)
 		say("the target mostly slept, and CPU time leaves that out; " IDLE_HINT);
 }
 
-static bool is_nameless(const struct profile *profile, uint32_t location)
-{
-	const struct profile_function *function = profile_function_at(profile, location);
-
-	return function->kind == PROFILE_NATIVE && strstr(function->name, "+0x");
-}
-
 /* Below a script frame, a view shows such code under the name of what has called it. */
 static bool lacks_name(const struct profile *profile, const struct profile_sample *sample)
 {
-	for (size_t i = 0; i < sample->depth; i++)
-		if (profile_is_script(profile_function_at(profile, sample->locations[i])->kind))
+	const struct profile_function *function = NULL;
+
+	for (size_t i = sample->depth; i--;) {
+		function = profile_function_at(profile, sample->locations[i]);
+		if (profile_is_script(function->kind))
 			return false;
-	return sample->depth && is_nameless(profile, sample->locations[0]);
+	}
+	return function && function->kind == PROFILE_NATIVE && strstr(function->name, "+0x");
 }
 
 static void explain_nameless_code(const struct profile *profile)
