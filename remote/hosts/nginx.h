@@ -6,6 +6,10 @@
 #include "remote/hosts/nginx_peers.h"
 #include "remote/hosts/request.h"
 
+struct lj_thread;
+
+#define NGINX_REQUEST_GLOBAL "__ngx_req"
+
 enum nginx_field {
 	REQUEST_METHOD,
 	REQUEST_METHOD_TEXT,
@@ -21,6 +25,7 @@ enum nginx_field {
 
 enum {
 	NGINX_SIGNATURE = 0x50545448, /* "HTTP", with which a request begins */
+	NGINX_MODULES_MAX = 1024,
 };
 
 struct nginx_text {
@@ -76,12 +81,26 @@ static inline addr_t nginx_middle_offset(const struct nginx *nginx)
 	return host_field(&nginx->layout, REQUEST_METHOD) - offsetof(struct request_middle, method);
 }
 
+/* A module's first word is its index in each request's arrays. */
+static inline addr_t nginx_module_entry(struct memory *memory, addr_t array, addr_t module)
+{
+	uint64_t index = mem_pointer(memory, module);
+
+	return array && index < NGINX_MODULES_MAX ? mem_pointer(memory, array + index * WORD) : 0;
+}
+
 /* "" if it cannot be read.  It is valid until the next call. */
 const char *nginx_location_name(struct nginx *nginx, struct later_memory later,
 				addr_t configurations);
 
 /* Says in the walk all that is wanted of the request that it works for. */
 void nginx_label_request(struct nginx *nginx, struct walk *walk, addr_t request);
+
+/* These are in nginx_coroutines.c, as are the Lua module's records below. */
+addr_t nginx_request_of(const struct nginx *nginx, struct memory *memory,
+			const struct lj_thread *thread);
+void nginx_list_tasks(struct host *host, struct task_listing *listing);
+enum walk_status nginx_walk_task(struct host *host, struct walk *walk);
 
 /* The Lua module's record of the coroutine that it is running for the request, or 0. */
 addr_t nginx_running_coroutine(const struct nginx *nginx, struct memory *memory, addr_t request);

@@ -4,12 +4,12 @@
 #include <sys/param.h>
 
 #include "base/address.h"
+#include "remote/hosts/nginx.h"
 
 enum {
 	PEER_IN_UPSTREAM = 2 * WORD, /* behind its two handlers */
 	UPSTREAM_WORDS = 96,
 	GROUPS_MAX = 1024,
-	MODULES_MAX = 1024,
 	GROUP_IS_DECLARED = 1, /* Other groups stand for a host that proxy_pass names itself. */
 
 	SOCKET_WORDS = 12, /* among which a cosocket names its request, just before its peer */
@@ -62,13 +62,11 @@ static bool read_address(struct memory *memory, const struct peer *peer,
 static addr_t find_group_offset(const struct nginx_peers *peers, struct memory *memory,
 				addr_t upstream, addr_t main_configurations)
 {
-	uint64_t index = mem_pointer(memory, peers->upstream_module);
+	addr_t own = nginx_module_entry(memory, main_configurations, peers->upstream_module);
 	addr_t words[UPSTREAM_WORDS], groups[GROUPS_MAX];
 	struct upstream_configuration all;
 
-	if (index >= MODULES_MAX ||
-	    !mem_read(memory, mem_pointer(memory, main_configurations + index * WORD), &all,
-		      sizeof all))
+	if (!mem_read(memory, own, &all, sizeof all))
 		return 0;
 
 	size_t count = MIN(all.group_count, GROUPS_MAX);
