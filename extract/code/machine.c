@@ -53,7 +53,7 @@ static enum truth truth_of(bool known)
 	return known ? TRUTH_TRUE : TRUTH_FALSE;
 }
 
-enum truth machine_test(const struct machine *machine, enum condition condition)
+static enum truth machine_test(const struct machine *machine, enum condition condition)
 {
 	const __auto_type flags = &machine->state.flags;
 	enum condition plain = condition & ~1u;

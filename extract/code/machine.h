@@ -43,7 +43,6 @@ void machine_deinit(struct machine *machine);
 
 struct value machine_get(struct machine *machine, unsigned slot);
 struct value machine_operand(struct machine *machine, struct operand operand);
-enum truth machine_test(const struct machine *machine, enum condition condition);
 enum truth machine_test_jump(struct machine *machine, const struct op *jump);
 void machine_store(struct machine *machine, struct value address, struct value value,
 		   unsigned size);

@@ -367,7 +367,7 @@ static const char *comment_after(struct reader *reader, size_t index, const char
 {
 	const char *comment = text_at(reader, reader->file->comments[index]);
 
-	return strncmp(comment, prefix, strlen(prefix)) ? NULL : comment + strlen(prefix);
+	return text_starts_with(comment, prefix) ? comment + strlen(prefix) : NULL;
 }
 
 static bool read_version(struct reader *reader, struct err *err)

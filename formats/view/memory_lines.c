@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "formats/view/view.h"
 
 #define REPEATED ", summed: "
@@ -55,7 +56,7 @@ static double figure_after(const char *text, const char *before)
 
 	for (size_t i = 0; end && i < ARRAY_SIZE(units); i++) {
 		scale *= 1024;
-		if (!strncmp(end, units[i], strlen(units[i])))
+		if (text_starts_with(end, units[i]))
 			figure *= scale;
 	}
 	return figure > -FIGURE_MAX && figure < FIGURE_MAX ? figure : 0;
@@ -66,14 +67,9 @@ static int64_t plus(int64_t sum, double figure)
 	return (int64_t)MAX(MIN((double)sum + figure, SUM_MAX), -SUM_MAX);
 }
 
-static bool tells_of(const struct dated_comment *comment, const char *subject)
-{
-	return !strncmp(comment->text, subject, strlen(subject));
-}
-
 static bool tells_of_memory(const struct dated_comment *comment)
 {
-	return tells_of(comment, "memory") && strstr(comment->text, ": resident ");
+	return text_starts_with(comment->text, "memory") && strstr(comment->text, ": resident ");
 }
 
 static void add_memory(struct memory_sums *sums, const char *text, bool is_at_end)
@@ -110,7 +106,7 @@ static void add_collections(struct memory_sums *sums, const dated_comments *comm
 
 	for (const struct dated_comment *part = comments->items;
 	     part < comments->items + comments->count; part++) {
-		if (!tells_of(part, "GC: "))
+		if (!text_starts_with(part->text, "GC: "))
 			continue;
 		sums->counts_collections = true;
 		sums->times_collections |= strstr(part->text, " in ") != NULL;

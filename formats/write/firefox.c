@@ -351,7 +351,7 @@ static void find_tracks(struct table *processes, const struct tracks *tracks)
 /* The list of counters.  `tracks` are the threads, in the order in which they are written. */
 static json_t *make_counters(const struct profile *profile, const struct tracks *tracks)
 {
-	struct table processes = TABLE_OF(struct process, pid_text);
+	AUTO(table_deinit) struct table processes = TABLE_OF(struct process, pid_text);
 	json_t *counters = json_array();
 	size_t count;
 	const struct profile_reading *readings = profile_readings(profile, &count);
@@ -374,7 +374,6 @@ static json_t *make_counters(const struct profile *profile, const struct tracks 
 		}
 		free(process->readings.items);
 	}
-	table_deinit(&processes);
 	return counters;
 }
 

@@ -91,8 +91,7 @@ static void add_new_threads(struct tree_process *process, const struct id_list *
 			tree_thread_destroy(thread);
 	}
 	if (process->threads.count > known)
-		qsort(process->threads.items, process->threads.count, sizeof(struct tree_thread *),
-		      compare_threads);
+		VEC_SORT(process->threads, compare_threads);
 }
 
 /* An open directory belongs to this very process, and is empty once its id is free for reuse.
