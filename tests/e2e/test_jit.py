@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support.lspy import FAST, lspy, lspy_until
+from support.lspy import FAST, lspy, lspy_until, punctual
 from support.luajit_builds import BUILDS, EVERY_BUILD
 from support.packages import program
 from support.targets import SOURCES
@@ -21,7 +21,7 @@ LOOP = "local function spin() for i = 1, 1e4 do x = i % 7 end end print('ready')
 
 def survey(process, is_enough):
     done = lspy_until(lambda done: is_enough(json.loads(done.stdout)), "jit", "-j", *FAST,
-                      process.pid, seconds=0.8)
+                      process.pid, seconds=0.8, prefix=punctual())
     return json.loads(done.stdout)
 
 

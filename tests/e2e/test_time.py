@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from support.lspy import (FAST, LSPY, Recording, having, record, record_all_of, record_enough,
-                          record_until)
+from support.lspy import (FAST, LSPY, Recording, having, punctual, record, record_all_of,
+                          record_enough, record_until)
 from support.packages import program
 from support.profile import Profile
 from support.targets import SOURCES, build, state, wait_until
@@ -68,7 +68,8 @@ def test_system_calls_in_a_steady_sample(targets, tmp_path, runtime):
         "luajit": [program("luajit"), SOURCES / "steady.lua"],
         "ruby": [program("ruby"), SOURCES / "steady.rb"],
     }[runtime], ready="ready")
-    record_enough(target.pid, 400, prefix=[program("strace"), "-ff", "-o", tmp_path / "log"],
+    record_enough(target.pid, 400,
+                  prefix=[*punctual(), program("strace"), "-ff", "-o", tmp_path / "log"],
                   env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})
 
     # Waiting takes one form or another, as the scheduler has it.

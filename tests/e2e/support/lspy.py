@@ -1,5 +1,6 @@
 """Running the lspy under test."""
 import contextlib
+import functools
 import os
 import signal
 import subprocess
@@ -24,6 +25,15 @@ FASTEST = ("-r", "1499" if GUEST else "4999")
 def many(samples):
     """For a test that is the better for more samples.  Emulation makes each of them costly."""
     return samples // 3 if GUEST else samples
+
+
+@functools.lru_cache(maxsize=None)
+def punctual():
+    """A prefix that raises lspy's priority, where that is allowed.  While lspy waits for a CPU
+    behind other tests' targets, its own target spins and gives no samples."""
+    prefix = ("nice", "-n", "-8")
+    refused = GUEST or subprocess.run([*prefix, "true"], capture_output=True).stderr
+    return () if refused else prefix
 
 
 def lspy(*arguments, status=0, prefix=(), timeout=120, **options):
@@ -105,6 +115,9 @@ def record_until(pid, progress, *arguments, rate=1999, seconds=0.1, **options):
         return profile
 
     rate = min(rate, 1499) if GUEST else rate
+    # A test that lowers the rate, or says how lspy is started, may be about how it is scheduled.
+    if rate >= 1999 and not options:
+        options = {"prefix": punctual()}
     return gather(attempt, progress, seconds)
 
 

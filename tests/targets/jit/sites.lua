@@ -101,17 +101,21 @@ local function watch(event, trace, callee, pc, reason, detail)
   end
 end
 
-local function round()
-  for _, callee in pairs(work) do callee(4000) end
+-- These have nothing to give up on, so they need not run long while the others do that.
+local settled = { [work.sums] = 100, [work.fields] = 100, [work.switched_off] = 100 }
+
+local function round(lengths)
+  for _, callee in pairs(work) do callee(lengths[callee] or 4000) end
 end
 jit.off(round)
 
 jit.attach(watch, "trace")
-for _ = 1, 400 do round() end
+for _ = 1, 400 do round(settled) end
 -- Its few rounds would otherwise go on failing when nobody watches.
 for _ = 1, 6000 do work.long(1000) end
 jit.attach(watch)
 for event in pairs(events) do io.write(event, "\n") end
 io.write("ready\n")
 io.flush()
-while true do round() end
+local usual = {}
+while true do round(usual) end
