@@ -52,15 +52,18 @@ def test_the_readmes_commands_on_debian_13(root_of):
     root = root_of("trixie")
     copy_sources(root)
 
-    # A clone has no configure.
-    assert "count_pages" in root.run("cd /lspy; rm configure; scripts/demo")
+    # A clone has no configure.  The simulator's dice are fixed, and the first build has played all.
+    flags = "CFLAGS='-O2 -g1' CPPFLAGS=-DSHORT_SIMULATION"
+    assert "count_pages" in root.run(f"cd /lspy; rm configure; {flags} scripts/demo")
     assert re.search(r"\n\d+ passed, 0 failed\n$", root.run("/lspy/scripts/test", timeout=2400))
 
 
 def test_debian_12_builds_the_deb_which_installs_and_records(root_of):
     builder, root = root_of("bookworm"), root_of("bookworm")
     copy_sources(builder)
-    deb = builder.run("/lspy/scripts/package deb", timeout=2400).splitlines()[-1]
+    # The other tests run on these flags at -O2, which takes twice as long to compile.
+    deb = builder.run("DEB_CFLAGS_APPEND='-Og -g0' /lspy/scripts/package deb",
+                      timeout=2400).splitlines()[-1]
     # In the tree that the package was built in, which saves a second build.
     assert "count_pages" in builder.run("/lspy/build/packages/deb/scripts/demo")
 

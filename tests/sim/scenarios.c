@@ -9,8 +9,8 @@
 
 #include "tests/sim/profiler.h"
 
-/* The slow builds are there to find other faults. */
-#if defined(__SANITIZE_ADDRESS__) || !defined(__OPTIMIZE__)
+/* The slow builds are there to find other faults.  So is one that CI makes after the first. */
+#if defined(__SANITIZE_ADDRESS__) || !defined(__OPTIMIZE__) || defined(SHORT_SIMULATION)
 #define TICKS 100000
 #define ONE_POINT 0.032 /* as wide, in standard errors */
 #else
