@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support.lspy import FAST, lspy, lspy_until, punctual
+from support.lspy import FAST, FASTEST, lspy, lspy_until, punctual
 from support.luajit_builds import BUILDS, EVERY_BUILD
 from support.packages import program
 from support.targets import SOURCES
@@ -19,9 +19,9 @@ STITCHES = {"substitutes": "string.gsub", "matches": "string.match", "sorts": "t
 LOOP = "local function spin() for i = 1, 1e4 do x = i % 7 end end print('ready') io.flush() "
 
 
-def survey(process, is_enough):
+def survey(process, is_enough, *options):
     done = lspy_until(lambda done: is_enough(json.loads(done.stdout)), "jit", "-j", *FAST,
-                      process.pid, seconds=0.8, prefix=punctual())
+                      *options, process.pid, seconds=0.8, prefix=punctual())
     return json.loads(done.stdout)
 
 
@@ -38,7 +38,8 @@ def test_sites_and_causes_equal_the_compilers_own(targets, name):
     stitched = {event[1] for event in events if event[0] == "stitch"}
     # The smallest site has 2% of the samples.
     wanted = {*(abort[0] for abort in aborts), *STITCHES, "switched_off", "closures"}
-    found = survey(process, lambda found: found["samples"] > 700 and wanted <= set(sites_of(found)))
+    found = survey(process, lambda found: found["samples"] > 700 and wanted <= set(sites_of(found)),
+                   *FASTEST)
     sites = sites_of(found)
 
     assert len(aborts) >= 4 and stitched == set(STITCHES)
