@@ -115,14 +115,16 @@ uint64_t ruby_locals_first_argument(struct ruby_vm *vm, const struct walk *walk,
 	return read_value(vm, walk, frame, &variables, 0, &value) ? value : 0;
 }
 
-static bool read_first_is_named(struct ruby_vm *vm, const struct script_frame *frame,
-				const char *name)
+/* False if it could not be read.  Code without parameters gives an empty name. */
+static bool read_first_name(struct ruby_vm *vm, const struct script_frame *frame,
+			    struct ruby_text *name)
 {
 	struct variables variables;
-	struct ruby_text text;
 
-	return read_variables(vm, frame, &variables) && variables.parameters.count &&
-	       read_name(vm, &variables, 0, &text) && ruby_text_is(&text, name);
+	name->size = 0;
+	if (!read_variables(vm, frame, &variables))
+		return false;
+	return !variables.parameters.count || read_name(vm, &variables, 0, name);
 }
 
 bool ruby_locals_first_is_named(struct ruby_vm *vm, const struct function *function,
@@ -132,12 +134,16 @@ bool ruby_locals_first_is_named(struct ruby_vm *vm, const struct function *funct
 	uint64_t code = hash_word(hash_word(0, (uintptr_t)function), frame->code);
 	uint64_t key = hash_bytes(code, name, strlen(name));
 	const bool *known = cache_get(&vm->first_names, key);
+	struct ruby_text first;
 
 	if (known)
 		return *known;
+	/* If a failed read were kept as "no", the frame's requests would lack their path for good. */
+	if (!read_first_name(vm, frame, &first))
+		return false;
 
-	bool is_named = read_first_is_named(vm, frame, name);
-	if (function && vm->spells_ids)
+	bool is_named = ruby_text_is(&first, name);
+	if (function)
 		*(bool *)cache_put(&vm->first_names, key) = is_named;
 	return is_named;
 }
