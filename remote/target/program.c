@@ -42,10 +42,10 @@ static const char *next_word(const struct command_line *line, const char *word)
 
 static const struct module *module_of_file(const struct space *space, const char *path)
 {
-	AUTO(free) char *ours = space_path(space, path);
+	AUTO(close) int fd = space_open_file(space, path);
 	struct stat status;
 
-	if (stat(ours, &status) || !S_ISREG(status.st_mode))
+	if (fd < 0 || fstat(fd, &status))
 		return NULL;
 	for (size_t i = 0; i < space->modules.count; i++)
 		if (space->modules.items[i]->binary->inode == status.st_ino)
@@ -68,7 +68,7 @@ static const struct module *executed_module(const struct space *space)
 /* glibc's and musl's are both called ld-*.so*. */
 static bool is_loader(const char *name)
 {
-	return !strncmp(name, "ld-", strlen("ld-")) || !strncmp(name, "ld.so", strlen("ld.so"));
+	return text_starts_with(name, "ld-") || text_starts_with(name, "ld.so");
 }
 
 /* In `ld.so [OPTION...] PROGRAM`, the first word that names a mapped binary.  NULL if none. */

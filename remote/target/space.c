@@ -7,6 +7,7 @@
 
 #include "base/guard.h"
 #include "base/hash.h"
+#include "base/text.h"
 #include "extract/elf/plain_file.h"
 
 enum {
@@ -50,28 +51,36 @@ bool space_has_constant(const struct space *space, addr_t address, const void *b
 	       image_find_constant(mapping->module->image, bytes, size);
 }
 
-char *space_path(const struct space *space, const char *path)
+/* From the process's own root; NULL if it works outside that.  Going through /proc/PID/cwd instead
+ * would resolve an absolute link among the host's files. */
+static char *absolute_path(const struct space *space, const char *path)
 {
 	if (path[0] == '/')
-		return xasprintf("%s%s", space->root, path);
-	return xasprintf("/proc/%d/cwd/%s", space->tid, path);
+		return xstrdup(path);
+
+	AUTO(free) char *root = proc_read_link("%d/root", space->tid);
+	AUTO(free) char *folder = proc_read_link("%d/cwd", space->tid);
+	if (!root || !folder || !text_starts_with(folder, root))
+		return NULL;
+	return xasprintf("/%s/%s", folder + strlen(root), path);
 }
 
-static int open_file(const struct space *space, const char *path)
+int space_open_file(const struct space *space, const char *path)
 {
-	if (path[0] != '/' || !*space->root) {
-		AUTO(free) char *ours = space_path(space, path);
+	AUTO(free) char *absolute = absolute_path(space, path);
 
-		return plain_file_open(AT_FDCWD, ours);
-	}
+	if (!absolute)
+		return -1;
+	if (!*space->root)
+		return plain_file_open(AT_FDCWD, absolute);
 
 	AUTO(close) int root_fd = open(space->root, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	return plain_file_open(root_fd, path);
+	return plain_file_open(root_fd, absolute);
 }
 
 char *space_read_text(const struct space *space, const char *path, size_t most)
 {
-	AUTO(close) int fd = open_file(space, path);
+	AUTO(close) int fd = space_open_file(space, path);
 	struct stat status;
 
 	if (fd < 0 || fstat(fd, &status))

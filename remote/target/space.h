@@ -52,8 +52,8 @@ uint64_t space_digest(const struct space *space, addr_t address);
 /* Whether the binary that is mapped at `address` has these bytes among its constants. */
 bool space_has_constant(const struct space *space, addr_t address, const void *bytes, size_t size);
 
-/* Turns a path that the process has named into one that lspy can open. */
-char *space_path(const struct space *space, const char *path);
+/* Opens a regular file that the process has named, as it would find it; -1 if that fails. */
+int space_open_file(const struct space *space, const char *path);
 
 /* The first `most` bytes of a file that the process has named; NULL if it cannot be read. */
 char *space_read_text(const struct space *space, const char *path, size_t most);

@@ -1,5 +1,6 @@
 """Locked-down containers: each ends in a profile or in the right diagnosis."""
 import errno
+import json
 import os
 import shutil
 import subprocess
@@ -159,12 +160,13 @@ def test_other_namespaces_with_another_binary_at_the_same_path(targets, public):
     assert "from memory" not in profile.stderr
 
 
-def test_a_containers_absolute_link_leads_to_its_own_source(targets, public):
+@pytest.mark.parametrize("is_relative", [False, True])
+def test_a_containers_absolute_link_leads_to_its_own_source(targets, public, is_relative):
     """Only the module's source shows that the key is a word of the program, and not data."""
     os.mkdir("release")
     os.symlink(public / "release", "current")
     module = SOURCES / "lua/names/dispatch.lua"
-    script = f"""package.path = "{public}/current/?.lua"
+    script = f"""package.path = "{'.' if is_relative else public}/current/?.lua"
         local module = require "dispatch"
         collectgarbage() print("ready") io.flush()
         while true do for key in pairs(module) do module[key]() end end"""
@@ -175,6 +177,19 @@ def test_a_containers_absolute_link_leads_to_its_own_source(targets, public):
     profile = record_enough(target.pid, 50, among=lambda sample: any(
         frame.first_line == 5 for frame in sample.script))
     assert "dispatch.user.deleted (" in str([sample.names for sample in profile.samples])
+
+
+def test_a_loaders_program_is_found_behind_a_containers_absolute_link(targets, public):
+    os.mkdir("release")
+    os.symlink(public / "release", "current")
+    loader = next(Path("/usr/lib").glob("*/ld-linux-*.so.*"))
+    target = targets.start("unshare", "--mount", "sh", "-c",
+                           'mount -t tmpfs none release && cp "$0" release/app && exec "$@"',
+                           program("lua5.4"), loader, public / "current/app", "-e",
+                           'print("ready") io.flush() while true do end', ready="ready")
+
+    [process] = json.loads(lspy("dump", "-j", target.pid).stdout)
+    assert process["name"] == "app"
 
 
 def test_ids_of_another_pid_namespace_are_explained(targets):
