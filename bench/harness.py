@@ -222,15 +222,29 @@ def whole_run(command: str, *arguments: object,
     return time.monotonic() - begun, int(done.stderr) / 1024
 
 
-def median_hold(name: str, pid: int, runs: List[Run]) -> float:
-    """In microseconds, by a clock in the profiler, for a target that cannot watch its own."""
+def timed_holds(name: str, pid: int, runs: List[Run]) -> List[List[int]]:
+    """The lines of hold_clock.c."""
     holds = SCRATCH / "holds"
     clock = {"LD_PRELOAD": compiled("hold_clock", "-shared", "-fPIC"), "HOLD_CLOCK": str(holds)}
     holds.write_text("")
     with profiled(name, pid, PAUSE_RATE, settle=2, env=clock) as run:
         pass
     runs.append(run)
-    return median(int(line) for line in holds.read_text().split()) / 1000
+    return [[int(number) for number in line.split()] for line in holds.read_text().splitlines()]
+
+
+def median_hold(name: str, pid: int, runs: List[Run]) -> float:
+    """In microseconds, by a clock in the profiler, for a target that cannot watch its own."""
+    return median(hold[0] for hold in timed_holds(name, pid, runs)) / 1000
+
+
+def parts_of_hold(pid: int) -> str:
+    """The median of each part."""
+    holds = timed_holds(LSPY_UNLIMITED, pid, [])
+    _, stopping, ptrace, reading, size = map(median, zip(*holds))
+    own = median(hold[0] - sum(hold[1:4]) for hold in holds)
+    return (f"stop {stopping / 1000:.1f} us, ptrace {ptrace / 1000:.1f}, "
+            f"copy of {size / 1024:.0f} KiB {reading / 1000:.1f}, lspy's code {own / 1000:.1f}")
 
 
 @contextlib.contextmanager

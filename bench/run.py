@@ -15,8 +15,8 @@ from typing import Callable, Dict, List, Tuple
 
 from edges import edges
 from harness import (LIBUNWIND, LSPY, LSPY_UNLIMITED, REPEATS, Run, Target, compiled, cpu_share,
-                     interleaved, label, memory_mb, nginx, own_cpu, profiled, ratios, row, running,
-                     script, suspended, target)
+                     interleaved, label, memory_mb, nginx, own_cpu, parts_of_hold, profiled, ratios,
+                     row, running, script, suspended, target)
 from heap import allocations, heap
 from page import page
 from rails import rails, workers
@@ -56,12 +56,15 @@ def pause() -> None:
             runs: List[Run] = []
             with target(*script(runtime, frames)) as spinner:
                 us = interleaved(names, REPEATS, lambda name: median_pause(spinner, name, runs))
+                spinner.tell("pause 3 499")
+                parts = parts_of_hold(spinner.process.pid)
             for name in names:
                 times = median(ratios(us[name], us["bare stop"]))
                 row(f"median pause, {runtime}, {frames} frames: {label(name)}",
                     f"{median(us[name]):.0f} us, {times:.2f}x a bare stop",
                     goal if name == LSPY_UNLIMITED else "")
             row("  held walks", Run.held_walks(runs))
+            row("  parts of a hold", parts)
             if "rbspy" in us:
                 times = median(ratios(us["rbspy"], us[LSPY_UNLIMITED]))
                 row(f"  lspy against rbspy, {runtime}, {frames} frames", f"{times:.1f}x shorter",
@@ -169,6 +172,7 @@ def cpu_against_bare_calls(runtime: str, pid: int) -> None:
         f"{median(shares['lspy']):.2f}%, {times:.2f}x, peak {peak_mb:.0f} MB",
         "at most 2x, 32 MB")
     row("  held walks", Run.held_walks(runs["lspy"]))
+    row("  parts of a hold", parts_of_hold(pid))
 
 
 def cpu() -> None:
