@@ -241,7 +241,7 @@ def median_hold(name: str, pid: int, runs: List[Run]) -> float:
 def parts_of_hold(pid: int) -> str:
     """The median of each part."""
     holds = timed_holds(LSPY_UNLIMITED, pid, [])
-    _, stopping, ptrace, reading, size = map(median, zip(*holds))
+    stopping, ptrace, reading, size = (median(hold[i] for hold in holds) for i in range(1, 5))
     own = median(hold[0] - sum(hold[1:4]) for hold in holds)
     return (f"stop {stopping / 1000:.1f} us, ptrace {ptrace / 1000:.1f}, "
             f"copy of {size / 1024:.0f} KiB {reading / 1000:.1f}, lspy's code {own / 1000:.1f}")

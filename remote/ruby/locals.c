@@ -138,7 +138,7 @@ bool ruby_locals_first_is_named(struct ruby_vm *vm, const struct function *funct
 
 	if (known)
 		return *known;
-	/* If a failed read were kept as "no", the frame's requests would lack their path for good. */
+	/* Kept as "no", a failed read would cost the frame's requests their path for good. */
 	if (!read_first_name(vm, frame, &first))
 		return false;
 
