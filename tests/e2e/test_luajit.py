@@ -206,7 +206,7 @@ def test_gc_stands_between_the_function_that_allocates_and_the_collector(lua):
 
     assert profile.share(has_allocator_below, in_gsub) == 1, profile
     assert all(sample.has("[gc]") == (sample.labels.get("vm_state") == "gc")
-               for sample in profile.samples)
+               for sample in profile.samples if not sample.given_up)
 
 
 @pytest.mark.parametrize("options", [[], ["--no-native"]])

@@ -210,7 +210,7 @@ def test_reused_and_moved_objects_leave_no_stale_name(targets, ruby):
     def collects(sample):
         return sample.labels.get("vm_state") == "gc"
 
-    assert profile.share(lambda sample: "[gc]" in sample.names, collects) == 1
+    assert profile.share(lambda s: "[gc]" in s.names, lambda s: collects(s) and not s.given_up) == 1
     # The frames of libruby that allocate stand below the marker.
     assert profile.share(lambda sample: sample.names[sample.names.index("[gc]") - 1] !=
                          "sandwich_allocate", lambda s: s.has("sandwich_allocate", "[gc]")) > 0.95

@@ -87,6 +87,11 @@ class Sample:
     def whole(self):
         return not self.frames[0].name.startswith("[truncated")
 
+    @property
+    def given_up(self):
+        """The collector outran every attempt.  The VM's state is known, but no frame is."""
+        return self.names == ["[truncated: stale object]"]
+
     def has(self, *names):
         """Whether these frames occur in this order.  A Lua name may lack its " (file:line)"."""
         rest = iter(self.names)
