@@ -1,6 +1,7 @@
 """Building, starting and watching the programs that the tests profile."""
 import contextlib
 import hashlib
+import itertools
 import os
 import re
 import select
@@ -14,6 +15,8 @@ from pathlib import Path
 from support.packages import cached, program
 
 SOURCES = Path(__file__).resolve().parents[2] / "targets"
+FIRST_PORT = 20000
+PORTS_PER_WORKER = 500
 PATIENCE = 60
 ON_FIRST_CPU = ("taskset", "-c", str(min(os.sched_getaffinity(0))))
 ON_LAST_CPU = ("taskset", "-c", str(max(os.sched_getaffinity(0))))
@@ -35,9 +38,23 @@ def figures(text):
     return dict(sums)
 
 
+def _own_ports():
+    """Each of pytest's workers has a range, below those that the kernel hands out."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[len("gw"):])
+    for turn in itertools.count(os.getpid()):
+        yield FIRST_PORT + worker * PORTS_PER_WORKER + turn % PORTS_PER_WORKER
+
+
+_ports = _own_ports()
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        return spare.getsockname()[1]
+    """Asked for any port, the kernel may name one twice before a server has taken it."""
+    for port in itertools.islice(_ports, PORTS_PER_WORKER):
+        with contextlib.suppress(OSError), socket.socket() as probe:
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise AssertionError("no port is free")
 
 
 def is_listening(port):
