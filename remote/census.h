@@ -15,7 +15,8 @@ struct vm_counters {
 	uint64_t heap_bytes;
 	bool is_exact_in_bytes; /* Each allocation shows in `heap_bytes` at once. */
 	bool collects_in_small_steps;
-	uint64_t debt; /* bytes that the collector has yet to make up for */
+	bool is_in_cycle; /* Between two cycles the collector does nothing. */
+	uint64_t debt;    /* bytes that the collector has yet to make up for */
 	uint64_t collections, collection_ns, objects_made;
 	uint64_t objects; /* made, and not yet freed */
 };

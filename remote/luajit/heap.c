@@ -15,6 +15,7 @@ enum {
 
 	/* The collector's state has two sizes, eight bytes of flags, six lists, and its debt. */
 	COLLECTOR_FLAGS_SIZE = 8,
+	COLLECTOR_PHASE = 1, /* among the flags; 0 between two cycles */
 	LIST_ALL = 0,
 	LIST_TO_FINALIZE = 5,
 	LIST_COUNT,
@@ -60,10 +61,21 @@ void lj_probe_collector(struct luajit *lj, addr_t g)
 	}
 }
 
+static addr_t flags_field(struct lj_heap heap, addr_t g)
+{
+	return g + lj_offset(heap, LJ_G_COLLECTOR) + 2 * lj_offset(heap, LJ_REF_SIZE);
+}
+
 static addr_t list_field(struct lj_heap heap, addr_t g, size_t list)
 {
-	return g + lj_offset(heap, LJ_G_COLLECTOR) + COLLECTOR_FLAGS_SIZE +
-	       (2 + list) * lj_offset(heap, LJ_REF_SIZE);
+	return flags_field(heap, g) + COLLECTOR_FLAGS_SIZE + list * lj_offset(heap, LJ_REF_SIZE);
+}
+
+static bool is_in_cycle(struct lj_heap heap, addr_t g)
+{
+	uint8_t phase;
+
+	return mem_u8(heap.memory, flags_field(heap, g) + COLLECTOR_PHASE, &phase) && phase;
 }
 
 static uint64_t total_of(struct lj_heap heap, addr_t g)
@@ -98,6 +110,7 @@ bool luajit_read_counters(struct vm *vm, struct vm_counters *counters)
 			return false;
 		counters->heap_bytes += total_of(heap, g);
 		counters->debt += lj_read_ref(heap, list_field(heap, g, LIST_COUNT));
+		counters->is_in_cycle |= is_in_cycle(heap, g);
 		counters->collects_in_small_steps = true;
 		counters->is_exact_in_bytes = has_state = true;
 	}

@@ -19,6 +19,12 @@
 /* Small objects leave no debt at all, and large ones show theirs only for a part of the time. */
 #define INDEBTED_SHARE_MAX 0.1
 
+/* The collector points at the very line, which is worth an error of this much in a share. */
+#define SHARE_ERROR_BORNE 0.03
+
+/* A larger error in a share is worth a warning. */
+#define SHARE_ERROR_NOTABLE 0.1
+
 /* No true total is this large, and so sums of them cannot overflow. */
 #define AMOUNT_MAX 1e15
 
@@ -135,6 +141,7 @@ static void open_window(struct hook *hook, struct tree_process *process, bool sh
 	allocations->window.is_usable = after >= before && length <= WINDOW_MAX_NS;
 	allocations->window.rate = (double)(after - before) / (double)length;
 	allocations->window.is_indebted = counters.debt >= LARGE_DEBT;
+	allocations->window.is_in_cycle = counters.is_in_cycle;
 	allocations->has_small_steps = counters.collects_in_small_steps;
 	allocations->has_small_heap = counters.heap_bytes < SMALL_HEAP;
 	allocations->counts.disturbed += shares_cpu || length > WINDOW_MAX_NS;
@@ -172,6 +179,18 @@ static bool cut_collector(struct stack *stack)
 	return true;
 }
 
+/* Native frames would not do: a sample in the collector has lost those above the script's. */
+static uint32_t innermost_script_function(const struct stack *stack)
+{
+	for (size_t i = 0; i < stack->frames.count; i++) {
+		const struct function *function = stack->frames.items[i].function;
+
+		if (function->kind == FUNCTION_LUA && function->file)
+			return function->id;
+	}
+	return UINT32_MAX;
+}
+
 static void add_weight(struct allocator *allocator, enum method method, double weight)
 {
 	struct weights key = { allocator->recorded.sample.stack,
@@ -207,19 +226,25 @@ static void weigh_sample(struct hook *hook, struct tree_process *process,
 	allocator->last_sampled_at = ledger->now;
 	recorder_prepare(allocations->recorder, origin, stack, &allocator->recorded);
 
+	uint32_t function = innermost_script_function(stack);
 	if (is_collecting && !was_asked_to_collect(stack)) {
 		allocations->counts.in_collector++;
 		allocations->counts.indebted += allocations->window.is_indebted;
 		add_weight(allocator, BY_COLLECTOR, 1);
+		collector_check_add(&allocations->check, function, MEASURE_COLLECTOR, 1);
 	}
 	if (!is_collecting)
 		note_pace(allocations, allocator);
 
 	/* A collection that has begun since the window takes nothing from what was seen in it. */
-	if (allocations->window.is_usable && allocations->window.rate > 0) {
-		allocations->counts.with_growth++;
-		add_weight(allocator, BY_WINDOW, allocations->window.rate);
-	}
+	double rate = allocations->window.rate;
+	if (!allocations->window.is_usable || rate <= 0)
+		return;
+	allocations->counts.with_growth++;
+	add_weight(allocator, BY_WINDOW, rate);
+	collector_check_add(&allocations->check, function, MEASURE_GROWTH, rate);
+	if (allocations->window.is_in_cycle)
+		collector_check_add(&allocations->check, function, MEASURE_GROWTH_IN_CYCLE, rate);
 }
 
 static bool is_notable(int64_t part, int64_t whole)
@@ -236,8 +261,12 @@ static enum method choose_method(const struct allocations *allocations)
 	bool is_unfair = (double)allocations->counts.indebted >
 			 INDEBTED_SHARE_MAX * (double)allocations->counts.in_collector;
 
-	return allocations->type == &bytes && is_in_step && has_enough && !is_unfair ? BY_COLLECTOR
-										     : BY_WINDOW;
+	if (allocations->type != &bytes || !is_in_step || !has_enough || is_unfair)
+		return BY_WINDOW;
+
+	struct share_errors errors = collector_check_errors(&allocations->check);
+	bool misses_more = errors.of_collector > fmax(errors.of_window, SHARE_ERROR_BORNE);
+	return misses_more ? BY_WINDOW : BY_COLLECTOR;
 }
 
 static double sum_weights(const struct allocator *allocator, enum method method)
@@ -300,6 +329,17 @@ static void settle(struct hook *hook, struct tree_process *process)
 				    .last_count = process->gone ? 0 : allocator->last_count };
 }
 
+static void describe_rest(const struct allocations *allocations, FILE *out)
+{
+	double error = collector_check_errors(&allocations->check).of_collector;
+
+	if (error > SHARE_ERROR_NOTABLE)
+		fprintf(out,
+			"some functions ran mostly while the collector rested, so a share may be "
+			"off by %.0f points; record for longer\n",
+			100 * error);
+}
+
 static void describe(const struct hook *hook, FILE *out)
 {
 	const struct allocations *allocations = allocations_of(hook);
@@ -324,8 +364,10 @@ static void describe(const struct hook *hook, FILE *out)
 	if (is_notable(allocations->counts.disturbed, samples))
 		fputs("lspy had no CPU to itself, so the shares may be off by several points\n",
 		      out);
-	if (by_collector)
+	if (by_collector) {
+		describe_rest(allocations, out);
 		return;
+	}
 	fputs("functions that take turns within a tenth of a millisecond are blurred together\n",
 	      out);
 	if (is_notable(allocations->counts.beside_another, samples))
@@ -343,6 +385,7 @@ void allocations_init(struct allocations *allocations, const struct ledger *ledg
 		recorder,
 		.processes = TABLE_OF(struct allocator, recorded),
 	};
+	collector_check_init(&allocations->check);
 	recorder_leave_values(recorder);
 }
 
@@ -351,4 +394,5 @@ void allocations_deinit(struct allocations *allocations)
 	for (uint32_t id = 1; id <= allocations->processes.count; id++)
 		allocator_clear(table_at(&allocations->processes, id));
 	table_deinit(&allocations->processes);
+	collector_check_deinit(&allocations->check);
 }

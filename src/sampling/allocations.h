@@ -6,6 +6,7 @@
  * allocate.  Either gives weights, which are scaled to the total. */
 #pragma once
 
+#include "src/sampling/collector_check.h"
 #include "src/sampling/hook.h"
 
 struct allocations {
@@ -17,7 +18,7 @@ struct allocations {
 
 	/* The window before the current sample. */
 	struct {
-		bool is_usable, is_indebted;
+		bool is_usable, is_indebted, is_in_cycle;
 		double rate; /* for a nanosecond */
 	} window;
 
@@ -25,6 +26,7 @@ struct allocations {
 		int64_t samples, disturbed, beside_another;
 		int64_t with_growth, in_collector, indebted;
 	} counts;
+	struct collector_check check;
 	bool has_met_other_type;
 	bool has_small_steps, has_small_heap; /* by the latest reading */
 };

@@ -7,6 +7,7 @@ from bounds import assert_time_share, samples_for
 from support import luas, rubies
 from support.lspy import record_enough
 from support.luajit_builds import BUILDS, EVERY_BUILD
+from support.packages import program
 from support.targets import ON_FIRST_CPU, ON_LAST_CPU, SOURCES
 
 PROGRAM = SOURCES / "heap/allocates.lua"
@@ -38,6 +39,12 @@ def test_luajit(targets, name):
     """docs/memory.md says why it reads low.  The benchmark holds it against 75%."""
     build = BUILDS[name]()
     check(targets, *build.running(PROGRAM), env=build.env, claim=0.1)
+
+
+@pytest.mark.parametrize("count", [55_400, 110_800])
+def test_luajit_in_step_with_its_collector(targets, count):
+    """With these counts `modest` runs while the collector of Debian's build rests."""
+    check(targets, program("luajit"), SOURCES / "heap/in_step.lua", count, claim=0.1)
 
 
 @rubies.each(jits=False)
