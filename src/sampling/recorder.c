@@ -1,5 +1,6 @@
 #include "src/sampling/recorder.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 #include "base/hash.h"
@@ -26,6 +27,7 @@ static void start_profile(struct recorder *recorder)
 	recorder->profile_serial++;
 	recorder->program_pid = 0;
 	recorder->function_ids.count = 0;
+	memset(recorder->samples, 0, sizeof recorder->samples);
 	forget_ids(recorder);
 	for (size_t i = 0; i < recorder->sinks.count; i++) {
 		struct sink *sink = recorder->sinks.items[i];
@@ -44,12 +46,8 @@ void recorder_init(struct recorder *recorder, struct catalog *catalog, enum prof
 		.period_ns = period_ns,
 		.locations = CACHE_OF(uint32_t, CACHED_LOCATIONS_MAX, NULL),
 		.label_ids = CACHE_OF(uint32_t, CACHED_LABEL_SETS_MAX, NULL),
-		.sums = summing_sink(),
 	};
 	query_runs_init(&recorder->query_runs);
-	tally_init(&recorder->tally);
-	recorder_add_sink(recorder, &recorder->sums);
-	recorder_add_sink(recorder, &recorder->tally.sink);
 	start_profile(recorder);
 }
 
@@ -67,14 +65,18 @@ void recorder_add_sink(struct recorder *recorder, struct sink *sink)
 	*VEC_PUSH(recorder->sinks) = sink;
 }
 
-static void ignore_event(struct sink *sink, const struct sample_event *event)
-{
-	(void)sink, (void)event;
-}
-
 void recorder_leave_values(struct recorder *recorder)
 {
-	recorder->sums.take = ignore_event;
+	recorder->leaves_values = true;
+}
+
+int64_t recorder_sample_count(const struct recorder *recorder)
+{
+	int64_t total = 0;
+
+	for (int status = 0; status < WALK_STATUS_COUNT; status++)
+		total += recorder->samples[status];
+	return total;
 }
 
 void recorded_deinit(struct recorded *recorded)
@@ -82,7 +84,7 @@ void recorded_deinit(struct recorded *recorded)
 	free(recorded->levels.items);
 }
 
-static uint32_t function_id(struct recorder *recorder, const struct function *function)
+enum profile_kind recorder_kind_of(const struct function *function)
 {
 	static const enum profile_kind kinds[] = {
 		[FUNCTION_NATIVE] = PROFILE_NATIVE,
@@ -91,6 +93,11 @@ static uint32_t function_id(struct recorder *recorder, const struct function *fu
 		[FUNCTION_MARKER] = PROFILE_MARKER,
 	};
 
+	return kinds[function->kind];
+}
+
+static uint32_t function_id(struct recorder *recorder, const struct function *function)
+{
 	while (recorder->function_ids.count <= function->id)
 		*VEC_PUSH(recorder->function_ids) = 0;
 
@@ -99,7 +106,7 @@ static uint32_t function_id(struct recorder *recorder, const struct function *fu
 		*id = profile_add_function(
 			recorder->profile,
 			&(struct profile_function){
-				.kind = kinds[function->kind],
+				.kind = recorder_kind_of(function),
 				.name = function->name,
 				.mangled = function->mangled,
 				.file = function->file,
@@ -115,9 +122,6 @@ static uint32_t function_id(struct recorder *recorder, const struct function *fu
 /* The executable segment, which is what pprof needs to find addresses in the file again. */
 static uint32_t mapping_id(struct recorder *recorder, const struct module *module, addr_t address)
 {
-	enum {
-		PAGE = 4096
-	};
 	size_t count;
 	const struct segment *segments = image_segments(module->image, &count), *code = segments;
 
@@ -395,6 +399,9 @@ void recorder_send(struct recorder *recorder, const struct charge *charge)
 		.values = { [EVENT_SAMPLES] = charge->count, [EVENT_NANOSECONDS] = charge->ns },
 	};
 
+	if (!recorder->leaves_values)
+		profile_add_values(event.profile, event.stack, event.labels, event.values);
+	recorder->samples[event.status] += charge->count;
 	for (size_t i = 0; i < recorder->sinks.count; i++)
 		recorder->sinks.items[i]->take(recorder->sinks.items[i], &event);
 }

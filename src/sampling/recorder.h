@@ -1,10 +1,10 @@
-/* recorder.h - from named stacks to sample events, which it passes to the sinks. */
+/* recorder.h - from named stacks to sample events, which it sums and passes to the sinks. */
 #pragma once
 
 #include "remote/sample/stack.h"
 #include "src/policy/ledger.h"
+#include "src/sampling/event.h"
 #include "src/sampling/query_runs.h"
-#include "src/sampling/sinks.h"
 
 /* The last stack of one thread or task, as one profile knows it: ready to be counted many times.
  * All zeroes is an empty one. */
@@ -58,8 +58,8 @@ struct recorder {
 
 	struct charge_filter *filter; /* may be NULL */
 	VEC(struct sink *) sinks;
-	struct sink sums;
-	struct tally tally;
+	bool leaves_values;
+	int64_t samples[WALK_STATUS_COUNT]; /* of the profile, by how their stacks end */
 };
 
 void recorder_init(struct recorder *recorder, struct catalog *catalog, enum profile_clock clock,
@@ -72,11 +72,15 @@ void recorder_add_sink(struct recorder *recorder, struct sink *sink);
 /* From here on events add nothing to the profile, and the caller gives it its values. */
 void recorder_leave_values(struct recorder *recorder);
 
+int64_t recorder_sample_count(const struct recorder *recorder);
+
+enum profile_kind recorder_kind_of(const struct function *function);
+
 /* Replaces `recorded` with `stack`. */
 void recorder_prepare(struct recorder *recorder, const struct sample_origin *origin,
 		      const struct stack *stack, struct recorded *recorded);
 
-/* Sends the sinks an event. */
+/* Adds the charge to the profile, and sends the sinks an event. */
 void recorder_emit(struct recorder *recorder, const struct charge *charge);
 void recorder_send(struct recorder *recorder, const struct charge *charge);
 

@@ -335,7 +335,7 @@ struct session_stats session_stats(struct session *session)
 		.is_over = session->over,
 		.started = session->times.started,
 		.elapsed_ns = session->times.elapsed_ns,
-		.samples = tally_total(&session->recorder.tally),
+		.samples = recorder_sample_count(&session->recorder),
 		.last_notice = count ? notices->texts.items[count - 1] : NULL,
 	};
 }

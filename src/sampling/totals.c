@@ -20,11 +20,6 @@
 /* Less of the profile than this is not worth a line. */
 #define NOTABLE_SHARE 0.01
 
-static int64_t totals_samples(const struct session *session)
-{
-	return tally_total(&session->recorder.tally);
-}
-
 static const struct policy_totals *ticks_of(const struct session *session)
 {
 	return &session->sampler.policy.totals;
@@ -37,13 +32,13 @@ static double seconds(int64_t ns)
 
 static void write_stacks(const struct session *session, FILE *out)
 {
-	const int64_t *samples = session->recorder.tally.samples;
+	const int64_t *samples = session->recorder.samples;
+	int64_t total = recorder_sample_count(&session->recorder);
 	const char *separator = " (cut: ";
 
 	/* Rounded down, so that 100% means all. */
 	fprintf(out, "%.1f%% of stacks whole",
-		floor(1000.0 * (double)samples[WALK_OK] / (double)MAX(totals_samples(session), 1)) /
-			10);
+		floor(1000.0 * (double)samples[WALK_OK] / (double)MAX(total, 1)) / 10);
 	for (int status = WALK_OK + 1; status < WALK_STATUS_COUNT; status++) {
 		if (samples[status]) {
 			fprintf(out, "%s%" PRId64 " %s", separator, samples[status],
@@ -51,7 +46,7 @@ static void write_stacks(const struct session *session, FILE *out)
 			separator = ", ";
 		}
 	}
-	if (samples[WALK_OK] != totals_samples(session))
+	if (samples[WALK_OK] != total)
 		fputc(')', out);
 }
 
@@ -126,7 +121,7 @@ static char *describe(const struct session *session)
 	FILE *out = xopen_memstream(&text, &size);
 
 	fprintf(out, "%" PRId64 " samples of %s time in %.1f s, at %.0f Hz of the %g asked for\n",
-		totals_samples(session), session->options->idle ? "wall" : "CPU",
+		recorder_sample_count(&session->recorder), session->options->idle ? "wall" : "CPU",
 		seconds(times->elapsed_ns), (double)ticks_of(session)->ticks / watched,
 		session->options->rate);
 	write_stacks(session, out);
@@ -199,7 +194,7 @@ static void explain_little_cpu_time(const struct session *session)
 		return;
 	if (ticks_of(session)->runnable_ticks > ticks_of(session)->ticks / 2)
 		say("the target mostly waited for a CPU, which CPU time leaves out");
-	else if (totals_samples(session) < ticks_of(session)->ticks / 4)
+	else if (recorder_sample_count(&session->recorder) < ticks_of(session)->ticks / 4)
 		say("the target mostly slept, and CPU time leaves that out; " IDLE_HINT);
 }
 

@@ -258,15 +258,8 @@ static void finish_process(struct dumper *dumper, struct target *target)
 static struct dump_frame describe_frame(struct dump *dump, const struct kept_frame *kept,
 					struct native_source source, bool inlined)
 {
-	static const enum profile_kind kinds[] = {
-		[FUNCTION_NATIVE] = PROFILE_NATIVE,
-		[FUNCTION_LUA] = PROFILE_LUA,
-		[FUNCTION_RUBY] = PROFILE_RUBY,
-		[FUNCTION_MARKER] = PROFILE_MARKER,
-	};
-
 	return (struct dump_frame){
-		.kind = kinds[source.function->kind],
+		.kind = recorder_kind_of(source.function),
 		.name = dump_text(dump, source.function->name),
 		.file = dump_text(dump, source.function->file),
 		.line = source.line,

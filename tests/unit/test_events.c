@@ -95,7 +95,7 @@ static void test_a_charge_reaches_the_sinks_and_the_profile(void **state)
 	profile_destroy(recorder_take(&fixture->recorder));
 	assert_int_equal(fixture->restarts, 1);
 	assert_int_equal(fixture->events, 1);
-	assert_int_equal(tally_total(&fixture->recorder.tally), 0);
+	assert_int_equal(recorder_sample_count(&fixture->recorder), 0);
 }
 
 static void test_a_stack_has_one_id_whatever_came_before_it(void **state)

@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "formats/timeline.h"
 #include "formats/view/view.h"
-#include "src/sampling/sinks.h"
 #include "src/sampling/timeline_sink.h"
 
 static void assert_fits_as(const char *label, size_t room, const char *expected)
@@ -57,7 +56,6 @@ static void a_full_timeline_leaves_the_sums_whole(void **state __attribute__((un
 	};
 	AUTO(profile_destroy) struct profile *profile = profile_create(PROFILE_CPU, NS_PER_MS);
 	struct profile_times totals = { .started = NS_PER_SECOND };
-	struct sink sums = summing_sink();
 	struct notices notices = { 0 };
 	struct timeline_sink timeline;
 	size_t count;
@@ -69,7 +67,7 @@ static void a_full_timeline_leaves_the_sums_whole(void **state __attribute__((un
 					      .profile = profile,
 					      .values = { 1, NS_PER_MS } };
 
-		sums.take(&sums, &event);
+		profile_add_values(profile, event.stack, event.labels, event.values);
 		timeline.sink.take(&timeline.sink, &event);
 	}
 
