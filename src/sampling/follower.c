@@ -86,15 +86,10 @@ static void look_at_list(struct follower *follower, struct tree_process *process
 	own->has_run = false;
 }
 
-static void begin_capture(struct hook *hook, struct tree_process *process, bool shares_cpu)
-{
-	(void)process, (void)shares_cpu;
-	follower_of(hook)->capture_began_at = clock_now();
-}
-
 static void look_at_thread(struct follower *follower, struct tree_process *process,
-			   struct thread_lane *own, struct stack *stack)
+			   const struct sample_origin *origin, struct stack *stack)
 {
+	struct thread_lane *own = &tree_find_thread(process, origin->tid)->requests;
 	const struct request_mark *mark = &stack->request;
 	bool is_in_request = mark->key && !mark->is_listed;
 	struct sighting sighting = { mark->key, listed_start(&process->requests, mark),
@@ -109,8 +104,7 @@ static void look_at_thread(struct follower *follower, struct tree_process *proce
 	if (own->is_blind)
 		return;
 	tracker_name(&own->lane, stack->last_request.key, stack->last_request.endpoint);
-	tracker_look(own->tracker, &own->lane, follower->capture_began_at, &sighting,
-		     is_in_request);
+	tracker_look(own->tracker, &own->lane, origin->began_at, &sighting, is_in_request);
 	if (is_in_request)
 		stack->ticket = tracker_ticket(own->tracker, &own->lane, mark->key);
 }
@@ -129,7 +123,7 @@ static void add_sample(struct hook *hook, struct tree_process *process,
 	struct process_lane *own = lane_of_process(follower, process);
 	struct stack *stack = &capturer->stack;
 
-	look_at_thread(follower, process, &tree_find_thread(process, origin->tid)->requests, stack);
+	look_at_thread(follower, process, origin, stack);
 	if (origin->tid == process->target.pid) {
 		own->running =
 			(struct task_request){ stack->request.task, .key = stack->request.key };
@@ -175,8 +169,7 @@ void follower_init(struct follower *follower, struct recorder *recorder, const s
 		   const struct ledger *ledger, struct capturer *capturer)
 {
 	*follower = (struct follower){
-		{ .before = begin_capture,
-		  .after = add_sample,
+		{ .after = add_sample,
 		  .after_task = add_task,
 		  .end_tick = end_tick,
 		  .describe = describe },

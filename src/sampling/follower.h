@@ -14,7 +14,6 @@ struct follower {
 	const struct tree *tree;
 	const struct ledger *ledger;
 	struct capturer *capturer;
-	int64_t capture_began_at;
 };
 
 void follower_init(struct follower *follower, struct recorder *recorder, const struct tree *tree,

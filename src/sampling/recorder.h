@@ -29,6 +29,7 @@ struct sample_origin {
 	addr_t task;      /* 0 for a thread */
 	const char *name; /* used unless the VM has a name of its own for it */
 	bool runs;        /* or wants to */
+	int64_t began_at; /* for hooks: when the capture began */
 };
 
 /* Stands between recorder_emit() and the sinks.  It passes each charge on by recorder_send(), at

@@ -85,10 +85,11 @@ static void note_refusal(struct sampler *sampler, struct tree_process *process)
 }
 
 static void record_stack(struct sampler *sampler, struct tree_process *process,
-			 struct tree_thread *thread, const struct proc_stat *stat)
+			 struct tree_thread *thread, const struct proc_stat *stat, int64_t began_at)
 {
 	struct sample_origin origin = { &process->target, thread->thread.task.tid,
-					.name = stat->name, .runs = stat->state == 'R' };
+					.name = stat->name, .runs = stat->state == 'R',
+					.began_at = began_at };
 	struct hook *hook = sampler->hook;
 
 	process->refusals = 0;
@@ -108,6 +109,7 @@ static void sample_thread(struct sampler *sampler, struct tracer *tracer,
 {
 	struct capturer *capturer = &sampler->capturer;
 	struct hook *hook = sampler->hook;
+	int64_t began_at = clock_now();
 
 	if (hook && hook->before)
 		hook->before(hook, process, thread->observer.last.shares_cpu);
@@ -130,7 +132,7 @@ static void sample_thread(struct sampler *sampler, struct tracer *tracer,
 	if (result == CAPTURE_REFUSED)
 		note_refusal(sampler, process);
 	if (policy_note(&sampler->policy, &thread->policy, &outcome))
-		record_stack(sampler, process, thread, &live->stat);
+		record_stack(sampler, process, thread, &live->stat, began_at);
 }
 
 static void poll_thread(struct sampler *sampler, struct tracer *tracer,

@@ -98,12 +98,6 @@ static void keep_frames(struct kept_stack *kept, const struct frame *frames, siz
 	}
 }
 
-static void begin_capture(struct hook *hook, struct tree_process *process, bool shares_cpu)
-{
-	(void)process, (void)shares_cpu;
-	finder_of(hook)->capture_began_at = clock_now();
-}
-
 static void add_sample(struct hook *hook, struct tree_process *process,
 		       const struct sample_origin *origin, struct capturer *capturer)
 {
@@ -117,7 +111,7 @@ static void add_sample(struct hook *hook, struct tree_process *process,
 		thread = VEC_PUSH(watched->threads);
 		*thread = (struct watched_thread){ .tid = origin->tid };
 	}
-	thread->sampled_at = finder->capture_began_at;
+	thread->sampled_at = origin->began_at;
 	thread->turn = capturer->walk.turn;
 	keep_frames(&thread->stack, stack->frames.items, stack->frames.count);
 	thread->stack.labels = stack->labels;
@@ -357,9 +351,7 @@ static void settle(struct hook *hook, struct tree_process *process)
 
 void stall_finder_init(struct stall_finder *finder)
 {
-	finder->hook = (struct hook){
-		.before = begin_capture, .after = add_sample, .settle = settle, .end_tick = end_tick
-	};
+	finder->hook = (struct hook){ .after = add_sample, .settle = settle, .end_tick = end_tick };
 }
 
 void stall_finder_deinit(struct stall_finder *finder)

@@ -22,7 +22,6 @@ struct stall_finder {
 
 	bool has_seen_work; /* a handler, or a thread that runs Ruby */
 	VEC(struct watched_process *) processes;
-	int64_t capture_began_at;
 };
 
 /* It sets `hook`.  The caller sets the members from `ledger` to `keeps_all`. */
