@@ -1,12 +1,17 @@
 #include "src/sampling/gauges.h"
 
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "remote/process/procfs.h"
-#include "remote/target.h"
+#include "src/sampling/tree.h"
 
 #define INTERVAL_NS (100 * NS_PER_MS)
+
+/* The part of one CPU that reading the shares of pages may take, and the most at once. */
+#define SHARES_CPU 0.01
+#define SHARES_BURST_NS (250 * NS_PER_MS)
 
 enum {
 	PROCESSES_PER_INTERVAL = 4,
@@ -41,16 +46,29 @@ static void add_to_timeline(struct profile *timeline, pid_t pid, const struct ga
 				(int64_t)now->vm.collection_ns, (int64_t)now->vm.objects_made });
 }
 
-void gauges_read(struct gauges *gauges, struct target *target, uint64_t resident,
-		 struct profile *timeline)
+/* A first thread that has exited shows no memory, though the others run on. */
+static uint64_t read_resident(const struct tree_process *process)
 {
+	uint64_t resident = 0;
+
+	for (size_t i = 0; i < process->threads.count && !resident; i++)
+		resident = task_read_resident(&process->threads.items[i]->thread.task);
+	return resident;
+}
+
+static void read_process(const struct gauge_panel *panel, struct tree_process *process,
+			 const struct tree *tree)
+{
+	struct gauges *gauges = &process->gauges;
+	struct target *target = &process->target;
+	uint64_t resident = read_resident(process); /* 0 if it has ended */
 	int64_t now = clock_now();
 	struct vm_counters counters;
 
 	if (!gauges->began_at || gauges->generation != target->generation)
-		*gauges = (struct gauges){ .generation = target->generation,
-					   .began_at = now,
-					   .is_newcomer = gauges->is_newcomer };
+		*gauges = (struct gauges){ .generation = target->generation, .began_at = now };
+	gauges->is_newcomer =
+		target->pid != tree->root.pid && process->start_time > panel->first_tick;
 	gauges->read_at = now;
 	if (!resident)
 		return;
@@ -63,12 +81,13 @@ void gauges_read(struct gauges *gauges, struct target *target, uint64_t resident
 	}
 	take_baseline(&gauges->origin, gauges);
 	take_baseline(&gauges->first, gauges);
-	if (timeline)
-		add_to_timeline(timeline, target->pid, &gauges->last);
+	if (panel->keeps_readings)
+		add_to_timeline(panel->recorder->profile, target->pid, &gauges->last);
 }
 
-/* The kernel divides each page among those that have it, so these sizes add up. */
-void gauges_read_share(struct gauges *gauges, const struct target *target)
+/* The kernel divides each page among those that have it, so these sizes add up.  To tell, it walks
+ * all of the process's page tables. */
+static void read_pss(struct gauges *gauges, const struct target *target)
 {
 	uint64_t own =
 		proc_read_size(0, "Pss", "%d/task/%d/smaps_rollup", target->pid, target->live.tid);
@@ -84,7 +103,8 @@ void gauges_read_share(struct gauges *gauges, const struct target *target)
 	gauges->knows_share = true;
 }
 
-bool gauges_are_due(const struct gauges *gauges, int64_t now, size_t processes)
+/* The readings of `processes` in all take about as long as those of a few. */
+static bool is_due(const struct gauges *gauges, int64_t now, size_t processes)
 {
 	return now - gauges->read_at >=
 	       INTERVAL_NS * (int64_t)howmany(processes, PROCESSES_PER_INTERVAL);
@@ -121,7 +141,9 @@ static void add_collections(struct gauge_sums *sums, const struct gauge_reading 
 				     (double)(sums->counted_until - sums->counted_from);
 }
 
-void gauges_add_to(struct gauge_sums *sums, const struct gauges *gauges, bool since_origin)
+/* Growth is since the start of the profile, or with `since_origin` since that of the recording.
+ * A process that has departed has no memory, and has given back what it had then. */
+static void add_to_sums(struct gauge_sums *sums, const struct gauges *gauges, bool since_origin)
 {
 	const struct gauge_reading *last = &gauges->last;
 	const struct gauge_reading *base = since_origin ? &gauges->origin : &gauges->first;
@@ -141,4 +163,119 @@ void gauges_add_to(struct gauge_sums *sums, const struct gauges *gauges, bool si
 	memory->has_heap |= last->vm_read_at != 0;
 	memory->heap += (int64_t)last->vm.heap_bytes;
 	memory->heap_growth += (int64_t)last->vm.heap_bytes;
+}
+
+/* One process alone is charged all of its pages, as ps does. */
+static void read_share(struct gauge_panel *panel, struct tree_process *process,
+		       const struct tree *tree)
+{
+	bool has_company = tree->processes.count > 1 || process->gauges.knows_share;
+
+	if (!has_company || !budget_allows(&panel->shares, clock_now()))
+		return;
+
+	/* Were waits for a CPU to count, a busy machine would leave the shares stale. */
+	int64_t used_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
+	read_pss(&process->gauges, &process->target);
+	budget_spend(&panel->shares, clock_now(), clock_read(CLOCK_THREAD_CPUTIME_ID) - used_ns);
+}
+
+static int64_t time_watched(const struct gauges *gauges)
+{
+	return gauges->read_at - gauges->began_at;
+}
+
+static void start_once(struct gauge_panel *panel)
+{
+	if (panel->first_tick)
+		return;
+	panel->first_tick =
+		(uint64_t)(clock_read(CLOCK_BOOTTIME) / (NS_PER_SECOND / sysconf(_SC_CLK_TCK)));
+	panel->shares = (struct budget){ .share = SHARES_CPU, .burst_ns = SHARES_BURST_NS };
+}
+
+void gauge_panel_begin_tick(struct gauge_panel *panel)
+{
+	start_once(panel);
+	panel->has_read = false;
+}
+
+static void note_departure(struct gauge_panel *panel, struct gauges *gauges)
+{
+	if (gauges->has_departed)
+		return;
+	if (time_watched(gauges) > time_watched(&panel->ended))
+		panel->ended = *gauges;
+	gauges->has_departed = true;
+	add_to_sums(&panel->departed, gauges, false);
+	add_to_sums(&panel->departed_since_origin, gauges, true);
+}
+
+void gauge_panel_watch(struct gauge_panel *panel, struct tree_process *process,
+		       const struct tree *tree, int64_t now)
+{
+	const struct gauges *gauges = &process->gauges;
+
+	if (process->gone) {
+		note_departure(panel, &process->gauges);
+		return;
+	}
+
+	/* A VM may become readable only after its process has gone to sleep. */
+	bool awaits_vm = process->target.vms.count && !gauges->last.vm_read_at;
+	bool may_have_changed = process->has_run || !gauges->read_at || awaits_vm;
+	if (panel->has_read || !may_have_changed || !is_due(gauges, now, tree->processes.count))
+		return;
+	panel->has_read = true;
+	read_process(panel, process, tree);
+	if (!gauges->knows_share && gauges->began_at == gauges->read_at)
+		read_share(panel, process, tree);
+}
+
+void gauge_panel_refresh(struct gauge_panel *panel, const struct tree *tree)
+{
+	start_once(panel);
+	for (size_t i = 0; i < tree->processes.count; i++) {
+		struct tree_process *process = tree->processes.items[i];
+
+		if (process->gauges.has_departed)
+			continue;
+		read_process(panel, process, tree);
+		read_share(panel, process, tree);
+	}
+}
+
+void gauge_panel_begin_profile(struct gauge_panel *panel, const struct tree *tree)
+{
+	struct memory_sums *before = &panel->departed_since_origin.memory;
+
+	panel->ended = (struct gauges){ 0 };
+	panel->departed = (struct gauge_sums){ 0 };
+
+	/* Collections are always those of the current profile. */
+	panel->departed_since_origin =
+		(struct gauge_sums){ .memory = { .resident_growth = before->resident_growth,
+						 .heap_growth = before->heap_growth } };
+	for (size_t i = 0; i < tree->processes.count; i++) {
+		struct gauges *gauges = &tree->processes.items[i]->gauges;
+
+		gauges->first = gauges->last;
+	}
+}
+
+void gauge_panel_write(const struct gauge_panel *panel, const struct tree *tree, bool since_origin,
+		       FILE *out)
+{
+	struct gauge_sums sums = since_origin ? panel->departed_since_origin : panel->departed;
+
+	for (size_t i = 0; i < tree->processes.count; i++)
+		if (!tree->processes.items[i]->gauges.has_departed)
+			add_to_sums(&sums, &tree->processes.items[i]->gauges, since_origin);
+
+	/* That all have ended is no news, so the longest-lived is shown as it last was. */
+	if (!sums.memory.processes) {
+		sums = (struct gauge_sums){ 0 };
+		add_to_sums(&sums, &panel->ended, since_origin);
+	}
+	memory_lines_write(&sums.memory, out);
 }

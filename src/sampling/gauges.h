@@ -21,17 +21,6 @@ struct gauges {
 	bool knows_share, has_departed;
 };
 
-/* `resident` is 0 for a process that has ended.  If `timeline` is not NULL, the reading is added to
- * it. */
-void gauges_read(struct gauges *gauges, struct target *target, uint64_t resident,
-		 struct profile *timeline);
-
-/* Follows gauges_read().  It makes the kernel walk all of the process's page tables. */
-void gauges_read_share(struct gauges *gauges, const struct target *target);
-
-/* The readings of `processes` in all take about as long as those of a few. */
-bool gauges_are_due(const struct gauges *gauges, int64_t now, size_t processes);
-
 /* All zeroes is an empty one. */
 struct gauge_sums {
 	struct memory_sums memory;
@@ -39,6 +28,33 @@ struct gauge_sums {
 	int64_t counted_from, counted_until; /* the time in which those were made */
 };
 
-/* Growth is since the start of the profile, or with `since_origin` since that of the recording.
- * A process that has departed has no memory, and has given back what it had then. */
-void gauges_add_to(struct gauge_sums *sums, const struct gauges *gauges, bool since_origin);
+struct recorder;
+struct tree;
+struct tree_process;
+
+/* When the gauges of each process are read, and what they say together. */
+struct gauge_panel {
+	const struct recorder *recorder;
+	bool keeps_readings; /* for the timeline */
+	bool has_read;       /* in this tick */
+	struct gauges
+		ended; /* of the process that was watched longest, among those that are gone */
+	struct gauge_sums departed, departed_since_origin;
+	uint64_t first_tick;  /* in the unit of a process's start time */
+	struct budget shares; /* for reading those of shared pages */
+};
+
+void gauge_panel_begin_tick(struct gauge_panel *panel);
+
+/* Reads one process in a tick at most. */
+void gauge_panel_watch(struct gauge_panel *panel, struct tree_process *process,
+		       const struct tree *tree, int64_t now);
+
+/* Reads them all, for the end of a profile. */
+void gauge_panel_refresh(struct gauge_panel *panel, const struct tree *tree);
+
+void gauge_panel_begin_profile(struct gauge_panel *panel, const struct tree *tree);
+
+/* As memory_lines_write(). */
+void gauge_panel_write(const struct gauge_panel *panel, const struct tree *tree, bool since_origin,
+		       FILE *out);

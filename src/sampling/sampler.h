@@ -2,7 +2,6 @@
 #pragma once
 
 #include "src/cli/options.h"
-#include "src/sampling/gauge_panel.h"
 #include "src/sampling/hook.h"
 
 struct sampler {
