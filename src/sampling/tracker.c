@@ -197,13 +197,6 @@ static void note_gap(struct tracker *tracker, struct lane *lane, int64_t now)
 	lane->looked_at = now;
 }
 
-static int by_key(const void *left, const void *right)
-{
-	const struct sighting *a = left, *b = right;
-
-	return (a->key > b->key) - (a->key < b->key);
-}
-
 void tracker_look(struct tracker *tracker, struct lane *lane, int64_t now,
 		  struct sighting *sightings, size_t count)
 {
@@ -211,7 +204,7 @@ void tracker_look(struct tracker *tracker, struct lane *lane, int64_t now,
 	size_t next = 0;
 
 	if (count > 1)
-		qsort(sightings, count, sizeof *sightings, by_key);
+		qsort(sightings, count, sizeof *sightings, compare_first_words);
 	*after = tracker->spare;
 	after->count = 0;
 	for (size_t i = 0; i < count; i++) {
@@ -259,10 +252,7 @@ static int compare_to_request(const void *key, const void *item)
 
 static struct followed *find_open(const struct lane *lane, uint64_t key)
 {
-	struct followed **found = lane->open.count
-					  ? bsearch(&key, lane->open.items, lane->open.count,
-						    sizeof *lane->open.items, compare_to_request)
-					  : NULL;
+	struct followed **found = VEC_SEARCH(lane->open, &key, compare_to_request);
 
 	return found ? *found : NULL;
 }

@@ -8,7 +8,7 @@
 
 /* A request as one look shows it. */
 struct sighting {
-	uint64_t key;
+	uint64_t key;         /* It comes first, for sorting. */
 	int64_t start_ns;     /* by the clock of the looks; 0 if it is not known */
 	const char *endpoint; /* NULL or "" if this look does not show it */
 };

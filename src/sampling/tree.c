@@ -6,14 +6,6 @@
 
 #include "remote/process/kernel.h"
 
-static struct tree_thread *tree_thread_create(pid_t pid, pid_t tid)
-{
-	struct tree_thread *thread = xcalloc(1, sizeof *thread);
-
-	thread_init(&thread->thread, pid, tid);
-	return thread;
-}
-
 static void tree_thread_destroy(struct tree_thread *thread)
 {
 	thread_deinit(&thread->thread);
@@ -29,22 +21,16 @@ static int compare_threads(const void *left, const void *right)
 	       (*(struct tree_thread *const *)right)->thread.task.tid;
 }
 
+static int compare_to_thread(const void *tid, const void *item)
+{
+	return *(const pid_t *)tid - (*(struct tree_thread *const *)item)->thread.task.tid;
+}
+
 struct tree_thread *tree_find_thread(const struct tree_process *process, pid_t tid)
 {
-	size_t low = 0, high = process->threads.count;
+	struct tree_thread **found = VEC_SEARCH(process->threads, &tid, compare_to_thread);
 
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-		struct tree_thread *thread = process->threads.items[middle];
-
-		if (thread->thread.task.tid == tid)
-			return thread;
-		if (thread->thread.task.tid < tid)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return NULL;
+	return found ? *found : NULL;
 }
 
 bool tree_thread_has_stayed(const struct tree_thread *thread, int64_t now)
@@ -84,7 +70,8 @@ static void add_new_threads(struct tree_process *process, const struct id_list *
 		if (next < known && process->threads.items[next]->thread.task.tid == tid)
 			continue;
 
-		struct tree_thread *thread = tree_thread_create(process->target.pid, tid);
+		struct tree_thread *thread = xcalloc(1, sizeof *thread);
+		thread_init(&thread->thread, process->target.pid, tid);
 		if (task_read_stat(&thread->thread.task, &stat))
 			*VEC_PUSH(process->threads) = thread;
 		else
