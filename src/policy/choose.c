@@ -159,7 +159,8 @@ static enum action choose_way(const struct policy *policy, const struct thread_p
 		return ACTION_SKIP;
 	if (!budget_allows(&thread->holds, seen->now_ns))
 		return ACTION_SKIP;
-	if (lacks_cpu && !stop_gate_may_wait(gate, MAX(seen->now_ns, policy->tick.captured_at)))
+	if (lacks_cpu &&
+	    !budget_allows(&gate->waiting, MAX(seen->now_ns, policy->tick.captured_at)))
 		return is_pressing(policy, &thread->account) ? ACTION_READ : ACTION_SKIP;
 	return ACTION_STOP;
 }
@@ -228,7 +229,7 @@ bool policy_note(struct policy *policy, struct thread_policy *thread, const stru
 	policy->tick.captured += outcome->held_ns > 0;
 	policy->tick.captured_at = outcome->now_ns;
 	budget_spend(&thread->holds, outcome->now_ns, outcome->held_ns);
-	stop_gate_note_wait(&policy->gate, outcome->now_ns, outcome->waited_ns);
+	budget_spend(&policy->gate.waiting, outcome->now_ns, outcome->waited_ns);
 	thread->was_queued |= outcome->switches_at_stop > thread->last.switches;
 	if (!outcome->is_asleep)
 		policy_book_hold(policy, thread, outcome->held_ns);
@@ -248,11 +249,12 @@ bool policy_note(struct policy *policy, struct thread_policy *thread, const stru
 void policy_add_sample(struct policy *policy, struct thread_policy *thread,
 		       const struct sample *sample)
 {
+	struct sample judged = *sample;
+
+	judged.is_unfair = !sample->is_asleep && !thread->ran_at_sample;
 	if (policy->config.hides_short_runs && sample->stack != thread->account.last.stack)
 		sleepers_note_active(&policy->sleepers, &thread->sleeper, policy->ledger.now);
-	policy->ledger.clock->add_sample(&policy->ledger, &thread->account, sample);
-	if (policy->config.is_wall && !sample->is_asleep)
-		wall_clock_note_fairness(&thread->account, thread->ran_at_sample);
+	policy->ledger.clock->add_sample(&policy->ledger, &thread->account, &judged);
 }
 
 static int64_t mean_hold(const struct policy_tick *tick)

@@ -18,6 +18,7 @@ struct sample {
 	uint64_t endpoint;      /* a hash of that label; 0 without one */
 	int status;             /* an enum walk_status */
 	bool is_asleep;
+	bool is_unfair; /* Set by the policy: it shows where a running thread lost its CPU. */
 };
 
 /* Charges come late, but those of one thread come in order. */
@@ -57,7 +58,6 @@ struct account {
 	int64_t settled_at, settled_ticks, settled_ns; /* the ledger's figures */
 	int64_t run_ns,
 		queued_ns;       /* the kernel's counters, less what charges have been marked so */
-	bool is_last_unfair;     /* It shows where the thread lost its CPU. */
 	struct sample last_fair; /* of a running thread */
 	int64_t fair_ticks_left; /* which that may still get in place of unfair samples */
 	int64_t ticks_seen_queued; /* since the last settlement */
@@ -103,6 +103,3 @@ void wall_clock_open(const struct ledger *ledger, struct account *account);
 
 /* The tick that has just passed found the thread waiting for a CPU. */
 void wall_clock_note_queued_tick(struct account *account);
-
-/* Whether the sample that was just added shows what the thread was running. */
-void wall_clock_note_fairness(struct account *account, bool is_fair);

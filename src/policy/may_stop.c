@@ -58,13 +58,3 @@ bool stop_gate_is_starved(const struct stop_gate *gate, int64_t now)
 {
 	return now < gate->calm_at || !backoff_is_due(&gate->after_long_hold, now);
 }
-
-bool stop_gate_may_wait(const struct stop_gate *gate, int64_t now)
-{
-	return budget_allows(&gate->waiting, now);
-}
-
-void stop_gate_note_wait(struct stop_gate *gate, int64_t now, int64_t waited_ns)
-{
-	budget_spend(&gate->waiting, now, waited_ns);
-}

@@ -11,7 +11,10 @@ struct stop_gate {
 	int64_t target_wait_ns; /* a moving average of how long the target's threads wait for one */
 	int64_t calm_at;
 	struct backoff after_long_hold;
-	struct budget waiting; /* for threads to get a CPU, which they need in order to stop */
+
+	/* For threads to get a CPU, which they need in order to stop.  With many that have none,
+	 * lspy would do nothing but wait for them. */
+	struct budget waiting;
 };
 
 /* `max_overhead` is a share of the time. */
@@ -29,7 +32,3 @@ void stop_gate_note_own_waits(struct stop_gate *gate, int64_t now, int64_t queue
 			      uint64_t waits, int64_t held_ns);
 
 bool stop_gate_is_starved(const struct stop_gate *gate, int64_t now);
-
-/* For a thread that has no CPU.  With many of those, lspy would do nothing but wait for them. */
-bool stop_gate_may_wait(const struct stop_gate *gate, int64_t now);
-void stop_gate_note_wait(struct stop_gate *gate, int64_t now, int64_t waited_ns);

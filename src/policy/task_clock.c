@@ -116,7 +116,7 @@ void task_clock_fail_round(struct task_clock *clock)
 	clock->listed = 0;
 }
 
-static struct task_span pay_until(struct task_clock *clock, int64_t until)
+struct task_span task_clock_settle(struct task_clock *clock, int64_t until)
 {
 	struct task_span span = { clock->paid_until, MAX(until - clock->paid_until, 0) };
 
@@ -133,7 +133,7 @@ struct task_span task_clock_end_round(struct task_clock *clock, const struct tas
 	int64_t middle = (round->began_at + now) / 2;
 	int64_t true_from = was_still ? clock->last_run_at : middle;
 	int64_t change = (clock->true_until + MAX(true_from, clock->true_until)) / 2;
-	struct task_span owed = pay_until(clock, clock->has_round ? change : 0);
+	struct task_span owed = task_clock_settle(clock, clock->has_round ? change : 0);
 
 	clock->has_round = true;
 	clock->began_at = round->began_at;
@@ -146,9 +146,4 @@ struct task_span task_clock_end_round(struct task_clock *clock, const struct tas
 		clock->next_search_at =
 			now + (int64_t)((double)round->cost_ns / SHARE_FOR_SEARCHES);
 	return owed;
-}
-
-struct task_span task_clock_settle(struct task_clock *clock, int64_t now)
-{
-	return pay_until(clock, now);
 }

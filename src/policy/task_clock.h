@@ -87,5 +87,6 @@ void task_clock_fail_round(struct task_clock *clock);
 struct task_span task_clock_end_round(struct task_clock *clock, const struct task_round *round,
 				      int64_t now);
 
-/* Returns all that is owed until now.  Without a round, that is time for which nothing is known. */
-struct task_span task_clock_settle(struct task_clock *clock, int64_t now);
+/* Returns all that is owed until then.  Without a round, that is time for which nothing is known.
+ */
+struct task_span task_clock_settle(struct task_clock *clock, int64_t until);

@@ -92,7 +92,7 @@ static struct sample sample_for_own(struct account *account, int64_t ticks)
 	bool is_alike = account->last_fair.endpoint == account->last.endpoint &&
 			!account->last_fair.ticket == !account->last.ticket;
 
-	if (!account->is_last_unfair || !is_alike || account->fair_ticks_left <= 0)
+	if (!account->last.is_unfair || !is_alike || account->fair_ticks_left <= 0)
 		return account->last;
 	account->fair_ticks_left -= ticks;
 	return account->last_fair;
@@ -140,15 +140,9 @@ static void add_sample(struct ledger *ledger, struct account *account, const str
 	if (!account_has_stack(ledger, account))
 		account->fair_ticks_left = 0;
 	account->last = *sample;
-	account->is_last_unfair = false;
 	account->profile = ledger->profile;
-}
-
-void wall_clock_note_fairness(struct account *account, bool is_fair)
-{
-	account->is_last_unfair = !is_fair;
-	if (is_fair) {
-		account->last_fair = account->last;
+	if (!sample->is_asleep && !sample->is_unfair) {
+		account->last_fair = *sample;
 		account->fair_ticks_left = STAND_IN_TICKS_MAX;
 	}
 }
