@@ -24,11 +24,6 @@ struct request {
 	int64_t growth_ns;
 };
 
-static bool take_growth(void *context, const char *text, struct err *err)
-{
-	return option_parse_duration("--growth", text, context, err);
-}
-
 static bool reads_several(const struct request *request)
 {
 	return request->options.subprocesses || request->options.names.all.count;
@@ -43,8 +38,8 @@ static bool parse(struct request *request, int argc, char **argv, struct err *er
 		options_name_row(&request->options),
 		{ "-s, --subprocesses", "also its workers, and their descendants",
 		  .flag = &request->options.subprocesses },
-		{ "--growth T", "read twice, T apart, and show what grew", .take = take_growth,
-		  &request->growth_ns },
+		{ "--growth T", "read twice, T apart, and show what grew",
+		  .duration_ns = &request->growth_ns },
 		{ "--by class|pid", "a row for each class or type, or for each process",
 		  "class pid", .take = slice_options_take_grouping, slice },
 	};
@@ -134,10 +129,8 @@ static bool read_core(const struct core_options *options, struct heap_profile *h
 
 	if (!core)
 		return false;
-	if (core->is_cut_short) {
-		core_reject_cut(options->path, err);
-		return false;
-	}
+	if (core->is_cut_short)
+		return core_reject_cut(options->path, err);
 	core->space = &target.space;
 	target_init_fixed(&target, catalog, core->pid, &core->memory, &core->maps,
 			  options->sysroot ? options->sysroot : "");

@@ -336,21 +336,14 @@ static int run(int argc, char **argv)
 				   .surveyed = TABLE_OF(struct surveyed, survey),
 				   .tallies = LJ_TALLIES };
 	struct err err;
-	int status;
 
 	options_init(&request.options);
 	request.options.duration_ns = DEFAULT_DURATION_NS;
 	request.options.rate = DEFAULT_RATE;
 	request.options.capture.requests.endpoints = false;
 
-	bool is_parsed = parse(&request, argc, argv, &err);
-	if (is_parsed) {
-		bool is_done = survey(&request, &err);
-
-		status = session_finish(request.session, is_done ? 0 : say_error(&err));
-	} else {
-		status = say_error(&err);
-	}
+	bool is_done = parse(&request, argc, argv, &err) && survey(&request, &err);
+	int status = session_finish(request.session, is_done ? 0 : say_error(&err));
 	for (uint32_t id = 1; id <= request.surveyed.count; id++)
 		lj_survey_deinit(&((struct surveyed *)table_at(&request.surveyed, id))->survey);
 	table_deinit(&request.surveyed);

@@ -237,10 +237,20 @@ static void listing_guard(struct listing *listing)
 	presence_cache_guard(&listing->cache);
 }
 
-static bool list(bool json, struct err *err)
+static bool list(int argc, char **argv, struct err *err)
 {
-	AUTO(listing) struct listing listing = { 0 };
+	option_table table = { 0 };
+	bool json = false;
 
+	*VEC_PUSH(table) =
+		(struct option_row){ "-j, --json", "JSON instead of text", .flag = &json };
+	if (!command_parse(&ps_command, &table, argc, argv, err))
+		return false;
+	if (optind < argc)
+		return err_set_kind(err, ERR_USAGE, "ps takes no argument, but got '%s'",
+				    argv[optind]);
+
+	AUTO(listing) struct listing listing = { 0 };
 	presence_cache_init(&listing.cache);
 	kernel_probe();
 	if (!access_check_proc(err))
@@ -259,19 +269,9 @@ static bool list(bool json, struct err *err)
 
 static int run(int argc, char **argv)
 {
-	option_table table = { 0 };
-	bool json = false;
 	struct err err;
 
-	*VEC_PUSH(table) =
-		(struct option_row){ "-j, --json", "JSON instead of text", .flag = &json };
-	if (!command_parse(&ps_command, &table, argc, argv, &err))
-		return say_error(&err);
-	if (optind < argc) {
-		err_set_kind(&err, ERR_USAGE, "ps takes no argument, but got '%s'", argv[optind]);
-		return say_error(&err);
-	}
-	return list(json, &err) ? 0 : say_error(&err);
+	return list(argc, argv, &err) ? 0 : say_error(&err);
 }
 
 const struct command ps_command = {

@@ -10,7 +10,6 @@
 #include "src/export/answer.h"
 #include "src/export/continuous.h"
 #include "src/sampling/session.h"
-#include "src/symbols/debuginfod.h"
 
 #define PROGRESS_EVERY_NS (500 * NS_PER_MS)
 
@@ -225,8 +224,6 @@ static int run_checked(struct record *record, int argc, char **argv)
 
 	if (!parse(record, argc, argv, &err))
 		return say_error(&err);
-	if (record->options.no_debuginfod)
-		debuginfod_stop();
 	if (!continuous_check(&record->continuous, &record->outputs, &err) ||
 	    !check_allocations(record, &err)) {
 		int status = say_error(&err);
@@ -248,14 +245,12 @@ static int run_checked(struct record *record, int argc, char **argv)
 		.outlives_signals = continuous_is_on(&record->continuous),
 	};
 	if (!session_start(&record->session, &config, &err))
-		return session_finish(record->session, say_error(&err));
+		return say_error(&err);
 
 	struct session_stats stats = session_stats(record->session);
 	if (shares_terminal(record) && isatty(STDERR_FILENO))
 		say("sampling %s (%d); Ctrl-C saves the profile", stats.program, stats.first_pid);
-	return session_finish(record->session, continuous_is_on(&record->continuous)
-						       ? sample_in_periods(record)
-						       : sample(record));
+	return continuous_is_on(&record->continuous) ? sample_in_periods(record) : sample(record);
 }
 
 static int run(int argc, char **argv)
@@ -265,6 +260,7 @@ static int run(int argc, char **argv)
 	options_init(&record.options);
 
 	int status = run_checked(&record, argc, argv);
+	status = session_finish(record.session, status);
 	options_deinit(&record.options);
 	continuous_options_deinit(&record.continuous);
 	outputs_deinit(&record.outputs);

@@ -217,19 +217,14 @@ static int run(int argc, char **argv)
 	struct stalls stalls = { .finder = { .over_ns = DEFAULT_OVER_NS, .found = print_stall },
 				 .outlet.fd = STDOUT_FILENO };
 	struct err err;
-	int status;
 
 	stall_finder_init(&stalls.finder);
 	options_init(&stalls.options);
 	stalls.options.rate = DEFAULT_RATE;
 	stalls.options.idle = stalls.options.capture.requests.turns = true;
-	if (parse(&stalls, argc, argv, &err)) {
-		bool is_done = find_stalls(&stalls, &err);
 
-		status = session_finish(stalls.session, is_done ? 0 : say_error(&err));
-	} else {
-		status = say_error(&err);
-	}
+	bool is_done = parse(&stalls, argc, argv, &err) && find_stalls(&stalls, &err);
+	int status = session_finish(stalls.session, is_done ? 0 : say_error(&err));
 	stall_finder_deinit(&stalls.finder);
 	stall_log_guard(&stalls.log);
 	free(stalls.outlet.backlog.items);

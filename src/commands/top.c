@@ -10,7 +10,6 @@
 #include "src/cli/slice_options.h"
 #include "src/cli/top_table.h"
 #include "src/sampling/session.h"
-#include "src/symbols/debuginfod.h"
 
 #define FIRST_SCREEN_NS (300 * NS_PER_MS)
 #define PLAIN_ROWS 20
@@ -225,22 +224,18 @@ static int show(struct top *top)
 
 static int run_checked(struct top *top, int argc, char **argv)
 {
+	const struct session_config config = { .options = &top->options };
 	struct err err;
 
-	if (!parse(top, argc, argv, &err))
+	if (!parse(top, argc, argv, &err) || !session_start(&top->session, &config, &err))
 		return say_error(&err);
-	if (top->options.no_debuginfod)
-		debuginfod_stop();
-	if (!session_start(&top->session, &(struct session_config){ .options = &top->options },
-			   &err))
-		return session_finish(top->session, say_error(&err));
 
 	top->full_screen = terminal_is_usable() && !top->json;
 	top_table_init(&top->table, make_title(top), &top->slice);
 
 	int status = show(top);
 	top_table_deinit(&top->table);
-	return session_finish(top->session, status);
+	return status;
 }
 
 static int run(int argc, char **argv)
@@ -250,6 +245,7 @@ static int run(int argc, char **argv)
 	options_init(&top.options);
 
 	int status = run_checked(&top, argc, argv);
+	status = session_finish(top.session, status);
 	free(top.outlet.backlog.items);
 	slice_deinit(&top.slice);
 	options_deinit(&top.options);

@@ -162,6 +162,8 @@ bool session_start(struct session **started, const struct session_config *config
 
 	*started = session;
 	*session = (struct session){ .options = options, .tree.loadavg = -1 };
+	if (options->no_debuginfod)
+		debuginfod_stop();
 	/* Before the command can use up the processes that the probe needs. */
 	kernel_probe();
 	signals_init(&session->signals, options->command);
@@ -394,6 +396,8 @@ struct profile *session_take_profile(struct session *session)
 
 int session_finish(struct session *session, int status)
 {
+	if (!session)
+		return status;
 	/* A crash may have left any of this half changed. */
 	if (!crash_cause()) {
 		allocations_deinit(&session->allocations);

@@ -74,7 +74,7 @@ struct profile *session_take_profile(struct session *session);
 /* Waits for the command, if there is one, and frees everything.  Given the status that
  * an attached lspy would exit with, it returns the one to exit with: once a command has been
  * started, that is the command's, whatever has become of the profile, unless lspy may not read it.
- */
+ * `session` may be NULL. */
 int session_finish(struct session *session, int status);
 
 /* Attaches to what the options select, for a command that has no session. */
