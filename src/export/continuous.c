@@ -289,24 +289,16 @@ static bool write_period(struct continuous *continuous, const struct profile *pr
 }
 
 /* With --push and no --every, the whole run is one period, and its files have no stamp. */
-static bool write_run(struct continuous *continuous, const struct profile *profile)
+static bool write_files(struct continuous *continuous, const struct profile *profile)
 {
-	struct outputs outputs = *continuous->outputs;
 	struct err err;
 
-	if (outputs_save(&outputs, profile, NULL, &err))
+	if (continuous->options->every_ns)
+		return write_period(continuous, profile);
+	if (outputs_save(continuous->outputs, profile, NULL, &err))
 		return true;
 	say_error(&err);
 	return false;
-}
-
-static void write_files(struct continuous *continuous, const struct profile *profile)
-{
-	bool whole = continuous->options->every_ns ? write_period(continuous, profile)
-						   : write_run(continuous, profile);
-
-	if (!whole)
-		continuous->lost++;
 }
 
 static void save(void *context, void *profile)
@@ -314,8 +306,9 @@ static void save(void *context, void *profile)
 	struct continuous *continuous = context;
 
 	continuous_label(continuous->options, profile);
-	if (writes_files(continuous->options, continuous->outputs))
-		write_files(continuous, profile);
+	if (writes_files(continuous->options, continuous->outputs) &&
+	    !write_files(continuous, profile))
+		continuous->lost++;
 	if (continuous->push)
 		push_profile(continuous->push, profile);
 	profile_destroy(profile);

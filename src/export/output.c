@@ -400,8 +400,8 @@ static void explain_failure(const char *path, struct err *err)
 		err_errno(err, "cannot write %s", name);
 }
 
-bool outputs_save(struct outputs *outputs, const struct profile *profile, const char *default_stem,
-		  struct err *err)
+bool outputs_save(const struct outputs *outputs, const struct profile *profile,
+		  const char *default_stem, struct err *err)
 {
 	AUTO(free) char *default_path = NULL;
 	const char *const *paths = outputs->paths.items;

@@ -30,8 +30,8 @@ bool outputs_check(struct outputs *outputs, struct err *err);
 /* Writes every output, sliced as its format needs, and says so.  Without a path, the file is
  * `default_stem` plus the format's suffix.  An output that fails makes it return false, even if the
  * profile could be saved elsewhere; the error's hint then says where. */
-bool outputs_save(struct outputs *outputs, const struct profile *profile, const char *default_stem,
-		  struct err *err);
+bool outputs_save(const struct outputs *outputs, const struct profile *profile,
+		  const char *default_stem, struct err *err);
 
 /* The format of `path`, which is NULL for the default file.  Call outputs_check() first. */
 const struct format *outputs_format(const struct outputs *outputs, const char *path);

@@ -29,14 +29,6 @@
 #define PORT "(:[0-9]{0,5})?"
 #define PATH "(/[^?#[:space:]]*)?$"
 
-static bool check_curl(struct err *err)
-{
-	if (http_is_available())
-		return true;
-	err_set(err, "--push needs curl, and there is none on the PATH");
-	return err_hint(err, "install curl, or use --every and upload the files");
-}
-
 struct push {
 	char *url, *name;
 	struct worker *worker;
@@ -100,12 +92,6 @@ static const char *ca_file(void)
 	return path && *path ? path : NULL;
 }
 
-static bool check_ca_file(struct err *err)
-{
-	return !ca_file() || !access(ca_file(), R_OK) ||
-	       err_errno(err, "cannot read %s, which LSPY_PUSH_CA_FILE names", ca_file());
-}
-
 static bool matches(const char *text, const char *pattern)
 {
 	regex_t compiled;
@@ -151,8 +137,14 @@ bool push_check(const char *url, const struct profile_label *labels, size_t labe
 				"Pyroscope cannot take , = { or } in the value of label %s",
 				labels[i].key);
 	}
-	return check_url(url, err) && read_credentials(&credentials, err) && check_ca_file(err) &&
-	       check_curl(err);
+	if (!check_url(url, err) || !read_credentials(&credentials, err))
+		return false;
+	if (ca_file() && access(ca_file(), R_OK))
+		return err_errno(err, "cannot read %s, which LSPY_PUSH_CA_FILE names", ca_file());
+	if (http_is_available())
+		return true;
+	err_set(err, "--push needs curl, and there is none on the PATH");
+	return err_hint(err, "install curl, or use --every and upload the files");
 }
 
 static bool out_of_time(struct push *push)
@@ -215,9 +207,8 @@ static enum outcome attempt(struct push *push, const char *url, const struct upl
 		err_set(err, "it has waited until it is too old for the server");
 		return REFUSED;
 	}
-	if (!read_credentials(&credentials, err))
-		return TRY_AGAIN;
-	if (!post(push, url, upload, &credentials, &answer, err))
+	if (!read_credentials(&credentials, err) ||
+	    !post(push, url, upload, &credentials, &answer, err))
 		return TRY_AGAIN;
 
 	long status = answer.status;
@@ -353,7 +344,7 @@ static void push_destroy(struct push *push)
 	if (!push)
 		return;
 	free(push->name);
-	series_deinit(&push->history.series);
+	strpool_deinit(&push->history.series.seen);
 	free(push->url);
 	free(push);
 }

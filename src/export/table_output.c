@@ -42,11 +42,10 @@ void table_output_choose_default(struct table_output *output)
 {
 	struct outputs *outputs = &output->outputs;
 	bool terminal = isatty(STDOUT_FILENO);
+	bool has_one_for_summary = outputs->paths.count == 1 &&
+				   (outputs->json || !strcmp(outputs->paths.items[0], "-"));
 
-	if (outputs->json && !outputs->format && outputs->paths.count == 1)
-		outputs->format = "summary";
-	if (!outputs->format && (!outputs->paths.count || (outputs->paths.count == 1 &&
-							   !strcmp(outputs->paths.items[0], "-"))))
+	if (!outputs->format && (!outputs->paths.count || has_one_for_summary))
 		outputs->format = "summary";
 	if (outputs->paths.count)
 		return;

@@ -76,11 +76,6 @@ size_t series_admit(struct series *series, struct profile_label *labels, size_t 
 	return kept;
 }
 
-void series_deinit(struct series *series)
-{
-	strpool_deinit(&series->seen);
-}
-
 static size_t admit_labels(void *series, struct profile_label *labels, size_t count)
 {
 	return series_admit(series, labels, count);

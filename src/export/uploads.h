@@ -20,8 +20,6 @@ struct series {
 /* Changes a sample's labels in place into those to send, and returns how many they are. */
 size_t series_admit(struct series *series, struct profile_label *labels, size_t count);
 
-void series_deinit(struct series *series);
-
 struct upload {
 	char *body;
 	size_t size;
