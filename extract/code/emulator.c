@@ -31,19 +31,12 @@ struct written {
 	unsigned size;
 };
 
-enum flags_kind {
-	FLAGS_UNKNOWN,
-	FLAGS_COMPARED,
-	FLAGS_COMPARED_SIGNED,
-	FLAGS_SET,
-};
-
 struct emulator {
 	/* SLOT_NONE always holds a known zero, so that a constant needs no test. */
 	uint64_t slots[SLOT_NONE + 1];
 	bool is_unknown[SLOT_NONE + 1];
-	struct {
-		enum flags_kind kind;
+	struct flags {
+		enum op_kind kind; /* that has set them; OP_FORGET if they are unknown */
 		unsigned size;
 		uint64_t a, b;
 	} flags;
@@ -225,28 +218,19 @@ static const struct run *find_run(struct emulator *emulator, addr_t address)
 /* False if the flags do not tell. */
 static bool test(const struct emulator *emulator, enum condition condition, bool *holds)
 {
-	const __auto_type flags = &emulator->flags;
+	const struct flags *flags = &emulator->flags;
 
 	if (condition == IF_ALWAYS)
 		*holds = true;
-	else if (condition == IF_UNKNOWN || flags->kind == FLAGS_UNKNOWN)
+	else if (condition == IF_UNKNOWN || flags->kind == OP_FORGET)
 		return false;
-	else if (flags->kind == FLAGS_SET)
+	else if (flags->kind == OP_SET_FLAGS)
 		*holds = condition_is_set(condition, flags->a);
-	else if (flags->kind == FLAGS_COMPARED_SIGNED && condition_is_unsigned(condition))
+	else if (flags->kind == OP_COMPARE_SIGNED && condition_is_unsigned(condition))
 		return false;
 	else
 		*holds = condition_holds(condition, flags->a, flags->b, flags->size);
 	return true;
-}
-
-static void set_flags(struct emulator *emulator, enum flags_kind kind, unsigned size, uint64_t a,
-		      uint64_t b)
-{
-	emulator->flags.kind = kind;
-	emulator->flags.size = size;
-	emulator->flags.a = a;
-	emulator->flags.b = b;
 }
 
 static bool fill(struct emulator *emulator, const struct op *op, addr_t address, uint64_t value)
@@ -291,20 +275,16 @@ static bool take_step(struct emulator *emulator, const struct step *step, uint64
 		return !is_unknown && fill(emulator, op, a, b);
 	case OP_FORGET:
 		if (op->to == SLOT_NONE)
-			emulator->flags.kind = FLAGS_UNKNOWN;
+			emulator->flags.kind = OP_FORGET;
 		else
 			emulator->is_unknown[op->to] = true;
 		return true;
 	case OP_COMPARE:
-		set_flags(emulator, is_unknown ? FLAGS_UNKNOWN : FLAGS_COMPARED, op->size, a, b);
-		return true;
 	case OP_COMPARE_SIGNED:
-		set_flags(emulator, is_unknown ? FLAGS_UNKNOWN : FLAGS_COMPARED_SIGNED, op->size, a,
-			  b);
-		return true;
 	case OP_SET_FLAGS:
-		if (b || is_unknown)
-			set_flags(emulator, is_unknown ? FLAGS_UNKNOWN : FLAGS_SET, op->size, a, b);
+		if (op->kind != OP_SET_FLAGS || b || is_unknown)
+			emulator->flags =
+				(struct flags){ is_unknown ? OP_FORGET : op->kind, op->size, a, b };
 		return true;
 	default:
 		set_result(emulator, step, op_compute(op->kind, a, b), is_unknown);
@@ -346,7 +326,7 @@ static const struct step *execute(struct emulator *emulator, const struct run *r
 		} else if (op->kind == OP_BRANCH) {
 			if (is_unknown)
 				return step;
-			set_flags(emulator, FLAGS_COMPARED, op->size, a & step->mask, b);
+			emulator->flags = (struct flags){ OP_COMPARE, op->size, a & step->mask, b };
 			if (condition_holds(op->condition, a & step->mask, b, op->size)) {
 				*pc = step->target;
 				return step;
@@ -395,7 +375,7 @@ static void begin_call(struct emulator *emulator, const struct emulator_call *ca
 	const struct cpu *cpu = emulator->cpu;
 
 	memset(emulator->is_unknown, false, SLOT_COUNT);
-	emulator->flags.kind = FLAGS_UNKNOWN;
+	emulator->flags.kind = OP_FORGET;
 	emulator->stores.count = 0;
 	emulator->stored_words = 0;
 	for (size_t i = 0; i < EMULATOR_ARGUMENT_COUNT; i++)

@@ -35,7 +35,7 @@ struct lifter *lifter_create(const struct cpu *cpu)
 	csh capstone;
 
 	cs_option(0, CS_OPT_MEM, (size_t)&checked_allocators);
-	if (!chosen || cs_open(chosen->arch, chosen->mode, &capstone) != CS_ERR_OK)
+	if (cs_open(chosen->arch, chosen->mode, &capstone) != CS_ERR_OK)
 		return NULL;
 	cs_option(capstone, CS_OPT_DETAIL, CS_OPT_ON);
 

@@ -83,7 +83,7 @@ enum truth machine_test_jump(struct machine *machine, const struct op *jump)
 			  : truth_of(!value.constant == (jump->condition == IF_ZERO));
 }
 
-static void add_store(struct machine *machine, struct store store)
+void machine_add_store(struct machine *machine, struct store store)
 {
 	machine->stores.count = machine->state.store_count++;
 	*VEC_PUSH(machine->stores) = store;
@@ -91,13 +91,7 @@ static void add_store(struct machine *machine, struct store store)
 
 void machine_store(struct machine *machine, struct value address, struct value value, unsigned size)
 {
-	add_store(machine, (struct store){ address, value, size, false, false });
-}
-
-void machine_give(struct machine *machine, addr_t address, uint64_t word)
-{
-	add_store(machine,
-		  (struct store){ value_of(address), value_of(word), sizeof word, .given = true });
+	machine_add_store(machine, (struct store){ address, value, size, false, false });
 }
 
 static bool on_stack(struct machine *machine, struct value address)
@@ -244,7 +238,7 @@ void machine_skip_call(struct machine *machine, struct value target)
 	const struct cpu *cpu = machine->cpu;
 	struct value result = result_of_call(machine, target);
 
-	add_store(machine, (struct store){ .barrier = true });
+	machine_add_store(machine, (struct store){ .barrier = true });
 	for (unsigned i = 0; i < CPU_ARGUMENT_COUNT; i++) {
 		struct value argument = machine_get(machine, cpu->arguments[i]);
 

@@ -46,7 +46,7 @@ struct value machine_operand(struct machine *machine, struct operand operand);
 enum truth machine_test_jump(struct machine *machine, const struct op *jump);
 void machine_store(struct machine *machine, struct value address, struct value value,
 		   unsigned size);
-void machine_give(struct machine *machine, addr_t address, uint64_t word);
+void machine_add_store(struct machine *machine, struct store store);
 
 /* Any operation that leaves the flow of control alone, given its operands' values. */
 void machine_apply(struct machine *machine, const struct op *op, struct value a, struct value b);

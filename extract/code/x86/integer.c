@@ -155,7 +155,7 @@ static bool lift_compare_exchange(struct instruction *out, const cs_x86_op *oper
 	struct operand wanted = x86_read(out, &operands[1], X86_SECOND);
 
 	emit_effect(out, OP_COMPARE, in_slot(X86_RAX), found, size);
-	x86_write(out, operands, x86_choose(out, IF_EQUAL, wanted, found));
+	x86_write(out, operands, emit_select(out, IF_EQUAL, X86_RESULT, wanted, found));
 	emit_select(out, IF_EQUAL, X86_RAX, in_slot(X86_RAX), found);
 	return true;
 }
@@ -167,28 +167,33 @@ static void lift_with_carry(struct instruction *out, enum op_kind kind, const cs
 	struct operand a = x86_read(out, &operands[0], X86_FIRST);
 
 	a = emit_binary(out, kind, X86_FIRST, a, b);
-	b = x86_choose(out, IF_BELOW, immediate(1), immediate(0));
+	b = emit_select(out, IF_BELOW, X86_RESULT, immediate(1), immediate(0));
 	x86_write(out, operands, emit_binary(out, kind, X86_RESULT, a, b));
 	emit_forget(out, SLOT_NONE);
 }
 
-static bool lift_binary(struct instruction *out, unsigned id, const cs_x86_op *operands)
+static bool lift_binary(struct instruction *out, unsigned id, const cs_x86_op *operands,
+			unsigned count)
 {
 	static const struct {
 		unsigned id;
 		enum op_kind kind;
-	} kinds[] = { { X86_INS_ADD, OP_ADD },
-		      { X86_INS_SUB, OP_SUB },
-		      { X86_INS_AND, OP_AND },
-		      { X86_INS_OR, OP_OR },
-		      { X86_INS_XOR, OP_XOR } };
+	} kinds[] = {
+		{ X86_INS_ADD, OP_ADD },  { X86_INS_SUB, OP_SUB },  { X86_INS_AND, OP_AND },
+		{ X86_INS_OR, OP_OR },    { X86_INS_XOR, OP_XOR },  { X86_INS_SHL, OP_SHL },
+		{ X86_INS_SAL, OP_SHL },  { X86_INS_SHLX, OP_SHL }, { X86_INS_SHR, OP_SHR },
+		{ X86_INS_SHRX, OP_SHR }, { X86_INS_SAR, OP_SAR },  { X86_INS_SARX, OP_SAR },
+	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
-		if (kinds[i].id == id) {
+		if (kinds[i].id != id)
+			continue;
+		if (kinds[i].kind >= OP_SHL)
+			lift_shift(out, kinds[i].kind, operands, count);
+		else
 			lift_arithmetic(out, kinds[i].kind, operands,
 					read_source(out, &operands[1], operands[0].size));
-			return true;
-		}
+		return true;
 	}
 	return false;
 }
@@ -238,19 +243,6 @@ static bool lift_computation(struct instruction *out, unsigned id, const cs_x86_
 	case X86_INS_SBB:
 		lift_with_carry(out, id == X86_INS_ADC ? OP_ADD : OP_SUB, operands);
 		return true;
-	case X86_INS_SHL:
-	case X86_INS_SAL:
-	case X86_INS_SHLX:
-		lift_shift(out, OP_SHL, operands, count);
-		return true;
-	case X86_INS_SHR:
-	case X86_INS_SHRX:
-		lift_shift(out, OP_SHR, operands, count);
-		return true;
-	case X86_INS_SAR:
-	case X86_INS_SARX:
-		lift_shift(out, OP_SAR, operands, count);
-		return true;
 	case X86_INS_ROL:
 	case X86_INS_ROR:
 		if (count != 2 || operands[1].type != X86_OP_IMM)
@@ -258,7 +250,7 @@ static bool lift_computation(struct instruction *out, unsigned id, const cs_x86_
 		rotate_left(out, to, id == X86_INS_ROL ? operands[1].imm : -operands[1].imm);
 		return true;
 	default:
-		return lift_binary(out, id, operands);
+		return lift_binary(out, id, operands, count);
 	}
 }
 

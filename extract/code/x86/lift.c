@@ -27,12 +27,14 @@ static bool lift_conditional(struct instruction *out, unsigned id, const cs_x86_
 			emit_control(out, OP_JUMP, condition, immediate(operands[0].imm));
 		} else if (id == conditionals[i].set) {
 			x86_write(out, operands,
-				  x86_choose(out, condition, immediate(1), immediate(0)));
+				  emit_select(out, condition, X86_RESULT, immediate(1),
+					      immediate(0)));
 		} else if (id == conditionals[i].move) {
 			struct operand moved = x86_read(out, &operands[1], X86_SECOND);
 			struct operand kept = x86_read(out, &operands[0], X86_FIRST);
 
-			x86_write(out, operands, x86_choose(out, condition, moved, kept));
+			x86_write(out, operands,
+				  emit_select(out, condition, X86_RESULT, moved, kept));
 		} else {
 			continue;
 		}

@@ -1,6 +1,6 @@
-#include "extract/code/x86/operand.h"
-
+/* operand.c - reading and writing the operands of an x86-64 instruction. */
 #include "base/alloc.h"
+#include "extract/code/x86/lift.h"
 
 static const uint16_t register_names[][4] = {
 	[X86_RAX] = { X86_REG_RAX, X86_REG_EAX, X86_REG_AX, X86_REG_AL },
