@@ -28,16 +28,11 @@ struct wanted {
 	uint32_t checksum;
 };
 
-Elf_Scn *debug_file_section(const struct image *image, const char *name)
-{
-	return section_named(image->elf, name);
-}
-
 Elf_Scn *debug_file_info_section(const struct image *image)
 {
-	Elf_Scn *section = image ? debug_file_section(image, ".debug_info") : NULL;
+	Elf_Scn *section = image ? section_named(image->elf, ".debug_info") : NULL;
 
-	return image && !section ? debug_file_section(image, ".zdebug_info") : section;
+	return image && !section ? section_named(image->elf, ".zdebug_info") : section;
 }
 
 /* Both kinds of link hold a path, its NUL, and an id.  DWARF 5's has a header before those, and a
@@ -240,7 +235,7 @@ static char *folder_of(const char *path)
 
 static struct image *open_mini_debug_info(const struct image *image)
 {
-	Elf_Scn *section = debug_file_section(image, ".gnu_debugdata");
+	Elf_Scn *section = section_named(image->elf, ".gnu_debugdata");
 	Elf_Data *packed = section ? elf_rawdata(section, NULL) : NULL;
 	struct err ignored;
 
@@ -272,7 +267,7 @@ struct image *debug_file_open(struct image *image, const struct debug_search *se
 	struct image *found = fd < 0 ? NULL : image_open_fd(fd, image->path, &ignored);
 
 	/* A link may name the stripped binary itself, which has the same build id. */
-	if (found && (debug_file_section(found, ".symtab") || debug_file_info_section(found)))
+	if (found && (section_named(found->elf, ".symtab") || debug_file_info_section(found)))
 		return found;
 	image_destroy(found);
 	return open_mini_debug_info(image);

@@ -38,10 +38,7 @@ int debug_file_open_shared(const struct image *image, const struct shared_link *
 
 bool debug_file_has_build_id(int fd, const char *hex);
 
-/* The section of that name, if its bytes are in the file. */
-Elf_Scn *debug_file_section(const struct image *image, const char *name);
-
-/* That of DWARF's entries, under either name.  `image` may be NULL. */
+/* The section of DWARF's entries, under either name.  `image` may be NULL. */
 Elf_Scn *debug_file_info_section(const struct image *image);
 
 /* What the compressed sections claim to hold. */

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/strpool.h"
+#include "extract/elf/image_private.h"
 
 #define MAX_NESTING 128
 
@@ -134,7 +135,7 @@ static void hide_unused_sections(struct image *image)
 	GElf_Shdr header;
 
 	for (size_t i = 0; i < ARRAY_SIZE(unused); i++) {
-		Elf_Scn *section = debug_file_section(image, unused[i]);
+		Elf_Scn *section = section_named(image->elf, unused[i]);
 
 		if (section && gelf_getshdr(section, &header)) {
 			header.sh_type = SHT_NOBITS;

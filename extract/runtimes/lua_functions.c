@@ -68,31 +68,6 @@ static int by_falling_size(const void *left, const void *right)
 	return (a < b) - (a > b);
 }
 
-/* lua_call() gets to the interpreter through two or three small functions. */
-static void list_below_call(struct eval *eval, struct image *image, function_list *found)
-{
-	struct addr_range call;
-
-	if (!find_named(image, "lua_callk", &call) && !find_named(image, "lua_call", &call))
-		return;
-	*VEC_PUSH(*found) = call;
-	for (size_t depth = 0, next = 0; depth < CALL_DEPTH; depth++)
-		for (size_t end = found->count; next < end; next++)
-			if (range_size(found->items[next]) < EXECUTE_SIZE_MIN)
-				add_callees(eval, image, found->items[next], found);
-}
-
-static void list_large(struct image *image, function_list *found)
-{
-	for (size_t i = 0; i < cfi_function_count(image); i++) {
-		struct addr_range function = cfi_function(image, i);
-
-		if (range_size(function) >= EXECUTE_SIZE_MIN &&
-		    range_size(function) <= EXECUTE_SIZE_MAX)
-			*VEC_PUSH(*found) = function;
-	}
-}
-
 /* Which of these the loop reports itself depends on the version, and on inlining. */
 static bool find_by_complaint(struct eval *eval, struct image *image, function_list *found,
 			      struct addr_range *execute)
@@ -116,14 +91,22 @@ static bool find_by_complaint(struct eval *eval, struct image *image, function_l
 	return false;
 }
 
-/* The loop is by far the largest function below lua_call(). */
+/* lua_call() gets to the loop through two or three small functions, and the loop is by far the
+ * largest function below it. */
 static bool find_below_call(struct eval *eval, struct image *image, struct addr_range *execute)
 {
 	function_list found = { 0 };
+	struct addr_range call;
 
-	list_below_call(eval, image, &found);
+	if (!find_named(image, "lua_callk", &call) && !find_named(image, "lua_call", &call))
+		return false;
+	*VEC_PUSH(found) = call;
+	for (size_t depth = 0, next = 0; depth < CALL_DEPTH; depth++)
+		for (size_t end = found.count; next < end; next++)
+			if (range_size(found.items[next]) < EXECUTE_SIZE_MIN)
+				add_callees(eval, image, found.items[next], &found);
 	VEC_SORT(found, by_falling_size);
-	*execute = found.count ? found.items[0] : (struct addr_range){ 0 };
+	*execute = found.items[0];
 	free(found.items);
 	return range_size(*execute) >= EXECUTE_SIZE_MIN;
 }
@@ -132,7 +115,13 @@ static bool find_among_large(struct eval *eval, struct image *image, struct addr
 {
 	function_list found = { 0 };
 
-	list_large(image, &found);
+	for (size_t i = 0; i < cfi_function_count(image); i++) {
+		struct addr_range function = cfi_function(image, i);
+
+		if (range_size(function) >= EXECUTE_SIZE_MIN &&
+		    range_size(function) <= EXECUTE_SIZE_MAX)
+			*VEC_PUSH(found) = function;
+	}
 	VEC_SORT(found, by_falling_size);
 
 	bool is_found = find_by_complaint(eval, image, &found, execute);

@@ -43,5 +43,4 @@ struct luajit_cpu {
 	enum lj_work (*float_work)(struct memory *memory, addr_t instruction);
 };
 
-/* NULL if lspy cannot read LuaJIT on that CPU. */
 const struct luajit_cpu *luajit_cpu_for(const struct cpu *cpu);

@@ -459,11 +459,11 @@ enum extract_result luajit_extract(struct image *image, struct layout *layout, s
 {
 	AUTO(eval_destroy) struct eval *eval = NULL;
 	struct symbol symbol;
-	bool known_cpu = luajit_cpu_for(image_cpu(image)), present = false;
+	bool present = false;
 
 	if (!lua_has_messages(image))
 		return EXTRACT_ABSENT;
-	for (size_t i = 0; known_cpu && !present && i < cfi_function_count(image); i++) {
+	for (size_t i = 0; !present && i < cfi_function_count(image); i++) {
 		struct addr_range code = cfi_function(image, i);
 
 		if (!may_be_interpreter(image, code) ||
@@ -480,11 +480,7 @@ enum extract_result luajit_extract(struct image *image, struct layout *layout, s
 		return EXTRACT_FAILED;
 	if (!image_find_symbol(image, "luaJIT_setmode", &symbol))
 		return EXTRACT_ABSENT;
-	if (known_cpu) {
-		err_set(err, "LuaJIT's interpreter is not in the unwind tables");
-		err_hint(err, "build LuaJIT without LUAJIT_NO_UNWIND, and keep its .eh_frame");
-	} else {
-		err_set(err, "lspy cannot read LuaJIT on %s", image_cpu(image)->name);
-	}
+	err_set(err, "LuaJIT's interpreter is not in the unwind tables");
+	err_hint(err, "build LuaJIT without LUAJIT_NO_UNWIND, and keep its .eh_frame");
 	return EXTRACT_FAILED;
 }
