@@ -178,7 +178,7 @@ static void add_upvalues(const struct opening *opening, const struct lj_function
 	for (unsigned i = 0; i < function->upvalue_count; i++) {
 		addr_t upvalue = lj_read_ref(heap, first + i * lj_offset(heap, LJ_REF_SIZE));
 
-		has_names = has_names && lj_next_upvalue_name(heap, &cursor, name);
+		has_names = has_names && lj_next_name(heap, &cursor, name);
 
 		struct lua_link link = variable_of(heap, &proto, has_names ? name : "");
 		lua_reach_add_link(opening->reach, (struct lua_object){ upvalue, LUA_KIND_UPVALUE },
@@ -422,7 +422,7 @@ static void add_roots(struct lj_graph *graph)
 	struct lj_heap heap = graph->heap;
 	addr_t g = graph->g;
 	addr_t main_thread = g + lj_offset(heap, LJ_G_MAIN_THREAD);
-	addr_t globals = lj_read_ref(heap, main_thread + lj_offset(heap, LJ_L_ENV));
+	addr_t globals = lj_main_globals(heap, g);
 	addr_t registry = lj_find_registry(heap, g);
 
 	lua_graph_add_root(&graph->graph, LUA_ROOT_MODULES,

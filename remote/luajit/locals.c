@@ -181,8 +181,8 @@ static void add_upvalues(const struct reader *reader, struct walk *walk,
 
 	if (!lj_read_function(reader->heap, closure, &function) || function.proto != proto->address)
 		return;
-	for (unsigned i = 0;
-	     i < function.upvalue_count && lj_next_upvalue_name(reader->heap, &names, name); i++)
+	for (unsigned i = 0; i < function.upvalue_count && lj_next_name(reader->heap, &names, name);
+	     i++)
 		lua_values_add_outer(&reader->values, &walk->locals, script_frame_key(frame), name,
 				     read_upvalue(reader, closure, i));
 }

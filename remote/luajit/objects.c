@@ -176,12 +176,3 @@ addr_t lj_find_registry(struct lj_heap heap, addr_t g)
 			return lj_value_pointer(heap, value);
 	return 0;
 }
-
-void lj_read_spans(struct memory *memory, const struct memory_span *spans, size_t count)
-{
-	for (size_t done = 0; done < count; done++) {
-		done += memory->read(memory, spans + done, count - done);
-		if (done < count)
-			memset(spans[done].buffer, 0, spans[done].size);
-	}
-}

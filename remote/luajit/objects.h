@@ -121,6 +121,3 @@ addr_t lj_main_globals(struct lj_heap heap, addr_t g);
 
 /* 0 if it cannot be found. */
 addr_t lj_find_registry(struct lj_heap heap, addr_t g);
-
-/* Fills all the spans in as few requests as it can, the unreadable ones with zeroes. */
-void lj_read_spans(struct memory *memory, const struct memory_span *spans, size_t count);

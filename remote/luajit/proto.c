@@ -142,11 +142,11 @@ int32_t lj_proto_line(struct lj_heap heap, const struct lj_proto *proto, addr_t 
 	return (int32_t)((uint32_t)proto->first_line + distance);
 }
 
-static bool read_name(struct lj_heap heap, addr_t *cursor, char name[LJ_NAME_MAX])
+bool lj_next_name(struct lj_heap heap, addr_t *cursor, char name[LJ_NAME_MAX])
 {
 	uint8_t byte;
 
-	for (size_t length = 0; length < NAME_LENGTH_MAX; length++) {
+	for (size_t length = 0; *cursor && length < NAME_LENGTH_MAX; length++) {
 		if (!mem_u8(heap.memory, (*cursor)++, &byte))
 			return false;
 		if (length < LJ_NAME_MAX - 1) {
@@ -157,11 +157,6 @@ static bool read_name(struct lj_heap heap, addr_t *cursor, char name[LJ_NAME_MAX
 			return true;
 	}
 	return false;
-}
-
-bool lj_next_upvalue_name(struct lj_heap heap, addr_t *cursor, char name[LJ_NAME_MAX])
-{
-	return *cursor && read_name(heap, cursor, name);
 }
 
 /* Adds an unsigned LEB128 number to `sum`. */
@@ -188,7 +183,7 @@ bool lj_next_local(struct lj_heap heap, struct lj_local *local)
 	if (first < HIDDEN_NAME_COUNT) {
 		local->name[0] = '\0';
 		local->cursor++;
-	} else if (!read_name(heap, &local->cursor, local->name)) {
+	} else if (!lj_next_name(heap, &local->cursor, local->name)) {
 		return false;
 	}
 	if (!add_varint(heap, &local->cursor, &local->start))

@@ -42,8 +42,8 @@ addr_t lj_proto_constant(struct lj_heap heap, const struct lj_proto *proto, uint
 /* 0 if unknown. */
 int32_t lj_proto_line(struct lj_heap heap, const struct lj_proto *proto, addr_t instruction);
 
-/* Reads the name at `*cursor`, which starts at proto->upvalue_names, and moves on. */
-bool lj_next_upvalue_name(struct lj_heap heap, addr_t *cursor, char name[LJ_NAME_MAX]);
+/* Reads the name at `*cursor`, such as proto->upvalue_names, and moves on. */
+bool lj_next_name(struct lj_heap heap, addr_t *cursor, char name[LJ_NAME_MAX]);
 
 /* Start with `cursor` at proto->local_names and the rest zero. */
 struct lj_local {

@@ -13,21 +13,16 @@ struct mcode_fields {
 	addr_t start;
 } __attribute__((packed));
 
-static struct addr_range range_of(struct mcode_fields fields)
-{
-	return (struct addr_range){ fields.start, fields.start + fields.size };
-}
-
 struct addr_range lj_trace_mcode(struct lj_heap heap, addr_t trace)
 {
 	uint8_t header[LJ_HEADER_MAX];
 
 	if (!lj_read_header(heap, trace, LJ_TRACE, header, lj_offset(heap, LJ_TRACE_MCODE) + 8))
 		return (struct addr_range){ 0 };
-	return range_of((struct mcode_fields){
-		(uint32_t)lj_header_uint(heap, header, LJ_TRACE_MCODE_SIZE, 4),
-		lj_header_uint(heap, header, LJ_TRACE_MCODE, 8),
-	});
+
+	addr_t start = lj_header_uint(heap, header, LJ_TRACE_MCODE, 8);
+	return (struct addr_range){ start,
+				    start + lj_header_uint(heap, header, LJ_TRACE_MCODE_SIZE, 4) };
 }
 
 addr_t lj_trace_frame_size(struct lj_heap heap, addr_t trace)
@@ -69,6 +64,16 @@ static const struct lj_trace_range *look_up(const struct lj_universe *universe, 
 	return VEC_SEARCH(universe->traces, &address, compare_with_range);
 }
 
+/* Fills all the spans in as few requests as it can, the unreadable ones with zeroes. */
+static void read_spans(struct memory *memory, const struct memory_span *spans, size_t count)
+{
+	for (size_t done = 0; done < count; done++) {
+		done += memory->read(memory, spans + done, count - done);
+		if (done < count)
+			memset(spans[done].buffer, 0, spans[done].size);
+	}
+}
+
 /* Traces are strewn over the heap: ask for all at once, rather than page by page. */
 static void read_ranges(struct lj_heap live, struct lj_universe *universe)
 {
@@ -81,9 +86,10 @@ static void read_ranges(struct lj_heap live, struct lj_universe *universe)
 		spans[i] = (struct memory_span){ ranges[i].trace +
 							 lj_offset(live, LJ_TRACE_MCODE_SIZE),
 						 &fields[i], sizeof *fields };
-	lj_read_spans(live.memory, spans, count);
+	read_spans(live.memory, spans, count);
 	for (size_t i = 0; i < count; i++)
-		ranges[i].mcode = range_of(fields[i]);
+		ranges[i].mcode =
+			(struct addr_range){ fields[i].start, fields[i].start + fields[i].size };
 	qsort(ranges, count, sizeof *ranges, compare_first_words);
 }
 

@@ -73,18 +73,18 @@ static void widen_parts(struct lj_code *code)
 	}
 }
 
-bool lj_code_init(struct lj_code *code, struct lj_heap heap, addr_t proto)
+void lj_code_init(struct lj_code *code, struct lj_heap heap, addr_t proto)
 {
 	*code = (struct lj_code){ 0 };
 	if (!lj_read_proto(heap, proto, &code->proto))
-		return false;
+		return;
 
 	addr_t size = range_size(code->proto.bytecode);
 	code->count = (uint32_t)MIN(size / LJ_INSTRUCTION, (addr_t)INSTRUCTIONS_MAX);
 	code->instructions = xcalloc(code->count, LJ_INSTRUCTION);
 	if (!mem_read(heap.memory, code->proto.bytecode.start, code->instructions,
 		      (size_t)code->count * LJ_INSTRUCTION))
-		return false;
+		return;
 	for (uint32_t i = 0; i < code->count && code->starts.count < LOOPS_MAX; i++)
 		add_loop_of_jump(code, i);
 	widen_parts(code);
@@ -96,7 +96,6 @@ bool lj_code_init(struct lj_code *code, struct lj_heap heap, addr_t proto)
 		add_start(code, 0, code->count - 1, 0, first_header + BC_HEADER_VARARG);
 	}
 	code->is_read = true;
-	return true;
 }
 
 void lj_code_deinit(struct lj_code *code)

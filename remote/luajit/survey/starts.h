@@ -24,8 +24,8 @@ struct lj_code {
 	VEC(struct lj_start) starts; /* the innermost first, so the function's own is last */
 };
 
-/* Call lj_code_deinit() either way. */
-bool lj_code_init(struct lj_code *code, struct lj_heap heap, addr_t proto);
+/* It sets `is_read` if it succeeds.  Call lj_code_deinit() either way. */
+void lj_code_init(struct lj_code *code, struct lj_heap heap, addr_t proto);
 void lj_code_deinit(struct lj_code *code);
 
 /* Instructions that LuaJIT never compiles come first, and then those that some builds do not. */

@@ -40,9 +40,8 @@ static void remember_reasons(struct lj_survey *survey, const struct lj_compiler 
 		struct lj_reason key = { .instruction = compiler->penalties[i].instruction };
 
 		if (key.instruction)
-			((struct lj_reason *)table_at(&survey->reasons,
-						      table_intern(&survey->reasons, &key)))
-				->reason = compiler->penalties[i].reason;
+			((struct lj_reason *)table_get_or_add(&survey->reasons, &key))->reason =
+				compiler->penalties[i].reason;
 	}
 }
 
