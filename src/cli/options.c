@@ -13,8 +13,7 @@ void options_init(struct sample_options *options)
 {
 	*options = (struct sample_options){ .rate = 99,
 					    .max_overhead = DEFAULT_OVERHEAD,
-					    .capture = { .max_depth = 4096,
-							 .requests.endpoints = true } };
+					    .capture = { .max_depth = 4096 } };
 }
 
 void options_deinit(struct sample_options *options)
@@ -58,6 +57,21 @@ struct option_row options_name_row(struct sample_options *options)
 				    .take = take_name, &options->names };
 }
 
+/* Gives the flags the effects that they have on other options, and checks that they go together. */
+static bool settle_flags(struct sample_options *options, struct err *err)
+{
+	struct request_options *requests = &options->capture.requests;
+
+	options->idle |= options->tasks || requests->follows;
+	requests->endpoints = !options->no_endpoints;
+	if (requests->endpoints || (!requests->chosen && !requests->paths && !requests->follows))
+		return true;
+	return err_set_kind(err, ERR_USAGE, "give either %s or --no-endpoints, not both",
+			    requests->chosen  ? "--label-from"
+			    : requests->paths ? "--paths"
+					      : "--requests");
+}
+
 static bool check_names(struct sample_options *options, struct err *err)
 {
 	if (options->names.all.count && options->pids.count)
@@ -72,6 +86,8 @@ bool options_select_processes(const struct sample_options *options)
 
 bool options_take_pids(struct sample_options *options, int argc, char **argv, struct err *err)
 {
+	if (!settle_flags(options, err))
+		return false;
 	for (; optind < argc; optind++)
 		if (!options_take_pid(options, argv[optind], err))
 			return false;
@@ -100,56 +116,12 @@ static bool take_overhead(void *context, const char *value, struct err *err)
 	return true;
 }
 
-static bool take_tasks(void *context, const char *value, struct err *err)
-{
-	struct sample_options *options = context;
-
-	(void)value, (void)err;
-	options->tasks = options->idle = true;
-	return true;
-}
-
-static bool check_requests(const struct request_options *requests, struct err *err)
-{
-	if (requests->chosen && !requests->endpoints)
-		return err_set_kind(err, ERR_USAGE,
-				    "give either --label-from or --no-endpoints, not both");
-	if (requests->endpoints || (!requests->paths && !requests->follows))
-		return true;
-	return err_set_kind(err, ERR_USAGE, "give either %s or --no-endpoints, not both",
-			    requests->paths ? "--paths" : "--requests");
-}
-
-static bool take_requests(void *context, const char *value, struct err *err)
-{
-	struct sample_options *options = context;
-
-	(void)value;
-	options->capture.requests.follows = options->idle = true;
-	return check_requests(&options->capture.requests, err);
-}
-
-static bool take_paths(void *context, const char *value, struct err *err)
-{
-	(void)value;
-	((struct request_options *)context)->paths = true;
-	return check_requests(context, err);
-}
-
-static bool take_no_endpoints(void *context, const char *value, struct err *err)
-{
-	(void)value;
-	((struct request_options *)context)->endpoints = false;
-	return check_requests(context, err);
-}
-
 static bool take_label_path(void *context, const char *value, struct err *err)
 {
 	struct sample_options *options = context;
 
 	options->capture.requests.chosen = &options->chosen;
-	return label_paths_add(&options->chosen, value, err) &&
-	       check_requests(&options->capture.requests, err);
+	return label_paths_add(&options->chosen, value, err);
 }
 
 static bool take_native(void *context, const char *value, struct err *err)
@@ -217,16 +189,15 @@ void options_add_stack_rows(option_table *table, struct sample_options *options)
 	const struct option_row rows[] = {
 		{ "-s, --subprocesses", "also descendants, present and future",
 		  .flag = &options->subprocesses },
-		{ "--tasks", "also coroutines and fibers that are suspended", .take = take_tasks,
-		  options },
-		{ "--paths", "also each request's method and path", .take = take_paths,
-		  &capture->requests },
+		{ "--tasks", "also coroutines and fibers that are suspended",
+		  .flag = &options->tasks },
+		{ "--paths", "also each request's method and path",
+		  .flag = &capture->requests.paths },
 		{ "--label-from NAME=PATH",
 		  "a label from the program's state, such as\n"
 		  "route=ngx.ctx.route.id; not masked; repeatable",
 		  .take = take_label_path, options },
-		{ "--no-endpoints", "read nothing about requests", .take = take_no_endpoints,
-		  &capture->requests },
+		{ "--no-endpoints", "read nothing about requests", .flag = &options->no_endpoints },
 		{ "--nonblocking", "never stop a thread; less exact",
 		  .flag = &capture->nonblocking },
 		{ "-n, --native", NULL, .take = take_native, capture },
@@ -270,7 +241,7 @@ void options_add_sample_rows(option_table *table, struct sample_options *options
 		  "wall time of all threads, not CPU time;\n--tasks and --requests imply it",
 		  .flag = &options->idle },
 		{ "--requests", "follow each request from start to end; implies --idle",
-		  .take = take_requests, options },
+		  .flag = &options->capture.requests.follows },
 		options_overhead_row(options),
 		{ "--no-drop-root", "under sudo, run COMMAND as root too",
 		  .flag = &options->keep_root },
@@ -284,6 +255,8 @@ bool options_take_command(struct sample_options *options, int argc, char **argv,
 {
 	bool has_command = optind < argc;
 
+	if (!settle_flags(options, err))
+		return false;
 	options->command = has_command ? argv + optind : NULL;
 	if (has_command && options_select_processes(options)) {
 		err_set_kind(err, ERR_USAGE, "give either %s or a command, not both ('%s')",

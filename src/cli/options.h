@@ -12,7 +12,7 @@ struct sample_options {
 	double rate;
 	double max_overhead; /* a share, not a percentage */
 	int64_t duration_ns; /* 0: no limit */
-	bool idle, tasks, subprocesses, keep_root, no_debuginfod;
+	bool idle, tasks, subprocesses, keep_root, no_debuginfod, no_endpoints;
 	struct capture_options capture;
 	struct label_paths chosen; /* `capture` points at it, if it has any */
 	text_list debug_dirs;
@@ -38,13 +38,14 @@ extern const struct option_row options_quiet_row;
 struct option_row options_name_row(struct sample_options *options);
 struct option_row options_overhead_row(struct sample_options *options);
 
-/* Takes the words after the options as the command, and checks that there is one target. */
+/* Takes the words after the options as the command, and checks the options: there must be one
+ * target. */
 bool options_take_command(struct sample_options *options, int argc, char **argv, struct err *err);
 
 /* Whether -p or --name was given. */
 bool options_select_processes(const struct sample_options *options);
 
-/* Takes the words after the options as pids, and checks --name. */
+/* Takes the words after the options as pids, and checks the options. */
 bool options_take_pids(struct sample_options *options, int argc, char **argv, struct err *err);
 
 /* For a command that reads either running processes or a core file. */

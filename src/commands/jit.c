@@ -340,7 +340,7 @@ static int run(int argc, char **argv)
 	options_init(&request.options);
 	request.options.duration_ns = DEFAULT_DURATION_NS;
 	request.options.rate = DEFAULT_RATE;
-	request.options.capture.requests.endpoints = false;
+	request.options.no_endpoints = true;
 
 	bool is_done = parse(&request, argc, argv, &err) && survey(&request, &err);
 	int status = session_finish(request.session, is_done ? 0 : say_error(&err));
