@@ -139,8 +139,8 @@ int say_error(const struct err *err)
 	return (int)err->kind;
 }
 
-void say_notices(const struct notices *notices)
+void say_notices(struct notices *notices)
 {
-	for (size_t i = 0; i < notices->texts.count; i++)
-		say("%s", notices->texts.items[i]);
+	while (notices->told < notices->texts.count)
+		say("%s", notices->texts.items[notices->told++]);
 }

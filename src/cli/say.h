@@ -22,4 +22,5 @@ void say_progress(const char *format, ...) PRINTF_LIKE(1);
 /* Prints the cause and the hint.  Returns the exit status that goes with them. */
 int say_error(const struct err *err);
 
-void say_notices(const struct notices *notices);
+/* Those that have not been said yet. */
+void say_notices(struct notices *notices);

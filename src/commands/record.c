@@ -143,22 +143,6 @@ static void show_progress(struct record *record)
 		     (double)stats.elapsed_ns / NS_PER_SECOND);
 }
 
-static int sample(struct record *record)
-{
-	struct session *session = record->session;
-
-	for (;;) {
-		show_progress(record);
-
-		enum session_event event =
-			session_run(session, clock_now() + PROGRESS_EVERY_NS, -1);
-		if (event == SESSION_OVER)
-			return save(record);
-		if (event == SESSION_SAVE)
-			save(record);
-	}
-}
-
 /* Returns how many samples the period had.  One without any is saved too, unless it is the last,
  * which may have lasted no time at all. */
 static int64_t end_period(struct record *record, struct continuous *continuous, bool last)
@@ -170,19 +154,14 @@ static int64_t end_period(struct record *record, struct continuous *continuous, 
 	return samples;
 }
 
-static int sample_in_periods(struct record *record)
+/* Until the session is over.  Returns how many samples the periods that have ended had.  Without
+ * periods, `continuous` may be NULL. */
+static int64_t sample(struct record *record, struct continuous *continuous)
 {
 	struct session *session = record->session;
 	int64_t every = record->continuous.every_ns, samples = 0;
-	struct session_stats stats = session_stats(session);
-	int64_t period_end = every ? stats.started + every : INT64_MAX;
-	AUTO(free) char *prefix = name_prefix(session);
-	struct err err, empty;
-	struct continuous *continuous = continuous_start(&record->continuous, &record->outputs,
-							 stats.program, prefix, &err);
+	int64_t period_end = every ? session_stats(session).started + every : INT64_MAX;
 
-	if (!continuous)
-		return say_error(&err);
 	for (;;) {
 		show_progress(record);
 
@@ -190,7 +169,7 @@ static int sample_in_periods(struct record *record)
 			session_run(session, MIN(clock_now() + PROGRESS_EVERY_NS, period_end), -1);
 		int64_t late = clock_now() - period_end;
 		if (event == SESSION_OVER)
-			break;
+			return samples;
 		if (late >= 0 || (event == SESSION_SAVE && every))
 			samples += end_period(record, continuous, false);
 		else if (event == SESSION_SAVE)
@@ -198,6 +177,21 @@ static int sample_in_periods(struct record *record)
 		if (late >= 0)
 			period_end += (late / every + 1) * every;
 	}
+}
+
+static int sample_in_periods(struct record *record)
+{
+	struct session *session = record->session;
+	AUTO(free) char *prefix = name_prefix(session);
+	struct err err, empty;
+	struct continuous *continuous =
+		continuous_start(&record->continuous, &record->outputs,
+				 session_stats(session).program, prefix, &err);
+
+	if (!continuous)
+		return say_error(&err);
+
+	int64_t samples = sample(record, continuous);
 	session_say_notices(session);
 	session_explain_empty(session, &empty);
 	samples += end_period(record, continuous, true);
@@ -250,7 +244,10 @@ static int run_checked(struct record *record, int argc, char **argv)
 	struct session_stats stats = session_stats(record->session);
 	if (shares_terminal(record) && isatty(STDERR_FILENO))
 		say("sampling %s (%d); Ctrl-C saves the profile", stats.program, stats.first_pid);
-	return continuous_is_on(&record->continuous) ? sample_in_periods(record) : sample(record);
+	if (continuous_is_on(&record->continuous))
+		return sample_in_periods(record);
+	sample(record, NULL);
+	return save(record);
 }
 
 static int run(int argc, char **argv)

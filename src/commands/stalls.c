@@ -176,14 +176,12 @@ static bool save(struct stalls *stalls, struct err *err)
 {
 	const struct stall_finder *finder = &stalls->finder;
 	struct session_stats stats = session_stats(stalls->session);
-	AUTO(profile_destroy)
-	struct profile *empty = profile_create(PROFILE_WALL, finder->ledger->period_ns);
-	struct profile *profile = finder->all.profile ? finder->all.profile : empty;
+	struct profile *profile = finder->all.profile;
 	AUTO(free)
 	char *comment = xasprintf("only the stalls of over %s, of which there were %" PRId64,
 				  view_time(finder->over_ns).text, stalls->log.count);
 
-	if (!finder->keeps_all)
+	if (!profile)
 		return true;
 	profile_set_program(profile, stats.program);
 	profile_set_time(profile, stats.started + clock_read(CLOCK_REALTIME) - clock_now(),
@@ -199,7 +197,9 @@ static bool find_stalls(struct stalls *stalls, struct err *err)
 	if (!session_start(&stalls->session, &config, err))
 		return false;
 	stalls->finder.ledger = session_ledger(stalls->session);
-	stalls->finder.keeps_all = stalls->outputs.paths.count > 0;
+	if (stalls->outputs.paths.count)
+		recorder_init(&stalls->finder.all, session_tree(stalls->session)->catalog,
+			      PROFILE_WALL, stalls->finder.ledger->period_ns);
 	if (!check_hosts(stalls, err))
 		return false;
 	print(stalls, NULL, stall_log_begin);

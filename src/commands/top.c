@@ -77,22 +77,10 @@ static char *make_title(struct top *top)
 				 : "");
 }
 
-/* Growth is since top began, and the collector's work is that of the last period. */
-static char *describe_counters(const struct top *top)
-{
-	char *text;
-	size_t size;
-	FILE *out = xopen_memstream(&text, &size);
-
-	session_write_gauges(top->session, out);
-	fclose(out);
-	return text;
-}
-
 /* False if it is the last, and adds nothing. */
 static bool end_period(struct top *top, bool is_last)
 {
-	AUTO(free) char *counters = describe_counters(top);
+	AUTO(free) char *counters = session_describe_gauges(top->session);
 	AUTO(profile_destroy) struct profile *profile = session_take_profile(top->session);
 
 	if (is_last && !profile_info(profile)->count)
@@ -110,16 +98,6 @@ static bool end_period(struct top *top, bool is_last)
 	return true;
 }
 
-static void write_table(struct top *top, FILE *out, bool as_screen)
-{
-	if (as_screen)
-		top_table_draw(&top->table, out, terminal_size(), terminal_has_colour());
-	else if (top->json)
-		top_table_print_json(&top->table, out);
-	else
-		top_table_print(&top->table, out, PLAIN_ROWS);
-}
-
 /* In one write, so that a screen does not flicker.  While the reader has not taken the last table,
  * it misses the new ones.  False if the output failed. */
 static bool send_table(struct top *top, bool as_screen, enum patience patience)
@@ -132,7 +110,12 @@ static bool send_table(struct top *top, bool as_screen, enum patience patience)
 		return may_skip && errno == ETIMEDOUT;
 
 	FILE *out = xopen_memstream(&text, &size);
-	write_table(top, out, as_screen);
+	if (as_screen)
+		top_table_draw(&top->table, out, terminal_size(), terminal_has_colour());
+	else if (top->json)
+		top_table_print_json(&top->table, out);
+	else
+		top_table_print(&top->table, out, PLAIN_ROWS);
 	fclose(out);
 	outlet_add(&top->outlet, text, size);
 	return outlet_flush(&top->outlet, patience) || (may_skip && errno == ETIMEDOUT);

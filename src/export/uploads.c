@@ -61,8 +61,9 @@ static void blur(const struct series *series, struct profile_label *labels, size
 			labels[i].value = LABEL_OTHER;
 }
 
-size_t series_admit(struct series *series, struct profile_label *labels, size_t count)
+size_t series_admit(void *context, struct profile_label *labels, size_t count)
 {
+	struct series *series = context;
 	size_t kept = 0;
 
 	for (size_t i = 0; i < count; i++)
@@ -76,11 +77,6 @@ size_t series_admit(struct series *series, struct profile_label *labels, size_t 
 	return kept;
 }
 
-static size_t admit_labels(void *series, struct profile_label *labels, size_t count)
-{
-	return series_admit(series, labels, count);
-}
-
 struct uploads *uploads_create(const struct profile *profile, struct upload_history *history)
 {
 	AUTO(profile_cursor) struct profile_cursor cursor = { 0 };
@@ -90,7 +86,7 @@ struct uploads *uploads_create(const struct profile *profile, struct upload_hist
 		.samples = SAMPLES_MAX,
 		.depth = DEPTH_MAX,
 		.unpacked_bytes = UNPACKED_BYTES_MAX,
-		.change_labels = admit_labels,
+		.change_labels = series_admit,
 		.context = &history->series,
 	};
 

@@ -17,8 +17,9 @@ struct series {
 	struct strpool seen;
 };
 
-/* Changes a sample's labels in place into those to send, and returns how many they are. */
-size_t series_admit(struct series *series, struct profile_label *labels, size_t count);
+/* Changes a sample's labels in place into those to send, and returns how many they are.  The
+ * context is a struct series. */
+size_t series_admit(void *context, struct profile_label *labels, size_t count);
 
 struct upload {
 	char *body;

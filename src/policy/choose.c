@@ -282,7 +282,8 @@ static void keep_within_quota(struct policy *policy, int64_t now, int64_t worked
 	budget_spend(&policy->quota, now, MIN(worked_ns, WORK_COUNTED_MAX_NS));
 	if (budget_allows(&policy->quota, now))
 		return;
-	pace_put_off(&policy->pace, budget_ready_at(&policy->quota));
+	/* The schedule goes on from there. */
+	policy->pace.next_tick = MAX(policy->pace.next_tick, budget_ready_at(&policy->quota));
 	policy->totals.was_near_quota = true;
 }
 

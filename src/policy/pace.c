@@ -39,11 +39,6 @@ static int64_t random_interval(struct pace *pace, int64_t period)
 	return period / 2 + (int64_t)(random % (uint64_t)period);
 }
 
-void pace_put_off(struct pace *pace, int64_t time)
-{
-	pace->next_tick = MAX(pace->next_tick, time);
-}
-
 bool pace_advance(struct pace *pace, int64_t now, int64_t cost_ns)
 {
 	budget_spend(&pace->overhead, now, cost_ns);

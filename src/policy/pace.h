@@ -19,10 +19,6 @@ struct pace {
 /* The first tick is due at `now`.  `max_overhead` is a share of the time. */
 void pace_init(struct pace *pace, int64_t period_ns, double max_overhead, int64_t now);
 
-/* Has the schedule go on from `time`, if that is later than the last tick.  Call it before the next
- * function. */
-void pace_put_off(struct pace *pace, int64_t time);
-
 /* Sets the next tick, given the time that the last one took from the target.  Returns false if
  * the rate is lower than asked for. */
 bool pace_advance(struct pace *pace, int64_t now, int64_t cost_ns);

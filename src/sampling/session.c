@@ -316,10 +316,7 @@ enum session_event session_run(struct session *session, int64_t until, int input
 
 void session_say_notices(struct session *session)
 {
-	struct notices *notices = &session->catalog.notices;
-
-	while (notices->told < notices->texts.count)
-		say("%s", notices->texts.items[notices->told++]);
+	say_notices(&session->catalog.notices);
 }
 
 struct session_stats session_stats(struct session *session)

@@ -4,8 +4,6 @@
  * so the caller may print, block or be suspended; it should not take long. */
 #pragma once
 
-#include <stdio.h>
-
 #include "src/cli/options.h"
 #include "src/sampling/hook.h"
 
@@ -59,8 +57,9 @@ void session_say_notices(struct session *session);
 /* These three are in totals.c.  The first says the closing lines, after session_profile. */
 void session_say_totals(const struct session *session);
 
-/* Memory and its growth since the start, and the collector's work in the current profile. */
-void session_write_gauges(const struct session *session, FILE *out);
+/* Memory and its growth since the start, and the collector's work in the current profile.  The
+ * caller frees it. */
+char *session_describe_gauges(const struct session *session);
 
 /* Explains why there is no sample at all.  Returns false. */
 bool session_explain_empty(const struct session *session, struct err *err);

@@ -176,10 +176,7 @@ static void end_turn(struct stall_finder *finder, struct watched_process *watche
 		own.profile,
 	};
 	record_stall(&own, watched, &stall);
-	if (finder->keeps_all && !finder->all.profile)
-		recorder_init(&finder->all, watched->catalog, PROFILE_WALL,
-			      finder->ledger->period_ns);
-	if (finder->keeps_all)
+	if (finder->all.profile)
 		record_stall(&finder->all, watched, &stall);
 	finder->found(finder, &stall);
 	recorder_deinit(&own);

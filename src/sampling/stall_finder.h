@@ -15,16 +15,14 @@ struct stall_finder {
 	/* Called as each stall ends, in the midst of a tick. */
 	void (*found)(struct stall_finder *finder, const struct stall_facts *stall);
 
-	/* With `keeps_all`, this gets every stall's samples.  It has no profile before the first.
-	 */
-	bool keeps_all;
+	/* If the caller has initialised it, this gets every stall's samples. */
 	struct recorder all;
 
 	bool has_seen_work; /* a handler, or a thread that runs Ruby */
 	VEC(struct watched_process *) processes;
 };
 
-/* It sets `hook`.  The caller sets the members from `ledger` to `keeps_all`. */
+/* It sets `hook`.  The caller sets the members from `ledger` to `found`. */
 void stall_finder_init(struct stall_finder *finder);
 void stall_finder_deinit(struct stall_finder *finder);
 

@@ -154,9 +154,15 @@ static char *describe(const struct session *session)
 	return text;
 }
 
-void session_write_gauges(const struct session *session, FILE *out)
+char *session_describe_gauges(const struct session *session)
 {
+	char *text;
+	size_t size;
+	FILE *out = xopen_memstream(&text, &size);
+
 	gauge_panel_write(&session->sampler.gauges, &session->tree, true, out);
+	fclose(out);
+	return text;
 }
 
 void totals_comment(const struct session *session, struct profile *profile)
