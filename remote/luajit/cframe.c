@@ -332,9 +332,13 @@ static enum step_result step_over_gap(struct step *step)
 
 	addr_t trace =
 		layout_has(heap.layout, LJ_G_TRACES) ? lj_trace_by_number(heap, g, vmstate) : 0;
-	addr_t sp =
-		trace ? cframe - step->lj->registers->trace_push - lj_trace_frame_size(heap, trace)
-		      : cframe;
+	addr_t sp = cframe;
+
+	/* A trace lowers sp further, for its own use. */
+	if (trace)
+		sp -= step->lj->registers->trace_push +
+		      mem_number(heap.memory, trace + lj_offset(heap, LJ_TRACE_SPADJUST),
+				 sizeof(uint16_t));
 	if (sp <= step->frame->sp || !mem_u64(heap.memory, sp - 8, &pc) ||
 	    !(trace ? range_contains(lj_trace_mcode(heap, trace), pc)
 		    : lj_code_contains(step->lj, LJ_INTERPRETER_START, pc)))

@@ -180,10 +180,7 @@ static bool find_thread_on_stack(struct luajit *lj, struct lj_thread *thread)
 	if (!stack)
 		return false;
 
-	size_t size = range_size(stack->range);
-	if (size > STACK_SEARCH_MAX)
-		size = STACK_SEARCH_MAX;
-
+	size_t size = MIN(range_size(stack->range), (addr_t)STACK_SEARCH_MAX);
 	AUTO(free) void *bytes = xmalloc(size);
 	struct buffer_memory copy = buffer_memory(stack->range.end - size, bytes, size);
 	if (!mem_read(live.memory, copy.base, bytes, size))

@@ -25,12 +25,6 @@ struct addr_range lj_trace_mcode(struct lj_heap heap, addr_t trace)
 				    start + lj_header_uint(heap, header, LJ_TRACE_MCODE_SIZE, 4) };
 }
 
-addr_t lj_trace_frame_size(struct lj_heap heap, addr_t trace)
-{
-	return mem_number(heap.memory, trace + lj_offset(heap, LJ_TRACE_SPADJUST),
-			  sizeof(uint16_t));
-}
-
 /* Returns the number of slots. */
 static uint32_t read_table(struct lj_heap heap, addr_t g, addr_t *table)
 {

@@ -6,9 +6,6 @@
 /* The machine code of a trace; empty if that is no trace. */
 struct addr_range lj_trace_mcode(struct lj_heap heap, addr_t trace);
 
-/* How far a trace lowers sp for its own use. */
-addr_t lj_trace_frame_size(struct lj_heap heap, addr_t trace);
-
 /* Numbers of traces are below this. */
 uint32_t lj_trace_slots(struct lj_heap heap, addr_t g);
 

@@ -41,12 +41,13 @@ static uint64_t digest_code(struct puc_heap heap, const struct puc_proto *proto)
 	uint8_t code[DIGESTED_BYTES];
 	uint64_t digest = proto->code.end - proto->code.start;
 	size_t size = MIN(digest, sizeof code);
+	addr_t first = puc_pointer(heap, proto->address, LUA_PROTO_CONSTANTS);
 	size_t constants = puc_count(heap, proto->address, LUA_PROTO_CONSTANTS_SIZE);
 
 	if (mem_read(heap.memory, proto->code.start, code, size))
 		digest = hash_bytes(digest, code, size);
 	for (size_t i = 0; i < MIN(constants, DIGESTED_CONSTANTS); i++)
-		digest = digest_constant(heap, digest, puc_read_constant(heap, proto->address, i));
+		digest = digest_constant(heap, digest, puc_read_value(heap, first + i * PUC_SLOT));
 	return digest;
 }
 

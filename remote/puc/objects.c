@@ -121,12 +121,6 @@ bool puc_c_has_upvalues(struct puc_heap heap, addr_t value, addr_t code)
 	return !mem_u8(heap.memory, value + PUC_CLOSURE_UPVALUE_COUNT, &count) || count;
 }
 
-struct puc_value puc_read_constant(struct puc_heap heap, addr_t proto, size_t index)
-{
-	return puc_read_value(heap,
-			      puc_pointer(heap, proto, LUA_PROTO_CONSTANTS) + index * PUC_SLOT);
-}
-
 bool puc_read_variable(struct puc_heap heap, addr_t proto, size_t index,
 		       struct puc_variable *variable)
 {

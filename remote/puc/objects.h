@@ -94,9 +94,6 @@ struct puc_proto {
 
 bool puc_read_proto(struct puc_heap heap, addr_t address, struct puc_proto *proto);
 
-/* Nil if it cannot be read. */
-struct puc_value puc_read_constant(struct puc_heap heap, addr_t proto, size_t index);
-
 /* A local variable, and the instructions over which it is in scope.  They come by their start. */
 struct puc_variable {
 	addr_t name;
