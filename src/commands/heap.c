@@ -20,7 +20,7 @@
 struct request {
 	struct sample_options options;
 	struct core_options core;
-	struct table_output output;
+	struct outputs outputs;
 	int64_t growth_ns;
 };
 
@@ -31,7 +31,7 @@ static bool reads_several(const struct request *request)
 
 static bool parse(struct request *request, int argc, char **argv, struct err *err)
 {
-	struct slice *slice = &request->output.outputs.slice;
+	struct slice *slice = &request->outputs.slice;
 	const struct option_row rows[] = {
 		{ "-p, --pid PID", "a running process", .take = options_take_pid,
 		  &request->options },
@@ -47,7 +47,7 @@ static bool parse(struct request *request, int argc, char **argv, struct err *er
 
 	OPTION_TABLE_ADD(&table, rows);
 	options_add_core_rows(&table, &request->core);
-	table_output_add_rows(&table, &request->output);
+	table_output_add_rows(&table, &request->outputs);
 	*VEC_PUSH(table) = options_quiet_row;
 	if (!command_parse(&heap_command, &table, argc, argv, err) ||
 	    !options_take_subject(&request->options, &request->core, &heap_command, "read", argc,
@@ -63,7 +63,7 @@ static bool parse(struct request *request, int argc, char **argv, struct err *er
 	if (strcmp(by, PROFILE_CLASS_LABEL) != 0 &&
 	    (strcmp(by, "pid") != 0 || !reads_several(request)))
 		return option_reject("--by", by, "class, or with -s or --name pid", err);
-	table_output_choose_default(&request->output);
+	table_output_choose_default(&request->outputs);
 	return true;
 }
 
@@ -181,7 +181,7 @@ static void wait_with_bar(int64_t ns)
 
 static bool read_and_save(struct request *request, struct err *err)
 {
-	struct outputs *outputs = &request->output.outputs;
+	struct outputs *outputs = &request->outputs;
 	AUTO(heap_profile) struct heap_profile base, heap;
 
 	heap_profile_init(&base, reads_several(request));
@@ -199,7 +199,7 @@ static bool read_and_save(struct request *request, struct err *err)
 		return false;
 
 	/* The summary of one reading has them in its heading. */
-	bool are_shown = table_output_is_summary(&request->output) && !request->growth_ns;
+	bool are_shown = table_output_is_summary(&request->outputs) && !request->growth_ns;
 	for (size_t i = 0; !are_shown && profile_comment(heap.profile, i); i++)
 		say("%s", profile_comment(heap.profile, i));
 	return outputs_save(outputs, heap.profile, "lspy-heap", err);
@@ -213,7 +213,7 @@ static int run(int argc, char **argv)
 	options_init(&request.options);
 
 	bool is_done = parse(&request, argc, argv, &err) && read_and_save(&request, &err);
-	outputs_deinit(&request.output.outputs);
+	outputs_deinit(&request.outputs);
 	options_deinit(&request.options);
 	return is_done ? 0 : say_error(&err);
 }

@@ -18,7 +18,7 @@
 	"put --vs between the sides: lspy report --diff before-*.pb.gz --vs after-*.pb.gz"
 
 struct report {
-	struct table_output output;
+	struct outputs outputs;
 	char **argv;
 	text_list base_paths, paths;
 	bool has_versus;
@@ -30,8 +30,8 @@ struct report {
 
 static void report_guard(struct report *report)
 {
-	slice_deinit(&report->output.outputs.slice);
-	outputs_deinit(&report->output.outputs);
+	slice_deinit(&report->outputs.slice);
+	outputs_deinit(&report->outputs);
 	free(report->base_paths.items);
 	free(report->paths.items);
 	matcher_guard(&report->matcher);
@@ -86,7 +86,7 @@ static bool check_sides(const struct report *report, struct err *err)
 
 static bool parse_options(struct report *report, int argc, char **argv, struct err *err)
 {
-	struct outputs *outputs = &report->output.outputs;
+	struct outputs *outputs = &report->outputs;
 	const struct option_row rows[] = {
 		{ "--diff FILE", "show how the shares of time differ from FILE; repeatable",
 		  .texts = &report->base_paths },
@@ -112,7 +112,7 @@ static bool parse_options(struct report *report, int argc, char **argv, struct e
 	option_table table = { 0 };
 
 	report->argv = argv;
-	table_output_add_rows(&table, &report->output);
+	table_output_add_rows(&table, &report->outputs);
 	OPTION_TABLE_ADD(&table, rows);
 	slice_options_add_rows(&table, &outputs->slice);
 	OPTION_TABLE_ADD(&table, frame_rows);
@@ -190,14 +190,14 @@ static bool all_formats_compare(const struct outputs *outputs)
 /* Folded text with two counts brings its own base. */
 static bool adopt_base(struct report *report, struct err *err)
 {
-	if (report->output.outputs.base || !report->base.profile)
+	if (report->outputs.base || !report->base.profile)
 		return true;
 	if (report->base.files != report->main.files) {
 		err_set(err, "some of the files have two counts on each line, and some have one");
 		return err_hint(err, "a comparison adds up only with other comparisons");
 	}
-	if (all_formats_compare(&report->output.outputs))
-		report->output.outputs.base = report->base.profile;
+	if (all_formats_compare(&report->outputs))
+		report->outputs.base = report->base.profile;
 	else
 		say("this format cannot show a difference, so each line's second count is taken");
 	return true;
@@ -205,9 +205,9 @@ static bool adopt_base(struct report *report, struct err *err)
 
 static bool check_absolute(const struct report *report, struct err *err)
 {
-	if (!report->output.outputs.slice.absolute)
+	if (!report->outputs.slice.absolute)
 		return true;
-	if (!report->output.outputs.base) {
+	if (!report->outputs.base) {
 		err_set_kind(err, ERR_USAGE, "--absolute goes with --diff");
 		return err_hint(err, "for example: lspy report --absolute --diff BASE FILE");
 	}
@@ -237,7 +237,7 @@ static bool has_requests(const struct profile *profile, const char *what, struct
 
 static bool check_requests(const struct report *report, struct err *err)
 {
-	const struct outputs *outputs = &report->output.outputs;
+	const struct outputs *outputs = &report->outputs;
 
 	if (outputs->slice.per_request && !outputs->base) {
 		err_set_kind(err, ERR_USAGE, "--per-request goes with --diff");
@@ -273,7 +273,7 @@ static bool check_timeline(const struct outputs *outputs, const struct profile *
 
 static bool prepare_slice(struct report *report, struct err *err)
 {
-	struct outputs *outputs = &report->output.outputs;
+	struct outputs *outputs = &report->outputs;
 	AUTO(strpool_deinit) struct strpool keys = { 0 };
 
 	explain_collect_labels(&keys, report->main.profile);
@@ -292,26 +292,26 @@ static bool make_report(struct report *report, int argc, char **argv, struct err
 {
 	if (!parse_options(report, argc, argv, err))
 		return false;
-	table_output_choose_default(&report->output);
+	table_output_choose_default(&report->outputs);
 	draft_remove_on_signals();
-	if (!outputs_check(&report->output.outputs, err) || !load_sides(report, err))
+	if (!outputs_check(&report->outputs, err) || !load_sides(report, err))
 		return false;
 	if (report->base_paths.count) {
-		report->output.outputs.base = report->base.profile;
-		if (!outputs_check(&report->output.outputs, err))
+		report->outputs.base = report->base.profile;
+		if (!outputs_check(&report->outputs, err))
 			return false;
 	}
 	if (!adopt_base(report, err))
 		return false;
-	if (report->output.outputs.base && !has_samples(&report->base, "the base", err))
+	if (report->outputs.base && !has_samples(&report->base, "the base", err))
 		return false;
 	return has_samples(&report->main, "the profile", err) && prepare_slice(report, err) &&
-	       outputs_save(&report->output.outputs, report->main.profile, "lspy-report", err);
+	       outputs_save(&report->outputs, report->main.profile, "lspy-report", err);
 }
 
 static int run(int argc, char **argv)
 {
-	AUTO(report) struct report report = { .output.outputs.no_rescue = true };
+	AUTO(report) struct report report = { .outputs.no_rescue = true };
 	struct err err;
 
 	return make_report(&report, argc, argv, &err) ? 0 : say_error(&err);

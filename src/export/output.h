@@ -15,6 +15,7 @@ struct outputs {
 	const struct profile *base;                      /* --diff */
 	const struct resident *resident, *base_resident; /* as a view has them */
 	size_t row_limit;                                /* --limit */
+	bool is_limit_given;
 	struct slice slice;
 	bool json;      /* -j */
 	int columns;    /* of the terminal, if a table goes to one */

@@ -9,19 +9,18 @@
 
 static bool take_limit(void *context, const char *text, struct err *err)
 {
-	struct table_output *output = context;
+	struct outputs *outputs = context;
 	char *end;
 	long long number = strtoll(text, &end, 10);
 
-	output->is_limit_given = true;
-	output->outputs.row_limit = (size_t)number;
+	outputs->is_limit_given = true;
+	outputs->row_limit = (size_t)number;
 	return (*text && !*end && number >= 0) ||
 	       option_reject("--limit", text, "a number of rows", err);
 }
 
-void table_output_add_rows(option_table *table, struct table_output *output)
+void table_output_add_rows(option_table *table, struct outputs *outputs)
 {
-	struct outputs *outputs = &output->outputs;
 	const struct option_row rows[] = {
 		{ "-o, --output FILE", "repeatable; default: standard output",
 		  .texts = &outputs->paths },
@@ -31,16 +30,15 @@ void table_output_add_rows(option_table *table, struct table_output *output)
 		  OUTPUT_FORMAT_CHOICES, .text = &outputs->format },
 		{ "-j, --json", "the summary as JSON", .flag = &outputs->json },
 		{ "--limit N", "rows of a summary; default: 30 on a terminal, else all (0)",
-		  .take = take_limit, output },
+		  .take = take_limit, outputs },
 	};
 
 	OPTION_TABLE_ADD(table, rows);
 }
 
 /* Tables go to standard output.  So do the other formats, unless that is a terminal. */
-void table_output_choose_default(struct table_output *output)
+void table_output_choose_default(struct outputs *outputs)
 {
-	struct outputs *outputs = &output->outputs;
 	bool terminal = isatty(STDOUT_FILENO);
 	bool has_one_for_summary = outputs->paths.count == 1 &&
 				   (outputs->json || !strcmp(outputs->paths.items[0], "-"));
@@ -55,13 +53,12 @@ void table_output_choose_default(struct table_output *output)
 		*VEC_PUSH(outputs->paths) = "-";
 	if (terminal)
 		outputs->columns = terminal_size().columns;
-	if (terminal && !output->is_limit_given && !outputs->json)
+	if (terminal && !outputs->is_limit_given && !outputs->json)
 		outputs->row_limit = ROWS_ON_A_TERMINAL;
 }
 
-bool table_output_is_summary(const struct table_output *output)
+bool table_output_is_summary(const struct outputs *outputs)
 {
-	const struct outputs *outputs = &output->outputs;
 	const char *path = outputs->paths.count ? outputs->paths.items[0] : NULL;
 
 	return !outputs->json && outputs_format(outputs, path) == format_named("summary");
