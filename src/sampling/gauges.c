@@ -86,12 +86,23 @@ static void read_process(const struct gauge_panel *panel, struct tree_process *p
 }
 
 /* The kernel divides each page among those that have it, so these sizes add up.  To tell, it walks
- * all of the process's page tables. */
-static void read_pss(struct gauges *gauges, const struct target *target)
+ * all of the process's page tables.  One process alone is charged all of its pages, as ps does. */
+static void read_share(struct gauge_panel *panel, struct tree_process *process,
+		       const struct tree *tree)
 {
+	const struct target *target = &process->target;
+	struct gauges *gauges = &process->gauges;
+	bool has_company = tree->processes.count > 1 || gauges->knows_share;
+
+	if (!has_company || !budget_allows(&panel->shares, clock_now()))
+		return;
+
+	/* Were waits for a CPU to count, a busy machine would leave the shares stale. */
+	int64_t used_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	uint64_t own =
 		proc_read_size(0, "Pss", "%d/task/%d/smaps_rollup", target->pid, target->live.tid);
 
+	budget_spend(&panel->shares, clock_now(), clock_read(CLOCK_THREAD_CPUTIME_ID) - used_ns);
 	if (!own || !gauges->last.resident)
 		return;
 	gauges->last.others_share = gauges->last.resident - MIN(own, gauges->last.resident);
@@ -163,21 +174,6 @@ static void add_to_sums(struct gauge_sums *sums, const struct gauges *gauges, bo
 	memory->has_heap |= last->vm_read_at != 0;
 	memory->heap += (int64_t)last->vm.heap_bytes;
 	memory->heap_growth += (int64_t)last->vm.heap_bytes;
-}
-
-/* One process alone is charged all of its pages, as ps does. */
-static void read_share(struct gauge_panel *panel, struct tree_process *process,
-		       const struct tree *tree)
-{
-	bool has_company = tree->processes.count > 1 || process->gauges.knows_share;
-
-	if (!has_company || !budget_allows(&panel->shares, clock_now()))
-		return;
-
-	/* Were waits for a CPU to count, a busy machine would leave the shares stale. */
-	int64_t used_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
-	read_pss(&process->gauges, &process->target);
-	budget_spend(&panel->shares, clock_now(), clock_read(CLOCK_THREAD_CPUTIME_ID) - used_ns);
 }
 
 static int64_t time_watched(const struct gauges *gauges)

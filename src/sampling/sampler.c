@@ -53,7 +53,7 @@ void sampler_init(struct sampler *sampler, const struct sample_options *options,
 		.hides_short_runs = !kernel_shows_every_run(),
 	};
 
-	*sampler = (struct sampler){ options, tree, recorder, .gauges.recorder = recorder };
+	*sampler = (struct sampler){ tree, recorder, .gauges.recorder = recorder };
 	capturer_init(&sampler->capturer, &options->capture);
 	policy_init(&sampler->policy, &config, emit, clock_now());
 	for (size_t i = 0; i < tree->processes.count; i++)

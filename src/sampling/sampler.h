@@ -5,7 +5,6 @@
 #include "src/sampling/hook.h"
 
 struct sampler {
-	const struct sample_options *options;
 	struct tree *tree;
 	struct recorder *recorder;
 	struct capturer capturer;

@@ -37,6 +37,7 @@ struct dumper {
 	struct catalog *catalog;
 	struct capturer capturer;
 	struct dump *dump;
+	struct dump_process *current; /* the last of its processes */
 	struct table stacks;
 
 	struct task_listing listing;
@@ -54,16 +55,16 @@ struct dumper {
 };
 
 static void add_process(struct dumper *dumper, pid_t pid, const char *name,
-			const struct module *program, int signal)
+			const struct module *program)
 {
 	struct dump *dump = dumper->dump;
 
 	dumper->waits.count = 0;
-	*VEC_PUSH(dump->processes) = (struct dump_process){
+	dumper->current = VEC_PUSH(dump->processes);
+	*dumper->current = (struct dump_process){
 		.pid = pid,
 		.name = dump_text(dump, name),
 		.program = program ? dump_text(dump, image_path(program->image)) : NULL,
-		.signal = signal ? dump_text(dump, strsignal(signal)) : NULL,
 	};
 }
 
@@ -185,7 +186,6 @@ static void add_thread(struct dumper *dumper, pid_t tid, const char *name, const
 	const struct labels *labels = &stack->labels;
 	const char *vm_name = labels_get(labels, LABEL_THREAD_NAME);
 	struct dump *dump = dumper->dump;
-	struct dump_process *process = &dump->processes.items[dump->processes.count - 1];
 	const struct label_paths *chosen = dumper->capturer.options.requests.chosen;
 	struct dump_thread thread = {
 		.tid = tid,
@@ -212,23 +212,22 @@ static void add_thread(struct dumper *dumper, pid_t tid, const char *name, const
 			dump_text(dump, labels_get(labels, chosen->items[i].label))
 		};
 	if (labels_get(labels, LABEL_TASK)) {
-		merge_task(dumper, &process->tasks, &thread, labels);
+		merge_task(dumper, &dumper->current->tasks, &thread, labels);
 		return;
 	}
-	*VEC_PUSH(process->threads) = thread;
+	*VEC_PUSH(dumper->current->threads) = thread;
 	*VEC_PUSH(dumper->waits) = stack->lock_wait;
 }
 
 static void add_task(struct task_listing *listing, const struct vm_task *task)
 {
 	struct dumper *dumper = CONTAINER_OF(listing, struct dumper, listing);
-	struct dump *dump = dumper->dump;
 	enum task_outcome outcome = tasks_capture(&dumper->capturer, dumper->listed, task);
 
 	if (outcome == TASK_CAPTURED)
 		add_thread(dumper, 0, NULL, tasks_kind_name(task->kind), NULL);
 	if (outcome == TASK_MISSED)
-		dump->processes.items[dump->processes.count - 1].missed_tasks++;
+		dumper->current->missed_tasks++;
 }
 
 /* Parked threads are listed as tasks, so only now are all holders of locks there. */
@@ -242,8 +241,7 @@ static void finish_process(struct dumper *dumper, struct target *target)
 	bool is_whole = tasks_list(target, &dumper->listing, dumper->err);
 	table_deinit(&dumper->known_tasks);
 	if (is_whole) {
-		lock_holders_find(&dump->processes.items[dump->processes.count - 1], target,
-				  dumper->waits.items);
+		lock_holders_find(dumper->current, target, dumper->waits.items);
 		return;
 	}
 	dumper->has_failed = dumper->err->kind != ERR_NO_PROCESS || !dumper->process;
@@ -342,7 +340,7 @@ static void add_wait(struct dumper *dumper, struct target *target, struct task *
 		     const struct live_capture *live)
 {
 	struct dump *dump = dumper->dump;
-	dump_threads *threads = &dump->processes.items[dump->processes.count - 1].threads;
+	dump_threads *threads = &dumper->current->threads;
 	struct task_activity activity;
 	struct waiting waiting;
 
@@ -377,13 +375,11 @@ static void capture_thread(struct dumper *dumper, struct tracer *tracer,
 static void add_live_process(struct dumper *dumper, const struct tree_process *process)
 {
 	const struct target *target = &process->target;
-	struct dump *dump = dumper->dump;
 
 	dumper->clock_lead_ns = proc_monotonic_lead(target->pid);
-	add_process(dumper, target->pid, process->name, program_module(&target->space), 0);
+	add_process(dumper, target->pid, process->name, program_module(&target->space));
 	if (target->names.title[0])
-		dump->processes.items[dump->processes.count - 1].title =
-			dump_text(dump, target->names.title);
+		dumper->current->title = dump_text(dumper->dump, target->names.title);
 }
 
 static bool has_more(const struct dumper *dumper)
@@ -448,7 +444,8 @@ bool thread_dump_core(struct dump *dump, struct catalog *catalog,
 	dumper_init(&dumper, dump, catalog, options, err);
 
 	const struct mapping *code = space_mapping_at(core->space, core->entry);
-	add_process(&dumper, core->pid, core->name, code ? code->module : NULL, core->signal);
+	add_process(&dumper, core->pid, core->name, code ? code->module : NULL);
+	dumper.current->signal = core->signal ? dump_text(dump, strsignal(core->signal)) : NULL;
 	for (size_t i = 0; i < core->threads.count; i++) {
 		struct core_thread *saved = &core->threads.items[i];
 		struct thread thread;

@@ -198,13 +198,39 @@ static bool lift_binary(struct instruction *out, unsigned id, const cs_x86_op *o
 	return false;
 }
 
-static bool lift_computation(struct instruction *out, unsigned id, const cs_x86_op *operands,
-			     unsigned count)
+static void lift_test(struct instruction *out, unsigned id, const cs_x86_op *operands)
+{
+	unsigned size = operands[0].size;
+	struct operand a = x86_read(out, &operands[0], X86_FIRST);
+	struct operand b = read_source(out, &operands[1], size);
+
+	if (id == X86_INS_CMP) {
+		emit_effect(out, OP_COMPARE, a, b, size);
+	} else if (id == X86_INS_TEST) {
+		emit_effect(out, OP_COMPARE, emit_binary(out, OP_AND, X86_RESULT, a, b),
+			    immediate(0), size);
+	} else if (operands[0].type == X86_OP_MEM && operands[1].type == X86_OP_REG) {
+		emit_forget(out, SLOT_NONE);
+	} else {
+		b = emit_binary(out, OP_AND, X86_SECOND, b, immediate(8 * size - 1));
+		a = emit_binary(out, OP_SHR, X86_RESULT, a, b);
+		a = emit_binary(out, OP_AND, X86_RESULT, a, immediate(1));
+		emit_effect(out, OP_COMPARE, immediate(0), a, size); /* "below" if the bit is set */
+	}
+}
+
+bool x86_lift_integer(struct instruction *out, unsigned id, const cs_x86_op *operands,
+		      unsigned count)
 {
 	const cs_x86_op *to = &operands[0];
 	struct operand a, b;
 
 	switch (id) {
+	case X86_INS_CMP:
+	case X86_INS_TEST:
+	case X86_INS_BT:
+		lift_test(out, id, operands);
+		return true;
 	case X86_INS_INC:
 	case X86_INS_DEC:
 		lift_arithmetic(out, OP_ADD, to, immediate(id == X86_INS_INC ? 1 : -1));
@@ -252,35 +278,4 @@ static bool lift_computation(struct instruction *out, unsigned id, const cs_x86_
 	default:
 		return lift_binary(out, id, operands, count);
 	}
-}
-
-static bool lift_test(struct instruction *out, unsigned id, const cs_x86_op *operands)
-{
-	if (id != X86_INS_CMP && id != X86_INS_TEST && id != X86_INS_BT)
-		return false;
-
-	unsigned size = operands[0].size;
-	struct operand a = x86_read(out, &operands[0], X86_FIRST);
-	struct operand b = read_source(out, &operands[1], size);
-
-	if (id == X86_INS_CMP) {
-		emit_effect(out, OP_COMPARE, a, b, size);
-	} else if (id == X86_INS_TEST) {
-		emit_effect(out, OP_COMPARE, emit_binary(out, OP_AND, X86_RESULT, a, b),
-			    immediate(0), size);
-	} else if (operands[0].type == X86_OP_MEM && operands[1].type == X86_OP_REG) {
-		emit_forget(out, SLOT_NONE);
-	} else {
-		b = emit_binary(out, OP_AND, X86_SECOND, b, immediate(8 * size - 1));
-		a = emit_binary(out, OP_SHR, X86_RESULT, a, b);
-		a = emit_binary(out, OP_AND, X86_RESULT, a, immediate(1));
-		emit_effect(out, OP_COMPARE, immediate(0), a, size); /* "below" if the bit is set */
-	}
-	return true;
-}
-
-bool x86_lift_integer(struct instruction *out, unsigned id, const cs_x86_op *operands,
-		      unsigned count)
-{
-	return lift_test(out, id, operands) || lift_computation(out, id, operands, count);
 }
