@@ -14,7 +14,7 @@ struct host {
 	bool has_hidden_states; /* Its tasks are also in states that no sample need ever show. */
 };
 
-/* Only `attach` is required. */
+/* Any of the functions may be NULL.  A host without `attach` is always there. */
 struct host_kind {
 	const char *name;
 	const struct runtime *runtime;

@@ -33,7 +33,7 @@ static void attach_host(struct target *target, struct vm *vm, const struct host_
 
 	*host = (struct host){ kind, vm, .notices = &target->catalog->notices };
 
-	enum extract_result result = kind->attach(host, &err);
+	enum extract_result result = kind->attach ? kind->attach(host, &err) : EXTRACT_DONE;
 	if (result == EXTRACT_DONE) {
 		*VEC_PUSH(vm->hosts) = host;
 		return;

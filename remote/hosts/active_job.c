@@ -37,7 +37,6 @@ const struct host_kind active_job_host = {
 	.name = "Active Job",
 	.runtime = &ruby_runtime,
 	.size = sizeof(struct framework),
-	.attach = framework_attach,
 	.detach = framework_detach,
 	.label = label,
 };

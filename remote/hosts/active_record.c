@@ -85,7 +85,6 @@ const struct host_kind active_record_host = {
 	.name = "Active Record",
 	.runtime = &ruby_runtime,
 	.size = sizeof(struct framework),
-	.attach = framework_attach,
 	.detach = framework_detach,
 	.label = label,
 };

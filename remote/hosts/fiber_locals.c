@@ -65,7 +65,6 @@ const struct host_kind fiber_locals_host = {
 	.name = "Thread.current",
 	.runtime = &ruby_runtime,
 	.size = sizeof(struct fiber_locals),
-	.attach = framework_attach,
 	.detach = detach,
 	.walk = walk_host,
 	.label = label,

@@ -5,12 +5,6 @@
 #include "remote/hosts/request.h"
 #include "remote/ruby/collector.h"
 
-enum extract_result framework_attach(struct host *host, struct err *err)
-{
-	(void)host, (void)err;
-	return EXTRACT_DONE;
-}
-
 void framework_detach(struct host *host)
 {
 	struct framework *framework = CONTAINER_OF(host, struct framework, host);

@@ -19,9 +19,7 @@ struct framework {
 	VEC(const struct function *) landmarks[LANDMARKS_MAX];
 };
 
-/* As host_kind.attach and .detach.  A framework may be loaded at any time, so it is always there.
- */
-enum extract_result framework_attach(struct host *host, struct err *err);
+/* As host_kind.detach.  A framework may be loaded at any time, so it is always there. */
 void framework_detach(struct host *host);
 
 /* For each of the methods `names`, the outermost frame that runs it, or NULL. */

@@ -3,12 +3,6 @@
 #include "remote/luajit/paths.h"
 #include "remote/puc/vm.h"
 
-static enum extract_result attach(struct host *host, struct err *err)
-{
-	(void)host, (void)err;
-	return EXTRACT_DONE;
-}
-
 static const struct label_path *next_path(const struct walk *walk, const struct label_path *after)
 {
 	return label_paths_next(walk->in.requests.chosen, PATH_LUA_GLOBALS, after);
@@ -65,7 +59,6 @@ const struct host_kind luajit_globals_host = {
 	.name = "LuaJIT's globals",
 	.runtime = &luajit_runtime,
 	.size = sizeof(struct host),
-	.attach = attach,
 	.walk = walk_luajit,
 };
 
@@ -73,6 +66,5 @@ const struct host_kind lua_globals_host = {
 	.name = "Lua's globals",
 	.runtime = &lua_runtime,
 	.size = sizeof(struct host),
-	.attach = attach,
 	.walk = walk_puc,
 };

@@ -104,6 +104,5 @@ const struct host_kind rack_host = {
 	.name = "Rack",
 	.runtime = &ruby_runtime,
 	.size = sizeof(struct host),
-	.attach = framework_attach,
 	.label = label,
 };

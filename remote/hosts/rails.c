@@ -33,9 +33,10 @@ static enum extract_result attach(struct host *host, struct err *err)
 {
 	struct rails *rails = CONTAINER_OF(host, struct rails, framework.host);
 
+	(void)err;
 	rails->endpoints = CACHE_OF(
 		struct { char name[LABEL_VALUE_SIZE]; }, CONTROLLERS_MAX, NULL);
-	return framework_attach(host, err);
+	return EXTRACT_DONE;
 }
 
 static void detach(struct host *host)

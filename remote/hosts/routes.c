@@ -119,7 +119,6 @@ const struct host_kind routes_host = {
 	.name = "Sinatra and Grape",
 	.runtime = &ruby_runtime,
 	.size = sizeof(struct framework),
-	.attach = framework_attach,
 	.detach = framework_detach,
 	.label = label,
 };

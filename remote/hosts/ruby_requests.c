@@ -66,9 +66,10 @@ static struct ruby_requests *requests_of(struct host *host)
 
 static enum extract_result attach(struct host *host, struct err *err)
 {
+	(void)err;
 	requests_of(host)->threads = CACHE_OF(struct last_request, THREADS_MAX, NULL);
 	requests_of(host)->clocks = CACHE_OF(int, CLOCKS_MAX, NULL);
-	return framework_attach(host, err);
+	return EXTRACT_DONE;
 }
 
 static void detach(struct host *host)

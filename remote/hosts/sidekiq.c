@@ -26,7 +26,6 @@ const struct host_kind sidekiq_host = {
 	.name = "Sidekiq",
 	.runtime = &ruby_runtime,
 	.size = sizeof(struct framework),
-	.attach = framework_attach,
 	.detach = framework_detach,
 	.label = label,
 };

@@ -79,7 +79,6 @@ const struct host_kind suites_host = {
 	.name = "RSpec and Minitest",
 	.runtime = &ruby_runtime,
 	.size = sizeof(struct framework),
-	.attach = framework_attach,
 	.detach = framework_detach,
 	.label = label,
 };
