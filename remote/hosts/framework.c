@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "remote/hosts/request.h"
 #include "remote/ruby/collector.h"
 
 void framework_detach(struct host *host)
@@ -60,17 +59,6 @@ void framework_find(struct host *host, const char *const names[LANDMARKS_MAX],
 			frames[i] =
 				find_outermost(host, walk, stack, framework->landmarks[i].items[k]);
 	}
-}
-
-bool framework_label_by_key(struct ruby_vm *vm, uint64_t hash, const char *key,
-			    struct labels *labels)
-{
-	struct ruby_text text;
-
-	if (!ruby_value_text(vm, ruby_value_at(vm, hash, key), &text))
-		return false;
-	request_set_endpoint(labels, text.bytes, text.size);
-	return true;
 }
 
 enum naming framework_conclude(const struct host *host, const struct walk *walk)

@@ -27,9 +27,5 @@ void framework_find(struct host *host, const char *const names[LANDMARKS_MAX],
 		    const struct walk *walk, const struct stack *stack,
 		    const struct script_frame *frames[LANDMARKS_MAX]);
 
-/* Sets the endpoint to the string or symbol under `key`.  False if there is none. */
-bool framework_label_by_key(struct ruby_vm *vm, uint64_t hash, const char *key,
-			    struct labels *labels);
-
 /* Stale if the collector may have freed what has been read since the sample. */
 enum naming framework_conclude(const struct host *host, const struct walk *walk);

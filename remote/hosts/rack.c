@@ -7,7 +7,6 @@
 #include <sys/param.h>
 
 #include "remote/hosts/request.h"
-#include "remote/hosts/routes.h"
 #include "remote/ruby/locals.h"
 #include "remote/ruby/paths.h"
 
@@ -73,16 +72,10 @@ uint64_t rack_env_of_frame(struct ruby_vm *vm, const struct walk *walk, const st
 	return ruby_locals_first_argument(vm, walk, frame);
 }
 
-static bool label_frame(struct ruby_vm *vm, const struct walk *walk, struct stack *stack,
-			size_t index)
-{
-	uint64_t env = rack_env_of_frame(vm, walk, stack, index);
-
-	return env && label_request(vm, walk, env, &stack->labels);
-}
-
 static enum naming label(struct host *host, const struct walk *walk, struct stack *stack)
 {
+	struct ruby_vm *vm = ruby_vm_of(host->vm);
+
 	if (!walk->in.requests.paths && !walk->in.requests.details &&
 	    !label_paths_next(walk->in.requests.chosen, PATH_RACK_ENV, NULL))
 		return NAMING_DONE;
@@ -90,10 +83,9 @@ static enum naming label(struct host *host, const struct walk *walk, struct stac
 		const struct script_run *frames = &walk->runs.items[run];
 
 		for (size_t i = frames->count; frames->vm == host->vm && i--;) {
-			bool is_labelled =
-				label_frame(ruby_vm_of(host->vm), walk, stack, frames->first + i);
+			uint64_t env = rack_env_of_frame(vm, walk, stack, frames->first + i);
 
-			if (is_labelled)
+			if (env && label_request(vm, walk, env, &stack->labels))
 				return framework_conclude(host, walk);
 		}
 	}

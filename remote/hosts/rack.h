@@ -10,3 +10,8 @@ uint64_t rack_env_of_frame(struct ruby_vm *vm, const struct walk *walk, const st
 
 /* In rails.c.  Sets the endpoint, if the request has reached a controller. */
 bool rails_label_by_env(struct ruby_vm *vm, uint64_t env, struct labels *labels);
+
+/* In routes.c.  With --paths, sets the path to the pattern that Rails keeps in `env` from
+ * version 7.1. */
+void routes_label_rails(struct ruby_vm *vm, const struct walk *walk, uint64_t env,
+			struct labels *labels);

@@ -1,9 +1,11 @@
-/* Sinatra and Grape leave the route that has matched in Rack's env. */
-#include "remote/hosts/routes.h"
+/* routes.c - the pattern of a Rack request's route, which unlike its path holds nothing of a user.
+ *
+ * Sinatra and Grape leave the route that has matched in Rack's env. */
 
 #include <stdio.h>
 
 #include "base/mask.h"
+#include "remote/hosts/rack.h"
 #include "remote/hosts/request.h"
 #include "remote/ruby/ivars.h"
 #include "remote/ruby/locals.h"
