@@ -38,6 +38,9 @@ static const struct rule rules[] = {
 enum {
 	METHOD_SIZE = 16,
 	LOCATIONS_MAX = 4096,
+	/* So much of a coroutine's record includes the timer and the socket that it last waited on.
+	 */
+	COROUTINE_SIZE = 192,
 };
 
 static enum extract_result attach(struct host *host, struct err *err)
@@ -58,9 +61,12 @@ static enum extract_result attach(struct host *host, struct err *err)
 	host_find_symbol(host, "ngx_current_msec", &nginx->current_ms);
 	host_find_symbol(host, "ngx_cached_time", &nginx->cached_time);
 	host_find_symbol(host, "ngx_cycle", &nginx->cycle);
-	host_find_symbol(host, "ngx_http_upstream_module", &nginx->peers.upstream_module);
-	nginx_find_loop(nginx);
-	nginx_context_init(&nginx->context, host);
+	host_find_symbol(host, "ngx_http_upstream_module", &nginx->upstream_module);
+	nginx->loop.pass = host_find_function(host, "ngx_process_events_and_timers");
+	nginx->loop.posted = host_find_function(host, "ngx_event_process_posted");
+	nginx->loop.timers = host_find_function(host, "ngx_event_expire_timers");
+	nginx->loop.waits = loop_find_waits(host);
+	nginx_context_init(nginx);
 	nginx->shared_lock = host_find_function(host, "ngx_shmtx_lock");
 	nginx->locations = CACHE_OF(
 		struct { char name[LABEL_VALUE_SIZE]; }, LOCATIONS_MAX, NULL);
@@ -71,7 +77,7 @@ static enum extract_result attach(struct host *host, struct err *err)
 			  nginx->uses_global ? NGINX_REQUIRED : NGINX_REQUIRED + 1, err))
 		return EXTRACT_FAILED;
 	if (nginx_middle_offset(nginx) + offsetof(struct request_middle, method_text) !=
-	    host_field(&nginx->layout, REQUEST_METHOD_TEXT)) {
+	    nginx_field(nginx, REQUEST_METHOD_TEXT)) {
 		err_set(err, "its requests have unknown fields before %s",
 			field_names[REQUEST_METHOD_TEXT]);
 		return EXTRACT_FAILED;
@@ -159,7 +165,7 @@ void nginx_label_request(struct nginx *nginx, struct walk *walk, addr_t request)
 	    !mem_read(memory, request + nginx_middle_offset(nginx), &middle, sizeof middle))
 		return;
 
-	nginx_label_state(nginx, walk, request, !middle.method_text.size);
+	nginx_context_label(nginx, walk, request, !middle.method_text.size);
 
 	/* A timer has a request only in name. */
 	if (!middle.method_text.size) {
@@ -169,7 +175,7 @@ void nginx_label_request(struct nginx *nginx, struct walk *walk, addr_t request)
 	}
 
 	addr_t configurations =
-		mem_pointer(memory, request + host_field(&nginx->layout, REQUEST_CONFIGURATION));
+		mem_pointer(memory, request + nginx_field(nginx, REQUEST_CONFIGURATION));
 	labels_set(&walk->labels, LABEL_ENDPOINT,
 		   nginx_location_name(nginx, walk->in.later, configurations));
 	label_details(walk, &middle);
@@ -195,6 +201,47 @@ static addr_t find_request(struct nginx *nginx, struct walk *walk)
 	return task || is_on_stack(walk, request) ? request : 0;
 }
 
+/* The function that polls has no symbol, and the two others may have been tail calls. */
+static size_t find_dispatcher(const struct nginx_loop *loop, const struct walk *walk)
+{
+	size_t posted = loop_find_frame(walk, loop->posted);
+	size_t timers = loop_find_frame(walk, loop->timers);
+	size_t pass = loop_find_frame(walk, loop->pass);
+
+	if (posted != NO_FRAME || timers != NO_FRAME)
+		return posted != NO_FRAME ? posted : timers;
+	return pass != NO_FRAME && pass ? pass - 1 : NO_FRAME;
+}
+
+/* Which handler the event loop is running.  `request` is 0 if the stack shows none.
+ *
+ * One pass of the loop calls the handlers of sockets, of timers and of posted events, and updates
+ * the cached clock once.  Lua can update that clock too, by ngx.update_time(). */
+static void find_turn(const struct nginx *nginx, struct walk *walk, addr_t request)
+{
+	struct memory *memory = walk->in.memory;
+
+	if (!loop_begin_turn(walk))
+		return;
+
+	size_t dispatcher = find_dispatcher(&nginx->loop, walk);
+	if (dispatcher == NO_FRAME || !dispatcher ||
+	    loop_is_wait(&nginx->loop.waits, &walk->native.items[dispatcher - 1]))
+		return;
+
+	/* That loop keeps its event in no register, so only a request tells its handlers apart. */
+	bool is_posted = loop_find_frame(walk, nginx->loop.posted) == dispatcher;
+	if (is_posted && !request)
+		return;
+	loop_set_busy(walk, dispatcher);
+	walk->turn.pass = mem_pointer(memory, nginx->current_ms);
+	if (!request)
+		return;
+	walk->turn.handler = nginx_request_key(nginx, memory, request);
+	walk->turn.resumption = loop_digest(memory, nginx_running_coroutine(nginx, memory, request),
+					    COROUTINE_SIZE);
+}
+
 static void walk_host(struct host *host, struct walk *walk)
 {
 	struct nginx *nginx = nginx_of(host);
@@ -203,7 +250,7 @@ static void walk_host(struct host *host, struct walk *walk)
 	label_lock_wait(nginx, walk);
 	if (request)
 		nginx_label_request(nginx, walk, request);
-	nginx_find_turn(nginx, walk, request);
+	find_turn(nginx, walk, request);
 }
 
 /* For a core file, the time at which nginx last woke is the latest there is. */

@@ -2,8 +2,6 @@
 #pragma once
 
 #include "remote/hosts/loop.h"
-#include "remote/hosts/nginx_context.h"
-#include "remote/hosts/nginx_peers.h"
 #include "remote/hosts/request.h"
 
 struct lj_thread;
@@ -28,6 +26,12 @@ enum {
 	NGINX_MODULES_MAX = 1024,
 };
 
+/* The start of one. */
+struct nginx_connection {
+	addr_t data, read, write;
+	int32_t descriptor;
+};
+
 struct nginx_text {
 	uint64_t size;
 	addr_t bytes;
@@ -45,16 +49,18 @@ struct nginx {
 	struct layout layout;
 	bool uses_global;
 	struct addr_range shared_lock; /* the code that takes the lock of a shared dictionary */
-	addr_t core_module, lua_module, cached_time, current_ms;
+	addr_t core_module, lua_module, upstream_module, cached_time, current_ms;
 	addr_t anchors_key, stream_anchors_key; /* The second is 0 without that module. */
 
 	struct cache locations; /* names, by the address of a location's configuration */
 	int64_t locations_since;
 	struct task_listing *listing; /* while tasks are listed */
 
-	struct nginx_context context;
-	struct nginx_peers peers;
-	uint64_t timer_in; /* the last walk that was of a timer */
+	struct layout record_layout; /* of the Lua module's record for a request */
+	addr_t registry;             /* of that module's Lua state; 0 until it has been found */
+	addr_t group_offset; /* in an upstream, of the pointer to its `upstream` block; 0 until seen
+			      */
+	uint64_t timer_in;   /* the last walk that was of a timer */
 
 	uint64_t started_in; /* the walk whose request began at `start` */
 	struct request_start start;
@@ -76,9 +82,14 @@ static inline struct nginx *nginx_of(struct host *host)
 	return CONTAINER_OF(host, struct nginx, host);
 }
 
+static inline addr_t nginx_field(const struct nginx *nginx, enum nginx_field name)
+{
+	return host_field(&nginx->layout, name);
+}
+
 static inline addr_t nginx_middle_offset(const struct nginx *nginx)
 {
-	return host_field(&nginx->layout, REQUEST_METHOD) - offsetof(struct request_middle, method);
+	return nginx_field(nginx, REQUEST_METHOD) - offsetof(struct request_middle, method);
 }
 
 /* A module's first word is its index in each request's arrays. */
@@ -110,8 +121,19 @@ addr_t nginx_lua_record(const struct nginx *nginx, struct memory *memory, addr_t
 addr_t nginx_coroutine_record(const struct nginx *nginx, const struct walk *walk, addr_t request,
 			      addr_t thread);
 
-/* In nginx_state.c: its phase, its peer and the chosen labels.  No client has made a fake one. */
-void nginx_label_state(struct nginx *nginx, struct walk *walk, addr_t request, bool is_fake);
+/* These are in nginx_context.c. */
+void nginx_context_init(struct nginx *nginx);
+/* Sets the request's phase, its peer and the chosen labels.  No client has made a fake one. */
+void nginx_context_label(struct nginx *nginx, struct walk *walk, addr_t request, bool is_fake);
+/* Sets the endpoint of a timer, after the place at which its callback is defined. */
+void nginx_context_name_timer(const struct host *host, const struct walk *walk,
+			      struct stack *stack);
+
+/* These are in nginx_peers.c.  The first is 0, and the second false, without an upstream. */
+addr_t nginx_upstream_of(const struct nginx *nginx, struct memory *memory, addr_t request);
+bool nginx_peers_label_upstream(struct nginx *nginx, struct walk *walk, addr_t request);
+/* `coroutine` is the Lua module's record for one that is suspended. */
+void nginx_peers_label_cosocket(struct walk *walk, addr_t request, addr_t coroutine);
 
 /* These are in nginx_connections.c.  The key is that of request_mark.h; 0 if it is not known. */
 uint64_t nginx_request_key(const struct nginx *nginx, struct memory *memory, addr_t request);
@@ -120,7 +142,3 @@ bool nginx_list_requests(struct host *host, struct request_listing *listing);
 /* A request that waits for an upstream has no coroutine, so it is a task itself. */
 void nginx_list_proxied(struct nginx *nginx, struct task_listing *listing);
 void nginx_walk_proxied(struct nginx *nginx, struct walk *walk);
-
-/* These are in nginx_loop.c.  `request` is 0 if the stack shows none. */
-void nginx_find_loop(struct nginx *nginx);
-void nginx_find_turn(const struct nginx *nginx, struct walk *walk, addr_t request);

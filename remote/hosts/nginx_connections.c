@@ -24,12 +24,6 @@ enum {
 	IDENTITY_SIZE = 3 * WORD,
 };
 
-/* The start of one. */
-struct connection {
-	addr_t data, read, write;
-	int32_t descriptor;
-};
-
 struct request_head {
 	uint32_t signature;
 	addr_t connection;
@@ -49,24 +43,19 @@ struct scan {
 	struct task_listing *tasks;
 };
 
-static addr_t field(const struct nginx *nginx, enum nginx_field name)
-{
-	return host_field(&nginx->layout, name);
-}
-
 static bool can_follow(const struct nginx *nginx)
 {
 	return layout_has(&nginx->layout, REQUEST_MAIN) &&
 	       layout_has(&nginx->layout, CONNECTION_REQUESTS) &&
-	       field(nginx, REQUEST_MAIN) > nginx_middle_offset(nginx) &&
-	       field(nginx, REQUEST_MAIN) < REQUEST_SIZE_MAX - WORD;
+	       nginx_field(nginx, REQUEST_MAIN) > nginx_middle_offset(nginx) &&
+	       nginx_field(nginx, REQUEST_MAIN) < REQUEST_SIZE_MAX - WORD;
 }
 
 /* Neither a request's address nor its start would do: under load, both recur at once. */
 static uint64_t key_of_connection(const struct nginx *nginx, struct memory *memory,
 				  addr_t connection)
 {
-	addr_t end = connection + field(nginx, CONNECTION_REQUESTS) + WORD;
+	addr_t end = connection + nginx_field(nginx, CONNECTION_REQUESTS) + WORD;
 	char identity[IDENTITY_SIZE];
 
 	if (!mem_read(memory, end - sizeof identity, identity, sizeof identity))
@@ -83,9 +72,10 @@ uint64_t nginx_request_key(const struct nginx *nginx, struct memory *memory, add
 }
 
 /* Each connection points at its own pair of events, which lie in two arrays. */
-static uint64_t find_stride(struct memory *memory, addr_t array, const struct connection *first)
+static uint64_t find_stride(struct memory *memory, addr_t array,
+			    const struct nginx_connection *first)
 {
-	struct connection second, third;
+	struct nginx_connection second, third;
 
 	for (uint64_t stride = sizeof second; stride <= STRIDE_MAX; stride += WORD) {
 		if (!mem_read(memory, array + stride, &second, sizeof second) ||
@@ -106,7 +96,7 @@ static bool find_connections(struct nginx *nginx, struct memory *memory)
 {
 	struct nginx_connections *known = &nginx->connections;
 	addr_t cycle = mem_pointer(memory, nginx->cycle), words[CYCLE_WORDS];
-	struct connection first;
+	struct nginx_connection first;
 
 	if (!mem_read(memory, cycle, words, sizeof words))
 		return false;
@@ -138,14 +128,14 @@ static void visit_connection(struct scan *scan, struct memory *connections, addr
 	const struct nginx *nginx = scan->nginx;
 	struct memory *memory = nginx->host.vm->space->memory;
 	char bytes[REQUEST_SIZE_MAX];
-	size_t size = field(nginx, REQUEST_MAIN) + WORD;
+	size_t size = nginx_field(nginx, REQUEST_MAIN) + WORD;
 	struct buffer_memory copy = buffer_memory(request, bytes, size);
 	struct request_head head;
 
 	if (!mem_read(memory, request, bytes, size))
 		return;
 
-	addr_t main = mem_pointer(&copy.memory, request + field(nginx, REQUEST_MAIN));
+	addr_t main = mem_pointer(&copy.memory, request + nginx_field(nginx, REQUEST_MAIN));
 	if (main != request && !mem_read(memory, main, bytes, size))
 		return;
 	copy.base = main;
@@ -159,7 +149,7 @@ static void visit_connection(struct scan *scan, struct memory *connections, addr
 /* Slots are used from the first on, and one that has ever been used has more than its start. */
 static bool was_never_used(const char *slot, size_t stride)
 {
-	for (size_t i = sizeof(struct connection); i < stride; i++)
+	for (size_t i = sizeof(struct nginx_connection); i < stride; i++)
 		if (slot[i])
 			return false;
 	return true;
@@ -178,7 +168,7 @@ static bool scan_chunk(struct scan *scan, addr_t first, size_t count, size_t str
 	if (!mem_read(memory, first, slots, count * stride))
 		return false;
 	for (size_t i = 0; i < count; i++) {
-		struct connection connection;
+		struct nginx_connection connection;
 
 		memcpy(&connection, slots + i * stride, sizeof connection);
 		if (connection.descriptor < 0 || !connection.data)
@@ -221,8 +211,8 @@ static void visit_request(struct scan *scan, const struct found_request *request
 	struct request_mark mark = { request->key, .is_listed = true };
 	struct request_start start;
 	struct later_memory now = { nginx->host.vm->space->memory };
-	addr_t configurations =
-		mem_pointer(request->copy, request->address + field(nginx, REQUEST_CONFIGURATION));
+	addr_t configurations = mem_pointer(
+		request->copy, request->address + nginx_field(nginx, REQUEST_CONFIGURATION));
 
 	if (mem_read(request->copy, request->address + nginx_middle_offset(nginx), &start,
 		     sizeof start))
@@ -241,18 +231,11 @@ bool nginx_list_requests(struct host *host, struct request_listing *listing)
 	return scan_connections(&(struct scan){ nginx, visit_request, .requests = listing });
 }
 
-static addr_t upstream_of(const struct nginx *nginx, struct memory *memory, addr_t request)
-{
-	if (!layout_has(&nginx->layout, REQUEST_UPSTREAM))
-		return 0;
-	return mem_pointer(memory, request + field(nginx, REQUEST_UPSTREAM));
-}
-
 static void visit_proxied(struct scan *scan, const struct found_request *request)
 {
 	struct host *host = &scan->nginx->host;
 
-	if (upstream_of(scan->nginx, request->copy, request->address))
+	if (nginx_upstream_of(scan->nginx, request->copy, request->address))
 		scan->tasks->visit(scan->tasks, &(struct vm_task){ TASK_SUSPENDED, request->address,
 								   host->vm, host });
 }
@@ -266,7 +249,7 @@ void nginx_list_proxied(struct nginx *nginx, struct task_listing *listing)
 void nginx_walk_proxied(struct nginx *nginx, struct walk *walk)
 {
 	addr_t request = walk->in.task->address;
-	addr_t upstream = upstream_of(nginx, walk->in.memory, request);
+	addr_t upstream = nginx_upstream_of(nginx, walk->in.memory, request);
 
 	if (!upstream || !mem_pointer(walk->in.memory, upstream + UPSTREAM_CONNECTION))
 		return;

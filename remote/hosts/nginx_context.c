@@ -1,9 +1,13 @@
-#include "remote/hosts/nginx_context.h"
-
+/* nginx_context.c - how far a request has come, what it waits for, and its ngx.ctx.  The Lua
+ * module's record for the request tells most of that. */
 #include <stdio.h>
+#include <string.h>
 
 #include "base/text.h"
+#include "remote/hosts/nginx.h"
 #include "remote/luajit/paths.h"
+#include "remote/luajit/vm.h"
+#include "remote/sample/stack.h"
 
 enum context_field {
 	CONTEXT_PHASE,
@@ -42,19 +46,20 @@ static const char *const phases[] = {
 	"server_rewrite",
 };
 
-void nginx_context_init(struct nginx_context *context, const struct host *host)
+void nginx_context_init(struct nginx *nginx)
 {
-	context->layout.names = field_names;
-	host_extract(host, rules, ARRAY_SIZE(rules), &context->layout, 0, &(struct err){ 0 });
+	nginx->record_layout.names = field_names;
+	host_extract(&nginx->host, rules, ARRAY_SIZE(rules), &nginx->record_layout, 0,
+		     &(struct err){ 0 });
 }
 
-const char *nginx_context_phase(const struct nginx_context *context, struct memory *memory,
-				addr_t record)
+/* As ngx.get_phase() spells it; "" if unknown.  It is the last phase in which Lua was entered. */
+static const char *read_phase(const struct nginx *nginx, struct memory *memory, addr_t record)
 {
 	uint16_t bits;
 
-	if (!record || !layout_has(&context->layout, CONTEXT_PHASE) ||
-	    !mem_u16(memory, record + host_field(&context->layout, CONTEXT_PHASE), &bits) ||
+	if (!record || !layout_has(&nginx->record_layout, CONTEXT_PHASE) ||
+	    !mem_u16(memory, record + host_field(&nginx->record_layout, CONTEXT_PHASE), &bits) ||
 	    __builtin_popcount(bits) != 1)
 		return "";
 	return phases[__builtin_ctz(bits)];
@@ -66,28 +71,27 @@ static addr_t table_in(struct lj_heap heap, uint64_t value)
 }
 
 /* The stream module has a state of its own, which has no table by this name. */
-static addr_t find_tables(struct nginx_context *context, struct luajit *lj, const struct walk *walk)
+static addr_t find_tables(struct nginx *nginx, struct luajit *lj, const struct walk *walk)
 {
 	struct lj_heap heap = lj_heap_in(lj, walk->in.memory),
 		       later = lj_heap_in(lj, walk->in.later.unchecked);
 	size_t cursor = 0;
 
 	/* A registry never moves. */
-	for (addr_t g; !context->registry && (g = lj_next_state(lj, &cursor));) {
+	for (addr_t g; !nginx->registry && (g = lj_next_state(lj, &cursor));) {
 		addr_t registry = lj_find_registry(later, g);
 
 		if (lj_find_table(later, registry, TABLES_KEY))
-			context->registry = registry;
+			nginx->registry = registry;
 	}
 
-	addr_t tables =
-		table_in(heap, lj_path_field(lj, heap.memory, context->registry, TABLES_KEY));
-	if (!tables && !lj_find_table(later, context->registry, TABLES_KEY))
-		context->registry = 0;
+	addr_t tables = table_in(heap, lj_path_field(lj, heap.memory, nginx->registry, TABLES_KEY));
+	if (!tables && !lj_find_table(later, nginx->registry, TABLES_KEY))
+		nginx->registry = 0;
 	return tables;
 }
 
-static addr_t find_table(struct nginx_context *context, struct luajit *lj, const struct walk *walk,
+static addr_t find_table(struct nginx *nginx, struct luajit *lj, const struct walk *walk,
 			 addr_t record)
 {
 	struct lj_heap heap = lj_heap_in(lj, walk->in.memory);
@@ -96,20 +100,21 @@ static addr_t find_table(struct nginx_context *context, struct luajit *lj, const
 	/* The first word is set under `lua_code_cache off`, which gives each request its own state.
 	 */
 	if (!record || mem_pointer(heap.memory, record) ||
-	    !layout_has(&context->layout, CONTEXT_TABLE) ||
-	    !mem_u32(heap.memory, record + host_field(&context->layout, CONTEXT_TABLE), &index) ||
+	    !layout_has(&nginx->record_layout, CONTEXT_TABLE) ||
+	    !mem_u32(heap.memory, record + host_field(&nginx->record_layout, CONTEXT_TABLE),
+		     &index) ||
 	    index > INT32_MAX)
 		return 0;
-	return table_in(heap, lj_path_item(heap, find_tables(context, lj, walk), index));
+	return table_in(heap, lj_path_item(heap, find_tables(nginx, lj, walk), index));
 }
 
-void nginx_context_follow_paths(struct nginx_context *context, const struct host *host,
-				struct walk *walk, addr_t record)
+/* Sets the chosen labels whose paths start at ngx.ctx. */
+static void follow_paths(struct nginx *nginx, struct walk *walk, addr_t record)
 {
 	const struct label_paths *chosen = walk->in.requests.chosen;
 	const struct label_path *path = label_paths_next(chosen, PATH_NGINX_CONTEXT, NULL);
-	struct luajit *lj = luajit_of(host->vm);
-	addr_t table = path && lj->ready ? find_table(context, lj, walk, record) : 0;
+	struct luajit *lj = luajit_of(nginx->host.vm);
+	addr_t table = path && lj->ready ? find_table(nginx, lj, walk, record) : 0;
 
 	for (; table && path; path = label_paths_next(chosen, PATH_NGINX_CONTEXT, path))
 		lj_path_follow(lj, walk, table, path);
@@ -132,4 +137,41 @@ void nginx_context_name_timer(const struct host *host, const struct walk *walk, 
 	text_fit(name, sizeof name, "timer (%s:%d)", path_base(outermost->file),
 		 (int)outermost->first_line);
 	labels_set(&stack->labels, LABEL_ENDPOINT, name);
+}
+
+static void label_wait(struct nginx *nginx, struct walk *walk, addr_t request, const char *phase)
+{
+	struct luajit *lj = luajit_of(nginx->host.vm);
+
+	lj_begin_walk(lj, walk);
+	if (!lj->entries.count) {
+		/* The Lua module's record still has the last phase in which it ran. */
+		if (nginx_peers_label_upstream(nginx, walk, request))
+			labels_set(&walk->labels, LABEL_PHASE, "content");
+		return;
+	}
+	labels_set(&walk->labels, LABEL_PHASE, phase);
+	if (!walk->in.task)
+		return;
+
+	addr_t coroutine =
+		nginx_coroutine_record(nginx, walk, request, lj->entries.items[0].thread.address);
+	if (coroutine)
+		nginx_peers_label_cosocket(walk, request, coroutine);
+}
+
+void nginx_context_label(struct nginx *nginx, struct walk *walk, addr_t request, bool is_fake)
+{
+	const struct request_options *options = &walk->in.requests;
+
+	if (!is_fake && !options->follows && !options->chosen)
+		return;
+
+	addr_t record = nginx_lua_record(nginx, walk->in.memory, request);
+	const char *phase = read_phase(nginx, walk->in.memory, record);
+	if (!strcmp(phase, "timer"))
+		nginx->timer_in = walk->in.serial;
+	if (options->follows)
+		label_wait(nginx, walk, request, phase);
+	follow_paths(nginx, walk, record);
 }

@@ -68,7 +68,7 @@ addr_t nginx_request_of(const struct nginx *nginx, struct memory *memory,
 {
 	if (nginx->uses_global)
 		return request_in_global(nginx, heap_in(nginx, memory), thread);
-	return mem_pointer(memory, thread->address + host_field(&nginx->layout, THREAD_REQUEST));
+	return mem_pointer(memory, thread->address + nginx_field(nginx, THREAD_REQUEST));
 }
 
 /* Its record ends in its reference and its flags, in a build with assertions before padding. */
@@ -118,9 +118,8 @@ static addr_t find_child(struct memory *memory, const struct list *list, addr_t 
 static addr_t read_context(const struct nginx *nginx, struct memory *memory, addr_t request,
 			   struct lua_context *context)
 {
-	addr_t contexts =
-		mem_pointer(memory, request + host_field(&nginx->layout, REQUEST_CONFIGURATION) -
-					    CONTEXTS_BEFORE_CONFIGURATION);
+	addr_t contexts = mem_pointer(memory, request + nginx_field(nginx, REQUEST_CONFIGURATION) -
+						      CONTEXTS_BEFORE_CONFIGURATION);
 	addr_t own = nginx_module_entry(memory, contexts, nginx->lua_module);
 
 	return mem_read(memory, own, context, sizeof *context) && context->request == request ? own

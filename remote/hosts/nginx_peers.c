@@ -1,5 +1,7 @@
-#include "remote/hosts/nginx_peers.h"
-
+/* nginx_peers.c - the upstream or the cosocket for which a request of nginx's waits.
+ *
+ * Both keep a record of their peer, whose connection leads back to its owner.  Nothing is believed
+ * unless it does. */
 #include <stdio.h>
 #include <sys/param.h>
 
@@ -15,17 +17,13 @@ enum {
 	SOCKET_WORDS = 12, /* among which a cosocket names its request, just before its peer */
 	CLEANUP_FIRST_WORD = 4,
 	CLEANUP_WORDS = 2,
+	MAIN_BEFORE_LOCATION = 2 * WORD, /* among a request's arrays of configurations */
 };
 
 /* These are the starts of nginx's records. */
 struct peer {
 	addr_t connection, address;
 	uint32_t address_size;
-};
-
-struct connection {
-	addr_t owner, read, write;
-	int32_t fd;
 };
 
 struct upstream_configuration {
@@ -40,12 +38,19 @@ struct group {
 	addr_t name;
 };
 
+addr_t nginx_upstream_of(const struct nginx *nginx, struct memory *memory, addr_t request)
+{
+	if (!layout_has(&nginx->layout, REQUEST_UPSTREAM))
+		return 0;
+	return mem_pointer(memory, request + nginx_field(nginx, REQUEST_UPSTREAM));
+}
+
 static bool read_peer(struct memory *memory, addr_t address, addr_t owner, struct peer *peer,
-		      struct connection *connection)
+		      struct nginx_connection *connection)
 {
 	return mem_read(memory, address, peer, sizeof *peer) &&
 	       mem_read(memory, peer->connection, connection, sizeof *connection) &&
-	       connection->owner == owner && connection->fd >= 0;
+	       connection->data == owner && connection->descriptor >= 0;
 }
 
 static bool read_address(struct memory *memory, const struct peer *peer,
@@ -59,10 +64,11 @@ static bool read_address(struct memory *memory, const struct peer *peer,
 }
 
 /* Its place depends on how nginx was built, so look for the word that is one of the groups. */
-static addr_t find_group_offset(const struct nginx_peers *peers, struct memory *memory,
-				addr_t upstream, addr_t main_configurations)
+static addr_t find_group_offset(const struct nginx *nginx, struct memory *memory, addr_t request,
+				addr_t upstream)
 {
-	addr_t own = nginx_module_entry(memory, main_configurations, peers->upstream_module);
+	addr_t slot = request + nginx_field(nginx, REQUEST_CONFIGURATION) - MAIN_BEFORE_LOCATION;
+	addr_t own = nginx_module_entry(memory, mem_pointer(memory, slot), nginx->upstream_module);
 	addr_t words[UPSTREAM_WORDS], groups[GROUPS_MAX];
 	struct upstream_configuration all;
 
@@ -80,13 +86,13 @@ static addr_t find_group_offset(const struct nginx_peers *peers, struct memory *
 	return 0;
 }
 
-static bool read_group_name(const struct nginx_peers *peers, struct memory *memory, addr_t upstream,
+static bool read_group_name(const struct nginx *nginx, struct memory *memory, addr_t upstream,
 			    char name[LABEL_VALUE_SIZE])
 {
 	struct group group;
 
-	if (!peers->group_offset ||
-	    !mem_read(memory, mem_pointer(memory, upstream + peers->group_offset), &group,
+	if (!nginx->group_offset ||
+	    !mem_read(memory, mem_pointer(memory, upstream + nginx->group_offset), &group,
 		      sizeof group) ||
 	    !(group.flags & GROUP_IS_DECLARED) || group.name_size >= LABEL_VALUE_SIZE ||
 	    !mem_read(memory, group.name, name, group.name_size))
@@ -95,24 +101,23 @@ static bool read_group_name(const struct nginx_peers *peers, struct memory *memo
 	return group.name_size;
 }
 
-bool nginx_peers_label_upstream(struct nginx_peers *peers, struct walk *walk, addr_t request,
-				addr_t upstream, addr_t main_configurations)
+bool nginx_peers_label_upstream(struct nginx *nginx, struct walk *walk, addr_t request)
 {
 	struct memory *memory = walk->in.memory;
+	addr_t upstream = nginx_upstream_of(nginx, memory, request);
 	char address[ADDRESS_TEXT_SIZE], name[LABEL_VALUE_SIZE];
-	struct connection connection;
+	struct nginx_connection connection;
 	struct peer peer;
 
 	if (!upstream ||
 	    !read_peer(memory, upstream + PEER_IN_UPSTREAM, request, &peer, &connection) ||
 	    !read_address(memory, &peer, address))
 		return false;
-	if (!peers->group_offset)
-		peers->group_offset =
-			find_group_offset(peers, memory, upstream, main_configurations);
+	if (!nginx->group_offset)
+		nginx->group_offset = find_group_offset(nginx, memory, request, upstream);
 
 	AUTO(free)
-	char *text = read_group_name(peers, memory, upstream, name)
+	char *text = read_group_name(nginx, memory, upstream, name)
 			     ? xasprintf("%s (%s)", name, address)
 			     : xstrdup(address);
 	labels_set(&walk->labels, LABEL_PEER, text);
@@ -139,7 +144,7 @@ void nginx_peers_label_cosocket(struct walk *walk, addr_t request, addr_t corout
 	struct memory *memory = walk->in.memory;
 	addr_t socket = mem_pointer(memory, coroutine), words[SOCKET_WORDS];
 	char address[ADDRESS_TEXT_SIZE];
-	struct connection connection;
+	struct nginx_connection connection;
 	struct peer peer;
 
 	if (socket == request || !is_in_wait(walk, coroutine) ||
@@ -153,7 +158,7 @@ void nginx_peers_label_cosocket(struct walk *walk, addr_t request, addr_t corout
 		if (read_address(memory, &peer, address))
 			labels_set(&walk->labels, LABEL_PEER, address);
 		else
-			walk->awaited_fd = connection.fd;
+			walk->awaited_fd = connection.descriptor;
 		return;
 	}
 }
