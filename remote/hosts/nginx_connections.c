@@ -129,12 +129,12 @@ static void visit_connection(struct scan *scan, struct memory *connections, addr
 	struct memory *memory = nginx->host.vm->space->memory;
 	char bytes[REQUEST_SIZE_MAX];
 	size_t size = nginx_field(nginx, REQUEST_MAIN) + WORD;
-	struct buffer_memory copy = buffer_memory(request, bytes, size);
 	struct request_head head;
 
 	if (!mem_read(memory, request, bytes, size))
 		return;
 
+	struct buffer_memory copy = buffer_memory(request, bytes, size);
 	addr_t main = mem_pointer(&copy.memory, request + nginx_field(nginx, REQUEST_MAIN));
 	if (main != request && !mem_read(memory, main, bytes, size))
 		return;
