@@ -6,7 +6,7 @@ enum {
 	STACK_SIZE = 8 << 20, /* glibc's default; musl's is too small for libdw */
 };
 
-static void await(sem_t *turn)
+void job_await(sem_t *turn)
 {
 	while (sem_wait(turn) && errno == EINTR)
 		continue;
@@ -22,19 +22,25 @@ static void *serve(void *argument)
 	return NULL;
 }
 
-static void start(struct job *job)
+int job_start_thread(pthread_t *thread, void *(*run)(void *argument), void *argument)
 {
 	pthread_attr_t attributes;
 
-	sem_init(&job->jobs_turn, 0, 0);
-	sem_init(&job->callers_turn, 0, 0);
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, STACK_SIZE);
+	int error = pthread_create(thread, &attributes, run, argument);
+	pthread_attr_destroy(&attributes);
+	return error;
+}
+
+static void start(struct job *job)
+{
+	sem_init(&job->jobs_turn, 0, 0);
+	sem_init(&job->callers_turn, 0, 0);
 	job->has_returned = false;
 	job->has_thread = true;
-	if (pthread_create(&job->thread, &attributes, serve, job))
+	if (job_start_thread(&job->thread, serve, job))
 		job->has_thread = false;
-	pthread_attr_destroy(&attributes);
 }
 
 bool job_resume(struct job *job)
@@ -47,7 +53,7 @@ bool job_resume(struct job *job)
 		job->run(job);
 		return true;
 	}
-	await(&job->callers_turn);
+	job_await(&job->callers_turn);
 	if (job->has_returned) {
 		pthread_join(job->thread, NULL);
 		job->has_thread = false;
@@ -60,5 +66,5 @@ void job_yield(struct job *job)
 	if (!job->has_thread)
 		return;
 	sem_post(&job->callers_turn);
-	await(&job->jobs_turn);
+	job_await(&job->jobs_turn);
 }

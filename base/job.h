@@ -23,3 +23,7 @@ bool job_resume(struct job *job);
 
 /* For `run`.  Returns at the next job_resume. */
 void job_yield(struct job *job);
+
+/* As pthread_create() with a large stack, and as sem_wait() that no signal interrupts. */
+int job_start_thread(pthread_t *thread, void *(*run)(void *argument), void *argument);
+void job_await(sem_t *turn);

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/job.h"
 #include "base/signal_stack.h"
 #include "remote/process/kernel.h"
 #include "remote/process/sentinel.h"
@@ -26,10 +27,6 @@
 #ifndef sigev_notify_thread_id
 #define sigev_notify_thread_id _sigev_un._tid
 #endif
-
-enum {
-	STACK_SIZE = 8 << 20, /* glibc's default; musl's is too small for libdw */
-};
 
 /* The semaphores hand all of this back and forth, so only one thread uses it at a time. */
 static struct {
@@ -48,15 +45,6 @@ static struct {
 static void interrupt_wait(int signal)
 {
 	(void)signal;
-}
-
-static void await(sem_t *semaphore)
-{
-	int failed;
-
-	do
-		failed = sem_wait(semaphore);
-	while (failed && errno == EINTR);
 }
 
 /* A short time slice lets a thread preempt others as soon as it wakes (Linux 6.12).
@@ -155,7 +143,7 @@ static void *serve(void *unused)
 	task_init(&tracer->self, getpid(), shared.tid);
 	ask_for_punctual_wakeups();
 	for (bool is_last_job = false; !is_last_job;) {
-		await(&shared.job_given);
+		job_await(&shared.job_given);
 		shared.run(tracer, shared.context);
 		is_last_job = tracer->spent;
 		if (tracer->unreleased)
@@ -169,7 +157,6 @@ static void *serve(void *unused)
 /* Returns an error number. */
 static int start_thread(void)
 {
-	pthread_attr_t attributes;
 	pthread_t thread;
 
 	sigaction(ALARM_SIGNAL, &(struct sigaction){ .sa_handler = interrupt_wait }, NULL);
@@ -179,12 +166,9 @@ static int start_thread(void)
 	sem_init(&shared.job_given, 0, 0);
 	sem_init(&shared.job_done, 0, 0);
 
-	pthread_attr_init(&attributes);
-	pthread_attr_setstacksize(&attributes, STACK_SIZE);
-	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-
-	int error = pthread_create(&thread, &attributes, serve, NULL);
-	pthread_attr_destroy(&attributes);
+	int error = job_start_thread(&thread, serve, NULL);
+	if (!error)
+		pthread_detach(thread);
 	return error;
 }
 
@@ -208,7 +192,7 @@ static void part_with_thread(void)
 static void hand_over_job(void)
 {
 	sem_post(&shared.job_given);
-	await(&shared.job_done);
+	job_await(&shared.job_done);
 	if (shared.tracer.spent)
 		part_with_thread();
 }
