@@ -16,49 +16,37 @@ enum {
 	SELECT_SETS = 2, /* for reading, and for writing */
 };
 
-struct description {
+/* The first descriptors that a call waits on.  One more than is shown tells that there are more. */
+struct awaited {
 	const struct task *task;
-	/* Gets each descriptor with its link. */
-	void (*add)(struct description *description, int fd, const char *link);
 	size_t count;
-
-	struct peers *peers;
-	struct waiting *waiting;
-	char *socket;
-	int socket_fd;
+	int fds[SHOWN_MAX + 1];
+	char *links[SHOWN_MAX + 1];
 };
 
-static void append(struct description *description, const char *text)
+static void awaited_guard(struct awaited *awaited)
 {
-	char *on = description->waiting->on;
-
-	text_fit(on, WAITING_ON_SIZE, "%s%s%s", on, *on ? ", " : "", text);
+	for (size_t i = 0; i < awaited->count; i++)
+		free(awaited->links[i]);
 }
 
-static void describe(struct description *description, int fd, const char *link)
+static void add_descriptor(struct awaited *awaited, int fd)
 {
-	AUTO(free) char *socket = peers_describe(description->peers, description->task, link);
-	AUTO(free) char *text = xasprintf("fd %d (%s)", fd, socket ? socket : link);
+	const struct task *task = awaited->task;
 
-	append(description, description->count == SHOWN_MAX ? "..." : text);
-}
-
-static void add_descriptor(struct description *description, int fd)
-{
-	const struct task *task = description->task;
-
-	if (fd < 0 || description->count > SHOWN_MAX)
+	if (fd < 0 || awaited->count > SHOWN_MAX)
 		return;
 
 	AUTO(free) char *target = proc_read_link("%d/task/%d/fd/%d", task->pid, task->tid, fd);
 	/* A runtime adds one of these to each wait, so that it can wake the thread. */
 	if (!target || !strcmp(target, "anon_inode:[eventfd]"))
 		return;
-	description->add(description, fd, target);
-	description->count++;
+	awaited->fds[awaited->count] = fd;
+	awaited->links[awaited->count] = TAKE(target);
+	awaited->count++;
 }
 
-static void add_polled(struct description *description, struct memory *memory,
+static void add_polled(struct awaited *awaited, struct memory *memory,
 		       const struct proc_syscall *call)
 {
 	struct pollfd entries[SEARCHED_MAX];
@@ -67,10 +55,10 @@ static void add_polled(struct description *description, struct memory *memory,
 	if (!count || !mem_read(memory, call->arguments[0], entries, count * sizeof *entries))
 		return;
 	for (size_t i = 0; i < count; i++)
-		add_descriptor(description, entries[i].fd);
+		add_descriptor(awaited, entries[i].fd);
 }
 
-static void add_selected(struct description *description, struct memory *memory,
+static void add_selected(struct awaited *awaited, struct memory *memory,
 			 const struct proc_syscall *call)
 {
 	uint8_t sets[SELECT_SETS][SEARCHED_MAX / CHAR_BIT] = { 0 };
@@ -82,59 +70,57 @@ static void add_selected(struct description *description, struct memory *memory,
 				 howmany(count, CHAR_BIT));
 	for (int fd = 0; fd < count; fd++)
 		if ((sets[0][fd / CHAR_BIT] | sets[1][fd / CHAR_BIT]) >> fd % CHAR_BIT & 1)
-			add_descriptor(description, fd);
+			add_descriptor(awaited, fd);
 }
 
-static void add_all(struct description *description, struct memory *memory,
-		    const struct proc_syscall *call)
+static void add_all(struct awaited *awaited, struct memory *memory, const struct proc_syscall *call)
 {
 	const struct syscall *known = syscall_find(call->number);
 
 	if (known->descriptors == IN_FIRST_ARGUMENT)
-		add_descriptor(description, (int)call->arguments[0]);
+		add_descriptor(awaited, (int)call->arguments[0]);
 	else if (known->descriptors == IN_POLL_ARRAY)
-		add_polled(description, memory, call);
+		add_polled(awaited, memory, call);
 	else if (known->descriptors == IN_SELECT_SETS)
-		add_selected(description, memory, call);
+		add_selected(awaited, memory, call);
 }
 
 bool waiting_describe(struct task *task, struct memory *memory, struct peers *peers,
 		      struct waiting *waiting)
 {
-	struct description description = { task, describe, .peers = peers, .waiting = waiting };
+	AUTO(awaited) struct awaited awaited = { .task = task };
 	struct proc_syscall call;
 
 	if (!task_read_syscall(task, &call) || call.number < 0)
 		return false;
 
-	const struct syscall *known = syscall_find(call.number);
-	waiting->on[0] = '\0';
-	if (!known->name) {
+	const char *name = syscall_find(call.number)->name;
+	if (name)
+		snprintf(waiting->call, sizeof waiting->call, "%s", name);
+	else
 		snprintf(waiting->call, sizeof waiting->call, "system call %ld", call.number);
-		return true;
-	}
-	snprintf(waiting->call, sizeof waiting->call, "%s", known->name);
-	add_all(&description, memory, &call);
-	return true;
-}
+	waiting->on[0] = '\0';
+	add_all(&awaited, memory, &call);
+	for (size_t i = 0; i < awaited.count; i++) {
+		AUTO(free) char *socket = peers_describe(peers, task, awaited.links[i]);
+		AUTO(free)
+		char *text =
+			xasprintf("fd %d (%s)", awaited.fds[i], socket ? socket : awaited.links[i]);
 
-static void keep_socket(struct description *description, int fd, const char *link)
-{
-	if (description->count || !peers_is_socket(link))
-		return;
-	description->socket = xstrdup(link);
-	description->socket_fd = fd;
+		text_fit(waiting->on, sizeof waiting->on, "%s%s%s", waiting->on, i ? ", " : "",
+			 i == SHOWN_MAX ? "..." : text);
+	}
+	return true;
 }
 
 char *waiting_only_socket(struct task *task, struct memory *memory, int *fd)
 {
-	struct description description = { task, .add = keep_socket };
+	AUTO(awaited) struct awaited awaited = { .task = task };
 	struct proc_syscall call;
 
 	if (task_read_syscall(task, &call) && call.number >= 0)
-		add_all(&description, memory, &call);
-	if (description.count > 1)
-		free(TAKE(description.socket));
-	*fd = description.socket_fd;
-	return description.socket;
+		add_all(&awaited, memory, &call);
+	*fd = awaited.fds[0];
+	return awaited.count == 1 && peers_is_socket(awaited.links[0]) ? TAKE(awaited.links[0])
+								       : NULL;
 }
