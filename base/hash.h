@@ -27,3 +27,8 @@ static inline uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size)
 		word = word << 8 | *next++;
 	return hash_word(hash, word);
 }
+
+static inline uint64_t hash_text(const char *text)
+{
+	return hash_bytes(0, text, strlen(text));
+}

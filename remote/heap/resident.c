@@ -8,8 +8,7 @@
 #include "base/guard.h"
 #include "remote/heap/malloc.h"
 #include "remote/process/procfs.h"
-
-#define PAGE_IS_PRESENT (UINT64_C(1) << 63)
+#include "remote/target/live_memory.h"
 
 enum {
 	KIB = 1024,
@@ -40,7 +39,7 @@ static bool is_present(struct malloc_visitor *visitor, addr_t address)
 		  (off_t)(start * sizeof page)) != sizeof splitter->window)
 		memset(splitter->window, UINT8_MAX, sizeof splitter->window);
 	splitter->window_start = start;
-	return splitter->window[page - start] & PAGE_IS_PRESENT;
+	return splitter->window[page - start] & PAGEMAP_PRESENT;
 }
 
 static int64_t resident_in(struct splitter *splitter, struct addr_range range)

@@ -217,7 +217,5 @@ uint64_t lua_source_digest(struct memory *memory, addr_t text)
 {
 	AUTO(free) char *source = xmalloc(SOURCE_DIGESTED);
 
-	return mem_cstring(memory, text, source, SOURCE_DIGESTED)
-		       ? hash_bytes(0, source, strlen(source))
-		       : 0;
+	return mem_cstring(memory, text, source, SOURCE_DIGESTED) ? hash_text(source) : 0;
 }

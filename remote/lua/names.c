@@ -147,7 +147,7 @@ static uint64_t unmasked_variant(const char *chunk, const char *file)
 {
 	if (lua_chunk_is_source(chunk) || !strcmp(chunk + 1, file))
 		return 0;
-	return hash_bytes(0, chunk, strlen(chunk)) << FUNCTION_TAG_BITS;
+	return hash_text(chunk) << FUNCTION_TAG_BITS;
 }
 
 void lua_names_add_code(struct lua_names *names, uint64_t key, const struct lua_code *code)

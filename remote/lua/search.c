@@ -170,7 +170,7 @@ void lua_search_add_closure(struct lua_search *search, enum lua_edge edge, const
 	enum lua_rank rank = LUA_RANK_ALIAS;
 
 	if (chunk) {
-		node.chunk = hash_bytes(0, chunk, strlen(chunk));
+		node.chunk = hash_text(chunk);
 		enqueue(search, &node);
 	}
 	if (edge == LUA_EDGE_NAMELESS || !name[0])

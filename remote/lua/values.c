@@ -1,9 +1,10 @@
 #include "remote/lua/values.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
+
+#include "remote/lua/words.h"
 
 enum {
 	PLACES_MAX = 1024, /* of a table, empty ones included */
@@ -43,10 +44,7 @@ static bool read_identifier(const struct lua_value_reader *reader, struct lua_va
 	    !mem_read(reader->memory, key.address, name, key.length))
 		return false;
 	name[key.length] = '\0';
-	for (size_t i = 0; i < key.length; i++)
-		if (!isalnum((unsigned char)name[i]) && name[i] != '_')
-			return false;
-	return !isdigit((unsigned char)name[0]);
+	return strlen(name) == key.length && lua_is_identifier(name);
 }
 
 static bool show_key(const struct lua_value_reader *reader, struct lua_value key,

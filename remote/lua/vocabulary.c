@@ -182,7 +182,7 @@ void lua_vocabulary_deinit(struct lua_vocabulary *vocabulary)
 
 bool lua_vocabulary_has(const struct lua_vocabulary *vocabulary, const char *text)
 {
-	uint64_t hash = hash_bytes(0, text, strlen(text));
+	uint64_t hash = hash_text(text);
 
 	return lua_is_identifier(text) && table_find(&vocabulary->hashes, &hash);
 }

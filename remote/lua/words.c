@@ -6,6 +6,7 @@
 
 #include "base/guard.h"
 #include "base/hash.h"
+#include "base/text.h"
 
 enum {
 	CONSTANTS_MAX = 16384,
@@ -37,11 +38,6 @@ bool lua_words_note_code(struct lua_words *words, uint64_t key)
 		return false;
 	cache_put(&words->codes, key);
 	return true;
-}
-
-static uint64_t hash_text(const char *text)
-{
-	return hash_bytes(0, text, strlen(text));
 }
 
 void lua_words_add_constant(struct lua_words *words, const char *text)
@@ -135,7 +131,7 @@ static bool source_has(const char *source, const char *key)
 
 bool lua_words_origin_has(const struct lua_words *words, struct lua_origin *origin, const char *key)
 {
-	bool may_be_metamethod = !strncmp(key, "__", strlen("__"));
+	bool may_be_metamethod = text_starts_with(key, "__");
 	/* LuaJIT packs the names of its builtins and metamethods with no NUL between them. */
 	size_t terminator = origin->is_builtin || may_be_metamethod ? 0 : 1;
 
@@ -172,7 +168,7 @@ static bool follows_keyword(const char *line, const char *name)
 	while (name > line && isblank((unsigned char)name[-1]))
 		name--;
 	return (size_t)(name - line) >= strlen(keyword) &&
-	       !strncmp(name - strlen(keyword), keyword, strlen(keyword));
+	       text_starts_with(name - strlen(keyword), keyword);
 }
 
 /* `rest` is what follows a name, which may stand in `["` and `"]`. */
@@ -184,7 +180,7 @@ static bool is_assigned_function(const char *rest)
 	if (*rest != '=')
 		return false;
 	rest += 1 + strspn(rest + 1, blanks);
-	return !strncmp(rest, keyword, strlen(keyword));
+	return text_starts_with(rest, keyword);
 }
 
 bool lua_words_defines(const struct lua_words *words, struct lua_origin *origin, const char *name)

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/guard.h"
+#include "base/text.h"
 #include "remote/process/descriptors.h"
 
 #define SOCKET_LINK "socket:["
@@ -99,7 +100,7 @@ static bool search_table(const char *table, const char *inode, struct row *row)
 
 bool peers_is_socket(const char *link)
 {
-	return !strncmp(link, SOCKET_LINK, strlen(SOCKET_LINK));
+	return text_starts_with(link, SOCKET_LINK);
 }
 
 static bool find_row(struct peers *peers, pid_t pid, const char *link, struct row *row)

@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "base/guard.h"
+#include "base/text.h"
 #include "remote/process/descriptors.h"
 
 /* Newer than some headers; the same on every CPU. */
@@ -215,7 +216,7 @@ static const struct wchan *wchan_find(pid_t tid)
 	AUTO(free) char *name = proc_read_file("%d/wchan", tid);
 
 	for (size_t i = 0; name && i < ARRAY_SIZE(wchans); i++)
-		if (strncmp(name, wchans[i].name, strlen(wchans[i].name)) == 0)
+		if (text_starts_with(name, wchans[i].name))
 			return &wchans[i];
 	return &unknown;
 }

@@ -3,6 +3,7 @@
  * An object goes to the first of these that leads to it: constants, globals and the variables of
  * classes; threads; code; the VM.  Classes and threads are claimed before all that, so that no path
  * passes through one. */
+#include "base/text.h"
 #include "remote/ruby/context.h"
 #include "remote/ruby/search.h"
 #include "remote/ruby/threads.h"
@@ -84,8 +85,7 @@ static void claim_threads(struct roots *roots)
  * its thread, and not with the constant for their binding. */
 static bool is_root(const char *name)
 {
-	return name && strncmp(name, "__", strlen("__")) != 0 &&
-	       strcmp(name, "TOPLEVEL_BINDING") != 0;
+	return name && !text_starts_with(name, "__") && strcmp(name, "TOPLEVEL_BINDING") != 0;
 }
 
 /* For the variables that were last listed.  With `parent` they are steps, and otherwise roots. */

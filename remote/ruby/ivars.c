@@ -77,7 +77,7 @@ uint64_t ruby_ivar(struct ruby_vm *vm, uint64_t object, const char *name)
 	if (!vm->spells_ids || (type != TYPE_OBJECT && type != TYPE_CLASS && type != TYPE_MODULE))
 		return 0;
 
-	uint64_t *id = cache_get_or_put(&vm->ivar_ids, hash_bytes(0, name, strlen(name)));
+	uint64_t *id = cache_get_or_put(&vm->ivar_ids, hash_text(name));
 	if (!*id)
 		*id = find_id(vm, object, name);
 	return *id ? ruby_accessor_call(vm, RUBY_ATTRIBUTE_GET, object, *id) : 0;

@@ -137,7 +137,7 @@ uint64_t ruby_value_at(struct ruby_vm *vm, uint64_t hash, const char *key)
 {
 	struct ruby_pair pairs[PAIRS_SEARCHED];
 	size_t count = ruby_value_pairs(vm, hash, pairs, ARRAY_SIZE(pairs));
-	uint64_t wanted = hash_bytes(0, key, strlen(key));
+	uint64_t wanted = hash_text(key);
 	struct ruby_text text;
 
 	for (size_t i = 0; i < count; i++) {

@@ -31,14 +31,9 @@ void peer_names_deinit(struct peer_names *names)
 	cache_clear(&names->known_ends);
 }
 
-static uint64_t key_of_text(const char *text)
-{
-	return hash_bytes(0, text, strlen(text));
-}
-
 static const char *keep_name(struct peer_names *names, const char *link, const char *text)
 {
-	char *name = cache_put(&names->by_socket, key_of_text(link));
+	char *name = cache_put(&names->by_socket, hash_text(link));
 
 	snprintf(name, LABEL_VALUE_SIZE, "%s", text);
 	return name;
@@ -46,7 +41,7 @@ static const char *keep_name(struct peer_names *names, const char *link, const c
 
 static const char *name_peer(struct peer_names *names, pid_t tid, const char *link)
 {
-	const char *name = cache_get(&names->by_socket, key_of_text(link));
+	const char *name = cache_get(&names->by_socket, hash_text(link));
 
 	if (name)
 		return name;
@@ -64,11 +59,11 @@ static const char *name_sleepers_peer(struct peer_names *names, const struct tas
 {
 	struct peer_ends ends;
 
-	if (cache_get(&names->by_socket, key_of_text(link)) ||
+	if (cache_get(&names->by_socket, hash_text(link)) ||
 	    !peers_ask_socket(task->pid, fd, link, &ends))
 		return name_peer(names, task->tid, link);
 
-	uint64_t server = key_of_text(ends.remote);
+	uint64_t server = hash_text(ends.remote);
 	uint64_t listener = hash_word(hash_word(0, (uint64_t)task->pid), ends.local_port);
 	if (cache_get(&names->known_ends, listener))
 		return keep_name(names, link, PEERS_CLIENT);

@@ -1,12 +1,12 @@
 #include "remote/target/bulk_read.h"
 
 #include <errno.h>
-#include <string.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/guard.h"
 #include "base/interrupt.h"
+#include "base/text.h"
 #include "remote/process/procfs.h"
 
 #define CHECK_INTERVAL_NS (NS_PER_MS / 2)
@@ -18,10 +18,10 @@ static bool is_device(const struct space *space, addr_t address)
 	static const char *const plain_memory[] = { "/dev/zero", "/dev/shm/", "/dev/hugepages" };
 	const struct mapping *mapping = space_mapping_at(space, address);
 
-	if (!mapping || strncmp(mapping->name, "/dev/", strlen("/dev/")) != 0)
+	if (!mapping || !text_starts_with(mapping->name, "/dev/"))
 		return false;
 	for (size_t i = 0; i < ARRAY_SIZE(plain_memory); i++)
-		if (!strncmp(mapping->name, plain_memory[i], strlen(plain_memory[i])))
+		if (text_starts_with(mapping->name, plain_memory[i]))
 			return false;
 	return true;
 }
