@@ -1,7 +1,6 @@
 /* raw.c - one raw sample: copying a thread, and walking the copy or the thread itself. */
-#include "remote/sample/raw.h"
-
 #include "remote/host.h"
+#include "remote/sample/source.h"
 
 enum {
 	STACK_GUESS = 2048,

@@ -36,6 +36,9 @@ void capture_walk_held(struct capture *capture, const struct thread_state *state
 void capture_walk_unheld(struct capture *capture, const struct thread_state *state,
 			 const struct vm_task *task);
 
+/* Called after the release.  Walks the copy, if one was made.  False if that walk missed. */
+bool raw_finish_walk(struct capture *capture);
+
 /* Takes raw samples until one gives a good stack, or trying again would not help. */
 enum capture_result capture_from(struct capturer *capturer, struct target *target,
 				 struct thread *thread, struct source *source);
