@@ -36,7 +36,7 @@ struct counter {
 	struct memory *memory;
 	struct census *census;
 	uint64_t size_max, outside_max;
-	struct lua_vocabulary vocabulary;
+	struct table vocabulary;
 	struct cache words; /* the interned text of a key, or NULL if it is data */
 	struct heap_paths paths;
 	struct lua_graph *graph;
@@ -262,7 +262,7 @@ void lua_take_census(struct lua_graph *graph, const struct space *space, uint64_
 	census->missed += reach.missed;
 	census->is_cut |= reach.is_cut;
 
-	lua_vocabulary_deinit(&counter.vocabulary);
+	table_deinit(&counter.vocabulary);
 	cache_clear(&counter.words);
 	heap_paths_deinit(&counter.paths);
 }

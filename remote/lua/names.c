@@ -177,9 +177,14 @@ void lua_names_add_code(struct lua_names *names, uint64_t key, const struct lua_
 		.is_c = !code->chunk,
 		.is_builtin = code->is_builtin,
 	};
-	if (sampled->origin.path && !sampled->function->place && !sampled->function->name_rank)
-		sampled->function->place =
-			lua_place_read(names->words.space, sampled->origin.path, code->first_line);
+	if (sampled->origin.path && code->first_line > 0 && !sampled->function->place &&
+	    !sampled->function->name_rank) {
+		AUTO(free)
+		char *source = space_read_text(names->words.space, sampled->origin.path,
+					       LUA_SOURCE_SIZE_MAX);
+
+		sampled->function->place = source ? lua_place_digest(source, code->first_line) : 0;
+	}
 	free(known->sampled);
 	known->sampled = sampled;
 }

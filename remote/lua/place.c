@@ -149,11 +149,3 @@ uint64_t lua_place_digest(const char *source, int32_t line)
 	free(blocks.items);
 	return found_count == 1 ? found : 0;
 }
-
-uint64_t lua_place_read(const struct space *space, const char *path, int32_t line)
-{
-	AUTO(free)
-	char *source = line > 0 ? space_read_text(space, path, LUA_SOURCE_SIZE_MAX) : NULL;
-
-	return source ? lua_place_digest(source, line) : 0;
-}

@@ -1,7 +1,7 @@
 /* place.h - where a function stands in its source, in terms that outlast an edit. */
 #pragma once
 
-#include "remote/target/space.h"
+#include <stdint.h>
 
 /* A hash for the function that starts on `line`.  One that is defined under a name is known by that
  * name, and by how many before it have the same.  Any other is known by the function around it,
@@ -9,6 +9,3 @@
  *
  * 0 unless exactly one function starts on that line. */
 uint64_t lua_place_digest(const char *source, int32_t line);
-
-/* The same, for a file that the process has named.  0 if that cannot be read. */
-uint64_t lua_place_read(const struct space *space, const char *path, int32_t line);

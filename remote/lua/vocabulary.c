@@ -34,7 +34,7 @@ enum way {
 
 struct collector {
 	struct lua_observer observer;
-	struct lua_vocabulary *vocabulary;
+	struct table *vocabulary;
 	struct memory *memory;
 	const struct space *space;
 	VEC(char *) modules;
@@ -43,13 +43,13 @@ struct collector {
 };
 
 /* False if it was known. */
-static bool add_word(struct lua_vocabulary *vocabulary, const char *text, size_t length)
+static bool add_word(struct table *vocabulary, const char *text, size_t length)
 {
 	uint64_t hash = hash_bytes(0, text, length);
 
-	if (vocabulary->hashes.count == WORDS_MAX || table_find(&vocabulary->hashes, &hash))
+	if (vocabulary->count == WORDS_MAX || table_find(vocabulary, &hash))
 		return false;
-	table_add(&vocabulary->hashes, &hash);
+	table_add(vocabulary, &hash);
 	return true;
 }
 
@@ -154,7 +154,7 @@ static void visit(struct lua_observer *observer, struct lua_object object,
 		add_word(collector->vocabulary, text, strlen(text));
 }
 
-void lua_vocabulary_init(struct lua_vocabulary *vocabulary, struct lua_graph *graph,
+void lua_vocabulary_init(struct table *vocabulary, struct lua_graph *graph,
 			 const struct space *space)
 {
 	struct collector collector = { { follow, visit, .names_variables = true,
@@ -164,7 +164,7 @@ void lua_vocabulary_init(struct lua_vocabulary *vocabulary, struct lua_graph *gr
 				       .space = space };
 	struct lua_reach reach;
 
-	vocabulary->hashes = TABLE_OF_KEYS(uint64_t);
+	*vocabulary = TABLE_OF_KEYS(uint64_t);
 	lua_reach_init(&reach, graph, &collector.observer, limits);
 	lua_reach_search(&reach);
 	lua_reach_deinit(&reach);
@@ -175,14 +175,9 @@ void lua_vocabulary_init(struct lua_vocabulary *vocabulary, struct lua_graph *gr
 	free(collector.modules.items);
 }
 
-void lua_vocabulary_deinit(struct lua_vocabulary *vocabulary)
-{
-	table_deinit(&vocabulary->hashes);
-}
-
-bool lua_vocabulary_has(const struct lua_vocabulary *vocabulary, const char *text)
+bool lua_vocabulary_has(const struct table *vocabulary, const char *text)
 {
 	uint64_t hash = hash_text(text);
 
-	return lua_is_identifier(text) && table_find(&vocabulary->hashes, &hash);
+	return lua_is_identifier(text) && table_find(vocabulary, &hash);
 }

@@ -12,12 +12,8 @@ enum {
 	LUA_WORD_SIZE = 64,
 };
 
-struct lua_vocabulary {
-	struct table hashes;
-};
-
-void lua_vocabulary_init(struct lua_vocabulary *vocabulary, struct lua_graph *graph,
+/* Makes a table of their hashes, which the caller releases. */
+void lua_vocabulary_init(struct table *vocabulary, struct lua_graph *graph,
 			 const struct space *space);
-void lua_vocabulary_deinit(struct lua_vocabulary *vocabulary);
 
-bool lua_vocabulary_has(const struct lua_vocabulary *vocabulary, const char *text);
+bool lua_vocabulary_has(const struct table *vocabulary, const char *text);
