@@ -26,17 +26,12 @@ static uint64_t made_up_symbol(size_t index)
 	return (index + 1) << SYMBOL_SHIFT | SYMBOL_TAG;
 }
 
-static bool has_word(const struct ruby_sum *sum, addr_t address)
+static void add_word(struct ruby_sum *sum, addr_t address)
 {
 	for (size_t i = 0; i < sum->count; i++)
 		if (sum->words[i] == address)
-			return true;
-	return false;
-}
-
-static void add_word(struct ruby_sum *sum, addr_t address)
-{
-	if (sum->count < ARRAY_SIZE(sum->words) && !has_word(sum, address))
+			return;
+	if (sum->count < ARRAY_SIZE(sum->words))
 		sum->words[sum->count++] = address;
 }
 

@@ -77,11 +77,12 @@ static bool read_at(const struct ruby_vm *vm, const struct walk *walk,
 	return ep && mem_u64(memory, end - from_end * sizeof *value, value);
 }
 
-static bool read_value(const struct ruby_vm *vm, const struct walk *walk,
-		       const struct script_frame *frame, const struct variables *variables,
-		       uint32_t index, uint64_t *value)
+static uint64_t read_value(const struct ruby_vm *vm, const struct walk *walk,
+			   const struct script_frame *frame, uint32_t from_end)
 {
-	return read_at(vm, walk, frame, ep_of(vm, walk, frame), variables->count - index, value);
+	uint64_t value;
+
+	return read_at(vm, walk, frame, ep_of(vm, walk, frame), from_end, &value) ? value : 0;
 }
 
 /* Ruby's own variables have no name, or one that no program could write. */
@@ -108,23 +109,10 @@ uint64_t ruby_locals_first_argument(struct ruby_vm *vm, const struct walk *walk,
 				    const struct script_frame *frame)
 {
 	struct variables variables;
-	uint64_t value;
 
 	if (!read_variables(vm, frame, &variables) || !variables.parameters.count)
 		return 0;
-	return read_value(vm, walk, frame, &variables, 0, &value) ? value : 0;
-}
-
-/* False if it could not be read.  Code without parameters gives an empty name. */
-static bool read_first_name(struct ruby_vm *vm, const struct script_frame *frame,
-			    struct ruby_text *name)
-{
-	struct variables variables;
-
-	name->size = 0;
-	if (!read_variables(vm, frame, &variables))
-		return false;
-	return !variables.parameters.count || read_name(vm, &variables, 0, name);
+	return read_value(vm, walk, frame, variables.count);
 }
 
 bool ruby_locals_first_is_named(struct ruby_vm *vm, const struct function *function,
@@ -134,15 +122,17 @@ bool ruby_locals_first_is_named(struct ruby_vm *vm, const struct function *funct
 	uint64_t code = hash_word(hash_word(0, (uintptr_t)function), frame->code);
 	uint64_t key = hash_bytes(code, name, strlen(name));
 	const bool *known = cache_get(&vm->first_names, key);
+	struct variables variables;
 	struct ruby_text first;
 
 	if (known)
 		return *known;
 	/* Kept as "no", a failed read would cost the frame's requests their path for good. */
-	if (!read_first_name(vm, frame, &first))
+	if (!read_variables(vm, frame, &variables) ||
+	    (variables.parameters.count && !read_name(vm, &variables, 0, &first)))
 		return false;
 
-	bool is_named = ruby_text_is(&first, name);
+	bool is_named = variables.parameters.count && ruby_text_is(&first, name);
 	if (function)
 		*(bool *)cache_put(&vm->first_names, key) = is_named;
 	return is_named;
@@ -165,11 +155,10 @@ uint64_t ruby_locals_at(struct ruby_vm *vm, const struct walk *walk,
 			const struct script_frame *frame, uint32_t index)
 {
 	struct variables variables;
-	uint64_t value;
 
 	if (!read_variables(vm, frame, &variables) || index >= variables.count)
 		return 0;
-	return read_value(vm, walk, frame, &variables, index, &value) ? value : 0;
+	return read_value(vm, walk, frame, variables.count - index);
 }
 
 /* Ruby makes the Proc for a `&block` parameter only when that is first used. */

@@ -37,12 +37,6 @@ struct detour {
 	struct lease lease;
 };
 
-struct namer {
-	struct ruby_vm *vm;
-	struct memory *memory;
-	const struct walk *walk;
-};
-
 void ruby_names_init(struct ruby_vm *vm)
 {
 	vm->methods = CACHE_OF(struct method, METHODS_MAX, NULL);
@@ -79,23 +73,9 @@ static struct method *find_cached(struct ruby_vm *vm, const struct callee *calle
 	return method && is_current(vm, method) ? method : NULL;
 }
 
-static struct method *read_method(struct ruby_vm *vm, const struct callee *callee)
-{
-	struct method_name name;
-
-	vm->notes.has_read_later = true;
-	if (!ruby_method_read(vm, callee, &name))
-		return NULL;
-
-	struct method *method = cache_put(&vm->methods, key_of(callee->iseq, callee->entry));
-	*method = (struct method){ .name = name, .serial = ++vm->method_serial };
-	return method;
-}
-
 /* The method entry that an environment's slot leads to; 0 if there is none. */
-static addr_t entry_in_slot(const struct namer *namer, addr_t slot)
+static addr_t entry_in_slot(struct ruby_vm *vm, const struct walk *walk, addr_t slot)
 {
-	struct ruby_vm *vm = namer->vm;
 	struct detour *detour = cache_get(&vm->slots, slot);
 	addr_t object = slot, entry = slot;
 
@@ -112,7 +92,7 @@ static addr_t entry_in_slot(const struct namer *namer, addr_t slot)
 	}
 	if (type != TYPE_METHOD_ENTRY)
 		entry = 0;
-	if (entry != slot && namer->walk->in.view != VIEW_UNHELD) {
+	if (entry != slot && walk->in.view != VIEW_UNHELD) {
 		detour = cache_put(&vm->slots, slot);
 		*detour = (struct detour){ entry, ruby_lease_for(vm, flags) };
 	}
@@ -122,14 +102,6 @@ static addr_t entry_in_slot(const struct namer *namer, addr_t slot)
 static uint64_t site_key(const struct callee *callee, addr_t pc)
 {
 	return key_of(key_of(callee->iseq, callee->entry), pc);
-}
-
-static const struct site *find_current_site(const struct ruby_vm *vm, const struct callee *callee,
-					    addr_t pc)
-{
-	const struct site *site = cache_get(&vm->sites, site_key(callee, pc));
-
-	return site && ruby_lease_holds(vm, site->lease) ? site : NULL;
 }
 
 static const struct site *renew_site(struct ruby_vm *vm, const struct method *method,
@@ -155,9 +127,9 @@ static const struct site *renew_site(struct ruby_vm *vm, const struct method *me
 static const struct site *find_known_site(struct ruby_vm *vm, const struct callee *callee,
 					  addr_t pc)
 {
-	const struct site *site = find_current_site(vm, callee, pc);
+	const struct site *site = cache_get(&vm->sites, site_key(callee, pc));
 
-	if (site)
+	if (site && ruby_lease_holds(vm, site->lease))
 		return site;
 
 	const struct method *method = find_cached(vm, callee);
@@ -167,18 +139,23 @@ static const struct site *find_known_site(struct ruby_vm *vm, const struct calle
 static const struct site *find_or_read(struct ruby_vm *vm, const struct callee *callee, addr_t pc)
 {
 	const struct site *site = find_known_site(vm, callee, pc);
+	struct method_name name;
 
 	if (site)
 		return site;
+	vm->notes.has_read_later = true;
+	if (!ruby_method_read(vm, callee, &name))
+		return NULL;
 
-	const struct method *method = read_method(vm, callee);
-	return method ? renew_site(vm, method, callee, pc) : NULL;
+	struct method *method = cache_put(&vm->methods, key_of(callee->iseq, callee->entry));
+	*method = (struct method){ .name = name, .serial = ++vm->method_serial };
+	return renew_site(vm, method, callee, pc);
 }
 
 /* A block belongs to the first method on the way out through its environments. */
-static const struct site *find_site(const struct namer *namer, const struct script_frame *frame)
+static const struct site *find_site(struct ruby_vm *vm, struct memory *memory,
+				    const struct walk *walk, const struct script_frame *frame)
 {
-	struct ruby_vm *vm = namer->vm;
 	struct callee callee = { .iseq = frame->code };
 	struct ruby_env env = { frame->detail[DETAIL_ENTRY], frame->detail[DETAIL_OUTER],
 				frame->kind };
@@ -191,14 +168,14 @@ static const struct site *find_site(const struct namer *namer, const struct scri
 		const struct site *site = env.entry ? find_known_site(vm, &callee, pc) : NULL;
 		if (site)
 			return site;
-		callee.entry = env.entry ? entry_in_slot(namer, env.entry) : 0;
+		callee.entry = env.entry ? entry_in_slot(vm, walk, env.entry) : 0;
 		if (callee.entry)
 			return find_or_read(vm, &callee, pc);
 		if (env.flags & ENV_LOCAL)
 			break;
 
 		addr_t outer = env.outer & ~(addr_t)OUTER_FLAGS;
-		bool has_outer = ruby_env_read_outer(vm, namer->memory, namer->walk, outer, &env);
+		bool has_outer = ruby_env_read_outer(vm, memory, walk, outer, &env);
 		if (!has_outer)
 			return NULL;
 	}
@@ -299,7 +276,6 @@ static void check_methods(struct ruby_vm *vm, const struct walk *walk)
 void ruby_names_find(struct ruby_vm *vm, struct memory *memory, const struct walk *walk,
 		     size_t first)
 {
-	const struct namer namer = { vm, memory, walk };
 
 	VEC_RESERVE(vm->found, walk->script.count);
 	find_repeated_frames(vm, walk, first);
@@ -307,7 +283,7 @@ void ruby_names_find(struct ruby_vm *vm, struct memory *memory, const struct wal
 	check_methods(vm, walk);
 	for (size_t i = 0; i < vm->unfound.count; i++) {
 		size_t index = vm->unfound.items[i];
-		const struct site *site = find_site(&namer, &walk->script.items[index]);
+		const struct site *site = find_site(vm, memory, walk, &walk->script.items[index]);
 
 		vm->found.items[index] = site ? site->found : (struct found_method){ 0 };
 		/* Its method may have been freed. */

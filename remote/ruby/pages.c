@@ -178,18 +178,12 @@ static bool try_list(struct ruby_vm *vm, addr_t offset, bool has_header)
 	if (!page_size)
 		return false;
 
-	const struct {
-		enum ruby_field field;
-		uint64_t value;
-	} found[] = {
-		{ RUBY_PAGE_LIST, offset },
-		{ RUBY_PAGE_LIST_HAS_HEADER, has_header },
-		{ RUBY_PAGE_FIRST_SLOT, shape.first_slot },
-		{ RUBY_PAGE_SLOT_COUNT, shape.count },
-		{ RUBY_PAGE_SIZE, page_size },
-	};
-	for (size_t i = 0; i < ARRAY_SIZE(found); i++)
-		layout_set(&vm->base.layout, found[i].field, (int64_t)found[i].value, ORIGIN_PROBE);
+	struct layout *layout = &vm->base.layout;
+	layout_set(layout, RUBY_PAGE_LIST, (int64_t)offset, ORIGIN_PROBE);
+	layout_set(layout, RUBY_PAGE_LIST_HAS_HEADER, has_header, ORIGIN_PROBE);
+	layout_set(layout, RUBY_PAGE_FIRST_SLOT, (int64_t)shape.first_slot, ORIGIN_PROBE);
+	layout_set(layout, RUBY_PAGE_SLOT_COUNT, (int64_t)shape.count, ORIGIN_PROBE);
+	layout_set(layout, RUBY_PAGE_SIZE, page_size, ORIGIN_PROBE);
 	return true;
 }
 

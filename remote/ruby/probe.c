@@ -317,26 +317,6 @@ static bool has_flags_of_its_kind(const struct probe *probe, const struct script
 	return (kind != FRAME_METHOD || flags == ENV_LOCAL) && (kind != FRAME_BLOCK || !flags);
 }
 
-static bool check_flags(struct probe *probe)
-{
-	return check_frames(probe, has_flags_of_its_kind);
-}
-
-static bool check_locations(struct probe *probe)
-{
-	return check_frames(probe, has_location);
-}
-
-static bool check_lines(struct probe *probe)
-{
-	return check_frames(probe, has_lines);
-}
-
-static bool check_methods(struct probe *probe)
-{
-	return check_frames(probe, has_method);
-}
-
 /* Without any of the rest, stacks are still right: they lack a name, a wait or a parked thread. */
 
 static bool is_list_head(const struct probe *probe, addr_t head)
@@ -441,20 +421,26 @@ static void probe_thread_name(const struct probe *probe)
 }
 
 static const struct {
-	bool (*run)(struct probe *probe);
 	enum ruby_field field;
+	bool (*run)(struct probe *probe); /* or else, for each frame: */
+	bool (*check)(const struct probe *probe, const struct script_frame *frame);
 } steps[] = {
-	{ probe_main_thread, RUBY_VM_MAIN_THREAD }, { probe_context, RUBY_EC_CFP },
-	{ probe_frame_size, RUBY_FRAME_SIZE },      { probe_machine_stack, RUBY_EC_MACHINE_STACK },
-	{ probe_strings, RUBY_ID_TO_STRING },       { finds_long_text, RUBY_STRING_EMBEDDED },
-	{ check_locations, RUBY_BODY_LABEL },       { check_lines, RUBY_BODY_LINE_RANKS },
-	{ check_methods, RUBY_DEFINITION_ID },      { check_flags, RUBY_FRAME_EP },
+	{ RUBY_VM_MAIN_THREAD, .run = probe_main_thread },
+	{ RUBY_EC_CFP, .run = probe_context },
+	{ RUBY_FRAME_SIZE, .run = probe_frame_size },
+	{ RUBY_EC_MACHINE_STACK, .run = probe_machine_stack },
+	{ RUBY_ID_TO_STRING, .run = probe_strings },
+	{ RUBY_STRING_EMBEDDED, .run = finds_long_text },
+	{ RUBY_BODY_LABEL, .check = has_location },
+	{ RUBY_BODY_LINE_RANKS, .check = has_lines },
+	{ RUBY_DEFINITION_ID, .check = has_method },
+	{ RUBY_FRAME_EP, .check = has_flags_of_its_kind },
 };
 
 static unsigned first_failure(struct probe *probe)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(steps); i++)
-		if (!steps[i].run(probe))
+		if (steps[i].run ? !steps[i].run(probe) : !check_frames(probe, steps[i].check))
 			return steps[i].field;
 	return NO_FAILURE;
 }
