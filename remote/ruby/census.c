@@ -243,24 +243,6 @@ static bool search_from_roots(struct ruby_slots *slots, struct heap_paths *paths
 	return has_all_roots;
 }
 
-struct unreached {
-	struct ruby_slots *slots;
-	struct heap_paths *paths;
-	struct census *census;
-	heap_way way;
-};
-
-static void count_unreached(void *context, const struct ruby_slot *slot)
-{
-	struct unreached *unreached = context;
-	uint64_t bytes;
-
-	census_note_object(unreached->census);
-	ruby_slots_measure(unreached->slots, slot, false, &bytes);
-	heap_paths_count(unreached->paths, unreached->way,
-			 ruby_slots_class_name(unreached->slots, slot), bytes);
-}
-
 void ruby_take_census(struct vm *base, struct census *census)
 {
 	struct ruby_vm *vm = ruby_vm_of(base);
@@ -274,22 +256,18 @@ void ruby_take_census(struct vm *base, struct census *census)
 	ruby_slots_init(&slots, &calls);
 	heap_paths_init(&paths, PATHS_MAX);
 
-	struct unreached unreached = { &slots, &paths, census, paths.garbage };
 	heap_way unknown = heap_paths_add_root(&paths, "[holder unknown]", 0, 0);
 	bool has_all_roots = calls.emulator && search_from_roots(&slots, &paths, census);
 	census->is_cut |= calls.emulator && ruby_calls_are_spent(&calls);
 	/* What the search has not reached is garbage only if it has searched everywhere. */
-	if (!has_all_roots || census->is_cut || census->unopened)
-		unreached.way = unknown;
+	bool is_whole = has_all_roots && !census->is_cut && !census->unopened;
 	if (!has_all_roots)
 		census->caveat = "Ruby's own marker could not be followed, so some holders are "
 				 "unknown, and some objects count with their slots alone";
-	ruby_slots_visit_unclaimed(&slots, count_unreached, &unreached);
+	ruby_slots_count_unclaimed(&slots, &paths, is_whole ? paths.garbage : unknown, census);
 
 	heap_paths_add_rows(&paths, census);
 	ruby_slots_describe_store(&slots, census);
-	census->missed += slots.unreadable;
-	census->has_wrong_sizes = ruby_slots_have_wrong_sizes(&slots);
 	heap_paths_deinit(&paths);
 	ruby_slots_deinit(&slots);
 	ruby_calls_deinit(&calls);

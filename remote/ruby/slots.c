@@ -118,25 +118,6 @@ bool ruby_slots_read(struct ruby_slots *slots, addr_t address, struct ruby_slot 
 	return known && read_slot(slots, address, known->page.slot_size, slot);
 }
 
-void ruby_slots_visit_unclaimed(struct ruby_slots *slots,
-				void (*visit)(void *context, const struct ruby_slot *slot),
-				void *context)
-{
-	struct ruby_slot slot;
-
-	for (uint32_t id = 1; id <= slots->pages.count; id++) {
-		const struct known_page *known = table_at(&slots->pages, id);
-		struct ruby_page page = known->page;
-
-		for (size_t i = 0; i < page.slot_count; i++)
-			if (isclr(known->claimed, i) &&
-			    read_slot(slots, page.first_slot + i * page.slot_size, page.slot_size,
-				      &slot) &&
-			    slot.type != TYPE_MOVED)
-				visit(context, &slot);
-	}
-}
-
 /* The flag that says so has moved between versions, but an owner is always an object. */
 static bool is_owner(const struct ruby_slots *slots, uint64_t word)
 {
@@ -269,6 +250,29 @@ bool ruby_slots_measure(struct ruby_slots *slots, const struct ruby_slot *slot, 
 	return is_known;
 }
 
+void ruby_slots_count_unclaimed(struct ruby_slots *slots, struct heap_paths *paths, heap_way way,
+				struct census *census)
+{
+	struct ruby_slot slot;
+	uint64_t bytes;
+
+	for (uint32_t id = 1; id <= slots->pages.count; id++) {
+		const struct known_page *known = table_at(&slots->pages, id);
+		struct ruby_page page = known->page;
+
+		for (size_t i = 0; i < page.slot_count; i++) {
+			if (isset(known->claimed, i) ||
+			    !read_slot(slots, page.first_slot + i * page.slot_size, page.slot_size,
+				       &slot) ||
+			    slot.type == TYPE_MOVED)
+				continue;
+			census_note_object(census);
+			ruby_slots_measure(slots, &slot, false, &bytes);
+			heap_paths_count(paths, way, ruby_slots_class_name(slots, &slot), bytes);
+		}
+	}
+}
+
 void ruby_slots_describe_store(const struct ruby_slots *slots, struct census *census)
 {
 	const struct known_page *any = slots->pages.count ? table_at(&slots->pages, 1) : NULL;
@@ -277,13 +281,10 @@ void ruby_slots_describe_store(const struct ruby_slots *slots, struct census *ce
 	census->store.address = any ? any->start : 0;
 	census->store.used_bytes = slots->measured_bytes;
 	census->store.free_bytes = size - MIN(slots->measured_bytes, size);
-}
-
-bool ruby_slots_have_wrong_sizes(const struct ruby_slots *slots)
-{
+	census->missed += slots->unreadable;
+	census->has_wrong_sizes = false;
 	for (size_t type = 0; type < ARRAY_SIZE(slots->comparisons); type++)
-		if (!slots->comparisons[type].has_agreed &&
-		    slots->comparisons[type].disagreements > DISAGREEMENTS_MAX)
-			return true;
-	return false;
+		census->has_wrong_sizes |=
+			!slots->comparisons[type].has_agreed &&
+			slots->comparisons[type].disagreements > DISAGREEMENTS_MAX;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/strpool.h"
+#include "remote/heap/paths.h"
 #include "remote/ruby/calls.h"
 #include "remote/ruby/heap.h"
 #include "remote/ruby/objects.h"
@@ -48,10 +49,6 @@ enum ruby_claim ruby_slots_claim(struct ruby_slots *slots, uint64_t value);
 /* False if there is no slot, or it is free. */
 bool ruby_slots_read(struct ruby_slots *slots, addr_t address, struct ruby_slot *slot);
 
-void ruby_slots_visit_unclaimed(struct ruby_slots *slots,
-				void (*visit)(void *context, const struct ruby_slot *slot),
-				void *context);
-
 /* Equal names have one address, which is valid until the slots are dropped. */
 const char *ruby_slots_class_name(struct ruby_slots *slots, const struct ruby_slot *slot);
 
@@ -60,8 +57,10 @@ const char *ruby_slots_class_name(struct ruby_slots *slots, const struct ruby_sl
 bool ruby_slots_measure(struct ruby_slots *slots, const struct ruby_slot *slot, bool is_alive,
 			uint64_t *bytes);
 
-/* Tells the census how large the pages are, and how much of that was measured. */
-void ruby_slots_describe_store(const struct ruby_slots *slots, struct census *census);
+/* Counts under `way` the objects that were never claimed. */
+void ruby_slots_count_unclaimed(struct ruby_slots *slots, struct heap_paths *paths, heap_way way,
+				struct census *census);
 
-/* Whether lspy's measure of strings, arrays or hashes has never agreed with Ruby's. */
-bool ruby_slots_have_wrong_sizes(const struct ruby_slots *slots);
+/* Tells the census how large the pages are, how much of that was measured, and whether lspy's
+ * measure of strings, arrays or hashes has never agreed with Ruby's. */
+void ruby_slots_describe_store(const struct ruby_slots *slots, struct census *census);
