@@ -27,21 +27,18 @@ struct addr_range host_find_function(const struct host *host, const char *name)
 	return (struct addr_range){ start, start + symbol.size };
 }
 
-static void apply(const struct host *host, const struct rule *rule, struct layout *layout)
-{
-	addr_t function;
-	const struct module *module = host_find_symbol(host, rule->function, &function);
-	AUTO(eval_destroy) struct eval *eval = module ? eval_create_for_image(module->image) : NULL;
-
-	if (eval)
-		rule_apply(rule, eval, module->image, layout);
-}
-
 bool host_extract(const struct host *host, const struct rule *rules, size_t count,
 		  struct layout *layout, size_t required, struct err *err)
 {
-	for (size_t i = 0; i < count; i++)
-		apply(host, &rules[i], layout);
+	for (const struct rule *rule = rules; rule < rules + count; rule++) {
+		addr_t function;
+		const struct module *module = host_find_symbol(host, rule->function, &function);
+		AUTO(eval_destroy)
+		struct eval *eval = module ? eval_create_for_image(module->image) : NULL;
+
+		if (eval)
+			rule_apply(rule, eval, module->image, layout);
+	}
 	for (size_t field = 0; field < required; field++)
 		if (!layout_has(layout, field))
 			return err_set(err, "cannot find %s in its code", layout->names[field]);

@@ -104,19 +104,9 @@ bool rails_label_by_env(struct ruby_vm *vm, uint64_t env, struct labels *labels)
 	return set_endpoint(vm, controller, ruby_value_at(vm, route, "action"), labels);
 }
 
-/* On the way out through the middleware, the env still names the controller. */
-static enum naming label_in_middleware(struct host *host, const struct walk *walk,
-				       const struct script_frame *frame, struct labels *labels)
-{
-	struct ruby_vm *vm = ruby_vm_of(host->vm);
-
-	if (!rails_label_by_env(vm, ruby_locals_first_argument(vm, walk, frame), labels))
-		return NAMING_DONE;
-	return framework_conclude(host, walk);
-}
-
 static enum naming label(struct host *host, const struct walk *walk, struct stack *stack)
 {
+	struct ruby_vm *vm = ruby_vm_of(host->vm);
 	const struct script_frame *frames[LANDMARKS_MAX];
 
 	if (labels_get(&stack->labels, LABEL_ENDPOINT))
@@ -127,9 +117,13 @@ static enum naming label(struct host *host, const struct walk *walk, struct stac
 	if (frames[DISPATCH])
 		return label_in_controller(CONTAINER_OF(host, struct rails, framework.host), walk,
 					   frames[DISPATCH], &stack->labels);
-	if (frames[APPLICATION])
-		return label_in_middleware(host, walk, frames[APPLICATION], &stack->labels);
-	return NAMING_DONE;
+	if (!frames[APPLICATION])
+		return NAMING_DONE;
+
+	/* On the way out through the middleware, the env still names the controller. */
+	uint64_t env = ruby_locals_first_argument(vm, walk, frames[APPLICATION]);
+	return rails_label_by_env(vm, env, &stack->labels) ? framework_conclude(host, walk)
+							   : NAMING_DONE;
 }
 
 const struct host_kind rails_host = {

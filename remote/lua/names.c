@@ -373,10 +373,8 @@ void lua_names_pin(struct lua_names *names, struct memory *memory, uint64_t key,
 void lua_names_offer(struct lua_names *names, const struct lua_closure *closure,
 		     const struct lua_path *path, enum lua_rank rank, struct lua_slot slot)
 {
-	struct known_closure *held = find_closure(names, closure->key, closure->address);
-
-	if (!held)
-		held = cache_put(&names->by_closure, closure_key(closure->key, closure->address));
+	struct known_closure *held =
+		cache_get_or_put(&names->by_closure, closure_key(closure->key, closure->address));
 
 	bool is_new = lua_holders_add(&held->holders, path, rank, slot);
 	struct known *known = cache_get_or_put(&names->by_key, closure->key);

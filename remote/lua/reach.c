@@ -325,25 +325,19 @@ void lua_reach_search_garbage(struct lua_reach *reach, lua_way way)
 	drain(reach);
 }
 
-static unsigned read_weakness(struct lua_graph *graph, addr_t metatable)
-{
-	char mode[MODE_SIZE];
-	bool has_mode = graph->read_mode(graph, metatable, mode, sizeof mode);
-
-	if (!has_mode)
-		return 0;
-	return (strchr(mode, 'k') ? LUA_WEAK_KEYS : 0) | (strchr(mode, 'v') ? LUA_WEAK_VALUES : 0);
-}
-
 unsigned lua_reach_weakness(struct lua_reach *reach, addr_t metatable)
 {
+	char mode[MODE_SIZE];
+
 	if (!metatable || reach->observer->follows_weak_references)
 		return 0;
 
 	unsigned *weakness = cache_get(&reach->weaknesses, metatable);
-	if (!weakness) {
-		weakness = cache_put(&reach->weaknesses, metatable);
-		*weakness = read_weakness(reach->graph, metatable);
-	}
+	if (weakness)
+		return *weakness;
+	weakness = cache_put(&reach->weaknesses, metatable);
+	if (reach->graph->read_mode(reach->graph, metatable, mode, sizeof mode))
+		*weakness = (strchr(mode, 'k') ? LUA_WEAK_KEYS : 0) |
+			    (strchr(mode, 'v') ? LUA_WEAK_VALUES : 0);
 	return *weakness;
 }

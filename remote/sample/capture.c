@@ -291,7 +291,7 @@ static enum capture_result take_still(struct source *source, struct capture *cap
 {
 	const struct still_source *still = CONTAINER_OF(source, struct still_source, source);
 
-	capture_walk_unheld(capture, still->state, NULL);
+	capture_walk(capture, still->state, VIEW_UNHELD, NULL);
 	return CAPTURE_DONE;
 }
 

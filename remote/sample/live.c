@@ -164,7 +164,7 @@ static enum capture_result take_running(struct live_source *source, struct captu
 		return stop_runner(source, capture);
 
 	struct thread_state state = state_in_call(space->cpu, transfer);
-	capture_walk_unheld(capture, &state, NULL);
+	capture_walk(capture, &state, VIEW_UNHELD, NULL);
 	if (!transfer)
 		return CAPTURE_DONE;
 	source->found = FOUND_TRANSFER;
@@ -201,7 +201,7 @@ static enum capture_result stop_sleeper(struct live_source *source, struct captu
 
 	bool is_there = source->hold.tid == task->tid && task_read_activity(task, &during);
 	if (is_there)
-		capture_walk_held(capture, &source->hold.state);
+		capture_walk(capture, &source->hold.state, VIEW_HELD, NULL);
 	end_hold(source, capture);
 	if (!is_there)
 		return CAPTURE_MOVED;
@@ -255,7 +255,7 @@ static enum capture_result take_sleeping(struct live_source *source, struct capt
 		return CAPTURE_MOVED;
 
 	struct thread_state state = state_in_call(space->cpu, call);
-	capture_walk_unheld(capture, &state, NULL);
+	capture_walk(capture, &state, VIEW_UNHELD, NULL);
 
 	bool lacks_registers = !call || walk_says(&capture->capturer->walk, WALK_UNKNOWN_REGISTER);
 	bool is_stopped = lacks_registers && may_hold(source, capture) &&
@@ -314,7 +314,7 @@ static enum capture_result take(struct source *base, struct capture *capture)
 	const struct timespec pause = clock_timespec(OTHER_TRACER_LOOK_NS);
 
 	if (source->hold.tid) {
-		capture_walk_held(capture, &source->hold.state);
+		capture_walk(capture, &source->hold.state, VIEW_HELD, NULL);
 		return CAPTURE_DONE;
 	}
 

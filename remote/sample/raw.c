@@ -116,8 +116,8 @@ static void walk_frames(struct capture *capture)
 		read_locals(capture);
 }
 
-static void walk_at_once(struct capture *capture, const struct thread_state *state,
-			 enum walk_view view, const struct vm_task *task)
+void capture_walk(struct capture *capture, const struct thread_state *state, enum walk_view view,
+		  const struct vm_task *task)
 {
 	struct addr_range stack = known_stack(capture, &state->regs);
 	addr_t sp;
@@ -127,17 +127,6 @@ static void walk_at_once(struct capture *capture, const struct thread_state *sta
 	begin_walk(capture, state, view, task);
 	page_cache_begin(capture->capturer->cache, &capture->thread->plan.pages, stack);
 	walk_frames(capture);
-}
-
-void capture_walk_held(struct capture *capture, const struct thread_state *state)
-{
-	walk_at_once(capture, state, VIEW_HELD, NULL);
-}
-
-void capture_walk_unheld(struct capture *capture, const struct thread_state *state,
-			 const struct vm_task *task)
-{
-	walk_at_once(capture, state, VIEW_UNHELD, task);
 }
 
 static void copy_thread(struct capture *capture, const struct thread_state *state)
@@ -167,7 +156,7 @@ void capture_held(struct capture *capture, const struct thread_state *state)
 	if (may_copy && capture->native_stack.end)
 		copy_thread(capture, state);
 	else
-		capture_walk_held(capture, state);
+		capture_walk(capture, state, VIEW_HELD, NULL);
 }
 
 bool raw_finish_walk(struct capture *capture)

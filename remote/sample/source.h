@@ -31,10 +31,9 @@ struct source {
 /* For a thread that is held.  It is copied if that is likely to be enough, and walked otherwise. */
 void capture_held(struct capture *capture, const struct thread_state *state);
 
-/* These walk at once, so capturer->walk has the result. */
-void capture_walk_held(struct capture *capture, const struct thread_state *state);
-void capture_walk_unheld(struct capture *capture, const struct thread_state *state,
-			 const struct vm_task *task);
+/* Walks at once, held or not, so capturer->walk has the result.  `task` may be NULL. */
+void capture_walk(struct capture *capture, const struct thread_state *state, enum walk_view view,
+		  const struct vm_task *task);
 
 /* Called after the release.  Walks the copy, if one was made.  False if that walk missed. */
 bool raw_finish_walk(struct capture *capture);

@@ -134,7 +134,7 @@ static bool walk_once(struct capture *capture, const struct vm_task *task)
 	    !host->kind->task_registers(host, task->address, &state.regs))
 		return false;
 	state.regs.pc &= state.pointer_mask;
-	capture_walk_unheld(capture, &state, task);
+	capture_walk(capture, &state, VIEW_UNHELD, task);
 	if (host && host->kind->task_is_idle && host->kind->task_is_idle(host, walk))
 		return false;
 	return walk->native.count || walk->script.count || walk->marker ||
