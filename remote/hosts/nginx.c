@@ -1,7 +1,6 @@
 /* nginx.c - the request behind a Lua thread in nginx. */
 #include "remote/hosts/nginx.h"
 
-#include <string.h>
 #include <sys/param.h>
 
 #include "base/clock.h"

@@ -4,7 +4,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "base/clock.h"
 #include "remote/hosts/nginx.h"
 
 #define MARKER_UPSTREAM "[upstream]"

@@ -1,6 +1,5 @@
 /* nginx_context.c - how far a request has come, what it waits for, and its ngx.ctx.  The Lua
  * module's record for the request tells most of that. */
-#include <stdio.h>
 #include <string.h>
 
 #include "base/text.h"

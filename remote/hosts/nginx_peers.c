@@ -2,7 +2,6 @@
  *
  * Both keep a record of their peer, whose connection leads back to its owner.  Nothing is believed
  * unless it does. */
-#include <stdio.h>
 #include <sys/param.h>
 
 #include "base/address.h"

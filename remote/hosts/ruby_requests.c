@@ -6,7 +6,6 @@
 
 #include "base/clock.h"
 #include "remote/hosts/rack.h"
-#include "remote/ruby/collector.h"
 #include "remote/ruby/locals.h"
 
 enum landmark {

@@ -4,7 +4,6 @@
 
 #include "base/cache.h"
 #include "base/guard.h"
-#include "base/label_rules.h"
 #include "base/mask.h"
 #include "remote/heap/paths.h"
 #include "remote/lua/chunk.h"

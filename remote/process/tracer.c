@@ -1,6 +1,5 @@
 #include "remote/process/tracer.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdio.h>

@@ -1,6 +1,5 @@
 #include "remote/ruby/objects.h"
 
-#include <string.h>
 #include <sys/param.h>
 
 #include "base/hash.h"
