@@ -81,10 +81,4 @@ static enum naming label(struct host *host, const struct walk *walk, struct stac
 	return framework_conclude(host, walk);
 }
 
-const struct host_kind active_record_host = {
-	.name = "Active Record",
-	.runtime = &ruby_runtime,
-	.size = sizeof(struct framework),
-	.detach = framework_detach,
-	.label = label,
-};
+const struct host_kind active_record_host = FRAMEWORK_HOST("Active Record", label);

@@ -22,6 +22,13 @@ struct framework {
 /* As host_kind.detach.  A framework may be loaded at any time, so it is always there. */
 void framework_detach(struct host *host);
 
+/* The host_kind of a framework that keeps nothing else. */
+#define FRAMEWORK_HOST(title, labeller)                                             \
+	{                                                                           \
+		title, &ruby_runtime, .size = sizeof(struct framework),             \
+				      .detach = framework_detach, .label = labeller \
+	}
+
 /* For each of the methods `names`, the outermost frame that runs it, or NULL. */
 void framework_find(struct host *host, const char *const names[LANDMARKS_MAX],
 		    const struct walk *walk, const struct stack *stack,

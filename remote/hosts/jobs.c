@@ -64,18 +64,6 @@ static enum naming label_active_job(struct host *host, const struct walk *walk, 
 	return framework_conclude(host, walk);
 }
 
-const struct host_kind sidekiq_host = {
-	.name = "Sidekiq",
-	.runtime = &ruby_runtime,
-	.size = sizeof(struct framework),
-	.detach = framework_detach,
-	.label = label_sidekiq,
-};
+const struct host_kind sidekiq_host = FRAMEWORK_HOST("Sidekiq", label_sidekiq);
 
-const struct host_kind active_job_host = {
-	.name = "Active Job",
-	.runtime = &ruby_runtime,
-	.size = sizeof(struct framework),
-	.detach = framework_detach,
-	.label = label_active_job,
-};
+const struct host_kind active_job_host = FRAMEWORK_HOST("Active Job", label_active_job);

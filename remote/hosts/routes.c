@@ -117,10 +117,4 @@ static enum naming label(struct host *host, const struct walk *walk, struct stac
 	return framework_conclude(host, walk);
 }
 
-const struct host_kind routes_host = {
-	.name = "Sinatra and Grape",
-	.runtime = &ruby_runtime,
-	.size = sizeof(struct framework),
-	.detach = framework_detach,
-	.label = label,
-};
+const struct host_kind routes_host = FRAMEWORK_HOST("Sinatra and Grape", label);

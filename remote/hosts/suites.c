@@ -75,10 +75,4 @@ static enum naming label(struct host *host, const struct walk *walk, struct stac
 	return framework_conclude(host, walk);
 }
 
-const struct host_kind suites_host = {
-	.name = "RSpec and Minitest",
-	.runtime = &ruby_runtime,
-	.size = sizeof(struct framework),
-	.detach = framework_detach,
-	.label = label,
-};
+const struct host_kind suites_host = FRAMEWORK_HOST("RSpec and Minitest", label);
