@@ -55,7 +55,7 @@ static bool read_peer(struct memory *memory, addr_t address, addr_t owner, struc
 static bool read_address(struct memory *memory, const struct peer *peer,
 			 char text[ADDRESS_TEXT_SIZE])
 {
-	struct sockaddr_storage address = { 0 };
+	union socket_address address = { 0 };
 
 	return peer->address_size && peer->address_size <= sizeof address &&
 	       mem_read(memory, peer->address, &address, peer->address_size) &&

@@ -43,23 +43,19 @@ void peers_clear(struct peers *peers)
 	*peers = (struct peers){ 0 };
 }
 
-/* NULL for port 0. */
-static char *format_address(int family, const void *address, unsigned long port)
-{
-	char host[INET6_ADDRSTRLEN];
-
-	if (!port || !inet_ntop(family, address, host, sizeof host))
-		return NULL;
-	return xasprintf(family == AF_INET6 ? "[%s]:%lu" : "%s:%lu", host, port);
-}
-
-/* The kernel prints each word of an address as a number, in the CPU's byte order. */
+/* The kernel prints each word of an address as a number, in the CPU's byte order.  NULL for
+ * port 0. */
 static char *describe_address(int family, const char *column)
 {
-	uint32_t words[WORDS_IN_ADDRESS_MAX] = { 0 };
+	union socket_address address = { .storage.ss_family = (sa_family_t)family };
+	uint32_t *words =
+		family == AF_INET ? &address.four.sin_addr.s_addr : address.six.sin6_addr.s6_addr32;
+	char text[ADDRESS_TEXT_SIZE];
 	size_t digits = strcspn(column, ":");
 
-	for (size_t i = 0; i < digits / DIGITS_IN_WORD && i < ARRAY_SIZE(words); i++) {
+	for (size_t i = 0;
+	     i < digits / DIGITS_IN_WORD && i < (family == AF_INET ? 1 : WORDS_IN_ADDRESS_MAX);
+	     i++) {
 		char word[DIGITS_IN_WORD + 1] = "";
 
 		memcpy(word, column + i * DIGITS_IN_WORD, DIGITS_IN_WORD);
@@ -67,7 +63,8 @@ static char *describe_address(int family, const char *column)
 	}
 
 	unsigned long port = column[digits] ? strtoul(column + digits + 1, NULL, HEX) : 0;
-	return format_address(family, words, port);
+	address.four.sin_port = htons((uint16_t)port);
+	return port && address_format(&address, text) ? xstrdup(text) : NULL;
 }
 
 /* A socket's line in one of the tables. */
@@ -177,42 +174,22 @@ char *peers_name_remote(pid_t pid, const char *link)
 	return name;
 }
 
-/* The port has the same place in both kinds. */
-union inet_address {
-	struct sockaddr any;
-	struct sockaddr_in v4;
-	struct sockaddr_in6 v6;
-};
-
-static bool read_ends(pid_t pid, int fd, ino_t inode, union inet_address *local,
-		      union inet_address *remote)
+bool peers_ask_socket(pid_t pid, int fd, const char *link, struct peer_ends *ends)
 {
-	AUTO(close) int copy = descriptor_copy_socket(pid, fd);
+	AUTO(close) int copy = peers_is_socket(link) ? descriptor_copy_socket(pid, fd) : -1;
+	union socket_address local = { 0 }, remote = { 0 };
 	struct stat status;
 
 	/* The descriptor may be another file's by now. */
-	return copy >= 0 && !fstat(copy, &status) && status.st_ino == inode &&
-	       !getsockname(copy, &local->any, &(socklen_t){ sizeof *local }) &&
-	       !getpeername(copy, &remote->any, &(socklen_t){ sizeof *remote });
-}
-
-bool peers_ask_socket(pid_t pid, int fd, const char *link, struct peer_ends *ends)
-{
-	union inet_address local = { 0 }, remote = { 0 };
-
-	if (!peers_is_socket(link) ||
-	    !read_ends(pid, fd, strtoull(link + strlen(SOCKET_LINK), NULL, 10), &local, &remote))
+	if (copy < 0 || fstat(copy, &status) ||
+	    status.st_ino != strtoull(link + strlen(SOCKET_LINK), NULL, 10))
 		return false;
-
-	int family = remote.any.sa_family;
-	const void *address =
-		family == AF_INET ? (void *)&remote.v4.sin_addr : (void *)&remote.v6.sin6_addr;
-	AUTO(free) char *text = format_address(family, address, ntohs(remote.v4.sin_port));
-	if (!text)
+	if (getsockname(copy, &local.any, &(socklen_t){ sizeof local }) ||
+	    getpeername(copy, &remote.any, &(socklen_t){ sizeof remote }))
 		return false;
-	ends->local_port = ntohs(local.v4.sin_port);
-	snprintf(ends->remote, sizeof ends->remote, "%s", text);
-	return true;
+	ends->local_port = ntohs(local.four.sin_port);
+	return remote.any.sa_family != AF_UNIX && remote.four.sin_port &&
+	       address_format(&remote, ends->remote);
 }
 
 bool peers_is_stream(pid_t pid, const char *link)

@@ -1,6 +1,7 @@
 /* peers.h - the addresses of a process's sockets, from the tables of its network namespace. */
 #pragma once
 
+#include "base/address.h"
 #include "remote/process/task.h"
 
 enum {
@@ -30,7 +31,7 @@ char *peers_name_remote(pid_t pid, const char *link);
 /* The two ends of an internet socket. */
 struct peer_ends {
 	unsigned local_port;
-	char remote[64]; /* as peers_name_remote() writes an address */
+	char remote[ADDRESS_TEXT_SIZE]; /* as peers_name_remote() writes an address */
 };
 
 /* Asks a copy of the socket itself, which takes microseconds but cannot tell whether the process

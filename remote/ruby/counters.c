@@ -11,8 +11,6 @@ enum {
 	BUDGET = 20000,
 	CALL_DEPTH = 3,
 	PAGE_PROBES_MAX = 5,
-	SYMBOL_SHIFT = 8,
-	SYMBOL_TAG = 0x0c,
 };
 
 static const char *const key_names[RUBY_SUM_COUNT] = {
