@@ -10,7 +10,6 @@ enum {
 
 	ALIGNMENT = 16,
 	CHUNK_MIN = 32,
-	SMALLEST_PAGE = 4096,
 	THREAD_HEAP_SIZE = 64 << 20, /* and alignment */
 
 	/* An arena has this many lists of small free chunks, just before the address of its top. */
@@ -150,8 +149,8 @@ static uint64_t walk_thread_heap(const struct walker *walker, addr_t start, addr
 	struct thread_heap heap;
 
 	if (start % THREAD_HEAP_SIZE || !mem_read(walker->memory, start, &heap, sizeof heap) ||
-	    !heap.arena || heap.arena % THREAD_HEAP_SIZE >= SMALLEST_PAGE ||
-	    heap.size > MIN(heap.writable_size, end - start) || heap.size % SMALLEST_PAGE)
+	    !heap.arena || heap.arena % THREAD_HEAP_SIZE >= PAGE ||
+	    heap.size > MIN(heap.writable_size, end - start) || heap.size % PAGE)
 		return 0;
 
 	addr_t first = first_chunk(walker, start, &heap);
@@ -169,7 +168,7 @@ static uint64_t walk_mapped_chunk(const struct walker *walker, addr_t start, add
 	struct chunk chunk;
 
 	if (!mem_read(walker->space->memory, start, &chunk, sizeof chunk) || chunk.previous_size ||
-	    chunk.size % SMALLEST_PAGE != IS_MAPPED || chunk.size - IS_MAPPED > end - start)
+	    chunk.size % PAGE != IS_MAPPED || chunk.size - IS_MAPPED > end - start)
 		return 0;
 	visit(walker, MALLOC_AREA, start, chunk.size - IS_MAPPED);
 	return chunk.size - IS_MAPPED;
@@ -194,7 +193,7 @@ void malloc_walk(const struct space *space, struct memory *memory, struct addr_r
 		if (visitor->is_present(visitor, at))
 			size = walk_thread_heap(&walker, at, mapping.end)
 				       ?: walk_mapped_chunk(&walker, at, mapping.end);
-		at += size ? size : SMALLEST_PAGE;
+		at += size ? size : PAGE;
 	}
 }
 

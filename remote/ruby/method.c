@@ -198,15 +198,6 @@ static void append_class(struct reader *reader, addr_t class)
 	}
 }
 
-static void append_instance(struct reader *reader, addr_t singleton)
-{
-	addr_t class = ruby_accessor_call(reader->vm, RUBY_CLASS_REAL, singleton, 0);
-
-	append(reader, "#<");
-	append_class(reader, class);
-	append(reader, ">");
-}
-
 /* The accessor may only have been caught at a bad moment, so it is asked again. */
 static bool lacks_class_names(struct ruby_vm *vm)
 {
@@ -235,10 +226,13 @@ static void append_owner(struct reader *reader, addr_t owner)
 	}
 
 	enum object_type type = ruby_object_type(reader->memory, &attached);
-	if (type == TYPE_CLASS || type == TYPE_MODULE)
+	if (type == TYPE_CLASS || type == TYPE_MODULE) {
 		append_class(reader, attached);
-	else
-		append_instance(reader, owner);
+	} else {
+		append(reader, "#<");
+		append_class(reader, ruby_accessor_call(reader->vm, RUBY_CLASS_REAL, owner, 0));
+		append(reader, ">");
+	}
 	append(reader, ".");
 }
 
@@ -327,13 +321,6 @@ static void inherit_label(const struct reader *reader, addr_t body, struct ruby_
 	}
 }
 
-static void append_file(struct reader *reader, const struct ruby_text *path)
-{
-	append(reader, " (");
-	append_label(reader, label_of(path));
-	append(reader, ")");
-}
-
 static void append_template(struct reader *reader, const struct ruby_text *path)
 {
 	const char *slash = memrchr(path->bytes, '/', path->size);
@@ -400,8 +387,11 @@ static struct function *intern(struct reader *reader, const struct ruby_text *pa
 			       int32_t first_line)
 {
 	reader->name.size = ruby_label_drop_ids(reader->name.bytes, reader->name.size);
-	if (reader->needs_file && path)
-		append_file(reader, path);
+	if (reader->needs_file && path) {
+		append(reader, " (");
+		append_label(reader, label_of(path));
+		append(reader, ")");
+	}
 
 	AUTO(free) char *name = text_escape(reader->name.bytes, reader->name.size);
 	AUTO(free) char *file = path ? text_escape(path->bytes, path->size) : NULL;

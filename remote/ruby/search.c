@@ -87,15 +87,6 @@ void ruby_search_add_locals(struct ruby_search *search, addr_t iseq, addr_t ep, 
 		add_variable(search, &locals->items[i], owner, ':', way);
 }
 
-static void add_ivars(struct ruby_search *search, addr_t object, const char *class, heap_way way)
-{
-	const __auto_type ivars = &search->variables.all;
-
-	ruby_variables_list_ivars(&search->variables, object);
-	for (size_t i = 0; i < ivars->count; i++)
-		add_variable(search, &ivars->items[i], class, '.', way);
-}
-
 /* Queues what the object holds under a name.  Returns the step to the rest, or NULL for none. */
 static const char *add_named(struct ruby_search *search, const struct ruby_slot *slot,
 			     const char *class, heap_way way)
@@ -116,8 +107,11 @@ static const char *add_named(struct ruby_search *search, const struct ruby_slot 
 	if (slot->type >= TYPE_UNDEF || !slot->words[OBJECT_CLASS / WORD])
 		return NULL;
 	/* The members of a collection are many, and would each be spread over many rows. */
-	if (!heap_path_at(search->paths, way)->is_in_collection)
-		add_ivars(search, slot->address, class, way);
+	if (heap_path_at(search->paths, way)->is_in_collection)
+		return class;
+	ruby_variables_list_ivars(&search->variables, slot->address);
+	for (size_t i = 0; i < search->variables.all.count; i++)
+		add_variable(search, &search->variables.all.items[i], class, '.', way);
 	return class;
 }
 

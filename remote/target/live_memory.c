@@ -76,15 +76,6 @@ static void expire_sharing(struct live_memory *live)
 	live->shared_pages_expire_at = now + SHARING_KNOWN_FOR_NS;
 }
 
-static size_t spans_within(const struct memory_span *spans, size_t count, ssize_t bytes)
-{
-	size_t whole = 0;
-
-	while (whole < count && bytes >= (ssize_t)spans[whole].size)
-		bytes -= (ssize_t)spans[whole++].size;
-	return whole;
-}
-
 /* Adds to the last vector if the two touch: the kernel pins pages once per vector. */
 static void append(struct iovec *vectors, size_t *count, uintptr_t start, size_t size)
 {
@@ -100,7 +91,7 @@ static void append(struct iovec *vectors, size_t *count, uintptr_t start, size_t
 static size_t read_by_file(struct live_memory *live, const struct memory_span *spans, size_t *tried)
 {
 	struct iovec local[BATCH];
-	size_t locals = 0, count = 0;
+	size_t locals = 0, count = 0, filled = 0;
 
 	for (addr_t next = spans->address; count < *tried && spans[count].address == next;
 	     count++) {
@@ -112,7 +103,9 @@ static size_t read_by_file(struct live_memory *live, const struct memory_span *s
 	ssize_t bytes = read_proc_file(live, live->mem_fd, "mem", local, locals, spans->address);
 	/* The file gives an error for an address that is not mapped, and ends with its program. */
 	live->has_ended = bytes < 0 ? errno == ESRCH || errno == ENOENT : !bytes && spans->size;
-	return spans_within(spans, count, bytes);
+	for (; filled < count && bytes >= (ssize_t)spans[filled].size; filled++)
+		bytes -= (ssize_t)spans[filled].size;
+	return filled;
 }
 
 /* One call for all the spans but those that are `left_out`, which count as filled. */
