@@ -23,10 +23,10 @@ struct framework {
 void framework_detach(struct host *host);
 
 /* The host_kind of a framework that keeps nothing else. */
-#define FRAMEWORK_HOST(title, labeller)                                             \
-	{                                                                           \
-		title, &ruby_runtime, .size = sizeof(struct framework),             \
-				      .detach = framework_detach, .label = labeller \
+#define FRAMEWORK_HOST(title, labeller)                                                      \
+	{                                                                                    \
+		.name = (title), .runtime = &ruby_runtime, .size = sizeof(struct framework), \
+		.detach = framework_detach, .label = (labeller),                             \
 	}
 
 /* For each of the methods `names`, the outermost frame that runs it, or NULL. */

@@ -58,9 +58,8 @@ struct nginx {
 
 	struct layout record_layout; /* of the Lua module's record for a request */
 	addr_t registry;             /* of that module's Lua state; 0 until it has been found */
-	addr_t group_offset; /* in an upstream, of the pointer to its `upstream` block; 0 until seen
-			      */
-	uint64_t timer_in;   /* the last walk that was of a timer */
+	addr_t group_offset;         /* of the pointer to an `upstream` block; 0 until seen */
+	uint64_t timer_in;           /* the last walk that was of a timer */
 
 	uint64_t started_in; /* the walk whose request began at `start` */
 	struct request_start start;

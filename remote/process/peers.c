@@ -48,14 +48,11 @@ void peers_clear(struct peers *peers)
 static char *describe_address(int family, const char *column)
 {
 	union socket_address address = { .storage.ss_family = (sa_family_t)family };
-	uint32_t *words =
-		family == AF_INET ? &address.four.sin_addr.s_addr : address.six.sin6_addr.s6_addr32;
+	uint32_t words[WORDS_IN_ADDRESS_MAX] = { 0 };
 	char text[ADDRESS_TEXT_SIZE];
 	size_t digits = strcspn(column, ":");
 
-	for (size_t i = 0;
-	     i < digits / DIGITS_IN_WORD && i < (family == AF_INET ? 1 : WORDS_IN_ADDRESS_MAX);
-	     i++) {
+	for (size_t i = 0; i < digits / DIGITS_IN_WORD && i < ARRAY_SIZE(words); i++) {
 		char word[DIGITS_IN_WORD + 1] = "";
 
 		memcpy(word, column + i * DIGITS_IN_WORD, DIGITS_IN_WORD);
@@ -63,6 +60,10 @@ static char *describe_address(int family, const char *column)
 	}
 
 	unsigned long port = column[digits] ? strtoul(column + digits + 1, NULL, HEX) : 0;
+	if (family == AF_INET)
+		address.four.sin_addr.s_addr = words[0];
+	else
+		memcpy(&address.six.sin6_addr, words, sizeof words);
 	address.four.sin_port = htons((uint16_t)port);
 	return port && address_format(&address, text) ? xstrdup(text) : NULL;
 }

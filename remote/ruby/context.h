@@ -4,7 +4,8 @@
 #include "remote/ruby/vm.h"
 
 enum {
-	CONTEXT_WORDS_MAX = 48
+	CONTEXT_WORDS_MAX = 48,
+	RESUMERS_MAX = 256,
 };
 
 /* False unless the address holds a plausible context that has a VM stack. */

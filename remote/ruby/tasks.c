@@ -10,7 +10,6 @@
 #include "remote/ruby/threads.h"
 
 enum {
-	RESUMERS_MAX = 256,
 	FIBER_OBJECT_REACH = 16, /* It names its Ruby object in its second or third word. */
 	OBJECT_DATA = 32,        /* offset */
 };

@@ -11,7 +11,6 @@
 #include "remote/ruby/threads.h"
 
 enum {
-	RESUMERS_MAX = 256,
 	ROOT_REACH = 1024, /* a coroutine's first frames take no more stack than this */
 };
 
