@@ -1,11 +1,10 @@
 #include "extract/code/eval.h"
 
-#include <elf.h>
-#include <string.h>
 #include <sys/param.h>
 
 #include "base/cache.h"
 #include "base/hash.h"
+#include "extract/code/constants.h"
 #include "extract/code/machine.h"
 #include "extract/elf/cfi.h"
 
@@ -40,8 +39,7 @@ struct eval {
 	struct machine machine;
 	struct lifter *lifter;
 	struct memory *code;
-	struct image *image;     /* may be NULL */
-	struct memory constants; /* of that image */
+	struct constants constants; /* its image may be NULL */
 	struct cache decoded;
 	VEC(struct op) decoded_ops;
 
@@ -77,42 +75,13 @@ struct eval *eval_create(const struct cpu *cpu, struct memory *code, struct memo
 	return eval;
 }
 
-static bool is_address_relocation(const struct cpu *cpu, uint32_t type)
-{
-	static const uint32_t types[CPU_COUNT][3] = {
-		[CPU_X86_64] = { R_X86_64_GLOB_DAT, R_X86_64_JUMP_SLOT, R_X86_64_RELATIVE },
-		[CPU_ARM64] = { R_AARCH64_GLOB_DAT, R_AARCH64_JUMP_SLOT, R_AARCH64_RELATIVE },
-	};
-
-	return type == types[cpu->id][0] || type == types[cpu->id][1] || type == types[cpu->id][2];
-}
-
-/* Nothing changes the read-only segments once they are loaded, nor the addresses that the loader
- * fills in. */
-static bool read_constant(struct memory *memory, struct memory_span span)
-{
-	struct image *image = CONTAINER_OF(memory, struct eval, constants)->image;
-	const struct segment *segment = image_segment_at(image, span.address);
-	struct relocation relocation;
-
-	if (segment && !segment->writable)
-		return mem_read(image_memory(image), span.address, span.buffer, span.size);
-	if (span.size != sizeof(addr_t) || !image_relocation_at(image, span.address, &relocation) ||
-	    !is_address_relocation(image_cpu(image), relocation.type) ||
-	    (relocation.symbol && !relocation.defined))
-		return false;
-	memcpy(span.buffer, &relocation.value, sizeof(addr_t));
-	return true;
-}
-
 struct eval *eval_create_for_image(struct image *image)
 {
 	struct eval *eval = eval_create(image_cpu(image), image_memory(image), NULL);
 
 	if (eval) {
-		eval->image = image;
-		eval->constants = (struct memory){ mem_read_each, .read_one = read_constant };
-		eval_use_data(eval, &eval->constants);
+		eval->constants = constants_of(image);
+		eval_use_data(eval, &eval->constants.memory);
 	}
 	return eval;
 }
@@ -335,7 +304,8 @@ static bool ends_function(struct eval *eval, const struct instruction *instructi
 {
 	struct addr_range function;
 
-	return eval->image && cfi_function_at(eval->image, instruction->address, &function) &&
+	return eval->constants.image &&
+	       cfi_function_at(eval->constants.image, instruction->address, &function) &&
 	       instruction->next >= function.end;
 }
 
@@ -347,8 +317,9 @@ static bool is_tls_resolver(struct eval *eval, struct value target)
 	};
 	struct relocation relocation;
 
-	return eval->image && target.expr && target.expr->kind == OP_LOAD && !target.expr->a.expr &&
-	       image_relocation_at(eval->image, target.expr->a.constant, &relocation) &&
+	return eval->constants.image && target.expr && target.expr->kind == OP_LOAD &&
+	       !target.expr->a.expr &&
+	       image_relocation_at(eval->constants.image, target.expr->a.constant, &relocation) &&
 	       relocation.type == types[eval_cpu(eval)->id];
 }
 

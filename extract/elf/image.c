@@ -238,6 +238,7 @@ void image_destroy(struct image *image)
 		return;
 	if (image->cfi)
 		image->free_cfi(image->cfi);
+	free(image->relocations.items);
 	if (image->symbols)
 		image->free_symbols(image->symbols);
 	elf_end(image->elf);

@@ -23,6 +23,8 @@ struct image {
 
 	uint64_t absent_constant; /* a hash of the last one that was not found */
 
+	VEC(Elf64_Rela) relocations; /* by slot; read on first use */
+
 	/* Each is built on first use, by a file that leaves a way to free it. */
 	struct symbols *symbols;
 	struct cfi *cfi;
@@ -44,3 +46,6 @@ Elf_Scn *section_named(Elf *elf, const char *name);
 
 /* The value of a tag in the dynamic section; 0 if it is absent. */
 uint64_t image_dynamic(const struct image *image, int64_t tag);
+
+/* Entry `index` of .dynsym and its name.  NULL if there is none. */
+const char *symbols_dynamic(struct image *image, size_t index, Elf64_Sym *entry);

@@ -1,4 +1,4 @@
-/* symbols.c - .dynsym, found through the dynamic section, .symtab, and relocations. */
+/* symbols.c - .dynsym, found through the dynamic section, and .symtab. */
 #include <gelf.h>
 #include <string.h>
 #include <sys/param.h>
@@ -22,7 +22,6 @@ struct symbols {
 	struct symbol_table tables[TABLE_COUNT];
 	VEC(struct symbol) functions; /* by address, one per address */
 	bool sorted;
-	VEC(Elf64_Rela) relocations; /* by slot; read on first use */
 };
 
 static void set_table(struct symbol_table *table, const uint8_t *entries, size_t count,
@@ -91,7 +90,6 @@ static void find_symtab(struct image *image, struct symbol_table *table)
 static void symbols_destroy(struct symbols *symbols)
 {
 	free(symbols->functions.items);
-	free(symbols->relocations.items);
 	free(symbols);
 }
 
@@ -112,8 +110,7 @@ static const char *read_entry(const struct symbol_table *table, size_t index, El
 	return entry->st_name < table->names_size ? table->names + entry->st_name : "";
 }
 
-/* Entry `index` of .dynsym and its name.  NULL if there is none. */
-static const char *read_dynamic(struct image *image, size_t index, Elf64_Sym *entry)
+const char *symbols_dynamic(struct image *image, size_t index, Elf64_Sym *entry)
 {
 	/* An executable that exports nothing has a hash table that counts no imports. */
 	struct symbol_table imports = symbols_of(image)->tables[DYNSYM];
@@ -205,48 +202,4 @@ bool image_symbol_at(struct image *image, addr_t address, struct symbol *symbol)
 	if (found)
 		*symbol = *found;
 	return found;
-}
-
-static void add_relocations(struct image *image, int64_t address_tag, int64_t size_tag)
-{
-	size_t size = image_dynamic(image, size_tag);
-	const uint8_t *table = image_bytes(image, image_dynamic(image, address_tag), size);
-
-	for (size_t at = 0; table && at + sizeof(Elf64_Rela) <= size; at += sizeof(Elf64_Rela))
-		memcpy(VEC_PUSH(image->symbols->relocations), table + at, sizeof(Elf64_Rela));
-}
-
-static const Elf64_Rela *find_relocation(struct image *image, addr_t slot)
-{
-	struct symbols *symbols = symbols_of(image);
-
-	if (!symbols->relocations.items) {
-		VEC_RESERVE(symbols->relocations, 1);
-		add_relocations(image, DT_RELA, DT_RELASZ);
-		add_relocations(image, DT_JMPREL, DT_PLTRELSZ);
-		VEC_SORT(symbols->relocations, compare_first_words);
-	}
-	return VEC_SEARCH(symbols->relocations, &slot, compare_first_words);
-}
-
-bool image_relocation_at(struct image *image, addr_t slot, struct relocation *relocation)
-{
-	const Elf64_Rela *entry = find_relocation(image, slot);
-	Elf64_Sym symbol;
-
-	if (!entry)
-		return false;
-	*relocation = (struct relocation){
-		.type = ELF64_R_TYPE(entry->r_info),
-		.defined = true,
-		.value = entry->r_addend,
-	};
-	if (!ELF64_R_SYM(entry->r_info))
-		return true;
-	relocation->symbol = read_dynamic(image, ELF64_R_SYM(entry->r_info), &symbol);
-	if (!relocation->symbol)
-		return false;
-	relocation->defined = symbol.st_shndx != SHN_UNDEF;
-	relocation->value += symbol.st_value;
-	return true;
 }

@@ -2,7 +2,7 @@
 
 #include "base/guard.h"
 #include "remote/luajit/snapshot.h"
-#include "remote/luajit/survey/starts.h"
+#include "remote/luajit/survey/reasons.h"
 #include "remote/luajit/survey/survey.h"
 #include "remote/luajit/trace.h"
 
@@ -10,63 +10,6 @@ enum {
 	LINK_TO_INTERPRETER = 6,
 
 	CODES_REMEMBERED = 1024,
-};
-
-/* Why a trace has failed, by LuaJIT's numbers, which all builds of 2.1 share. */
-enum {
-	LJ_REASON_BLACKLISTED = 5,
-	LJ_REASON_BYTECODE = 7, /* An obstacle tells more. */
-	LJ_REASON_OFF = 12,
-	LJ_REASON_UNKNOWN = UINT16_MAX,
-};
-
-#define TOO_MUCH_CODE "its machine code does not fit"
-#define TOO_COMPLEX "has too many live values for the code generator"
-
-static const char *const reason_texts[] = {
-	"raises an error, or runs under a hook",
-	"does too little between two calls that cannot be compiled",
-	"is too long for one trace",
-	"nests calls too deeply for one trace",
-	"has too many branches for one trace",
-	"reaches code that is blacklisted or under jit.off",
-	"had to be recorded again",
-	[LJ_REASON_BYTECODE] = "reaches an operation that LuaJIT cannot compile",
-	"leaves its loop before one round is over",
-	"has an inner loop that is not compiled",
-	"has an inner loop that would be unrolled too often",
-	"gives a builtin an argument of an unusual type",
-	"calls a function that is under jit.off",
-	"recurses too deeply",
-	"returns from a recursion",
-	"uses a builtin in a way that LuaJIT cannot compile",
-	"returns to a caller that the trace cannot follow",
-	"stores under a key that is nil or NaN",
-	"lacks a metamethod",
-	"follows too long a chain of __index",
-	"uses a table that is partly sparse",
-	"uses a C symbol that has not been looked up yet",
-	"converts a C type in a way that LuaJIT cannot compile",
-	"calls a C function of a type that LuaJIT cannot compile",
-	"has a check that can never pass",
-	"carries too many values around its loop",
-	"has variables that keep changing their type",
-	"LuaJIT could get no memory for machine code",
-	TOO_MUCH_CODE,
-	TOO_MUCH_CODE,
-	TOO_COMPLEX,
-	TOO_COMPLEX,
-	"needs an instruction that the code generator lacks",
-	TOO_COMPLEX,
-	TOO_COMPLEX,
-};
-
-static const char *const obstacle_texts[] = {
-	[LJ_OBSTACLE_CLOSURE] = "creates a closure",
-	[LJ_OBSTACLE_CLOSING] = "ends the scope of a variable that a closure may hold",
-	[LJ_OBSTACLE_VARARGS] = "probably for its use of varargs",
-	[LJ_OBSTACLE_PAIRS] = "probably for its use of pairs or next",
-	[LJ_OBSTACLE_NONE] = NULL,
 };
 
 enum verdict {
@@ -415,13 +358,12 @@ static bool blames_callee(const struct suspect *suspect)
 
 static char *describe_failure(const char *verdict, const struct suspect *suspect)
 {
-	const char *obstacle = obstacle_texts[suspect->obstacle];
-	const char *text =
-		suspect->reason < ARRAY_SIZE(reason_texts) ? reason_texts[suspect->reason] : NULL;
+	const char *obstacle = lj_obstacle_text(suspect->obstacle);
+	const char *text = lj_reason_text(suspect->reason);
 	bool is_branch = suspect->verdict == VERDICT_BRANCH;
 
 	if (blames_callee(suspect)) {
-		obstacle = obstacle_texts[suspect->callee.obstacle];
+		obstacle = lj_obstacle_text(suspect->callee.obstacle);
 		text = suspect->callee.verdict == VERDICT_OFF ? "is under jit.off"
 							      : "is blacklisted";
 		return xasprintf("%s: calls a function that %s", verdict,
