@@ -141,15 +141,24 @@ static uint32_t shape_of(struct memory *memory, struct addr_range list, addr_t r
 	return 0;
 }
 
-/* Returns the size of a page, or 0 if the list's ends are no records. */
+/* Its ends alone would not tell.  A record starts with a count and a link to the next record, so it
+ * passes for the head of a list, whose last word may name a record by chance. */
+static bool holds_records(struct memory *memory, struct addr_range list)
+{
+	for (addr_t entry = list.start; entry < list.end; entry += step_for(list, RECORDS_POLLED))
+		if (!is_record(memory, mem_pointer(memory, entry)))
+			return false;
+	return is_record(memory, mem_pointer(memory, list.end - WORD));
+}
+
+/* Returns the size of a page, or 0 if this is no list of records. */
 static uint32_t find_shape(struct memory *memory, struct addr_range list,
 			   struct record_shape *shape)
 {
 	addr_t step = step_for(list, RECORDS_TRIED);
 	uint32_t size = 0;
 
-	if (!is_record(memory, mem_pointer(memory, list.start)) ||
-	    !is_record(memory, mem_pointer(memory, list.end - WORD)))
+	if (!holds_records(memory, list))
 		return 0;
 	for (addr_t entry = list.start; !size && entry < list.end; entry += step)
 		size = shape_of(memory, list, mem_pointer(memory, entry), shape);

@@ -323,13 +323,15 @@ static void test_a_large_hash_is_read_in_each_shape(void **state)
 	}
 }
 
-/* The list ends with an empty page, whose record has its address and no slots. */
+/* The list ends with an empty page, whose record has its address and no slots.  An earlier
+ * field leads to words that only begin and end as a list does. */
 static void test_pages_are_found_in_the_records_of_4_0_and_4_1(void **state)
 {
 	enum {
 		PAGE = 64 << 10,
 		PAGE_WORDS = PAGE / 8,
 		LIST = 600,
+		DECOY = 650,
 		RECORDS = 700,
 		RECORD = 20,
 		SLOT_SIZE = 80,
@@ -359,9 +361,13 @@ static void test_pages_are_found_in_the_records_of_4_0_and_4_1(void **state)
 		}
 		words[RECORDS + shapes[i].sizes] = SLOT_SIZE | SLOTS << 16;
 		words[RECORDS + shapes[i].first_slot] = 2 * PAGE + SLOT_SIZE;
+		words[2] = PAGE + 8 * DECOY;
+		words[DECOY] = 3;
+		words[DECOY + 2] = words[DECOY + 4] = words[LIST + 2];
 		ruby_pages_probe(&vm);
 
 		assert_true(ruby_has(&vm, RUBY_PAGE_LIST));
+		assert_int_equal(ruby_field(&vm, RUBY_PAGE_LIST), 5 * 8);
 		assert_true(ruby_page_read(&vm, words[LIST + 2], &page));
 		assert_int_equal(page.first_slot, 2 * PAGE + SLOT_SIZE);
 		assert_int_equal(page.slot_size, SLOT_SIZE);
