@@ -2,8 +2,22 @@
 #pragma once
 
 #include "remote/observe/observation.h"
-#include "remote/observe/on_cpu.h"
 #include "remote/observe/waking.h"
+#include "remote/process/tracer.h"
+
+/* Tells a thread that has a CPU from one that only wants one.  /proc shows both as R.  But a
+ * waiting thread stands where it was woken or preempted, usually just behind a system call, and
+ * sampling it there would charge that call with CPU time that it never used. */
+struct on_cpu {
+	bool calibrated;
+	int64_t difference_while_on; /* its arrivals on a CPU less its departures */
+};
+
+/* What was taken for "off" means "on", until the thread shows otherwise. */
+void on_cpu_doubt(struct on_cpu *on_cpu);
+
+/* False on a kernel that lacks the counters. */
+bool on_cpu_can_tell(void);
 
 /* Per thread; all zeroes at first. */
 struct observer {

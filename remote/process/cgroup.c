@@ -94,25 +94,19 @@ static const struct hierarchy cpu_hierarchies[VERSIONS] = {
 	{ "cpu", "sys/fs/cgroup/cpu", read_cpu_quota, .limit = "cpu.cfs_quota_us" },
 };
 
-/* `viewer` is the folder in /proc of the process whose mounts are used. */
-static uint64_t spare_in(const struct hierarchy *hierarchy, const char *viewer, const char *group)
-{
-	AUTO(free) char *folder = xasprintf("%s/root/%s%s", viewer, hierarchy->mount, group);
-
-	return hierarchy->read_room(hierarchy, folder);
-}
-
-/* A container may have its own group mounted as the root, so folders on the way may be missing. */
+/* `viewer` is the folder in /proc of the process whose mounts are used.  A container may have its
+ * own group mounted as the root, so folders on the way may be missing. */
 static uint64_t spare_along(const struct hierarchy *hierarchy, const char *viewer, const char *path)
 {
 	AUTO(free) char *group = xstrdup(strcmp(path, "/") != 0 ? path : "");
-	uint64_t spare = spare_in(hierarchy, viewer, group);
+	uint64_t spare = UINT64_MAX;
 
-	for (char *slash = strrchr(group, '/'); slash; slash = strrchr(group, '/')) {
-		*slash = '\0';
-
-		uint64_t above = spare_in(hierarchy, viewer, group);
-		spare = MIN(spare, above);
+	for (char *end = group + strlen(group); end; end = strrchr(group, '/')) {
+		*end = '\0';
+		AUTO(free)
+		char *folder = xasprintf("%s/root/%s%s", viewer, hierarchy->mount, group);
+		uint64_t room = hierarchy->read_room(hierarchy, folder);
+		spare = MIN(spare, room);
 	}
 	return spare;
 }
