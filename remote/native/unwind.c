@@ -122,11 +122,11 @@ static enum walk_status step_in_module(struct unwinder *unwinder, const struct w
 	return step_by_rule_cache(unwinder, walk, frame, caller);
 }
 
-static enum step_result offer_to_vms(struct walk *walk, const struct unwind_request *request,
+static enum step_result offer_to_vms(struct walk *walk, struct vm *const *vms, size_t vm_count,
 				     struct regs *caller)
 {
-	for (size_t i = 0; i < request->vm_count; i++) {
-		struct vm *vm = request->vms[i];
+	for (size_t i = 0; i < vm_count; i++) {
+		struct vm *vm = vms[i];
 
 		if (!vm->runtime->step)
 			continue;
@@ -188,9 +188,10 @@ static bool is_wild(const struct walk *walk, const struct caller *next)
 }
 
 static enum walk_status unwind_frames(struct unwinder *unwinder, struct walk *walk,
-				      const struct unwind_request *request)
+				      const struct regs *leaf, struct vm *const *vms,
+				      size_t vm_count)
 {
-	struct caller next = { *request->leaf, .interrupted = true };
+	struct caller next = { *leaf, .interrupted = true };
 	const struct mapping *mapping = NULL;
 	enum walk_status status = WALK_OK;
 
@@ -216,7 +217,7 @@ static enum walk_status unwind_frames(struct unwinder *unwinder, struct walk *wa
 				fallback_after_wild_call(unwinder->lifter, walk, frame, &next.regs);
 			continue;
 		}
-		switch (offer_to_vms(walk, request, &next.regs)) {
+		switch (offer_to_vms(walk, vms, vm_count, &next.regs)) {
 		case STEP_PASS:
 			status = step_natively(unwinder, walk, mapping, &next);
 			break;
@@ -231,9 +232,10 @@ static enum walk_status unwind_frames(struct unwinder *unwinder, struct walk *wa
 	return status;
 }
 
-void unwind(struct unwinder *unwinder, struct walk *walk, const struct unwind_request *request)
+void unwind(struct unwinder *unwinder, struct walk *walk, const struct regs *leaf,
+	    struct vm *const *vms, size_t vm_count)
 {
 	unwinder->unopened = NULL;
 	unwinder->unknown_code = 0;
-	walk->native_status = unwind_frames(unwinder, walk, request);
+	walk->native_status = unwind_frames(unwinder, walk, leaf, vms, vm_count);
 }

@@ -16,14 +16,9 @@ struct unwinder {
 void unwinder_init(struct unwinder *unwinder, const struct cpu *cpu, bool reference);
 void unwinder_deinit(struct unwinder *unwinder);
 
-struct unwind_request {
-	const struct regs *leaf;
-	struct vm *const *vms; /* each frame is offered to these first */
-	size_t vm_count;
-};
-
-/* Fills walk->native and walk->native_status. */
-void unwind(struct unwinder *unwinder, struct walk *walk, const struct unwind_request *request);
+/* Fills walk->native and walk->native_status.  Each frame is offered to the `vms` first. */
+void unwind(struct unwinder *unwinder, struct walk *walk, const struct regs *leaf,
+	    struct vm *const *vms, size_t vm_count);
 
 /* Opens what the last walk lacked of unwinder->unopened.  No thread may be held. */
 void unwinder_open_tables(struct unwinder *unwinder, const struct walk_input *input);

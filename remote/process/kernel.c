@@ -108,19 +108,9 @@ static bool has_statistics(const char *text)
 	return strchr(text, ' ') && strcmp(text, "0 0 0\n") != 0;
 }
 
-static bool has_switch_counts(const char *text)
-{
-	return *proc_status_field(text, "voluntary_ctxt_switches");
-}
-
 static bool has_scheduler_fields(const char *text)
 {
 	return strstr(text, "\nnr_switches ") && strstr(text, "\nse.exec_start ");
-}
-
-static bool has_inner_ids(const char *text)
-{
-	return *proc_status_field(text, "NSpid");
 }
 
 static bool has_last_pid(const char *text)
@@ -132,6 +122,7 @@ static const struct feature {
 	const char *name;
 	enum kernel_answer (*call)(void); /* for a system call */
 	const char *file;                 /* or else a path below /proc */
+	const char *field;                /* that the file must have, if any */
 	bool (*is_useful)(const char *text);
 	const char *without;
 } features[KERNEL_FEATURE_COUNT] = {
@@ -161,7 +152,7 @@ static const struct feature {
 	},
 	[KERNEL_SWITCH_COUNTS] = {
 		"switch counts in /proc/PID/status", .file = "self/status",
-		.is_useful = has_switch_counts,
+		.field = "voluntary_ctxt_switches",
 		.without = "sleeping threads are read again at each look, which costs more",
 	},
 	[KERNEL_SCHED] = {
@@ -179,7 +170,7 @@ static const struct feature {
 			   "sleeps in",
 	},
 	[KERNEL_NSPID] = {
-		"NSpid in /proc/PID/status", .file = "self/status", .is_useful = has_inner_ids,
+		"NSpid in /proc/PID/status", .file = "self/status", .field = "NSpid",
 		.without = "from outside its pid namespace, a sleeping Ruby thread may show no Ruby "
 			   "frames until it has been seen running",
 	},
@@ -196,6 +187,8 @@ static enum kernel_answer try_file(const struct feature *feature)
 
 	if (!text)
 		return errno == ENOENT ? KERNEL_MISSING : KERNEL_OFFERED;
+	if (feature->field && !*proc_status_field(text, feature->field))
+		return KERNEL_MISSING;
 	return !feature->is_useful || feature->is_useful(text) ? KERNEL_OFFERED : KERNEL_MISSING;
 }
 

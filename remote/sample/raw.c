@@ -99,11 +99,10 @@ static void walk_frames(struct capture *capture)
 {
 	struct walk *walk = &capture->capturer->walk;
 	bool has_only_script_frames = walk->in.task && !capture->registers.pc;
-	struct unwind_request request = { &capture->registers, capture->target->vms.items,
-					  capture->target->vms.count };
 
 	walk_reset(walk);
-	unwind(&capture->capturer->unwinder, walk, &request);
+	unwind(&capture->capturer->unwinder, walk, &capture->registers, capture->target->vms.items,
+	       capture->target->vms.count);
 	if (has_only_script_frames) {
 		walk->native_status = WALK_OK;
 		walk->script_status = walk_task(walk);
