@@ -307,15 +307,20 @@ struct amount ranking_jit_share(const struct ranking *ranking, const struct rank
 	return share;
 }
 
-bool ranking_has_few_samples(const struct ranking *ranking, const struct ranking_row *row)
+bool ranking_rests_on_few(const struct ranking *ranking, int64_t ns, int64_t sample_count)
 {
 	enum {
 		HANDFUL = 10,
 		MANY = 2 * HANDFUL,
 	};
 
-	return ranking->period_ns > 0 && row->kind != PROFILE_MARKER &&
-	       row->sample_count < HANDFUL && row->total[RANKING_MAIN] / ranking->period_ns >= MANY;
+	return ranking->period_ns > 0 && sample_count < HANDFUL && ns / ranking->period_ns >= MANY;
+}
+
+bool ranking_has_few_samples(const struct ranking *ranking, const struct ranking_row *row)
+{
+	return row->kind != PROFILE_MARKER &&
+	       ranking_rests_on_few(ranking, row->total[RANKING_MAIN], row->sample_count);
 }
 
 const char *ranking_title(const struct ranking *ranking, enum ranking_role role)

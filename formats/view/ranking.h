@@ -96,6 +96,7 @@ struct amount ranking_jit_share(const struct ranking *ranking, const struct rank
 
 /* Whether the row's time would fill many samples, but is worked out from a handful, as a task's may
  * be. */
+bool ranking_rests_on_few(const struct ranking *ranking, int64_t ns, int64_t sample_count);
 bool ranking_has_few_samples(const struct ranking *ranking, const struct ranking_row *row);
 
 /* What the names in the table are, in capitals, such as "FUNCTION". */

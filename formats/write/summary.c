@@ -11,6 +11,8 @@
 #include "formats/write/json.h"
 #include "formats/write/requests.h"
 
+#define FEW_SAMPLES_MARK "  [few samples]"
+
 struct summary {
 	FILE *out;
 	const struct view *view;
@@ -47,7 +49,7 @@ static const struct {
 
 struct endpoint_row {
 	const char *endpoint; /* Equal texts of a profile have one address. */
-	int64_t total, parts[PART_COUNT];
+	int64_t total, sample_count, parts[PART_COUNT];
 };
 
 static enum part part_of(const struct profile *profile, const struct profile_sample *sample)
@@ -80,6 +82,7 @@ static void sum_by_endpoint(struct table *rows, const struct profile *profile,
 		struct endpoint_row *row = table_get_or_add(rows, &key);
 		enum part part = part_of(profile, sample);
 		row->total += sample->amount;
+		row->sample_count += sample->count;
 		row->parts[part] += sample->amount;
 		has_part[part] = true;
 		has_part[PART_GVL] |= profile_sample_has(sample, LABEL_RUNTIME, "ruby");
@@ -95,9 +98,13 @@ static int compare_endpoints(const void *left, const void *right)
 	return strcmp(a->endpoint, b->endpoint);
 }
 
-static void write_endpoint(FILE *out, const struct view *view, const struct endpoint_row *row,
+static void write_endpoint(const struct summary *summary, const struct endpoint_row *row,
 			   const bool has_part[PART_COUNT], int64_t whole)
 {
+	FILE *out = summary->out;
+	const struct view *view = summary->view;
+	bool has_few = ranking_rests_on_few(&summary->ranking, row->total, row->sample_count);
+	AUTO(free) char *name = xasprintf("%s%s", row->endpoint, has_few ? FEW_SAMPLES_MARK : "");
 	int used = fprintf(out, "%6.1f%% %9s", view_percent(row->total, whole),
 			   view_amount(view->profile, row->total).text);
 
@@ -106,7 +113,7 @@ static void write_endpoint(FILE *out, const struct view *view, const struct endp
 			used += fprintf(out, " %6.1f%%",
 					view_percent(row->parts[part], row->total));
 	used += fprintf(out, "  ");
-	requests_write_name(out, view, used, row->endpoint);
+	requests_write_name(out, view, used, name);
 }
 
 static void choose_columns(const struct profile *profile, bool has_part[PART_COUNT])
@@ -124,8 +131,10 @@ static void choose_columns(const struct profile *profile, bool has_part[PART_COU
 
 /* How long each endpoint ran, and how long it waited.  It writes nothing unless a sample has an
  * endpoint.  The profile must have been sliced. */
-static void write_endpoints(FILE *out, const struct view *view, int64_t whole)
+static void write_endpoints(const struct summary *summary, int64_t whole)
 {
+	FILE *out = summary->out;
+	const struct view *view = summary->view;
 	AUTO(table_deinit) struct table rows = TABLE_OF(struct endpoint_row, total);
 	bool has_part[PART_COUNT] = { false };
 
@@ -143,7 +152,7 @@ static void write_endpoints(FILE *out, const struct view *view, int64_t whole)
 
 	uint32_t shown = view->row_limit ? MIN(rows.count, ENDPOINTS_SHOWN) : rows.count;
 	for (uint32_t id = 1; id <= shown; id++)
-		write_endpoint(out, view, table_at(&rows, id), has_part, whole);
+		write_endpoint(summary, table_at(&rows, id), has_part, whole);
 	requests_write_omission(out, rows.count - shown);
 }
 
@@ -214,7 +223,7 @@ static void write_row(const struct summary *summary, const struct ranking_row *r
 {
 	AUTO(free) char *label = ranking_label(row);
 	struct amount jit = ranking_jit_share(&summary->ranking, row);
-	const char *few = ranking_has_few_samples(&summary->ranking, row) ? "  [few samples]" : "";
+	const char *few = ranking_has_few_samples(&summary->ranking, row) ? FEW_SAMPLES_MARK : "";
 	int used = write_cell(summary, row->self);
 
 	used += write_cell(summary, row->total);
@@ -293,7 +302,7 @@ static void write_table(const struct summary *summary, struct ranking_order orde
 			requests_write(summary->out, view);
 	}
 	if (!view->base && endpoints_first)
-		write_endpoints(summary->out, view, whole);
+		write_endpoints(summary, whole);
 
 	for (size_t first = 0, count; first < row_count; first += count) {
 		count = count_role(rows, first, row_count);
@@ -305,7 +314,7 @@ static void write_table(const struct summary *summary, struct ranking_order orde
 		requests_write_omission(summary->out, count - shown);
 	}
 	if (!view->base && !endpoints_first)
-		write_endpoints(summary->out, view, whole);
+		write_endpoints(summary, whole);
 	if (!view->base && opens_with_rows)
 		write_comments(summary, "\n");
 	if (has_resident)

@@ -205,6 +205,15 @@ def test_kinds_survive_the_pprof_tool(save, tmp_path):
     assert re.search(r"75.0% +60.0 ms +75.0% +60.0 ms  lua +hot", report(save(merged.stdout)))
 
 
+def test_an_endpoint_that_rests_on_a_handful_of_samples_is_marked(save):
+    stack, period = [["[lua]", ("f (a.lua:1)", "a.lua", 2)]], 10_000_000
+    samples = [(stack, [3, 50 * period], {"endpoint": "/few"}),
+               (stack, [50, 50 * period], {"endpoint": "/many"})]
+    profile = pprof(samples, [("samples", "count"), ("wall", "nanoseconds")])
+    text = report(save(profile + message((12, period))))
+    assert "  /few  [few samples]\n" in text and "  /many\n" in text
+
+
 @pytest.mark.parametrize("runtime, has_gvl", [("luajit", False), ("ruby", True)])
 def test_the_table_of_endpoints_has_the_same_figures_under_any_filter(save, runtime, has_gvl):
     own, collector = ["[lua]", ("f (a.lua:1)", "a.lua", 2)], ["[lspy]", ("[gc]", "", 0)]
