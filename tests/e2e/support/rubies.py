@@ -107,6 +107,12 @@ def _debian(suite: str) -> Ruby:
                 _numbers(library.name.split(".so.")[1]))
 
 
+# lspy reads nothing of these parts of Ruby, and optimising them takes a third of its build.
+UNREAD_PARTS = ("addr2line ast bignum complex dir file io_buffer marshal math node pack parse "
+                "process random rational regcomp regexec regparse sprintf strftime time transcode "
+                "util").split()
+
+
 def _lto() -> Ruby:
     ruby = _debian("bookworm")
     name = ruby.library.name
@@ -117,9 +123,13 @@ def _lto() -> Ruby:
         # As in a cross build, Debian's Ruby stands in for miniruby, which saves a second long link.
         no_miniruby = ["cppflags=-DCROSS_COMPILING", "CROSS_COMPILING=yes", "PREP=",
                        f"MINIRUBY={shlex.join(ruby.start)} -I."]
+        make = ["make", f"-j{os.cpu_count()}", *no_miniruby]
+        # Given to configure, the flag would slow each of its hundreds of trial links.
+        lto = "ARCH_FLAG=-flto=auto"
         for command in (["./configure", "--enable-shared", "--with-soname=ruby-3.1",
-                         "optflags=-O2 -flto=auto", "debugflags=", "LDFLAGS=-flto=auto"],
-                        ["make", f"-j{os.cpu_count()}", name, *no_miniruby],
+                         "optflags=-O2", "debugflags="],
+                        [*make, "optflags=-O0", *(f"{part}.o" for part in UNREAD_PARTS)],
+                        [*make, name, lto],
                         ["strip", "-o", f"../{name}", name]):
             subprocess.run(command, cwd=source, env=ruby.env, check=True, stdout=subprocess.DEVNULL)
         shutil.rmtree(source)
