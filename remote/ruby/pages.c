@@ -145,10 +145,14 @@ static uint32_t shape_of(struct memory *memory, struct addr_range list, addr_t r
  * passes for the head of a list, whose last word may name a record by chance. */
 static bool holds_records(struct memory *memory, struct addr_range list)
 {
+	int votes = 0;
+
+	if (!is_record(memory, mem_pointer(memory, list.start)) ||
+	    !is_record(memory, mem_pointer(memory, list.end - WORD)))
+		return false;
 	for (addr_t entry = list.start; entry < list.end; entry += step_for(list, RECORDS_POLLED))
-		if (!is_record(memory, mem_pointer(memory, entry)))
-			return false;
-	return is_record(memory, mem_pointer(memory, list.end - WORD));
+		votes += is_record(memory, mem_pointer(memory, entry)) ? 1 : -1;
+	return votes > 0;
 }
 
 /* Returns the size of a page, or 0 if this is no list of records. */

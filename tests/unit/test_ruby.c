@@ -362,8 +362,8 @@ static void test_pages_are_found_in_the_records_of_4_0_and_4_1(void **state)
 		words[RECORDS + shapes[i].sizes] = SLOT_SIZE | SLOTS << 16;
 		words[RECORDS + shapes[i].first_slot] = 2 * PAGE + SLOT_SIZE;
 		words[2] = PAGE + 8 * DECOY;
-		words[DECOY] = 3;
-		words[DECOY + 2] = words[DECOY + 4] = words[LIST + 2];
+		words[DECOY] = 5;
+		words[DECOY + 2] = words[DECOY + 6] = words[LIST + 2];
 		ruby_pages_probe(&vm);
 
 		assert_true(ruby_has(&vm, RUBY_PAGE_LIST));
