@@ -30,6 +30,26 @@ struct retries {
 	int moves;
 };
 
+static void let_run(struct capture *capture, int times)
+{
+	struct timespec pause = clock_timespec(LET_RUN_NS * times);
+
+	(void)capture;
+	nanosleep(&pause, NULL);
+}
+
+static void open_tables(struct capture *capture, int times)
+{
+	(void)times;
+	unwinder_open_tables(&capture->capturer->unwinder, &capture->capturer->walk.in);
+}
+
+static void forget_module(struct capture *capture, int times)
+{
+	(void)times;
+	target_refresh(capture->target);
+}
+
 /* Beyond this, hidden frames count too: they must not make the pause endless. */
 static size_t deepest_walk(const struct capturer *capturer)
 {
@@ -39,6 +59,14 @@ static size_t deepest_walk(const struct capturer *capturer)
 	};
 
 	return FRAMES_FOR_EACH_SHOWN * capturer->options.max_depth + FRAMES_IN_ANY_CASE;
+}
+
+static void walk_deeper(struct capture *capture, int times)
+{
+	struct capturer *capturer = capture->capturer;
+
+	(void)times;
+	capturer->walk.in.max_depth = MIN(2 * capturer->walk.in.max_depth, deepest_walk(capturer));
 }
 
 static void catch_up(struct target *target, bool prepares_all_vms)
@@ -57,39 +85,32 @@ static bool vm_asks(const struct capturer *capturer)
 	return !capturer->unwinder.unknown_code && walk_says(&capturer->walk, WALK_UNPREPARED);
 }
 
+static void reread_mappings(struct capture *capture, int times)
+{
+	(void)times;
+	catch_up(capture->target, vm_asks(capture->capturer));
+}
+
 static const struct retry_rule {
 	int most; /* in one capture */
 	bool costs_upkeep, rereads_mappings;
+	/* It may void the walk, since modules and VMs may be gone after it.  May be NULL. */
+	void (*remedy)(struct capture *capture, int times);
 } retry_rules[RETRY_COUNT] = {
 	[RETRY_MISS] = { .most = 1 },
-	[RETRY_TRANSITION] = { .most = 8 },
-	[RETRY_MODULE_GONE] = { .most = 4, .rereads_mappings = true },
-	[RETRY_TABLES] = { .most = 32 },
-	[RETRY_NEW_CODE] = { .most = 3, .costs_upkeep = true, .rereads_mappings = true },
-	[RETRY_NO_REGISTERS] = { .most = 1, .costs_upkeep = true, .rereads_mappings = true },
-	[RETRY_VM] = { .most = 3, .costs_upkeep = true, .rereads_mappings = true },
+	[RETRY_TRANSITION] = { 8, .remedy = let_run },
+	[RETRY_MODULE_GONE] = { 4, .rereads_mappings = true, .remedy = forget_module },
+	[RETRY_TABLES] = { 32, .remedy = open_tables },
+	[RETRY_NEW_CODE] = { 3, .costs_upkeep = true, .rereads_mappings = true,
+			     .remedy = reread_mappings },
+	[RETRY_NO_REGISTERS] = { 1, .costs_upkeep = true, .rereads_mappings = true,
+				 .remedy = reread_mappings },
+	[RETRY_VM] = { 3, .costs_upkeep = true, .rereads_mappings = true,
+		       .remedy = reread_mappings },
 	[RETRY_STALE] = { .most = 8 },
-	[RETRY_HIDDEN_FRAMES] = { .most = 16 },
-	[RETRY_CUT] = { .most = 16 },
+	[RETRY_HIDDEN_FRAMES] = { 16, .remedy = walk_deeper },
+	[RETRY_CUT] = { 16, .remedy = let_run },
 };
-
-/* It may void the walk, since modules and VMs may be gone after it. */
-static void remedy(struct capturer *capturer, struct target *target, enum retry why, int times)
-{
-	struct timespec pause = clock_timespec(LET_RUN_NS * times);
-	struct walk_input *input = &capturer->walk.in;
-
-	if (why == RETRY_TRANSITION || why == RETRY_CUT)
-		nanosleep(&pause, NULL);
-	else if (why == RETRY_MODULE_GONE)
-		target_refresh(target);
-	else if (why == RETRY_TABLES)
-		unwinder_open_tables(&capturer->unwinder, input);
-	else if (why == RETRY_HIDDEN_FRAMES)
-		input->max_depth = MIN(2 * input->max_depth, deepest_walk(capturer));
-	else if (why == RETRY_NEW_CODE || why == RETRY_NO_REGISTERS || why == RETRY_VM)
-		catch_up(target, vm_asks(capturer));
-}
 
 static bool is_used_up(const struct capture *capture, const struct retries *retries, enum retry why)
 {
@@ -275,7 +296,8 @@ enum capture_result capture_from(struct capturer *capturer, struct target *targe
 		if (is_used_up(&capture, &retries, why))
 			break;
 		retries.counts[why]++;
-		remedy(capturer, target, why, retries.counts[why]);
+		if (retry_rules[why].remedy)
+			retry_rules[why].remedy(&capture, retries.counts[why]);
 	}
 	if (source->runs && capturer->walk.in.view != VIEW_UNHELD)
 		count_sample(capturer, &capture);
