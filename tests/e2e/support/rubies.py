@@ -107,7 +107,7 @@ def _debian(suite: str) -> Ruby:
                 _numbers(library.name.split(".so.")[1]))
 
 
-# lspy reads nothing of these parts of Ruby, and optimising them takes a third of its build.
+# lspy reads nothing of these parts of Ruby, so optimising them would only slow the build.
 UNREAD_PARTS = ("addr2line ast bignum complex dir file io_buffer marshal math node pack parse "
                 "process random rational regcomp regexec regparse sprintf strftime time transcode "
                 "util").split()
