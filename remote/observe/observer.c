@@ -6,7 +6,10 @@
 #include "base/clock.h"
 #include "remote/process/kernel.h"
 
-#define TIME_SLICE_NS (3 * NS_PER_MS) /* at most, for a thread that has rivals */
+/* Of a thread that has rivals.  A slice ends at a tick of the kernel. */
+#define TIME_SLICE_MIN_NS NS_PER_MS
+#define TIME_SLICE_MAX_NS OBSERVATION_LAG_NS
+
 #define CONTEXT_SWITCH_NS (2 * NS_PER_US)
 
 enum {
@@ -39,7 +42,8 @@ static bool counts_say_on_cpu(struct on_cpu *on_cpu, const struct task_activity 
 	int64_t difference = (int64_t)(activity->slices - departures);
 
 	if (!on_cpu->calibrated)
-		*on_cpu = (struct on_cpu){ true, guess_difference_while_on(activity, difference) };
+		on_cpu->difference_while_on = guess_difference_while_on(activity, difference);
+	on_cpu->calibrated = true;
 
 	int64_t difference_while_off = on_cpu->difference_while_on - 1;
 
@@ -53,6 +57,20 @@ static bool counts_say_on_cpu(struct on_cpu *on_cpu, const struct task_activity 
 void on_cpu_doubt(struct on_cpu *on_cpu)
 {
 	on_cpu->difference_while_on--;
+}
+
+bool on_cpu_has_no_rival(struct on_cpu *on_cpu, const struct observation *seen,
+			 const struct observation *last)
+{
+	if (!last->now_ns || seen->queued_ns - last->queued_ns > TIME_SLICE_MIN_NS)
+		on_cpu->run_ns_at_last_wait = seen->run_ns;
+
+	/* One slice can fill most of an interval too.  To stop a thread at the end of it, lspy
+	 * would have to wait until all its rivals have had theirs. */
+	bool has_outrun_slice = seen->run_ns - on_cpu->run_ns_at_last_wait > TIME_SLICE_MAX_NS;
+	bool has_run_mostly = seen->run_ns - last->run_ns > (seen->now_ns - last->now_ns) / 2;
+
+	return has_outrun_slice && has_run_mostly && seen->switches - last->switches <= 1;
 }
 
 /* On a shared CPU, the caller has just pushed the thread off, if it was on.  Then the one left and
@@ -78,15 +96,6 @@ static struct task_activity activity_of(const struct observation *seen)
 	return (struct task_activity){ seen->run_ns, seen->switches, seen->queued_ns };
 }
 
-/* This saves a read for the commonest thread, one that is simply busy. */
-static bool has_kept_its_cpu(const struct observation *seen, const struct observation *last)
-{
-	int64_t most_of_interval = MAX((seen->now_ns - last->now_ns) / 2, TIME_SLICE_NS);
-
-	return last->now_ns && seen->switches - last->switches <= 1 &&
-	       seen->run_ns - last->run_ns > most_of_interval;
-}
-
 static enum run_state state_of_runnable(struct observer *observer, const struct observation *seen,
 					bool has_fresh_switches, struct task *task,
 					struct tracer *self)
@@ -95,7 +104,7 @@ static enum run_state state_of_runnable(struct observer *observer, const struct 
 
 	if (!on_cpu_can_tell())
 		return THREAD_RUNNABLE;
-	if (has_kept_its_cpu(seen, &observer->last))
+	if (on_cpu_has_no_rival(&observer->on_cpu, seen, &observer->last))
 		return THREAD_ON_CPU;
 	if (!has_fresh_switches && !task_read_switches(task, &observer->switches))
 		return THREAD_ON_CPU;

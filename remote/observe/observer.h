@@ -11,7 +11,12 @@
 struct on_cpu {
 	bool calibrated;
 	int64_t difference_while_on; /* its arrivals on a CPU less its departures */
+	int64_t run_ns_at_last_wait; /* for a rival's time slice */
 };
+
+/* True of the commonest runnable thread, one that is simply busy.  That saves a read. */
+bool on_cpu_has_no_rival(struct on_cpu *on_cpu, const struct observation *seen,
+			 const struct observation *last);
 
 /* What was taken for "off" means "on", until the thread shows otherwise. */
 void on_cpu_doubt(struct on_cpu *on_cpu);

@@ -2,6 +2,8 @@
 
 #include <sys/param.h>
 
+#include "remote/observe/observer.h"
+
 #define USUAL_HOLD_NS (50 * NS_PER_US)
 #define WAKE_UP_NS (30 * NS_PER_US)
 #define REST_OF_SLICE_NS (1500 * NS_PER_US)
@@ -25,6 +27,7 @@ enum {
 
 struct watched {
 	struct thread_policy policy;
+	struct on_cpu on_cpu;
 	struct process_policy own_process;
 	int64_t held_ns;
 	uint64_t sleep_captured; /* the thread's switches then, plus one */
@@ -140,14 +143,9 @@ static struct observation observe(struct profiler *profiler, const struct sim_th
 		 watched->policy.last.switches == seen.switches);
 	bool ran_until_lspy_came =
 		thread->cpu == profiler->cpu && thread->left_cpu_at == seen.now_ns;
+	bool has_no_rival = on_cpu_has_no_rival(&watched->on_cpu, &seen, &watched->policy.last);
 
-	/* The observer asks no further about one that has run for most of the interval. */
-	const struct observation *last = &watched->policy.last;
-	bool has_kept_its_cpu =
-		last->now_ns && seen.switches - last->switches <= 1 &&
-		seen.run_ns - last->run_ns > MAX((seen.now_ns - last->now_ns) / 2, 3 * NS_PER_MS);
-
-	seen.state = thread->condition == RUNS || ran_until_lspy_came || has_kept_its_cpu
+	seen.state = thread->condition == RUNS || ran_until_lspy_came || has_no_rival
 			     ? THREAD_ON_CPU
 			     : THREAD_QUEUED;
 	if (profiler->scenario->misreads_cpu)

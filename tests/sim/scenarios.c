@@ -79,7 +79,7 @@ static const struct trial trials[] = {
 	{ "a pool that is costly to poll", .scenario = { .crews = { { 200, JOB(10 * MS), .ending = AWAITS_JOB, .job_every_ns = 30 * MS } }, .poll_ns = 20 * US } },
 	{ "a timer among sleepers", .scenario = { .crews = { { 1, JOB(1 * MS), .sleep_ns = 1500 * MS }, STEADY, { POOL(1 * MS) } } },
 		.polls_per_tick_max = 50 },
-	{ "64 busy threads on two CPUs", .scenario = { .crews = { { 64, SPLIT, .cpus = 2 } }, .shares_cpu = true },
+	{ "64 busy threads on two CPUs", .scenario = { .crews = { { 64, SPLIT, .cpus = 2, .slice_ns = 4 * MS } }, .shares_cpu = true },
 		.ticks_per_second_min = 70, .samples_per_second_min = 70 },
 	{ "gVisor", .scenario = { .crews = { { 1, JOB(10 * MS), .sleep_ns = 10 * MS } }, .is_gvisor = true } },
 	/* Nothing there tells a thread that has a CPU from one that wants it. */
@@ -111,7 +111,7 @@ static const struct trial trials[] = {
 	{ "wall: a pool that takes turns, in bursts", .scenario = { .crews = { STEADY, { POOL(10 * MS), .job_every_ns = 20 * MS, .takes_turns = true,
 		.burst = 20, .sleep_ns = 3000 * MS } }, .is_wall = true } },
 	{ "wall: a large pool with rare jobs", .scenario = { .crews = { { 1, .steps = { { PLACE_STEADY, .cpu_ns = 1 * MS } }, .sleep_ns = 100 * MS }, { 200, JOB(2 * MS), .ending = AWAITS_JOB, .job_every_ns = 220 * MS, .cpus = 2 } }, .is_wall = true } },
-	{ "wall: 64 busy threads on two CPUs", .scenario = { .crews = { { 64, SPLIT, .cpus = 2 } }, .is_wall = true, .shares_cpu = true },
+	{ "wall: 64 busy threads on two CPUs", .scenario = { .crews = { { 64, SPLIT, .cpus = 2, .slice_ns = 4 * MS } }, .is_wall = true, .shares_cpu = true },
 		.ticks_per_second_min = 60 },
 	{ "wall: gVisor", .scenario = { .crews = { { 1, JOB(10 * MS), .sleep_ns = 30 * MS } }, .is_wall = true, .is_gvisor = true } },
 	{ "wall: gVisor, and short runs between two sleeps", .scenario = { .crews = { { 1, JOB(100 * US), .sleep_ns = 50 * MS, .other_sleep_ns = 400 * MS } }, .is_wall = true, .is_gvisor = true } },

@@ -35,10 +35,15 @@ static void show_state(char state)
 	dprintf(task.stat_fd, " %d 0 0 0 0 0 0 0 0 0 0 0 0 0\n", OTHER_CPU);
 }
 
-static void show_arrivals(int arrivals, int run_ns)
+static void show_times(int arrivals, int run_ns, int queued_ns)
 {
 	empty(task.schedstat_fd);
-	dprintf(task.schedstat_fd, "%d 0 %d\n", run_ns, arrivals);
+	dprintf(task.schedstat_fd, "%d %d %d\n", run_ns, queued_ns, arrivals);
+}
+
+static void show_arrivals(int arrivals, int run_ns)
+{
+	show_times(arrivals, run_ns, 0);
 }
 
 static void show_departures(int departures, int sleeps)
@@ -112,6 +117,32 @@ static void test_a_thread_that_has_not_slept_needs_no_look_at_its_state(void **s
 	assert_false(observer.has_fresh_stat);
 }
 
+static void test_a_time_slice_that_fills_an_interval_does_not_prove_a_cpu(void **state)
+{
+	enum {
+		SLICE_NS = 8000000,
+		TURNS_OF_RIVALS_NS = 100000000,
+	};
+
+	(void)state;
+	assert_int_equal(state_after_a_race('R'), THREAD_QUEUED);
+
+	for (int turn = 1; turn <= 3; turn++) {
+		show_times(6 + turn, turn * SLICE_NS, turn * TURNS_OF_RIVALS_NS);
+		show_departures(6 + turn, 3);
+		assert_int_equal(look(), THREAD_QUEUED);
+	}
+}
+
+static void test_a_thread_without_rivals_is_on_a_cpu_though_an_arrival_was_missed(void **state)
+{
+	(void)state;
+	assert_int_equal(state_after_a_race('R'), THREAD_QUEUED);
+
+	show_arrivals(6, 2 * TICK_NS);
+	assert_int_equal(look(), THREAD_ON_CPU);
+}
+
 #define WITH_TASK(test) cmocka_unit_test_setup_teardown(test, make_task, close_task)
 
 int main(void)
@@ -120,6 +151,8 @@ int main(void)
 		WITH_TASK(test_a_thread_that_ends_during_a_look_is_gone_at_the_next),
 		WITH_TASK(test_a_thread_that_falls_asleep_during_a_look_is_asleep_at_the_next),
 		WITH_TASK(test_a_thread_that_has_not_slept_needs_no_look_at_its_state),
+		WITH_TASK(test_a_time_slice_that_fills_an_interval_does_not_prove_a_cpu),
+		WITH_TASK(test_a_thread_without_rivals_is_on_a_cpu_though_an_arrival_was_missed),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
