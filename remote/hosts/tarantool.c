@@ -216,7 +216,7 @@ static enum extract_result attach(struct host *host, struct err *err)
 
 static void detach(struct host *host)
 {
-	cache_clear(&tarantool_of(host)->calls.names);
+	tarantool_calls_deinit(&tarantool_of(host)->calls);
 }
 
 static addr_t running_fiber(const struct tarantool *tarantool, struct memory *memory)

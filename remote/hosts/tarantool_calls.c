@@ -45,6 +45,11 @@ void tarantool_calls_init(struct tarantool_calls *calls, const struct host *host
 			calls->callers[i] = host_find_function(host, rules[i].function);
 }
 
+void tarantool_calls_deinit(struct tarantool_calls *calls)
+{
+	cache_clear(&calls->names);
+}
+
 /* What gives the input away at the first yield is a trigger on the caller's stack.  Until then it
  * is the last on a list of the fiber's: it names the head as its next, and the head names it. */
 static bool has_never_yielded(struct memory *memory, addr_t fiber, struct addr_range stack)

@@ -25,6 +25,7 @@ struct tarantool_calls {
 };
 
 void tarantool_calls_init(struct tarantool_calls *calls, const struct host *host);
+void tarantool_calls_deinit(struct tarantool_calls *calls);
 
 /* As host_kind.walk, for a stack that is the fiber's, and then as host_kind.label. */
 void tarantool_calls_walk(struct tarantool_calls *calls, const struct walk *walk, addr_t fiber);

@@ -344,7 +344,7 @@ static void push_destroy(struct push *push)
 	if (!push)
 		return;
 	free(push->name);
-	strpool_deinit(&push->history.series.seen);
+	series_deinit(&push->history.series);
 	free(push->url);
 	free(push);
 }

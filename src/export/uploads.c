@@ -77,6 +77,11 @@ size_t series_admit(void *context, struct profile_label *labels, size_t count)
 	return kept;
 }
 
+void series_deinit(struct series *series)
+{
+	strpool_deinit(&series->seen);
+}
+
 struct uploads *uploads_create(const struct profile *profile, struct upload_history *history)
 {
 	AUTO(profile_cursor) struct profile_cursor cursor = { 0 };

@@ -21,6 +21,8 @@ struct series {
  * context is a struct series. */
 size_t series_admit(void *context, struct profile_label *labels, size_t count);
 
+void series_deinit(struct series *series);
+
 struct upload {
 	char *body;
 	size_t size;

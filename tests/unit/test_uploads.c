@@ -48,7 +48,7 @@ static void no_two_parts_of_a_run_share_a_millisecond(void **state __attribute__
 		for (size_t i = 0; i < uploads->parts.count; i++, expected += NS_PER_MS)
 			assert_int_equal(stamp_in_body(&uploads->parts.items[i]), expected);
 	}
-	strpool_deinit(&history.series.seen);
+	series_deinit(&history.series);
 }
 
 static void a_long_period_is_stamped_near_its_end(void **state __attribute__((unused)))
@@ -62,7 +62,7 @@ static void a_long_period_is_stamped_near_its_end(void **state __attribute__((un
 	assert_int_equal(stamp_in_body(upload), end - NS_PER_HOUR / 2);
 	assert_false(upload_is_too_old(upload, end + NS_PER_HOUR / 4));
 	assert_true(upload_is_too_old(upload, end + NS_PER_HOUR / 2));
-	strpool_deinit(&history.series.seen);
+	series_deinit(&history.series);
 }
 
 static void label_sets_stay_few_whatever_comes(void **state __attribute__((unused)))
@@ -92,7 +92,7 @@ static void label_sets_stay_few_whatever_comes(void **state __attribute__((unuse
 	assert_int_equal(strpool_count(&sent), SERIES_MAX + 1);
 	assert_non_null(strpool_find(&sent, "other other"));
 	strpool_deinit(&sent);
-	strpool_deinit(&series.seen);
+	series_deinit(&series);
 }
 
 int main(void)
