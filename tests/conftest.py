@@ -25,6 +25,8 @@ def pytest_configure(config):
     for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
+    # Targets would inherit a blocked signal too.  perf blocks SIGWINCH for its command.
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
 
 
 def pytest_collection_modifyitems(items):

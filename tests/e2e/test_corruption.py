@@ -12,6 +12,10 @@ from support.lspy import FAST, LSPY, lspy, wait_for_ticks
 from support.packages import program
 from support.targets import SOURCES, state, wait_for_cpu, wait_until
 
+ROUNDS = int(os.environ.get("LSPY_CORRUPTION_ROUNDS", 30))
+EXTRA_ROUNDS_MAX = 1000
+OUTCOMES = 4
+
 
 def words_that_lspy_reads(pid, memory, log):
     lspy("dump", pid, prefix=[program("strace"), "-f", "-v", "-s0", "-o", log, "-e",
@@ -47,7 +51,10 @@ def test_a_corrupted_vm(targets, tmp_path, runtime, script):
         except OSError:
             pass
 
-    for _ in range(int(os.environ.get("LSPY_CORRUPTION_ROUNDS", 30))):
+    # Which damage shows depends on the addresses, which differ from run to run.
+    for turn in range(ROUNDS + EXTRA_ROUNDS_MAX):
+        if turn >= ROUNDS and len(outcomes) >= OUTCOMES:
+            break
         chosen = dice.sample(addresses, len(addresses) // dice.choice([10, 50, 200, 500]))
         for address in chosen:
             write(address, dice.choice([
@@ -65,7 +72,7 @@ def test_a_corrupted_vm(targets, tmp_path, runtime, script):
         for address in chosen:
             write(address, words[address])
 
-    assert len(outcomes) > 3
+    assert len(outcomes) >= OUTCOMES
     assert lspy("dump", "--no-native", target.pid).stdout == healthy and "descend" in healthy
 
 

@@ -128,8 +128,9 @@ class BlockedWrite:
                                     stdin=subprocess.DEVNULL, stderr=subprocess.PIPE)
         self.room = fcntl.fcntl(self.writer.stdout, fcntl.F_GETPIPE_SZ)
         self.wait_until(lambda: True)
-        self.lspy = targets.start(LSPY, "record", "--idle", "-o", "/dev/null", "-p",
-                                  self.writer.pid, env=simulated(HIDE="syscall wchan"))
+        self.lspy = targets.start(LSPY, "record", "--idle", "--max-overhead", 100,
+                                  "-o", "/dev/null", "-p", self.writer.pid,
+                                  env=simulated(HIDE="syscall wchan"))
         self.wait_until(lambda: tracer_of(self.writer.pid) == self.lspy.pid and self.is_in_rest())
 
     def wait_until(self, condition):
