@@ -214,7 +214,8 @@ def test_a_terminal_gets_a_progress_line(targets, busy, tmp_path):
     screen, terminal = pty.openpty()
     targets.callback(os.close, screen)
     targets.start(LSPY, "record", "-p", busy.pid, "-o", tmp_path / "out", stdin=terminal,
-                  stdout=terminal, stderr=terminal, preexec_fn=lambda: os.login_tty(0))
+                  stdout=terminal, stderr=terminal, process_group=None,
+                  preexec_fn=lambda: os.login_tty(0))
     os.close(terminal)
     shown = b""
     while len(re.findall(rb"\r\x1b\[Klspy: shapes \(\d+\): \d+ samples in \d+ s", shown)) < 2:

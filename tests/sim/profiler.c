@@ -131,39 +131,39 @@ static int64_t shown_run_ns(const struct profiler *profiler, const struct sim_th
 	return profiler->scenario->is_gvisor ? ns - ns % GVISOR_STEP_NS : ns;
 }
 
-static struct observation observe(struct profiler *profiler, const struct sim_thread *thread,
-				  struct watched *watched)
+static void observe(struct profiler *profiler, const struct sim_thread *thread,
+		    struct watched *watched, struct observation *seen)
 {
-	struct observation seen = { profiler->self.now_ns, shown_run_ns(profiler, thread),
-				    thread->queued_ns, .switches = thread->switches };
+	*seen = (struct observation){ profiler->self.now_ns, shown_run_ns(profiler, thread),
+				      thread->queued_ns, .switches = thread->switches };
 	/* A woken thread shows only once it has run. */
 	bool looks_asleep =
 		thread->condition == SLEEPS ||
 		(watched->policy.is_known && watched->policy.last.state == THREAD_ASLEEP &&
-		 watched->policy.last.switches == seen.switches);
+		 watched->policy.last.switches == seen->switches);
 	bool ran_until_lspy_came =
-		thread->cpu == profiler->cpu && thread->left_cpu_at == seen.now_ns;
-	bool has_no_rival = on_cpu_has_no_rival(&watched->on_cpu, &seen, &watched->policy.last);
+		thread->cpu == profiler->cpu && thread->left_cpu_at == seen->now_ns;
+	bool has_no_rival =
+		!looks_asleep && on_cpu_has_no_rival(&watched->on_cpu, seen, &watched->policy.last);
 
-	seen.state = thread->condition == RUNS || ran_until_lspy_came || has_no_rival
-			     ? THREAD_ON_CPU
-			     : THREAD_QUEUED;
+	seen->state = thread->condition == RUNS || ran_until_lspy_came || has_no_rival
+			      ? THREAD_ON_CPU
+			      : THREAD_QUEUED;
 	if (profiler->scenario->misreads_cpu)
-		seen.state = THREAD_QUEUED;
+		seen->state = THREAD_QUEUED;
 	if (profiler->scenario->is_gvisor) {
 		looks_asleep = thread->condition == SLEEPS;
 		watched->times_seen_runnable += !looks_asleep;
-		seen.switches = 2 * watched->times_seen_runnable - !looks_asleep;
-		seen.queued_ns = 0;
-		seen.state = THREAD_RUNNABLE;
+		seen->switches = 2 * watched->times_seen_runnable - !looks_asleep;
+		seen->queued_ns = 0;
+		seen->state = THREAD_RUNNABLE;
 	}
-	seen.shares_cpu =
+	seen->shares_cpu =
 		!looks_asleep && thread->cpu == profiler->cpu && !profiler->scenario->is_gvisor;
 	if (looks_asleep)
-		seen.state = THREAD_ASLEEP;
+		seen->state = THREAD_ASLEEP;
 	if (thread->condition == IS_UNBORN)
-		seen.state = THREAD_GONE;
-	return seen;
+		seen->state = THREAD_GONE;
 }
 
 /* A thread must get a CPU to stop.  False if that takes too long. */
@@ -257,7 +257,10 @@ static void poll_thread(struct profiler *profiler, int index)
 {
 	struct sim_thread *thread = &profiler->machine->threads[index];
 	struct watched *watched = &profiler->watched[index];
-	struct observation seen = observe(profiler, thread, watched);
+	struct observation seen;
+
+	observe(profiler, thread, watched, &seen);
+
 	enum action action = policy_choose(&profiler->policy, process_of(profiler, index),
 					   &watched->policy, &seen);
 
@@ -347,7 +350,9 @@ static void stop_clocks(struct profiler *profiler)
 {
 	for (int i = 0; i < profiler->machine->thread_count; i++) {
 		const struct sim_thread *thread = &profiler->machine->threads[i];
-		struct observation seen = observe(profiler, thread, &profiler->watched[i]);
+		struct observation seen;
+
+		observe(profiler, thread, &profiler->watched[i], &seen);
 
 		if (is_visible(thread) && seen.state != THREAD_GONE)
 			policy_book_times(&profiler->policy, process_of(profiler, i),

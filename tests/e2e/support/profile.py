@@ -1,5 +1,7 @@
 """A pprof reader that shares no code with lspy."""
+import functools
 import gzip
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Dict, List, NamedTuple
@@ -50,6 +52,11 @@ def _one(fields, number):
     return fields[number][-1] if fields[number] else 0
 
 
+@functools.lru_cache(maxsize=None)
+def _is_named(name):
+    return re.compile(rf"{re.escape(name)}(\Z| \()").match
+
+
 class Frame(NamedTuple):
     name: str
     file: str
@@ -95,8 +102,7 @@ class Sample:
     def has(self, *names):
         """Whether these frames occur in this order.  A Lua name may lack its " (file:line)"."""
         rest = iter(self.names)
-        return all(any(seen == name or seen.startswith(name + " (") for seen in rest)
-                   for name in names)
+        return all(any(map(_is_named(name), rest)) for name in names)
 
 
 class Profile:

@@ -122,7 +122,7 @@ class Targets(contextlib.ExitStack):
     def start(self, *command, ready=None, **options):
         """In a process group of its own, with pipes.  Waits for the line `ready`, if given."""
         options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0,
-                   "preexec_fn": os.setpgrp, **options}
+                   "process_group": 0, **options}
         process = self.enter_context(Process([str(word) for word in command], **options))
         self.callback(self._end, process)
         if ready is not None:
