@@ -97,21 +97,21 @@ static struct task_activity activity_of(const struct observation *seen)
 }
 
 static enum run_state state_of_runnable(struct observer *observer, const struct observation *seen,
-					bool has_fresh_switches, struct task *task,
-					struct tracer *self)
+					struct task *task, struct tracer *self)
 {
 	struct task_activity activity = activity_of(seen);
+	struct task_switches switches;
 
 	if (!on_cpu_can_tell())
 		return THREAD_RUNNABLE;
 	if (on_cpu_has_no_rival(&observer->on_cpu, seen, &observer->last))
 		return THREAD_ON_CPU;
-	if (!has_fresh_switches && !task_read_switches(task, &observer->switches))
+	if (!task_read_switches(task, &switches))
 		return THREAD_ON_CPU;
 
-	bool is_on = seen->shares_cpu && self ? ran_until_caller_came(&observer->switches, self)
-					      : counts_say_on_cpu(&observer->on_cpu, &activity,
-								  observer->switches.count);
+	bool is_on = seen->shares_cpu && self
+			     ? ran_until_caller_came(&switches, self)
+			     : counts_say_on_cpu(&observer->on_cpu, &activity, switches.count);
 	return is_on ? THREAD_ON_CPU : THREAD_QUEUED;
 }
 
@@ -119,24 +119,17 @@ static void read_state(struct observer *observer, struct observation *seen, stru
 		       struct memory *memory, struct tracer *self)
 {
 	struct task_activity activity = activity_of(seen);
-	struct task_switches before = observer->switches, *now = &observer->switches;
-	bool has_fresh_switches =
-		observer->last.state == THREAD_QUEUED && task_read_switches(task, now);
-	/* This saves a read for each of many busy threads, beside which lspy gets little CPU time.
-	 */
-	bool has_stayed = has_fresh_switches && observer->was_runnable_after_switches &&
-			  now->sleeps == before.sleeps && now->migrations == before.migrations;
 
-	observer->was_runnable_after_switches = has_fresh_switches;
 	waking_note_activity(&observer->waking, &activity);
-	observer->has_fresh_stat = !has_stayed && task_read_stat(task, &observer->stat);
-	if (!has_stayed && (!observer->has_fresh_stat || observer->stat.state != 'R')) {
-		seen->state = observer->has_fresh_stat ? THREAD_ASLEEP : THREAD_GONE;
+
+	bool is_there = task_read_stat(task, &observer->stat);
+	if (!is_there || observer->stat.state != 'R') {
+		seen->state = is_there ? THREAD_ASLEEP : THREAD_GONE;
 		return;
 	}
 	seen->shares_cpu = observer->stat.cpu == sched_getcpu();
 	seen->is_in_timeout = waking_is_under_way(&observer->waking, memory);
-	seen->state = state_of_runnable(observer, seen, has_fresh_switches, task, self);
+	seen->state = state_of_runnable(observer, seen, task, self);
 }
 
 const struct observation *observer_look(struct observer *observer, struct task *task,
@@ -149,7 +142,6 @@ const struct observation *observer_look(struct observer *observer, struct task *
 		     seen.run_ns == last->run_ns &&
 		     (last->state == THREAD_ASLEEP || last->state == THREAD_QUEUED);
 
-	observer->has_fresh_stat = false;
 	observer->has_run = seen.state == THREAD_GONE || !stays;
 	if (!observer->has_run) {
 		last->now_ns = tick_ns;

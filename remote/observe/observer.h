@@ -28,12 +28,7 @@ bool on_cpu_can_tell(void);
 struct observer {
 	struct observation last;
 	struct proc_stat stat;
-	bool has_fresh_stat; /* The last look has read it. */
-	bool has_run;        /* since the look before that */
-	struct task_switches switches;
-	/* Switches that were read after the state may already count a sleep or the exit.  Held
-	 * against those, the thread would seem to be in the run queue for good. */
-	bool was_runnable_after_switches;
+	bool has_run; /* between the last two looks.  Then the last has read `stat` afresh. */
 	struct on_cpu on_cpu;
 	struct waking waking;
 };

@@ -141,15 +141,11 @@ bool task_read_switches(struct task *task, struct task_switches *switches)
 		return false;
 
 	const char *count = sched_field(text, "\nnr_switches ");
-	const char *sleeps = sched_field(text, "\nnr_voluntary_switches ");
-	const char *migrations = sched_field(text, "\nse.nr_migrations ");
 	const char *start = sched_field(text, "\nse.exec_start ");
 	const char *run = sched_field(text, "\nse.sum_exec_runtime ");
-	if (!count || !sleeps || !migrations || !start || !run)
+	if (!count || !start || !run)
 		return false;
 	switches->count = strtoull(count, NULL, 10);
-	switches->sleeps = strtoull(sleeps, NULL, 10);
-	switches->migrations = strtoull(migrations, NULL, 10);
 	switches->last_ran = parse_sched_time(start);
 	switches->run_ns = parse_sched_time(run);
 	return true;

@@ -42,9 +42,7 @@ bool task_read_activity(struct task *task, struct task_activity *activity);
 uint64_t task_read_resident(struct task *task);
 
 struct task_switches {
-	uint64_t count;  /* how often it has left a CPU */
-	uint64_t sleeps; /* how often it did so to sleep or to stop */
-	uint64_t migrations;
+	uint64_t count;   /* how often it has left a CPU */
 	int64_t last_ran; /* by a clock of that CPU's own */
 	int64_t run_ns;   /* up to that moment */
 };

@@ -156,7 +156,7 @@ static void poll_thread(struct sampler *sampler, struct tracer *tracer,
 	if (thread->gone) {
 		process->target.live.tid = last_used;
 		process->counted_threads = 0;
-	} else if (observer->has_fresh_stat) {
+	} else if (observer->has_run) {
 		process->counted_threads = (size_t)observer->stat.threads;
 		reaped_note_stat(sampler->tree, process, &observer->stat);
 	}
@@ -174,9 +174,9 @@ static void poll_thread(struct sampler *sampler, struct tracer *tracer,
 			.hold_max_ns =
 				action == ACTION_STOP ? stop_gate_longest_wait(&policy->gate) : 0,
 			.will_come_back = true,
-			.was_just_awake = observer->has_fresh_stat &&
-					  seen->now_ns - before.now_ns <= NEW_SLEEP_NS,
-			.has_stat = observer->has_fresh_stat,
+			.was_just_awake =
+				observer->has_run && seen->now_ns - before.now_ns <= NEW_SLEEP_NS,
+			.has_stat = observer->has_run,
 			.stat = observer->stat,
 		});
 }

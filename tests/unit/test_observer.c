@@ -46,13 +46,13 @@ static void show_arrivals(int arrivals, int run_ns)
 	show_times(arrivals, run_ns, 0);
 }
 
-static void show_departures(int departures, int sleeps)
+static void show_departures(int departures)
 {
 	empty(task.sched_fd);
 	dprintf(task.sched_fd,
-		"\nse.exec_start : 1.0\nse.sum_exec_runtime : 1.0\nse.nr_migrations : 0\n"
-		"nr_switches : %d\nnr_voluntary_switches : %d\n",
-		departures, sleeps);
+		"\nse.exec_start : 1.0\nse.sum_exec_runtime : 1.0\n"
+		"nr_switches : %d\n",
+		departures);
 }
 
 static enum run_state look(void)
@@ -86,7 +86,7 @@ static enum run_state state_after_a_race(char later_state)
 		skip();
 	show_arrivals(6, 5000);
 	show_state('R');
-	show_departures(6, 3);
+	show_departures(6);
 	assert_int_equal(look(), THREAD_QUEUED);
 
 	show_arrivals(6, 6000);
@@ -106,17 +106,6 @@ static void test_a_thread_that_falls_asleep_during_a_look_is_asleep_at_the_next(
 	assert_int_equal(state_after_a_race('S'), THREAD_ASLEEP);
 }
 
-static void test_a_thread_that_has_not_slept_needs_no_look_at_its_state(void **state)
-{
-	(void)state;
-	assert_int_equal(state_after_a_race('R'), THREAD_QUEUED);
-
-	show_arrivals(7, 7000);
-	show_departures(7, 3);
-	assert_int_equal(look(), THREAD_QUEUED);
-	assert_false(observer.has_fresh_stat);
-}
-
 static void test_a_time_slice_that_fills_an_interval_does_not_prove_a_cpu(void **state)
 {
 	enum {
@@ -129,7 +118,7 @@ static void test_a_time_slice_that_fills_an_interval_does_not_prove_a_cpu(void *
 
 	for (int turn = 1; turn <= 3; turn++) {
 		show_times(6 + turn, turn * SLICE_NS, turn * TURNS_OF_RIVALS_NS);
-		show_departures(6 + turn, 3);
+		show_departures(6 + turn);
 		assert_int_equal(look(), THREAD_QUEUED);
 	}
 }
@@ -150,7 +139,6 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		WITH_TASK(test_a_thread_that_ends_during_a_look_is_gone_at_the_next),
 		WITH_TASK(test_a_thread_that_falls_asleep_during_a_look_is_asleep_at_the_next),
-		WITH_TASK(test_a_thread_that_has_not_slept_needs_no_look_at_its_state),
 		WITH_TASK(test_a_time_slice_that_fills_an_interval_does_not_prove_a_cpu),
 		WITH_TASK(test_a_thread_without_rivals_is_on_a_cpu_though_an_arrival_was_missed),
 	};
