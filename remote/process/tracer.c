@@ -1,6 +1,7 @@
 #include "remote/process/tracer.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <stdio.h>
 #include <string.h>
@@ -65,6 +66,19 @@ static void ask_for_punctual_wakeups(void)
 		return;
 	attributes.slice_ns = TIME_SLICE_NS;
 	syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+void tracer_move_to_other_cpu(void)
+{
+	cpu_set_t allowed;
+
+	if (sched_getaffinity(0, sizeof allowed, &allowed))
+		return;
+
+	cpu_set_t others = allowed;
+	CPU_CLR(sched_getcpu(), &others);
+	if (!sched_setaffinity(0, sizeof others, &others))
+		sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
 static void create_alarm(struct tracer *tracer)

@@ -45,6 +45,9 @@ int64_t tracer_arrival(struct tracer *tracer);
 /* What the calling tracer has used since the last call. */
 int64_t tracer_take_cpu_time(struct tracer *tracer);
 
+/* Moves the calling thread once, if it is allowed more than one CPU. */
+void tracer_move_to_other_cpu(void);
+
 /* Interrupts the tracer's waits at this interval, or with 0 no more.  False if it cannot. */
 bool tracer_set_alarm(const struct tracer *tracer, int64_t interval_ns);
 

@@ -25,6 +25,9 @@
  * longer than the others' may be this far ahead of its own. */
 #define THREAD_LEEWAY_NS NS_PER_SECOND
 
+/* How long lspy stays on a CPU whose threads it cannot afford to stop. */
+#define STAY_NS (NS_PER_SECOND / 2)
+
 /* How often a long sleeper is read again, where nothing shows that it has not moved. */
 #define REREADING_NS (100 * NS_PER_MS)
 
@@ -287,12 +290,24 @@ static void keep_within_quota(struct policy *policy, int64_t now, int64_t worked
 	policy->totals.was_near_quota = true;
 }
 
+/* A thread that lspy pushes off a crowded CPU stops only after all its rivals have run.  If lspy
+ * stayed there, those threads would keep their first stack, and that one cut. */
+static void consider_moving(struct policy *policy, int64_t now)
+{
+	bool is_crowded = policy->tick.shares_cpu && !budget_allows(&policy->gate.waiting, now);
+
+	policy->tick.should_move = is_crowded && now >= policy->may_move_at;
+	if (policy->tick.should_move)
+		policy->may_move_at = now + STAY_NS;
+}
+
 void policy_end_tick(struct policy *policy, int64_t now, int64_t worked_ns, int64_t failed_ns)
 {
 	struct policy_totals *totals = &policy->totals;
 	struct ledger *ledger = &policy->ledger;
 
 	keep_within_quota(policy, now, worked_ns);
+	consider_moving(policy, now);
 	totals->was_over_budget |=
 		!pace_advance(&policy->pace, now, cost_of_tick(policy, worked_ns) + failed_ns);
 	totals->ticks++;

@@ -32,6 +32,7 @@ struct policy {
 	struct stop_gate gate;
 	struct sleepers sleepers;
 	struct observation self;
+	int64_t may_move_at;
 
 	/* The present tick, or the last. */
 	struct policy_tick {
@@ -40,6 +41,7 @@ struct policy {
 		bool follows_gap;           /* lspy was suspended, and that time is left out */
 		bool is_late;               /* lspy had to wait for a CPU. */
 		bool shares_cpu;            /* A thread wanted the CPU that lspy was on. */
+		bool should_move;           /* lspy is to go to another CPU after the tick. */
 	} tick;
 
 	/* The caller may clear these. */

@@ -289,6 +289,8 @@ static void end_tick(struct sampler *sampler, struct tracer *tracer)
 		tree->reaped_ns -= reaped_unsampled_ns(tree) - sampler->reaped_before_ns;
 	policy_end_tick(&sampler->policy, clock_now(), tracer_take_cpu_time(tracer),
 			tracer->failed_ns);
+	if (sampler->policy.tick.should_move)
+		tracer_move_to_other_cpu();
 	tracer->failed_ns = 0;
 	sampler->is_in_tick = false;
 	if (sampler->policy.config.is_wall)

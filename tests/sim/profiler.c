@@ -29,7 +29,7 @@ struct watched {
 	struct thread_policy policy;
 	struct on_cpu on_cpu;
 	struct process_policy own_process;
-	int64_t held_ns;
+	int64_t held_ns, stops;
 	uint64_t sleep_captured; /* the thread's switches then, plus one */
 	uint64_t times_seen_runnable;
 };
@@ -234,6 +234,7 @@ static void capture(struct profiler *profiler, struct sim_thread *thread, struct
 	work(profiler, NAMING_WORK_NS);
 	outcome.now_ns = profiler->machine->now;
 	watched->held_ns += outcome.held_ns;
+	watched->stops += outcome.held_ns > 0;
 	findings->most_held_ns = MAX(findings->most_held_ns, watched->held_ns);
 	findings->long_holds += outcome.held_ns > LONG_HOLD_NS;
 	if (!policy_note(&profiler->policy, &watched->policy, &outcome))
@@ -302,6 +303,14 @@ static int64_t read_clocks(struct profiler *profiler)
 	return shared_ns + own_ns;
 }
 
+static void move(struct profiler *profiler)
+{
+	struct cpu_state *first = profiler->machine->cpus;
+
+	machine_freeze(profiler->machine, profiler->cpu, false);
+	profiler->cpu = profiler->cpu == first ? first + 1 : first;
+}
+
 static void tick(struct profiler *profiler)
 {
 	const struct machine *machine = profiler->machine;
@@ -327,6 +336,8 @@ static void tick(struct profiler *profiler)
 	policy_end_tick(policy, machine->now, profiler->worked_ns, 0);
 	profiler->findings->worked_ns += profiler->worked_ns;
 	profiler->worked_ns = 0;
+	if (policy->tick.should_move && profiler->scenario->may_move)
+		move(profiler);
 }
 
 static void end_profile(struct profiler *profiler)
@@ -369,9 +380,11 @@ static void finish(struct profiler *profiler)
 		stop_clocks(profiler);
 	end_profile(profiler);
 	findings->totals = profiler->policy.totals;
+	findings->fewest_stops = findings->stops;
 	findings->unsampled_ns += profiler->policy.unsampled.ns + profiler->process.unsampled.ns;
 	for (int i = 0; i < profiler->machine->thread_count; i++) {
 		machine_account(profiler->machine, &profiler->machine->threads[i]);
+		findings->fewest_stops = MIN(findings->fewest_stops, profiler->watched[i].stops);
 		findings->unsampled_ns += profiler->watched[i].own_process.unsampled.ns;
 		thread_policy_deinit(&profiler->watched[i].policy);
 		unsampled_deinit(&profiler->watched[i].own_process.unsampled);

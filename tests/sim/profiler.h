@@ -14,6 +14,7 @@ struct scenario {
 	bool misreads_cpu; /* The observer takes a thread on a CPU for a queued one. */
 
 	bool shares_cpu;  /* lspy runs on the first CPU, and not on one of its own */
+	bool may_move;    /* from there to the second, and back */
 	double lateness;  /* There, how often it must wait until a thread gives that CPU up. */
 	double cpu_quota; /* of lspy's cgroup */
 	double starving;  /* how often lspy waits long for a CPU, in every other ten minutes */
@@ -28,6 +29,7 @@ struct findings {
 
 	int64_t elapsed_ns, worked_ns, ticks, polls, samples, stops;
 	int64_t most_held_ns;      /* in all, of any one thread */
+	int64_t fewest_stops;      /* of any one thread */
 	int64_t long_holds;        /* of over 20 ms */
 	int64_t needless_captures; /* of sleepers: in CPU time any, in wall time a second one */
 	struct policy_totals totals;

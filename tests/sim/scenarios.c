@@ -50,6 +50,7 @@ struct trial {
 	double ticks_per_second_min, samples_per_second_min, polls_per_tick_max;
 	double long_holds_max; /* in an hour */
 	double stop_share_min; /* of the ticks */
+	double each_stops_per_second_min;
 };
 
 /* clang-format off */
@@ -113,6 +114,8 @@ static const struct trial trials[] = {
 	{ "wall: a large pool with rare jobs", .scenario = { .crews = { { 1, .steps = { { PLACE_STEADY, .cpu_ns = 1 * MS } }, .sleep_ns = 100 * MS }, { 200, JOB(2 * MS), .ending = AWAITS_JOB, .job_every_ns = 220 * MS, .cpus = 2 } }, .is_wall = true } },
 	{ "wall: 64 busy threads on two CPUs", .scenario = { .crews = { { 64, SPLIT, .cpus = 2, .slice_ns = 4 * MS } }, .is_wall = true, .shares_cpu = true },
 		.ticks_per_second_min = 60 },
+	{ "wall: the same, and an lspy that may move", .scenario = { .crews = { { 64, SPLIT, .cpus = 2, .slice_ns = 4 * MS } }, .is_wall = true, .shares_cpu = true,
+		.may_move = true }, .ticks_per_second_min = 60, .each_stops_per_second_min = 0.5 },
 	{ "wall: gVisor", .scenario = { .crews = { { 1, JOB(10 * MS), .sleep_ns = 30 * MS } }, .is_wall = true, .is_gvisor = true } },
 	{ "wall: gVisor, and short runs between two sleeps", .scenario = { .crews = { { 1, JOB(100 * US), .sleep_ns = 50 * MS, .other_sleep_ns = 400 * MS } }, .is_wall = true, .is_gvisor = true } },
 	{ "wall: a suspended lspy", .scenario = { .crews = { { 1, JOB(10 * MS), .sleep_ns = 30 * MS } }, .is_wall = true, .suspending = 0.001 } },
@@ -192,6 +195,7 @@ static void play(void **state)
 	assert_true((double)found.long_holds <= trial->long_holds_max * seconds / SECONDS_PER_HOUR);
 	assert_true((double)found.worked_ns <= OWN_CPU_MAX * (double)found.elapsed_ns);
 	assert_true((double)found.stops >= trial->stop_share_min * TICKS);
+	assert_true((double)found.fewest_stops / seconds >= trial->each_stops_per_second_min);
 	assert_true(TICKS / seconds >= trial->ticks_per_second_min);
 	assert_true((double)found.samples / seconds >= trial->samples_per_second_min);
 	assert_true(!trial->polls_per_tick_max || polls <= trial->polls_per_tick_max);
