@@ -1,7 +1,6 @@
 #include "remote/observe/observer.h"
 
 #include <sched.h>
-#include <sys/param.h>
 
 #include "base/clock.h"
 #include "remote/process/kernel.h"
