@@ -52,8 +52,8 @@ void registers_restart_syscall(pid_t tid, const struct thread_state *state, int 
 /* Has the kernel resume the call under its own number, and so with its first timeout. */
 void registers_avoid_restart_syscall(pid_t tid);
 
-/* Makes sure of `arguments[0]`.  False if it cannot be had, and so the call not be made again. */
-bool registers_find_first_argument(pid_t tid, struct thread_state *state);
+/* Makes sure of `syscall` and `arguments[0]`.  If that fails, the call must not be made again. */
+bool registers_confirm_call(pid_t tid, struct thread_state *state);
 
 /* These put the thread in front of the call that `state` returns from, with other arguments; and
  * behind it again, as it was but for the result. */

@@ -217,7 +217,7 @@ void registers_avoid_restart_syscall(pid_t tid)
 	register_set(PTRACE_SETREGSET, tid, NT_PRSTATUS, &user, sizeof user);
 }
 
-bool registers_find_first_argument(pid_t tid, struct thread_state *state)
+bool registers_confirm_call(pid_t tid, struct thread_state *state)
 {
 	struct user_regs_struct user;
 

@@ -10,6 +10,8 @@
 #include <sys/uio.h>
 #include <sys/user.h>
 
+#include "remote/process/kernel.h"
+
 /* The kernel's own codes for "restart, unless a handler runs", as it is or by restart_syscall. */
 #define ERESTARTNOHAND 514L
 #define ERESTART_RESTARTBLOCK 516L
@@ -19,6 +21,20 @@
 addr_t registers_pointer_mask(void)
 {
 	return UINT64_MAX;
+}
+
+/* Whether the thread is on its way out of a system call, with the result in rax.
+ *
+ * To restart a call, the kernel puts rip back onto it and its number back into rax, but keeps
+ * orig_rax.  If that number were taken for a count, the repair would jump into the instruction
+ * before the call, and crash the program.  The syscall instruction leaves its return address in
+ * rcx, which tells the two apart. */
+static bool is_returning_from_call(const struct user_regs_struct *user)
+{
+	/* After an interrupt or a fault, this is some negative number. */
+	if ((long)user->orig_rax < 0)
+		return false;
+	return user->rax != user->orig_rax || user->rcx == user->rip;
 }
 
 static void convert(const struct user_regs_struct *user, struct thread_state *state)
@@ -32,8 +48,7 @@ static void convert(const struct user_regs_struct *user, struct thread_state *st
 		},
 		.thread_pointer = user->fs_base,
 		.pointer_mask = UINT64_MAX,
-		/* After an interrupt or a fault, this is some negative number. */
-		.syscall = (long)user->orig_rax < 0 ? -1 : (long)user->orig_rax,
+		.syscall = is_returning_from_call(user) ? (long)user->orig_rax : -1,
 		.result = (int64_t)user->rax,
 		.arguments = { user->rdi, user->rsi, user->rdx, user->r10, user->r8, user->r9 },
 	};
@@ -79,10 +94,14 @@ void registers_avoid_restart_syscall(pid_t tid)
 	registers_restart_syscall(tid, NULL, 0);
 }
 
-bool registers_find_first_argument(pid_t tid, struct thread_state *state)
+bool registers_confirm_call(pid_t tid, struct thread_state *state)
 {
-	long code = ptrace(PTRACE_PEEKTEXT, tid, state->regs.pc - REGISTERS_SYSCALL_SIZE, 0L);
+	/* gVisor, which has no syscall file, copies rax to orig_rax at an interrupt if it runs on
+	 * KVM.  A read of one byte then looks like a write of one, whose rest would be sent. */
+	if (state->result == state->syscall && !kernel_has(KERNEL_SYSCALL))
+		return false;
 
+	long code = ptrace(PTRACE_PEEKTEXT, tid, state->regs.pc - REGISTERS_SYSCALL_SIZE, 0L);
 	/* That way into the kernel has other numbers, and its arguments in other registers. */
 	return (uint16_t)code != INT_0X80;
 }

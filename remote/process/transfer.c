@@ -225,6 +225,5 @@ bool transfer_find_cut(pid_t tid, const struct thread_state *state, struct trans
 		return false;
 	*transfer = (struct transfer){ *state, .done = state->result, .result = state->result };
 	return transfer_find_rest(tid, transfer, &rest) &&
-	       registers_find_first_argument(tid, &transfer->cut) &&
-	       would_have_gone_on(tid, transfer);
+	       registers_confirm_call(tid, &transfer->cut) && would_have_gone_on(tid, transfer);
 }

@@ -99,9 +99,21 @@ def test_gvisor_allows_the_repairs(suite):
     files = kernels.gvisor(suite).run(f"""
         for kind in write_pipe writev_pipe sendmsg_unix recv_unix sendfile_unix; do
             $LSPY record -r 999 --max-overhead 100 --idle -o /dev/null \
-                {build("transfers.c")} $kind 400 >>counts
+                {build("transfers.c")} $kind 400 >>counts || echo "$kind: exit status $?" >>counts
         done""")
-    assert figures(files.text("counts")) == {"transfers": 2000, "short": 0, "damaged": 0}
+    assert files.text("counts").splitlines() == ["transfers=400 short=0 damaged=0"] * 5
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="write() has the number 1 only there")
+def test_a_read_of_one_byte_is_not_taken_for_a_write(targets, tmp_path):
+    """To complete that write would be to send the program's buffer to its peer."""
+    os.mkfifo(tmp_path / "fifo")
+    fifo = targets.enter_context(open(tmp_path / "fifo", "r+b", buffering=0))
+    reader = targets.start("dd", "bs=999", stdin=fifo)
+    wait_until(lambda: Path(f"/proc/{reader.pid}/syscall").read_text().startswith("0 0x0 "))
+    lspy("dump", reader.pid, env=simulated(HIDE="syscall wchan", RETURN=1))
+    fifo.write(b"\n")
+    assert 0 < len(reader.read_line()) < 999  # a byte for each stop
 
 
 def tracer_of(pid):

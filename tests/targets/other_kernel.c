@@ -7,6 +7,8 @@
  *   WAIT=deaf            it never reports a stop
  *   FAIL=CALL            waitid, or the ptrace request of that name, fails with EIO
  *   FAIL_EVERY=N         ... but only one time in N
+ *   RETURN=N             a stop finds that read() has just returned N, and as on gVisor's KVM
+ *                        platform, that has replaced the number of the call
  *   MISHAP=WHAT          stop, segv, overflow or memory befalls lspy during a hold
  *   MISHAP_AT=N          ... the Nth one
  *   THEN=segv            after that, it crashes again when it asks for the time of day */
@@ -23,6 +25,7 @@
 #include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/user.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -178,6 +181,18 @@ static void have_mishap(void)
 	}
 }
 
+static void end_read(pid_t tid)
+{
+#ifdef __x86_64__
+	struct user_regs_struct user;
+
+	if (syscall(SYS_ptrace, PTRACE_GETREGS, tid, 0L, &user) || user.orig_rax != SYS_read)
+		return;
+	user.orig_rax = user.rax = (unsigned long)number("RETURN");
+	syscall(SYS_ptrace, PTRACE_SETREGS, tid, 0L, &user);
+#endif
+}
+
 long ptrace(enum __ptrace_request request, ...)
 {
 	static const struct {
@@ -202,6 +217,8 @@ long ptrace(enum __ptrace_request request, ...)
 			return -1;
 	if (request == PTRACE_DETACH)
 		have_mishap();
+	if (request == PTRACE_GETREGSET && getenv("RETURN"))
+		end_read(tid);
 	if (request >= PTRACE_PEEKTEXT && request <= PTRACE_PEEKUSER)
 		return syscall(SYS_ptrace, request, tid, address, &word) ? -1 : word;
 	return syscall(SYS_ptrace, request, tid, address, data);
