@@ -6,16 +6,9 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
-/* Within one page, all bytes come from the same place. */
-static bool read_piece(const struct core *core, addr_t address, void *buffer, size_t size)
+/* A core leaves out what cannot have changed since it was mapped from a file. */
+static bool read_from_module(const struct core *core, addr_t address, void *buffer, size_t size)
 {
-	const struct segment *segment = VEC_SEARCH(core->segments, &address, compare_with_range);
-	uint64_t offset = segment ? address - segment->range.start : 0;
-
-	if (segment && offset + size <= segment->file_size)
-		return pread(core->fd, buffer, size, (off_t)(segment->file_offset + offset)) ==
-		       (ssize_t)size;
-
 	const struct mapping *mapping = core->space ? space_mapping_at(core->space, address) : NULL;
 	if (!mapping || !mapping->module || mapping->writable)
 		return false;
@@ -30,13 +23,30 @@ static bool read_piece(const struct core *core, addr_t address, void *buffer, si
 	return true;
 }
 
+/* Reads as many of the bytes as come from one place, and returns how many: 0 on failure. */
+static size_t read_piece(const struct core *core, addr_t address, void *buffer, size_t size)
+{
+	const struct segment *segment = VEC_SEARCH(core->segments, &address, compare_with_range);
+	uint64_t offset = segment ? address - segment->range.start : 0;
+
+	if (!segment || offset >= segment->file_size) {
+		size = MIN(size, PAGE - address % PAGE);
+		return read_from_module(core, address, buffer, size) ? size : 0;
+	}
+	size = MIN(size, MIN(segment->file_size, range_size(segment->range)) - offset);
+
+	ssize_t count = pread(core->fd, buffer, size, (off_t)(segment->file_offset + offset));
+	return count > 0 ? (size_t)count : 0;
+}
+
 static bool read_span(struct memory *memory, struct memory_span span)
 {
 	const struct core *core = CONTAINER_OF(memory, struct core, memory);
 
 	for (size_t done = 0, size; done < span.size; done += size) {
-		size = MIN(span.size - done, PAGE - (span.address + done) % PAGE);
-		if (!read_piece(core, span.address + done, (char *)span.buffer + done, size))
+		size = read_piece(core, span.address + done, (char *)span.buffer + done,
+				  span.size - done);
+		if (!size)
 			return false;
 	}
 	return true;
