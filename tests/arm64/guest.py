@@ -14,6 +14,9 @@ BUILD = ROOT / "build/arm64"
 TRIPLET = packages.TRIPLETS["arm64"]
 # The limit is on CPU time, because the emulator may run at the idle priority.
 MAX_CPU_SECONDS = 1500
+# A kernel at a random address changes page tables at each system call, and QEMU then forgets all
+# that it has looked up.  On the Cortex-A72 that makes the checks take two fifths longer.
+KERNEL_OPTIONS = "console=ttyAMA0 quiet panic=-1 nokaslr mitigations=off"
 
 LIBRARIES = ("libc6-dev libcapstone-dev libdw-dev libelf-dev libiberty-dev libjansson-dev "
              "liblzma-dev libprotobuf-c-dev libunistring-dev libunwind-dev zlib1g-dev "
@@ -111,7 +114,7 @@ class Guest:
                      packages.program("qemu-system-aarch64"), "-M", "virt", "-cpu", self.cpu,
                      "-icount", "shift=0,sleep=off", "-m", "3072", "-nodefaults", "-nic", "none",
                      "-display", "none", "-serial", "stdio", "-no-reboot", "-kernel", self.kernel(),
-                     "-initrd", initramfs.name, "-append", "console=ttyAMA0 quiet panic=-1"],
+                     "-initrd", initramfs.name, "-append", KERNEL_OPTIONS],
                     stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, errors="replace") as qemu:
                 try:
                     for line in qemu.stdout:
@@ -123,8 +126,9 @@ class Guest:
         return status
 
 
-# They fail in different ways: only the second has signed returns, 16K pages and capstone 5.
+# They fail in different ways: only the first has signed returns, 16K pages and capstone 5.
+# It is also the slower, so it starts while the second is being built.
 GUESTS = {guest.suite: guest for guest in (
-    Guest("bookworm", "cortex-a72", "linux-image-cloud-arm64", ("--enable-static-binary",)),
     Guest("trixie", "max,pauth-impdef=on", "linux-image-arm64-16k"),
+    Guest("bookworm", "cortex-a72", "linux-image-cloud-arm64", ("--enable-static-binary",)),
 )}

@@ -51,10 +51,12 @@ def main():
     guests = [GUESTS[name] for name in arguments.guests or GUESTS]
 
     export_sources()
-    for guest in guests:
-        guest.build()
+    runs = []
     with ThreadPoolExecutor() as pool:
-        passed, failed = map(sum, zip(*pool.map(lambda guest: check(guest, arguments), guests)))
+        for guest in guests:
+            guest.build()
+            runs.append(pool.submit(check, guest, arguments))
+    passed, failed = map(sum, zip(*(run.result() for run in runs)))
     print(f"{passed} passed, {failed} failed")
     return int(failed > 0)
 
