@@ -20,6 +20,7 @@ enum {
 	FRAME_SIZE_MIN = 48,
 	FRAME_SIZE_MAX = 96,
 	FRAMES_CHECKED = 16,
+	FRAMES_THAT_SHOW_THE_SIZE = 2,
 	NO_FAILURE = RUBY_FIELD_COUNT,
 };
 
@@ -48,6 +49,8 @@ struct probe {
 	struct memory *memory;
 	addr_t thread; /* the main one */
 	struct context context;
+	struct script_frame frames[FRAMES_CHECKED]; /* from the root on */
+	size_t frame_count;
 };
 
 static void learn(const struct probe *probe, enum ruby_field field, uint64_t value)
@@ -157,33 +160,30 @@ static bool probe_machine_stack(struct probe *probe)
 	return false;
 }
 
-/* Only the frames at the root end hold still. */
-static size_t read_root_frames(const struct probe *probe, uint64_t size,
-			       struct script_frame *frames)
+/* Only the frames at the root end hold still.  Any number of the others may have returned since
+ * the context was read, so the list ends at the first that is not valid.  Taking that for a misfit
+ * would cost a busy program all its Ruby frames. */
+static bool read_root_frames(struct probe *probe, uint64_t size)
 {
 	const struct context *context = &probe->context;
-	size_t count = 0;
 
+	probe->frame_count = 0;
 	for (addr_t cfp = context->vm_stack.end - size;
-	     cfp >= context->cfp && count < FRAMES_CHECKED; cfp -= size) {
-		bool is_valid = ruby_context_read_frame(probe->vm, probe->memory, context, cfp,
-							&frames[count]);
+	     cfp >= context->cfp && probe->frame_count < FRAMES_CHECKED; cfp -= size) {
+		struct script_frame *frame = &probe->frames[probe->frame_count];
 
-		/* A thread that waits for a CPU may have left its leaf half written. */
-		if (!is_valid)
-			return cfp == context->cfp && count > 1 ? count : 0;
-		count++;
+		if (!ruby_context_read_frame(probe->vm, probe->memory, context, cfp, frame))
+			return probe->frame_count >= FRAMES_THAT_SHOW_THE_SIZE;
+		probe->frame_count++;
 	}
-	return count;
+	return probe->frame_count;
 }
 
 static bool probe_frame_size(struct probe *probe)
 {
-	struct script_frame frames[FRAMES_CHECKED];
-
 	for (uint64_t size = FRAME_SIZE_MIN; size <= FRAME_SIZE_MAX; size += WORD) {
 		if ((probe->context.vm_stack.end - probe->context.cfp) % size == 0 &&
-		    read_root_frames(probe, size, frames)) {
+		    read_root_frames(probe, size)) {
 			learn(probe, RUBY_FRAME_SIZE, size);
 			return true;
 		}
@@ -246,14 +246,11 @@ static bool probe_strings(struct probe *probe)
 static bool check_frames(const struct probe *probe,
 			 bool (*check)(const struct probe *, const struct script_frame *))
 {
-	struct script_frame frames[FRAMES_CHECKED];
-	size_t count = read_root_frames(probe, ruby_field(probe->vm, RUBY_FRAME_SIZE), frames);
-
 	/* Neither the dummy at the root, nor the last, which may be the leaf. */
-	for (size_t i = 1; i + 1 < count; i++)
-		if (!check(probe, &frames[i]))
+	for (size_t i = 1; i + 1 < probe->frame_count; i++)
+		if (!check(probe, &probe->frames[i]))
 			return false;
-	return count;
+	return true;
 }
 
 /* 0 for a frame that has no Ruby code, or no position in it. */

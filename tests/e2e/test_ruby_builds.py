@@ -1,7 +1,10 @@
 """Ruby's layout comes from the binary: compared with the builds' own, and on unusual builds."""
 import json
+import os
 import re
+import struct
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -10,12 +13,16 @@ from support.lspy import Recording, having, lspy, parked_stacks, record_until
 from support.targets import build
 
 
-def live_layout(targets, ruby):
-    process = targets.start(*ruby.command("parked.rb"), env=ruby.env, ready="ready")
-    runtime, = json.loads(lspy("inspect", "-j", "-p", process.pid).stdout)["runtimes"]
+def validated_layout(pid):
+    runtime, = json.loads(lspy("inspect", "-j", "-p", pid).stdout)["runtimes"]
     assert runtime["validated"]
     return {field["name"]: field["value"] for field in runtime["fields"]
             if field["value"] is not None}
+
+
+def live_layout(targets, ruby):
+    process = targets.start(*ruby.command("parked.rb"), env=ruby.env, ready="ready")
+    return validated_layout(process.pid)
 
 
 @rubies.each("host", "2.6.5", "2.6.6", "2.7.2", "3.2.2")
@@ -76,6 +83,30 @@ def test_an_unseen_version_gives_the_same_stacks(targets, ruby, tmp_path):
 
     assert unseen.decode() in lspy("inspect", copy.library).stdout
     assert script_stacks(targets, copy) == script_stacks(targets, ruby)
+
+
+@rubies.each("host")
+def test_frames_that_return_while_they_are_checked_are_no_misfit(targets, ruby):
+    """A running VM leaves lspy with a frame pointer that is out of date.  Here it stays so."""
+    process = targets.start(*ruby.start, "-e", "puts :ready; $stdout.flush; sleep", env=ruby.env,
+                            ready="ready")
+    process.wait_asleep()
+    at = validated_layout(process.pid)
+    memory = targets.enter_context(open(f"/proc/{process.pid}/mem", "r+b", buffering=0)).fileno()
+    maps = Path(f"/proc/{process.pid}/maps").read_text()
+    library = int(re.search(r"^(\w+)-.*/libruby", maps, re.M)[1], 16)
+
+    def pointer(address):
+        return struct.unpack("Q", os.pread(memory, 8, address))[0]
+
+    thread = pointer(pointer(library + at["current_vm"]) + at["vm.main_thread"])
+    cfp_field = pointer(thread + at["thread.ec"]) + at["ec.cfp"]
+    returned_frames = bytes(3 * at["control_frame_size"])
+    stale_cfp = pointer(cfp_field) - len(returned_frames)
+    os.pwrite(memory, returned_frames, stale_cfp)
+    os.pwrite(memory, struct.pack("Q", stale_cfp), cfp_field)
+
+    assert validated_layout(process.pid) == at
 
 
 @rubies.each("host", "2.7.2")
